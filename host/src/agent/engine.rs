@@ -1,0 +1,101 @@
+//! What all the agents of one process share, and how one is started.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::Agent;
+use crate::config::{ConfigDir, PermissionMode, Settings};
+use crate::conversation::Events;
+use crate::project::Project;
+use crate::providers::{Providers, Wish};
+use crate::sandbox::{Permissions, Rule};
+use crate::store::{Heading, Store, Summary};
+use crate::tools::{self, Workspace};
+use crate::window;
+
+/// The user's choices for this run.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub wish: Wish,
+    pub mode: PermissionMode,
+    pub allowed: Vec<Rule>,
+    pub denied: Vec<Rule>,
+    /// The most requests that one turn may make.
+    pub max_steps: Option<u32>,
+}
+
+/// Which conversation to take up.
+#[derive(Clone)]
+pub enum Start {
+    New,
+    /// The latest one in this folder.
+    Latest,
+    Id(String),
+}
+
+pub struct Engine {
+    pub config: ConfigDir,
+    pub settings: Settings,
+    pub project: Project,
+    pub store: Store,
+    pub providers: Providers,
+    pub permissions: Arc<Permissions>,
+    pub options: Options,
+}
+
+impl Engine {
+    pub fn new(options: Options) -> Result<Self> {
+        let (config, project) = (ConfigDir::locate()?, Project::here()?);
+        let settings = Settings::load(&config)?;
+        let permissions =
+            Permissions::new(project.clone(), options.mode, options.allowed.clone(), options.denied.clone());
+        Ok(Engine {
+            store: Store::open(config.path())?,
+            providers: Providers::new(&config, &settings)?,
+            permissions: Arc::new(permissions),
+            config,
+            settings,
+            project,
+            options,
+        })
+    }
+
+    /// The stored conversation that `start` means, if it means one.
+    pub fn find(&self, start: &Start) -> Result<Option<Summary>> {
+        match start {
+            Start::New => Ok(None),
+            Start::Id(id) => self.store.find_conversation(id).map(Some),
+            Start::Latest => {
+                let latest = self.store.conversations_in(self.project.root(), 1)?.pop();
+                latest
+                    .map(Some)
+                    .context("this folder has no conversation to continue. Leave out --continue to start one")
+            }
+        }
+    }
+
+    pub async fn agent(&self, start: &Start, events: Events) -> Result<Agent> {
+        let earlier = self.find(start)?;
+        let root = self.project.root();
+        if let Some(Summary { id, directory, .. }) = &earlier {
+            // Its prompt and history speak of that folder's files.
+            let is_elsewhere = *directory != root.to_string_lossy() && std::path::Path::new(directory).is_dir();
+            anyhow::ensure!(!is_elsewhere, "conversation {id} belongs to {directory}. Resume it from there");
+        }
+        let used = earlier.as_ref().map(|summary| (summary.provider.as_str(), summary.model.as_str()));
+        let model = Arc::new(self.providers.choose(self.options.wish.clone(), used).await?);
+        let tools = tools::builtin();
+        let conversation = match &earlier {
+            Some(summary) => self.store.open_conversation(summary)?,
+            None => {
+                let offered = tools.iter().filter(|tool| !self.permissions.forbids(tool.name()));
+                let tools = offered.map(|tool| tool.definition()).collect();
+                self.store
+                    .new_conversation(root, Heading { system_prompt: window::system_prompt(&self.project), tools })
+            }
+        };
+        let workspace = Arc::new(Workspace::new(self.project.clone(), self.permissions.clone()));
+        Ok(Agent { conversation, model, workspace, tools, events, max_steps: self.options.max_steps })
+    }
+}

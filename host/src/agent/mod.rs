@@ -1,0 +1,37 @@
+//! The loop: input in, events out. Every front end drives this one engine.
+
+mod calls;
+mod engine;
+mod repeats;
+mod turn;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use engine::{Engine, Options, Start};
+pub use turn::{Control, End, Outcome};
+
+use crate::conversation::{Event, Events, Message};
+use crate::providers::Model;
+use crate::store::Conversation;
+use crate::tools::{Tool, Workspace};
+
+/// One conversation with one model.
+pub struct Agent {
+    pub conversation: Conversation,
+    pub model: Arc<Model>,
+    pub workspace: Arc<Workspace>,
+    tools: Vec<Arc<dyn Tool>>,
+    events: Events,
+    max_steps: Option<u32>,
+}
+
+impl Agent {
+    /// Stores a message, and only then tells the front ends.
+    fn record(&mut self, message: Message) -> Result<Arc<Message>> {
+        let issuer = &self.model.issuer;
+        let message = self.conversation.append(message, &issuer.provider, &issuer.model)?;
+        self.events.send(Event::Stored(message.clone()));
+        Ok(message)
+    }
+}

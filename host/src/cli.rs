@@ -1,0 +1,116 @@
+//! The command line: reads the arguments and hands over to a front end.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+
+use crate::agent::{Engine, Options, Start};
+use crate::config::PermissionMode;
+use crate::headless::{self, Format};
+use crate::providers::Wish;
+use crate::sandbox::Rule;
+use crate::terminal;
+
+/// A coding agent for the terminal
+#[derive(Parser)]
+#[command(name = "context", version, after_help = "Exit status: 0 done, 1 failed, 2 misuse, 130 interrupted.")]
+struct Arguments {
+    /// What to ask first
+    prompt: Option<String>,
+
+    /// Run one task, with any piped input appended, and print the answer
+    #[arg(short, long)]
+    print: bool,
+
+    /// The service to use [default: the first with a key in the environment, else a running local one]
+    #[arg(long, value_name = "NAME")]
+    provider: Option<String>,
+
+    /// The provider account to use
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+
+    /// The model to use [default: the provider's]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+
+    /// What may run without asking
+    #[arg(long, value_enum, default_value_t, value_name = "MODE")]
+    permission_mode: PermissionMode,
+
+    /// Calls that need no approval, such as "Edit,Write,Bash(git log:*)"
+    #[arg(long = "allowedTools", alias = "allowed-tools", value_name = "RULES", value_parser = rules)]
+    allowed: Vec<Rules>,
+
+    /// Calls that are always refused
+    #[arg(long = "disallowedTools", alias = "disallowed-tools", value_name = "RULES", value_parser = rules)]
+    denied: Vec<Rules>,
+
+    /// Take up this folder's latest conversation
+    #[arg(short, long = "continue", conflicts_with = "resume")]
+    continue_latest: bool,
+
+    /// Take up a conversation by its id, or the start of its id
+    #[arg(short, long, value_name = "ID")]
+    resume: Option<String>,
+
+    /// Stop a task after this many replies from the model
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_turns: Option<u32>,
+
+    /// How -p reports
+    #[arg(long, value_enum, default_value_t, value_name = "FORMAT", requires = "print")]
+    output_format: Format,
+}
+
+#[derive(Clone)]
+struct Rules(Vec<Rule>);
+
+fn rules(list: &str) -> Result<Rules> {
+    Rule::parse_list(list).map(Rules)
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let format = arguments.output_format;
+    // One thread starts soonest, and what blocks is sent to others.
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let result = runtime.block_on(run(arguments));
+            runtime.shutdown_background();
+            result
+        });
+    result.unwrap_or_else(|error| headless::report_failure(&error, format))
+}
+
+async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let flatten = |lists: Vec<Rules>| lists.into_iter().flat_map(|list| list.0).collect();
+    let start = match arguments.resume {
+        Some(id) => Start::Id(id),
+        None if arguments.continue_latest => Start::Latest,
+        None => Start::New,
+    };
+    let engine = Engine::new(Options {
+        wish: Wish { provider: arguments.provider, profile: arguments.profile, model: arguments.model },
+        mode: arguments.permission_mode,
+        allowed: flatten(arguments.allowed),
+        denied: flatten(arguments.denied),
+        max_steps: arguments.max_turns,
+    })?;
+    if let Err(error) = engine.providers.check(&engine.options.wish) {
+        misuse(error);
+    }
+    if !arguments.print {
+        return terminal::run(engine, start, arguments.prompt).await;
+    }
+    match headless::task(arguments.prompt)? {
+        Some(task) => headless::run(&engine, &start, task, arguments.output_format).await,
+        None => misuse("-p needs a task, as an argument or on standard input"),
+    }
+}
+
+fn misuse(message: impl std::fmt::Display) -> ! {
+    Arguments::command().error(ErrorKind::InvalidValue, message).exit()
+}

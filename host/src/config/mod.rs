@@ -1,0 +1,63 @@
+//! Where Context Code keeps its files, and the user's settings.
+
+mod settings;
+
+use std::env;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+pub use settings::{PermissionMode, Settings};
+
+/// The folder that holds settings, the store and caches.
+#[derive(Clone)]
+pub struct ConfigDir {
+    path: PathBuf,
+    /// Found through `CLAUDE_CONFIG_DIR`, so its settings may have been written for another program.
+    borrowed: bool,
+}
+
+impl ConfigDir {
+    pub fn locate() -> Result<Self> {
+        let (path, borrowed) = match (variable("CONTEXT_CONFIG_DIR"), variable("CLAUDE_CONFIG_DIR")) {
+            (Some(own), _) => (expand_home(&own), false),
+            (None, Some(other)) => (expand_home(&other), true),
+            (None, None) => {
+                let home = env::home_dir().context("cannot find your home folder. Set HOME or CONTEXT_CONFIG_DIR")?;
+                (home.join(".context"), false)
+            }
+        };
+        Ok(ConfigDir { path: std::path::absolute(path)?, borrowed })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn settings_file(&self) -> PathBuf {
+        self.path.join("settings.json")
+    }
+
+    pub fn compile_cache(&self) -> PathBuf {
+        self.path.join("compiled-plugins")
+    }
+}
+
+/// An environment variable. A blank one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Replaces a leading `~` by the home folder.
+pub fn expand_home(path: &str) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+/// Creates a folder, and any parents, that only the user can enter.
+pub fn create_private_dir(path: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}

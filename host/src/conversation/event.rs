@@ -1,0 +1,87 @@
+//! What the engine tells its front ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use super::Message;
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A message is in the store. Tool results arrive this way, in call order.
+    Stored(Arc<Message>),
+    TextDelta(String),
+    ThinkingDelta(String),
+    /// The model has begun to write a call to the named tool.
+    WritingCall(String),
+    ToolStarted {
+        tool: String,
+        subject: String,
+    },
+    /// A request failed and will be sent again. Deltas since the last stored message are void.
+    Retrying {
+        reason: String,
+        attempt: u32,
+        of: u32,
+        delay: Duration,
+    },
+    Approval(Approval),
+}
+
+/// Where the engine sends events. It carries on if nobody listens.
+#[derive(Clone)]
+pub struct Events(mpsc::UnboundedSender<Event>);
+
+impl Events {
+    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Events(sender), receiver)
+    }
+
+    pub fn send(&self, event: Event) {
+        self.0.send(event).ok();
+    }
+
+    /// Waits for the first answer from any front end.
+    pub async fn ask(&self, question: Question) -> Answer {
+        let (reply, mut answers) = mpsc::channel(1);
+        self.send(Event::Approval(Approval { question: Arc::new(question), reply }));
+        answers.recv().await.unwrap_or_else(|| Answer::No("Nobody was there to approve this call.".into()))
+    }
+}
+
+/// A call that needs the user's consent.
+#[derive(Debug)]
+pub struct Question {
+    pub tool: String,
+    /// The exact command, or the resolved path.
+    pub subject: String,
+    /// Why it is being asked, such as "runs a command".
+    pub reason: &'static str,
+    pub diff: Option<String>,
+    /// The `--allowedTools` rule that would have spared the question.
+    pub rule: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Once,
+    /// Adopts the question's rule until the program exits.
+    Always,
+    /// Refuses, with the words that the model is told.
+    No(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Approval {
+    pub question: Arc<Question>,
+    reply: mpsc::Sender<Answer>,
+}
+
+impl Approval {
+    /// Only the first answer counts.
+    pub fn answer(&self, answer: Answer) {
+        self.reply.try_send(answer).ok();
+    }
+}

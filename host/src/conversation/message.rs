@@ -1,0 +1,189 @@
+//! What a conversation is made of. The store keeps these as JSON, so their serialised form is a
+//! stored format: change it only with a migration.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub role: Role,
+    pub blocks: Vec<Block>,
+    /// Who wrote an assistant's message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<Issuer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    User,
+    Assistant,
+    /// One tool result. Each is its own message, so that it is stored as soon as it exists.
+    Tool,
+}
+
+/// `replay` is opaque data that goes back only to the message's issuer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Block {
+    Text { text: String, replay: Option<String> },
+    Thinking { text: String, replay: Option<String> },
+    Image(Image),
+    ToolCall(ToolCall),
+    ToolResult(ToolResult),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issuer {
+    pub provider: String,
+    /// A digest of the endpoint and key.
+    pub account: String,
+    pub model: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Unique within the conversation.
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which may not be valid JSON.
+    pub arguments: String,
+    pub replay: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub tool: String,
+    /// What the call acted on, for people: a path, a pattern, a command.
+    pub subject: String,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    pub is_error: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Detail>,
+}
+
+/// What people are shown of a result, where that is not its text. The model never sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Detail {
+    /// A few words, such as "120 lines".
+    Summary(String),
+    /// The hunks of a unified diff.
+    Diff(String),
+    Todos(Vec<Todo>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Todo {
+    pub content: String,
+    pub status: TodoStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TodoStatus {
+    Pending,
+    InProgress,
+    Completed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolDefinition {
+    pub name: String,
+    pub description: String,
+    /// JSON Schema, as text so that its bytes never change.
+    pub schema: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The whole prompt, its cached parts included.
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.output = self.output.saturating_add(other.output);
+        self.cache_read = self.cache_read.saturating_add(other.cache_read);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+    }
+}
+
+/// Something the user says.
+#[derive(Clone, Debug, Default)]
+pub struct Input {
+    pub text: String,
+    /// Files, images and command output that go with the words.
+    pub attachments: Vec<Block>,
+}
+
+impl From<String> for Input {
+    fn from(text: String) -> Self {
+        Input { text, attachments: Vec::new() }
+    }
+}
+
+impl From<Input> for Message {
+    /// The user's own words are always the first block.
+    fn from(input: Input) -> Self {
+        Message::new(Role::User, [Block::text(input.text)].into_iter().chain(input.attachments).collect())
+    }
+}
+
+impl Block {
+    pub fn text(text: impl Into<String>) -> Self {
+        Block::Text { text: text.into(), replay: None }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Block::Text { text, .. } = self { Some(text) } else { None }
+    }
+}
+
+impl Message {
+    pub fn new(role: Role, blocks: Vec<Block>) -> Self {
+        Message { role, blocks, issuer: None, usage: None }
+    }
+
+    /// The visible text.
+    pub fn text(&self) -> String {
+        self.blocks.iter().filter_map(Block::as_text).collect::<Vec<_>>().join("\n\n")
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| if let Block::ToolCall(call) = block { Some(call) } else { None })
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.blocks.iter().filter_map(|block| if let Block::ToolResult(result) = block { Some(result) } else { None })
+    }
+}
+
+impl ToolCall {
+    /// The arguments, if they are a JSON object.
+    pub fn valid_arguments(&self) -> Option<&str> {
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&self.arguments).is_ok();
+        (is_json && self.arguments.trim_start().starts_with('{')).then_some(&self.arguments)
+    }
+}
+
+impl ToolResult {
+    pub fn failure(call: &ToolCall, text: impl Into<String>) -> Self {
+        let (call_id, tool) = (call.id.clone(), call.name.clone());
+        ToolResult { call_id, tool, text: text.into(), is_error: true, ..ToolResult::default() }
+    }
+}

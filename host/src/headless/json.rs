@@ -1,0 +1,82 @@
+//! The objects of `--output-format json` and `stream-json`, as `docs/headless.md` describes them.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::agent::{End, Outcome};
+use crate::conversation::{Approval, Block, Event, Issuer, Message, Role, ToolCall, Usage};
+
+pub fn start(id: &str, issuer: &Issuer) -> Value {
+    json!({ "type": "start", "session_id": id, "provider": issuer.provider, "model": issuer.model })
+}
+
+pub fn event(event: &Event) -> Option<Value> {
+    match event {
+        Event::TextDelta(text) => Some(json!({ "type": "text_delta", "text": text })),
+        Event::ThinkingDelta(text) => Some(json!({ "type": "thinking_delta", "text": text })),
+        Event::Retrying { reason, attempt, of, delay } => {
+            Some(json!({ "type": "retry", "reason": reason, "attempt": attempt, "of": of, "delay_ms": delay.as_millis() }))
+        }
+        Event::Stored(message) if message.role == Role::Assistant => Some(assistant(message)),
+        Event::Stored(message) => message.results().next().map(|result| {
+            json!({ "type": "tool_result", "id": result.call_id, "name": result.tool, "text": result.text, "is_error": result.is_error })
+        }),
+        Event::WritingCall(_) | Event::ToolStarted { .. } | Event::Approval(_) => None,
+    }
+}
+
+pub fn result(outcome: &Outcome, id: Option<&str>, took: Duration, refused: &[Approval]) -> Value {
+    let (subtype, error) = match &outcome.end {
+        End::Done => ("success", None),
+        End::Interrupted => ("interrupted", None),
+        End::OutOfSteps => ("error_max_turns", None),
+        End::Failed(error) => ("error", Some(format!("{error:#}"))),
+    };
+    let refused = refused.iter().map(|approval| &approval.question);
+    let refused =
+        refused.map(|question| json!({ "name": question.tool, "subject": question.subject, "rule": question.rule }));
+    json!({
+        "type": "result",
+        "subtype": subtype,
+        "is_error": !matches!(outcome.end, End::Done),
+        "error": error,
+        "result": outcome.answer,
+        "stop_reason": outcome.stop_word,
+        "session_id": id,
+        "num_turns": outcome.steps,
+        "duration_ms": took.as_millis(),
+        "usage": usage(outcome.usage),
+        "permission_denials": refused.collect::<Value>(),
+    })
+}
+
+fn assistant(message: &Message) -> Value {
+    let thinking = message.blocks.iter().filter_map(|block| match block {
+        Block::Thinking { text, .. } if !text.is_empty() => Some(text.as_str()),
+        _ => None,
+    });
+    json!({
+        "type": "assistant",
+        "text": message.text(),
+        "thinking": thinking.collect::<Vec<_>>().join("\n\n"),
+        "tool_calls": message.calls().map(call).collect::<Value>(),
+        "usage": usage(message.usage.unwrap_or_default()),
+    })
+}
+
+fn call(call: &ToolCall) -> Value {
+    match serde_json::from_str::<Value>(&call.arguments) {
+        Ok(arguments) => json!({ "id": call.id, "name": call.name, "arguments": arguments }),
+        Err(_) => json!({ "id": call.id, "name": call.name, "arguments": null, "raw_arguments": call.arguments }),
+    }
+}
+
+fn usage(usage: Usage) -> Value {
+    json!({
+        "input_tokens": usage.input,
+        "output_tokens": usage.output,
+        "cache_read_tokens": usage.cache_read,
+        "cache_write_tokens": usage.cache_write,
+    })
+}

@@ -1,0 +1,124 @@
+//! `context -p`: one task, with nobody to ask.
+
+mod json;
+mod stdin;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+pub use stdin::task;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::agent::{Control, End, Engine, Outcome, Start};
+use crate::conversation::text::{printable, shorten};
+use crate::conversation::{Answer, Approval, Event, Events};
+
+const INTERRUPTED: u8 = 130;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// The answer alone
+    #[default]
+    Text,
+    /// One object with the answer, the conversation's id and usage
+    Json,
+    /// One object a line for each event, then the same result
+    StreamJson,
+}
+
+struct Reporter {
+    format: Format,
+    refused: Vec<Approval>,
+}
+
+pub async fn run(engine: &Engine, start: &Start, task: String, format: Format) -> Result<ExitCode> {
+    let started = Instant::now();
+    let (events, mut inbox) = Events::channel();
+    let mut agent = engine.agent(start, events).await?;
+    let id = agent.conversation.id.clone();
+    if format == Format::StreamJson {
+        print(&json::start(&id, &agent.model.issuer))?;
+    }
+    let [mut interrupt, mut terminate, mut hangup] =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    let (control, mut reporter) = (Control::default(), Reporter { format, refused: Vec::new() });
+    let mut turn = std::pin::pin!(agent.run(task.into(), &control));
+    let outcome = loop {
+        let go_on = tokio::select! {
+            biased;
+            _ = interrupt.recv() => false,
+            _ = terminate.recv() => false,
+            _ = hangup.recv() => false,
+            Some(event) = inbox.recv() => reporter.report(event).is_ok(),
+            outcome = &mut turn => break outcome,
+        };
+        if !go_on {
+            control.cancel.cancel();
+        }
+    };
+    while let Ok(event) = inbox.try_recv() {
+        reporter.report(event).ok();
+    }
+    reporter.finish(&outcome, Some(&id), started)
+}
+
+/// Reports a failure that came before any turn, in the format that the caller expects.
+pub fn report_failure(error: &anyhow::Error, format: Format) -> ExitCode {
+    let outcome = Outcome { end: End::Failed(anyhow::anyhow!("{error:#}")), ..Outcome::default() };
+    Reporter { format, refused: Vec::new() }.finish(&outcome, None, Instant::now()).unwrap_or(ExitCode::FAILURE)
+}
+
+impl Reporter {
+    fn report(&mut self, event: Event) -> io::Result<()> {
+        if self.format == Format::StreamJson {
+            json::event(&event).iter().try_for_each(print)?;
+        }
+        match event {
+            Event::Retrying { reason, attempt, of, delay } => {
+                warn(&format!("{reason}. Retry {attempt} of {of} in {:.1} s", delay.as_secs_f64()));
+            }
+            Event::Approval(approval) => {
+                let question = &approval.question;
+                let (tool, reason, rule) = (&question.tool, question.reason, shorten(&question.rule, 200));
+                warn(&format!("refused {tool}, which {reason}. To allow it, pass --allowedTools with {rule}"));
+                approval.answer(Answer::No(format!(
+                    "Refused: this call {reason}, which needs the user's approval, and nobody can be asked. \
+                     Do not work around it. The user can allow it by passing --allowedTools with {rule}"
+                )));
+                self.refused.push(approval);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&self, outcome: &Outcome, id: Option<&str>, started: Instant) -> Result<ExitCode> {
+        let printed = match self.format {
+            Format::Text if outcome.answer.is_empty() => Ok(()),
+            Format::Text => print(&printable(outcome.answer.trim_end_matches('\n'))),
+            _ => print(&json::result(outcome, id, started.elapsed(), &self.refused)),
+        };
+        // A reader that has gone, such as `head`, has had all it wanted.
+        if !printed.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            printed.context("cannot print the answer")?;
+        }
+        let (problem, status) = match &outcome.end {
+            End::Done => return Ok(ExitCode::SUCCESS),
+            End::Interrupted => ("interrupted. --continue takes the conversation up again".into(), INTERRUPTED),
+            End::OutOfSteps => ("stopped at --max-turns. --continue takes the conversation up again".into(), 1),
+            End::Failed(error) => (format!("{error:#}"), 1),
+        };
+        warn(&problem);
+        Ok(status.into())
+    }
+}
+
+fn print(line: &impl std::fmt::Display) -> io::Result<()> {
+    io::stdout().write_all(format!("{line}\n").as_bytes())
+}
+
+fn warn(message: &str) {
+    writeln!(io::stderr(), "context: {}", printable(message)).ok();
+}

@@ -1,0 +1,23 @@
+//! Context Code, a coding agent for the terminal. `docs/architecture.md` describes the layers.
+
+pub mod cli;
+
+mod headless;
+mod terminal;
+
+mod agent;
+mod tools;
+mod window;
+
+mod providers;
+
+pub mod plugins;
+
+pub mod net;
+mod project;
+mod sandbox;
+
+mod store;
+
+mod config;
+mod conversation;

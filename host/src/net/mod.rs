@@ -1,0 +1,70 @@
+//! The HTTP client: rustls, the system's roots, proxies from the environment, pooled connections.
+
+mod tls;
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use url::{Host, Url};
+
+/// Builds its clients on first use.
+pub struct Http {
+    roots: Arc<tls::Roots>,
+    direct: OnceLock<reqwest::Result<reqwest::Client>>,
+    proxied: OnceLock<reqwest::Result<reqwest::Client>>,
+}
+
+impl Http {
+    /// `ca_file` holds certificates to trust on top of the system's.
+    pub fn new(ca_file: Option<PathBuf>) -> Self {
+        Http { roots: Arc::new(tls::Roots::new(ca_file)), direct: OnceLock::new(), proxied: OnceLock::new() }
+    }
+
+    pub fn client_for(&self, url: &Url) -> Result<&reqwest::Client, &reqwest::Error> {
+        if url.scheme() == "https" {
+            self.roots.load_in_background();
+        }
+        // A proxy's "localhost" is not ours, so local servers are always reached directly.
+        if is_local(url) {
+            self.direct.get_or_init(|| self.builder().no_proxy().build()).as_ref()
+        } else {
+            self.proxied.get_or_init(|| self.builder().build()).as_ref()
+        }
+    }
+
+    fn builder(&self) -> reqwest::ClientBuilder {
+        let same_origin_only = Policy::custom(|attempt| match attempt.previous() {
+            [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
+            _ => attempt.stop(),
+        });
+        reqwest::Client::builder()
+            .user_agent(concat!("context-code/", env!("CARGO_PKG_VERSION")))
+            .tls_backend_preconfigured(tls::config(self.roots.clone()))
+            .redirect(same_origin_only)
+            .connect_timeout(Duration::from_secs(20))
+            // Long enough to outlast a build or the user's reading of an answer.
+            .pool_idle_timeout(Duration::from_secs(300))
+    }
+}
+
+pub fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        None => false,
+    }
+}
+
+/// The deepest cause of an error, which is the one that says what went wrong.
+pub fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    // An `io::Error` hides what it wraps from `source`.
+    let wrapped = |error: &'a (dyn Error + 'static)| Some(error.downcast_ref::<std::io::Error>()?.get_ref()? as _);
+    while let Some(cause) = wrapped(error).or(error.source()) {
+        error = cause;
+    }
+    error
+}

@@ -1,0 +1,205 @@
+//! The one way from a plugin to the network. It checks the origin and adds the key, which the
+//! plugin never sees.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use tokio::time::timeout;
+use url::{Position, Url};
+
+use super::KeyRule;
+use super::bindings::context::plugin::http::{Failure, Method, Request};
+use crate::net::{self, Http};
+
+const MAX_BODY: usize = 256 << 20;
+const MAX_ERROR_BODY: usize = 1 << 20;
+/// Headers that decide where a request goes or where it ends.
+const RESERVED: [HeaderName; 6] = [
+    header::HOST,
+    header::CONTENT_LENGTH,
+    header::TRANSFER_ENCODING,
+    header::CONNECTION,
+    header::UPGRADE,
+    header::PROXY_AUTHORIZATION,
+];
+
+/// A secret, and the header that carries it.
+pub struct Key {
+    secret: String,
+    name: HeaderName,
+    value: HeaderValue,
+}
+
+impl Key {
+    pub fn new(rule: &KeyRule, secret: String) -> Result<Self> {
+        Key::in_header(rule.header.parse()?, &rule.prefix, secret)
+            .with_context(|| format!("{} holds characters that no key has. Copy the key again", rule.variable))
+    }
+
+    fn in_header(name: HeaderName, prefix: &str, secret: String) -> Option<Self> {
+        let mut value = HeaderValue::from_str(&format!("{prefix}{secret}")).ok().filter(|_| secret.is_ascii())?;
+        value.set_sensitive(true);
+        Some(Key { secret, name, value })
+    }
+}
+
+/// The network as one account's plugin may use it.
+pub struct Gate {
+    http: Arc<Http>,
+    endpoint: Url,
+    keys: Vec<Key>,
+    idle_timeout: Duration,
+}
+
+pub struct Head {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub retry_after: Option<Duration>,
+}
+
+pub enum Body {
+    Streaming { response: reqwest::Response, received: usize },
+    Buffered(Option<Vec<u8>>),
+}
+
+impl Gate {
+    pub fn new(http: Arc<Http>, mut endpoint: Url, key: Option<Key>, idle_timeout: Duration) -> Self {
+        // A password in the address is a key like any other.
+        let login = &endpoint[Position::BeforeUsername..Position::AfterPassword];
+        let login = BASE64_STANDARD.encode(percent_encoding::percent_decode_str(login).collect::<Vec<_>>());
+        let basic = Key::in_header(header::AUTHORIZATION, "Basic ", login).filter(|key| !key.secret.is_empty());
+        endpoint.set_password(None).and(endpoint.set_username("")).ok();
+        Gate { http, endpoint, keys: basic.into_iter().chain(key).collect(), idle_timeout }
+    }
+
+    /// The endpoint as the plugin may know it.
+    pub fn base_url(&self) -> &str {
+        self.endpoint.as_str().trim_end_matches('/')
+    }
+
+    /// Removes every key from `text`.
+    pub fn scrub(&self, text: &str) -> String {
+        // A placeholder such as "x" is no secret, and replacing it would garble the text.
+        let secrets = self.keys.iter().map(|key| &key.secret).filter(|secret| secret.len() >= 8);
+        secrets.fold(text.to_owned(), |text, secret| {
+            text.replace(secret, "[key]").replace(&secret.replace('/', "\\/"), "[key]")
+        })
+    }
+
+    pub(super) async fn send(&self, request: Request) -> Result<(Head, Body), Failure> {
+        let refuse = |reason: String| Failure::Refused(reason);
+        let url =
+            Url::parse(&request.url).map_err(|error| refuse(format!("the plugin asked for a bad URL: {error}")))?;
+        if url.origin() != self.endpoint.origin() {
+            let asked = url.origin().ascii_serialization();
+            return Err(refuse(format!("the plugin asked for {asked}, but may reach only {}", self.origin())));
+        }
+        let mut headers = HeaderMap::new();
+        for (name, value) in &request.headers {
+            match (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+                (Ok(name), Ok(value)) if !RESERVED.contains(&name) && headers.len() < 100 => {
+                    headers.append(name, value)
+                }
+                _ => return Err(refuse(format!("the plugin may not send the header '{name}'"))),
+            };
+        }
+        for key in &self.keys {
+            headers.insert(&key.name, key.value.clone());
+        }
+        let client = self.http.client_for(&url).map_err(|error| refuse(net::root_cause(error).to_string()))?;
+        let outgoing = match request.method {
+            Method::Get => client.get(url),
+            Method::Post => client.post(url).body(request.body),
+        };
+        let response = self.patiently(outgoing.headers(headers).send()).await?;
+        self.receive(response).await
+    }
+
+    async fn receive(&self, mut response: reqwest::Response) -> Result<(Head, Body), Failure> {
+        let status = response.status();
+        if let Some(Ok(location)) = response.headers().get(header::LOCATION).map(HeaderValue::to_str)
+            && status.is_redirection()
+        {
+            let (origin, location) = (self.origin(), self.scrub(location));
+            return Err(Failure::Refused(format!(
+                "{origin} redirects to {location}, and the key is not sent there. If you trust it, make it the base URL"
+            )));
+        }
+        let headers = response.headers().iter();
+        let headers = headers.filter_map(|(name, value)| Some((name.to_string(), self.scrub(value.to_str().ok()?))));
+        let head =
+            Head { status: status.as_u16(), headers: headers.collect(), retry_after: retry_after(response.headers()) };
+        if status.is_success() {
+            return Ok((head, Body::Streaming { response, received: 0 }));
+        }
+        // An error can echo the key, and only a whole body can be scrubbed.
+        let mut body = Vec::new();
+        while body.len() < MAX_ERROR_BODY
+            && let Ok(Some(chunk)) = self.patiently(response.chunk()).await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok((head, Body::Buffered(Some(self.scrub(&String::from_utf8_lossy(&body)).into_bytes()))))
+    }
+
+    pub(super) async fn read(&self, body: &mut Body) -> Result<Option<Vec<u8>>, Failure> {
+        match body {
+            Body::Buffered(bytes) => Ok(bytes.take()),
+            Body::Streaming { response, received } => {
+                let chunk = self.patiently(response.chunk()).await?;
+                *received += chunk.as_ref().map_or(0, |chunk| chunk.len());
+                if *received > MAX_BODY {
+                    return Err(Failure::Refused(format!(
+                        "the reply is longer than the limit of {} MiB",
+                        MAX_BODY >> 20
+                    )));
+                }
+                Ok(chunk.map(Vec::from))
+            }
+        }
+    }
+
+    /// Gives a body a moment to end, because only then can its connection be used again.
+    pub(super) async fn release(&self, mut body: Body) {
+        let drain = async { while let Ok(Some(_)) = self.read(&mut body).await {} };
+        timeout(Duration::from_millis(100), drain).await.ok();
+    }
+
+    async fn patiently<T>(&self, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
+        match timeout(self.idle_timeout, work).await {
+            Ok(result) => result.map_err(|error| self.explain(error)),
+            Err(_) => Err(Failure::Silent(format!("{} sent nothing for {:?}", self.origin(), self.idle_timeout))),
+        }
+    }
+
+    fn explain(&self, error: reqwest::Error) -> Failure {
+        let (origin, cause) = (self.origin(), net::root_cause(&error));
+        let refused =
+            cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::ConnectionRefused);
+        match cause.downcast_ref() {
+            Some(rustls::Error::InvalidCertificate(_) | rustls::Error::General(_)) => Failure::Refused(format!(
+                "cannot trust {origin}: {cause}. For a private CA, name its PEM file in CONTEXT_CA_FILE"
+            )),
+            _ if refused && net::is_local(&self.endpoint) => {
+                Failure::Refused(format!("nothing is listening at {origin}. Start the server, or correct its address"))
+            }
+            _ if error.is_connect() => Failure::Broken(format!("cannot connect to {origin}: {cause}")),
+            _ => Failure::Broken(format!("the connection to {origin} broke: {cause}")),
+        }
+    }
+
+    fn origin(&self) -> String {
+        self.endpoint.origin().ascii_serialization()
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let number = |name, unit: f64| Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? * unit).ok();
+    let date = || httpdate::parse_http_date(text("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
+    number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(date)
+}

@@ -1,0 +1,81 @@
+//! Reading and replacing a file's bytes.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+use xattr::FileExt;
+
+pub const MAX_BYTES: u64 = 128 << 20;
+
+/// Reads a regular file. A pipe or a device could block, or never end.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    match fs::metadata(path)? {
+        found if found.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        found if !found.is_file() => Err(io::Error::other("it is not a regular file")),
+        found if found.len() > MAX_BYTES => Err(io::Error::other(format!(
+            "it is larger than the limit of {} MiB. Use Grep, or head, tail and sed",
+            MAX_BYTES >> 20
+        ))),
+        _ => fs::read(path),
+    }
+}
+
+/// Gives a resolved path new content, all at once where the file system allows. The mode, owner,
+/// extended attributes and hard links of an existing file are kept.
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let original = match fs::metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            fs::create_dir_all(folder)?;
+            return commit(draft_in(folder, 0o666)?, path, bytes);
+        }
+        found => found?,
+    };
+    if original.permissions().readonly() {
+        return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+    }
+    // Opening it proves that we may write to it, which a rename would not check.
+    let mut file = OpenOptions::new().write(true).open(path)?;
+    if original.nlink() == 1 {
+        match twin_of(&file, &original, folder).and_then(|twin| commit(twin, path, bytes)) {
+            // Another user's file, a closed folder or a mount point cannot be swapped.
+            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {}
+            settled => return settled,
+        }
+    }
+    overwrite(&mut file, original.len(), bytes)
+}
+
+fn draft_in(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".context-").permissions(Permissions::from_mode(mode)).tempfile_in(folder)
+}
+
+fn twin_of(file: &File, original: &Metadata, folder: &Path) -> io::Result<NamedTempFile> {
+    let twin = draft_in(folder, 0o600)?;
+    fchown(twin.as_file(), Some(original.uid()), Some(original.gid()))?;
+    twin.as_file().set_permissions(original.permissions())?;
+    for name in file.list_xattr().into_iter().flatten() {
+        if let Some(value) = file.get_xattr(&name)? {
+            twin.as_file().set_xattr(&name, &value)?;
+        }
+    }
+    Ok(twin)
+}
+
+fn commit(mut draft: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    draft.write_all(bytes)?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
+/// Grows the file first, so that a full disk is met before any old byte has changed.
+fn overwrite(file: &mut File, old_length: u64, bytes: &[u8]) -> io::Result<()> {
+    let (replacing, added) = bytes.split_at(bytes.len().min(old_length as usize));
+    if let Err(error) = std::os::unix::fs::FileExt::write_all_at(file, added, old_length) {
+        return file.set_len(old_length).and(Err(error));
+    }
+    file.write_all(replacing)?;
+    file.set_len(bytes.len() as u64)
+}

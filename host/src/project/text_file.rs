@@ -1,0 +1,79 @@
+//! A user's file as text, and the way back to the same bytes.
+
+use std::borrow::Cow;
+
+use anyhow::{Result, bail, ensure};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+/// The detector is slow, and this much text from the first doubtful byte settles the question.
+const SAMPLE_BYTES: usize = 64 * 1024;
+
+pub struct TextFile<'a> {
+    /// Without any byte-order mark, and with its own line endings.
+    pub text: Cow<'a, str>,
+    bytes: &'a [u8],
+    encoding: &'static Encoding,
+    mark_length: usize,
+}
+
+impl<'a> TextFile<'a> {
+    pub fn decode(bytes: &'a [u8]) -> Self {
+        let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or_else(|| (detect(bytes), 0));
+        TextFile { text: encoding.decode_without_bom_handling(&bytes[mark_length..]).0, bytes, encoding, mark_length }
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.text.bytes().take(8192).any(|byte| byte == 0)
+    }
+
+    /// Fails if saving the text would alter bytes that did not decode.
+    pub fn ensure_lossless(&self) -> Result<()> {
+        let same = self.encode(&self.text).is_ok_and(|bytes| bytes == self.bytes);
+        ensure!(same, "it has bytes that are not valid {}, which an edit would damage. Use Bash", self.encoding.name());
+        Ok(())
+    }
+
+    /// New content in this file's encoding, after its mark.
+    pub fn encode(&self, text: &str) -> Result<Vec<u8>> {
+        let mut bytes = self.bytes[..self.mark_length].to_vec();
+        let text = if self.mark_length > 0 { text.trim_start_matches('\u{feff}') } else { text };
+        // encoding_rs reads UTF-16 but does not write it.
+        if self.encoding == UTF_16LE {
+            bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
+        } else if self.encoding == UTF_16BE {
+            bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes));
+        } else {
+            let (encoded, _, unmappable) = self.encoding.encode(text);
+            if unmappable
+                && let Some(misfit) = text.chars().find(|c| self.encoding.encode(c.encode_utf8(&mut [0; 4])).2)
+            {
+                let name = self.encoding.name();
+                bail!("it is encoded in {name}, which cannot hold '{misfit}'. Use an escape or another character");
+            }
+            bytes.extend_from_slice(&encoded);
+        }
+        Ok(bytes)
+    }
+}
+
+fn detect(bytes: &[u8]) -> &'static Encoding {
+    let valid = Encoding::utf8_valid_up_to(bytes);
+    if valid == bytes.len() {
+        return UTF_8;
+    }
+    let end = bytes.len().min(valid + SAMPLE_BYTES);
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&bytes[valid.saturating_sub(SAMPLE_BYTES)..end], end == bytes.len());
+    detector.guess(None, Utf8Detection::Deny)
+}
+
+/// The line ending that most of a text's lines have, if any has one.
+pub fn line_ending(text: &str) -> Option<&'static str> {
+    let (all, crlf) = (text.matches('\n').count(), text.matches("\r\n").count());
+    (all > 0).then_some(if crlf * 2 > all { "\r\n" } else { "\n" })
+}
+
+pub fn with_line_ending(text: &str, ending: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', ending)
+}

@@ -1,0 +1,71 @@
+//! Walking a tree as ripgrep does, but with hidden files, as `.github` and its like are code too.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use globset::{GlobBuilder, GlobMatcher};
+use ignore::{WalkBuilder, WalkState};
+use tokio_util::sync::CancellationToken;
+
+/// A gitignore-style glob: without a slash it matches names at any depth, and `!` inverts it.
+pub struct Pattern {
+    matcher: GlobMatcher,
+    whole_path: bool,
+    inverted: bool,
+}
+
+impl Pattern {
+    pub fn new(glob: &str) -> Result<Self> {
+        let (inverted, glob) = glob.strip_prefix('!').map_or((false, glob), |rest| (true, rest));
+        let built = GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
+        let matcher = built.context("write a glob such as **/*.{ts,tsx}")?.compile_matcher();
+        Ok(Pattern { matcher, whole_path: glob.contains('/'), inverted })
+    }
+
+    /// Tries a file's path as seen from each of `bases`.
+    pub fn matches(&self, path: &Path, bases: &[&Path]) -> bool {
+        let found = match self.whole_path {
+            true => bases.iter().any(|base| self.matcher.is_match(path.strip_prefix(base).unwrap_or(path))),
+            false => path.file_name().is_some_and(|name| self.matcher.is_match(name)),
+        };
+        found != self.inverted
+    }
+}
+
+/// Visits the entries under `root` that are neither ignored nor folders, on several threads.
+/// `visitor` makes each thread's own function.
+pub fn visit<V>(root: &Path, cancel: &CancellationToken, mut visitor: impl FnMut() -> V)
+where
+    V: FnMut(ignore::DirEntry) + Send,
+{
+    // Inside a repository, git's own bounds on which ignore files count are the right ones.
+    let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
+    let mut walk = WalkBuilder::new(root);
+    walk.hidden(false).require_git(in_repository).parents(true);
+    walk.filter_entry(|entry| !matches!(entry.file_name().to_str(), Some(".git" | ".hg" | ".svn" | ".jj")));
+    walk.build_parallel().run(|| {
+        let mut visit = visitor();
+        Box::new(move |entry| {
+            if let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())) {
+                visit(entry);
+            }
+            if cancel.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
+        })
+    });
+}
+
+/// The files under `root` that `wanted` accepts, in order.
+pub fn list(root: &Path, cancel: &CancellationToken, wanted: impl Fn(&Path) -> bool + Sync) -> Vec<PathBuf> {
+    let found = Mutex::new(Vec::new());
+    visit(root, cancel, || {
+        |entry: ignore::DirEntry| {
+            if wanted(entry.path()) {
+                found.lock().unwrap_or_else(PoisonError::into_inner).push(entry.into_path());
+            }
+        }
+    });
+    let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
+    found.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    found
+}

@@ -1,0 +1,210 @@
+//! Conversations: an append-only list of messages under a frozen heading.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use rusqlite::{Connection, Row, params};
+
+use super::Store;
+use super::locks::Lock;
+use crate::conversation::text::shorten;
+use crate::conversation::{Block, Message, ToolDefinition};
+
+/// What opens every request of a conversation.
+#[derive(Clone)]
+pub struct Heading {
+    pub system_prompt: String,
+    pub tools: Vec<ToolDefinition>,
+}
+
+/// A stored conversation, without its messages.
+#[derive(Clone)]
+pub struct Summary {
+    number: i64,
+    pub id: String,
+    pub directory: String,
+    pub title: String,
+    pub provider: String,
+    pub model: String,
+    pub updated: Timestamp,
+}
+
+/// A conversation that this process alone may add to. It reaches the store with its first message.
+pub struct Conversation {
+    store: Store,
+    row: Option<(i64, Lock)>,
+    directory: String,
+    pub id: String,
+    pub heading: Heading,
+    messages: Vec<Arc<Message>>,
+    replay_from: usize,
+}
+
+const SUMMARY: &str = "SELECT number, id, directory, title, provider, model, updated_ms FROM conversations";
+
+fn summary(row: &Row) -> rusqlite::Result<Summary> {
+    Ok(Summary {
+        number: row.get(0)?,
+        id: row.get(1)?,
+        directory: row.get(2)?,
+        title: row.get(3)?,
+        provider: row.get(4)?,
+        model: row.get(5)?,
+        updated: Timestamp::from_millisecond(row.get(6)?).unwrap_or_default(),
+    })
+}
+
+impl Store {
+    pub fn new_conversation(&self, directory: &Path, heading: Heading) -> Conversation {
+        let (id, directory) = (uuid::Uuid::new_v4().to_string(), directory.to_string_lossy().into_owned());
+        Conversation { store: self.clone(), row: None, directory, id, heading, messages: Vec::new(), replay_from: 0 }
+    }
+
+    /// The conversations held in a directory, latest first.
+    pub fn conversations_in(&self, directory: &Path, limit: u32) -> Result<Vec<Summary>> {
+        self.with(|db| {
+            let mut query =
+                db.prepare(&format!("{SUMMARY} WHERE directory = ? ORDER BY updated_ms DESC, number DESC LIMIT ?"))?;
+            Ok(query.query_map(params![directory.to_string_lossy(), limit], summary)?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// Finds a conversation by its id, or by the start of it.
+    pub fn find_conversation(&self, id: &str) -> Result<Summary> {
+        let mut found: Vec<Summary> = self.with(|db| {
+            let mut query = db.prepare(&format!("{SUMMARY} WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2"))?;
+            Ok(query.query_map([id], summary)?.collect::<Result<_, _>>()?)
+        })?;
+        match (found.pop(), found.is_empty()) {
+            (Some(only), true) if !id.is_empty() => Ok(only),
+            (Some(_), _) => bail!("several conversations have an id that starts with '{id}'. Give more of it"),
+            (None, _) => bail!("no conversation has the id '{id}'. `context conversations` lists them"),
+        }
+    }
+
+    pub fn open_conversation(&self, summary: &Summary) -> Result<Conversation> {
+        let lock = self.claim(summary)?;
+        Ok(Conversation { row: Some((summary.number, lock)), ..self.read_conversation(summary)? })
+    }
+
+    /// Reads a conversation even if it is open elsewhere.
+    pub fn messages_of(&self, summary: &Summary) -> Result<Vec<Arc<Message>>> {
+        Ok(self.read_conversation(summary)?.messages)
+    }
+
+    pub fn delete_conversation(&self, summary: &Summary) -> Result<()> {
+        let _claim = self.claim(summary)?;
+        self.with(|db| {
+            db.execute("DELETE FROM conversations WHERE number = ?", [summary.number])?;
+            // The log would otherwise keep a copy of the deleted text.
+            Ok(db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+        })
+    }
+
+    fn claim(&self, summary: &Summary) -> Result<Lock> {
+        self.locks.try_conversation(summary.number)?.with_context(|| {
+            format!("conversation {} is open in another process. Close it there, or start a new one", summary.id)
+        })
+    }
+
+    fn read_conversation(&self, summary: &Summary) -> Result<Conversation> {
+        self.with(|db| {
+            let (system_prompt, tools, replay_from): (String, String, u32) = db.query_row(
+                "SELECT system_prompt, tools, replay_from FROM conversations WHERE number = ?",
+                [summary.number],
+                |row| row.try_into(),
+            )?;
+            let mut query = db.prepare("SELECT body FROM messages WHERE conversation = ? ORDER BY position")?;
+            let parse = |row: &Row| anyhow::Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?);
+            Ok(Conversation {
+                store: self.clone(),
+                row: None,
+                directory: summary.directory.clone(),
+                id: summary.id.clone(),
+                heading: Heading { system_prompt, tools: serde_json::from_str(&tools)? },
+                messages: query.query_and_then([summary.number], parse)?.collect::<Result<_>>()?,
+                replay_from: replay_from as usize,
+            })
+        })
+    }
+}
+
+impl Conversation {
+    pub fn messages(&self) -> &[Arc<Message>] {
+        &self.messages
+    }
+
+    /// The position from which opaque reasoning may still be sent.
+    pub fn replay_from(&self) -> usize {
+        self.replay_from
+    }
+
+    /// Stores a message, noting the provider and model in use so that a resume can return to them.
+    pub fn append(&mut self, message: Message, provider: &str, model: &str) -> Result<Arc<Message>> {
+        let message = Arc::new(message);
+        self.save(std::slice::from_ref(&message), provider, model)?;
+        Ok(message)
+    }
+
+    /// A stored copy that goes its own way from here.
+    pub fn fork(&self, provider: &str, model: &str) -> Result<Conversation> {
+        let mut copy = self.store.new_conversation(Path::new(&self.directory), self.heading.clone());
+        copy.replay_from = self.replay_from;
+        copy.save(&self.messages, provider, model)?;
+        Ok(copy)
+    }
+
+    /// Stops sending the opaque reasoning of all messages so far, for good.
+    pub fn abandon_reasoning(&mut self) -> Result<()> {
+        self.replay_from = self.messages.len();
+        let values = params![self.replay_from as i64, self.id];
+        self.store
+            .with(|db| Ok(db.execute("UPDATE conversations SET replay_from = ? WHERE id = ?", values).map(drop)?))
+    }
+
+    fn save(&mut self, messages: &[Arc<Message>], provider: &str, model: &str) -> Result<()> {
+        let Some(first) = messages.first() else { return Ok(()) };
+        let created = self.store.with(|db| {
+            let transaction = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+            let (number, lock) = match &self.row {
+                Some((number, _)) => (*number, None),
+                None => {
+                    let number = self.insert(&transaction, first)?;
+                    (number, self.store.locks.try_conversation(number)?)
+                }
+            };
+            for (position, message) in (self.messages.len() as i64..).zip(messages) {
+                let values = params![number, position, serde_json::to_string(message)?];
+                transaction.prepare_cached("INSERT INTO messages VALUES (?, ?, ?)")?.execute(values)?;
+            }
+            transaction
+                .prepare_cached("UPDATE conversations SET provider = ?, model = ?, updated_ms = ? WHERE number = ?")?
+                .execute(params![provider, model, Timestamp::now().as_millisecond(), number])?;
+            transaction.commit()?;
+            Ok(lock.map(|lock| (number, lock)))
+        })?;
+        self.row = self.row.take().or(created);
+        self.messages.extend_from_slice(messages);
+        Ok(())
+    }
+
+    fn insert(&self, db: &Connection, first: &Message) -> Result<i64> {
+        let words = first.blocks.first().and_then(Block::as_text).unwrap_or_default();
+        let title = shorten(words.trim().lines().next().unwrap_or_default(), 100);
+        let Heading { system_prompt, tools } = &self.heading;
+        db.execute(
+            "INSERT INTO conversations VALUES (NULL, ?, ?, ?, '', '', ?, ?, ?, 0)",
+            params![
+                self.id,
+                self.directory,
+                title,
+                system_prompt,
+                serde_json::to_string(tools)?,
+                self.replay_from as i64
+            ],
+        )?;
+        Ok(db.last_insert_rowid())
+    }
+}

@@ -1,0 +1,69 @@
+//! The SQLite database that all of a user's processes share.
+
+mod conversations;
+mod locks;
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+pub use conversations::{Conversation, Heading, Summary};
+use locks::Locks;
+use rusqlite::Connection;
+use rusqlite_migration::{M, Migrations};
+
+use crate::config::create_private_dir;
+
+/// Append only: a migration that has been released never changes.
+const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+/// "CtxC". Marks the file as ours, as another program may use the same name.
+const APPLICATION_ID: i32 = 0x4374_7843;
+
+#[derive(Clone)]
+pub struct Store {
+    connection: Arc<Mutex<Connection>>,
+    locks: Locks,
+    path: Arc<PathBuf>,
+}
+
+impl Store {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join("provider-state.sqlite3");
+        let open = || {
+            create_private_dir(folder)?;
+            let locks = Locks::open(&folder.join("provider-state.lock"))?;
+            let connection = Arc::new(Mutex::new(connect(&path, &locks)?));
+            anyhow::Ok(Store { connection, locks, path: Arc::new(path.clone()) })
+        };
+        open().with_context(|| format!("cannot open {} (CONTEXT_CONFIG_DIR chooses another folder)", path.display()))
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        work(&mut connection).with_context(|| format!("cannot use the store at {}", self.path.display()))
+    }
+}
+
+fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
+    // SQLite would create the file readable by everyone.
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).ok();
+    // SQLite does not wait for other processes while it sets up or recovers its log.
+    let _opening = locks.wait_for_setup()?;
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(15))?;
+    let read = |query| connection.query_row(query, [], |row| row.get::<_, i64>(0));
+    let is_ours = read("PRAGMA application_id")? == i64::from(APPLICATION_ID);
+    ensure!(is_ours || read("SELECT count(*) FROM sqlite_schema")? == 0, "another program wrote it");
+    let (version, latest) = (read("PRAGMA user_version")?, MIGRATIONS.len() as i64);
+    ensure!(version <= latest, "a newer Context Code wrote it; upgrade to open it");
+    // With a write-ahead log, a commit survives our own crash without waiting for the disk.
+    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
+    if version < latest {
+        connection.execute_batch(&format!("PRAGMA journal_mode = WAL; PRAGMA application_id = {APPLICATION_ID}"))?;
+        Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+    }
+    Ok(connection)
+}

@@ -1,0 +1,67 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::workspace::Knowledge;
+use super::write::{Change, changing};
+use super::{Action, Builtin, Workspace};
+use crate::project::replace::replace;
+use crate::project::text_file::TextFile;
+use crate::project::{diff, files};
+
+pub const TOOL: Builtin<Arguments> = Builtin {
+    name: "Edit",
+    description: "Replace exact text in a file. Copy old_string without Read's line numbers; \
+                  it must be unique unless replace_all is set.",
+    schema: r#"{"type":"object","properties":{
+        "file_path":{"type":"string"},
+        "old_string":{"type":"string"},
+        "new_string":{"type":"string"},
+        "replace_all":{"type":"boolean"}
+    },"required":["file_path","old_string","new_string"]}"#,
+    prepare,
+};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    #[serde(alias = "path")]
+    file_path: String,
+    old_string: String,
+    new_string: String,
+    replace_all: Option<bool>,
+}
+
+fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
+    ensure!(
+        !arguments.old_string.is_empty(),
+        "old_string is empty. Give text to replace, or create the file with Write."
+    );
+    let path = workspace.project.resolve(&arguments.file_path);
+    Ok(changing(path.clone(), workspace, move |workspace| plan(&path, &arguments, workspace)))
+}
+
+/// An exact, unique match is safe to replace even if the rest of the file has changed unseen.
+fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Change> {
+    let shown = workspace.project.display(path);
+    let before = files::read(path).map_err(|error| workspace.explain(path, error))?;
+    let file = TextFile::decode(&before);
+    let edit = || {
+        ensure!(!file.is_binary(), "it is binary");
+        file.ensure_lossless()?;
+        let replaced =
+            replace(&file.text, &arguments.old_string, &arguments.new_string, arguments.replace_all == Some(true))?;
+        Ok((file.encode(&replaced.text)?, replaced))
+    };
+    let (bytes, replaced) = edit().with_context(|| format!("{shown} was not changed"))?;
+    let mut report = match replaced.count {
+        1 => format!("Edited {shown} at line {}.", replaced.first_line),
+        count => format!("Edited {shown} in {count} places."),
+    };
+    let is_known = workspace.knowledge_of(path, &before) != Knowledge::Stale;
+    if !is_known {
+        report += " It has also changed elsewhere since you read it.";
+    }
+    Ok(Change { bytes, report, diff: diff(&file.text, &replaced.text), is_known })
+}

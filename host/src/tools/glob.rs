@@ -1,0 +1,64 @@
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use super::{Action, Builtin, Output, Workspace};
+use crate::conversation::Detail;
+use crate::conversation::text::count;
+use crate::project::walk::{self, Pattern};
+use crate::sandbox::Access;
+
+const PAGE_FILES: usize = 200;
+
+pub const TOOL: Builtin<Arguments> = Builtin {
+    name: "Glob",
+    description: "List files that match a glob such as src/**/*.ts. Skips ignored files.",
+    schema: r#"{"type":"object","properties":{
+        "pattern":{"type":"string"},
+        "path":{"type":"string"}
+    },"required":["pattern"]}"#,
+    prepare,
+};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    pattern: String,
+    path: Option<String>,
+    offset: Option<usize>,
+}
+
+fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
+    let base = workspace.project.resolve(arguments.path.as_deref().unwrap_or("."));
+    // The walk starts at the pattern's literal folders, and so permission is judged there too.
+    let literal = arguments.pattern.find(['*', '?', '[', '{', '!', '\\']).unwrap_or(arguments.pattern.len());
+    let (root, glob) = match arguments.pattern[..literal].rfind('/') {
+        Some(slash) => {
+            let (folders, rest) = arguments.pattern.split_at(slash + 1);
+            let root = workspace.project.resolve(&base.join(crate::config::expand_home(folders)).to_string_lossy());
+            (root, format!("./{}", if rest.is_empty() { "**" } else { rest }))
+        }
+        None => (base, arguments.pattern.clone()),
+    };
+    let pattern = Pattern::new(&glob)?;
+    let subject =
+        arguments.path.as_ref().map_or(arguments.pattern.clone(), |path| format!("{} in {path}", arguments.pattern));
+    Ok(Action::blocking(subject, Access::Read(root.clone()), move |cancel| {
+        root.metadata().map_err(|error| workspace.explain(&root, error))?;
+        let found = walk::list(&root, cancel, |path| pattern.matches(path, &[&root]));
+        ensure!(!cancel.is_cancelled(), "The search was interrupted.");
+        let start = arguments.offset.unwrap_or(0);
+        let mut lines: Vec<_> =
+            found.iter().skip(start).take(PAGE_FILES).map(|path| workspace.project.display(path)).collect();
+        let end = start.saturating_add(lines.len());
+        if found.is_empty() {
+            lines.push("No files match. Ignored folders are searched only when path names them.".into());
+        } else if end < found.len() || lines.is_empty() {
+            lines.push(format!(
+                "[{} in all. Narrow the pattern, or continue with offset {end}]",
+                count(found.len(), "file")
+            ));
+        }
+        Ok(Output::new(lines.join("\n"), Detail::Summary(count(found.len(), "file"))))
+    }))
+}

@@ -1,0 +1,244 @@
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::types::TypesBuilder;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{Action, Builtin, Output, PAGE_BYTES, Workspace};
+use crate::conversation::Detail;
+use crate::conversation::text::count;
+use crate::project::text_file::TextFile;
+use crate::project::walk::{self, Pattern};
+use crate::sandbox::Access;
+
+const PAGE_LINES: usize = 200;
+/// Every line before a page is held in memory to find where the page starts.
+const MAX_LINES: usize = 20_000;
+/// How much of a long line is shown on each side of its match.
+const MARGIN_BYTES: usize = 200;
+
+pub const TOOL: Builtin<Arguments> = Builtin {
+    name: "Grep",
+    description: "Search file contents with a ripgrep regex. Gives path:line:text. Skips ignored files.",
+    schema: r#"{"type":"object","properties":{
+        "pattern":{"type":"string"},
+        "path":{"type":"string"},
+        "glob":{"type":"string"},
+        "-i":{"type":"boolean"},
+        "-C":{"type":"integer"},
+        "output_mode":{"type":"string","enum":["content","files_with_matches","count"]}
+    },"required":["pattern"]}"#,
+    prepare,
+};
+
+/// Also takes options that models know from elsewhere, without the prompt paying for them.
+#[derive(Deserialize)]
+pub struct Arguments {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+    #[serde(rename = "type")]
+    file_type: Option<String>,
+    #[serde(rename = "-i")]
+    ignore_case: Option<bool>,
+    #[serde(rename = "-C", alias = "context")]
+    around: Option<usize>,
+    #[serde(rename = "-A")]
+    after: Option<usize>,
+    #[serde(rename = "-B")]
+    before: Option<usize>,
+    multiline: Option<bool>,
+    output_mode: Option<Mode>,
+    head_limit: Option<usize>,
+    offset: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Mode {
+    #[default]
+    Content,
+    FilesWithMatches,
+    Count,
+}
+
+fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
+    let root = workspace.project.resolve(arguments.path.as_deref().unwrap_or("."));
+    let place = [&arguments.path, &arguments.glob].into_iter().flatten().map(|place| format!(" in {place}"));
+    let subject = arguments.pattern.clone() + &place.collect::<String>();
+    Ok(Action::blocking(subject, Access::Read(root.clone()), move |cancel| {
+        search(&root, &arguments, &workspace, cancel)
+    }))
+}
+
+fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &CancellationToken) -> Result<Output> {
+    root.metadata().map_err(|error| workspace.explain(root, error))?;
+    let (matcher, searcher) = arguments.engine()?;
+    let glob = arguments.glob.as_deref().filter(|glob| !glob.is_empty()).map(Pattern::new).transpose()?;
+    let types = arguments.file_type.as_ref().map(|name| TypesBuilder::new().add_defaults().select(name).build());
+    let types = types.transpose().context("Use glob instead")?;
+    let (mode, start) = (arguments.output_mode.unwrap_or_default(), arguments.offset.unwrap_or(0));
+    let end = start.saturating_add(arguments.head_limit.filter(|&limit| limit > 0).unwrap_or(PAGE_LINES));
+    ensure!(start < MAX_LINES, "offset must be under {MAX_LINES}. Narrow the search.");
+
+    let found = Mutex::new(Found { room: end.min(MAX_LINES) + 1, ..Found::default() });
+    let found_so_far = || found.lock().unwrap_or_else(PoisonError::into_inner);
+    walk::visit(root, cancel, || {
+        let (mut searcher, matcher, glob, types) = (searcher.build(), matcher.clone(), &glob, &types);
+        move |entry: ignore::DirEntry| {
+            let path = entry.path();
+            let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
+                && glob.as_ref().is_none_or(|glob| glob.matches(path, &[root, workspace.project.root()]))
+                && types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist());
+            if !is_wanted {
+                return;
+            }
+            // A file that the call itself names has already been judged.
+            if path != root && workspace.permissions.hides(path) {
+                found_so_far().hidden += 1;
+                return;
+            }
+            let room = &|| if mode == Mode::Content { found_so_far().room_for(path) } else { 0 };
+            let mut hits =
+                Hits { matcher: &matcher, cancel, room_hint: room, room: None, lines: Vec::new(), matches: 0 };
+            if searcher.search_path(&matcher, path, &mut hits).is_ok() && hits.matches > 0 {
+                let shown = workspace.project.display(path);
+                let lines = match mode {
+                    Mode::Content => hits.lines.iter().map(|line| format!("{shown}{line}")).collect(),
+                    Mode::FilesWithMatches => vec![shown],
+                    Mode::Count => vec![format!("{shown}:{}", hits.matches)],
+                };
+                found_so_far().add(path, lines, hits.matches);
+            }
+        }
+    });
+    ensure!(!cancel.is_cancelled(), "The search was interrupted.");
+    Ok(found_so_far().page(start))
+}
+
+impl Arguments {
+    fn engine(&self) -> Result<(RegexMatcher, SearcherBuilder)> {
+        let spans_lines = self.multiline == Some(true);
+        let mut regex = RegexMatcherBuilder::new();
+        regex.case_insensitive(self.ignore_case == Some(true)).multi_line(true).crlf(true);
+        regex.dot_matches_new_line(spans_lines).line_terminator((!spans_lines).then_some(b'\n'));
+        let matcher = regex.build(&self.pattern).map_err(|error| {
+            anyhow::anyhow!(
+                "Bad pattern: {error}\nEscape literal ( [ {{ with a backslash. To match \\n, set multiline."
+            )
+        })?;
+        let context = |side: Option<usize>| side.or(self.around).unwrap_or(0).min(PAGE_LINES);
+        let mut searcher = SearcherBuilder::new();
+        searcher.binary_detection(BinaryDetection::quit(0)).multi_line(spans_lines);
+        searcher.before_context(context(self.before)).after_context(context(self.after));
+        Ok((matcher, searcher))
+    }
+}
+
+/// The first lines in path order, whichever thread finds them first, and totals for the rest.
+#[derive(Default)]
+struct Found {
+    /// One more than the page needs, which shows whether another page follows.
+    room: usize,
+    first: BTreeMap<OsString, Vec<String>>,
+    kept: usize,
+    matches: usize,
+    files: usize,
+    hidden: usize,
+}
+
+impl Found {
+    fn room_for(&self, path: &Path) -> usize {
+        let is_beyond =
+            self.kept >= self.room && self.first.last_key_value().is_some_and(|(last, _)| last < path.as_os_str());
+        if is_beyond { 0 } else { self.room }
+    }
+
+    fn add(&mut self, path: &Path, lines: Vec<String>, matches: usize) {
+        self.matches += matches;
+        self.files += 1;
+        self.kept += lines.len();
+        self.first.insert(path.into(), lines);
+        while let Some(last) = self.first.last_entry().filter(|last| self.kept - last.get().len() >= self.room) {
+            self.kept -= last.remove().len();
+        }
+    }
+
+    fn page(&self, start: usize) -> Output {
+        let (mut text, mut end) = (String::new(), start);
+        for line in self.first.values().flatten().take(self.room - 1).skip(start) {
+            if text.len() + line.len() > PAGE_BYTES {
+                break;
+            }
+            text.extend([line, "\n"]);
+            end += 1;
+        }
+        let summary = format!("{} in {}", count(self.matches, "line"), count(self.files, "file"));
+        if self.matches == 0 {
+            text += "No matches. Ignored folders are searched only when path names them.\n";
+        } else if end < self.kept {
+            text += &format!("[{summary} match. Narrow the search, or continue with offset {end}]\n");
+        }
+        if self.hidden > 0 {
+            text += &format!("[not searched: {} that may hold secrets]", count(self.hidden, "file"));
+        }
+        Output::new(text, Detail::Summary(if self.matches == 0 { "no matches".into() } else { summary }))
+    }
+}
+
+/// One file's matches.
+struct Hits<'a> {
+    matcher: &'a RegexMatcher,
+    cancel: &'a CancellationToken,
+    /// Asked only once a file matches, as it takes a lock.
+    room_hint: &'a dyn Fn() -> usize,
+    room: Option<usize>,
+    lines: Vec<String>,
+    matches: usize,
+}
+
+impl Hits<'_> {
+    fn keep(&mut self, number: u64, separator: char, line: &[u8]) {
+        if self.lines.len() >= *self.room.get_or_insert_with(self.room_hint) {
+            return;
+        }
+        let line = line.trim_ascii_end();
+        let hit = self
+            .matcher
+            .find(line)
+            .ok()
+            .flatten()
+            .filter(|_| line.len() > 2 * MARGIN_BYTES)
+            .map_or(0, |hit| hit.start());
+        let text = TextFile::decode(line).text;
+        let start = text.floor_char_boundary(hit.saturating_sub(MARGIN_BYTES));
+        let end = text.floor_char_boundary(start + 2 * MARGIN_BYTES);
+        let [before, after] = [start > 0, end < text.len()].map(|is_cut| if is_cut { "…" } else { "" });
+        self.lines.push(format!("{separator}{number}{separator}{before}{}{after}", &text[start..end]));
+    }
+}
+
+impl Sink for Hits<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, hit: &SinkMatch) -> io::Result<bool> {
+        for (number, line) in (hit.line_number().unwrap_or(1)..).zip(hit.lines()) {
+            self.matches += 1;
+            self.keep(number, ':', line);
+        }
+        Ok(!self.matches.is_multiple_of(1024) || !self.cancel.is_cancelled())
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
+        self.keep(line.line_number().unwrap_or(1), '-', line.bytes());
+        Ok(true)
+    }
+}

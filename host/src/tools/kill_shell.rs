@@ -1,0 +1,32 @@
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::{Action, Builtin, Output, Workspace};
+use crate::sandbox::Access;
+
+pub const TOOL: Builtin<Arguments> = Builtin {
+    name: "KillShell",
+    description: "End a background job.",
+    schema: r#"{"type":"object","properties":{"shell_id":{"type":"string"}},"required":["shell_id"]}"#,
+    prepare,
+};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    #[serde(alias = "bash_id", alias = "id")]
+    shell_id: serde_json::Value,
+}
+
+fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
+    let (command, job) = workspace.job(&arguments.shell_id)?;
+    Ok(Action::new(command, Access::Internal, async move |_| {
+        let state = if job.is_over() { "[it had already ended]" } else { "[killed]" };
+        job.kill().await;
+        Ok(Output {
+            text: format!("{}\n{state}", job.take_output()).trim_start_matches('\n').into(),
+            ..Output::default()
+        })
+    }))
+}

@@ -1,0 +1,117 @@
+//! What the model can do. One file per tool.
+
+mod bash;
+mod bash_output;
+mod edit;
+mod glob;
+mod grep;
+mod kill_shell;
+mod read;
+mod todo_write;
+mod workspace;
+mod write;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+pub use workspace::Workspace;
+
+use crate::conversation::{Detail, Image, ToolDefinition};
+use crate::sandbox::Access;
+
+/// The most text that one call to a file tool returns. The rest is paged.
+const PAGE_BYTES: usize = 50_000;
+
+pub trait Tool: Send + Sync {
+    fn name(&self) -> &str;
+
+    fn definition(&self) -> ToolDefinition;
+
+    /// Checks a call's arguments. It must not yet read or change anything.
+    fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action>;
+}
+
+/// A call that is ready to run once it is permitted.
+pub struct Action {
+    pub subject: String,
+    pub access: Access,
+    /// Works out the diff to show with a question.
+    pub preview: Option<Box<dyn FnOnce() -> Result<String> + Send>>,
+    /// Ends soon after the token is cancelled, but never halfway through a change.
+    pub run: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, Result<Output>> + Send>,
+}
+
+#[derive(Default)]
+pub struct Output {
+    pub text: String,
+    pub images: Vec<Image>,
+    pub is_error: bool,
+    pub detail: Option<Detail>,
+}
+
+impl Action {
+    fn new<F>(subject: String, access: Access, run: impl FnOnce(CancellationToken) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<Output>> + Send + 'static,
+    {
+        Action { subject, access, preview: None, run: Box::new(|cancel| run(cancel).boxed()) }
+    }
+
+    /// An action that runs on a thread of its own.
+    fn blocking(
+        subject: String,
+        access: Access,
+        run: impl FnOnce(&CancellationToken) -> Result<Output> + Send + 'static,
+    ) -> Self {
+        Action::new(subject, access, |cancel| async { tokio::task::spawn_blocking(move || run(&cancel)).await? })
+    }
+}
+
+impl Output {
+    fn new(text: String, detail: Detail) -> Self {
+        Output { text, detail: Some(detail), ..Output::default() }
+    }
+}
+
+/// A tool that is part of the binary.
+struct Builtin<Arguments> {
+    name: &'static str,
+    description: &'static str,
+    schema: &'static str,
+    prepare: fn(Arguments, Arc<Workspace>) -> Result<Action>,
+}
+
+impl<Arguments: DeserializeOwned> Tool for Builtin<Arguments> {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn definition(&self) -> ToolDefinition {
+        let schema = self.schema.lines().map(str::trim_start).collect();
+        ToolDefinition { name: self.name.into(), description: self.description.into(), schema }
+    }
+
+    fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action> {
+        let arguments = serde_json::from_str(arguments)
+            .map_err(|error| anyhow!("Bad arguments: {error}. {} takes {}", self.name, self.definition().schema))?;
+        (self.prepare)(arguments, workspace)
+    }
+}
+
+pub fn builtin() -> Vec<Arc<dyn Tool>> {
+    vec![
+        Arc::new(bash::TOOL),
+        Arc::new(read::TOOL),
+        Arc::new(edit::TOOL),
+        Arc::new(write::TOOL),
+        Arc::new(grep::TOOL),
+        Arc::new(glob::TOOL),
+        Arc::new(todo_write::TOOL),
+        Arc::new(bash_output::TOOL),
+        Arc::new(kill_shell::TOOL),
+    ]
+}

@@ -1,0 +1,30 @@
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::{Action, Builtin, Output, Workspace};
+use crate::conversation::{Detail, Todo, TodoStatus};
+use crate::sandbox::Access;
+
+pub const TOOL: Builtin<Arguments> = Builtin {
+    name: "TodoWrite",
+    description: "Show the user your plan for work of three or more steps. Send the whole list each time.",
+    schema: r#"{"type":"object","properties":{"todos":{"type":"array","items":{"type":"object","properties":{
+        "content":{"type":"string"},
+        "status":{"type":"string","enum":["pending","in_progress","completed"]}
+    },"required":["content","status"]}}},"required":["todos"]}"#,
+    prepare,
+};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    todos: Vec<Todo>,
+}
+
+/// The list needs no state of its own: the latest result in the history holds it.
+fn prepare(Arguments { todos }: Arguments, _: Arc<Workspace>) -> Result<Action> {
+    let done = todos.iter().filter(|todo| todo.status == TodoStatus::Completed).count();
+    let progress = format!("{done} of {} done", todos.len());
+    Ok(Action::new(progress.clone(), Access::Internal, async |_| Ok(Output::new(progress, Detail::Todos(todos)))))
+}

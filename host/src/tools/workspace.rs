@@ -1,0 +1,119 @@
+//! The state that one conversation's tools share.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use tokio_util::sync::CancellationToken;
+
+use crate::project::{Project, files, walk};
+use crate::sandbox::{Job, Permissions, Shell};
+
+/// How long a search for a mistyped path may hold up its error.
+const SUGGESTION_TIME: Duration = Duration::from_millis(150);
+
+pub struct Workspace {
+    pub project: Project,
+    pub permissions: Arc<Permissions>,
+    pub shell: Shell,
+    /// A fingerprint of each file as the model last knew it.
+    seen: Mutex<HashMap<PathBuf, u64>>,
+    background: Mutex<Vec<(String, Arc<Job>)>>,
+}
+
+/// How a file's present content relates to what the model knows of it.
+#[derive(PartialEq)]
+pub(super) enum Knowledge {
+    Unread,
+    Current,
+    Stale,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn fingerprint(bytes: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    hasher.finish()
+}
+
+impl Workspace {
+    pub fn new(project: Project, permissions: Arc<Permissions>) -> Self {
+        let shell = Shell::new(project.root());
+        Workspace { project, permissions, shell, seen: Mutex::default(), background: Mutex::default() }
+    }
+
+    pub(super) fn note_seen(&self, path: &Path, bytes: &[u8]) {
+        lock(&self.seen).insert(path.into(), fingerprint(bytes));
+    }
+
+    pub(super) fn knowledge_of(&self, path: &Path, bytes: &[u8]) -> Knowledge {
+        match lock(&self.seen).get(path) {
+            None => Knowledge::Unread,
+            Some(&seen) if seen == fingerprint(bytes) => Knowledge::Current,
+            Some(_) => Knowledge::Stale,
+        }
+    }
+
+    /// A file's bytes, or `None` if there is no such file.
+    pub(super) fn read_if_present(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        match files::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).map_err(|error| self.explain(path, error)),
+        }
+    }
+
+    pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        files::write(path, bytes).with_context(|| format!("Cannot write {}", self.project.display(path)))
+    }
+
+    /// Words a failure to read a path so that the next try can succeed.
+    pub(super) fn explain(&self, path: &Path, error: io::Error) -> anyhow::Error {
+        let shown = self.project.display(path);
+        match error.kind() {
+            ErrorKind::IsADirectory => anyhow!("{shown} is a folder. List it with Glob."),
+            ErrorKind::NotFound => match self.namesakes(path)[..] {
+                [] => anyhow!("{shown} does not exist. Paths are relative to the project root; find files with Glob."),
+                ref similar => anyhow!("{shown} does not exist. Did you mean {}?", similar.join(" or ")),
+            },
+            _ => anyhow!("Cannot read {shown}: {error}."),
+        }
+    }
+
+    fn namesakes(&self, missing: &Path) -> Vec<String> {
+        let (deadline, enough) = (Instant::now() + SUGGESTION_TIME, CancellationToken::new());
+        let stem = missing.file_stem().unwrap_or_default();
+        let mut found = walk::list(self.project.root(), &enough, |path| {
+            if Instant::now() > deadline {
+                enough.cancel();
+            }
+            path.file_stem().is_some_and(|other| other.eq_ignore_ascii_case(stem))
+        });
+        found.sort_by_key(|path| path.file_name() != missing.file_name());
+        found.iter().take(3).map(|path| self.project.display(path)).collect()
+    }
+
+    /// Gives a job the id by which the model can return to it.
+    pub(super) fn keep_job(&self, command: &str, job: Arc<Job>) -> usize {
+        let mut background = lock(&self.background);
+        background.push((command.into(), job));
+        background.len()
+    }
+
+    /// Finds a job and its command. Models write the id as a string or as a number.
+    pub(super) fn job(&self, id: &serde_json::Value) -> Result<(String, Arc<Job>)> {
+        let background = lock(&self.background);
+        let number = id.as_u64().or_else(|| id.as_str()?.parse().ok());
+        let found = number.and_then(|number| background.get(usize::try_from(number).ok()?.checked_sub(1)?));
+        found.cloned().with_context(|| match background.len() {
+            0 => format!("There is no job {id}. Jobs end when Context Code exits; start one with run_in_background."),
+            last => format!("There is no job {id}. Ids run from 1 to {last}."),
+        })
+    }
+}

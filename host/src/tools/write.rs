@@ -1,0 +1,90 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+use super::workspace::Knowledge;
+use super::{Action, Builtin, Output, Workspace};
+use crate::conversation::Detail;
+use crate::conversation::text::count;
+use crate::project::diff;
+use crate::project::text_file::{TextFile, line_ending, with_line_ending};
+use crate::sandbox::Access;
+
+pub const TOOL: Builtin<Arguments> = Builtin {
+    name: "Write",
+    description: "Create a file and its folders, or replace one that you have read. Prefer Edit for changes.",
+    schema: r#"{"type":"object","properties":{
+        "file_path":{"type":"string"},
+        "content":{"type":"string"}
+    },"required":["file_path","content"]}"#,
+    prepare,
+};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    #[serde(alias = "path")]
+    file_path: String,
+    content: String,
+}
+
+/// A file's new content, not yet written.
+pub struct Change {
+    pub bytes: Vec<u8>,
+    pub report: String,
+    pub diff: String,
+    /// Whether the model will have missed nothing in the new content.
+    pub is_known: bool,
+}
+
+/// Plans a change for the question and again for the writing, as the file may be saved in between.
+pub fn changing(
+    path: PathBuf,
+    workspace: Arc<Workspace>,
+    plan: impl Fn(&Workspace) -> Result<Change> + Send + Sync + 'static,
+) -> Action {
+    let (subject, access) = (workspace.project.display(&path), Access::Write(path.clone()));
+    let planning = workspace.clone();
+    let plan = Arc::new(move || plan(&planning));
+    let preview = plan.clone();
+    let action = Action::blocking(subject, access, move |_| {
+        let change = plan()?;
+        workspace.write(&path, &change.bytes)?;
+        if change.is_known {
+            workspace.note_seen(&path, &change.bytes);
+        }
+        Ok(Output::new(change.report, Detail::Diff(change.diff)))
+    });
+    Action { preview: Some(Box::new(move || Ok(preview()?.diff))), ..action }
+}
+
+fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
+    let path = workspace.project.resolve(&arguments.file_path);
+    Ok(changing(path.clone(), workspace, move |workspace| plan(&path, &arguments.content, workspace)))
+}
+
+fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
+    let (shown, lines) = (workspace.project.display(path), count(content.lines().count(), "line"));
+    let Some(before) = workspace.read_if_present(path)? else {
+        let report = format!("Created {shown} ({lines}).");
+        return Ok(Change { bytes: content.into(), report, diff: diff("", content), is_known: true });
+    };
+    let file = TextFile::decode(&before);
+    ensure!(!file.is_binary(), "{shown} is binary, and was not changed. To replace it, remove it first.");
+    match workspace.knowledge_of(path, &before) {
+        Knowledge::Unread if !file.text.is_empty() => bail!("{shown} exists and you have not read it. Read it first."),
+        Knowledge::Stale => bail!("{shown} has changed since you read it, so nothing was written. Read it again."),
+        _ => {}
+    }
+    // The model is never shown line endings, so LF from it is no wish to change them.
+    let content =
+        if line_ending(&file.text) == Some("\r\n") { with_line_ending(content, "\r\n") } else { content.into() };
+    let bytes = file.encode(&content).with_context(|| format!("{shown} was not changed"))?;
+    Ok(Change {
+        bytes,
+        report: format!("Replaced {shown} ({lines})."),
+        diff: diff(&file.text, &content),
+        is_known: true,
+    })
+}

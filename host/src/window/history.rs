@@ -1,0 +1,121 @@
+//! Between the stored history and a provider. A request is valid for its provider whoever wrote the
+//! earlier messages, and the same history always gives the same request.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::conversation::{Block, Image, Issuer, Message, Role, ToolCall, Usage};
+use crate::plugins::chat;
+use crate::providers::Model;
+use crate::store::Conversation;
+
+/// The strictest limits among the services, so that history can move between them.
+const MAX_ID: usize = 40;
+const MAX_NAME: usize = 64;
+const NO_VISION: &str = "[An image is left out here, because this model cannot see images.]";
+
+pub fn request(conversation: &Conversation, model: &Model, model_info: chat::ModelInfo) -> chat::Request {
+    let mut messages: Vec<chat::Message> = Vec::new();
+    let mut renamed = HashMap::new();
+    for (position, message) in conversation.messages().iter().enumerate() {
+        let is_own = message.issuer.as_ref() == Some(&model.issuer);
+        let replays = is_own && position >= conversation.replay_from();
+        if !is_own {
+            let misfits = message.calls().enumerate().filter(|(_, call)| portable(&call.id, MAX_ID) != call.id);
+            renamed.extend(misfits.map(|(index, call)| (call.id.as_str(), format!("moved_{position}_{index}"))));
+        }
+        // Services reject reasoning that led to nothing, as after a cut or a cancel.
+        let end = message
+            .blocks
+            .iter()
+            .rposition(|block| !matches!(block, Block::Thinking { .. }))
+            .map_or(0, |last| last + 1);
+        let blocks = message.blocks[..end].iter().filter_map(|block| outgoing(block, replays, &renamed, model_info));
+        let role = if message.role == Role::Assistant { chat::Role::Assistant } else { chat::Role::User };
+        match messages.last_mut() {
+            Some(last) if last.role == role => last.blocks.extend(blocks),
+            _ => messages
+                .extend(Some(chat::Message { role, blocks: blocks.collect() }).filter(|new| !new.blocks.is_empty())),
+        }
+    }
+    let tools = conversation.heading.tools.iter().cloned();
+    chat::Request {
+        base_url: model.base_url().into(),
+        model: model.issuer.model.clone(),
+        model_info,
+        conversation_id: conversation.id.clone(),
+        system: conversation.heading.system_prompt.clone(),
+        tools: tools
+            .map(|tool| chat::Tool { name: tool.name, description: tool.description, schema: tool.schema })
+            .collect(),
+        messages,
+    }
+}
+
+fn outgoing(
+    block: &Block,
+    replays: bool,
+    renamed: &HashMap<&str, String>,
+    model: chat::ModelInfo,
+) -> Option<chat::Block> {
+    let kept = |replay: &Option<String>| replay.as_ref().filter(|_| replays).cloned();
+    let id = |id: &String| renamed.get(id.as_str()).unwrap_or(id).clone();
+    let image = |image: &Image| chat::Image { media_type: image.media_type.clone(), base64: image.base64.clone() };
+    Some(match block {
+        Block::Text { text, .. } if text.trim().is_empty() => return None,
+        Block::Text { text, replay } => chat::Block::Text(chat::Text { text: text.clone(), replay: kept(replay) }),
+        Block::Thinking { .. } if !replays => return None,
+        Block::Thinking { text, replay } => {
+            chat::Block::Thinking(chat::Text { text: text.clone(), replay: replay.clone() })
+        }
+        Block::Image(picture) if model.accepts_images => chat::Block::Image(image(picture)),
+        Block::Image(_) => chat::Block::Text(chat::Text { text: NO_VISION.into(), replay: None }),
+        Block::ToolCall(call) => chat::Block::ToolCall(chat::ToolCall {
+            id: id(&call.id),
+            name: portable(&call.name, MAX_NAME),
+            arguments: call.valid_arguments().unwrap_or("{}").into(),
+            replay: kept(&call.replay),
+        }),
+        Block::ToolResult(result) => {
+            let is_blind = !model.accepts_images && !result.images.is_empty();
+            chat::Block::ToolResult(chat::ToolResult {
+                call_id: id(&result.call_id),
+                text: if is_blind { format!("{}\n{NO_VISION}", result.text) } else { result.text.clone() },
+                images: result.images.iter().filter(|_| !is_blind).map(image).collect(),
+                is_error: result.is_error,
+            })
+        }
+    })
+}
+
+fn portable(name: &str, limit: usize) -> String {
+    let name = if name.is_empty() { "_" } else { name };
+    name.chars().take(limit).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+/// A reply as it is stored. Calls get ids that are unique in the conversation, as some servers
+/// send none and some repeat theirs.
+pub fn message_from(reply: chat::Reply, issuer: &Issuer, conversation: &Conversation) -> Message {
+    let earlier = conversation.messages().iter().flat_map(|message| message.calls());
+    let earlier: HashSet<&str> = earlier.map(|call| call.id.as_str()).collect();
+    let mut seen = HashSet::new();
+    let (position, count) = (conversation.messages().len(), reply.blocks.len());
+    let blocks = reply.blocks.into_iter().enumerate().filter_map(|(index, block)| match block {
+        chat::Block::Text(chat::Text { text, replay }) => Some(Block::Text { text, replay }),
+        chat::Block::Thinking(chat::Text { text, replay }) => Some(Block::Thinking { text, replay }),
+        chat::Block::ToolCall(chat::ToolCall { mut id, name, mut arguments, replay }) => {
+            if id.is_empty() || earlier.contains(id.as_str()) || !seen.insert(id.clone()) {
+                id = format!("call_{position}_{index}_{:04x}", fastrand::u16(..));
+            }
+            // No arguments mean an empty object, unless the reply was cut before they began.
+            let was_cut = reply.stop == chat::Stop::Cut && index + 1 == count;
+            if matches!(arguments.trim(), "" | "null") && !was_cut {
+                arguments = "{}".into();
+            }
+            Some(Block::ToolCall(ToolCall { id, name, arguments, replay }))
+        }
+        chat::Block::Image(_) | chat::Block::ToolResult(_) => None,
+    });
+    let chat::Usage { input, output, cache_read, cache_write } = reply.usage;
+    let usage = Some(Usage { input, output, cache_read, cache_write });
+    Message { role: Role::Assistant, blocks: blocks.collect(), issuer: Some(issuer.clone()), usage }
+}

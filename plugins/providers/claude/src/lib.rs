@@ -1,0 +1,50 @@
+//! Anthropic's Claude models.
+
+use context_sdk::wire::messages::{self, Thinking};
+use context_sdk::{Error, ModelInfo, Provider, Reply, Request};
+
+struct Claude;
+
+context_sdk::export_provider!(Claude);
+
+/// The least that the service accepts as a thinking budget.
+const MIN_BUDGET: u32 = 1024;
+
+impl Provider for Claude {
+    fn list_models(base_url: String) -> Result<Vec<String>, Error> {
+        messages::list_models(&base_url)
+    }
+
+    /// Goes by the name, as asking the service would put a round trip before the first request.
+    fn describe_model(_: String, model: String) -> Result<ModelInfo, Error> {
+        let max_output = match generation(&model) {
+            Some(generation) if generation < (3, 5) => 4096,
+            Some(generation) if generation < (3, 7) => 8192,
+            _ => 32_000,
+        };
+        Ok(ModelInfo { context_window: 200_000, max_output, accepts_images: true })
+    }
+
+    fn complete(request: Request) -> Result<Reply, Error> {
+        let budget_tokens = request.model_info.max_output / 2;
+        let thinking = match generation(&request.model) {
+            Some(generation) if generation >= (4, 6) => Some(Thinking::Adaptive { display: "summarized" }),
+            Some(generation) if generation >= (3, 7) && budget_tokens >= MIN_BUDGET => {
+                Some(Thinking::Enabled { budget_tokens })
+            }
+            _ => None,
+        };
+        match messages::complete(&request, thinking) {
+            // The name misled us. Every model accepts its own default.
+            Err(error) if thinking.is_some() && error.rejects("thinking") => messages::complete(&request, None),
+            result => result,
+        }
+    }
+}
+
+/// The version in a name such as `claude-sonnet-4-6` or `claude-3-5-haiku-20241022`.
+fn generation(model: &str) -> Option<(u8, u8)> {
+    let (_, name) = model.split_once("claude-")?;
+    let mut numbers = name.split(['-', '.', '@']).filter_map(|part| part.parse().ok());
+    Some((numbers.next()?, numbers.next().unwrap_or(0)))
+}

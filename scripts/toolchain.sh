@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Puts on PATH a Rust that is new enough and builds for WebAssembly.
+
+rust_version=1.96.0
+wasm_target=wasm32-unknown-unknown
+cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/context-code
+
+rust_is_recent() {
+  local found
+  found=$(rustc --version 2>/dev/null | cut -d' ' -f2) || return 1
+  [ -n "$found" ] && [ "$(printf '%s\n' "$rust_version" "$found" | sort -V | head -n 1)" = "$rust_version" ]
+}
+
+rust_is_ready() {
+  rust_is_recent && [ -d "$(rustc --print target-libdir --target "$wasm_target")" ]
+}
+
+# conda_install PREFIX PACKAGE...
+conda_install() {
+  local prefix=$1 installer
+  shift
+  for installer in micromamba mamba conda; do
+    if command -v "$installer" >/dev/null; then
+      echo "Installing $* from conda-forge into $prefix" >&2
+      "$installer" create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2
+      return
+    fi
+  done
+  echo "Installing $* needs micromamba, mamba or conda on PATH." >&2
+  return 1
+}
+
+use_conda_rust() {
+  local prefix=$cache_dir/rust-$rust_version
+  [ -x "$prefix/bin/cargo" ] || conda_install "$prefix" "rust=$rust_version" "rust-std-$wasm_target=$rust_version" || return 1
+  export PATH=$prefix/bin:$PATH
+  # C code and the final link must use one C library: the system's if it has a compiler, else conda's.
+  if command -v cc >/dev/null; then
+    export "CARGO_TARGET_$(rustc --print host-tuple | tr 'a-z-' 'A-Z_')_LINKER=cc"
+  else
+    CC=$(echo "$prefix"/bin/*-conda-*-cc)
+    export CC AR=${CC%cc}ar
+  fi
+}
+
+if ! rust_is_ready; then
+  if rust_is_recent && command -v rustup >/dev/null; then
+    rustup target add "$wasm_target" >&2 || true
+  fi
+  if ! rust_is_ready && ! use_conda_rust; then
+    echo "Context Code needs Rust $rust_version or later with the $wasm_target target." >&2
+    echo "With rustup (https://rustup.rs): rustup update stable && rustup target add $wasm_target" >&2
+    exit 1
+  fi
+fi

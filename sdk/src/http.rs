@@ -1,0 +1,83 @@
+//! JSON over HTTP, through the host's gate.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use crate::bindings::context::plugin::http::{Body, Failure, Method, Request, Response, send};
+use crate::{Error, ErrorKind};
+
+/// Reads a service's error body. Gives the kind, if the body says more than the status does.
+pub type Classify = fn(body: &Value) -> Option<ErrorKind>;
+
+/// One service's endpoint and conventions.
+pub struct Api<'a> {
+    pub base_url: &'a str,
+    pub headers: &'a [(&'a str, &'a str)],
+    pub classify: Classify,
+}
+
+impl Api<'_> {
+    /// Fetches and parses a JSON document.
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        read_json(&self.send(Method::Get, path, Vec::new())?)
+    }
+
+    /// Posts JSON, and gives the body of a successful response.
+    pub fn post(&self, path: &str, body: &impl Serialize) -> Result<Body, Error> {
+        self.send(Method::Post, path, serde_json::to_vec(body)?)
+    }
+
+    fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Body, Error> {
+        let content_type = (method == Method::Post).then_some(&("content-type", "application/json"));
+        let headers = self.headers.iter().chain(content_type).map(|&(name, value)| (name.into(), value.into()));
+        let url = format!("{}{path}", self.base_url);
+        let response = send(&Request { method, url, headers: headers.collect(), body })?;
+        if (200..300).contains(&response.status) { Ok(response.body) } else { Err(self.error_from(&response)) }
+    }
+
+    fn error_from(&self, response: &Response) -> Error {
+        let bytes = read_all(&response.body).unwrap_or_default();
+        let body = serde_json::from_slice(&bytes).unwrap_or(Value::Null);
+        let mut kind = (self.classify)(&body).unwrap_or(ErrorKind::from_status(response.status));
+        let should_retry = response.headers.iter().find(|(name, _)| name == "x-should-retry");
+        match (should_retry.map(|(_, value)| value.as_str()), kind) {
+            (Some("true"), ErrorKind::BadRequest) => kind = ErrorKind::Overloaded,
+            (Some("false"), ErrorKind::Overloaded) => kind = ErrorKind::BadRequest,
+            (Some("false"), ErrorKind::RateLimit) => kind = ErrorKind::QuotaSpent,
+            _ => {}
+        }
+        let words = match error_message(&body) {
+            Some(message) => message.to_owned(),
+            None => String::from_utf8_lossy(&bytes).trim().chars().take(300).collect(),
+        };
+        let message = format!("{words} (HTTP {})", response.status).trim_start().to_owned();
+        Error { kind, message, retry_after_ms: response.retry_after_ms }
+    }
+}
+
+/// The error in an event that arrived after a successful status. An unknown one is worth a retry.
+pub fn error_in_stream(event: &[u8], classify: Classify) -> Error {
+    let body = serde_json::from_slice(event).unwrap_or(Value::Null);
+    let message = error_message(&body).unwrap_or("the service reported an error and gave no reason");
+    Error::new(classify(&body).unwrap_or(ErrorKind::Overloaded), message)
+}
+
+/// The words of an error body, in any of the envelopes that services use.
+pub fn error_message(body: &Value) -> Option<&str> {
+    let places = ["/error/message", "/response/error/message", "/error", "/message", "/detail"];
+    places.iter().find_map(|place| body.pointer(place)?.as_str())
+}
+
+/// Reads a whole body as one JSON document.
+pub fn read_json<T: DeserializeOwned>(body: &Body) -> Result<T, Error> {
+    Ok(serde_json::from_slice(&read_all(body)?)?)
+}
+
+fn read_all(body: &Body) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = body.read()? {
+        bytes.extend(chunk);
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,167 @@
+//! The body of a Messages request.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::wire::raw;
+use crate::{Block, Image, Request, Role};
+
+/// How a model is asked to think. Each model accepts only some of these.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Thinking {
+    Adaptive { display: &'static str },
+    Enabled { budget_tokens: u32 },
+}
+
+/// What must go back with a thinking block.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Seal {
+    Signature(String),
+    Redacted(String),
+}
+
+#[derive(Serialize)]
+pub(super) struct Body<'a> {
+    model: &'a str,
+    max_tokens: u32,
+    stream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Thinking>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    system: [Marked<'a>; 1],
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a RawValue,
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    content: Vec<Marked<'a>>,
+}
+
+#[derive(Serialize)]
+struct Marked<'a> {
+    #[serde(flatten)]
+    content: Content<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<CacheMark>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum CacheMark {
+    Ephemeral,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Content<'a> {
+    Text {
+        text: &'a str,
+    },
+    Thinking {
+        thinking: &'a str,
+        signature: String,
+    },
+    RedactedThinking {
+        data: String,
+    },
+    Image {
+        source: Source<'a>,
+    },
+    ToolUse {
+        id: &'a str,
+        name: &'a str,
+        input: &'a RawValue,
+    },
+    ToolResult {
+        tool_use_id: &'a str,
+        content: Output<'a>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Output<'a> {
+    Text(&'a str),
+    Parts(Vec<Content<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+pub(super) fn body(request: &Request, thinking: Option<Thinking>) -> serde_json::Result<Body<'_>> {
+    let mut messages = Vec::with_capacity(request.messages.len());
+    for message in &request.messages {
+        let mut content = Vec::with_capacity(message.blocks.len());
+        for block in &message.blocks {
+            content.extend(content_of(block)?.map(|content| Marked { content, cache_control: None }));
+        }
+        if !content.is_empty() {
+            messages.push(Message { role: if message.role == Role::User { "user" } else { "assistant" }, content });
+        }
+    }
+    // A mark looks back only 20 blocks, so the end of the previous request is marked as well.
+    for message in messages.iter_mut().rev().filter(|message| message.role == "user").take(2) {
+        if let Some(last) = message.content.last_mut() {
+            last.cache_control = Some(CacheMark::Ephemeral);
+        }
+    }
+    let tools = request.tools.iter().map(|tool| {
+        raw(&tool.schema).map(|input_schema| Tool { name: &tool.name, description: &tool.description, input_schema })
+    });
+    Ok(Body {
+        model: &request.model,
+        max_tokens: request.model_info.max_output,
+        stream: true,
+        thinking,
+        tools: tools.collect::<Result<_, _>>()?,
+        system: [Marked {
+            content: Content::Text { text: &request.system },
+            cache_control: Some(CacheMark::Ephemeral),
+        }],
+        messages,
+    })
+}
+
+fn content_of(block: &Block) -> serde_json::Result<Option<Content<'_>>> {
+    Ok(Some(match block {
+        // The service rejects a text block that is blank.
+        Block::Text(text) if text.text.trim().is_empty() => return Ok(None),
+        Block::Text(text) => Content::Text { text: &text.text },
+        Block::Thinking(thinking) => match thinking.replay.as_deref().map(serde_json::from_str).transpose()? {
+            Some(Seal::Signature(signature)) => Content::Thinking { thinking: &thinking.text, signature },
+            Some(Seal::Redacted(data)) => Content::RedactedThinking { data },
+            None => return Ok(None),
+        },
+        Block::Image(picture) => image(picture),
+        Block::ToolCall(call) => Content::ToolUse { id: &call.id, name: &call.name, input: raw(&call.arguments)? },
+        Block::ToolResult(result) => {
+            let content = if result.images.is_empty() {
+                Output::Text(&result.text)
+            } else {
+                let text = Content::Text { text: &result.text };
+                Output::Parts([text].into_iter().chain(result.images.iter().map(image)).collect())
+            };
+            Content::ToolResult { tool_use_id: &result.call_id, content, is_error: result.is_error }
+        }
+    }))
+}
+
+fn image(image: &Image) -> Content<'_> {
+    Content::Image { source: Source { media_type: &image.media_type, data: &image.base64 } }
+}

@@ -1,0 +1,48 @@
+//! Anthropic's Messages API.
+
+mod decode;
+mod encode;
+
+pub use encode::Thinking;
+use serde_json::Value;
+
+use super::Listing;
+use crate::http::{Api, error_message};
+use crate::{Error, ErrorKind, Reply, Request, stream};
+
+pub fn complete(request: &Request, thinking: Option<Thinking>) -> Result<Reply, Error> {
+    let body = api(&request.base_url).post("/v1/messages", &encode::body(request, thinking)?)?;
+    stream::read_reply(&body, decode::Events::default())
+}
+
+pub fn list_models(base_url: &str) -> Result<Vec<String>, Error> {
+    api(base_url).get("/v1/models?limit=1000").map(Listing::ids)
+}
+
+fn api(base_url: &str) -> Api<'_> {
+    let base_url = base_url.strip_suffix("/v1").unwrap_or(base_url);
+    Api { base_url, headers: &[("anthropic-version", "2023-06-01")], classify }
+}
+
+fn classify(body: &Value) -> Option<ErrorKind> {
+    let message = error_message(body)?;
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    let capped = body["error"]["details"]["error_code"] == "enforced_spend_limit_reached";
+    if capped || says(&["credit balance is too low", "API usage limits"]) {
+        return Some(ErrorKind::QuotaSpent);
+    }
+    if says(&["prompt is too long", "exceed context limit"]) {
+        return Some(ErrorKind::ContextOverflow);
+    }
+    if says(&["bound to a different conversation", "Invalid `signature`", "Invalid `data` in `redacted_thinking`"]) {
+        return Some(ErrorKind::StaleReasoning);
+    }
+    match body["error"]["type"].as_str()? {
+        "authentication_error" | "permission_error" => Some(ErrorKind::Auth),
+        "billing_error" => Some(ErrorKind::QuotaSpent),
+        "rate_limit_error" => Some(ErrorKind::RateLimit),
+        "request_too_large" => Some(ErrorKind::ContextOverflow),
+        "invalid_request_error" | "not_found_error" => Some(ErrorKind::BadRequest),
+        _ => None,
+    }
+}

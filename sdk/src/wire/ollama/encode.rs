@@ -1,0 +1,120 @@
+//! The body of an `/api/chat` request.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::wire::raw;
+use crate::{Block, Request, Role};
+
+#[derive(Serialize)]
+pub(super) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    /// With these two off, overflow is an error and not a loss of old messages.
+    truncate: bool,
+    shift: bool,
+    options: Options,
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+struct Options {
+    num_ctx: u32,
+    num_predict: u32,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: Definition<'a>,
+}
+
+#[derive(Serialize)]
+struct Definition<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a RawValue,
+}
+
+#[derive(Serialize, Default)]
+struct Message<'a> {
+    role: &'static str,
+    content: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    thinking: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    images: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    id: &'a str,
+    function: Invocation<'a>,
+}
+
+#[derive(Serialize)]
+struct Invocation<'a> {
+    index: usize,
+    name: &'a str,
+    arguments: &'a RawValue,
+}
+
+pub(super) fn body(request: &Request, window: u32) -> serde_json::Result<Body<'_>> {
+    let mut messages = vec![Message { role: "system", content: request.system.clone(), ..Message::default() }];
+    for source in &request.messages {
+        let previous = messages.len() - 1;
+        let mut message =
+            Message { role: if source.role == Role::User { "user" } else { "assistant" }, ..Message::default() };
+        for block in &source.blocks {
+            match block {
+                Block::Text(text) if message.content.is_empty() => message.content.push_str(&text.text),
+                Block::Text(text) => message.content.extend(["\n\n", &text.text]),
+                Block::Thinking(thinking) => message.thinking.push_str(&thinking.text),
+                Block::Image(image) => message.images.push(&image.base64),
+                Block::ToolCall(call) => {
+                    let function = Invocation {
+                        index: message.tool_calls.len(),
+                        name: &call.name,
+                        arguments: raw(&call.arguments)?,
+                    };
+                    message.tool_calls.push(Call { id: &call.id, function });
+                }
+                Block::ToolResult(result) => {
+                    let call = messages[previous].tool_calls.iter().find(|call| call.id == result.call_id);
+                    messages.push(Message {
+                        role: "tool",
+                        content: result.text.clone(),
+                        images: result.images.iter().map(|image| image.base64.as_str()).collect(),
+                        tool_name: call.map(|call| call.function.name),
+                        tool_call_id: Some(&result.call_id),
+                        ..Message::default()
+                    });
+                }
+            }
+        }
+        if !(message.content.is_empty() && message.images.is_empty() && message.tool_calls.is_empty()) {
+            messages.push(message);
+        }
+    }
+    let tools = request.tools.iter().map(|tool| {
+        Ok(Tool {
+            function: Definition { name: &tool.name, description: &tool.description, parameters: raw(&tool.schema)? },
+        })
+    });
+    Ok(Body {
+        model: &request.model,
+        stream: true,
+        truncate: false,
+        shift: false,
+        options: Options { num_ctx: window, num_predict: request.model_info.max_output },
+        tools: tools.collect::<serde_json::Result<_>>()?,
+        messages,
+    })
+}

@@ -1,0 +1,157 @@
+//! The body of a Responses request.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::wire::raw;
+use crate::{Block, Image, Message, Request, Role};
+
+/// What to ask of a model that reasons.
+#[derive(Clone, Copy, Serialize)]
+pub struct Reasoning {
+    /// `auto` streams a summary. Some accounts may not ask for one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<&'static str>,
+}
+
+/// The parts of an output item that must go back with it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Kept {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encrypted_content: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    store: bool,
+    prompt_cache_key: &'a str,
+    max_output_tokens: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Reasoning>,
+    include: &'static [&'static str],
+    tools: Vec<Tool<'a>>,
+    instructions: &'a str,
+    input: Vec<Item<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a RawValue,
+    /// Left out, this lets the server treat optional parameters as required.
+    strict: bool,
+}
+
+#[derive(Serialize)]
+struct Item<'a> {
+    #[serde(flatten)]
+    content: Content<'a>,
+    #[serde(flatten)]
+    kept: Kept,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Content<'a> {
+    Message { role: &'static str, content: Vec<Part<'a>> },
+    Reasoning,
+    FunctionCall { call_id: &'a str, name: &'a str, arguments: &'a str },
+    FunctionCallOutput { call_id: &'a str, output: Output<'a> },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Output<'a> {
+    Text(&'a str),
+    Parts(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    InputText { text: &'a str },
+    OutputText { text: &'a str, annotations: [(); 0] },
+    InputImage { image_url: String },
+}
+
+pub(super) fn body(request: &Request, reasoning: Option<Reasoning>) -> serde_json::Result<Body<'_>> {
+    let mut input = Vec::with_capacity(request.messages.len());
+    for message in &request.messages {
+        push_items(message, &mut input)?;
+    }
+    let tools = request.tools.iter().map(|tool| {
+        Ok(Tool { name: &tool.name, description: &tool.description, parameters: raw(&tool.schema)?, strict: false })
+    });
+    Ok(Body {
+        model: &request.model,
+        stream: true,
+        store: false,
+        prompt_cache_key: &request.conversation_id,
+        max_output_tokens: request.model_info.max_output,
+        reasoning,
+        include: if reasoning.is_some() { &["reasoning.encrypted_content"] } else { &[] },
+        tools: tools.collect::<serde_json::Result<_>>()?,
+        instructions: &request.system,
+        input,
+    })
+}
+
+fn push_items<'a>(message: &'a Message, items: &mut Vec<Item<'a>>) -> serde_json::Result<()> {
+    // An item that keeps its id must come with the reasoning that led to it.
+    let lost_reasoning = message.blocks.iter().any(|block| matches!(block, Block::Thinking(t) if t.replay.is_none()));
+    let mut user_parts = Vec::new();
+    for block in &message.blocks {
+        let (content, replay) = match block {
+            Block::Text(text) if message.role == Role::User => {
+                user_parts.push(Part::InputText { text: &text.text });
+                continue;
+            }
+            Block::Image(picture) => {
+                user_parts.push(image(picture));
+                continue;
+            }
+            Block::Thinking(_) if lost_reasoning => continue,
+            Block::Thinking(thinking) => (Content::Reasoning, &thinking.replay),
+            Block::Text(text) => {
+                let content = vec![Part::OutputText { text: &text.text, annotations: [] }];
+                (Content::Message { role: "assistant", content }, &text.replay)
+            }
+            Block::ToolCall(call) => (
+                Content::FunctionCall { call_id: &call.id, name: &call.name, arguments: &call.arguments },
+                &call.replay,
+            ),
+            Block::ToolResult(result) => {
+                let output = if result.images.is_empty() {
+                    Output::Text(&result.text)
+                } else {
+                    let text = Part::InputText { text: &result.text };
+                    Output::Parts([text].into_iter().chain(result.images.iter().map(image)).collect())
+                };
+                (Content::FunctionCallOutput { call_id: &result.call_id, output }, &None)
+            }
+        };
+        let mut kept: Kept = replay.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
+        kept.id.take_if(|_| lost_reasoning);
+        items.push(Item { content, kept });
+    }
+    if !user_parts.is_empty() {
+        items.push(Item { content: Content::Message { role: "user", content: user_parts }, kept: Kept::default() });
+    }
+    Ok(())
+}
+
+fn image(image: &Image) -> Part<'_> {
+    Part::InputImage { image_url: format!("data:{};base64,{}", image.media_type, image.base64) }
+}
