@@ -1,1 +1,18 @@
+//! End-to-end tests: the real binary and its real components, against scripted services on loopback.
 
+mod support;
+
+mod command_line;
+mod editing;
+mod history;
+mod live;
+mod network;
+mod permissions;
+mod plugin_limits;
+mod reading;
+mod recordings;
+mod searching;
+mod shell;
+mod store;
+mod streams;
+mod tasks;

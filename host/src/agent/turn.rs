@@ -86,6 +86,10 @@ impl Agent {
                 Stop::Cut if calls.is_empty() => {
                     bail!("the answer was cut off ({}). Ask the model to continue", outcome.stop_word)
                 }
+                // After tool results, a model may well have nothing to add.
+                _ if calls.is_empty() && outcome.steps == 1 && outcome.answer.trim().is_empty() => {
+                    bail!("the model's answer was empty. Ask again, or choose another model")
+                }
                 _ if calls.is_empty() && control.steering().is_empty() => return Ok(End::Done),
                 _ => self.run_calls(&calls, stop == Stop::Cut, &mut repeats, &control.cancel).await?,
             }

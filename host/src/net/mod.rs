@@ -13,8 +13,8 @@ use url::{Host, Url};
 /// Builds its clients on first use.
 pub struct Http {
     roots: Arc<tls::Roots>,
-    direct: OnceLock<reqwest::Result<reqwest::Client>>,
-    proxied: OnceLock<reqwest::Result<reqwest::Client>>,
+    direct: OnceLock<reqwest::Client>,
+    proxied: OnceLock<reqwest::Client>,
 }
 
 impl Http {
@@ -23,30 +23,31 @@ impl Http {
         Http { roots: Arc::new(tls::Roots::new(ca_file)), direct: OnceLock::new(), proxied: OnceLock::new() }
     }
 
-    pub fn client_for(&self, url: &Url) -> Result<&reqwest::Client, &reqwest::Error> {
+    pub fn client_for(&self, url: &Url) -> anyhow::Result<&reqwest::Client> {
         if url.scheme() == "https" {
             self.roots.load_in_background();
         }
         // A proxy's "localhost" is not ours, so local servers are always reached directly.
-        if is_local(url) {
-            self.direct.get_or_init(|| self.builder().no_proxy().build()).as_ref()
-        } else {
-            self.proxied.get_or_init(|| self.builder().build()).as_ref()
+        let slot = if is_local(url) { &self.direct } else { &self.proxied };
+        if let Some(client) = slot.get() {
+            return Ok(client);
         }
+        let client = if is_local(url) { self.builder()?.no_proxy() } else { self.builder()? }.build()?;
+        Ok(slot.get_or_init(|| client))
     }
 
-    fn builder(&self) -> reqwest::ClientBuilder {
+    fn builder(&self) -> Result<reqwest::ClientBuilder, rustls::Error> {
         let same_origin_only = Policy::custom(|attempt| match attempt.previous() {
             [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
             _ => attempt.stop(),
         });
-        reqwest::Client::builder()
+        Ok(reqwest::Client::builder()
             .user_agent(concat!("context-code/", env!("CARGO_PKG_VERSION")))
-            .tls_backend_preconfigured(tls::config(self.roots.clone()))
+            .tls_backend_preconfigured(tls::config(self.roots.clone())?)
             .redirect(same_origin_only)
             .connect_timeout(Duration::from_secs(20))
             // Long enough to outlast a build or the user's reading of an answer.
-            .pool_idle_timeout(Duration::from_secs(300))
+            .pool_idle_timeout(Duration::from_secs(300)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Once, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, ring, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
@@ -20,16 +20,21 @@ pub struct Roots {
     verifier: OnceLock<Result<Verifier, Error>>,
 }
 
-pub fn config(roots: Arc<Roots>) -> ClientConfig {
-    // With ring as the only provider compiled in, the builder chooses it.
-    let mut config = ClientConfig::builder().dangerous().with_custom_certificate_verifier(roots).with_no_client_auth();
+pub fn config(roots: Arc<Roots>) -> Result<ClientConfig, Error> {
+    let builder = ClientConfig::builder_with_provider(roots.crypto.clone()).with_safe_default_protocol_versions()?;
+    let mut config = builder.dangerous().with_custom_certificate_verifier(roots).with_no_client_auth();
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    config
+    Ok(config)
 }
 
 impl Roots {
     pub fn new(ca_file: Option<PathBuf>) -> Self {
-        Roots { ca_file, crypto: Arc::new(ring::default_provider()), loading: Once::new(), verifier: OnceLock::new() }
+        Roots {
+            ca_file,
+            crypto: Arc::new(aws_lc_rs::default_provider()),
+            loading: Once::new(),
+            verifier: OnceLock::new(),
+        }
     }
 
     pub fn load_in_background(self: &Arc<Self>) {

@@ -110,7 +110,7 @@ impl Gate {
         for key in &self.keys {
             headers.insert(&key.name, key.value.clone());
         }
-        let client = self.http.client_for(&url).map_err(|error| refuse(net::root_cause(error).to_string()))?;
+        let client = self.http.client_for(&url).map_err(|error| refuse(format!("{error:#}")))?;
         let outgoing = match request.method {
             Method::Get => client.get(url),
             Method::Post => client.post(url).body(request.body),

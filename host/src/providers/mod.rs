@@ -6,4 +6,4 @@ mod model;
 mod retry;
 
 pub use choice::{Providers, Wish};
-pub use model::{Model, ModelError};
+pub use model::Model;

@@ -30,10 +30,9 @@ impl Capture {
         if self.total == (self.head.len() + tail.len()) as u64 {
             return as_displayed(&[&self.head[..], tail].concat());
         }
-        // Cutting at ASCII keeps characters whole; a line's end is better, if one is near.
-        let head_end =
-            cut_distance(self.head.iter().rev()).map_or(self.head.len(), |distance| self.head.len() - distance);
-        let tail_start = cut_distance(tail.iter()).map_or(0, |distance| distance + 1);
+        let head_end = self.head.len() - 1 - distance_to_cut(self.head.iter().rev());
+        let tail_start = distance_to_cut(tail.iter());
+        let tail_start = tail_start + usize::from(tail[tail_start] == b'\n');
         let (head, tail) = (&self.head[..head_end], &tail[tail_start..]);
         let omitted = self.total - (head.len() + tail.len()) as u64;
         let gap = format!(
@@ -44,16 +43,20 @@ impl Capture {
     }
 }
 
-fn cut_distance<'a>(bytes: impl Iterator<Item = &'a u8> + Clone) -> Option<usize> {
-    bytes.clone().take(500).position(|&byte| byte == b'\n').or_else(|| bytes.take(5000).position(u8::is_ascii))
+/// How far off the nearest line end is, or else the nearest start of a character.
+fn distance_to_cut<'a>(bytes: impl Iterator<Item = &'a u8> + Clone) -> usize {
+    let line_end = bytes.clone().take(500).position(|&byte| byte == b'\n');
+    line_end.or_else(|| bytes.take(4).position(|byte| !(0x80..0xC0).contains(byte))).unwrap_or(0)
 }
 
 /// Output as a terminal would leave it: no colour codes, and only the last state of a progress line.
+/// Lines are decoded one by one, as they may come from files in different encodings.
 fn as_displayed(bytes: &[u8]) -> String {
-    let text = TextFile::decode(bytes).text;
-    let lines = text.lines().map(|line| {
-        let last = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default();
-        if last.contains('\x1b') { anstream::adapter::strip_str(last).to_string() } else { last.replace('\0', "␀") }
+    let lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|&byte| byte == b'\n').map(|line| {
+        let last =
+            TextFile::decode(line.rsplit(|&byte| byte == b'\r').find(|state| !state.is_empty()).unwrap_or_default())
+                .text;
+        if last.contains('\x1b') { anstream::adapter::strip_str(&last).to_string() } else { last.replace('\0', "␀") }
     });
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 pub use conversations::{Conversation, Heading, Summary};
 use locks::Locks;
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 use rusqlite_migration::{M, Migrations};
 
 use crate::config::create_private_dir;
@@ -61,6 +62,9 @@ fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
     ensure!(version <= latest, "a newer Context Code wrote it; upgrade to open it");
     // With a write-ahead log, a commit survives our own crash without waiting for the disk.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
+    // Folding the log in at every exit would cost four disk syncs a run. A short log is quick to reopen.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    connection.execute_batch("PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 2000000")?;
     if version < latest {
         connection.execute_batch(&format!("PRAGMA journal_mode = WAL; PRAGMA application_id = {APPLICATION_ID}"))?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;

@@ -1,0 +1,134 @@
+//! History stays valid through interruptions, resumes and changes of provider.
+
+use crate::support::*;
+
+#[test]
+fn continue_and_resume_carry_on_with_the_same_prompt_and_model() {
+    let world = World::new();
+    let service =
+        Service::claude([reply([thinking("Signed."), text("First.")]), say("Second."), say("Third."), say("Fourth.")]);
+    let first = world.run(&service, &["-p", "One", "--model", "chosen", "--output-format", "json"]).succeeded().json();
+    world.run(&service, &["-p", "Other"]).succeeded();
+    // A new conversation would now be told that this is a repository, and would lack a tool.
+    world.file(".git/HEAD", "");
+    world
+        .run(
+            &service,
+            &["-p", "Again", "--resume", &first["session_id"].as_str().unwrap()[..8], "--disallowedTools", "Bash"],
+        )
+        .succeeded();
+    world.run(&service, &["-p", "More", "--continue"]).succeeded();
+
+    let (opening, last) = (service.request(0).body, service.request(3));
+    assert!(["system", "tools", "model"].iter().all(|part| opening[part] == last.body[part]));
+    assert!(["One", "Signed.", "First.", "Again", "Third.", "More"].iter().all(|words| last.mentions(words)));
+    assert!(!last.mentions("Second."));
+}
+
+#[test]
+fn a_conversation_belongs_to_its_folder() {
+    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let id = world.task(&service, &["--output-format", "json"]).succeeded().json()["session_id"].clone();
+    let elsewhere = |flags: &[&str]| {
+        Running::start(world.command(&service, &["-p", "Go"]).args(flags).current_dir(&world.home)).wait()
+    };
+    elsewhere(&["--continue"]).failed(1, "no conversation to continue");
+    elsewhere(&["--resume", id.as_str().unwrap()]).failed(1, "Resume it from there");
+}
+
+#[test]
+fn every_call_has_one_result_after_an_interrupt_or_a_kill() {
+    for (wire, signal) in Wire::ALL.into_iter().flat_map(|wire| [(wire, libc::SIGINT), (wire, libc::SIGKILL)]) {
+        let world = World::new();
+        let (started, released) = (world.fifo("started"), world.fifo("held"));
+        let calls = [
+            thinking("Three."),
+            bash("echo quick"),
+            bash("exec 3>held; echo $$ > started; sleep 600"),
+            bash("touch m"),
+        ];
+        let service = Service::new(wire, [reply(calls), say("Done.")]);
+        let running = Running::start(&mut world.command(&service, &["-p", "Go", "--allowedTools", "Bash"]));
+        let shell: i32 = started.recv_timeout(PATIENCE).unwrap().trim().parse().unwrap();
+        running.signal(signal);
+        if signal == libc::SIGKILL {
+            // SAFETY: kill has no memory preconditions.
+            unsafe { libc::kill(-shell, libc::SIGKILL) };
+        }
+        assert_eq!(running.wait().status, (signal == libc::SIGINT).then_some(130));
+        released.recv_timeout(PATIENCE).expect("the command outlived the interrupt");
+
+        world.task(&service, &["--continue"]).succeeded();
+        let [quick, slow, last] = &service.results()[..] else { panic!("{:?}", service.results()) };
+        assert!(quick.text == "quick" && slow.text.contains("interrupted") && last.text.contains("interrupted"));
+        assert!(!world.has("m"));
+    }
+}
+
+#[test]
+fn a_repeated_empty_or_odd_call_id_still_pairs_with_its_result_on_any_provider() {
+    let world = World::new();
+    let calls = [("call_1", "a"), ("call_1", "b"), ("", "c"), ("functions.Bash:0", "d")];
+    let steps = calls.map(|(id, word)| reply([bash(&format!("echo {word}")).with_id(id)]));
+    let first = Service::new(Wire::Ollama, steps.into_iter().chain([say("Done.")]));
+    world.task(&first, &[]).succeeded();
+
+    let second = Service::claude([say("Done.")]);
+    world.task(&second, &["--continue", "--provider", "claude"]).succeeded();
+    let body = second.request(0).body;
+    for (index, result) in second.results().iter().enumerate() {
+        let call = &body["messages"][2 * index + 1]["content"][0];
+        assert_eq!(
+            (&call["id"], &call["input"]["command"]),
+            (&json!(result.id), &json!(format!("echo {}", result.text)))
+        );
+    }
+    assert_eq!(second.results().len(), calls.len());
+}
+
+#[test]
+fn a_conversation_moves_between_any_two_accounts_without_their_reasoning() {
+    let provider = |wire| ["claude", "openai", "ollama"][Wire::ALL.iter().position(|each| *each == wire).unwrap()];
+    for (from, to) in Wire::ALL.into_iter().flat_map(|from| Wire::ALL.map(|to| (from, to))) {
+        let world = World::new();
+        let first = Service::new(from, [reply([thinking("Private."), bash("echo kept")]), say("Back.")]);
+        world.task(&first, &["--max-turns", "1"]).failed(1, "--max-turns");
+        let second = Service::new(to, [reply([thinking("Other."), text("Done.")])]);
+        world.task(&second, &["--continue", "--provider", provider(to)]).succeeded();
+        assert!(!second.request(0).mentions("Private.") && second.results()[0].text == "kept", "{from:?} to {to:?}");
+        world.task(&first, &["--continue", "--provider", provider(from)]).succeeded();
+        assert!(first.request(1).mentions("Private.") && !first.request(1).mentions("Other."));
+    }
+}
+
+#[test]
+fn rejected_reasoning_is_dropped_for_good() {
+    let refusal = Wire::Messages.error("invalid_request_error", "messages.1: bound to a different conversation");
+    let signed = reply([thinking("Signed."), bash("true")]);
+    let (world, service) =
+        (World::new(), Service::claude([signed, Step::Raw(Response::new(400, refusal)), say("One."), say("Two.")]));
+    world.task(&service, &[]).succeeded();
+    world.task(&service, &["--continue"]).succeeded();
+    assert_eq!([1, 2, 3].map(|index| service.request(index).mentions("Signed.")), [true, false, false]);
+}
+
+#[test]
+fn an_empty_reply_or_one_of_thinking_alone_leaves_a_valid_history() {
+    for wire in Wire::ALL {
+        let (world, service) =
+            (World::new(), Service::new(wire, [reply([thinking("Hm.")]), reply([text(" ")]), say("Done.")]));
+        world.task(&service, &[]).failed(1, "empty");
+        world.task(&service, &["--continue"]).failed(1, "empty");
+        assert_eq!(world.task(&service, &["--continue"]).succeeded().stdout, "Done.\n");
+    }
+}
+
+#[test]
+fn an_overflow_stops_at_once_and_says_what_fills_the_window() {
+    let overflow = Wire::Messages.error("invalid_request_error", "prompt is too long: 11000 tokens > 8000 maximum");
+    let service = Service::claude([Step::Raw(Response::new(400, overflow))]);
+    World::new()
+        .run(&service, &["-p", &"word ".repeat(8000)])
+        .failed(1, "in tokens: your messages 10000, instructions and tools");
+    assert_eq!(service.requests().len(), 1);
+}

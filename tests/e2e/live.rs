@@ -1,0 +1,26 @@
+//! A real model in a real Ollama. `scripts/test-live` sets both up and runs this.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+#[test]
+#[ignore = "needs a running Ollama; use scripts/test-live"]
+fn a_real_model_answers_from_a_file_that_it_chose_to_read() {
+    let host = std::env::var("CONTEXT_LIVE_OLLAMA").expect("CONTEXT_LIVE_OLLAMA names the server");
+    let world = World::new();
+    let code = fastrand::u32(1000..10_000).to_string();
+    world.file("notes.txt", format!("The door code is {code}.\n"));
+    let task = "Read the file notes.txt and tell me the door code.";
+    let mut command = world.bare(&["-p", task, "--max-turns", "6", "--output-format", "stream-json"]);
+    let finished = Running::start(command.env("OLLAMA_HOST", host)).wait_up_to(Duration::from_secs(900)).succeeded();
+
+    let events = finished.json_lines();
+    events.iter().filter(|event| event["type"] != "text_delta").for_each(|event| println!("{event}"));
+    assert!(
+        events
+            .iter()
+            .any(|event| event["type"] == "tool_result" && event["name"] == "Read" && event["is_error"] == false)
+    );
+    assert!(finished.json()["result"].as_str().unwrap().contains(&code));
+}

@@ -1,0 +1,15 @@
+//! What the tests and the benchmark share.
+
+mod http;
+mod script;
+mod service;
+mod strict;
+mod wire;
+mod world;
+
+pub use http::{Ending, Response, Tls, proxy_to};
+pub use script::*;
+pub use serde_json::{Value, json};
+pub use service::{KEY, Request, Service, ToolResult};
+pub use wire::Wire;
+pub use world::{Finished, PATIENCE, Running, World};

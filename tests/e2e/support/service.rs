@@ -1,0 +1,200 @@
+//! A scripted model service. It checks each request as the real one would, and keeps it for the test.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::http::{self, Incoming};
+use super::strict::{self, list};
+use super::wire::Exchange;
+use super::{PATIENCE, Response, Step, Tls, Wire};
+
+pub const KEY: &str = "sk-test-0123456789abcdef";
+/// The window of the scripted Ollama's model.
+const OLLAMA_WINDOW: u32 = 131_072;
+
+pub struct Service {
+    pub wire: Wire,
+    pub address: SocketAddr,
+    pub url: String,
+    connections: Arc<AtomicUsize>,
+    shared: Arc<(Mutex<State>, Condvar)>,
+}
+
+#[derive(Default)]
+struct State {
+    steps: VecDeque<Step>,
+    requests: Vec<Request>,
+    rejections: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub body: Arc<Value>,
+    pub headers: HashMap<String, String>,
+    pub received: Instant,
+}
+
+#[derive(Debug)]
+pub struct ToolResult {
+    pub id: String,
+    pub text: String,
+    /// Only the Messages format says.
+    pub is_error: bool,
+}
+
+impl Service {
+    pub fn new(wire: Wire, steps: impl IntoIterator<Item = Step>) -> Self {
+        Service::start(wire, None, steps)
+    }
+
+    pub fn claude(steps: impl IntoIterator<Item = Step>) -> Self {
+        Service::new(Wire::Messages, steps)
+    }
+
+    pub fn start(wire: Wire, tls: Option<&Tls>, steps: impl IntoIterator<Item = Step>) -> Self {
+        static ISSUERS: AtomicU16 = AtomicU16::new(0);
+        let issuer = ISSUERS.fetch_add(1, Ordering::Relaxed);
+        let shared =
+            Arc::new((Mutex::new(State { steps: steps.into_iter().collect(), ..State::default() }), Condvar::new()));
+        let serving = shared.clone();
+        let (address, connections) = http::serve(tls, move |incoming| {
+            let response = serving.0.lock().unwrap().answer(wire, issuer, incoming);
+            serving.1.notify_all();
+            response
+        });
+        let url =
+            if tls.is_some() { format!("https://localhost:{}", address.port()) } else { format!("http://{address}") };
+        Service { wire, address, url, connections, shared }
+    }
+
+    /// The variables that point `context` at this service.
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        match self.wire {
+            Wire::Messages => vec![("ANTHROPIC_BASE_URL", self.url.clone()), ("ANTHROPIC_API_KEY", KEY.into())],
+            Wire::Responses => vec![("OPENAI_BASE_URL", format!("{}/v1", self.url)), ("OPENAI_API_KEY", KEY.into())],
+            Wire::Ollama => vec![("OLLAMA_HOST", self.url.clone())],
+        }
+    }
+
+    pub fn then(&self, steps: impl IntoIterator<Item = Step>) {
+        self.shared.0.lock().unwrap().steps.extend(steps);
+    }
+
+    /// The requests for a reply so far, rejected ones included.
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.0.lock().unwrap().requests.clone()
+    }
+
+    /// Waits for the request with this index.
+    pub fn request(&self, index: usize) -> Request {
+        let state = self.shared.0.lock().unwrap();
+        let (state, _) =
+            self.shared.1.wait_timeout_while(state, PATIENCE, |state| state.requests.len() <= index).unwrap();
+        let found = state.requests.get(index).cloned();
+        drop(state);
+        found.unwrap_or_else(|| panic!("request {index} never came"))
+    }
+
+    /// The tool results in the latest request.
+    pub fn results(&self) -> Vec<ToolResult> {
+        self.requests().last().expect("a request").results()
+    }
+
+    pub fn connections(&self) -> usize {
+        self.connections.load(Ordering::SeqCst)
+    }
+
+    /// Rejections that a test does not take fail it when the service is dropped.
+    pub fn take_rejections(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.0.lock().unwrap().rejections)
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.take_rejections(), [""; 0]);
+        }
+    }
+}
+
+impl State {
+    fn answer(&mut self, wire: Wire, issuer: u16, incoming: Incoming) -> Response {
+        let received = Instant::now();
+        match (wire, incoming.method.as_str(), incoming.path.as_str()) {
+            (Wire::Messages, "POST", "/v1/messages")
+            | (Wire::Responses, "POST", "/v1/responses")
+            | (Wire::Ollama, "POST", "/api/chat") => {}
+            (Wire::Ollama, "GET", "/api/tags") => {
+                let embedder = json!({ "name": "embedder", "capabilities": ["embedding"] });
+                let relayed = json!({ "name": "big-cloud", "remote_host": "https://example.com" });
+                return Response::new(200, json!({ "models": [embedder, relayed, { "name": "local" }] }));
+            }
+            (Wire::Ollama, "POST", "/api/show") => {
+                let sees = !String::from_utf8_lossy(&incoming.body).contains("blind");
+                let info = json!({ "general.architecture": "llama", "llama.context_length": OLLAMA_WINDOW });
+                return Response::new(
+                    200,
+                    json!({ "capabilities": ["tools", if sees { "vision" } else { "completion" }], "model_info": info }),
+                );
+            }
+            _ => return Response::new(404, "no such route"),
+        }
+        let body = Arc::new(serde_json::from_slice::<Value>(&incoming.body).unwrap_or_default());
+        let header = |name: &str| incoming.headers.get(name).map(String::as_str);
+        let is_authorised = match wire {
+            Wire::Messages => {
+                header("x-api-key") == Some(KEY)
+                    && header("anthropic-version").is_some()
+                    && header("authorization").is_none()
+            }
+            Wire::Responses => header("authorization") == Some(&format!("Bearer {KEY}")),
+            Wire::Ollama => true,
+        };
+        self.requests.push(Request { body: body.clone(), headers: incoming.headers, received });
+        if !is_authorised {
+            return Response::new(401, wire.error("authentication_error", "invalid key"));
+        }
+        let next = strict::check(wire, issuer, &body)
+            .and_then(|()| self.steps.pop_front().ok_or(anyhow::anyhow!("the script has ended")));
+        match next {
+            Ok(Step::Raw(response)) => response,
+            Ok(Step::Reply { parts, stop, alter }) => {
+                let chunks =
+                    wire.events(&parts, stop, &Exchange { issuer, number: self.requests.len(), request: &body });
+                let mut response = Response { chunks, ..Response::new(200, "") };
+                alter(&mut response);
+                response
+            }
+            Err(reason) => {
+                self.rejections.push(reason.to_string());
+                Response::new(400, wire.error("invalid_request_error", &reason.to_string()))
+            }
+        }
+    }
+}
+
+impl Request {
+    /// Whether `text` is anywhere in the request.
+    pub fn mentions(&self, text: &str) -> bool {
+        let escaped = Value::from(text).to_string();
+        self.body.to_string().contains(&escaped[1..escaped.len() - 1])
+    }
+
+    pub fn results(&self) -> Vec<ToolResult> {
+        let messages = list(&self.body["messages"]);
+        let blocks = messages.iter().flat_map(|message| list(&message["content"]));
+        let result = |item: &Value| {
+            let id = ["tool_use_id", "tool_call_id", "call_id"].iter().find_map(|key| item[key].as_str())?;
+            let content = item.get("content").or(item.get("output"))?;
+            let text = content.as_str().or(content[0]["text"].as_str())?;
+            Some(ToolResult { id: id.into(), text: text.into(), is_error: item["is_error"] == true })
+        };
+        messages.iter().chain(blocks).chain(list(&self.body["input"])).filter_map(result).collect()
+    }
+}

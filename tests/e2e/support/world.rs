@@ -1,0 +1,195 @@
+//! A home folder and a project of a test's own, and the binary run inside them.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
+use std::time::Duration;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Part, Service, ToolResult, reply, say};
+
+/// How long to wait for an event that should come at once, before failing the test.
+pub const PATIENCE: Duration = Duration::from_secs(45);
+
+pub struct World {
+    _folder: TempDir,
+    pub home: PathBuf,
+    pub project: PathBuf,
+    pub config: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub struct Running {
+    pub id: i32,
+    finished: Receiver<Finished>,
+}
+
+impl World {
+    /// Shares one compile cache with the other tests, which would otherwise spend their time compiling.
+    pub fn new() -> Self {
+        let world = World::empty();
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-plugins");
+        fs::create_dir_all(&cache).and(fs::create_dir_all(&world.config)).unwrap();
+        std::os::unix::fs::symlink(cache, world.config.join("compiled-plugins")).unwrap();
+        world
+    }
+
+    /// With no config folder at all.
+    pub fn empty() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let home = folder.path().canonicalize().unwrap();
+        fs::create_dir(home.join("project")).unwrap();
+        World { _folder: folder, project: home.join("project"), config: home.join(".context"), home }
+    }
+
+    pub fn file(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).and(fs::write(path, content)).unwrap();
+        self
+    }
+
+    pub fn bytes(&self, path: &str) -> Vec<u8> {
+        fs::read(self.project.join(path)).unwrap()
+    }
+
+    pub fn text(&self, path: &str) -> String {
+        String::from_utf8(self.bytes(path)).unwrap()
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.project.join(path).exists()
+    }
+
+    pub fn settings(&self, settings: Value) -> &Self {
+        self.file("../.context/settings.json", settings.to_string())
+    }
+
+    /// `context` with no provider set up, and none of the caller's environment.
+    pub fn bare(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_context"));
+        command.args(arguments).current_dir(&self.project).env_clear();
+        command.env("HOME", &self.home).env("PATH", std::env::var_os("PATH").unwrap());
+        // Not an address, so that no test finds a real server on this machine.
+        command.env("OLLAMA_HOST", "none://");
+        command
+    }
+
+    pub fn command(&self, service: &Service, arguments: &[&str]) -> Command {
+        let mut command = self.bare(arguments);
+        command.envs(service.environment());
+        command
+    }
+
+    pub fn run(&self, service: &Service, arguments: &[&str]) -> Finished {
+        Running::start(&mut self.command(service, arguments)).wait()
+    }
+
+    /// Runs a task with commands and edits allowed.
+    pub fn task(&self, service: &Service, more: &[&str]) -> Finished {
+        self.run(service, &[&["-p", "Do the task.", "--allowedTools", "Bash,Edit,Write"], more].concat())
+    }
+
+    /// Has the model make these calls, one reply each, and gives what it was told.
+    pub fn calls<const N: usize>(&self, calls: [Part; N]) -> [ToolResult; N] {
+        let service = Service::claude(calls.into_iter().map(|call| reply([call])).chain([say("Done.")]));
+        self.task(&service, &[]).succeeded();
+        service.results().try_into().unwrap()
+    }
+
+    /// Makes a named pipe in the project. The receiver gets what is written to it, once its last
+    /// writer has closed it or died.
+    pub fn fifo(&self, name: &str) -> Receiver<String> {
+        let path = self.project.join(name);
+        assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
+        let (sender, receiver) = channel();
+        thread::spawn(move || sender.send(fs::read_to_string(path).unwrap()));
+        receiver
+    }
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        Running::with_input(command, b"")
+    }
+
+    pub fn with_input(command: &mut Command, input: &[u8]) -> Self {
+        let mut child: Child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (mut stdin, input, id) = (child.stdin.take().unwrap(), input.to_vec(), child.id() as i32);
+        thread::spawn(move || stdin.write_all(&input));
+        let (sender, finished) = channel();
+        thread::spawn(move || {
+            let output = child.wait_with_output().unwrap();
+            let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| {
+                let mut text = String::new();
+                bytes.as_slice().read_to_string(&mut text).map(|_| text).unwrap()
+            });
+            sender.send(Finished { status: output.status.code(), stdout, stderr })
+        });
+        Running { id, finished }
+    }
+
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: kill has no memory preconditions.
+        unsafe { libc::kill(self.id, signal) };
+    }
+
+    pub fn wait(self) -> Finished {
+        self.wait_up_to(PATIENCE)
+    }
+
+    pub fn wait_up_to(self, patience: Duration) -> Finished {
+        self.finished.recv_timeout(patience).unwrap_or_else(|_| {
+            self.signal(libc::SIGKILL);
+            panic!("context did not finish: {:?}", self.finished.recv_timeout(PATIENCE))
+        })
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        assert_eq!(self.status, Some(0), "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn failed(self, status: i32, words: &str) -> Self {
+        assert!(self.status == Some(status) && self.stderr.contains(words), "wanted {status} and {words:?}: {self:#?}");
+        self
+    }
+
+    /// Each line of the output, as JSON.
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn json(&self) -> Value {
+        self.json_lines().pop().unwrap()
+    }
+}
+
+impl ToolResult {
+    #[track_caller]
+    pub fn says(&self, words: &str) -> &Self {
+        assert!(!self.is_error && self.text.contains(words), "wanted success with {words:?}: {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn fails(&self, words: &str) -> &Self {
+        assert!(self.is_error && self.text.contains(words), "wanted an error with {words:?}: {self:#?}");
+        self
+    }
+}
