@@ -3,6 +3,7 @@
 //! A provider implements [`Provider`] and names its type in [`export_provider!`]. A service that
 //! speaks a known format needs little more than a call into [`wire`].
 
+pub mod catalogue;
 mod errors;
 pub mod framing;
 pub mod http;

@@ -57,7 +57,8 @@ impl Draft {
 
 /// Reads `body` up to its terminal event, showing progress on the way.
 pub fn read_reply<D: Decoder>(body: &Body, mut decoder: D) -> Result<Reply, Error> {
-    let reply = Reply { blocks: Vec::new(), stop: Stop::Finished, stop_word: String::new(), usage: Usage::NONE };
+    let reply =
+        Reply { blocks: Vec::new(), stop: Stop::Finished, stop_word: String::new(), usage: Usage::NONE, cost: None };
     let mut draft = Draft { reply, complete: false, inside_call: false, unshown: None };
     let mut framer = Framer::new(D::FRAMING);
     let ended = loop {

@@ -22,12 +22,15 @@ fn piped_input_that_is_binary_or_too_long_is_refused() {
 #[test]
 fn json_gives_the_answer_and_the_usage_of_the_whole_turn() {
     let service = Service::claude([reply([text("First."), bash("true")]), say("Done.")]);
-    let finished = World::new().task(&service, &["--output-format", "json"]).succeeded();
+    let finished =
+        World::new().task(&service, &["--output-format", "json", "--model", "claude-sonnet-4-6"]).succeeded();
     let [result] = &finished.json_lines()[..] else { panic!("{finished:?}") };
     assert_eq!([&result["subtype"], &result["result"], &result["stop_reason"]], ["success", "Done.", "end_turn"]);
     assert_eq!(result["num_turns"], 2);
     let usage = json!({ "input_tokens": 200, "output_tokens": 20, "cache_read_tokens": 120, "cache_write_tokens": 0 });
     assert_eq!(result["usage"], usage);
+    let dollars = (80.0 * 3.0 + 120.0 * 0.3 + 20.0 * 15.0) / 1e6;
+    assert!((result["total_cost_usd"].as_f64().unwrap() - dollars).abs() < 1e-9, "{result}");
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn what_cannot_be_read_says_what_to_do() {
         .file("broken.png", b"\x89PNG\r\n\x1a\nnot really");
     let _pipe = world.fifo("pipe");
     let [missing, empty, folder, binary, pipe, broken] =
-        world.calls(["src/util.rs", "src/deep/util.rs", "src", "program", "pipe", "broken.png"].map(read));
+        world.calls(["/invented/util.rs", "src/deep/util.rs", "src", "program", "pipe", "broken.png"].map(read));
     missing.fails("Did you mean src/deep/util.rs?");
     empty.says("empty");
     folder.fails("Glob");

@@ -105,13 +105,21 @@ pub struct ToolDefinition {
     pub schema: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// The whole prompt, its cached parts included.
     pub input: u64,
     pub output: u64,
     pub cache_read: u64,
     pub cache_write: u64,
+    /// In US dollars. A sum is unknown if any of its parts is.
+    pub cost: Option<f64>,
+}
+
+impl Default for Usage {
+    fn default() -> Self {
+        Usage { input: 0, output: 0, cache_read: 0, cache_write: 0, cost: Some(0.0) }
+    }
 }
 
 impl std::ops::AddAssign for Usage {
@@ -120,6 +128,7 @@ impl std::ops::AddAssign for Usage {
         self.output = self.output.saturating_add(other.output);
         self.cache_read = self.cache_read.saturating_add(other.cache_read);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.cost = self.cost.zip(other.cost).map(|(own, other)| own + other);
     }
 }
 

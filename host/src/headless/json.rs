@@ -47,6 +47,7 @@ pub fn result(outcome: &Outcome, id: Option<&str>, took: Duration, refused: &[Ap
         "num_turns": outcome.steps,
         "duration_ms": took.as_millis(),
         "usage": usage(outcome.usage),
+        "total_cost_usd": outcome.usage.cost,
         "permission_denials": refused.collect::<Value>(),
     })
 }

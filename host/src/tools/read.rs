@@ -1,4 +1,5 @@
 use std::fmt::Write;
+use std::io::ErrorKind::NotFound;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Read",
     description: "Read a text file, with line numbers, or view an image.",
     schema: r#"{"type":"object","properties":{
-        "file_path":{"type":"string"},
+        "file_path":{"type":"string","description":"relative to the project root, such as src/app.py"},
         "offset":{"type":"integer","description":"first line, from 1"},
         "limit":{"type":"integer","description":"lines; default 2000"}
     },"required":["file_path"]}"#,
@@ -37,6 +38,14 @@ pub struct Arguments {
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let path = workspace.project.resolve(&arguments.file_path);
     let (subject, access) = (workspace.project.display(&path), Access::Read(path.clone()));
+    // A guessed path outside the project needs correcting, not a question to the user.
+    if !path.starts_with(workspace.project.root()) && path.try_exists().is_ok_and(|exists| !exists) {
+        return Ok(Action::blocking(
+            subject,
+            Access::Internal,
+            move |_| Err(workspace.explain(&path, NotFound.into())),
+        ));
+    }
     Ok(Action::blocking(subject, access, move |_| read(&path, &arguments, &workspace)))
 }
 

@@ -116,6 +116,6 @@ pub fn message_from(reply: chat::Reply, issuer: &Issuer, conversation: &Conversa
         chat::Block::Image(_) | chat::Block::ToolResult(_) => None,
     });
     let chat::Usage { input, output, cache_read, cache_write } = reply.usage;
-    let usage = Some(Usage { input, output, cache_read, cache_write });
+    let usage = Some(Usage { input, output, cache_read, cache_write, cost: reply.cost });
     Message { role: Role::Assistant, blocks: blocks.collect(), issuer: Some(issuer.clone()), usage }
 }

@@ -1,12 +1,13 @@
 //! Anthropic's Claude models.
 
 use context_sdk::wire::messages::{self, Thinking};
-use context_sdk::{Error, ModelInfo, Provider, Reply, Request};
+use context_sdk::{Error, ModelInfo, Provider, Reply, Request, catalogue};
 
 struct Claude;
 
 context_sdk::export_provider!(Claude);
 
+const MODELS: &str = include_str!("../models.tsv");
 /// The least that the service accepts as a thinking budget.
 const MIN_BUDGET: u32 = 1024;
 
@@ -15,14 +16,15 @@ impl Provider for Claude {
         messages::list_models(&base_url)
     }
 
-    /// Goes by the name, as asking the service would put a round trip before the first request.
+    /// Does not ask the service, as that would put a round trip before the first request.
     fn describe_model(_: String, model: String) -> Result<ModelInfo, Error> {
+        let context_window = catalogue::find(MODELS, &model).map_or(200_000, |entry| entry.context_window);
         let max_output = match generation(&model) {
             Some(generation) if generation < (3, 5) => 4096,
             Some(generation) if generation < (3, 7) => 8192,
             _ => 32_000,
         };
-        Ok(ModelInfo { context_window: 200_000, max_output, accepts_images: true })
+        Ok(ModelInfo { context_window, max_output, accepts_images: true })
     }
 
     fn complete(request: Request) -> Result<Reply, Error> {
@@ -34,11 +36,12 @@ impl Provider for Claude {
             }
             _ => None,
         };
-        match messages::complete(&request, thinking) {
+        let reply = match messages::complete(&request, thinking) {
             // The name misled us. Every model accepts its own default.
             Err(error) if thinking.is_some() && error.rejects("thinking") => messages::complete(&request, None),
             result => result,
-        }
+        }?;
+        Ok(Reply { cost: catalogue::find(MODELS, &request.model).and_then(|entry| entry.cost(&reply.usage)), ..reply })
     }
 }
 

@@ -50,7 +50,8 @@ impl Provider for Ollama {
                     let message = format!("{}. Fetch it with `ollama pull {}`", error.message, request.model);
                     return Err(Error { message, ..error });
                 }
-                result => return result,
+                // Ollama does not charge by the token.
+                result => return result.map(|reply| Reply { cost: Some(0.0), ..reply }),
             }
         }
     }

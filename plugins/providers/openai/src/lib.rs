@@ -1,36 +1,39 @@
 //! OpenAI's models.
 
 use context_sdk::wire::responses::{self, Reasoning};
-use context_sdk::{Error, ModelInfo, Provider, Reply, Request};
+use context_sdk::{Error, ModelInfo, Provider, Reply, Request, catalogue};
 
 struct OpenAi;
 
 context_sdk::export_provider!(OpenAi);
+
+const MODELS: &str = include_str!("../models.tsv");
 
 impl Provider for OpenAi {
     fn list_models(base_url: String) -> Result<Vec<String>, Error> {
         responses::list_models(&base_url)
     }
 
-    /// Goes by the name, as the service's listing gives no limits.
+    /// The service's own listing gives no limits.
     fn describe_model(_: String, model: String) -> Result<ModelInfo, Error> {
-        let (context_window, max_output) = match reasons(&model) {
-            true if model.starts_with("gpt-") => (272_000, 64_000),
-            true => (200_000, 64_000),
-            false => (128_000, 16_384),
+        let (context_window, max_output) = match catalogue::find(MODELS, &model) {
+            Some(entry) => (entry.context_window, entry.max_output.min(entry.context_window / 2).min(64_000)),
+            None if reasons(&model) => (200_000, 64_000),
+            None => (128_000, 16_384),
         };
         Ok(ModelInfo { context_window, max_output, accepts_images: true })
     }
 
     fn complete(request: Request) -> Result<Reply, Error> {
         let summarised = reasons(&request.model).then_some(Reasoning { summary: Some("auto") });
-        match responses::complete(&request, summarised) {
+        let reply = match responses::complete(&request, summarised) {
             // Only verified organisations may ask for summaries.
             Err(error) if summarised.is_some() && error.rejects("summar") => {
                 responses::complete(&request, Some(Reasoning { summary: None }))
             }
             result => result,
-        }
+        }?;
+        Ok(Reply { cost: catalogue::find(MODELS, &request.model).and_then(|entry| entry.cost(&reply.usage)), ..reply })
     }
 }
 

@@ -1,0 +1,54 @@
+//! Limits and prices that a plugin ships, for services that do not report them.
+//!
+//! Each line of a catalogue has, between tabs: the model, its window, its longest answer and its
+//! prices. Where long prompts cost more, the length at which that starts and those prices follow.
+//! Prices are dollars per million tokens of input, output, cache reads and cache writes.
+
+use crate::Usage;
+
+pub struct Entry {
+    pub context_window: u32,
+    pub max_output: u32,
+    /// The numbers after the limits.
+    prices: Vec<f64>,
+}
+
+pub fn find(catalogue: &str, model: &str) -> Option<Entry> {
+    let mut fields = catalogue.lines().find_map(|line| line.strip_prefix(model)?.strip_prefix('\t'))?.split('\t');
+    let (context_window, max_output) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    Some(Entry { context_window, max_output, prices: fields.map(|field| field.parse().ok()).collect::<Option<_>>()? })
+}
+
+impl Entry {
+    /// What one request cost, in dollars.
+    pub fn cost(&self, usage: &Usage) -> Option<f64> {
+        let [input, output, cache_read, cache_write] = match self.prices.split_first_chunk()? {
+            (_, [threshold, long @ ..]) if usage.input as f64 > *threshold => long.first_chunk()?,
+            (usual, _) => usual,
+        };
+        let uncached = usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write);
+        let parts = [
+            (uncached, input),
+            (usage.output, output),
+            (usage.cache_read, cache_read),
+            (usage.cache_write, cache_write),
+        ];
+        Some(parts.iter().map(|&(tokens, price)| tokens as f64 * price / 1e6).sum())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cached_tokens_and_long_prompts_have_their_own_prices() {
+        let catalogue = "# note\nbig-2\t1\t1\t9\t9\t9\t9\nbig\t9000000\t64\t2\t10\t0.5\t4\t3000000\t4\t20\t1\t8\n";
+        let cost = |input| {
+            let usage = Usage { input, output: 1_000_000, cache_read: 1_000_000, cache_write: 1_000_000 };
+            find(catalogue, "big").unwrap().cost(&usage)
+        };
+        assert_eq!([cost(3_000_000), cost(4_000_000)], [Some(16.5), Some(37.0)]);
+        assert!(find(catalogue, "bi").is_none());
+    }
+}
