@@ -1,5 +1,6 @@
 //! The command line: reads the arguments and hands over to a front end.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -7,6 +8,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::agent::{Engine, Options, Start};
+use crate::commands::{self, Command};
 use crate::config::PermissionMode;
 use crate::headless::{self, Format};
 use crate::providers::Wish;
@@ -15,8 +17,16 @@ use crate::terminal;
 
 /// A coding agent for the terminal
 #[derive(Parser)]
-#[command(name = "context", version, after_help = "Exit status: 0 done, 1 failed, 2 misuse, 130 interrupted.")]
+#[command(
+    name = "context",
+    version,
+    args_conflicts_with_subcommands = true,
+    after_help = "Exit status: 0 done, 1 failed, 2 misuse, 130 interrupted."
+)]
 struct Arguments {
+    #[command(subcommand)]
+    subcommand: Option<Subcommand>,
+
     /// What to ask first
     prompt: Option<String>,
 
@@ -65,6 +75,14 @@ struct Arguments {
     output_format: Format,
 }
 
+#[derive(clap::Subcommand)]
+enum Subcommand {
+    #[command(flatten)]
+    Shared(Command),
+    /// Print a script that completes this program's arguments in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
 #[derive(Clone)]
 struct Rules(Vec<Rule>);
 
@@ -86,6 +104,24 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode> {
+    match arguments.subcommand {
+        Some(Subcommand::Shared(command)) => {
+            return terminal::run_command(Engine::new(Options::default())?, command).await;
+        }
+        Some(Subcommand::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "context", &mut script);
+            std::io::stdout().write_all(&script).ok();
+            return Ok(ExitCode::SUCCESS);
+        }
+        None => {}
+    }
+    // A slip of the finger should not be sent to a model.
+    if let Some(word) = arguments.prompt.as_deref().filter(|word| word.len() > 3 && std::env::args_os().len() == 2)
+        && let Some(nearest) = commands::nearest(word, &Arguments::command())
+    {
+        misuse(format!("did you mean `context {nearest}`? To send '{word}' as a prompt, put -- before it"));
+    }
     let flatten = |lists: Vec<Rules>| lists.into_iter().flat_map(|list| list.0).collect();
     let start = match arguments.resume {
         Some(id) => Start::Id(id),

@@ -5,6 +5,8 @@ pub mod cli;
 mod headless;
 mod terminal;
 
+mod commands;
+
 mod agent;
 mod tools;
 mod window;
@@ -17,6 +19,7 @@ pub mod net;
 mod project;
 mod sandbox;
 
+mod signals;
 mod store;
 
 mod config;

@@ -11,7 +11,8 @@ fn a_real_model_answers_from_a_file_that_it_chose_to_read() {
     let world = World::new();
     let code = fastrand::u32(1000..10_000).to_string();
     world.file("notes.txt", format!("The door code is {code}.\n"));
-    let task = "Read the file notes.txt and tell me the door code.";
+    // A model this small invents a folder for a bare file name.
+    let task = &format!("Read the file {}/notes.txt and tell me the door code.", world.project.display());
     let mut command =
         world.bare(&["-p", task, "--model", "smollm2-tools", "--max-turns", "6", "--output-format", "stream-json"]);
     let finished = Running::start(command.env("OLLAMA_HOST", host)).wait_up_to(Duration::from_secs(900)).succeeded();

@@ -67,7 +67,7 @@ impl Agent {
         self.record(Message::new(Role::Tool, vec![Block::ToolResult(result)])).map(drop)
     }
 
-    fn prepare(&self, call: &ToolCall, may_be_cut: bool) -> Result<Action> {
+    pub(super) fn prepare(&self, call: &ToolCall, may_be_cut: bool) -> Result<Action> {
         let Some(arguments) = call.valid_arguments() else {
             match serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments) {
                 Err(error) if may_be_cut || error.is_eof() => bail!(CUT),

@@ -61,6 +61,13 @@ impl Engine {
         })
     }
 
+    /// Takes up a change to the settings file.
+    pub fn reload_settings(&mut self) -> Result<()> {
+        self.settings = Settings::load(&self.config)?;
+        self.providers = Providers::new(&self.config, &self.settings)?;
+        Ok(())
+    }
+
     /// The stored conversation that `start` means, if it means one.
     pub fn find(&self, start: &Start) -> Result<Option<Summary>> {
         match start {

@@ -24,6 +24,10 @@ impl Control {
     pub fn steering(&self) -> MutexGuard<'_, VecDeque<Input>> {
         self.steering.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn next_steer(&self) -> Option<Input> {
+        self.steering().pop_front()
+    }
 }
 
 #[derive(Default)]
@@ -57,7 +61,7 @@ impl Agent {
 
     async fn take_steps(&mut self, input: Input, control: &Control, outcome: &mut Outcome) -> Result<End> {
         self.answer_abandoned_calls()?;
-        self.record(input.into())?;
+        self.record_input(input, &control.cancel).await?;
         let mut repeats = Repeats::default();
         loop {
             let Some(reply) = control.cancel.run_until_cancelled(self.ask()).await.transpose()? else {
@@ -100,8 +104,8 @@ impl Agent {
             if self.max_steps.is_some_and(|most| outcome.steps >= most) {
                 return Ok(End::OutOfSteps);
             }
-            while let Some(input) = { control.steering().pop_front() } {
-                self.record(input.into())?;
+            while let Some(input) = control.next_steer() {
+                self.record_input(input, &control.cancel).await?;
             }
         }
     }

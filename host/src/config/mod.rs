@@ -8,7 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-pub use settings::{PermissionMode, Settings};
+pub use settings::{PermissionMode, Setting, Settings};
 
 /// The folder that holds settings, the store and caches.
 #[derive(Clone)]
@@ -37,6 +37,10 @@ impl ConfigDir {
 
     pub fn settings_file(&self) -> PathBuf {
         self.path.join("settings.json")
+    }
+
+    pub fn prompt_history(&self) -> PathBuf {
+        self.path.join("prompt-history")
     }
 
     pub fn compile_cache(&self) -> PathBuf {

@@ -3,8 +3,12 @@
 use std::io::ErrorKind;
 use std::num::{NonZeroU32, NonZeroU64};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::ConfigDir;
 
@@ -19,10 +23,35 @@ pub struct Settings {
     pub max_retries: Option<u32>,
     /// Certificates to trust on top of the system's, in PEM.
     pub ca_file: Option<String>,
+    pub bell: Option<bool>,
+    pub bell_after_seconds: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
+/// The name of a field of [`Settings`].
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "camelCase")]
+pub enum Setting {
+    /// The provider for new conversations
+    Provider,
+    /// The model for new conversations
+    Model,
+    /// The model's window, in tokens
+    ContextWindow,
+    /// The longest reply to ask for, in tokens
+    MaxOutputTokens,
+    /// How long a provider may stay silent
+    IdleTimeoutSeconds,
+    /// How often a failed request is sent again
+    MaxRetries,
+    /// A PEM file of further certificates to trust
+    CaFile,
+    /// Whether the bell may ring: true or false
+    Bell,
+    /// How long a turn runs before its end or its question rings the bell
+    BellAfterSeconds,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum PermissionMode {
     /// Read in the project; ask before edits and commands
     #[default]
@@ -37,18 +66,45 @@ pub enum PermissionMode {
 
 impl Settings {
     pub fn load(dir: &ConfigDir) -> Result<Self> {
-        let file = dir.settings_file();
-        let bytes = match std::fs::read(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read.with_context(|| format!("cannot read {}", file.display()))?,
-        };
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        if text.trim().is_empty() {
-            return Ok(Settings::default());
-        }
-        let mut settings: Settings = serde_json::from_str(&text).with_context(|| format!("mend {}", file.display()))?;
+        let mut settings: Settings = read(dir)?;
         // Claude Code's `model` holds aliases that no service knows.
         settings.model.take_if(|_| dir.borrowed && settings.provider.is_none());
         Ok(settings)
+    }
+
+    /// The settings file with one key set, as typed, or removed. Its other keys stay as they were.
+    pub fn file_with(dir: &ConfigDir, key: &str, typed: Option<&str>) -> Result<String> {
+        let advice = "Edit its settings.json yourself, or set CONTEXT_CONFIG_DIR";
+        ensure!(!dir.borrowed, "the folder in CLAUDE_CONFIG_DIR belongs to another program. {advice}");
+        let mut entries: IndexMap<String, Box<RawValue>> = read(dir)?;
+        match typed {
+            Some(typed) => {
+                let fits = |value: Value| Settings::deserialize(json!({ key: value })).map(|_| value);
+                let value = fits(typed.into()).or_else(|error| fits(serde_json::from_str(typed).map_err(|_| error)?));
+                let value = value.with_context(|| format!("{key} cannot be '{typed}'"))?;
+                entries.insert(key.into(), serde_json::value::to_raw_value(&value)?)
+            }
+            None => entries.shift_remove(key),
+        };
+        Ok(serde_json::to_string_pretty(&entries)? + "\n")
+    }
+}
+
+fn read<T: DeserializeOwned + Default>(dir: &ConfigDir) -> Result<T> {
+    let file = dir.settings_file();
+    let bytes = match std::fs::read(&file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read.with_context(|| format!("cannot read {}", file.display()))?,
+    };
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if text.trim().is_empty() {
+        return Ok(T::default());
+    }
+    serde_json::from_str(&text).with_context(|| format!("there is a mistake in {}", file.display()))
+}
+
+impl std::fmt::Display for PermissionMode {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(clap::ValueEnum::to_possible_value(self).unwrap_or_default().get_name())
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use super::Message;
+use super::text::shorten;
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -20,13 +21,23 @@ pub enum Event {
         subject: String,
     },
     /// A request failed and will be sent again. Deltas since the last stored message are void.
-    Retrying {
-        reason: String,
-        attempt: u32,
-        of: u32,
-        delay: Duration,
-    },
+    Retrying(Retry),
     Approval(Approval),
+}
+
+#[derive(Clone, Debug)]
+pub struct Retry {
+    pub reason: String,
+    pub attempt: u32,
+    pub of: u32,
+    pub delay: Duration,
+}
+
+impl std::fmt::Display for Retry {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Retry { reason, attempt, of, delay } = self;
+        write!(formatter, "{reason}. Retry {attempt} of {of} in {:.1} s", delay.as_secs_f64())
+    }
 }
 
 /// Where the engine sends events. It carries on if nobody listens.
@@ -62,6 +73,18 @@ pub struct Question {
     pub diff: Option<String>,
     /// The `--allowedTools` rule that would have spared the question.
     pub rule: String,
+}
+
+impl Question {
+    /// The answer when there is nobody to ask.
+    pub fn unattended(&self) -> Answer {
+        Answer::No(format!(
+            "Refused: this call {}, which needs the user's approval, and nobody can be asked. \
+             Do not work around it. The user can allow it by passing --allowedTools with {}",
+            self.reason,
+            shorten(&self.rule, 200)
+        ))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

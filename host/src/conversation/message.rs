@@ -132,24 +132,18 @@ impl std::ops::AddAssign for Usage {
     }
 }
 
-/// Something the user says.
+/// Something the user says. In the stored message these words are the first block, and each
+/// attachment that follows opens with a line that says what it is.
 #[derive(Clone, Debug, Default)]
 pub struct Input {
     pub text: String,
-    /// Files, images and command output that go with the words.
-    pub attachments: Vec<Block>,
+    /// Paths to attach, where they exist.
+    pub mentions: Vec<String>,
 }
 
 impl From<String> for Input {
     fn from(text: String) -> Self {
-        Input { text, attachments: Vec::new() }
-    }
-}
-
-impl From<Input> for Message {
-    /// The user's own words are always the first block.
-    fn from(input: Input) -> Self {
-        Message::new(Role::User, [Block::text(input.text)].into_iter().chain(input.attachments).collect())
+        Input { text, mentions: Vec::new() }
     }
 }
 
@@ -194,5 +188,11 @@ impl ToolResult {
     pub fn failure(call: &ToolCall, text: impl Into<String>) -> Self {
         let (call_id, tool) = (call.id.clone(), call.name.clone());
         ToolResult { call_id, tool, text: text.into(), is_error: true, ..ToolResult::default() }
+    }
+}
+
+impl Todo {
+    pub fn is_done(&self) -> bool {
+        self.status == TodoStatus::Completed
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::agent::{End, Outcome};
-use crate::conversation::{Approval, Block, Event, Issuer, Message, Role, ToolCall, Usage};
+use crate::conversation::{Approval, Block, Event, Issuer, Message, Retry, Role, ToolCall, Usage};
 
 pub fn start(id: &str, issuer: &Issuer) -> Value {
     json!({ "type": "start", "session_id": id, "provider": issuer.provider, "model": issuer.model })
@@ -15,7 +15,7 @@ pub fn event(event: &Event) -> Option<Value> {
     match event {
         Event::TextDelta(text) => Some(json!({ "type": "text_delta", "text": text })),
         Event::ThinkingDelta(text) => Some(json!({ "type": "thinking_delta", "text": text })),
-        Event::Retrying { reason, attempt, of, delay } => {
+        Event::Retrying(Retry { reason, attempt, of, delay }) => {
             Some(json!({ "type": "retry", "reason": reason, "attempt": attempt, "of": of, "delay_ms": delay.as_millis() }))
         }
         Event::Stored(message) if message.role == Role::Assistant => Some(assistant(message)),

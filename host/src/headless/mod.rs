@@ -9,11 +9,11 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 pub use stdin::task;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agent::{Control, End, Engine, Outcome, Start};
 use crate::conversation::text::{printable, shorten};
-use crate::conversation::{Answer, Approval, Event, Events};
+use crate::conversation::{Approval, Event, Events};
+use crate::signals::Ending;
 
 const INTERRUPTED: u8 = 130;
 
@@ -41,16 +41,13 @@ pub async fn run(engine: &Engine, start: &Start, task: String, format: Format) -
     if format == Format::StreamJson {
         print(&json::start(&id, &agent.model.issuer))?;
     }
-    let [mut interrupt, mut terminate, mut hangup] =
-        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+    let mut ending = Ending::watch()?;
     let (control, mut reporter) = (Control::default(), Reporter { format, refused: Vec::new() });
     let mut turn = std::pin::pin!(agent.run(task.into(), &control));
     let outcome = loop {
         let go_on = tokio::select! {
             biased;
-            _ = interrupt.recv() => false,
-            _ = terminate.recv() => false,
-            _ = hangup.recv() => false,
+            _ = ending.next() => false,
             Some(event) = inbox.recv() => reporter.report(event).is_ok(),
             outcome = &mut turn => break outcome,
         };
@@ -76,17 +73,12 @@ impl Reporter {
             json::event(&event).iter().try_for_each(print)?;
         }
         match event {
-            Event::Retrying { reason, attempt, of, delay } => {
-                warn(&format!("{reason}. Retry {attempt} of {of} in {:.1} s", delay.as_secs_f64()));
-            }
+            Event::Retrying(retry) => warn(&retry.to_string()),
             Event::Approval(approval) => {
                 let question = &approval.question;
                 let (tool, reason, rule) = (&question.tool, question.reason, shorten(&question.rule, 200));
                 warn(&format!("refused {tool}, which {reason}. To allow it, pass --allowedTools with {rule}"));
-                approval.answer(Answer::No(format!(
-                    "Refused: this call {reason}, which needs the user's approval, and nobody can be asked. \
-                     Do not work around it. The user can allow it by passing --allowedTools with {rule}"
-                )));
+                approval.answer(question.unattended());
                 self.refused.push(approval);
             }
             _ => {}

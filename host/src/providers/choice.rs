@@ -54,8 +54,9 @@ impl Providers {
         })
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.plugins.iter().map(|plugin| plugin.manifest.name.as_str())
+    /// The name and description of each.
+    pub fn listed(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.plugins.iter().map(|plugin| (plugin.manifest.name.as_str(), plugin.manifest.description.as_str()))
     }
 
     /// Fails if the wish names something that does not exist.
@@ -100,7 +101,7 @@ impl Providers {
     }
 
     fn named(&self, name: &str) -> Result<&Arc<Plugin>> {
-        let known = || self.names().collect::<Vec<_>>().join(", ");
+        let known = || self.listed().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
         let found = self.plugins.iter().find(|plugin| plugin.manifest.name == name);
         found.with_context(|| format!("there is no provider '{name}'. Choose one of: {}", known()))
     }

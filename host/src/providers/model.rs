@@ -51,11 +51,6 @@ impl Model {
         self.gate.base_url()
     }
 
-    /// Removes this account's key from `text`.
-    pub fn scrub(&self, text: &str) -> String {
-        self.gate.scrub(text)
-    }
-
     /// Every model that this account can use.
     pub async fn siblings(&self) -> Result<Vec<String>, ModelError> {
         self.component().await?.list_models().await.map_err(|error| self.explain(error))

@@ -44,6 +44,10 @@ pub struct Conversation {
 
 const SUMMARY: &str = "SELECT number, id, directory, title, provider, model, updated_ms FROM conversations";
 
+fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
 fn summary(row: &Row) -> rusqlite::Result<Summary> {
     Ok(Summary {
         number: row.get(0)?,
@@ -56,9 +60,20 @@ fn summary(row: &Row) -> rusqlite::Result<Summary> {
     })
 }
 
+/// Enough of an id to tell conversations apart.
+pub fn short_id(id: &str) -> &str {
+    id.get(..8).unwrap_or(id)
+}
+
+impl Summary {
+    pub fn short_id(&self) -> &str {
+        short_id(&self.id)
+    }
+}
+
 impl Store {
     pub fn new_conversation(&self, directory: &Path, heading: Heading) -> Conversation {
-        let (id, directory) = (uuid::Uuid::new_v4().to_string(), directory.to_string_lossy().into_owned());
+        let (id, directory) = (new_id(), directory.to_string_lossy().into_owned());
         Conversation { store: self.clone(), row: None, directory, id, heading, messages: Vec::new(), replay_from: 0 }
     }
 
@@ -94,6 +109,14 @@ impl Store {
         Ok(self.read_conversation(summary)?.messages)
     }
 
+    /// Stores a copy that can go its own way, and gives its id.
+    pub fn fork_conversation(&self, summary: &Summary) -> Result<String> {
+        let mut copy = Conversation { id: new_id(), ..self.read_conversation(summary)? };
+        let messages = std::mem::take(&mut copy.messages);
+        copy.save(&messages, &summary.provider, &summary.model)?;
+        Ok(copy.id)
+    }
+
     pub fn delete_conversation(&self, summary: &Summary) -> Result<()> {
         let _claim = self.claim(summary)?;
         self.with(|db| {
@@ -105,7 +128,10 @@ impl Store {
 
     fn claim(&self, summary: &Summary) -> Result<Lock> {
         self.locks.try_conversation(summary.number)?.with_context(|| {
-            format!("conversation {} is open in another process. Close it there, or start a new one", summary.id)
+            format!(
+                "conversation {} is open in another process. Close it there, or copy it with `context fork`",
+                summary.short_id()
+            )
         })
     }
 
@@ -146,14 +172,6 @@ impl Conversation {
         let message = Arc::new(message);
         self.save(std::slice::from_ref(&message), provider, model)?;
         Ok(message)
-    }
-
-    /// A stored copy that goes its own way from here.
-    pub fn fork(&self, provider: &str, model: &str) -> Result<Conversation> {
-        let mut copy = self.store.new_conversation(Path::new(&self.directory), self.heading.clone());
-        copy.replay_from = self.replay_from;
-        copy.save(&self.messages, provider, model)?;
-        Ok(copy)
     }
 
     /// Stops sending the opaque reasoning of all messages so far, for good.

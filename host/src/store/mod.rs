@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-pub use conversations::{Conversation, Heading, Summary};
+pub use conversations::{Conversation, Heading, Summary, short_id};
 use locks::Locks;
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Workspace};
-use crate::conversation::{Detail, Todo, TodoStatus};
+use crate::conversation::{Detail, Todo};
 use crate::sandbox::Access;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
@@ -24,7 +24,7 @@ pub struct Arguments {
 
 /// The list needs no state of its own: the latest result in the history holds it.
 fn prepare(Arguments { todos }: Arguments, _: Arc<Workspace>) -> Result<Action> {
-    let done = todos.iter().filter(|todo| todo.status == TodoStatus::Completed).count();
+    let done = todos.iter().filter(|todo| todo.is_done()).count();
     let progress = format!("{done} of {} done", todos.len());
-    Ok(Action::new(progress.clone(), Access::Internal, async |_| Ok(Output::new(progress, Detail::Todos(todos)))))
+    Ok(Action::new(String::new(), Access::Internal, async |_| Ok(Output::new(progress, Detail::Todos(todos)))))
 }

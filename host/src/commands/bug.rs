@@ -1,0 +1,81 @@
+//! `/bug`. The report holds the shape of a conversation but none of its words, and goes nowhere.
+
+use std::env;
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use serde_json::json;
+
+use super::export::fenced;
+use super::{Context, View};
+use crate::config::variable;
+use crate::conversation::{Block, Message};
+use crate::project::files;
+use crate::sandbox::looks_like_credential;
+
+const LATEST_MESSAGES: usize = 40;
+
+#[derive(Args)]
+pub struct Bug {
+    /// What went wrong
+    #[arg(trailing_var_arg = true)]
+    description: Vec<String>,
+}
+
+impl Bug {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let engine = context.engine;
+        let terminal = ["TERM", "TERM_PROGRAM", "LANG"].into_iter().filter_map(variable).collect::<Vec<_>>().join(", ");
+        let mut sections = vec![
+            format!("# Bug report\n\n{}", self.description.join(" ")),
+            format!(
+                "Context Code {} on {} {}; {terminal}",
+                env!("CARGO_PKG_VERSION"),
+                env::consts::OS,
+                env::consts::ARCH
+            ),
+            format!("## Settings\n\n{}", fenced("json", &format!("{:#}", json!(engine.settings)))),
+            format!("## Errors shown\n\n{}", fenced("text", &context.errors.join("\n"))),
+        ];
+        if let Ok(summary) = context.conversation(None) {
+            let messages = engine.store.messages_of(&summary)?;
+            let latest = messages.iter().enumerate().skip(messages.len().saturating_sub(LATEST_MESSAGES));
+            let shapes: Vec<_> = latest.map(|(position, message)| format!("{position} {}", shape(message))).collect();
+            sections.push(format!(
+                "## Conversation with {} {}\n\n{}",
+                summary.provider,
+                summary.model,
+                fenced("text", &shapes.join("\n"))
+            ));
+        }
+        let name = format!("bug-reports/{}.md", jiff::Timestamp::now().strftime("%F-%H%M%S%.3f"));
+        let path = engine.config.path().join(name);
+        let report = redact(sections.join("\n\n") + "\n", &engine.project.root().to_string_lossy());
+        files::write(&path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(View::Text(format!("Wrote {}\nNothing was sent. Read it before you share it.", path.display())))
+    }
+}
+
+fn shape(message: &Message) -> String {
+    let blocks = message.blocks.iter().map(|block| match block {
+        Block::Text { text, .. } => format!("text of {} bytes", text.len()),
+        Block::Thinking { text, .. } => format!("thinking of {} bytes", text.len()),
+        Block::Image(image) => image.media_type.clone(),
+        Block::ToolCall(call) => format!("call to {}", call.name),
+        Block::ToolResult(result) => {
+            format!("{} of {} bytes", if result.is_error { "error" } else { "result" }, result.text.len())
+        }
+    });
+    format!("{:?}: {}", message.role, blocks.collect::<Vec<_>>().join(", "))
+}
+
+/// Removes the environment's credentials, and the paths that name the user and their project.
+fn redact(report: String, project: &str) -> String {
+    let names =
+        env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| looks_like_credential(name));
+    let secrets =
+        names.filter_map(|name| variable(&name)).filter(|value| value.len() >= 6).map(|value| (value, "[secret]"));
+    let home = env::home_dir().unwrap_or_default().to_string_lossy().into_owned();
+    let paths = [(project.to_owned(), "[project]"), (home, "~")].into_iter().filter(|(path, _)| path.len() > 1);
+    secrets.chain(paths).fold(report, |report, (private, mask)| report.replace(&private, mask))
+}

@@ -1,0 +1,111 @@
+//! `/config`.
+
+use anyhow::{Context as _, Result};
+use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
+
+use super::{Choice, Context, Form, Response, Table, View};
+use crate::config::{Setting, Settings};
+use crate::project::files;
+use crate::providers::Wish;
+
+#[derive(Args)]
+pub struct Config {
+    /// The setting [default: show them all]
+    #[arg(ignore_case = true)]
+    key: Option<Setting>,
+    /// Its new value
+    #[arg(value_name = "VALUE")]
+    value: Option<String>,
+    /// Return the setting to its default
+    #[arg(long, requires = "key", conflicts_with = "value")]
+    unset: bool,
+    /// Show as JSON
+    #[arg(long, conflicts_with_all = ["value", "unset"])]
+    pub json: bool,
+}
+
+/// One setting, in words.
+struct Entry {
+    name: String,
+    meaning: String,
+    value: Value,
+}
+
+impl Entry {
+    fn of(key: Setting, settings: &Settings) -> Self {
+        let described = key.to_possible_value().unwrap_or_default();
+        let (name, meaning) = (described.get_name().to_owned(), described.get_help().map(ToString::to_string));
+        Entry { value: json!(settings)[&name].take(), name, meaning: meaning.unwrap_or_default() }
+    }
+
+    /// The value as one would type it.
+    fn typed(&self) -> Option<String> {
+        (!self.value.is_null()).then(|| self.value.as_str().map_or(self.value.to_string(), Into::into))
+    }
+
+    fn shown(&self) -> String {
+        self.typed().unwrap_or("(default)".into())
+    }
+}
+
+impl Config {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let settings = &context.engine.settings;
+        let entries = Setting::value_variants().iter().map(|&key| Entry::of(key, settings));
+        Ok(match self.key {
+            Some(key) if self.unset || self.value.is_some() => change(context, key, self.value.as_deref())?,
+            Some(key) if self.json => View::Text(Entry::of(key, settings).value.to_string()),
+            Some(key) => View::Text(Entry::of(key, settings).shown()),
+            None if self.json => View::Text(format!("{:#}", json!(settings))),
+            None if context.can_ask => {
+                let choices = entries
+                    .map(|entry| Choice { label: format!("{}: {}", entry.name, entry.shown()), note: entry.meaning });
+                let form =
+                    Form::Pick { title: "Change a setting".into(), choices: choices.collect(), can_delete: false };
+                View::dialog(form, |context, response| match response {
+                    Response::Chosen(index) => Ok(ask_for(context, Setting::value_variants()[index])),
+                    _ => Ok(View::nothing()),
+                })
+            }
+            None => {
+                let rows = entries.map(|entry| vec![entry.name.clone(), entry.shown(), entry.meaning]).collect();
+                View::Table(Table { headings: vec!["Setting", "Value", "Meaning"], rows })
+            }
+        })
+    }
+}
+
+fn ask_for(context: &Context, key: Setting) -> View {
+    let entry = Entry::of(key, &context.engine.settings);
+    let question = format!("{} (empty for the default)", entry.meaning);
+    View::dialog(
+        Form::Text { question, initial: entry.typed().unwrap_or_default(), hidden: false },
+        move |context, response| {
+            let Response::Text(typed) = response else { return Ok(View::nothing()) };
+            change(context, key, Some(typed.trim()))
+        },
+    )
+}
+
+fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> {
+    let (engine, typed) = (context.engine, typed.filter(|typed| !typed.is_empty()));
+    let name = Entry::of(key, &engine.settings).name;
+    if key == Setting::Provider {
+        engine.providers.check(&Wish { provider: typed.map(Into::into), ..Wish::default() })?;
+    }
+    let mut changes = vec![(name.as_str(), typed)];
+    let mut note = typed.map_or(format!("{name} is back to its default."), |typed| format!("{name} is now {typed}."));
+    // One provider's model means nothing to another.
+    if key == Setting::Provider && engine.settings.provider.is_some() && engine.settings.provider.as_deref() != typed {
+        changes.push(("model", None));
+        note += if engine.settings.model.is_some() { " model is back to its default." } else { "" };
+    }
+    let file = engine.project.resolve(&engine.config.settings_file().to_string_lossy());
+    for (name, typed) in changes {
+        let content = Settings::file_with(&engine.config, name, typed)?;
+        files::write(&file, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    let chooses_model = matches!(key, Setting::Provider | Setting::Model);
+    Ok(View::Several(vec![View::Text(note), View::Reconfigure { chooses_model }]))
+}

@@ -1,0 +1,78 @@
+//! `/export`.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+
+use super::{Context, View};
+use crate::conversation::{Block, Detail, Message, Role, Todo, ToolResult};
+use crate::project::files;
+
+#[derive(Args)]
+pub struct Export {
+    /// Where to write it, or - to print it [default: conversation-ID.md]
+    #[arg(value_name = "FILE")]
+    file: Option<String>,
+    /// The conversation [default: the current or latest one]
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+    /// Replace an existing file without asking
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Export {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let summary = context.conversation(self.conversation.as_deref())?;
+        let document = markdown(&summary.title, &context.engine.store.messages_of(&summary)?);
+        if self.file.as_deref() == Some("-") {
+            return Ok(View::Text(document));
+        }
+        let mut path = context.engine.project.resolve(self.file.as_deref().unwrap_or("."));
+        if path.is_dir() {
+            path.push(format!("conversation-{}.md", summary.short_id()));
+        }
+        let shown = context.engine.project.display(&path);
+        context.confirm(self.yes || !path.exists(), format!("Replace {shown}?"), move |_| {
+            files::write(&path, document.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
+            Ok(View::Text(format!("Wrote {shown}.")))
+        })
+    }
+}
+
+fn markdown(title: &str, messages: &[Arc<Message>]) -> String {
+    let (mut sections, mut speaker) = (vec![format!("# {title}")], "");
+    for message in messages {
+        let name = if message.role == Role::User { "## User" } else { "## Assistant" };
+        if std::mem::replace(&mut speaker, name) != name {
+            sections.push(name.into());
+        }
+        sections.extend(message.blocks.iter().enumerate().filter_map(|(index, block)| match block {
+            Block::Text { text, .. } if message.role == Role::User && index > 0 => Some(fenced("text", text)),
+            Block::Text { text, .. } => Some(text.trim_end().into()),
+            Block::ToolResult(result) => Some(call(result)),
+            Block::Thinking { .. } | Block::Image(_) | Block::ToolCall(_) => None,
+        }));
+    }
+    sections.join("\n\n") + "\n"
+}
+
+fn call(result: &ToolResult) -> String {
+    let heading = format!("{}{}: {}", result.tool, if result.is_error { " (failed)" } else { "" }, result.subject);
+    match &result.detail {
+        Some(Detail::Diff(diff)) => fenced("diff", &format!("{heading}\n{diff}")),
+        Some(Detail::Todos(todos)) => {
+            let item = |todo: &Todo| format!("- [{}] {}", if todo.is_done() { 'x' } else { ' ' }, todo.content);
+            todos.iter().map(item).collect::<Vec<_>>().join("\n")
+        }
+        _ => fenced("text", &format!("{heading}\n{}", result.text)),
+    }
+}
+
+/// A code block whose fence is longer than any run of backticks inside it.
+pub fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
+}

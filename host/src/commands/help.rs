@@ -1,0 +1,53 @@
+//! `/help`.
+
+use anyhow::{Context as _, Result};
+use clap::{Args, CommandFactory};
+
+use super::{Context, Slash, Table, View};
+
+const INPUT: [(&str, &str); 2] = [
+    ("@path", "Attach a file, image or folder listing"),
+    ("!command", "Run a command yourself; the model sees its output"),
+];
+
+const KEYS: [(&str, &str); 11] = [
+    ("Enter", "Send. While the agent works, steer it at its next step"),
+    ("Tab", "Complete. While the agent works, queue a follow-up"),
+    ("Alt-Enter", "New line (also Ctrl-J, or \\ then Enter)"),
+    ("Esc", "Interrupt, keeping what was done"),
+    ("Ctrl-C", "Clear the draft, then interrupt, then exit"),
+    ("Up", "Take back what is queued, or recall an earlier prompt"),
+    ("Ctrl-R", "Search earlier prompts"),
+    ("Ctrl-G", "Edit the draft in $EDITOR"),
+    ("Ctrl-O", "Show the last tool result in full; again for the one before"),
+    ("Ctrl-_", "Undo in the draft"),
+    ("Ctrl-Z", "Suspend"),
+];
+
+#[derive(Args)]
+pub struct Help {
+    /// The command to explain
+    #[arg(value_name = "COMMAND")]
+    pub command: Option<String>,
+}
+
+impl Help {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let all = Slash::command();
+        if let Some(name) = self.command.as_deref().map(|name| name.trim_start_matches('/')) {
+            let command = all
+                .find_subcommand(name)
+                .with_context(|| format!("there is no command /{name}. /help lists them all"))?;
+            return Ok(View::Text(
+                command.clone().bin_name(format!("/{name}")).disable_help_flag(true).render_help().to_string(),
+            ));
+        }
+        let about = |command: &clap::Command| command.get_about().map(ToString::to_string).unwrap_or_default();
+        let commands = all.get_subcommands().map(|command| vec![format!("/{}", command.get_name()), about(command)]);
+        let keys = KEYS.iter().filter(|_| context.can_ask);
+        let rows = commands
+            .chain([Vec::new()])
+            .chain(INPUT.iter().chain(keys).map(|&(key, effect)| vec![key.into(), effect.into()]));
+        Ok(View::Table(Table { headings: Vec::new(), rows: rows.collect() }))
+    }
+}

@@ -1,0 +1,154 @@
+//! Each command is defined once. The definition gives its slash form, its subcommand, its help and
+//! its completions. A command returns a view, and never prints.
+
+mod bug;
+mod completion;
+mod config;
+mod conversations;
+mod export;
+mod help;
+mod view;
+
+use anyhow::{Context as _, Result, bail};
+use clap::{CommandFactory, Parser, Subcommand};
+pub use completion::complete;
+pub use view::{Choice, Continuation, Form, Response, Table, View};
+
+use crate::agent::{Engine, Start};
+use crate::store::Summary;
+
+/// The commands that make sense in a shell as well as in the REPL.
+#[derive(Subcommand)]
+pub enum Command {
+    /// Take up an earlier conversation
+    Resume(conversations::Resume),
+    /// List this folder's conversations, or delete one
+    Conversations(conversations::List),
+    /// Carry on in a copy of a conversation
+    Fork(conversations::Fork),
+    /// Write a conversation to a Markdown file
+    Export(export::Export),
+    /// Show or change settings
+    Config(config::Config),
+    /// Write a redacted report of a problem to a local file
+    Bug(bug::Bug),
+}
+
+#[derive(Parser)]
+#[command(multicall = true, disable_help_subcommand = true)]
+pub enum Slash {
+    /// Show the commands and keys, or one command's options
+    Help(help::Help),
+    /// Start a new conversation
+    #[command(alias = "new")]
+    Clear,
+    #[command(flatten)]
+    Shared(Command),
+    /// Leave Context Code
+    #[command(alias = "quit")]
+    Exit,
+}
+
+/// What a command may look at.
+pub struct Context<'a> {
+    pub engine: &'a Engine,
+    /// The id of the REPL's conversation.
+    pub current: Option<&'a str>,
+    /// The errors that this process has shown, oldest first.
+    pub errors: &'a [String],
+    /// Whether the front end can show a dialog.
+    pub can_ask: bool,
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<View> {
+        match self {
+            Command::Resume(command) => command.run(context),
+            Command::Conversations(command) => command.run(context),
+            Command::Fork(command) => command.run(context),
+            Command::Export(command) => command.run(context),
+            Command::Config(command) => command.run(context),
+            Command::Bug(command) => command.run(context),
+        }
+    }
+}
+
+impl Slash {
+    /// Reads a line that starts with a slash.
+    pub fn read(line: &str) -> Result<Slash> {
+        let line = line.trim().trim_start_matches('/');
+        let name = line.split_whitespace().next().unwrap_or("help").to_lowercase();
+        if Slash::command().find_subcommand(&name).is_none() {
+            let hint = nearest(&name, &Slash::command()).map(|nearest| format!(" Did you mean /{nearest}?"));
+            bail!("there is no command /{name}.{} /help lists them all", hint.unwrap_or_default());
+        }
+        // Prose has apostrophes that open no quotation.
+        let words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
+        match Slash::try_parse_from([name.clone()].into_iter().chain(words.into_iter().skip(1))) {
+            Err(error) if error.use_stderr() => {
+                let message = error.to_string();
+                let complaint = message.split("\n\nUsage:").next().and_then(|text| text.split("\n\nFor more").next());
+                bail!(
+                    "{}\n/help {name} shows how to use it",
+                    complaint.unwrap_or_default().trim_start_matches("error: ")
+                )
+            }
+            parsed => Ok(parsed.unwrap_or(Slash::Help(help::Help { command: Some(name) }))),
+        }
+    }
+
+    /// Whether it must wait for a running turn to end.
+    pub fn needs_idle(&self) -> bool {
+        match self {
+            Slash::Clear | Slash::Shared(Command::Resume(_) | Command::Fork(_)) => true,
+            Slash::Shared(Command::Config(config)) => !config.json,
+            _ => false,
+        }
+    }
+
+    pub fn run(self, context: &Context) -> Result<View> {
+        match self {
+            Slash::Help(command) => command.run(context),
+            Slash::Clear => Ok(View::Open(Start::New)),
+            Slash::Shared(command) => command.run(context),
+            Slash::Exit => Ok(View::Exit),
+        }
+    }
+}
+
+/// The subcommand that `typed` is most likely a slip for.
+pub fn nearest(typed: &str, parent: &clap::Command) -> Option<String> {
+    let names = parent.get_subcommands().map(|command| command.get_name());
+    let distance = |name: &str| if name.starts_with(typed) { 1 } else { strsim::damerau_levenshtein(typed, name) };
+    names.filter(|name| distance(name) <= 1 + typed.len() / 6).min_by_key(|name| distance(name)).map(Into::into)
+}
+
+impl Context<'_> {
+    /// The conversation with this id; else the REPL's; else this folder's latest.
+    fn conversation(&self, id: Option<&str>) -> Result<Summary> {
+        let Engine { store, project, .. } = self.engine;
+        match (id, self.current) {
+            (Some(id), _) => store.find_conversation(id),
+            (None, Some(id)) => store.find_conversation(id).ok().context("this conversation has no messages yet"),
+            (None, None) => {
+                store.conversations_in(project.root(), 1)?.pop().context("this folder has no conversations yet")
+            }
+        }
+    }
+
+    /// Asks before `act`, unless `--yes` has answered.
+    fn confirm(
+        &self,
+        yes: bool,
+        question: String,
+        act: impl FnOnce(&Context) -> Result<View> + 'static,
+    ) -> Result<View> {
+        match (yes, self.can_ask) {
+            (true, _) => act(self),
+            (false, true) => Ok(View::dialog(Form::Confirm { question }, |context, response| {
+                if response == Response::Key('y') { act(context) } else { Ok(View::nothing()) }
+            })),
+            (false, false) => bail!("{question} If so, add --yes"),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Something that the user has sent: a prompt, a `/command` or a `!command`.
+
+use crate::conversation::Input;
+
+#[derive(Clone)]
+pub struct Entry {
+    /// As it stood in the draft, with large pastes as labels.
+    pub typed: String,
+    pub text: String,
+}
+
+pub enum Meaning<'a> {
+    Prompt(Input),
+    Slash(&'a str),
+    Shell(&'a str),
+}
+
+impl From<String> for Entry {
+    fn from(text: String) -> Self {
+        Entry { typed: text.clone(), text }
+    }
+}
+
+impl Entry {
+    /// Goes by what was typed, so that a large paste can neither run a command nor attach a file.
+    pub fn meaning(&self) -> Meaning<'_> {
+        let first = self.typed.split_whitespace().next().unwrap_or_default();
+        // "/usr/bin/env is missing" and "// a comment" are prompts.
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        match self.typed.chars().next() {
+            Some('/') if is_name(&first[1..]) => Meaning::Slash(&self.text),
+            Some('!') if self.typed.trim() != "!" && !first.starts_with("![") => Meaning::Shell(self.text[1..].trim()),
+            _ => Meaning::Prompt(Input { text: self.text.trim_end().into(), mentions: mentions(&self.typed) }),
+        }
+    }
+}
+
+/// Each `@path` or `@"path with spaces"` that starts a word.
+fn mentions(text: &str) -> Vec<String> {
+    let starts_word =
+        |&(at, _): &(usize, &str)| text[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(');
+    let paths =
+        text.match_indices('@').filter(starts_word).filter_map(|(at, _)| match text[at + 1..].strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next(),
+            None => text[at + 1..].split(char::is_whitespace).next(),
+        });
+    paths.map(Into::into).collect()
+}

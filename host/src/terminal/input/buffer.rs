@@ -1,0 +1,131 @@
+//! Editable text. reedline supplies the editing, the key map, undo and the kill ring; we lay it out.
+
+use std::ops::Range;
+
+use crossterm::event::{KeyCode, KeyModifiers};
+use crossterm::terminal;
+use reedline::{EditCommand, Keybindings, Reedline, ReedlineEvent, default_emacs_keybindings};
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::Key;
+use crate::terminal::render::Line;
+use crate::terminal::render::style::PLAIN;
+use crate::terminal::screen::Live;
+
+pub struct Buffer {
+    editor: Reedline,
+    bindings: Keybindings,
+    /// Declared after the editor, so dropped after it.
+    _raw_mode: KeepRawMode,
+}
+
+/// Dropping a reedline editor turns raw mode off, which is not for it to decide.
+struct KeepRawMode(bool);
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self._raw_mode.0 = terminal::is_raw_mode_enabled().unwrap_or(false);
+    }
+}
+
+impl Drop for KeepRawMode {
+    fn drop(&mut self) {
+        if self.0 {
+            terminal::enable_raw_mode().ok();
+        }
+    }
+}
+
+impl Buffer {
+    pub fn new(text: &str) -> Self {
+        let mut bindings = default_emacs_keybindings();
+        // Terminals send Ctrl-_ as Ctrl-7, and Ctrl-Z is needed for suspending.
+        bindings.add_binding(KeyModifiers::CONTROL, KeyCode::Char('7'), ReedlineEvent::Edit(vec![EditCommand::Undo]));
+        bindings.add_binding(KeyModifiers::CONTROL, KeyCode::Char('d'), ReedlineEvent::Edit(vec![EditCommand::Delete]));
+        let mut buffer = Buffer { editor: Reedline::create(), bindings, _raw_mode: KeepRawMode(false) };
+        buffer.insert(text);
+        buffer
+    }
+
+    pub fn text(&self) -> &str {
+        self.editor.current_buffer_contents()
+    }
+
+    pub fn before_cursor(&self) -> &str {
+        &self.text()[..self.editor.current_insertion_point()]
+    }
+
+    pub fn edit(&mut self, command: EditCommand) {
+        self.editor.run_edit_commands(&[command]);
+    }
+
+    pub fn insert(&mut self, text: &str) {
+        self.edit(EditCommand::InsertString(text.into()));
+    }
+
+    pub fn replace(&mut self, range: Range<usize>, text: &str) {
+        let length = self.text()[range.clone()].chars().count();
+        self.edit(EditCommand::MoveToPosition { position: range.start, select: false });
+        self.edit(EditCommand::ReplaceChars(length, String::new()));
+        self.insert(text);
+    }
+
+    pub fn press(&mut self, key: Key) {
+        match key {
+            (KeyModifiers::NONE, KeyCode::Char(c)) => self.edit(EditCommand::InsertChar(c)),
+            (modifiers, code) => self.apply(self.bindings.find_binding(modifiers, code).unwrap_or(ReedlineEvent::None)),
+        }
+    }
+
+    /// The events that concern reedline's own menus and hints do nothing here.
+    fn apply(&mut self, event: ReedlineEvent) {
+        match event {
+            ReedlineEvent::Edit(commands) => self.editor.run_edit_commands(&commands),
+            ReedlineEvent::UntilFound(events) => events.into_iter().for_each(|event| self.apply(event)),
+            ReedlineEvent::Left => self.edit(EditCommand::MoveLeft { select: false }),
+            ReedlineEvent::Right => self.edit(EditCommand::MoveRight { select: false }),
+            ReedlineEvent::ToStart => self.edit(EditCommand::MoveToStart { select: false }),
+            ReedlineEvent::ToEnd => self.edit(EditCommand::MoveToEnd { select: false }),
+            _ => {}
+        }
+    }
+
+    /// At most `height` rows around the cursor, after `prompt`. A `mask` stands in for every character.
+    pub fn view(&self, prompt: Line, width: usize, height: usize, mask: Option<&str>) -> Live {
+        let (margin, position) = (prompt.width(), self.editor.current_insertion_point());
+        let selection = self.editor.current_selection().map_or(0..0, |(start, end)| start..end);
+        let (mut lines, mut row, mut used, mut cursor) = (Vec::new(), prompt, margin, None);
+        let mut next_row = |row: &mut Line, used: &mut usize| {
+            lines.push(std::mem::replace(row, Line::default().padded(margin)));
+            *used = margin;
+            lines.len()
+        };
+        let mut row_number = 0;
+        for (start, word) in self.text().split_word_bound_indices() {
+            // The last column is kept for the cursor.
+            let word_width = Line::new(PLAIN, word).width();
+            if mask.is_none() && used + word_width >= width && margin + word_width < width && !word.trim().is_empty() {
+                row_number = next_row(&mut row, &mut used);
+            }
+            for (offset, grapheme) in word.grapheme_indices(true) {
+                let style = if selection.contains(&(start + offset)) { PLAIN.invert() } else { PLAIN };
+                let cell = if grapheme == "\n" { Line::default() } else { Line::new(style, mask.unwrap_or(grapheme)) };
+                if used + cell.width() >= width && used > margin {
+                    row_number = next_row(&mut row, &mut used);
+                }
+                if start + offset >= position {
+                    cursor.get_or_insert((row_number, used));
+                }
+                used += cell.width();
+                row = row.join(cell);
+                if grapheme == "\n" {
+                    row_number = next_row(&mut row, &mut used);
+                }
+            }
+        }
+        let (cursor_row, column) = cursor.unwrap_or((row_number, used));
+        lines.push(row);
+        let first = cursor_row.saturating_sub(height / 2).min(lines.len().saturating_sub(height));
+        Live { lines: lines.into_iter().skip(first).take(height).collect(), cursor: Some((cursor_row - first, column)) }
+    }
+}

@@ -1,0 +1,95 @@
+//! The message being written. A large paste shows as a label, and is put back when it is sent.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use reedline::EditCommand;
+
+use super::Buffer;
+use crate::config::variable;
+use crate::conversation::text::count;
+use crate::project::text_file::TextFile;
+use crate::terminal::entry::Entry;
+
+const MOST_LINES_SHOWN: usize = 12;
+const MOST_BYTES_SHOWN: usize = 2000;
+
+pub struct Draft {
+    pub buffer: Buffer,
+    /// Each label and its text. They outlive the draft that they were in, as undo can bring one back.
+    pastes: Vec<(String, String)>,
+}
+
+impl Draft {
+    pub fn new() -> Self {
+        Draft { buffer: Buffer::new(""), pastes: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.buffer.text().is_empty()
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let lines = text.lines().count();
+        if lines <= MOST_LINES_SHOWN && text.len() <= MOST_BYTES_SHOWN {
+            return self.buffer.insert(&text);
+        }
+        let size = if lines > 1 { count(lines, "line") } else { count(text.chars().count(), "character") };
+        let label = format!("[Paste {}: {size}]", self.pastes.len() + 1);
+        self.buffer.insert(&label);
+        self.pastes.push((label, text));
+    }
+
+    /// Deletes a label whole, as part of one would be sent as it stands. Says whether there was one.
+    pub fn delete_label(&mut self) -> bool {
+        let before = self.buffer.before_cursor();
+        let label = self.pastes.iter().find(|(label, _)| before.ends_with(label));
+        let range = label.map(|(label, _)| before.len() - label.len()..before.len());
+        range.map(|range| self.buffer.replace(range, "")).is_some()
+    }
+
+    pub fn set(&mut self, text: &str) {
+        self.buffer.edit(EditCommand::Clear);
+        self.paste(text);
+    }
+
+    /// Puts back what could not be sent, before anything typed since.
+    pub fn restore(&mut self, entry: &Entry) {
+        let separator = if self.is_empty() { "" } else { "\n" };
+        self.buffer.replace(0..0, &format!("{}{separator}", entry.typed));
+        self.buffer.edit(EditCommand::MoveToEnd { select: false });
+    }
+
+    pub fn full_text(&self) -> String {
+        // A paste can quote only earlier labels, and those have been dealt with by its turn.
+        self.pastes.iter().fold(self.buffer.text().into(), |text: String, (label, pasted)| text.replace(label, pasted))
+    }
+
+    pub fn take(&mut self) -> Entry {
+        let entry = Entry { typed: self.buffer.text().into(), text: self.full_text() };
+        self.buffer.edit(EditCommand::Clear);
+        entry
+    }
+
+    /// Lets the user change the draft in their editor, which must have the terminal to itself.
+    pub async fn edit_externally(&mut self) -> Result<()> {
+        let editor = variable("VISUAL").or(variable("EDITOR")).unwrap_or("vi".into());
+        let mut file = tempfile::Builder::new().prefix("context-").suffix(".md").tempfile()?;
+        file.write_all(self.full_text().as_bytes())?;
+        // As in git, the variable is a shell command and may have arguments.
+        let mut command = tokio::process::Command::new("sh");
+        let status = command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status().await?;
+        ensure!(status.success(), "{editor} failed ({status}), so the draft is unchanged. Check $EDITOR");
+        let saved = std::fs::read(file.path()).context("cannot read the edited draft")?;
+        let text = TextFile::decode(&saved).text.replace("\r\n", "\n");
+        self.buffer.edit(EditCommand::Clear);
+        // The user's own writing stays in view, mentions and all, unless it is huge.
+        if text.len() <= 10 * MOST_BYTES_SHOWN {
+            self.buffer.insert(text.trim_end())
+        } else {
+            self.paste(text.trim_end())
+        }
+        Ok(())
+    }
+}

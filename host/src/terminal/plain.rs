@@ -1,0 +1,179 @@
+//! Plain lines, for pipes, dumb terminals and subcommands.
+
+use std::io::{self, BufRead, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use tokio::sync::mpsc;
+
+use super::entry::{Entry, Meaning};
+use super::render::table::Table;
+use super::render::{Line, tool};
+use super::session::{Happening, Session, Work};
+use super::{describe_opened, refusal, screen, tty};
+use crate::agent::End;
+use crate::commands::{Slash, View};
+use crate::conversation::text::printable;
+use crate::conversation::{Answer, Approval, Block, Event, Role};
+use crate::project::text_file::TextFile;
+use crate::signals::{self, Ending};
+
+const WIDTH: usize = 120;
+
+struct Plain {
+    session: Session,
+    lines: mpsc::Receiver<io::Result<String>>,
+    /// Whether a person is typing. A script's next line must never answer a question.
+    is_attended: bool,
+    is_mid_line: bool,
+    failed: bool,
+}
+
+/// Each line of input is one prompt or command. The status says whether all of them succeeded.
+pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Result<ExitCode> {
+    let (sender, lines) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        let decode = |bytes: Vec<u8>| TextFile::decode(&bytes).text.trim_end_matches('\r').to_owned();
+        io::stdin().lock().split(b'\n').try_for_each(|line| sender.blocking_send(line.map(decode)))
+    });
+    let mut plain = Plain { session, lines, is_attended: io::stdin().is_terminal(), is_mid_line: false, failed: false };
+    let mut ending = Ending::watch()?;
+    let mut status = tokio::select! {
+        status = plain.converse(opening, prompt) => status,
+        signal = ending.next() => Ok(signals::exit_status(signal)),
+    };
+    plain.session.close().await?;
+    if status.as_ref().is_err_and(is_closed_pipe) {
+        status = Ok(ExitCode::SUCCESS);
+    }
+    status
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Prints a view that needs nothing from a REPL.
+pub fn print_view(view: &View) -> Result<()> {
+    let text = match view {
+        View::Text(text) => printable(text.trim_end()).into_owned(),
+        View::Table(table) => {
+            let width = if io::stdout().is_terminal() { screen::size().0 } else { usize::MAX };
+            Table::from(table).lines(width).iter().map(Line::text).collect::<Vec<_>>().join("\n")
+        }
+        _ => return Ok(()),
+    };
+    tty::write(&(text + "\n"))
+        .map_err(Into::into)
+        .or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+}
+
+impl Plain {
+    async fn converse(&mut self, opening: View, mut first: Option<String>) -> Result<ExitCode> {
+        self.show(opening).await?;
+        loop {
+            let line = if first.is_some() { first.take() } else { self.read("> ").await? };
+            let Some(entry) = line.map(Entry::from) else { break };
+            let result = match entry.meaning() {
+                _ if entry.text.trim().is_empty() => continue,
+                Meaning::Prompt(input) => self.turn(Work::Prompt(input)).await,
+                Meaning::Shell(command) => self.turn(Work::Shell(command.into())).await,
+                Meaning::Slash(line) => {
+                    match Slash::read(line).and_then(|command| command.run(&self.session.context(false))) {
+                        Ok(View::Exit) => break,
+                        Ok(view) => self.show(view).await,
+                        Err(error) => Err(error),
+                    }
+                }
+            };
+            match result {
+                Err(error) if is_closed_pipe(&error) => return Err(error),
+                Err(error) => {
+                    self.failed = true;
+                    self.session.errors.push(format!("{error:#}"));
+                    self.say(&format!("Error: {error:#}"))?;
+                }
+                Ok(()) => {}
+            }
+        }
+        Ok(if self.failed && !self.is_attended { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+
+    async fn read(&mut self, prompt: &str) -> io::Result<Option<String>> {
+        if self.is_attended {
+            tty::write(prompt)?;
+        }
+        self.lines.recv().await.transpose()
+    }
+
+    async fn show(&mut self, view: View) -> Result<()> {
+        for view in view.into_parts() {
+            match view {
+                View::Open(start) => {
+                    self.session.open(&start).await?;
+                    self.say(&describe_opened(&self.session))?;
+                }
+                View::Reconfigure { chooses_model } => self.session.reconfigure(chooses_model).await?,
+                view => print_view(&view)?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn turn(&mut self, work: Work) -> Result<()> {
+        let is_prompt = matches!(work, Work::Prompt(_));
+        self.session.begin(work);
+        loop {
+            match self.session.next().await? {
+                Happening::Event(Event::TextDelta(text)) => {
+                    self.is_mid_line = !text.ends_with('\n');
+                    tty::write(&printable(&text))?;
+                }
+                Happening::Event(Event::Stored(message)) => {
+                    self.say("")?;
+                    for result in message.results() {
+                        let lines = [tool::headline(result, WIDTH)].into_iter().chain(tool::body(result, WIDTH));
+                        lines.map(|line| line.text()).try_for_each(|line| self.say(&line))?;
+                    }
+                    for text in
+                        message.blocks.iter().skip(1).filter_map(Block::as_text).filter(|_| message.role == Role::User)
+                    {
+                        let (label, content) = text.split_once('\n').unwrap_or((text, ""));
+                        self.say(if is_prompt { label } else { content })?;
+                    }
+                }
+                Happening::Event(Event::Retrying(retry)) => self.say(&retry.to_string())?,
+                Happening::Event(Event::Approval(approval)) => approval.answer(self.ask(&approval).await?),
+                Happening::Event(_) => {}
+                Happening::Ended(End::Failed(error), _) => return Err(error),
+                Happening::Ended(End::OutOfSteps, _) => bail!("stopped at --max-turns"),
+                Happening::Ended(End::Done | End::Interrupted, _) => return Ok(()),
+            }
+        }
+    }
+
+    async fn ask(&mut self, approval: &Approval) -> Result<Answer> {
+        let question = &approval.question;
+        if !self.is_attended {
+            return Ok(question.unattended());
+        }
+        self.say(&format!("{} {}\n{}", question.tool, question.subject, question.diff.as_deref().unwrap_or_default()))?;
+        // A line typed ahead was not meant as an answer.
+        while self.lines.try_recv().is_ok() {}
+        let typed =
+            self.read(&format!("This {}. Go ahead? [y]es, [a]lways, or no with a reason: ", question.reason)).await?;
+        Ok(match typed.unwrap_or_default().trim() {
+            "y" | "Y" | "yes" => Answer::Once,
+            "a" | "A" | "always" => Answer::Always,
+            "n" | "N" | "no" => refusal(""),
+            reason => refusal(reason),
+        })
+    }
+
+    /// Prints whole lines, first ending any that a streamed answer left open.
+    fn say(&mut self, text: &str) -> io::Result<()> {
+        let start = if std::mem::take(&mut self.is_mid_line) { "\n" } else { "" };
+        let text = printable(text.trim_end());
+        tty::write(&format!("{start}{text}{}", if text.is_empty() { "" } else { "\n" }))
+    }
+}

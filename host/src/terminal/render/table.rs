@@ -1,0 +1,84 @@
+//! Tables, for Markdown and for commands alike.
+
+use super::Line;
+use super::style::{BOLD, DIM, PLAIN};
+
+const GAP: usize = 2;
+/// Below this, a column is too narrow to read and each row becomes a short list instead.
+const NARROWEST: usize = 8;
+
+#[derive(Default)]
+pub struct Table {
+    pub headings: Vec<Line>,
+    pub rows: Vec<Vec<Line>>,
+    pub right_aligned: Vec<bool>,
+}
+
+impl From<&crate::commands::Table> for Table {
+    fn from(table: &crate::commands::Table) -> Self {
+        let row = |cells: &Vec<String>| cells.iter().map(|cell| Line::new(PLAIN, cell)).collect();
+        let headings = table.headings.iter().map(|heading| Line::new(PLAIN, heading)).collect();
+        Table { headings, rows: table.rows.iter().map(row).collect(), right_aligned: Vec::new() }
+    }
+}
+
+impl Table {
+    /// Long cells wrap within their column, so nothing is cut.
+    pub fn lines(&self, width: usize) -> Vec<Line> {
+        let Some(widths) = self.column_widths(width) else { return self.as_lists(width) };
+        let mut lines = Vec::new();
+        if !self.headings.is_empty() {
+            lines.extend(self.row(&self.headings, &widths).into_iter().map(|line| line.on(BOLD)));
+            let rules: Vec<_> = widths.iter().map(|&width| "─".repeat(width)).collect();
+            lines.push(Line::new(DIM, rules.join(&" ".repeat(GAP))));
+        }
+        lines.extend(self.rows.iter().flat_map(|cells| self.row(cells, &widths)));
+        lines
+    }
+
+    /// Narrows the widest columns until all fit.
+    fn column_widths(&self, width: usize) -> Option<Vec<usize>> {
+        let mut wanted: Vec<usize> = Vec::new();
+        for cells in self.rows.iter().chain([&self.headings]) {
+            wanted.resize(wanted.len().max(cells.len()), 1);
+            wanted.iter_mut().zip(cells).for_each(|(most, cell)| *most = cell.width().max(*most));
+        }
+        let capped = |cap: usize| wanted.iter().map(move |&column| column.min(cap));
+        let fits = |cap: &usize| capped(*cap).map(|column| column + GAP).sum::<usize>() <= width.saturating_add(GAP);
+        let widest = wanted.iter().copied().max().unwrap_or(0).min(width);
+        (NARROWEST..=widest.max(NARROWEST)).rev().find(fits).map(|cap| capped(cap).collect())
+    }
+
+    fn row(&self, cells: &[Line], widths: &[usize]) -> Vec<Line> {
+        let cells: Vec<_> =
+            cells.iter().zip(widths).map(|(cell, &width)| cell.wrapped(width, &Line::default())).collect();
+        let line = |index| {
+            let (mut line, mut start) = (Line::default(), 0);
+            for (column, (cell, width)) in cells.iter().zip(widths).enumerate() {
+                if let Some(piece) = cell.get(index).filter(|piece: &&Line| !piece.is_empty()) {
+                    let slack = if self.right_aligned.get(column) == Some(&true) {
+                        width.saturating_sub(piece.width())
+                    } else {
+                        0
+                    };
+                    line = line.padded(start + slack).join(piece.clone());
+                }
+                start += width + GAP;
+            }
+            line
+        };
+        (0..cells.iter().map(Vec::len).max().unwrap_or(1)).map(line).collect()
+    }
+
+    fn as_lists(&self, width: usize) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for cells in &self.rows {
+            lines.extend((!lines.is_empty()).then(Line::default));
+            for (column, cell) in cells.iter().enumerate() {
+                let label = self.headings.get(column).map(|heading| heading.clone().add(PLAIN, ": ").on(BOLD));
+                lines.extend(label.unwrap_or_default().join(cell.clone()).wrapped(width, &Line::new(PLAIN, "  ")));
+            }
+        }
+        lines
+    }
+}

@@ -1,0 +1,118 @@
+//! Shows commands' views, and puts questions to the user.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use crossterm::event::{KeyCode, KeyModifiers};
+
+use super::Repl;
+use crate::commands::{Choice, Continuation, Form, Response, View};
+use crate::conversation::text::shorten;
+use crate::conversation::{Answer, Approval};
+use crate::terminal::input::Key;
+use crate::terminal::render::style::{DIM, PLAIN};
+use crate::terminal::render::table::Table;
+use crate::terminal::widgets::Widget;
+use crate::terminal::{describe_opened, refusal};
+
+/// Where a widget's response goes.
+pub enum Purpose {
+    Command(Continuation),
+    Approval(Approval),
+    /// The user has said no, and may say why.
+    Refusal(Approval),
+    History(Vec<String>),
+}
+
+impl Repl {
+    pub(super) async fn show(&mut self, view: Result<View>) {
+        let shown = async {
+            for view in view?.into_parts() {
+                self.show_part(view).await?;
+            }
+            Ok(())
+        };
+        if let Err(error) = shown.await {
+            self.report(&error);
+        }
+    }
+
+    async fn show_part(&mut self, view: View) -> Result<()> {
+        match view {
+            View::Text(text) => self.transcript.note(PLAIN, &text),
+            View::Table(table) => self.transcript.add(Table::from(&table).lines(self.screen.width)),
+            View::Dialog(dialog) => self.dialog = Some((dialog.form.into(), Purpose::Command(dialog.then))),
+            View::Open(start) => {
+                self.session.open(&start).await?;
+                self.transcript.note(DIM, &describe_opened(&self.session));
+                self.transcript.replay(self.session.messages());
+                self.warm_up();
+            }
+            View::Reconfigure { chooses_model } => {
+                self.session.reconfigure(chooses_model).await?;
+                self.warm_up();
+            }
+            View::Exit => self.exit = Some(ExitCode::SUCCESS),
+            View::Several(_) => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn ask(&mut self, approval: Approval) {
+        let question = &approval.question;
+        self.transcript.question(question);
+        let always = format!("Yes, and allow {} until I exit", shorten(&question.rule, 40));
+        let options = [('y', "Yes"), ('a', &always), ('n', "No, and tell the model why")];
+        let widget = Widget::options(format!("This {}. Go ahead?", question.reason), &options);
+        self.dialog = Some((widget, Purpose::Approval(approval)));
+    }
+
+    /// Withdraws a question whose turn is over.
+    pub(super) fn drop_question(&mut self) {
+        self.approval = None;
+        self.dialog.take_if(|(_, purpose)| matches!(purpose, Purpose::Approval(_) | Purpose::Refusal(_)));
+    }
+
+    pub(super) fn search_history(&mut self) {
+        let entries = self.history.entries();
+        let choices =
+            entries.iter().map(|entry| Choice { label: shorten(entry, 300).into(), note: String::new() }).collect();
+        let form = Form::Pick { title: "Earlier prompts".into(), choices, can_delete: false };
+        self.dialog = Some((form.into(), Purpose::History(entries)));
+    }
+
+    pub(super) async fn press_in_dialog(&mut self, key: Key) {
+        let Some((widget, purpose)) = &mut self.dialog else { return };
+        if matches!(key, (_, KeyCode::Esc) | (KeyModifiers::CONTROL, KeyCode::Char('c'))) {
+            if matches!(purpose, Purpose::Approval(_) | Purpose::Refusal(_)) {
+                self.session.interrupt();
+            }
+            self.dialog = None;
+            return;
+        }
+        let Some((response, (_, purpose))) =
+            widget.press(key).and_then(|response| Some((response, self.dialog.take()?)))
+        else {
+            return;
+        };
+        match (purpose, response) {
+            (Purpose::Command(then), response) => self.show(then(&self.session.context(true), response)).await,
+            (Purpose::Approval(approval), Response::Key('y')) => approval.answer(Answer::Once),
+            (Purpose::Approval(approval), Response::Key('a')) => approval.answer(Answer::Always),
+            (Purpose::Approval(approval), _) => {
+                let form = Form::Text {
+                    question: "What should it do instead? (optional)".into(),
+                    initial: String::new(),
+                    hidden: false,
+                };
+                self.dialog = Some((form.into(), Purpose::Refusal(approval)));
+            }
+            (Purpose::Refusal(approval), Response::Text(reason)) => approval.answer(refusal(&reason)),
+            (Purpose::History(entries), Response::Chosen(index)) => {
+                self.draft.set(&entries[index]);
+                self.menu.close(&self.draft.buffer);
+            }
+            (Purpose::Refusal(_) | Purpose::History(_), _) => {}
+        }
+    }
+}

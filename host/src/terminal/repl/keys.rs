@@ -1,0 +1,116 @@
+//! What each key does at the prompt.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use crossterm::event::{KeyCode, KeyModifiers};
+use reedline::EditCommand;
+use tokio::time::Instant;
+
+use super::Repl;
+use crate::terminal::input::{Key, Stroke};
+
+const NONE: KeyModifiers = KeyModifiers::NONE;
+const CTRL: KeyModifiers = KeyModifiers::CONTROL;
+const EXIT_HINT: &str = "Press Ctrl-C again to exit";
+
+impl Repl {
+    pub(super) async fn type_in(&mut self, strokes: Vec<Stroke>) -> Result<()> {
+        for stroke in strokes {
+            match (stroke, &mut self.dialog) {
+                (Stroke::Resize, _) => {
+                    self.resize();
+                    continue;
+                }
+                (Stroke::Key((CTRL, KeyCode::Char('z'))), _) => self.suspend()?,
+                (Stroke::Paste(text), Some((widget, _))) => widget.paste(&text),
+                (Stroke::Key(key), Some(_)) => self.press_in_dialog(key).await,
+                (Stroke::Paste(text), None) => self.draft.paste(&text),
+                (Stroke::Key(key), None) => self.press(key).await?,
+            }
+            self.last_key = Instant::now();
+        }
+        self.update_menu();
+        Ok(())
+    }
+
+    /// Matching is left until the menu is needed, so keys that come together cost one search.
+    fn update_menu(&mut self) {
+        self.menu.update(&self.draft.buffer, &self.session.context(true));
+    }
+
+    async fn press(&mut self, key: Key) -> Result<()> {
+        let hint = self.hint.take();
+        if !matches!(key, (NONE, KeyCode::Char(_) | KeyCode::Backspace)) {
+            self.update_menu();
+        }
+        let (is_busy, buffer) = (self.session.turn.is_some(), &mut self.draft.buffer);
+        match key {
+            _ if self.menu.list.press(key) => {}
+            (NONE, KeyCode::Esc) if self.menu.is_open() => self.menu.close(buffer),
+            (NONE, KeyCode::Esc) => self.session.interrupt(),
+            (NONE, KeyCode::Tab) if self.menu.is_open() => drop(self.menu.accept(buffer)),
+            (NONE, KeyCode::Tab) if is_busy => self.send(true).await,
+            (NONE, KeyCode::Enter) if self.menu.takes_enter() => {
+                if self.menu.accept(buffer) {
+                    self.send(false).await;
+                }
+            }
+            (NONE, KeyCode::Enter) if buffer.before_cursor().ends_with('\\') => {
+                buffer.edit(EditCommand::Backspace);
+                buffer.insert("\n");
+            }
+            (NONE, KeyCode::Enter) => self.send(false).await,
+            (_, KeyCode::Enter) | (CTRL, KeyCode::Char('j')) => buffer.insert("\n"),
+            (NONE, KeyCode::Up) | (CTRL, KeyCode::Char('p')) => self.move_vertically(true),
+            (NONE, KeyCode::Down) | (CTRL, KeyCode::Char('n')) => self.move_vertically(false),
+            (CTRL, KeyCode::Char('c')) if !buffer.text().is_empty() => buffer.edit(EditCommand::Clear),
+            (CTRL, KeyCode::Char('c')) if is_busy => self.session.interrupt(),
+            (CTRL, KeyCode::Char('c')) if hint == Some(EXIT_HINT) => self.exit = Some(ExitCode::SUCCESS),
+            (CTRL, KeyCode::Char('c')) => self.hint = Some(EXIT_HINT),
+            (CTRL, KeyCode::Char('d')) if buffer.text().is_empty() && !is_busy => self.exit = Some(ExitCode::SUCCESS),
+            (CTRL, KeyCode::Char('l')) => self.screen.scroll_away()?,
+            (CTRL, KeyCode::Char('o')) => {
+                self.hint = (!self.transcript.expand()).then_some("No further tool result to show")
+            }
+            (CTRL, KeyCode::Char('r')) => self.search_history(),
+            (CTRL, KeyCode::Char('g')) => self.edit_externally().await?,
+            (NONE, KeyCode::Backspace) if self.draft.delete_label() => {}
+            _ => self.draft.buffer.press(key),
+        }
+        Ok(())
+    }
+
+    /// Moves within the draft, and beyond its edge into the queue or the history.
+    fn move_vertically(&mut self, up: bool) {
+        let buffer = &mut self.draft.buffer;
+        let (before, after) = buffer.text().split_at(buffer.before_cursor().len());
+        if if up { before.contains('\n') } else { after.contains('\n') } {
+            return buffer.edit(if up {
+                EditCommand::MoveLineUp { select: false }
+            } else {
+                EditCommand::MoveLineDown { select: false }
+            });
+        }
+        if up
+            && self.draft.is_empty()
+            && let Some(entry) = self.unqueue()
+        {
+            self.draft.restore(&entry);
+        } else if let Some(text) = self.history.step(self.draft.full_text(), up) {
+            self.draft.set(text);
+        }
+        // Otherwise a recalled command's completions would take the next arrow key.
+        self.menu.close(&self.draft.buffer);
+    }
+
+    async fn edit_externally(&mut self) -> Result<()> {
+        self.withdraw()?;
+        self.raw_mode.pause();
+        let edited = self.draft.edit_externally().await;
+        self.raw_mode.resume()?;
+        self.resize();
+        edited.inspect_err(|error| self.report(error)).ok();
+        Ok(())
+    }
+}

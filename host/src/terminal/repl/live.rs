@@ -1,0 +1,110 @@
+//! Lays out the live area: the unfinished answer, the spinner, the queue, the draft and the status.
+
+use super::Repl;
+use crate::conversation::text::shorten;
+use crate::terminal::entry::Entry;
+use crate::terminal::render::Line;
+use crate::terminal::render::style::{ACCENT, BAD, DIM, NOTICE, PLAIN};
+use crate::terminal::screen::Live;
+use crate::terminal::widgets::progress;
+
+const MENU_ROWS: usize = 9;
+const QUEUE_ROWS: usize = 4;
+/// From this share of the window on, its use is shown as a warning.
+const NEARLY_FULL: f64 = 0.85;
+
+impl Repl {
+    pub(super) fn live(&self) -> Live {
+        let (width, height) = (self.screen.width, self.screen.height);
+        let mut lower = Live { lines: vec![Line::default()], cursor: None };
+        if let Some((widget, _)) = &self.dialog {
+            lower.append(widget.view(width, height.saturating_sub(1)));
+        } else {
+            if let Some(turn) = &self.session.turn {
+                let stopping = turn.control.cancel.is_cancelled().then(|| Line::new(PLAIN, "Stopping"));
+                lower.lines.push(progress::spinner(
+                    stopping.as_ref().unwrap_or(&self.activity),
+                    turn.started.elapsed(),
+                    width,
+                ));
+            }
+            lower.lines.extend(self.queue());
+            lower.append(self.prompt());
+            match (self.menu.is_open(), self.hint) {
+                (true, _) => lower
+                    .lines
+                    .extend(self.menu.lines(width, MENU_ROWS.min(height.saturating_sub(lower.lines.len()).max(1)))),
+                (false, Some(hint)) => lower.lines.push(Line::new(NOTICE, format!("  {hint}"))),
+                (false, None) => lower.lines.push(self.status()),
+            }
+        }
+        let mut unfinished = self.transcript.unfinished();
+        let mut live = Live {
+            lines: unfinished.split_off(unfinished.len().saturating_sub(height.saturating_sub(lower.lines.len() + 1))),
+            cursor: None,
+        };
+        live.append(lower);
+        live
+    }
+
+    fn prompt(&self) -> Live {
+        let marker = Line::new(ACCENT.bold(), "❯ ");
+        if self.session.turn.is_some() && self.draft.is_empty() {
+            // A drawn cursor, so that the real one can wait where a resize cannot mislead us.
+            let hint = marker.add(PLAIN.invert(), " ").add(DIM, "Enter steers · Tab queues · Esc interrupts");
+            return Live { lines: vec![hint], cursor: None };
+        }
+        self.draft.buffer.view(marker, self.screen.width, (self.screen.height / 2).max(1), None)
+    }
+
+    fn queue(&self) -> Vec<Line> {
+        let line = |label, entry: &Entry| Line::new(NOTICE, label).add(PLAIN, shorten(&entry.typed, self.screen.width));
+        let steers = self.waiting_steers().map(|entry| line("↳ next step: ", entry));
+        let mut lines: Vec<_> =
+            steers.chain(self.follow_ups.iter().map(|entry| line("↳ afterwards: ", entry))).collect();
+        if lines.len() > QUEUE_ROWS {
+            let hidden = lines.split_off(QUEUE_ROWS - 1).len();
+            lines.push(Line::new(NOTICE, format!("↳ {hidden} more")));
+        }
+        lines
+    }
+
+    /// The fullest form that fits.
+    fn status(&self) -> Line {
+        let session = &self.session;
+        let (issuer, mode) = (&session.model.issuer, session.engine.permissions.mode());
+        let profile = Line::new(
+            DIM,
+            format!("{}/{}", issuer.provider, session.engine.options.wish.profile.as_deref().unwrap_or("default")),
+        );
+        let mode_style = if mode == crate::config::PermissionMode::Bypass { BAD.bold() } else { DIM };
+        let (model, mode) = (Line::new(DIM, &issuer.model), Line::new(mode_style, format!("{mode} mode")));
+        let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
+        let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
+        let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);
+        let style = if share >= NEARLY_FULL { BAD } else { DIM };
+        let percent = Line::new(style, format!("{:.0}%", share * 100.0));
+        let of_window =
+            percent.clone().add(style, window.map(|window| format!(" of {}", tokens(window))).unwrap_or_default());
+        let gauge = progress::bar(share, 8, style).add(PLAIN, " ").join(of_window.clone());
+
+        let forms: [&[&Line]; 5] = [
+            &[&profile, &model, &mode, &gauge, &cost],
+            &[&profile, &model, &mode, &of_window, &cost],
+            &[&profile, &model, &mode, &percent, &cost],
+            &[&model, &mode, &percent, &cost],
+            &[&mode, &percent, &cost],
+        ];
+        let join = |parts: &&[&Line]| {
+            let parts = parts.iter().enumerate();
+            parts.fold(Line::default(), |line, (index, &part)| {
+                line.add(DIM, if index == 0 { "  " } else { " · " }).join(part.clone())
+            })
+        };
+        forms.iter().map(join).find(|line| line.width() < self.screen.width).unwrap_or(mode)
+    }
+}
+
+fn tokens(count: u64) -> String {
+    if count >= 1_000_000 { format!("{}M", (count / 10_000) as f64 / 100.0) } else { format!("{}k", count / 1000) }
+}

@@ -1,0 +1,150 @@
+//! From what the user sends to running turns, and from their events to the transcript.
+
+use std::time::Duration;
+
+use super::Repl;
+use crate::agent::End;
+use crate::commands::Slash;
+use crate::conversation::Event;
+use crate::terminal::entry::{Entry, Meaning};
+use crate::terminal::render::style::{DIM, NOTICE, PLAIN};
+use crate::terminal::render::{Line, tool};
+use crate::terminal::session::{Happening, Turn, Work};
+use crate::terminal::tty;
+use crate::terminal::widgets::progress;
+
+const BELL_AFTER_SECONDS: u64 = 10;
+/// A question waits for this pause, so that keys meant for the draft cannot answer it.
+const TYPING_PAUSE: Duration = Duration::from_millis(800);
+
+impl Repl {
+    /// Sends the draft. During a turn it steers, unless it is a follow-up or cannot.
+    pub(super) async fn send(&mut self, as_follow_up: bool) {
+        if self.draft.buffer.text().trim().is_empty() {
+            return;
+        }
+        let entry = self.draft.take();
+        self.history.add(entry.text.trim_end());
+        let waits = |line| Slash::read(line).is_ok_and(|command| command.needs_idle());
+        match (&self.session.turn, entry.meaning()) {
+            (None, _) => self.carry_out(&entry).await,
+            (Some(_), Meaning::Slash(line)) if !as_follow_up && !waits(line) => self.carry_out(&entry).await,
+            (Some(turn), Meaning::Prompt(input)) if !as_follow_up && turn.is_prompt => {
+                turn.control.steering().push_back(input);
+                self.steers.push_back(entry);
+            }
+            _ => self.follow_ups.push_back(entry),
+        }
+    }
+
+    async fn carry_out(&mut self, entry: &Entry) {
+        match entry.meaning() {
+            Meaning::Prompt(input) => {
+                self.activity = Line::new(PLAIN, "Working");
+                self.session.begin(Work::Prompt(input));
+            }
+            Meaning::Shell(command) => {
+                self.activity = tool::call("!", command);
+                self.session.begin(Work::Shell(command.into()));
+            }
+            Meaning::Slash(line) => {
+                self.transcript.echo(line);
+                let view = Slash::read(line).and_then(|command| command.run(&self.session.context(true)));
+                self.show(view).await;
+            }
+        }
+    }
+
+    /// Starts whatever has been waiting, if its time has come.
+    pub(super) async fn advance(&mut self) {
+        let is_typing = !self.draft.is_empty() && self.last_key.elapsed() < TYPING_PAUSE;
+        if let Some(approval) = self.approval.take_if(|_| self.dialog.is_none() && !is_typing) {
+            self.ask(approval);
+        }
+        while self.session.turn.is_none()
+            && self.dialog.is_none()
+            && self.exit.is_none()
+            && let Some(entry) = self.follow_ups.pop_front()
+        {
+            self.carry_out(&entry).await;
+        }
+    }
+
+    /// The steers that the turn has not taken yet.
+    pub(super) fn waiting_steers(&self) -> impl Iterator<Item = &Entry> {
+        let waiting = self.session.turn.as_ref().map_or(0, |turn| turn.control.steering().len());
+        self.steers.iter().skip(self.steers.len().saturating_sub(waiting))
+    }
+
+    /// Takes back the last thing in the queue.
+    pub(super) fn unqueue(&mut self) -> Option<Entry> {
+        self.follow_ups.pop_back().or_else(|| {
+            self.session.turn.as_ref()?.control.steering().pop_back()?;
+            self.steers.pop_back()
+        })
+    }
+
+    pub(super) fn witness(&mut self, happening: Happening) {
+        let event = match happening {
+            Happening::Event(event) => event,
+            Happening::Ended(end, turn) => return self.end_turn(end, &turn),
+        };
+        self.activity = Line::new(PLAIN, "Working");
+        match event {
+            Event::Stored(message) => self.transcript.message(&message),
+            Event::TextDelta(text) => self.transcript.text(&text),
+            Event::ThinkingDelta(text) => {
+                self.activity = Line::new(PLAIN, "Thinking");
+                self.transcript.thinking(&text);
+            }
+            Event::WritingCall(name) => {
+                self.activity = Line::new(PLAIN, format!("Preparing {name}"));
+                self.transcript.end_stream();
+            }
+            Event::ToolStarted { tool, subject } => self.activity = tool::call(&tool, &subject),
+            Event::Retrying(retry) => {
+                self.activity = Line::new(PLAIN, "Retrying");
+                self.transcript.end_stream();
+                self.transcript.note(NOTICE, &retry.to_string());
+                self.session.errors.push(retry.reason);
+            }
+            Event::Approval(approval) => {
+                self.session.turn.iter().for_each(|turn| self.ring(turn));
+                self.approval = Some(approval);
+            }
+        }
+    }
+
+    fn end_turn(&mut self, end: End, turn: &Turn) {
+        self.transcript.end_stream();
+        self.drop_question();
+        let unsent = self.steers.drain(..).rev().take(turn.control.steering().len());
+        unsent.for_each(|entry| self.follow_ups.push_front(entry));
+        let took = turn.started.elapsed();
+        match &end {
+            End::Done if took.as_secs() >= BELL_AFTER_SECONDS => {
+                self.transcript.note(DIM, &format!("Done in {}", progress::duration(took)))
+            }
+            End::Done => {}
+            End::Interrupted => self.transcript.note(NOTICE, "Interrupted"),
+            End::OutOfSteps => self.transcript.note(NOTICE, "Stopped at --max-turns"),
+            End::Failed(error) => self.report(error),
+        }
+        // What was queued counted on the turn's success, so the user gets to think again.
+        while let Some(entry) = self.follow_ups.pop_back_if(|_| !matches!(end, End::Done)) {
+            self.draft.restore(&entry);
+        }
+        if self.follow_ups.is_empty() && !matches!(end, End::Interrupted) {
+            self.ring(turn);
+        }
+    }
+
+    fn ring(&self, turn: &Turn) {
+        let settings = &self.session.engine.settings;
+        if settings.bell != Some(false)
+            && turn.started.elapsed().as_secs() >= settings.bell_after_seconds.unwrap_or(BELL_AFTER_SECONDS)
+        {
+            tty::write("\x07").ok();
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Puts the terminal in raw mode, and back as it was however the program leaves it.
+
+use std::io::{self, Write};
+use std::sync::Once;
+
+use crossterm::terminal;
+
+const BRACKETED_PASTE: &str = "\x1b[?2004h";
+/// Undoes all that we or a half-written frame may have set: paste, wrapping, cursor, style, held updates.
+const ORDINARY: &str = "\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[0m\x1b[?2026l";
+
+/// Raw mode lasts as long as this does.
+pub struct RawMode(());
+
+impl RawMode {
+    pub fn enter() -> io::Result<Self> {
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let (report, owner) = (std::panic::take_hook(), std::thread::current().id());
+            std::panic::set_hook(Box::new(move |panic| {
+                // On another thread a panic costs one call, and the REPL carries on.
+                if std::thread::current().id() == owner {
+                    restore();
+                }
+                report(panic);
+            }));
+        });
+        let raw = RawMode(());
+        raw.resume().map(|()| raw)
+    }
+
+    /// Hands the terminal to another program until `resume`.
+    pub fn pause(&self) {
+        restore();
+    }
+
+    pub fn resume(&self) -> io::Result<()> {
+        // The shell resets the terminal when we are stopped, which crossterm cannot know.
+        terminal::disable_raw_mode().and_then(|()| terminal::enable_raw_mode())?;
+        write(BRACKETED_PASTE)
+    }
+
+    /// Stops as Ctrl-Z would in a shell, and returns once continued.
+    pub fn suspend(&self) -> io::Result<()> {
+        self.pause();
+        // SAFETY: both structures are valid, and the handler is put back as it was. All zeroes
+        // is the default action, which the kernel skips if there is no shell to continue us.
+        unsafe {
+            let (default, mut ours): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+            libc::sigaction(libc::SIGTSTP, &default, &mut ours);
+            libc::kill(0, libc::SIGTSTP);
+            libc::sigaction(libc::SIGTSTP, &ours, std::ptr::null_mut());
+        }
+        self.resume()
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        restore();
+    }
+}
+
+fn restore() {
+    if terminal::is_raw_mode_enabled().unwrap_or(true) {
+        write(ORDINARY).ok();
+        terminal::disable_raw_mode().ok();
+    }
+}
+
+pub fn write(bytes: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes.as_bytes()).and_then(|()| stdout.flush())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    /// Runs itself again in a pseudo-terminal, where it panics with the guard out of reach.
+    #[test]
+    fn a_panic_leaves_the_terminal_as_it_was() {
+        if std::env::var_os("PANIC_IN_RAW_MODE").is_some() {
+            std::mem::forget(super::RawMode::enter().unwrap());
+            panic!("first\nsecond");
+        }
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let before = pty.master.get_termios();
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_leaves_the_terminal"]);
+        command.env("PANIC_IN_RAW_MODE", "1");
+        let mut child = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let mut output = String::new();
+        pty.master.try_clone_reader().unwrap().read_to_string(&mut output).ok();
+        assert!(!child.wait().unwrap().success());
+        assert!(output.contains("\x1b[?2004l") && output.contains("first\r\nsecond"), "{output:?}");
+        assert_eq!(pty.master.get_termios(), before);
+    }
+}
