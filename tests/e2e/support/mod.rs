@@ -1,6 +1,7 @@
 //! What the tests and the benchmark share.
 
 mod http;
+mod pty;
 mod script;
 mod service;
 mod strict;
@@ -8,8 +9,9 @@ mod wire;
 mod world;
 
 pub use http::{Ending, Response, Tls, proxy_to};
+pub use pty::*;
 pub use script::*;
 pub use serde_json::{Value, json};
-pub use service::{KEY, Request, Service, ToolResult};
+pub use service::{KEY, Service, ToolResult};
 pub use wire::Wire;
-pub use world::{Finished, PATIENCE, Running, World};
+pub use world::{PATIENCE, Running, World};

@@ -81,10 +81,6 @@ impl Service {
         }
     }
 
-    pub fn then(&self, steps: impl IntoIterator<Item = Step>) {
-        self.shared.0.lock().unwrap().steps.extend(steps);
-    }
-
     /// The requests for a reply so far, rejected ones included.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.0.lock().unwrap().requests.clone()

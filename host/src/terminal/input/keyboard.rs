@@ -1,13 +1,13 @@
 //! Keys and pastes from the terminal.
 
 use std::io;
-use std::task::Poll;
 use std::time::Duration;
 
-use crossterm::event::{Event, EventStream, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use futures_util::StreamExt;
-use tokio::time::timeout;
+use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use tokio::sync::mpsc;
 
+/// Keys that come closer together than this are one batch.
+const BATCH_GAP: Duration = Duration::from_millis(1);
 /// A pause this long ends a paste that the terminal did not mark as one.
 const PASTE_GAP: Duration = Duration::from_millis(40);
 /// Nobody types this many keys between two reads.
@@ -21,55 +21,60 @@ pub enum Stroke {
     Resize,
 }
 
-/// Dropping it leaves the terminal's input to another program.
-#[derive(Default)]
+/// Reads on a thread of its own. Dropping it leaves the terminal's input to another program.
 pub struct Keyboard {
-    events: EventStream,
-    /// Kept here so that `next` can be cancelled without loss.
-    batch: Vec<Stroke>,
-    pasting: bool,
+    batches: mpsc::UnboundedReceiver<io::Result<Vec<Stroke>>>,
+    /// Closes when the thread ends.
+    reading: std::sync::mpsc::Receiver<()>,
 }
 
 impl Keyboard {
-    /// Waits for input, and gives all that has come together.
-    pub async fn next(&mut self) -> io::Result<Vec<Stroke>> {
-        loop {
-            let event = match (self.batch.is_empty(), self.pasting) {
-                (true, _) => Some(self.events.next().await),
-                (false, true) => timeout(PASTE_GAP, self.events.next()).await.ok(),
-                (false, false) => self.waiting().await,
-            };
-            let Some(event) = event else { break };
-            let stroke = match event.ok_or(io::ErrorKind::UnexpectedEof)?? {
-                Event::Key(key) if key.kind != KeyEventKind::Release => Stroke::Key(normalised(key)),
-                Event::Paste(text) => Stroke::Paste(text),
-                Event::Resize(..) => Stroke::Resize,
-                _ => continue,
-            };
-            // More text on the heels of an Enter was not typed, and that Enter must not send.
-            let follows_enter =
-                self.batch.last().and_then(as_character) == Some('\r') && as_character(&stroke).is_some();
-            self.pasting |= follows_enter || self.batch.len() > PASTE_KEYS;
-            self.batch.push(stroke);
-        }
-        let batch = std::mem::take(&mut self.batch);
-        if !std::mem::take(&mut self.pasting) {
-            return Ok(batch);
-        }
-        let text = batch.iter().filter_map(as_character).collect();
-        let others = batch.into_iter().filter(|stroke| !matches!(stroke, Stroke::Key(_)));
-        Ok([Stroke::Paste(text)].into_iter().chain(others).collect())
+    pub fn start() -> io::Result<Self> {
+        // Sets up crossterm's signal handler, on which `drop` relies.
+        event::poll(Duration::ZERO)?;
+        let ((sender, batches), (alive, reading)) = (mpsc::unbounded_channel(), std::sync::mpsc::channel());
+        std::thread::Builder::new().name("keyboard".into()).spawn(move || {
+            let _alive = alive;
+            while sender.send(read_batch()).is_ok() {}
+        })?;
+        Ok(Keyboard { batches, reading })
     }
 
-    /// An event that is already there. The stream keeps the waker of the first poll that finds
-    /// nothing, so that must be our task's own.
-    async fn waiting(&mut self) -> Option<Option<io::Result<Event>>> {
-        std::future::poll_fn(|context| match self.events.poll_next_unpin(context) {
-            Poll::Ready(event) => Poll::Ready(Some(event)),
-            Poll::Pending => Poll::Ready(None),
-        })
-        .await
+    /// Waits for input, and gives all that has come together.
+    pub async fn next(&mut self) -> io::Result<Vec<Stroke>> {
+        self.batches.recv().await.ok_or(io::ErrorKind::UnexpectedEof)?
     }
+}
+
+impl Drop for Keyboard {
+    fn drop(&mut self) {
+        self.batches.close();
+        // SAFETY: raise has no preconditions. A resize is the one event that we can wake the thread with.
+        unsafe { libc::raise(libc::SIGWINCH) };
+        self.reading.recv_timeout(Duration::from_millis(500)).ok();
+    }
+}
+
+fn read_batch() -> io::Result<Vec<Stroke>> {
+    let (mut batch, mut pasting) = (Vec::new(), false);
+    while batch.is_empty() || event::poll(if pasting { PASTE_GAP } else { BATCH_GAP })? {
+        let stroke = match event::read()? {
+            Event::Key(key) if key.kind != KeyEventKind::Release => Stroke::Key(normalised(key)),
+            Event::Paste(text) => Stroke::Paste(text),
+            Event::Resize(..) => Stroke::Resize,
+            _ => continue,
+        };
+        // More text on the heels of an Enter was not typed, and that Enter must not send.
+        let follows_enter = batch.last().and_then(as_character) == Some('\r') && as_character(&stroke).is_some();
+        pasting |= follows_enter || batch.len() > PASTE_KEYS;
+        batch.push(stroke);
+    }
+    if !pasting {
+        return Ok(batch);
+    }
+    let text = batch.iter().filter_map(as_character).collect();
+    let others = batch.into_iter().filter(|stroke| !matches!(stroke, Stroke::Key(_)));
+    Ok([Stroke::Paste(text)].into_iter().chain(others).collect())
 }
 
 /// A character already shows whether Shift was held, and AltGr can be reported as Ctrl with Alt.

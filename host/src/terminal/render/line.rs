@@ -129,6 +129,16 @@ impl Line {
         rows
     }
 
+    /// The line with a cursor drawn in one cell.
+    pub fn inverted_at(&self, column: usize) -> Line {
+        let (mut line, mut used) = (Line::default(), 0);
+        for (style, grapheme) in self.clone().padded(column + 1).graphemes() {
+            line.push_cell(if used == column { PLAIN.invert() } else { style }, grapheme);
+            used += cells(grapheme);
+        }
+        line
+    }
+
     fn graphemes(&self) -> impl Iterator<Item = (Style, &str)> {
         self.spans.iter().flat_map(|(style, text)| text.graphemes(true).map(|grapheme| (*style, grapheme)))
     }

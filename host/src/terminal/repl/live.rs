@@ -39,20 +39,23 @@ impl Repl {
             }
         }
         let mut unfinished = self.transcript.unfinished();
-        let mut live = Live {
-            lines: unfinished.split_off(unfinished.len().saturating_sub(height.saturating_sub(lower.lines.len() + 1))),
-            cursor: None,
-        };
+        let room = height.saturating_sub(lower.lines.len() + 1);
+        let mut live = Live { lines: unfinished.split_off(unfinished.len().saturating_sub(room)), cursor: None };
+        // Rows above the cursor may rewrap in a resize, so it stays out from under those that are wide.
+        let must_park =
+            !live.lines.is_empty() || self.session.turn.is_some() && self.draft.is_empty() && self.dialog.is_none();
         live.append(lower);
+        if let Some((row, column)) = live.cursor.take_if(|_| must_park) {
+            live.lines[row] = live.lines[row].inverted_at(column);
+        }
         live
     }
 
     fn prompt(&self) -> Live {
         let marker = Line::new(ACCENT.bold(), "❯ ");
         if self.session.turn.is_some() && self.draft.is_empty() {
-            // A drawn cursor, so that the real one can wait where a resize cannot mislead us.
-            let hint = marker.add(PLAIN.invert(), " ").add(DIM, "Enter steers · Tab queues · Esc interrupts");
-            return Live { lines: vec![hint], cursor: None };
+            let hint = marker.add(DIM, " Enter steers · Tab queues · Esc interrupts");
+            return Live { lines: vec![hint], cursor: Some((0, 2)) };
         }
         self.draft.buffer.view(marker, self.screen.width, (self.screen.height / 2).max(1), None)
     }
@@ -78,7 +81,8 @@ impl Repl {
             format!("{}/{}", issuer.provider, session.engine.options.wish.profile.as_deref().unwrap_or("default")),
         );
         let mode_style = if mode == crate::config::PermissionMode::Bypass { BAD.bold() } else { DIM };
-        let (model, mode) = (Line::new(DIM, &issuer.model), Line::new(mode_style, format!("{mode} mode")));
+        let (model, short_mode) = (Line::new(DIM, &issuer.model), Line::new(mode_style, mode.to_string()));
+        let mode = short_mode.clone().add(mode_style, " mode");
         let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
         let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
         let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);
@@ -92,7 +96,7 @@ impl Repl {
             &[&profile, &model, &mode, &gauge, &cost],
             &[&profile, &model, &mode, &of_window, &cost],
             &[&profile, &model, &mode, &percent, &cost],
-            &[&model, &mode, &percent, &cost],
+            &[&model, &short_mode, &percent, &cost],
             &[&mode, &percent, &cost],
         ];
         let join = |parts: &&[&Line]| {

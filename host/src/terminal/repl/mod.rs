@@ -67,7 +67,7 @@ pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Res
         session,
         screen: Screen::new(),
         transcript: Transcript::default(),
-        keyboard: Some(Keyboard::default()),
+        keyboard: None,
         draft: Draft::new(),
         menu: Menu::new(project),
         history: History::new(history),
@@ -119,7 +119,10 @@ impl Repl {
             }
             let is_animated = self.session.turn.is_some() && self.dialog.is_none() || self.approval.is_some();
             let next_frame = drawn_at + if is_stale { FRAME } else { SPINNER_STEP };
-            let keyboard = self.keyboard.get_or_insert_default();
+            let keyboard = match &mut self.keyboard {
+                Some(keyboard) => keyboard,
+                paused => paused.insert(Keyboard::start()?),
+            };
             tokio::select! {
                 biased;
                 signal = ending.next() => self.exit = Some(signals::exit_status(signal)),
