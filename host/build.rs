@@ -16,6 +16,9 @@ fn main() -> Result<()> {
     for input in ["plugins", "sdk", "wit", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
+    if env::var_os("AWS_LC_SYS_NO_JITTER_ENTROPY").is_none() {
+        println!("cargo::warning=set AWS_LC_SYS_NO_JITTER_ENTROPY=1 and build again, to start 65 ms sooner over HTTPS");
+    }
     let mut names = Vec::new();
     for entry in fs::read_dir(root.join("plugins/providers"))? {
         let entry = entry?;

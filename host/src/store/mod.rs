@@ -22,6 +22,7 @@ use crate::config::create_private_dir;
 const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;
+const LONGEST_LOG: u64 = 1 << 19;
 
 #[derive(Clone)]
 pub struct Store {
@@ -48,6 +49,16 @@ impl Store {
     }
 }
 
+impl Drop for Store {
+    /// The next process would have to read a long log from end to end before it could start.
+    fn drop(&mut self) {
+        let is_long = || self.path.with_extension("sqlite3-wal").metadata().is_ok_and(|log| log.len() > LONGEST_LOG);
+        if Arc::strong_count(&self.connection) == 1 && is_long() {
+            self.with(|db| Ok(db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?)).ok();
+        }
+    }
+}
+
 fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
     // SQLite would create the file readable by everyone.
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).ok();
@@ -64,7 +75,6 @@ fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
     // Folding the log in at every exit would cost four disk syncs a run. A short log is quick to reopen.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    connection.execute_batch("PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 2000000")?;
     if version < latest {
         connection.execute_batch(&format!("PRAGMA journal_mode = WAL; PRAGMA application_id = {APPLICATION_ID}"))?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;

@@ -70,7 +70,8 @@ fn page(text: &str, first: usize, limit: usize) -> Result<Output> {
     let total = memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(!text.ends_with('\n'));
     ensure!(first <= total, "The file has only {}, so offset {first} is past its end.", count(total, "line"));
     let (mut page, mut last) = (String::new(), first);
-    for (number, line) in (1..).zip(text.lines()).skip(first - 1).take(limit) {
+    let start = first.checked_sub(2).and_then(|earlier| memchr::memchr_iter(b'\n', text.as_bytes()).nth(earlier));
+    for (number, line) in (first..).zip(text[start.map_or(0, |end| end + 1)..].lines()).take(limit) {
         let (kept, rest) = line.split_at(line.floor_char_boundary(MAX_LINE_BYTES));
         if page.len() + kept.len() > PAGE_BYTES {
             break;

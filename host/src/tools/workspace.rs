@@ -1,7 +1,6 @@
 //! The state that one conversation's tools share.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -21,7 +20,7 @@ pub struct Workspace {
     pub permissions: Arc<Permissions>,
     pub shell: Shell,
     /// A fingerprint of each file as the model last knew it.
-    seen: Mutex<HashMap<PathBuf, u64>>,
+    seen: Mutex<HashMap<PathBuf, Fingerprint>>,
     background: Mutex<Vec<(String, Arc<Job>)>>,
 }
 
@@ -37,10 +36,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn fingerprint(bytes: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(bytes);
-    hasher.finish()
+/// Enough to notice that someone saved a file, and quick on a large one.
+type Fingerprint = (usize, u32);
+
+fn fingerprint(bytes: &[u8]) -> Fingerprint {
+    (bytes.len(), crc32fast::hash(bytes))
 }
 
 impl Workspace {

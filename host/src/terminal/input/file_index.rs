@@ -1,7 +1,6 @@
 //! The project's paths for `@` mentions, listed in the background, and fuzzy matching.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
@@ -48,12 +47,16 @@ fn list(project: &Project) -> Vec<String> {
         }
         true
     });
-    let files: Vec<String> = files.iter().map(|path| project.display(path)).collect();
-    let folders: BTreeSet<&str> =
-        files.iter().flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..=at])).collect();
-    let mut paths: Vec<String> = folders.into_iter().map(Into::into).collect();
-    paths.extend(files);
-    paths.sort_by_cached_key(|path| (path.trim_end_matches('/').matches('/').count(), path.starts_with('.')));
+    let skipped = project.root().join("").as_os_str().len();
+    let mut paths: Vec<String> = Vec::with_capacity(files.len());
+    for file in files.iter().filter_map(|path| path.to_str()?.get(skipped..)) {
+        // The list is sorted, so a folder is new unless the previous path is in it.
+        let is_new = |folder: &&str| !paths.last().is_some_and(|previous| previous.starts_with(folder));
+        let folders: Vec<_> = file.rmatch_indices('/').map(|(at, _)| &file[..=at]).take_while(is_new).collect();
+        paths.extend(folders.into_iter().chain([file]).map(Into::into));
+    }
+    let depth = |path: &str| path.trim_end_matches('/').bytes().filter(|&byte| byte == b'/').count();
+    paths.sort_by_cached_key(|path| (depth(path), path.starts_with('.')));
     paths
 }
 
