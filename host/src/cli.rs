@@ -1,6 +1,7 @@
 //! The command line: reads the arguments and hands over to a front end.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
+use std::num::NonZeroU32;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -29,6 +30,9 @@ struct Arguments {
 
     /// What to ask first
     prompt: Option<String>,
+
+    #[arg(hide = true)]
+    stray: Vec<String>,
 
     /// Run one task, with any piped input appended, and print the answer
     #[arg(short, long)]
@@ -67,8 +71,8 @@ struct Arguments {
     resume: Option<String>,
 
     /// Stop a task after this many replies from the model
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    max_turns: Option<u32>,
+    #[arg(long, value_name = "N")]
+    max_turns: Option<NonZeroU32>,
 
     /// How -p reports
     #[arg(long, value_enum, default_value_t, value_name = "FORMAT", requires = "print")]
@@ -116,11 +120,17 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         }
         None => {}
     }
+    if let Some(word) = arguments.stray.first() {
+        misuse(format!("'{word}' was not expected. Put the prompt in quotes, and commas between rules"));
+    }
     // A slip of the finger should not be sent to a model.
-    if let Some(word) = arguments.prompt.as_deref().filter(|word| word.len() > 3 && std::env::args_os().len() == 2)
+    let is_meant = arguments.print || std::env::args_os().any(|argument| argument == "--");
+    if let Some(word) = arguments.prompt.as_deref().filter(|word| word.len() > 3 && !is_meant)
         && let Some(nearest) = commands::nearest(word, &Arguments::command())
     {
-        misuse(format!("did you mean `context {nearest}`? To send '{word}' as a prompt, put -- before it"));
+        misuse(format!(
+            "did you mean `context {nearest}`? It comes before any flag. To send '{word}' as a prompt, put -- before it"
+        ));
     }
     let flatten = |lists: Vec<Rules>| lists.into_iter().flat_map(|list| list.0).collect();
     let start = match arguments.resume {
@@ -133,12 +143,13 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         mode: arguments.permission_mode,
         allowed: flatten(arguments.allowed),
         denied: flatten(arguments.denied),
-        max_steps: arguments.max_turns,
+        max_steps: arguments.max_turns.map(u32::from),
     })?;
     if let Err(error) = engine.providers.check(&engine.options.wish) {
         misuse(error);
     }
-    if !arguments.print {
+    // With a prompt, piped input is its material, and not more prompts.
+    if !arguments.print && (arguments.prompt.is_none() || std::io::stdin().is_terminal()) {
         return terminal::run(engine, start, arguments.prompt).await;
     }
     match headless::task(arguments.prompt)? {

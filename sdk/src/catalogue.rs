@@ -1,7 +1,7 @@
 //! Limits and prices that a plugin ships, for services that do not report them.
 //!
-//! Each line of a catalogue has, between tabs: the model, its window, its longest answer and its
-//! prices. Where long prompts cost more, the length at which that starts and those prices follow.
+//! Each line of a catalogue has, between tabs: the model, its window, its longest answer, whether it
+//! sees images, and its prices. Where long prompts cost more, the length at which that starts and those prices follow.
 //! Prices are dollars per million tokens of input, output, cache reads and cache writes.
 
 use crate::Usage;
@@ -9,14 +9,20 @@ use crate::Usage;
 pub struct Entry {
     pub context_window: u32,
     pub max_output: u32,
-    /// The numbers after the limits.
+    pub accepts_images: bool,
     prices: Vec<f64>,
 }
 
 pub fn find(catalogue: &str, model: &str) -> Option<Entry> {
     let mut fields = catalogue.lines().find_map(|line| line.strip_prefix(model)?.strip_prefix('\t'))?.split('\t');
     let (context_window, max_output) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-    Some(Entry { context_window, max_output, prices: fields.map(|field| field.parse().ok()).collect::<Option<_>>()? })
+    let accepts_images = fields.next()?.parse().ok()?;
+    Some(Entry {
+        accepts_images,
+        context_window,
+        max_output,
+        prices: fields.map(|field| field.parse().ok()).collect::<Option<_>>()?,
+    })
 }
 
 impl Entry {
@@ -43,7 +49,8 @@ mod tests {
 
     #[test]
     fn cached_tokens_and_long_prompts_have_their_own_prices() {
-        let catalogue = "# note\nbig-2\t1\t1\t9\t9\t9\t9\nbig\t9000000\t64\t2\t10\t0.5\t4\t3000000\t4\t20\t1\t8\n";
+        let catalogue =
+            "# note\nbig-2\t1\t1\ttrue\t9\t9\t9\t9\nbig\t9000000\t64\ttrue\t2\t10\t0.5\t4\t3000000\t4\t20\t1\t8\n";
         let cost = |input| {
             let usage = Usage { input, output: 1_000_000, cache_read: 1_000_000, cache_write: 1_000_000 };
             find(catalogue, "big").unwrap().cost(&usage)

@@ -64,6 +64,8 @@ fn misuse_exits_with_2_and_says_what_is_right() {
     let (world, service) = (World::new(), Service::claude([]));
     for (arguments, words) in [
         (&["-p"][..], "needs a task"),
+        (&["fix", "the", "bug"], "Put the prompt in quotes"),
+        (&["--model", "x", "config"], "comes before any flag"),
         (&["-p", "x", "--provider", "clod"], "claude, ollama, openai"),
         (&["-p", "x", "--profile", "work"], "no profile 'work'"),
         (&["-p", "x", "--output-format", "yaml"], "stream-json"),

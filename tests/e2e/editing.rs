@@ -57,6 +57,7 @@ fn indentation_of_the_other_kind_matches_when_unique_and_is_converted() {
 fn a_miss_shows_the_nearest_real_lines() {
     check_refused("a {\n\tgo()\n}\nb {\n\tgo()\n}\n", "    go()", "    stop()", "2\t\tgo()");
     check_refused("a {\n\tgo()\n\t\tgo()\n}\n", "    go()", "    stop()", "not found");
+    check_refused("\t\treturn 1\n", "    return 1", "    if y:\n        return 2", "1\t\t\treturn 1");
     let long = format!("{}let total = price * count;\n{0}", "let other = 1;\n".repeat(50));
     check_refused(long, "let total = price*count;", "", "51\tlet total = price * count;");
 }
@@ -85,7 +86,8 @@ fn text_that_occurs_twice_is_replaced_only_on_request() {
 #[test]
 fn a_file_is_never_overwritten_unseen() {
     let world = World::new();
-    let [unread, _, _, stale, edited, still_stale] = world.file("f", "one\n").calls([
+    let [_, unread, _, _, stale, edited, still_stale] = world.file("f", "first\n").calls([
+        edit("f", "first", "one"),
         write("f", "blind"),
         read("f"),
         bash("echo saved >> f"),

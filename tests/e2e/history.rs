@@ -115,8 +115,10 @@ fn rejected_reasoning_is_dropped_for_good() {
 #[test]
 fn an_empty_reply_or_one_of_thinking_alone_leaves_a_valid_history() {
     for wire in Wire::ALL {
-        let (world, service) =
-            (World::new(), Service::new(wire, [reply([thinking("Hm.")]), reply([text(" ")]), say("Done.")]));
+        let (world, service) = (
+            World::new(),
+            Service::new(wire, [reply([thinking("Hm.")]), reply([thinking("Hm."), text(" ")]), say("Done.")]),
+        );
         world.task(&service, &[]).failed(1, "empty");
         world.task(&service, &["--continue"]).failed(1, "empty");
         assert_eq!(world.task(&service, &["--continue"]).succeeded().stdout, "Done.\n");

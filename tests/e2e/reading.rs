@@ -60,3 +60,12 @@ fn a_model_without_vision_is_told_so_and_sent_no_image() {
     service.results()[0].says("cannot see images");
     assert_eq!(service.request(1).body["messages"][3]["images"], Value::Null);
 }
+
+#[test]
+fn old_images_give_way_before_a_request_grows_too_large() {
+    let (world, service) = (World::new(), Service::claude([reply((0..101).map(|_| read("shot.png"))), say("Done.")]));
+    image::RgbImage::new(4, 4).save(world.project.join("shot.png")).unwrap();
+    world.task(&service, &[]).succeeded();
+    service.results()[0].says("to make room");
+    assert_eq!(service.request(1).body.to_string().matches("image/png").count(), 100);
+}

@@ -54,8 +54,8 @@ fn escape_sequences_are_shown_and_never_executed() {
     let mut repl = world.repl(&service, &[]);
     repl.press("@name").wait_for("› name␛]0;owned");
     repl.press(ctrl('c')).paste(HOSTILE).press(ENTER).wait_for("This changes a file");
-    repl.press("y").wait_for("This runs a command");
-    repl.press("y").wait_idle("End.");
+    repl.press("1").wait_for("This runs a command");
+    repl.press("1").wait_idle("End.");
     repl.press(ctrl('o').repeat(4)).wait_for("▾ Read f\n1       ␛]0;owned␇␛[2J");
     repl.send("/conversations").wait_for("Title");
     assert!(repl.look(|display| !["\x1b]", "\x1b[2J", "\u{9b}"].iter().any(|code| display.wrote(code))));
@@ -86,8 +86,8 @@ fn a_tiny_window_still_works() {
             Service::claude([reply([text("| a | b |\n|-|-|\n| one | 日本 |"), write("f", "x")]), say("OK")]),
         );
         let mut repl = Terminal::start(&world.command(&service, &["Go"]), columns, rows);
-        repl.wait_until("the question", |display| display.wrote("Pr"));
-        repl.press("y");
+        repl.wait_until("the question", |display| display.wrote("? "));
+        repl.press("1");
         service.request(1);
         repl.resize(80, 24);
         repl.wait_idle("mode · ");

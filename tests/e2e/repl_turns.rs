@@ -7,7 +7,7 @@ const BASH: [&str; 2] = ["--allowedTools", "Bash"];
 /// A command that runs until the test writes to `gate`.
 fn gated(world: &World) -> (Part, impl FnOnce()) {
     let gate = world.project.join("gate");
-    (bash("cat gate"), {
+    (bash("echo so far; cat gate"), {
         assert!(std::process::Command::new("mkfifo").arg(&gate).status().unwrap().success());
         move || std::fs::write(gate, "opened").unwrap()
     })
@@ -24,9 +24,9 @@ fn a_turn_with_an_approval_shows_each_step_once() {
     ]);
     let mut repl =
         world.file("sum.py", "def add(a, b):\n    return a - b\n").repl(&service, &["--model", "claude-haiku-4-5"]);
-    repl.send("Fix add").wait_for("This changes a file. Go ahead?");
+    repl.send("Fix add").wait_for("This changes a file: sum.py. Go ahead?");
     assert!(world.text("sum.py").contains("a - b"));
-    let screen = repl.press("y").wait_idle("Fixed it.");
+    let screen = repl.press("1").wait_idle("Fixed it.");
     let expected = "\
 ❯ Fix add
 
@@ -61,8 +61,7 @@ fn always_covers_that_command_alone_and_no_carries_a_reason() {
         Service::claude([reply([bash("echo *"), bash("echo *"), bash("echo other > m")]), say("Understood.")]);
     let mut repl = world.repl(&service, &[]);
     repl.send("Go").wait_for("? Bash echo *");
-    repl.press("a").wait_for("? Bash echo other");
-    repl.press("n").wait_for("What should it do instead?");
+    repl.press("2").wait_for("? Bash echo other");
     repl.send("leave m alone").wait_idle("Understood.");
     service.results()[1].says("*");
     service.results()[2].fails("leave m alone");
@@ -74,21 +73,25 @@ fn escape_at_a_question_runs_nothing_and_the_conversation_goes_on() {
     let (world, service) = (World::new(), Service::claude([reply([bash("touch m"), bash("touch m")]), say("Fine.")]));
     let mut repl = world.repl(&service, &[]);
     repl.send("Go").wait_for("Go ahead?");
-    repl.press(ESC).wait_idle("Interrupted");
+    assert!(repl.press(ESC).wait_idle("Interrupted").contains("✗ Bash touch m · The turn was interrupted"));
     repl.send("Never mind").wait_idle("Fine.");
     assert!(!world.has("m") && service.results().len() == 2);
 }
 
 #[test]
-fn a_question_spares_the_draft() {
-    let ((step, release), world) = (reply([bash("true")]).paced(), World::new());
-    let service = Service::claude([step, say("Ran.")]);
-    let mut repl = world.repl(&service, &[]);
+fn words_being_typed_never_answer_a_question_with_yes() {
+    let ((step, release), world) = (reply([bash("touch a"), bash("touch b")]).paced(), World::new());
+    let service = Service::claude([step, say("Done.")]);
+    let mut repl = world.repl(&service, &["--permission-mode", "ask"]);
     repl.send("Go").wait_for("Working");
-    repl.press("half a thought").wait_for("❯ half a thought");
+    repl.press("stop").wait_for("❯ stop");
     drop(release);
     repl.wait_for("Go ahead?");
-    assert!(repl.press("y").wait_idle("Ran.").contains("❯ half a thought\n"));
+    repl.send(", 1 moment").wait_for("? Bash touch b");
+    repl.press("also").press(DOWN).press(UP).press(ENTER);
+    assert!(repl.wait_idle("Done.").contains("❯ also\n"));
+    service.results()[0].fails("stop, 1 moment");
+    assert_eq!([world.has("a"), world.has("b")], [false, true]);
 }
 
 #[test]
@@ -97,7 +100,7 @@ fn enter_steers_the_next_step_and_tab_queues_a_follow_up() {
     let (waiting, open_gate) = gated(&world);
     let service = Service::claude([reply([waiting]), say("First done."), say("Second done.")]);
     let mut repl = world.repl(&service, &BASH);
-    repl.send("Go").wait_for("Bash cat gate · ");
+    repl.send("Go").wait_for("  so far\n");
     repl.press("then docs").press(TAB).wait_for("↳ afterwards: then docs");
     repl.press("a slip").press(TAB).wait_for("↳ afterwards: a slip");
     repl.press(UP).wait_for("❯ a slip");
@@ -183,7 +186,7 @@ fn the_bell_rings_for_a_question_and_at_the_end_of_a_long_turn_only() {
         let (world, service) = (World::new(), Service::claude([reply([bash("true")]), say("Done.")]));
         let mut repl = world.settings(json!({ "bellAfterSeconds": seconds })).repl(&service, &[]);
         repl.send("Go").wait_for("Go ahead?");
-        repl.press("y").wait_idle("Done.");
+        repl.press("1").wait_idle("Done.");
         assert_eq!(repl.look(|display| display.raw.iter().filter(|&&byte| byte == 7).count()), rings);
     }
 }

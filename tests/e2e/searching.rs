@@ -65,6 +65,20 @@ fn grep_shows_the_match_within_a_long_line_and_explains_a_bad_pattern() {
 }
 
 #[test]
+fn what_is_named_is_found_whatever_it_looks_like() {
+    let world = tree();
+    world.file(".gitignore", "dist/*").file("dist/x.js", "needle").file("app/[id]/page.tsx", "");
+    let results = world.calls([
+        glob("dist/*"),
+        glob("app/[id]/*.tsx"),
+        glob("*.tsx, *.yml"),
+        grep(json!({ "pattern": "needle", "path": "blob.bin", "output_mode": "count" })),
+    ]);
+    let expected = ["dist/x.js", "app/[id]/page.tsx", ".github/ci.yml\napp/[id]/page.tsx", "blob.bin:1\n"];
+    assert_eq!(results.map(|result| result.text), expected);
+}
+
+#[test]
 fn glob_lists_what_is_not_ignored() {
     let world = tree();
     let absolute = format!("{}/src/**/*.ts", world.project.display());

@@ -27,13 +27,19 @@ fn a_command_runs_as_typed() {
     let results = World::new().calls([
         bash("echo out; echo err >&2; echo \"$# $0\" # comment"),
         bash("set -x; echo traced"),
-        bash("true"),
-        bash("printf '\\033[31mred\\033[0m\\n10%%\\r100%%\\r\\n'"),
+        bash("! pgrep -f no_such_server"),
+        bash("printf '\\033[31mred\\033[0m\\n10%%\\r100%%\\r\\na,1\\rb,2\\r'"),
         bash("kill -9 $$"),
         bash(&long),
     ]);
-    let expected =
-        ["out\nerr\n0 bash", "++ echo traced\ntraced", "[no output]", "red\n100%", "[killed by signal 9]", "300001"];
+    let expected = [
+        "out\nerr\n0 bash",
+        "++ echo traced\ntraced",
+        "[no output]",
+        "red\n100%\na,1\nb,2",
+        "[killed by signal 9]",
+        "300001",
+    ];
     assert_eq!(results.map(|result| result.text.trim().to_owned()), expected);
 }
 

@@ -26,10 +26,12 @@ fn sixteen_processes_start_at_once_on_an_empty_folder() {
 
 #[test]
 fn a_conversation_is_open_in_one_process_at_a_time() {
+    // Opening and closing the lock file would free the lock.
+    let search = call("Grep", json!({ "pattern": "x", "path": "~" }));
     let (slow, go_on) = say("First.").paced();
-    let (world, service) = (World::new(), Service::claude([slow, say("Second.")]));
-    let first = Running::start(&mut world.command(&service, &["-p", "Go"]));
-    service.request(0);
+    let (world, service) = (World::new(), Service::claude([reply([search]), slow, say("Second.")]));
+    let first = Running::start(&mut world.command(&service, &["-p", "Go", "--permission-mode", "bypass"]));
+    service.request(1);
     world.task(&service, &["--continue"]).failed(1, "open in another process");
     drop(go_on);
     first.wait().succeeded();

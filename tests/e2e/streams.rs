@@ -109,6 +109,7 @@ fn what_a_retry_cannot_cure_is_shown_and_not_retried() {
         (Wire::Messages, Response::new(200, Wire::Messages.error("billing_error", "In a 200")), "In a 200"),
         (Wire::Messages, Response::new(404, "<html>Not here</html>"), "Not here</html> (HTTP 404)"),
         (Wire::Responses, failing(Wire::Responses, 429, "insufficient_quota", "No credit"), "No credit"),
+        (Wire::Responses, failing(Wire::Responses, 429, "rate_limit_exceeded", "Request too large for"), "too large"),
         (Wire::Responses, failing(Wire::Responses, 401, "invalid_api_key", "Wrong"), "Check the key in OPENAI_API_KEY"),
         (Wire::Ollama, failing(Wire::Ollama, 404, "", "model 'local' not found"), "ollama pull local"),
     ] {

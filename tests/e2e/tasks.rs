@@ -110,7 +110,7 @@ fn a_malformed_call_is_told_how_to_succeed() {
     let [unknown, missing, broken, listed, planned] = World::new().calls([
         call("read file!", json!({})),
         raw(""),
-        raw("{'a': 1}"),
+        raw(r#"{"a": "\ud83d is half"}"#),
         raw("[1]"),
         call("TodoWrite", todos),
     ]);
@@ -131,7 +131,8 @@ fn a_model_that_repeats_one_failing_call_is_warned_and_then_stopped() {
 
 #[test]
 fn a_test_that_keeps_failing_between_edits_is_not_a_repeat() {
-    let rounds = (0..7).flat_map(|round| [reply([write("f", &round.to_string())]), reply([bash("false")])]);
+    let rounds =
+        (0..7).flat_map(|round| [reply([write("f", &round.to_string()), bash("false")]), reply([bash("false")])]);
     let service = Service::claude(rounds.chain([say("Done.")]));
     assert_eq!(World::new().task(&service, &[]).succeeded().stdout, "Done.\n");
 }

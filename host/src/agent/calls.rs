@@ -69,7 +69,7 @@ impl Agent {
 
     pub(super) fn prepare(&self, call: &ToolCall, may_be_cut: bool) -> Result<Action> {
         let Some(arguments) = call.valid_arguments() else {
-            match serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments) {
+            match serde_json::from_str::<serde_json::Value>(&call.arguments) {
                 Err(error) if may_be_cut || error.is_eof() => bail!(CUT),
                 Err(error) => bail!("The arguments are not valid JSON ({error}). Send the call again."),
                 Ok(_) => bail!("The arguments must be a JSON object. Send the call again."),
@@ -94,7 +94,7 @@ async fn carry_out<'a>(
     let run = async {
         let mut action = action?;
         let permitted = cancel.run_until_cancelled(permit(&call.name, &mut action, permissions, events)).await;
-        permitted.unwrap_or(Err(anyhow!(NOT_STARTED)))?;
+        permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
         events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
         (action.run)(cancel.clone()).await
     };

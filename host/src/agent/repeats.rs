@@ -17,19 +17,20 @@ pub struct Repeats {
     /// In how many steps each call has failed.
     failures: HashMap<Key, u32>,
     failed_now: HashSet<Key>,
-    progressed: bool,
+    succeeded_now: HashSet<Key>,
+    succeeded_before: HashSet<Key>,
 }
 
 impl Repeats {
     /// Counts a result, and adds a warning to it when one is due.
     pub fn observe(&mut self, call: &ToolCall, result: &mut ToolResult) {
-        if !result.is_error {
-            self.progressed = true;
-            return;
-        }
         // Arguments that do not parse count as one call, as a reply is never cut at the same byte twice.
         let arguments = serde_json::from_str::<serde_json::Value>(&call.arguments).unwrap_or_default();
         let key = (call.name.clone(), arguments.to_string());
+        if !result.is_error {
+            self.succeeded_now.insert(key);
+            return;
+        }
         let count = self.failures.entry(key.clone()).or_default();
         *count += u32::from(self.failed_now.insert(key));
         if *count >= WARN_AT {
@@ -41,11 +42,12 @@ impl Repeats {
 
     /// Fails once the model has ignored its warnings.
     pub fn finish_step(&mut self) -> Result<()> {
-        let failed_now = std::mem::take(&mut self.failed_now);
-        // A test that fails again after an edit is not a repeat.
-        if std::mem::take(&mut self.progressed) {
-            self.failures.retain(|key, _| failed_now.contains(key));
+        self.failed_now.clear();
+        // A test that fails again after a new edit is not a repeat.
+        if !self.succeeded_now.is_subset(&self.succeeded_before) {
+            self.failures.clear();
         }
+        self.succeeded_before = std::mem::take(&mut self.succeeded_now);
         if let Some(((tool, _), _)) = self.failures.iter().find(|(_, count)| **count >= STOP_AT) {
             bail!(
                 "stopped, because the model repeated one failing {tool} call {STOP_AT} times. Tell it what to do instead"

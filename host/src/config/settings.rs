@@ -31,9 +31,9 @@ pub struct Settings {
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "camelCase")]
 pub enum Setting {
-    /// The provider for new conversations
+    /// The provider to use
     Provider,
-    /// The model for new conversations
+    /// The model to use
     Model,
     /// The model's window, in tokens
     ContextWindow,

@@ -180,7 +180,10 @@ impl ToolCall {
     /// The arguments, if they are a JSON object.
     pub fn valid_arguments(&self) -> Option<&str> {
         let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&self.arguments).is_ok();
-        (is_json && self.arguments.trim_start().starts_with('{')).then_some(&self.arguments)
+        // Half a surrogate pair passes that check, and services reject it.
+        let is_text =
+            || !self.arguments.contains("\\u") || serde_json::from_str::<serde_json::Value>(&self.arguments).is_ok();
+        (is_json && is_text() && self.arguments.trim_start().starts_with('{')).then_some(&self.arguments)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::project::text_file::TextFile;
 
 /// Several times the largest window of any model.
 const MAX_BYTES: u64 = 16 << 20;
-const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Gives `None` if there is nothing to do.
 pub fn task(prompt: Option<String>) -> Result<Option<String>> {

@@ -10,9 +10,16 @@ use xattr::FileExt;
 
 pub const MAX_BYTES: u64 = 128 << 20;
 
+/// Closing any descriptor of a file drops all of the process's locks on it, so only the store
+/// may open the store's files.
+pub fn is_store(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"provider-state."))
+}
+
 /// Reads a regular file. A pipe or a device could block, or never end.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     match fs::metadata(path)? {
+        _ if is_store(path) => Err(io::Error::other("it is Context Code's own store")),
         found if found.is_dir() => Err(ErrorKind::IsADirectory.into()),
         found if !found.is_file() => Err(io::Error::other("it is not a regular file")),
         found if found.len() > MAX_BYTES => Err(io::Error::other(format!(

@@ -1,6 +1,6 @@
 //! Finds the text that a model means, and replaces it without touching any other byte.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use anyhow::{Result, bail, ensure};
@@ -90,7 +90,11 @@ fn occurrences(text: &str, needle: &str, all: bool) -> impl Iterator<Item = usiz
 
 /// Tries spaces as tabs and tabs as spaces. Readings that lead to different places are no match.
 fn find_reindented(seen: &str, old: &str, new: &str, all: bool) -> Option<Match> {
-    let units = TAB_WIDTHS.map(|width| " ".repeat(width));
+    // If the model's own levels are further apart than a width, that width would misplace new ones.
+    let depths = old.lines().chain(new.lines()).map(|line| line.len() - line.trim_start_matches(' ').len());
+    let depths: Vec<_> = depths.filter(|&depth| depth > 0).collect::<BTreeSet<_>>().into_iter().collect();
+    let level = depths.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap_or(0);
+    let units: Vec<_> = TAB_WIDTHS.iter().filter(|&&width| width >= level).map(|&width| " ".repeat(width)).collect();
     let readings = units.iter().flat_map(|spaces| [(spaces.as_str(), "\t"), ("\t", spaces.as_str())]);
     let mut matches = readings.filter_map(|(from, to)| {
         let (old, new) = (reindent(old, from, to), reindent(new, from, to));

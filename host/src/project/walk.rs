@@ -1,6 +1,7 @@
 //! Walking a tree as ripgrep does, but with hidden files, as `.github` and its like are code too.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
@@ -18,6 +19,8 @@ pub struct Pattern {
 impl Pattern {
     pub fn new(glob: &str) -> Result<Self> {
         let (inverted, glob) = glob.strip_prefix('!').map_or((false, glob), |rest| (true, rest));
+        let glob =
+            if glob.contains(',') && !glob.contains('{') { &format!("{{{}}}", glob.replace(", ", ",")) } else { glob };
         let built = GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build();
         let matcher = built.context("write a glob such as **/*.{ts,tsx}")?.compile_matcher();
         Ok(Pattern { matcher, whole_path: glob.contains('/'), inverted })
@@ -41,18 +44,26 @@ where
 {
     // Inside a repository, git's own bounds on which ignore files count are the right ones.
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-    let mut walk = WalkBuilder::new(root);
-    walk.hidden(false).require_git(in_repository).parents(true);
-    walk.filter_entry(|entry| !matches!(entry.file_name().to_str(), Some(".git" | ".hg" | ".svn" | ".jj")));
-    walk.build_parallel().run(|| {
-        let mut visit = visitor();
-        Box::new(move |entry| {
-            if let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())) {
-                visit(entry);
-            }
-            if cancel.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
-        })
-    });
+    let found_any = &AtomicBool::new(false);
+    // A folder that is asked for by name is searched even if a rule above it ignores all it holds.
+    for heeds_parents in [true, false] {
+        let mut walk = WalkBuilder::new(root);
+        walk.hidden(false).require_git(in_repository).parents(heeds_parents);
+        walk.filter_entry(|entry| !matches!(entry.file_name().to_str(), Some(".git" | ".hg" | ".svn" | ".jj")));
+        walk.build_parallel().run(|| {
+            let mut visit = visitor();
+            Box::new(move |entry| {
+                if let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())) {
+                    found_any.store(true, Ordering::Relaxed);
+                    visit(entry);
+                }
+                if cancel.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
+            })
+        });
+        if found_any.load(Ordering::Relaxed) {
+            return;
+        }
+    }
 }
 
 /// The files under `root` that `wanted` accepts, in order.

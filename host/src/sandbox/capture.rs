@@ -25,6 +25,13 @@ impl Capture {
         self.tail.extend(rest);
     }
 
+    pub fn last_lines(&self, count: usize) -> String {
+        let mut end: Vec<u8> = self.head.iter().chain(&self.tail).rev().take(2000).copied().collect();
+        end.reverse();
+        let text = as_displayed(&end);
+        text.lines().skip(text.lines().count().saturating_sub(count)).collect::<Vec<_>>().join("\n")
+    }
+
     pub fn into_text(mut self) -> String {
         let tail = self.tail.make_contiguous();
         if self.total == (self.head.len() + tail.len()) as u64 {
@@ -49,14 +56,16 @@ fn distance_to_cut<'a>(bytes: impl Iterator<Item = &'a u8> + Clone) -> usize {
     line_end.or_else(|| bytes.take(4).position(|byte| !(0x80..0xC0).contains(byte))).unwrap_or(0)
 }
 
-/// Output as a terminal would leave it: no colour codes, and only the last state of a progress line.
-/// Lines are decoded one by one, as they may come from files in different encodings.
+/// Output without colour codes. Lines are decoded one by one, as they may come from files in
+/// different encodings.
 fn as_displayed(bytes: &[u8]) -> String {
     let lines = bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|&byte| byte == b'\n').map(|line| {
-        let last =
-            TextFile::decode(line.rsplit(|&byte| byte == b'\r').find(|state| !state.is_empty()).unwrap_or_default())
-                .text;
-        if last.contains('\x1b') { anstream::adapter::strip_str(&last).to_string() } else { last.replace('\0', "␀") }
+        let text = TextFile::decode(line).text;
+        let mut states: Vec<&str> = text.rsplit('\r').filter(|state| !state.is_empty()).collect();
+        // Of a progress line, whose words stay while its figures change, only the last state is kept.
+        states.dedup_by_key(|state| state.matches(char::is_alphabetic).collect::<String>());
+        let text = states.into_iter().rev().collect::<Vec<_>>().join("\n");
+        if text.contains('\x1b') { anstream::adapter::strip_str(&text).to_string() } else { text.replace('\0', "␀") }
     });
     lines.collect::<Vec<_>>().join("\n")
 }

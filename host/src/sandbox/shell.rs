@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -18,10 +19,9 @@ use tokio::time::{sleep, timeout};
 use super::capture::Capture;
 use super::processes;
 
-/// Moves the pipe that we pass as stderr to a descriptor that commands will not use, and reports
-/// the final directory there, between NULs. The command comes in pieces, as one argument is limited.
-const WRAPPER: &str = r#"exec 217>&2 2>&1; printf -v context_command %s "$@"; set --; context_report() { { local s=$?; printf '\0%s\0' "$PWD" >&217; return $s; } 2>/dev/null; }; trap '{ context_report; } 2>/dev/null' EXIT; eval "$context_command"; { context_report; } 2>/dev/null"#;
-const PIECE_BYTES: usize = 100_000;
+/// Reads the command from stdin, where `pkill -f` cannot match it. Moves the pipe that we pass as
+/// stderr to a descriptor that commands will not use, and reports the final directory there, between NULs.
+const WRAPPER: &str = r#"IFS= read -rd '' context_command; exec 217>&2 2>&1 </dev/null; context_report() { { local s=$?; printf '\0%s\0' "$PWD" >&217; return $s; } 2>/dev/null; }; trap '{ context_report; } 2>/dev/null' EXIT; eval "$context_command"; { context_report; } 2>/dev/null"#;
 const MAX_COMMAND_BYTES: usize = 500_000;
 /// Nobody is there to type or to page, so programs that would wait for it are replaced.
 const UNATTENDED: [(&str, &str); 8] = [
@@ -73,6 +73,13 @@ impl Shell {
         (std::mem::replace(&mut *lock(&self.directory), ended_in.clone()) != ended_in).then_some(ended_in)
     }
 
+    /// The last lines from the command that is being waited for, if there is one.
+    pub fn latest_output(&self, lines: usize) -> String {
+        let awaited =
+            lock(&self.running).last().filter(|job| job.state.receiver_count() > 0 && job.status().is_none()).cloned();
+        awaited.map(|job| lock(&job.output).last_lines(lines)).unwrap_or_default()
+    }
+
     pub fn start(&self, command: &str) -> Result<Arc<Job>> {
         ensure!(!command.contains('\0'), "a command cannot hold a NUL character. Write it as an escape, with printf");
         ensure!(command.len() <= MAX_COMMAND_BYTES, "the command is over {MAX_COMMAND_BYTES} bytes. Put it in a file");
@@ -84,9 +91,11 @@ impl Shell {
         }
         let ((output, output_end), (report, report_end)) = (io::pipe()?, io::pipe()?);
         let mut bash = Command::new("bash");
-        bash.args(["-c", WRAPPER, "bash"]).args(command.as_bytes().chunks(PIECE_BYTES).map(OsStr::from_bytes));
+        bash.args(["-c", WRAPPER, "bash"]);
+        let script = tempfile::tempfile().context("cannot create a temporary file")?;
+        script.write_all_at(command.as_bytes(), 0)?;
         bash.current_dir(&*directory).env("PWD", &*directory).envs(UNATTENDED);
-        bash.stdin(Stdio::null()).stdout(output_end).stderr(report_end);
+        bash.stdin(script).stdout(output_end).stderr(report_end);
         // SAFETY: the function makes one system call, which is safe after a fork.
         let child = unsafe { bash.pre_exec(processes::lead_session) }.spawn().context("cannot start bash")?;
         drop(bash);

@@ -28,8 +28,10 @@ impl Entry {
         // "/usr/bin/env is missing" and "// a comment" are prompts.
         let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         match self.typed.chars().next() {
+            _ if matches!(self.typed.trim(), "exit" | "quit") => Meaning::Slash("/exit"),
+            _ if matches!(self.typed.trim(), "?" | "!") => Meaning::Slash("/help"),
             Some('/') if is_name(&first[1..]) => Meaning::Slash(&self.text),
-            Some('!') if self.typed.trim() != "!" && !first.starts_with("![") => Meaning::Shell(self.text[1..].trim()),
+            Some('!') if !first.starts_with("![") => Meaning::Shell(self.text[1..].trim()),
             _ => Meaning::Prompt(Input { text: self.text.trim_end().into(), mentions: mentions(&self.typed) }),
         }
     }

@@ -47,11 +47,14 @@ fn is_capable() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal() && variable("TERM").is_some_and(|term| term != "dumb")
 }
 
-fn refusal(reason: &str) -> Answer {
-    Answer::No(match reason.trim() {
-        "" => "The user refused this call. Do not work around it; ask what they want instead.".into(),
-        reason => format!("The user refused this call, and said: {reason}"),
-    })
+/// Anything but a plain yes is a no, and its words are the reason.
+fn answer_in_words(words: &str) -> Answer {
+    match words.trim().to_lowercase().as_str() {
+        "y" | "yes" => Answer::Once,
+        "always" => Answer::Always,
+        "" | "n" | "no" => Answer::No("The user said no. Do not work around it; ask what they want instead.".into()),
+        _ => Answer::No(format!("The user said no: {}", words.trim())),
+    }
 }
 
 fn describe_opened(session: &Session) -> String {

@@ -10,7 +10,7 @@ use super::entry::{Entry, Meaning};
 use super::render::table::Table;
 use super::render::{Line, tool};
 use super::session::{Happening, Session, Work};
-use super::{describe_opened, refusal, screen, tty};
+use super::{answer_in_words, describe_opened, screen, tty};
 use crate::agent::End;
 use crate::commands::{Slash, View};
 use crate::conversation::text::printable;
@@ -161,13 +161,8 @@ impl Plain {
         // A line typed ahead was not meant as an answer.
         while self.lines.try_recv().is_ok() {}
         let typed =
-            self.read(&format!("This {}. Go ahead? [y]es, [a]lways, or no with a reason: ", question.reason)).await?;
-        Ok(match typed.unwrap_or_default().trim() {
-            "y" | "Y" | "yes" => Answer::Once,
-            "a" | "A" | "always" => Answer::Always,
-            "n" | "N" | "no" => refusal(""),
-            reason => refusal(reason),
-        })
+            self.read(&format!("This {}. Go ahead? [y]es, always, or no with a reason: ", question.reason)).await?;
+        Ok(answer_in_words(&typed.unwrap_or_default()))
     }
 
     /// Prints whole lines, first ending any that a streamed answer left open.

@@ -11,11 +11,13 @@ use crate::agent::{Agent, Control, End, Engine, Outcome, Start};
 use crate::commands::Context;
 use crate::conversation::{Event, Events, Input, Message, Usage};
 use crate::providers::{Model, Wish};
+use crate::tools::Workspace;
 
 pub struct Session {
     pub engine: Engine,
     pub id: String,
     pub model: Arc<Model>,
+    pub workspace: Arc<Workspace>,
     /// The whole conversation's.
     pub usage: Usage,
     /// The size of the conversation, as of the latest reply.
@@ -57,6 +59,7 @@ impl Session {
             engine,
             id,
             model,
+            workspace: agent.workspace.clone(),
             usage,
             window_used: 0,
             errors: Vec::new(),
@@ -102,6 +105,7 @@ impl Session {
 
     fn adopt(&mut self, agent: Agent) {
         (self.id, self.model) = (agent.conversation.id.clone(), agent.model.clone());
+        self.workspace = agent.workspace.clone();
         (self.usage, self.window_used) = (Usage::default(), 0);
         agent.conversation.messages().iter().for_each(|message| self.count(message));
         self.agent = Some(agent);

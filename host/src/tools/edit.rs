@@ -59,9 +59,9 @@ fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Cha
         1 => format!("Edited {shown} at line {}.", replaced.first_line),
         count => format!("Edited {shown} in {count} places."),
     };
-    let is_known = workspace.knowledge_of(path, &before) != Knowledge::Stale;
-    if !is_known {
+    let knowledge = workspace.knowledge_of(path, &before);
+    if knowledge == Knowledge::Stale {
         report += " It has also changed elsewhere since you read it.";
     }
-    Ok(Change { bytes, report, diff: diff(&file.text, &replaced.text), is_known })
+    Ok(Change { bytes, report, diff: diff(&file.text, &replaced.text), is_known: knowledge == Knowledge::Current })
 }

@@ -32,7 +32,9 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let base = workspace.project.resolve(arguments.path.as_deref().unwrap_or("."));
     // The walk starts at the pattern's literal folders, and so permission is judged there too.
     let literal = arguments.pattern.find(['*', '?', '[', '{', '!', '\\']).unwrap_or(arguments.pattern.len());
-    let (root, glob) = match arguments.pattern[..literal].rfind('/') {
+    // A folder can have such signs in its name, as `app/[id]/` does.
+    let is_folder = |&slash: &usize| slash < literal || base.join(&arguments.pattern[..slash]).is_dir();
+    let (root, glob) = match arguments.pattern.rmatch_indices('/').map(|(slash, _)| slash).find(is_folder) {
         Some(slash) => {
             let (folders, rest) = arguments.pattern.split_at(slash + 1);
             let root = workspace.project.resolve(&base.join(crate::config::expand_home(folders)).to_string_lossy());

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Action, Builtin, Output, PAGE_BYTES, Workspace};
 use crate::conversation::Detail;
 use crate::conversation::text::count;
+use crate::project::files;
 use crate::project::text_file::TextFile;
 use crate::project::walk::{self, Pattern};
 use crate::sandbox::Access;
@@ -96,6 +97,7 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
         move |entry: ignore::DirEntry| {
             let path = entry.path();
             let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
+                && !files::is_store(path)
                 && glob.as_ref().is_none_or(|glob| glob.matches(path, &[root, workspace.project.root()]))
                 && types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist());
             if !is_wanted {
@@ -106,6 +108,12 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
                 found_so_far().hidden += 1;
                 return;
             }
+            // As in ripgrep, a binary file is searched only if it is named.
+            searcher.set_binary_detection(if path == root {
+                BinaryDetection::convert(0)
+            } else {
+                BinaryDetection::quit(0)
+            });
             let room = &|| if mode == Mode::Content { found_so_far().room_for(path) } else { 0 };
             let mut hits =
                 Hits { matcher: &matcher, cancel, room_hint: room, room: None, lines: Vec::new(), matches: 0 };
@@ -137,7 +145,7 @@ impl Arguments {
         })?;
         let context = |side: Option<usize>| side.or(self.around).unwrap_or(0).min(PAGE_LINES);
         let mut searcher = SearcherBuilder::new();
-        searcher.binary_detection(BinaryDetection::quit(0)).multi_line(spans_lines);
+        searcher.multi_line(spans_lines);
         searcher.before_context(context(self.before)).after_context(context(self.after));
         Ok((matcher, searcher))
     }
@@ -183,7 +191,7 @@ impl Found {
         }
         let summary = format!("{} in {}", count(self.matches, "line"), count(self.files, "file"));
         if self.matches == 0 {
-            text += "No matches. Ignored folders are searched only when path names them.\n";
+            text += "No matches. Ignored folders and binary files are searched only when path names them.\n";
         } else if end < self.kept {
             text += &format!("[{summary} match. Narrow the search, or continue with offset {end}]\n");
         }

@@ -52,7 +52,6 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
 fn read(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Output> {
     let shown = workspace.project.display(path);
     let bytes = files::read(path).map_err(|error| workspace.explain(path, error))?;
-    workspace.note_seen(path, &bytes);
     if let Some(format) = image::format_of(&bytes) {
         let (picture, size) = image::prepare(&bytes, format).with_context(|| format!("Cannot show {shown}"))?;
         return Ok(Output { images: vec![picture], ..Output::new(format!("{shown}: {size}"), Detail::Summary(size)) });
@@ -60,7 +59,7 @@ fn read(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Out
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{shown} is binary ({} bytes). Inspect it with a program, through Bash.", bytes.len());
     let limit = arguments.limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_LINES);
-    page(&file.text, arguments.offset.unwrap_or(1).max(1), limit)
+    page(&file.text, arguments.offset.unwrap_or(1).max(1), limit).inspect(|_| workspace.note_seen(path, &bytes))
 }
 
 fn page(text: &str, first: usize, limit: usize) -> Result<Output> {

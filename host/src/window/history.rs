@@ -11,11 +11,14 @@ use crate::store::Conversation;
 /// The strictest limits among the services, so that history can move between them.
 const MAX_ID: usize = 40;
 const MAX_NAME: usize = 64;
+const MAX_IMAGES: usize = 100;
+const MAX_IMAGE_BYTES: usize = 20_000_000;
+const TOO_MANY_IMAGES: &str = "[An image is left out here, to make room for later ones.]";
 const NO_VISION: &str = "[An image is left out here, because this model cannot see images.]";
 
 pub fn request(conversation: &Conversation, model: &Model, model_info: chat::ModelInfo) -> chat::Request {
     let mut messages: Vec<chat::Message> = Vec::new();
-    let mut renamed = HashMap::new();
+    let (mut renamed, images_from) = (HashMap::new(), first_with_images(conversation));
     for (position, message) in conversation.messages().iter().enumerate() {
         let is_own = message.issuer.as_ref() == Some(&model.issuer);
         let replays = is_own && position >= conversation.replay_from();
@@ -24,12 +27,16 @@ pub fn request(conversation: &Conversation, model: &Model, model_info: chat::Mod
             renamed.extend(misfits.map(|(index, call)| (call.id.as_str(), format!("moved_{position}_{index}"))));
         }
         // Services reject reasoning that led to nothing, as after a cut or a cancel.
-        let end = message
-            .blocks
-            .iter()
-            .rposition(|block| !matches!(block, Block::Thinking { .. }))
-            .map_or(0, |last| last + 1);
-        let blocks = message.blocks[..end].iter().filter_map(|block| outgoing(block, replays, &renamed, model_info));
+        let is_idle = |block: &Block| {
+            matches!(block, Block::Thinking { .. }) || block.as_text().is_some_and(|text| text.trim().is_empty())
+        };
+        let end = message.blocks.iter().rposition(|block| !is_idle(block)).map_or(0, |last| last + 1);
+        let blindness = if !model_info.accepts_images {
+            Some(NO_VISION)
+        } else {
+            (position < images_from).then_some(TOO_MANY_IMAGES)
+        };
+        let blocks = message.blocks[..end].iter().filter_map(|block| outgoing(block, replays, &renamed, blindness));
         let role = if message.role == Role::Assistant { chat::Role::Assistant } else { chat::Role::User };
         match messages.last_mut() {
             Some(last) if last.role == role => last.blocks.extend(blocks),
@@ -42,6 +49,12 @@ pub fn request(conversation: &Conversation, model: &Model, model_info: chat::Mod
         base_url: model.base_url().into(),
         model: model.issuer.model.clone(),
         model_info,
+        known_tokens: conversation
+            .messages()
+            .iter()
+            .rev()
+            .find_map(|message| message.usage)
+            .map_or(0, |usage| usage.input),
         conversation_id: conversation.id.clone(),
         system: conversation.heading.system_prompt.clone(),
         tools: tools
@@ -51,11 +64,26 @@ pub fn request(conversation: &Conversation, model: &Model, model_info: chat::Mod
     }
 }
 
+/// The position from which images fit in one request. Older ones are left out.
+fn first_with_images(conversation: &Conversation) -> usize {
+    let (mut count, mut bytes) = (0, 0);
+    let overflows = conversation.messages().iter().rposition(|message| {
+        let attached =
+            message.blocks.iter().filter_map(|block| if let Block::Image(image) = block { Some(image) } else { None });
+        for image in attached.chain(message.results().flat_map(|result| &result.images)) {
+            (count, bytes) = (count + 1, bytes + image.base64.len());
+        }
+        count > MAX_IMAGES || bytes > MAX_IMAGE_BYTES
+    });
+    overflows.map_or(0, |position| position + 1)
+}
+
+/// `blindness` is what stands in for images, if they cannot be sent.
 fn outgoing(
     block: &Block,
     replays: bool,
     renamed: &HashMap<&str, String>,
-    model: chat::ModelInfo,
+    blindness: Option<&str>,
 ) -> Option<chat::Block> {
     let kept = |replay: &Option<String>| replay.as_ref().filter(|_| replays).cloned();
     let id = |id: &String| renamed.get(id.as_str()).unwrap_or(id).clone();
@@ -67,8 +95,10 @@ fn outgoing(
         Block::Thinking { text, replay } => {
             chat::Block::Thinking(chat::Text { text: text.clone(), replay: replay.clone() })
         }
-        Block::Image(picture) if model.accepts_images => chat::Block::Image(image(picture)),
-        Block::Image(_) => chat::Block::Text(chat::Text { text: NO_VISION.into(), replay: None }),
+        Block::Image(picture) => match blindness {
+            Some(note) => chat::Block::Text(chat::Text { text: note.into(), replay: None }),
+            None => chat::Block::Image(image(picture)),
+        },
         Block::ToolCall(call) => chat::Block::ToolCall(chat::ToolCall {
             id: id(&call.id),
             name: portable(&call.name, MAX_NAME),
@@ -76,11 +106,11 @@ fn outgoing(
             replay: kept(&call.replay),
         }),
         Block::ToolResult(result) => {
-            let is_blind = !model.accepts_images && !result.images.is_empty();
+            let note = blindness.filter(|_| !result.images.is_empty());
             chat::Block::ToolResult(chat::ToolResult {
                 call_id: id(&result.call_id),
-                text: if is_blind { format!("{}\n{NO_VISION}", result.text) } else { result.text.clone() },
-                images: result.images.iter().filter(|_| !is_blind).map(image).collect(),
+                text: note.map_or_else(|| result.text.clone(), |note| format!("{}\n{note}", result.text)),
+                images: result.images.iter().filter(|_| note.is_none()).map(image).collect(),
                 is_error: result.is_error,
             })
         }

@@ -44,6 +44,7 @@ pub fn render(source: &str) -> Line {
             Event::Start(_) => open.push((style, Line::default())),
             Event::End(_) => line = line.join(open.pop().unwrap_or_default().1),
             Event::Code(code) => line.push(super::style::over(style, ACCENT), &code),
+            Event::InlineHtml(tag) if matches!(&*tag, "<br>" | "<br/>" | "<br />") => line.push(style, " "),
             Event::Text(text) | Event::InlineHtml(text) => {
                 line.push(style, if range.start == 0 { text.trim_start_matches(GUARD) } else { &text })
             }

@@ -78,8 +78,12 @@ impl Markdown {
             let indent = source.bytes().take(fence.indent).take_while(|&byte| byte == b' ').count();
             return lines.push(fence.highlighter.line(&source[indent..]));
         }
-        if text.starts_with('|') && self.carried.is_none() {
-            self.table.push(text.into());
+        if (text.starts_with('|') || text.contains('|') && fence_marker(text).is_none()) && self.carried.is_none() {
+            // Until a rule has followed it, the line before may have been prose with a bar in it.
+            if self.table.len() == 1 && alignments(text).is_none() {
+                self.end_table(width, lines);
+            }
+            self.table.push(source.into());
             if self.table.len() == LONGEST_TABLE {
                 let head = self.table[..2].to_vec();
                 self.end_table(width, lines);
@@ -94,6 +98,10 @@ impl Markdown {
             return;
         }
         self.begin_text(lines);
+        // A fence can open on its list item's own line.
+        let item = text.split_once(' ').filter(|(marker, rest)| is_list_marker(marker) && fence_marker(rest).is_some());
+        lines.extend(item.map(|(marker, _)| block(marker, width).0));
+        let text = item.map_or(text, |(_, rest)| rest);
         match fence_marker(text).filter(|_| self.carried.is_none()) {
             Some(marker) => {
                 let language = text[marker.len()..].trim().split([' ', ',', ':']).next().unwrap_or_default();
@@ -150,7 +158,7 @@ impl Markdown {
                         .lines(width),
                 );
             }
-            None => lines.extend(source.iter().flat_map(|line| inline::render(line).wrapped(width, &Line::default()))),
+            None => lines.extend(source.iter().flat_map(|line| self.prose(line.trim_end(), width).0)),
         }
     }
 }
@@ -162,14 +170,13 @@ fn block(source: &str, width: usize) -> (Line, Line) {
     while let Some(quoted) = text.strip_prefix('>').filter(|rest| rest.is_empty() || rest.starts_with([' ', '>'])) {
         (margin, text) = (margin.add(DIM, "│ "), quoted.trim_start());
     }
-    if ['-', '*', '_']
+    if ['-', '*', '_', '=']
         .iter()
         .any(|&mark| text.matches(mark).count() >= 3 && text.chars().all(|c| c == mark || c == ' '))
     {
         return (margin.add(DIM, "─".repeat(width.min(40))), Line::default());
     }
     let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
-    let is_number = |word: &str| word.strip_suffix(['.', ')']).is_some_and(|digits| digits.parse::<u16>().is_ok());
     let (marker, body) = match first {
         "#" | "##" => (String::new(), inline::render(rest).on(ACCENT.bold())),
         "###" | "####" | "#####" | "######" => (String::new(), inline::render(rest).on(BOLD)),
@@ -178,11 +185,15 @@ fn block(source: &str, width: usize) -> (Line, Line) {
             Some(("[x] " | "[X] ", task)) => ("✓ ".into(), inline::render(task)),
             _ => ("• ".into(), inline::render(rest.trim_start())),
         },
-        number if is_number(number) => (format!("{number} "), inline::render(rest.trim_start())),
+        number if is_list_marker(number) => (format!("{number} "), inline::render(rest.trim_start())),
         _ => (String::new(), inline::render(text)),
     };
     let indent = margin.clone().add(PLAIN, " ".repeat(width_of(&marker)));
     (margin.add(ACCENT, marker).join(body), indent)
+}
+
+fn is_list_marker(word: &str) -> bool {
+    matches!(word, "-" | "*" | "+") || word.strip_suffix(['.', ')']).is_some_and(|digits| digits.parse::<u16>().is_ok())
 }
 
 fn fence_marker(text: &str) -> Option<&str> {
@@ -194,13 +205,17 @@ fn fence_marker(text: &str) -> Option<&str> {
 /// Reads the rule under a table's headings. Gives whether each column is aligned to the right.
 fn alignments(rule: &str) -> Option<Vec<bool>> {
     let is_rule = |cell: &String| cell.contains('-') && cell.chars().all(|c| c == '-' || c == ':');
-    cells(rule).iter().map(|cell| is_rule(cell).then(|| cell.ends_with(':') && !cell.starts_with(':'))).collect()
+    Some(cells(rule))
+        .filter(|cells| !cells.is_empty())?
+        .iter()
+        .map(|cell| is_rule(cell).then(|| cell.ends_with(':') && !cell.starts_with(':')))
+        .collect()
 }
 
 /// Splits a row at the bars that are neither escaped nor inside code.
 fn cells(row: &str) -> Vec<String> {
     let mut cells: Vec<String> = Vec::new();
-    let mut parts = row.trim().split('|').skip(1);
+    let mut parts = row.trim().strip_prefix('|').unwrap_or(row.trim()).split('|');
     while let Some(part) = parts.next() {
         let mut cell = part.to_owned();
         let in_code = |cell: &str, rest: &mut dyn Iterator<Item = &str>| {
@@ -243,6 +258,12 @@ mod tests {
         for _ in 0..20 {
             assert_eq!(rendered(source, 30, || random.usize(1..40)), expected);
         }
+    }
+
+    #[test]
+    fn tables_need_no_outer_bars_and_a_fence_can_open_a_list_item() {
+        let source = "- ls | wc\nA | B\n--|--\n1<br>2 | 3\n\n- ```sh\n  a | b\n  ```\n";
+        assert_eq!(rendered(source, 30, || 3), "• ls | wc\nA    B\n───  ─\n1 2  3\n\n• \n```sh\na | b\n```\n");
     }
 
     #[test]

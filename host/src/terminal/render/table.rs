@@ -5,7 +5,7 @@ use super::style::{BOLD, DIM, PLAIN};
 
 const GAP: usize = 2;
 /// Below this, a column is too narrow to read and each row becomes a short list instead.
-const NARROWEST: usize = 8;
+const NARROWEST: usize = 10;
 
 #[derive(Default)]
 pub struct Table {

@@ -1,4 +1,4 @@
-//! Shows commands' views, and puts questions to the user.
+//! Shows commands' views, and puts their questions to the user.
 
 use std::process::ExitCode;
 
@@ -8,19 +8,14 @@ use crossterm::event::{KeyCode, KeyModifiers};
 use super::Repl;
 use crate::commands::{Choice, Continuation, Form, Response, View};
 use crate::conversation::text::shorten;
-use crate::conversation::{Answer, Approval};
+use crate::terminal::describe_opened;
 use crate::terminal::input::Key;
 use crate::terminal::render::style::{DIM, PLAIN};
 use crate::terminal::render::table::Table;
-use crate::terminal::widgets::Widget;
-use crate::terminal::{describe_opened, refusal};
 
 /// Where a widget's response goes.
 pub enum Purpose {
     Command(Continuation),
-    Approval(Approval),
-    /// The user has said no, and may say why.
-    Refusal(Approval),
     History(Vec<String>),
 }
 
@@ -58,21 +53,6 @@ impl Repl {
         Ok(())
     }
 
-    pub(super) fn ask(&mut self, approval: Approval) {
-        let question = &approval.question;
-        self.transcript.question(question);
-        let always = format!("Yes, and allow {} until I exit", shorten(&question.rule, 40));
-        let options = [('y', "Yes"), ('a', &always), ('n', "No, and tell the model why")];
-        let widget = Widget::options(format!("This {}. Go ahead?", question.reason), &options);
-        self.dialog = Some((widget, Purpose::Approval(approval)));
-    }
-
-    /// Withdraws a question whose turn is over.
-    pub(super) fn drop_question(&mut self) {
-        self.approval = None;
-        self.dialog.take_if(|(_, purpose)| matches!(purpose, Purpose::Approval(_) | Purpose::Refusal(_)));
-    }
-
     pub(super) fn search_history(&mut self) {
         let entries = self.history.entries();
         let choices =
@@ -82,11 +62,8 @@ impl Repl {
     }
 
     pub(super) async fn press_in_dialog(&mut self, key: Key) {
-        let Some((widget, purpose)) = &mut self.dialog else { return };
+        let Some((widget, _)) = &mut self.dialog else { return };
         if matches!(key, (_, KeyCode::Esc) | (KeyModifiers::CONTROL, KeyCode::Char('c'))) {
-            if matches!(purpose, Purpose::Approval(_) | Purpose::Refusal(_)) {
-                self.session.interrupt();
-            }
             self.dialog = None;
             return;
         }
@@ -97,22 +74,11 @@ impl Repl {
         };
         match (purpose, response) {
             (Purpose::Command(then), response) => self.show(then(&self.session.context(true), response)).await,
-            (Purpose::Approval(approval), Response::Key('y')) => approval.answer(Answer::Once),
-            (Purpose::Approval(approval), Response::Key('a')) => approval.answer(Answer::Always),
-            (Purpose::Approval(approval), _) => {
-                let form = Form::Text {
-                    question: "What should it do instead? (optional)".into(),
-                    initial: String::new(),
-                    hidden: false,
-                };
-                self.dialog = Some((form.into(), Purpose::Refusal(approval)));
-            }
-            (Purpose::Refusal(approval), Response::Text(reason)) => approval.answer(refusal(&reason)),
             (Purpose::History(entries), Response::Chosen(index)) => {
                 self.draft.set(&entries[index]);
                 self.menu.close(&self.draft.buffer);
             }
-            (Purpose::Refusal(_) | Purpose::History(_), _) => {}
+            (Purpose::History(_), _) => {}
         }
     }
 }

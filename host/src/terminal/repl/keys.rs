@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use crossterm::event::{KeyCode, KeyModifiers};
 use reedline::EditCommand;
-use tokio::time::Instant;
 
 use super::Repl;
 use crate::terminal::input::{Key, Stroke};
@@ -28,7 +27,6 @@ impl Repl {
                 (Stroke::Paste(text), None) => self.draft.paste(&text),
                 (Stroke::Key(key), None) => self.press(key).await?,
             }
-            self.last_key = Instant::now();
         }
         self.update_menu();
         Ok(())
@@ -43,6 +41,9 @@ impl Repl {
         let hint = self.hint.take();
         if !matches!(key, (NONE, KeyCode::Char(_) | KeyCode::Backspace)) {
             self.update_menu();
+        }
+        if self.press_in_question(key) {
+            return Ok(());
         }
         let (is_busy, buffer) = (self.session.turn.is_some(), &mut self.draft.buffer);
         match key {

@@ -9,6 +9,7 @@ use crate::terminal::screen::Live;
 use crate::terminal::widgets::progress;
 
 const MENU_ROWS: usize = 9;
+const OUTPUT_ROWS: usize = 5;
 const QUEUE_ROWS: usize = 4;
 /// From this share of the window on, its use is shown as a warning.
 const NEARLY_FULL: f64 = 0.85;
@@ -20,7 +21,11 @@ impl Repl {
         if let Some((widget, _)) = &self.dialog {
             lower.append(widget.view(width, height.saturating_sub(1)));
         } else {
-            if let Some(turn) = &self.session.turn {
+            if let Some(asking) = &self.asking {
+                lower.lines.extend(asking.lines(width));
+            } else if let Some(turn) = &self.session.turn {
+                let output = self.session.workspace.shell.latest_output(OUTPUT_ROWS.min(height / 4));
+                lower.lines.extend(Line::each_of(DIM, &output).map(|line| Line::new(PLAIN, "  ").join(line)));
                 let stopping = turn.control.cancel.is_cancelled().then(|| Line::new(PLAIN, "Stopping"));
                 lower.lines.push(progress::spinner(
                     stopping.as_ref().unwrap_or(&self.activity),
@@ -54,7 +59,11 @@ impl Repl {
     fn prompt(&self) -> Live {
         let marker = Line::new(ACCENT.bold(), "❯ ");
         if self.session.turn.is_some() && self.draft.is_empty() {
-            let hint = marker.add(DIM, " Enter steers · Tab queues · Esc interrupts");
+            let hint = match self.asking {
+                Some(_) => " Choose a number, or type what to do instead",
+                None => " Enter steers · Tab queues · Esc interrupts",
+            };
+            let hint = marker.add(DIM, hint);
             return Live { lines: vec![hint], cursor: Some((0, 2)) };
         }
         self.draft.buffer.view(marker, self.screen.width, (self.screen.height / 2).max(1), None)

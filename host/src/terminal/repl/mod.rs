@@ -1,6 +1,7 @@
 //! The full REPL. One loop serves the keyboard, the running turn and the screen, so the prompt is
 //! always live and an idle program does nothing at all.
 
+mod approval;
 mod dialogs;
 mod keys;
 mod live;
@@ -11,6 +12,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use approval::Asking;
 use dialogs::Purpose;
 use futures_util::future::{Fuse, FutureExt, LocalBoxFuture};
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,7 +30,7 @@ use super::tty::RawMode;
 use super::widgets::Widget;
 use super::widgets::progress::SPINNER_STEP;
 use crate::commands::View;
-use crate::conversation::{Approval, Events};
+use crate::conversation::Events;
 use crate::signals;
 
 /// Events that come faster than this share a frame.
@@ -44,8 +46,7 @@ struct Repl {
     menu: Menu,
     history: History,
     dialog: Option<(Widget, Purpose)>,
-    /// A question that waits for a pause in the user's typing.
-    approval: Option<Approval>,
+    asking: Option<Asking>,
     /// What was sent to steer the running turn, whether or not the turn has taken it yet.
     steers: VecDeque<Entry>,
     follow_ups: VecDeque<Entry>,
@@ -53,7 +54,6 @@ struct Repl {
     activity: Line,
     /// Stands in for the status line until the next key.
     hint: Option<&'static str>,
-    last_key: Instant,
     /// Loads the provider and learns the model's window while the user types.
     warm_up: Fuse<LocalBoxFuture<'static, ()>>,
     exit: Option<ExitCode>,
@@ -72,12 +72,11 @@ pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Res
         menu: Menu::new(project),
         history: History::new(history),
         dialog: None,
-        approval: None,
+        asking: None,
         steers: VecDeque::new(),
         follow_ups: prompt.map(Entry::from).into_iter().collect(),
         activity: Line::default(),
         hint: None,
-        last_key: Instant::now(),
         warm_up: Fuse::terminated(),
         exit: None,
     };
@@ -117,7 +116,7 @@ impl Repl {
                 self.draw()?;
                 (drawn_at, is_stale) = (Instant::now(), false);
             }
-            let is_animated = self.session.turn.is_some() && self.dialog.is_none() || self.approval.is_some();
+            let is_animated = self.session.turn.is_some() && self.dialog.is_none() && self.asking.is_none();
             let next_frame = drawn_at + if is_stale { FRAME } else { SPINNER_STEP };
             let keyboard = match &mut self.keyboard {
                 Some(keyboard) => keyboard,

@@ -1,8 +1,7 @@
 //! From what the user sends to running turns, and from their events to the transcript.
 
-use std::time::Duration;
-
 use super::Repl;
+use super::approval::Asking;
 use crate::agent::End;
 use crate::commands::Slash;
 use crate::conversation::Event;
@@ -14,8 +13,6 @@ use crate::terminal::tty;
 use crate::terminal::widgets::progress;
 
 const BELL_AFTER_SECONDS: u64 = 10;
-/// A question waits for this pause, so that keys meant for the draft cannot answer it.
-const TYPING_PAUSE: Duration = Duration::from_millis(800);
 
 impl Repl {
     /// Sends the draft. During a turn it steers, unless it is a follow-up or cannot.
@@ -57,10 +54,6 @@ impl Repl {
 
     /// Starts whatever has been waiting, if its time has come.
     pub(super) async fn advance(&mut self) {
-        let is_typing = !self.draft.is_empty() && self.last_key.elapsed() < TYPING_PAUSE;
-        if let Some(approval) = self.approval.take_if(|_| self.dialog.is_none() && !is_typing) {
-            self.ask(approval);
-        }
         while self.session.turn.is_none()
             && self.dialog.is_none()
             && self.exit.is_none()
@@ -110,14 +103,15 @@ impl Repl {
             }
             Event::Approval(approval) => {
                 self.session.turn.iter().for_each(|turn| self.ring(turn));
-                self.approval = Some(approval);
+                self.transcript.question(&approval.question);
+                self.asking = Some(Asking::new(approval));
             }
         }
     }
 
     fn end_turn(&mut self, end: End, turn: &Turn) {
         self.transcript.end_stream();
-        self.drop_question();
+        self.asking = None;
         let unsent = self.steers.drain(..).rev().take(turn.control.steering().len());
         unsent.for_each(|entry| self.follow_ups.push_front(entry));
         let took = turn.started.elapsed();

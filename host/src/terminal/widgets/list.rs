@@ -29,6 +29,10 @@ impl List {
         self.choices = choices;
     }
 
+    pub fn reset(&mut self) {
+        (self.position, self.moved) = (0, false);
+    }
+
     pub fn position(&self) -> usize {
         self.position
     }
@@ -57,14 +61,28 @@ impl List {
         true
     }
 
+    /// Every label, wrapped and not cut, for a short list whose words matter.
+    pub fn in_full(&self, width: usize) -> Vec<Line> {
+        let indent = Line::default().padded(5);
+        (0..self.choices.len()).flat_map(|index| self.label(index, usize::MAX).wrapped(width, &indent)).collect()
+    }
+
+    fn label(&self, index: usize, longest: usize) -> Line {
+        let (style, marker) = if index == self.position { (ACCENT.bold(), "› ") } else { (PLAIN, "  ") };
+        Line::new(style, marker).add(style, shorten(&self.choices[index].label, longest))
+    }
+
     pub fn lines(&self, width: usize, height: usize) -> Vec<Line> {
         let overflows = self.choices.len() > height && height > 1;
         let rows = height - usize::from(overflows);
         let first = self.position.saturating_sub(rows / 2).min(self.choices.len().saturating_sub(rows));
-        let shown = self.choices.iter().enumerate().skip(first).take(rows).map(|(index, choice)| {
-            let (style, marker) = if index == self.position { (ACCENT.bold(), "› ") } else { (PLAIN, "  ") };
-            (Line::new(style, marker).add(style, shorten(&choice.label, width)), Line::new(DIM, &choice.note))
-        });
+        let shown = self
+            .choices
+            .iter()
+            .enumerate()
+            .skip(first)
+            .take(rows)
+            .map(|(index, choice)| (self.label(index, width), Line::new(DIM, &choice.note)));
         let shown: Vec<_> = shown.collect();
         let [labels, notes] =
             [0, 1].map(|side| shown.iter().map(|row| [&row.0, &row.1][side].width()).max().unwrap_or(0));

@@ -57,7 +57,7 @@ impl From<Form> for Widget {
 }
 
 impl Widget {
-    pub fn options(title: String, options: &[(char, &str)]) -> Self {
+    fn options(title: String, options: &[(char, &str)]) -> Self {
         let choices =
             options.iter().map(|(key, label)| Choice { label: format!("{key}  {label}"), note: String::new() });
         Widget {
@@ -132,7 +132,10 @@ impl Widget {
                 "Enter accepts · Esc cancels"
             }
         };
-        live.lines.push(Line::new(DIM, hint));
+        live.lines.push(Line::new(
+            DIM,
+            if hint.chars().count() > width { hint.split_once(" · ").unwrap_or_default().1 } else { hint },
+        ));
         live
     }
 }

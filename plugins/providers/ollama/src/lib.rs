@@ -10,7 +10,7 @@ context_sdk::export_provider!(Ollama);
 /// The window that a conversation starts in. A larger one costs memory, so it waits until needed.
 const FIRST_WINDOW: u32 = 32_768;
 /// Tokens kept free for the answer when choosing a window.
-const ANSWER_ROOM: usize = 4096;
+const ANSWER_ROOM: u32 = 4096;
 
 impl Provider for Ollama {
     /// Models that stay on this machine and call tools come first.
@@ -39,7 +39,8 @@ impl Provider for Ollama {
             return Err(Error::new(ErrorKind::ContextOverflow, message));
         }
         // Each change of window reloads the model, so it grows by doubling.
-        let wanted = u32::try_from((bytes / 3 + ANSWER_ROOM).next_power_of_two()).unwrap_or(u32::MAX);
+        let tokens = u32::try_from(request.known_tokens.max(bytes as u64 / 3)).unwrap_or(u32::MAX);
+        let wanted = tokens.saturating_add(ANSWER_ROOM).checked_next_power_of_two().unwrap_or(u32::MAX);
         let mut window = wanted.max(FIRST_WINDOW).min(largest);
         loop {
             match ollama::complete(&request, window) {

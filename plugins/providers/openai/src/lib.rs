@@ -16,12 +16,13 @@ impl Provider for OpenAi {
 
     /// The service's own listing gives no limits.
     fn describe_model(_: String, model: String) -> Result<ModelInfo, Error> {
-        let (context_window, max_output) = match catalogue::find(MODELS, &model) {
+        let entry = catalogue::find(MODELS, &model);
+        let (context_window, max_output) = match &entry {
             Some(entry) => (entry.context_window, entry.max_output.min(entry.context_window / 2).min(64_000)),
             None if reasons(&model) => (200_000, 64_000),
             None => (128_000, 16_384),
         };
-        Ok(ModelInfo { context_window, max_output, accepts_images: true })
+        Ok(ModelInfo { context_window, max_output, accepts_images: entry.is_none_or(|entry| entry.accepts_images) })
     }
 
     fn complete(request: Request) -> Result<Reply, Error> {

@@ -28,6 +28,10 @@ fn classify(body: &Value) -> Option<ErrorKind> {
     if error_message(body)?.contains("without its required") {
         return Some(ErrorKind::StaleReasoning);
     }
+    // This 429 means that one request is over the account's whole allowance for a minute.
+    if error_message(body)?.starts_with("Request too large") {
+        return Some(ErrorKind::QuotaSpent);
+    }
     let places = ["/error/code", "/response/error/code", "/code", "/error/type"];
     places.iter().find_map(|place| match body.pointer(place)?.as_str()? {
         "insufficient_quota"

@@ -1,0 +1,66 @@
+//! A call that waits for the user's consent. The draft stays live under the question, so words that
+//! are being typed when it appears cannot answer it by accident. Sent, they are a no with a reason.
+
+use crossterm::event::{KeyCode, KeyModifiers};
+
+use super::Repl;
+use crate::commands::Choice;
+use crate::conversation::text::shorten;
+use crate::conversation::{Answer, Approval};
+use crate::terminal::answer_in_words;
+use crate::terminal::input::Key;
+use crate::terminal::render::Line;
+use crate::terminal::render::style::BOLD;
+use crate::terminal::widgets::List;
+
+pub struct Asking {
+    approval: Approval,
+    options: List,
+    answers: Vec<Answer>,
+}
+
+impl Asking {
+    pub fn new(approval: Approval) -> Self {
+        let always = format!("Yes, and allow {} until I exit", shorten(&approval.question.rule, 100));
+        let options = [("Yes".into(), Answer::Once), (always, Answer::Always), ("No".into(), answer_in_words("no"))];
+        let choice =
+            |(number, (label, answer))| (Choice { label: format!("{number}  {label}"), note: String::new() }, answer);
+        let (choices, answers) = (1..).zip(options).map(choice).unzip();
+        Asking { approval, options: List::new(choices), answers }
+    }
+
+    pub fn lines(&self, width: usize) -> Vec<Line> {
+        let question = &self.approval.question;
+        // A long diff pushes its file's name off the screen.
+        let file = question.diff.as_ref().map(|_| format!(": {}", question.subject)).unwrap_or_default();
+        let title = Line::new(BOLD, format!("This {}{file}. Go ahead?", question.reason));
+        [title.wrapped(width, &Line::default()), self.options.in_full(width)].concat()
+    }
+}
+
+impl Repl {
+    /// Says whether the key was for the question.
+    pub(super) fn press_in_question(&mut self, key: Key) -> bool {
+        let Some(asking) = self.asking.as_mut().filter(|_| !self.menu.is_open()) else { return false };
+        let is_blank = self.draft.is_empty();
+        let answer = match key {
+            (KeyModifiers::NONE, KeyCode::Char(digit @ '1'..='9')) if is_blank => {
+                asking.answers.get(digit as usize - '1' as usize).cloned()
+            }
+            (KeyModifiers::NONE, KeyCode::Enter) if is_blank || asking.options.was_moved() => {
+                asking.answers.get(asking.options.position()).cloned()
+            }
+            (KeyModifiers::NONE, KeyCode::Enter) if !self.draft.buffer.text().starts_with(['/', '!']) => {
+                let reason = self.draft.take().text;
+                self.history.add(&reason);
+                Some(answer_in_words(&reason))
+            }
+            (_, KeyCode::Up | KeyCode::Down) => return asking.options.press(key),
+            _ => {
+                asking.options.reset();
+                None
+            }
+        };
+        answer.and_then(|answer| self.asking.take().map(|asking| asking.approval.answer(answer))).is_some()
+    }
+}
