@@ -13,7 +13,7 @@ use crate::commands::{self, Command};
 use crate::config::PermissionMode;
 use crate::headless::{self, Format};
 use crate::providers::Wish;
-use crate::sandbox::Rule;
+use crate::sandbox::{self, Flags, Rule};
 use crate::terminal;
 
 /// A coding agent for the terminal
@@ -51,8 +51,12 @@ struct Arguments {
     model: Option<String>,
 
     /// What may run without asking
-    #[arg(long, value_enum, default_value_t, value_name = "MODE")]
-    permission_mode: PermissionMode,
+    #[arg(long, value_enum, value_name = "MODE")]
+    permission_mode: Option<PermissionMode>,
+
+    /// A further folder to treat as part of the project
+    #[arg(long = "add-dir", value_name = "FOLDER")]
+    directories: Vec<String>,
 
     /// Calls that need no approval, such as "Edit,Write,Bash(git log:*)"
     #[arg(long = "allowedTools", alias = "allowed-tools", value_name = "RULES", value_parser = rules)]
@@ -95,6 +99,9 @@ fn rules(list: &str) -> Result<Rules> {
 }
 
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == sandbox::HELPER_ARGUMENT) {
+        return sandbox::helper_main();
+    }
     let arguments = Arguments::parse();
     let format = arguments.output_format;
     // One thread starts soonest, and what blocks is sent to others.
@@ -140,9 +147,12 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     let engine = Engine::new(Options {
         wish: Wish { provider: arguments.provider, profile: arguments.profile, model: arguments.model },
-        mode: arguments.permission_mode,
-        allowed: flatten(arguments.allowed),
-        denied: flatten(arguments.denied),
+        permissions: Flags {
+            mode: arguments.permission_mode,
+            allowed: flatten(arguments.allowed),
+            denied: flatten(arguments.denied),
+            directories: arguments.directories,
+        },
         max_steps: arguments.max_turns.map(u32::from),
     })?;
     if let Err(error) = engine.providers.check(&engine.options.wish) {

@@ -40,6 +40,8 @@ pub fn measure(tree: &World) {
         steps(&format!("Grep, 50,000 files, {what}"), tree, |_| call("Grep", json!({ "pattern": pattern })));
         ripgrep(tree, &["--line-number", pattern]);
     }
+    steps("Bash echo, 50,000 files", tree, |_| bash("echo step"));
+    checkpoints(tree);
     steps("Glob, 50,000 files", tree, |_| call("Glob", json!({ "pattern": "**/*.rs" })));
     ripgrep(tree, &["--files", "--glob", "**/*.rs"]);
 }
@@ -64,4 +66,19 @@ fn ripgrep(tree: &World, arguments: &[&str]) {
     if command.status().is_ok() {
         report("  ripgrep, the same", (0..7).map(|_| timed(|| assert!(command.status().unwrap().success()))));
     }
+}
+
+/// A turn's first edit waits for its checkpoint, and so shows what that costs.
+fn checkpoints(tree: &World) {
+    tree.sh(
+        "git init -q; git add .; git -c user.name=n -c user.email=n@example.com -c gc.auto=0 commit -qm all; git gc -q",
+    );
+    let first_edit = |number: usize| {
+        let service = Service::claude([reply([write(&format!("note{number}"), "")]), say("Done.")]);
+        tree.task(&service, &[]).succeeded();
+        service.request(1).received - service.request(0).received
+    };
+    report("checkpoint, 50,000 files, the first ever", [first_edit(0)]);
+    report("checkpoint, 50,000 files, unchanged", (1..8).map(first_edit));
+    report("  git status, the same", (0..7).map(|_| timed(|| drop(tree.sh("git status")))));
 }

@@ -41,20 +41,12 @@ fn every_call_has_one_result_after_an_interrupt_or_a_kill() {
     for (wire, signal) in Wire::ALL.into_iter().flat_map(|wire| [(wire, libc::SIGINT), (wire, libc::SIGKILL)]) {
         let world = World::new();
         let (started, released) = (world.fifo("started"), world.fifo("held"));
-        let calls = [
-            thinking("Three."),
-            bash("echo quick"),
-            bash("exec 3>held; echo $$ > started; sleep 600"),
-            bash("touch m"),
-        ];
+        let calls =
+            [thinking("Three."), bash("echo quick"), bash("exec 3>held; echo > started; sleep 600"), bash("touch m")];
         let service = Service::new(wire, [reply(calls), say("Done.")]);
         let running = Running::start(&mut world.command(&service, &["-p", "Go", "--allowedTools", "Bash"]));
-        let shell: i32 = started.recv_timeout(PATIENCE).unwrap().trim().parse().unwrap();
+        started.recv_timeout(PATIENCE).unwrap();
         running.signal(signal);
-        if signal == libc::SIGKILL {
-            // SAFETY: kill has no memory preconditions.
-            unsafe { libc::kill(-shell, libc::SIGKILL) };
-        }
         assert_eq!(running.wait().status, (signal == libc::SIGINT).then_some(130));
         released.recv_timeout(PATIENCE).expect("the command outlived the interrupt");
 

@@ -15,6 +15,9 @@ mod repl_commands;
 mod repl_input;
 mod repl_screen;
 mod repl_turns;
+mod rewind;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod searching;
 mod shell;
 mod store;

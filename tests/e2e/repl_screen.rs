@@ -47,11 +47,11 @@ fn escape_sequences_are_shown_and_never_executed() {
             read("f"),
             call(HOSTILE, json!({})),
             write("f", "\x1b[2J"),
-            bash(&format!(": '{HOSTILE}'")),
+            bash(&format!("touch '{HOSTILE}'")),
         ]),
         say(&answer),
     ]);
-    let mut repl = world.repl(&service, &[]);
+    let mut repl = world.repl(&service, &["--permission-mode", "ask"]);
     repl.press("@name").wait_for("› name␛]0;owned");
     repl.press(ctrl('c')).paste(HOSTILE).press(ENTER).wait_for("This changes a file");
     repl.press("1").wait_for("This runs a command");
@@ -85,7 +85,7 @@ fn a_tiny_window_still_works() {
             World::new(),
             Service::claude([reply([text("| a | b |\n|-|-|\n| one | 日本 |"), write("f", "x")]), say("OK")]),
         );
-        let mut repl = Terminal::start(&world.command(&service, &["Go"]), columns, rows);
+        let mut repl = Terminal::start(&world.command(&service, &["Go", "--permission-mode", "ask"]), columns, rows);
         repl.wait_until("the question", |display| display.wrote("? "));
         repl.press("1");
         service.request(1);
@@ -134,7 +134,11 @@ fn ctrl_z_gives_the_shell_a_sane_terminal_and_fg_brings_the_draft_back() {
 fn piped_input_gets_plain_lines_and_cannot_answer_a_question() {
     let (world, service) =
         (World::new(), Service::claude([reply([text("Trying."), bash("touch m")]), say("One."), say("Two.")]));
-    let finished = Running::with_input(&mut world.command(&service, &[]), b"First\r\ny\n\n!echo hi\n/nope\n").wait();
+    let finished = Running::with_input(
+        &mut world.command(&service, &["--permission-mode", "ask"]),
+        b"First\r\ny\n\n!echo hi\n/nope\n",
+    )
+    .wait();
     let lines: Vec<_> = finished.stdout.lines().collect();
     assert!(lines[1].starts_with("✗ Bash touch m · Refused") && !world.has("m"), "{finished:?}");
     assert_eq!([lines[0], lines[2], lines[3], lines[4]], ["Trying.", "One.", "Two.", "hi"]);
@@ -144,7 +148,7 @@ fn piped_input_gets_plain_lines_and_cannot_answer_a_question() {
 #[test]
 fn a_dumb_terminal_gets_plain_lines_and_questions() {
     let (world, service) = (World::new(), Service::claude([reply([bash("touch m")]), say("Done.")]));
-    let mut repl = Terminal::start(world.command(&service, &[]).env("TERM", "dumb"), 80, 24);
+    let mut repl = Terminal::start(world.command(&service, &["--permission-mode", "ask"]).env("TERM", "dumb"), 80, 24);
     repl.wait_for(">");
     repl.send("Go").wait_for("Go ahead? [y]es");
     repl.send("y").wait_for("Done.\n>");

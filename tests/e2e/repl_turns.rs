@@ -22,8 +22,9 @@ fn a_turn_with_an_approval_shows_each_step_once() {
         reply([text("The sign is wrong."), edit("sum.py", "a - b", "a + b")]),
         say("Fixed **it**."),
     ]);
-    let mut repl =
-        world.file("sum.py", "def add(a, b):\n    return a - b\n").repl(&service, &["--model", "claude-haiku-4-5"]);
+    let mut repl = world
+        .file("sum.py", "def add(a, b):\n    return a - b\n")
+        .repl(&service, &["--model", "claude-haiku-4-5", "--permission-mode", "ask"]);
     repl.send("Fix add").wait_for("This changes a file: sum.py. Go ahead?");
     assert!(world.text("sum.py").contains("a - b"));
     let screen = repl.press("1").wait_idle("Fixed it.");
@@ -48,7 +49,7 @@ The sign is wrong.
 Fixed it.
 
 ❯
-  claude/default · claude-haiku-4-5 · default mode · 0% of 200k · $0.00";
+  claude/default · claude-haiku-4-5 · ask mode · ▱▱▱▱▱▱▱▱ 0% of 200k · $0.00";
     assert!(screen.ends_with(expected), "{screen}");
     assert!(world.text("sum.py").contains("a + b") && repl.cell_of("Look first").dim());
     assert!(repl.cell_of("-     return").fgcolor() != repl.cell_of("+     return").fgcolor());
@@ -57,13 +58,12 @@ Fixed it.
 #[test]
 fn always_covers_that_command_alone_and_no_carries_a_reason() {
     let world = World::new();
-    let service =
-        Service::claude([reply([bash("echo *"), bash("echo *"), bash("echo other > m")]), say("Understood.")]);
-    let mut repl = world.repl(&service, &[]);
-    repl.send("Go").wait_for("? Bash echo *");
-    repl.press("2").wait_for("? Bash echo other");
+    let service = Service::claude([reply([bash("touch *"), bash("touch *"), bash("touch m")]), say("Understood.")]);
+    let mut repl = world.repl(&service, &["--permission-mode", "ask"]);
+    repl.send("Go").wait_for("? Bash touch *");
+    repl.press("2").wait_for("? Bash touch m");
     repl.send("leave m alone").wait_idle("Understood.");
-    service.results()[1].says("*");
+    service.results()[1].says("no output");
     service.results()[2].fails("leave m alone");
     assert!(!world.has("m"));
 }
@@ -71,7 +71,7 @@ fn always_covers_that_command_alone_and_no_carries_a_reason() {
 #[test]
 fn escape_at_a_question_runs_nothing_and_the_conversation_goes_on() {
     let (world, service) = (World::new(), Service::claude([reply([bash("touch m"), bash("touch m")]), say("Fine.")]));
-    let mut repl = world.repl(&service, &[]);
+    let mut repl = world.repl(&service, &["--permission-mode", "ask"]);
     repl.send("Go").wait_for("Go ahead?");
     assert!(repl.press(ESC).wait_idle("Interrupted").contains("✗ Bash touch m · The turn was interrupted"));
     repl.send("Never mind").wait_idle("Fine.");
@@ -183,8 +183,9 @@ fn results_are_one_line_until_expanded() {
 #[test]
 fn the_bell_rings_for_a_question_and_at_the_end_of_a_long_turn_only() {
     for (seconds, rings) in [(0, 2), (3600, 0)] {
-        let (world, service) = (World::new(), Service::claude([reply([bash("true")]), say("Done.")]));
-        let mut repl = world.settings(json!({ "bellAfterSeconds": seconds })).repl(&service, &[]);
+        let (world, service) = (World::new(), Service::claude([reply([bash("touch m")]), say("Done.")]));
+        let mut repl =
+            world.settings(json!({ "bellAfterSeconds": seconds })).repl(&service, &["--permission-mode", "ask"]);
         repl.send("Go").wait_for("Go ahead?");
         repl.press("1").wait_idle("Done.");
         assert_eq!(repl.look(|display| display.raw.iter().filter(|&&byte| byte == 7).count()), rings);

@@ -10,7 +10,7 @@ fn the_working_directory_persists_however_the_command_ends() {
         bash("cd 'a b'"),
         bash("cd c; exit 3"),
         bash("trap 'echo bye' EXIT; ls; cd .."),
-        bash("rm -r \"$PWD\""),
+        bash("rm c/f; rmdir c \"$PWD\""),
         bash("touch wrong-place"),
         bash("pwd"),
     ]);
@@ -83,11 +83,14 @@ fn a_timeout_ends_every_process_and_keeps_the_output() {
 
 #[test]
 fn a_flood_costs_little_memory_and_the_model_gets_both_ends_and_the_size() {
-    let [lines, one_line, memory] = World::new().calls([
-        bash("echo first; yes | head -c 1073741824; echo last"),
-        bash("printf first; yes é | tr -d '\\n' | head -c 200000000; printf last"),
-        bash("ps -o rss= -p $PPID"),
-    ]);
+    let [lines, one_line, memory] = World::new().attempt(
+        &["--allowedTools", "Outside"],
+        [
+            bash("echo first; yes | head -c 1073741824; echo last"),
+            bash("printf first; yes é | tr -d '\\n' | head -c 200000000; printf last"),
+            outside("ps -o rss= -p $(ps -o ppid= -p $PPID)"),
+        ],
+    );
     for (result, size) in [(lines, "of 1073741835 bytes"), (one_line, "of 200000009 bytes")] {
         assert!(
             result.says(size).text.len() < 31_000 && result.text.starts_with("first") && result.text.ends_with("last")

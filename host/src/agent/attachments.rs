@@ -6,19 +6,30 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Control, End, Outcome};
+use crate::config::PermissionMode;
 use crate::conversation::{Block, Input, Message, Role, ToolCall};
 use crate::sandbox::Verdict;
 use crate::tools::Output;
 
 /// Punctuation that may follow a mention in a sentence.
 const TRAILING: [char; 9] = ['.', ',', ';', ':', '?', '!', ')', '\'', '"'];
+const PLAN_ON: &str =
+    "[Plan mode]\nNothing can be changed now. Investigate, then end with a short, concrete plan for me to approve.";
+const PLAN_OFF: &str = "[Plan mode is over]\nYou can make changes again.";
 
 impl Agent {
     /// Runs the user's command, and stores it with its output for the model's next turn.
     pub async fn run_command(&mut self, command: &str, control: &Control) -> Outcome {
-        let output = self.use_tool("Bash", json!({ "command": command, "timeout": u32::MAX }), &control.cancel).await;
+        let output = self
+            .use_tool(
+                "Bash",
+                json!({ "command": command, "timeout": u32::MAX, "outside_sandbox": true }),
+                &control.cancel,
+            )
+            .await;
         let stored = output.and_then(|output| {
             let output = Block::text(format!("[I ran this command myself. Its output:]\n{}", output.text));
+            self.conversation.read_all()?;
             self.answer_abandoned_calls()?;
             self.record(Message::new(Role::User, vec![Block::text(format!("!{command}")), output]))
         });
@@ -46,14 +57,29 @@ impl Agent {
             }
             attached.push(path);
         }
-        self.record(Message::new(Role::User, blocks)).map(drop)
+        blocks.extend(self.change_of_plan_mode().map(Block::text));
+        self.record(Message::new(Role::User, blocks))?;
+        self.start_checkpoint();
+        Ok(())
+    }
+
+    /// The system prompt is frozen, so the model hears of plan mode with the user's next words.
+    fn change_of_plan_mode(&self) -> Option<&'static str> {
+        let prompts = self.conversation.messages().iter().rev().filter(|message| message.role == Role::User);
+        let latest = prompts
+            .filter_map(|message| message.blocks.last()?.as_text())
+            .find(|text| [PLAN_ON, PLAN_OFF].contains(text));
+        let is_on = self.workspace.permissions.mode() == PermissionMode::Plan;
+        (is_on != (latest == Some(PLAN_ON))).then_some(if is_on { PLAN_ON } else { PLAN_OFF })
     }
 
     async fn use_tool(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Output> {
         let call = ToolCall { id: String::new(), name: name.into(), arguments: arguments.to_string(), replay: None };
         let action = self.prepare(&call, false)?;
-        if name != "Bash" && matches!(self.workspace.permissions.judge(name, &action.access), Verdict::Deny(_)) {
-            bail!("--disallowedTools covers {}", action.subject);
+        if name != "Bash"
+            && matches!(self.workspace.permissions.judge(name, &action.access, &self.workspace.shell), Verdict::Deny(_))
+        {
+            bail!("your rules deny reading {}", action.subject);
         }
         (action.run)(cancel.clone()).await
     }

@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 use super::Agent;
 use super::repeats::Repeats;
 use crate::conversation::{Answer, Block, Event, Events, Message, Question, Role, ToolCall, ToolResult};
-use crate::sandbox::{Access, Permissions, Rule, Verdict};
-use crate::tools::{Action, Output};
+use crate::sandbox::{Access, Effect, Verdict};
+use crate::tools::{Action, Output, Workspace};
 
 const MAX_PARALLEL_READS: usize = 8;
 const NOT_STARTED: &str = "The turn was interrupted, so this call did not run.";
@@ -26,14 +26,20 @@ impl Agent {
         repeats: &mut Repeats,
         cancel: &CancellationToken,
     ) -> Result<()> {
-        let (events, permissions) = (self.events.clone(), self.workspace.permissions.clone());
+        let (events, workspace) = (self.events.clone(), self.workspace.clone());
         let mut remaining = calls;
         while let [first, rest @ ..] = remaining {
             let is_free_read = |call: &ToolCall, action: &Action| {
                 matches!(action.access, Access::Read(_))
-                    && matches!(permissions.judge(&call.name, &action.access), Verdict::Allow)
+                    && matches!(
+                        workspace.permissions.judge(&call.name, &action.access, &workspace.shell),
+                        Verdict::Allow
+                    )
             };
             let action = self.prepare(first, was_cut && rest.is_empty());
+            if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
+                cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
+            }
             let joiners = if action.as_ref().is_ok_and(|action| is_free_read(first, action)) { rest } else { &[] };
             let joiners = joiners.iter().map_while(|&call| {
                 self.prepare(call, false)
@@ -44,8 +50,7 @@ impl Agent {
             let batch: Vec<_> = [(*first, action)].into_iter().chain(joiners).collect();
             remaining = &remaining[batch.len()..];
 
-            let running =
-                batch.into_iter().map(|(call, action)| carry_out(call, action, &permissions, &events, cancel));
+            let running = batch.into_iter().map(|(call, action)| carry_out(call, action, &workspace, &events, cancel));
             let mut results = futures_util::stream::iter(running.collect::<Vec<_>>()).buffered(MAX_PARALLEL_READS);
             while let Some((call, mut result)) = results.next().await {
                 repeats.observe(call, &mut result);
@@ -86,14 +91,14 @@ impl Agent {
 async fn carry_out<'a>(
     call: &'a ToolCall,
     action: Result<Action>,
-    permissions: &Permissions,
+    workspace: &Workspace,
     events: &Events,
     cancel: &CancellationToken,
 ) -> (&'a ToolCall, ToolResult) {
     let subject = action.as_ref().map(|action| action.subject.clone()).unwrap_or_default();
     let run = async {
         let mut action = action?;
-        let permitted = cancel.run_until_cancelled(permit(&call.name, &mut action, permissions, events)).await;
+        let permitted = cancel.run_until_cancelled(permit(&call.name, &mut action, workspace, events)).await;
         permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
         events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
         (action.run)(cancel.clone()).await
@@ -104,8 +109,9 @@ async fn carry_out<'a>(
     (call, ToolResult { call_id: call.id.clone(), tool: call.name.clone(), subject, text, images, is_error, detail })
 }
 
-async fn permit(tool: &str, action: &mut Action, permissions: &Permissions, events: &Events) -> Result<()> {
-    let (reason, rule) = match permissions.judge(tool, &action.access) {
+async fn permit(tool: &str, action: &mut Action, workspace: &Workspace, events: &Events) -> Result<()> {
+    let Workspace { permissions, shell, .. } = workspace;
+    let (reason, rule) = match permissions.judge(tool, &action.access, shell) {
         Verdict::Allow => return Ok(()),
         Verdict::Deny(reason) => bail!(reason),
         Verdict::Ask { reason, rule } => (reason, rule),
@@ -113,7 +119,7 @@ async fn permit(tool: &str, action: &mut Action, permissions: &Permissions, even
     let diff = match (action.preview.take(), &action.access) {
         (Some(preview), Access::Write(path)) => {
             // A change that cannot work needs no question. But its error may quote the file.
-            let is_readable = matches!(permissions.judge("Read", &Access::Read(path.clone())), Verdict::Allow);
+            let is_readable = matches!(permissions.judge("Read", &Access::Read(path.clone()), shell), Verdict::Allow);
             match tokio::task::spawn_blocking(preview).await? {
                 Err(error) if is_readable => return Err(error),
                 diff => diff.ok(),
@@ -121,10 +127,11 @@ async fn permit(tool: &str, action: &mut Action, permissions: &Permissions, even
         }
         _ => None,
     };
-    let question = Question { tool: tool.into(), subject: action.subject.clone(), reason, diff, rule: rule.clone() };
+    let question =
+        Question { tool: tool.into(), subject: action.subject.clone(), reason, diff, rule: rule.to_string() };
     match events.ask(question).await {
         Answer::Once => {}
-        Answer::Always => permissions.allow(Rule::parse(&rule)?),
+        Answer::Always => permissions.save(Effect::Allow, &rule)?,
         Answer::No(reason) => bail!(reason),
     }
     Ok(())

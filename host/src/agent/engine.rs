@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Agent;
-use crate::config::{ConfigDir, PermissionMode, Settings};
+use crate::config::{ConfigDir, Settings};
 use crate::conversation::Events;
 use crate::project::Project;
+use crate::project::checkpoints::Checkpoints;
 use crate::providers::{Providers, Wish};
-use crate::sandbox::{Permissions, Rule};
+use crate::sandbox::{Flags, Permissions};
 use crate::store::{Heading, Store, Summary};
 use crate::tools::{self, Workspace};
 use crate::window;
@@ -18,9 +19,7 @@ use crate::window;
 #[derive(Clone, Default)]
 pub struct Options {
     pub wish: Wish,
-    pub mode: PermissionMode,
-    pub allowed: Vec<Rule>,
-    pub denied: Vec<Rule>,
+    pub permissions: Flags,
     /// The most requests that one turn may make.
     pub max_steps: Option<u32>,
 }
@@ -41,6 +40,7 @@ pub struct Engine {
     pub store: Store,
     pub providers: Providers,
     pub permissions: Arc<Permissions>,
+    pub checkpoints: Arc<Checkpoints>,
     pub options: Options,
 }
 
@@ -48,10 +48,12 @@ impl Engine {
     pub fn new(options: Options) -> Result<Self> {
         let (config, project) = (ConfigDir::locate()?, Project::here()?);
         let settings = Settings::load(&config)?;
+        let store = Store::open(config.path())?;
         let permissions =
-            Permissions::new(project.clone(), options.mode, options.allowed.clone(), options.denied.clone());
+            Permissions::new(project.clone(), config.clone(), store.clone(), &settings, options.permissions.clone())?;
         Ok(Engine {
-            store: Store::open(config.path())?,
+            store,
+            checkpoints: Arc::new(Checkpoints::new(project.clone(), config.clone())),
             providers: Providers::new(&config, &settings)?,
             permissions: Arc::new(permissions),
             config,
@@ -66,6 +68,12 @@ impl Engine {
         self.settings = Settings::load(&self.config)?;
         self.providers = Providers::new(&self.config, &self.settings)?;
         Ok(())
+    }
+
+    /// Copies a conversation's first `length` messages, with their checkpoints. Gives the copy's id.
+    pub fn fork(&self, original: &Summary, length: usize) -> Result<String> {
+        let copy = self.store.fork_conversation(original, length)?;
+        self.checkpoints.share(&original.id, &copy, length).map(|()| copy)
     }
 
     /// The stored conversation that `start` means, if it means one.
@@ -102,7 +110,17 @@ impl Engine {
                     .new_conversation(root, Heading { system_prompt: window::system_prompt(&self.project), tools })
             }
         };
-        let workspace = Arc::new(Workspace::new(self.project.clone(), self.permissions.clone()));
-        Ok(Agent { conversation, model, workspace, tools, events, max_steps: self.options.max_steps })
+        let workspace =
+            Arc::new(Workspace::new(self.project.clone(), self.permissions.clone(), self.checkpoints.clone()));
+        Ok(Agent {
+            conversation,
+            model,
+            workspace,
+            tools,
+            events,
+            max_steps: self.options.max_steps,
+            pending: None,
+            closing: None,
+        })
     }
 }

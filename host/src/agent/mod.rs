@@ -2,6 +2,7 @@
 
 mod attachments;
 mod calls;
+mod checkpoint;
 mod engine;
 mod repeats;
 mod turn;
@@ -25,6 +26,9 @@ pub struct Agent {
     tools: Vec<Arc<dyn Tool>>,
     events: Events,
     max_steps: Option<u32>,
+    pending: Option<checkpoint::Pending>,
+    /// The snapshot that ends the previous turn.
+    closing: Option<tokio::task::JoinHandle<()>>,
 }
 
 impl Agent {

@@ -1,13 +1,14 @@
 //! One turn: from the user's words, through any number of steps, to the model's answer.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, anyhow, bail};
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
 use super::repeats::Repeats;
+use crate::conversation::lock;
 use crate::conversation::{Block, Input, Message, Role, ToolCall, Usage};
 use crate::plugins::chat::{self, ErrorKind, Stop};
 use crate::window;
@@ -22,7 +23,7 @@ pub struct Control {
 impl Control {
     /// Input that joins the turn at its next step. What is left when the turn ends was not sent.
     pub fn steering(&self) -> MutexGuard<'_, VecDeque<Input>> {
-        self.steering.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.steering)
     }
 
     fn next_steer(&self) -> Option<Input> {
@@ -56,10 +57,12 @@ impl Agent {
     pub async fn run(&mut self, input: Input, control: &Control) -> Outcome {
         let mut outcome = Outcome::default();
         outcome.end = self.take_steps(input, control, &mut outcome).await.unwrap_or_else(End::Failed);
+        self.close_checkpoint();
         outcome
     }
 
     async fn take_steps(&mut self, input: Input, control: &Control, outcome: &mut Outcome) -> Result<End> {
+        self.conversation.read_all()?;
         self.answer_abandoned_calls()?;
         self.record_input(input, &control.cancel).await?;
         let mut repeats = Repeats::default();

@@ -71,10 +71,11 @@ fn shape(message: &Message) -> String {
 
 /// Removes the environment's credentials, and the paths that name the user and their project.
 fn redact(report: String, project: &str) -> String {
-    let names =
-        env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(|name| looks_like_credential(name));
-    let secrets =
-        names.filter_map(|name| variable(&name)).filter(|value| value.len() >= 6).map(|value| (value, "[secret]"));
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let secrets = names
+        .filter_map(|name| variable(&name).filter(|value| looks_like_credential(&name, value)))
+        .filter(|value| value.len() >= 6)
+        .map(|value| (value, "[secret]"));
     let home = env::home_dir().unwrap_or_default().to_string_lossy().into_owned();
     let paths = [(project.to_owned(), "[project]"), (home, "~")].into_iter().filter(|(path, _)| path.len() > 1);
     secrets.chain(paths).fold(report, |report, (private, mask)| report.replace(&private, mask))

@@ -28,6 +28,8 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
                     .get_arguments()
                     .filter_map(|flag| Some(candidate(format!("--{}", flag.get_long()?), flag.get_help())));
                 flags.filter(|flag| flag.label != "--help" && !given.contains(&flag.label.as_str())).collect()
+            } else if command.has_subcommands() && given.is_empty() {
+                command.get_subcommands().map(|action| candidate(action.get_name(), action.get_about())).collect()
             } else {
                 let Some(argument) = expected(command, given) else { return Vec::new() };
                 match (argument.get_value_names().and_then(<[_]>::first).map(|name| name.as_str()), given) {

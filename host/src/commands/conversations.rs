@@ -115,7 +115,7 @@ fn table(summaries: &[Summary]) -> View {
 impl Fork {
     pub fn run(self, context: &Context) -> Result<View> {
         let original = context.conversation(self.id.as_deref())?;
-        let copy = context.engine.store.fork_conversation(&original)?;
+        let copy = context.engine.fork(&original, usize::MAX)?;
         if context.current.is_none() {
             return Ok(View::Text(copy));
         }

@@ -10,12 +10,13 @@ const INPUT: [(&str, &str); 2] = [
     ("!command", "Run a command yourself; the model sees its output"),
 ];
 
-const KEYS: [(&str, &str); 11] = [
+const KEYS: [(&str, &str); 12] = [
     ("Enter", "Send. While the agent works, steer it at its next step"),
     ("Tab", "Complete. While the agent works, queue a follow-up"),
     ("Alt-Enter", "New line (also Ctrl-J, or \\ then Enter)"),
     ("Esc", "Interrupt, keeping what was done"),
     ("Ctrl-C", "Clear the draft, then interrupt, then exit"),
+    ("Shift-Tab", "Change the permission mode: default, ask, plan"),
     ("Up", "Take back what is queued, or recall an earlier prompt"),
     ("Ctrl-R", "Search earlier prompts"),
     ("Ctrl-G", "Edit the draft in $EDITOR"),

@@ -5,8 +5,11 @@ mod bug;
 mod completion;
 mod config;
 mod conversations;
+mod doctor;
 mod export;
 mod help;
+mod permissions;
+mod rewind;
 mod view;
 
 use anyhow::{Context as _, Result, bail};
@@ -26,6 +29,20 @@ pub enum Command {
     Conversations(conversations::List),
     /// Carry on in a copy of a conversation
     Fork(conversations::Fork),
+    /// Take back the last prompt, and the changes to files that followed it
+    Undo(rewind::Scope),
+    /// Return files, the conversation or both to before an earlier prompt
+    Rewind(rewind::Rewind),
+    /// Take back the last undo or rewind
+    Redo(rewind::Consent),
+    /// Show what the conversation has changed
+    Diff,
+    /// List the permission rules, or save one for this project
+    Permissions(permissions::Permissions),
+    /// Review this project's own settings, and let them take effect
+    Trust(permissions::Trust),
+    /// Check the config folder, store, sandbox, plugins and profiles
+    Doctor(doctor::Doctor),
     /// Write a conversation to a Markdown file
     Export(export::Export),
     /// Show or change settings
@@ -42,6 +59,8 @@ pub enum Slash {
     /// Start a new conversation
     #[command(alias = "new")]
     Clear,
+    /// Have the model propose a plan before it changes anything
+    Plan(permissions::Plan),
     #[command(flatten)]
     Shared(Command),
     /// Leave Context Code
@@ -66,6 +85,13 @@ impl Command {
             Command::Resume(command) => command.run(context),
             Command::Conversations(command) => command.run(context),
             Command::Fork(command) => command.run(context),
+            Command::Undo(scope) => rewind::undo(context, scope),
+            Command::Rewind(command) => command.run(context),
+            Command::Redo(consent) => rewind::redo(context, consent),
+            Command::Diff => rewind::diff(context),
+            Command::Permissions(command) => command.run(context),
+            Command::Trust(command) => command.run(context),
+            Command::Doctor(command) => command.run(context),
             Command::Export(command) => command.run(context),
             Command::Config(command) => command.run(context),
             Command::Bug(command) => command.run(context),
@@ -82,7 +108,13 @@ impl Slash {
             let hint = nearest(&name, &Slash::command()).map(|nearest| format!(" Did you mean /{nearest}?"));
             bail!("there is no command /{name}.{} /help lists them all", hint.unwrap_or_default());
         }
-        // Prose has apostrophes that open no quotation.
+        // A task is prose, and is taken as it was typed.
+        if let Some((_, task)) =
+            line.split_once(char::is_whitespace).filter(|(_, task)| name == "plan" && !task.starts_with('-'))
+        {
+            return Ok(Slash::Plan(permissions::Plan { go: false, task: vec![task.trim().into()] }));
+        }
+        // Other prose has apostrophes that open no quotation.
         let words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
         match Slash::try_parse_from([name.clone()].into_iter().chain(words.into_iter().skip(1))) {
             Err(error) if error.use_stderr() => {
@@ -100,7 +132,10 @@ impl Slash {
     /// Whether it must wait for a running turn to end.
     pub fn needs_idle(&self) -> bool {
         match self {
-            Slash::Clear | Slash::Shared(Command::Resume(_) | Command::Fork(_)) => true,
+            Slash::Clear | Slash::Plan(_) => true,
+            Slash::Shared(
+                Command::Resume(_) | Command::Fork(_) | Command::Undo(_) | Command::Rewind(_) | Command::Redo(_),
+            ) => true,
             Slash::Shared(Command::Config(config)) => !config.json,
             _ => false,
         }
@@ -111,6 +146,7 @@ impl Slash {
             Slash::Help(command) => command.run(context),
             Slash::Clear => Ok(View::Open(Start::New)),
             Slash::Shared(command) => command.run(context),
+            Slash::Plan(command) => command.run(context),
             Slash::Exit => Ok(View::Exit),
         }
     }

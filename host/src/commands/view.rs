@@ -8,6 +8,15 @@ use crate::agent::Start;
 pub enum View {
     Text(String),
     Table(Table),
+    /// The hunks of one file's unified diff.
+    Diff {
+        file: String,
+        hunks: String,
+    },
+    /// Send this to the model.
+    Prompt(String),
+    /// Offer this as the next prompt, for the user to edit.
+    Draft(String),
     Several(Vec<View>),
     Dialog(Dialog),
     /// Switch to another conversation.
@@ -36,9 +45,24 @@ pub struct Dialog {
 pub type Continuation = Box<dyn FnOnce(&Context, Response) -> Result<View>>;
 
 pub enum Form {
-    Pick { title: String, choices: Vec<Choice>, can_delete: bool },
-    Confirm { question: String },
-    Text { question: String, initial: String, hidden: bool },
+    Pick {
+        title: String,
+        choices: Vec<Choice>,
+        can_delete: bool,
+    },
+    Confirm {
+        question: String,
+    },
+    /// Each option has a key, and the first is the default.
+    Options {
+        question: String,
+        options: Vec<(char, &'static str)>,
+    },
+    Text {
+        question: String,
+        initial: String,
+        hidden: bool,
+    },
 }
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-pub use settings::{PermissionMode, Setting, Settings};
+pub use settings::{PermissionMode, PermissionSettings, Setting, Settings};
 
 /// The folder that holds settings, the store and caches.
 #[derive(Clone)]
@@ -43,6 +43,13 @@ impl ConfigDir {
         self.path.join("prompt-history")
     }
 
+    /// Holds a project's checkpoints and build caches.
+    pub fn project_data(&self, root: &Path) -> PathBuf {
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
+        let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(30).collect();
+        self.path.join("project-data").join(format!("{name}-{}", &digest(root.as_os_str().as_encoded_bytes())[..16]))
+    }
+
     pub fn compile_cache(&self) -> PathBuf {
         self.path.join("compiled-plugins")
     }
@@ -64,4 +71,17 @@ pub fn expand_home(path: &str) -> PathBuf {
 /// Creates a folder, and any parents, that only the user can enter.
 pub fn create_private_dir(path: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// SHA-256, in hexadecimal.
+pub fn digest(bytes: &[u8]) -> String {
+    hexadecimal(&<sha2::Sha256 as sha2::Digest>::digest(bytes))
+}
+
+pub fn hexadecimal(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
 }

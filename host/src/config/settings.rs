@@ -25,6 +25,20 @@ pub struct Settings {
     pub ca_file: Option<String>,
     pub bell: Option<bool>,
     pub bell_after_seconds: Option<u64>,
+    /// Rules can quote commands, so they stay out of listings and reports.
+    #[serde(skip_serializing)]
+    pub permissions: PermissionSettings,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PermissionSettings {
+    pub allow: Vec<String>,
+    pub ask: Vec<String>,
+    pub deny: Vec<String>,
+    pub additional_directories: Vec<String>,
+    /// Claude Code has modes that we lack, and those are ignored.
+    pub default_mode: Option<String>,
 }
 
 /// The name of a field of [`Settings`].
@@ -53,14 +67,14 @@ pub enum Setting {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum PermissionMode {
-    /// Read in the project; ask before edits and commands
+    /// Edit in the project and run commands in the sandbox
     #[default]
     Default,
-    /// Always ask before edits and commands
+    /// Ask before anything that does more than read
     Ask,
-    /// Read only; refuse edits and commands
+    /// Only read
     Plan,
-    /// Run everything without asking
+    /// Run everything without asking, and with no sandbox
     Bypass,
 }
 

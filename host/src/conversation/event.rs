@@ -23,6 +23,8 @@ pub enum Event {
     /// A request failed and will be sent again. Deltas since the last stored message are void.
     Retrying(Retry),
     Approval(Approval),
+    /// Something that the user should know, and that does not stop the turn.
+    Notice(String),
 }
 
 #[derive(Clone, Debug)]
@@ -90,7 +92,7 @@ impl Question {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Once,
-    /// Adopts the question's rule until the program exits.
+    /// Adopts the question's rule for this project.
     Always,
     /// Refuses, with the words that the model is told.
     No(String),

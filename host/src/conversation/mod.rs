@@ -8,3 +8,8 @@ pub use event::{Answer, Approval, Event, Events, Question, Retry};
 pub use message::{
     Block, Detail, Image, Input, Issuer, Message, Role, Todo, TodoStatus, ToolCall, ToolDefinition, ToolResult, Usage,
 };
+
+/// Locks a mutex. A panic elsewhere costs one call, so what it left behind is still used.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

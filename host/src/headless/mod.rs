@@ -43,7 +43,8 @@ pub async fn run(engine: &Engine, start: &Start, task: String, format: Format) -
     }
     let mut ending = Ending::watch()?;
     let (control, mut reporter) = (Control::default(), Reporter { format, refused: Vec::new() });
-    let mut turn = std::pin::pin!(agent.run(task.into(), &control));
+    engine.permissions.policy().distrust().inspect(|words| warn(words));
+    let mut turn = Box::pin(agent.run(task.into(), &control));
     let outcome = loop {
         let go_on = tokio::select! {
             biased;
@@ -58,6 +59,8 @@ pub async fn run(engine: &Engine, start: &Start, task: String, format: Format) -
     while let Ok(event) = inbox.try_recv() {
         reporter.report(event).ok();
     }
+    drop(turn);
+    agent.settle().await;
     reporter.finish(&outcome, Some(&id), started)
 }
 
@@ -74,6 +77,7 @@ impl Reporter {
         }
         match event {
             Event::Retrying(retry) => warn(&retry.to_string()),
+            Event::Notice(notice) => warn(&notice),
             Event::Approval(approval) => {
                 let question = &approval.question;
                 let (tool, reason, rule) = (&question.tool, question.reason, shorten(&question.rule, 200));

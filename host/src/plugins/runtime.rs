@@ -1,6 +1,6 @@
 //! The wasmtime engine, and the compiling of plugins for it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use wasmtime::component::Component;
@@ -39,12 +39,19 @@ impl Runtime {
             return Ok(component);
         }
         let (engine, wasm) = (self.engine.clone(), plugin.source.wasm);
-        let compile = move || {
-            let component = Component::from_binary(&engine, wasm)?;
-            // Without a cache the next start is slower, and nothing else.
-            cache::save(&entry, &component).ok();
-            Ok(component)
-        };
-        tokio::task::spawn_blocking(compile).await?
+        tokio::task::spawn_blocking(move || compile(&engine, wasm, &entry)).await?
     }
+
+    /// The same, on this thread.
+    pub fn check(&self, plugin: &Plugin) -> Result<()> {
+        let entry = cache::entry(&self.cache, &self.engine, plugin);
+        cache::load(&self.engine, &entry).or_else(|_| compile(&self.engine, plugin.source.wasm, &entry)).map(drop)
+    }
+}
+
+fn compile(engine: &Engine, wasm: &[u8], entry: &Path) -> Result<Component> {
+    let component = Component::from_binary(engine, wasm)?;
+    // Without a cache the next start is slower, and nothing else.
+    cache::save(entry, &component).ok();
+    Ok(component)
 }

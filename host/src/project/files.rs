@@ -13,7 +13,9 @@ pub const MAX_BYTES: u64 = 128 << 20;
 /// Closing any descriptor of a file drops all of the process's locks on it, so only the store
 /// may open the store's files.
 pub fn is_store(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"provider-state."))
+    path.file_name().is_some_and(|name| {
+        [&b"provider-state."[..], b"checkpoints.sqlite3"].iter().any(|start| name.as_encoded_bytes().starts_with(start))
+    })
 }
 
 /// Reads a regular file. A pipe or a device could block, or never end.

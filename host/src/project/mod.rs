@@ -1,10 +1,13 @@
 //! The user's files.
 
+pub mod checkpoints;
 mod diff;
 pub mod files;
 pub mod image;
 pub mod replace;
+mod repository;
 pub mod text_file;
+pub mod trust;
 pub mod walk;
 
 use std::path::{Component, Path, PathBuf};
@@ -21,17 +24,28 @@ const MAX_LINKS: u32 = 40;
 #[derive(Clone)]
 pub struct Project {
     root: PathBuf,
+    is_whole_home: bool,
 }
 
 impl Project {
     pub fn here() -> Result<Self> {
         let root =
             Path::new(".").canonicalize().context("cannot find the current folder. Change to one that exists")?;
-        Ok(Project { root })
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        Ok(Project { is_whole_home: root.parent().is_none() || home.is_some_and(|home| home.starts_with(&root)), root })
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn repository(&self) -> Option<repository::Repository> {
+        repository::Repository::holding(&self.root)
+    }
+
+    /// Whether it is the home folder or one above it, which no sandbox or checkpoint can usefully cover.
+    pub fn is_whole_home(&self) -> bool {
+        self.is_whole_home
     }
 
     /// Where a path really leads, through `~`, `..` and links, whether or not anything is there yet.
@@ -68,7 +82,11 @@ fn follow(mut resolved: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
 
 /// Whether a file is a `.env` with real values, as opposed to a template of one.
 pub fn holds_secrets(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    let is_template = ["example", "sample", "template", "dist", "defaults"].iter().any(|word| name.ends_with(word));
-    (name == ".env" || name == ".envrc" || name.starts_with(".env.")) && !is_template
+    let name = path.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    if !name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b".env")) {
+        return false;
+    }
+    let is_template =
+        ["example", "sample", "template", "dist", "defaults"].iter().any(|word| name.ends_with(word.as_bytes()));
+    matches!(&name[4..], b"" | b"rc" | [b'.', ..]) && !is_template
 }

@@ -1,9 +1,10 @@
 //! Walking a tree as ripgrep does, but with hidden files, as `.github` and its like are code too.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
+use crate::conversation::lock;
 use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::{WalkBuilder, WalkState};
@@ -72,11 +73,11 @@ pub fn list(root: &Path, cancel: &CancellationToken, wanted: impl Fn(&Path) -> b
     visit(root, cancel, || {
         |entry: ignore::DirEntry| {
             if wanted(entry.path()) {
-                found.lock().unwrap_or_else(PoisonError::into_inner).push(entry.into_path());
+                lock(&found).push(entry.into_path());
             }
         }
     });
-    let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut found = std::mem::take(&mut *lock(&found));
     found.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     found
 }

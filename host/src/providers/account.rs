@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::config::{Settings, variable};
+use crate::config::{Settings, digest, variable};
 use crate::net::Http;
 use crate::plugins::{Gate, Key, Manifest};
 
@@ -36,8 +35,7 @@ impl Account {
             None => usual,
         };
         let secret = key_of(manifest);
-        let digest =
-            Sha256::new().chain_update(endpoint.as_str()).chain_update(secret.as_deref().unwrap_or("")).finalize();
+        let fingerprint = digest(format!("{endpoint} {secret:?}").as_bytes())[..12].into();
         let key = match (&provider.key, secret) {
             (Some(rule), Some(secret)) => Some(Key::new(rule, secret)?),
             // A gateway of the user's own may need no key.
@@ -46,7 +44,6 @@ impl Account {
         };
         let idle = settings.idle_timeout_seconds.map(u64::from).or(provider.idle_timeout_seconds);
         let idle = Duration::from_secs(idle.unwrap_or(IDLE_TIMEOUT_SECONDS));
-        let fingerprint = digest[..6].iter().map(|byte| format!("{byte:02x}")).collect();
         Ok(Account { gate: Arc::new(Gate::new(http, endpoint, key, idle)), fingerprint })
     }
 }

@@ -117,14 +117,37 @@ impl Providers {
 
     fn unnamed_model(&self, plugin: &Arc<Plugin>) -> Result<Model> {
         let account = Account::from_environment(&plugin.manifest, &self.settings, self.http.clone())?;
-        let runtime = match self.runtime.get() {
-            Some(runtime) => runtime,
-            None => {
-                let runtime = Runtime::new(self.config.compile_cache(), Limits::default())?;
-                self.runtime.get_or_init(|| Arc::new(runtime))
-            }
-        };
-        Ok(Model::new(runtime.clone(), plugin.clone(), account, self.settings.clone()))
+        Ok(Model::new(self.runtime()?, plugin.clone(), account, self.settings.clone()))
+    }
+
+    fn runtime(&self) -> Result<Arc<Runtime>> {
+        if let Some(runtime) = self.runtime.get() {
+            return Ok(runtime.clone());
+        }
+        let runtime = Runtime::new(self.config.compile_cache(), Limits::default())?;
+        Ok(self.runtime.get_or_init(|| Arc::new(runtime)).clone())
+    }
+
+    /// Compiles each plugin, unless it is in the cache.
+    pub fn check_plugins(&self) -> impl Iterator<Item = Result<String>> {
+        self.plugins.iter().map(|plugin| {
+            let name = &plugin.manifest.name;
+            self.runtime()?
+                .check(plugin)
+                .with_context(|| format!("{name} does not load. Install Context Code again"))?;
+            Ok(format!("{name} loads"))
+        })
+    }
+
+    /// What the environment gives each provider. No request is made.
+    pub fn describe_accounts(&self) -> impl Iterator<Item = Result<String>> {
+        self.plugins.iter().map(|plugin| {
+            let manifest = &plugin.manifest;
+            let account = Account::from_environment(manifest, &self.settings, self.http.clone())?;
+            let key = manifest.provider.key.as_ref().filter(|_| key_of(manifest).is_some());
+            let key = key.map_or("no key".into(), |key| format!("the key in {}", key.variable));
+            Ok(format!("{}/default: {} with {key}", manifest.name, account.gate.base_url()))
+        })
     }
 
     fn nothing_set_up(&self) -> anyhow::Error {

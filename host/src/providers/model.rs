@@ -1,13 +1,14 @@
 //! One model of one account.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::OnceCell;
 
 use super::account::Account;
 use super::retry;
 use crate::config::Settings;
+use crate::conversation::lock;
 use crate::conversation::{Event, Events, Issuer};
 use crate::plugins::chat::{self, ErrorKind};
 use crate::plugins::{Delta, Gate, Plugin, ProviderComponent, Runtime};
@@ -81,7 +82,7 @@ impl Model {
             let on_delta = move |delta| {
                 events.send(match delta {
                     Delta::Text(text) => {
-                        unfinished.lock().unwrap_or_else(PoisonError::into_inner).push_str(&text);
+                        lock(&unfinished).push_str(&text);
                         Event::TextDelta(text)
                     }
                     Delta::Thinking(text) => Event::ThinkingDelta(text),
@@ -97,7 +98,7 @@ impl Model {
 
     /// The text that had arrived when `complete` was cancelled.
     pub fn take_unfinished(&self) -> String {
-        std::mem::take(&mut self.unfinished.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.unfinished))
     }
 
     pub(super) async fn component(&self) -> Result<&ProviderComponent, ModelError> {

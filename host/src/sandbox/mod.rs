@@ -1,15 +1,43 @@
-//! What a call may do, and the processes that commands run in.
+//! What a call may do, and the confined processes that commands run in.
 
 mod capture;
+mod guards;
+mod helper;
+mod job;
+mod layout;
 mod permissions;
-mod processes;
+mod policy;
+mod ports;
+mod protocol;
+mod rule;
+mod runner;
+mod script;
+mod seatbelt;
 mod shell;
 
-pub use permissions::{Access, Permissions, Rule, Verdict};
-pub use shell::{Job, Shell};
+pub use guards::Landmarks;
+pub use helper::main as helper_main;
+pub use job::Job;
+pub use layout::looks_like_credential;
+pub use permissions::{Access, Permissions, Verdict};
+pub use policy::{Effect, Flags, Policy};
+pub use protocol::HELPER_ARGUMENT;
+pub use rule::Rule;
+pub use shell::{Protection, Shell};
 
-/// Judges an environment variable by its name.
-pub fn looks_like_credential(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH", "COOKIE"].iter().any(|word| name.contains(word))
+/// How much of the sandbox a machine allows.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Tier {
+    /// Namespaces, Landlock and seccomp on Linux; Seatbelt on macOS.
+    Full,
+    /// Landlock and seccomp alone, which cannot guard a path inside a writable folder.
+    Landlock,
+    Off,
+}
+
+impl Tier {
+    /// Whether commands have a network and a `/tmp` of their own.
+    pub fn has_own_network(self) -> bool {
+        self == Tier::Full && cfg!(target_os = "linux")
+    }
 }

@@ -1,13 +1,20 @@
 //! Decides whether a call runs, needs the user's consent, or is refused.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use crate::config::PermissionMode;
-use crate::project::walk::Pattern;
+use super::policy::{Effect, Flags, Policy};
+use super::script::{Command, Script};
+use super::{Rule, Shell, Tier, guards, layout};
+use crate::config::{ConfigDir, PermissionMode, Settings};
+use crate::conversation::lock;
 use crate::project::{Project, holds_secrets};
+use crate::store::Store;
+
+const FORBIDDEN: &str = "The user's rules forbid this call. Do not look for another way to do it.";
+const PLANNING: &str = "This is plan mode: only read, and propose what you would do.";
 
 /// What a call would do. Paths are resolved.
 #[derive(Clone)]
@@ -16,193 +23,247 @@ pub enum Access {
     Internal,
     Read(PathBuf),
     Write(PathBuf),
-    Run(String),
+    Run {
+        command: String,
+        outside: bool,
+    },
+}
+
+impl Access {
+    pub fn may_change(&self) -> bool {
+        match self {
+            Access::Write(_) => true,
+            Access::Run { command, .. } => !Script::parse(command).only_reads(),
+            Access::Read(_) | Access::Internal => false,
+        }
+    }
 }
 
 pub enum Verdict {
     Allow,
-    /// `rule` is the narrowest one that would allow the call.
+    /// `rule` is the one that would allow the call.
     Ask {
         reason: &'static str,
-        rule: String,
+        rule: Rule,
     },
-    Deny(String),
-}
-
-/// `Tool`, `Tool(glob)`, `Bash(exact command)` or `Bash(prefix:*)`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rule {
-    tool: String,
-    scope: Option<String>,
-    /// A `*` in the scope is only a star, as in a rule made from the command `rm *`.
-    literal: bool,
+    Deny(&'static str),
 }
 
 pub struct Permissions {
-    project: Project,
-    mode: PermissionMode,
-    allowed: Mutex<Vec<Rule>>,
-    denied: Vec<Rule>,
-}
-
-impl Rule {
-    /// Reads rules separated by commas or spaces.
-    pub fn parse_list(mut list: &str) -> Result<Vec<Rule>> {
-        let mut rules = Vec::new();
-        loop {
-            list = list.trim_start_matches([',', ' ']);
-            if list.is_empty() {
-                return Ok(rules);
-            }
-            let mut depth = 0;
-            let end = list.find(|c| {
-                depth += i32::from(c == '(') - i32::from(c == ')');
-                depth == 0 && (c == ',' || c == ' ')
-            });
-            let (rule, rest) = list.split_at(end.unwrap_or(list.len()));
-            rules.push(Rule::parse(rule.strip_suffix("(*)").unwrap_or(rule))?);
-            list = rest;
-        }
-    }
-
-    pub fn parse(text: &str) -> Result<Rule> {
-        let (tool, scope) = match text.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
-            Some((tool, scope)) => (tool, Some(scope.to_owned())),
-            None => (text, None),
-        };
-        let is_name = !tool.is_empty() && tool.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-        ensure!(is_name, "'{text}' is not a rule. Write one such as Edit or \"Bash(git log:*)\"");
-        Ok(Rule { tool: tool.into(), scope, literal: false })
-    }
-
-    /// The command prefix of a `prefix:*` or `prefix *` scope.
-    fn prefix(&self) -> Option<&str> {
-        let scope = self.scope.as_deref().filter(|_| !self.literal)?;
-        scope.strip_suffix(":*").or(scope.strip_suffix(" *"))
-    }
-
-    /// A prefix allows only a single command, free of anything that the shell would act on.
-    fn allows_command(&self, command: &str) -> bool {
-        let is_simple = !command.contains(|c| ";&|<>$`(){}\\\n".contains(c));
-        let has_prefix =
-            |prefix| command.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '));
-        self.scope.as_deref().is_none_or(|scope| scope == command) || is_simple && self.prefix().is_some_and(has_prefix)
-    }
-
-    /// A denial applies wherever its words appear, so that joining commands does not get round it.
-    fn denies_command(&self, command: &str) -> bool {
-        let words = |text: &str| {
-            let words =
-                text.split(|c: char| c.is_whitespace() || ";&|()`'\"/".contains(c)).filter(|word| !word.is_empty());
-            format!(" {} ", words.collect::<Vec<_>>().join(" "))
-        };
-        self.prefix().or(self.scope.as_deref()).is_none_or(|scope| words(command).contains(&words(scope)))
-    }
-
-    fn covers_path(&self, path: &Path, project: &Project) -> bool {
-        self.scope.as_deref().is_none_or(|scope| {
-            let named = project.resolve(scope);
-            // A bare name matches at any depth, but only within the project.
-            let glob = if scope.contains('/') { named.to_string_lossy() } else { scope.into() };
-            let in_reach = !self.literal && (scope.contains('/') || path.starts_with(project.root()));
-            path.starts_with(&named)
-                || in_reach && Pattern::new(&glob).is_ok_and(|glob| glob.matches(path, &[Path::new("")]))
-        })
-    }
+    pub(super) project: Project,
+    pub(super) config: ConfigDir,
+    store: Store,
+    flags: Flags,
+    /// The mode, and the one to return to from planning.
+    mode: Mutex<(PermissionMode, PermissionMode)>,
+    policy: Mutex<Arc<Policy>>,
 }
 
 impl Permissions {
-    pub fn new(project: Project, mode: PermissionMode, allowed: Vec<Rule>, denied: Vec<Rule>) -> Self {
-        Permissions { project, mode, allowed: Mutex::new(allowed), denied }
+    pub fn new(project: Project, config: ConfigDir, store: Store, settings: &Settings, flags: Flags) -> Result<Self> {
+        let policy = Policy::load(&project, &store, settings, &flags)?;
+        let mode = Mutex::new((flags.mode.unwrap_or(policy.default_mode), PermissionMode::Default));
+        Ok(Permissions { project, config, store, flags, mode, policy: Mutex::new(Arc::new(policy)) })
+    }
+
+    /// Takes up changed settings, trust and saved rules.
+    pub fn reload(&self) -> Result<()> {
+        *lock(&self.policy) =
+            Arc::new(Policy::load(&self.project, &self.store, &Settings::load(&self.config)?, &self.flags)?);
+        Ok(())
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        lock(&self.policy).clone()
     }
 
     pub fn mode(&self) -> PermissionMode {
-        self.mode
+        lock(&self.mode).0
     }
 
-    /// Adopts a question's rule until the program exits.
-    pub fn allow(&self, rule: Rule) {
-        self.allowed().push(Rule { literal: true, ..rule });
+    pub fn set_mode(&self, mode: PermissionMode) {
+        let mut modes = lock(&self.mode);
+        *modes = (mode, if modes.0 == PermissionMode::Plan { modes.1 } else { modes.0 });
+    }
+
+    pub fn leave_plan_mode(&self) {
+        let mut modes = lock(&self.mode);
+        modes.0 = modes.1;
+    }
+
+    /// Keeps a rule for this project, outside the repository.
+    pub fn save(&self, effect: Effect, rule: &Rule) -> Result<()> {
+        self.store.save_rule(self.project.root(), effect.name(), &rule.to_string(), rule.literal)?;
+        self.reload()
     }
 
     /// Whether every call to a tool would be refused, so that the model need not hear of it.
     pub fn forbids(&self, tool: &str) -> bool {
-        self.denied.iter().any(|rule| rule.tool.eq_ignore_ascii_case(tool) && rule.scope.is_none())
+        self.policy().rules(Effect::Deny, tool).any(|rule| rule.scope.is_none())
     }
 
-    /// Whether a search must pass over a file that it came across.
-    pub fn hides(&self, path: &Path) -> bool {
-        let denies = |rule: &Rule| {
-            rule.tool.eq_ignore_ascii_case("Read") && rule.scope.is_some() && rule.covers_path(path, &self.project)
-        };
-        holds_secrets(path) && self.mode != PermissionMode::Bypass || self.denied.iter().any(denies)
-    }
-
-    pub fn judge(&self, tool: &str, access: &Access) -> Verdict {
-        // A rule about reading or editing certain files holds for every tool that does so.
-        let family = match access {
-            Access::Read(_) => "Read",
-            Access::Write(_) => "Edit",
-            Access::Run(_) | Access::Internal => tool,
-        };
-        let applies = |rule: &&Rule| {
-            rule.tool.eq_ignore_ascii_case(tool) || rule.scope.is_some() && rule.tool.eq_ignore_ascii_case(family)
-        };
-        let is_denied = self.denied.iter().filter(applies).any(|rule| match access {
-            Access::Read(path) | Access::Write(path) => rule.covers_path(path, &self.project),
-            Access::Run(command) => rule.denies_command(command),
-            Access::Internal => true,
-        });
-        if is_denied {
-            return Verdict::Deny("The user's rules forbid this call. Do not look for another way to do it.".into());
+    /// Tells which files a search must pass over, and a sandboxed command must not see.
+    pub fn hider(&self) -> impl Fn(&Path) -> bool + Send + Sync + use<> {
+        let (policy, guards_secrets) = (self.policy(), self.mode() != PermissionMode::Bypass);
+        let credentials = layout::credentials(&self.config);
+        move |path| {
+            let is_secret = || holds_secrets(path) || credentials.iter().any(|hidden| is_under(path, hidden));
+            policy.names(Effect::Deny, false, path) || guards_secrets && is_secret() && !opens(&policy, false, path)
         }
-        let allowed = self.allowed();
-        let mut rules = allowed.iter().filter(applies);
-        match (self.mode, access) {
-            (PermissionMode::Bypass, _) | (_, Access::Internal) => Verdict::Allow,
-            (PermissionMode::Plan, Access::Write(_) | Access::Run(_)) => {
-                Verdict::Deny("This is plan mode: only read, and propose what you would do.".into())
+    }
+
+    pub fn judge(&self, tool: &str, access: &Access, shell: &Shell) -> Verdict {
+        let policy = self.policy();
+        match access {
+            _ if self.forbids(tool) => Verdict::Deny(FORBIDDEN),
+            Access::Internal => Verdict::Allow,
+            Access::Read(path) => self.judge_file(tool, false, path, &policy, shell),
+            Access::Write(path) => self.judge_file(tool, true, path, &policy, shell),
+            Access::Run { command, outside } => self.judge_command(command.trim(), *outside, &policy, shell),
+        }
+    }
+
+    fn judge_file(&self, tool: &str, writes: bool, path: &Path, policy: &Policy, shell: &Shell) -> Verdict {
+        let family = if writes { "Edit" } else { "Read" };
+        let has_whole = |effect, tool| policy.rules(effect, tool).any(|rule| rule.scope.is_none());
+        let ask = |reason| Verdict::Ask { reason, rule: Rule::exact(family, path.display()) };
+        match self.mode() {
+            _ if policy.names(Effect::Deny, writes, path) => Verdict::Deny(FORBIDDEN),
+            PermissionMode::Bypass => Verdict::Allow,
+            PermissionMode::Plan if writes => Verdict::Deny(PLANNING),
+            _ if policy.names(Effect::Ask, writes, path) || has_whole(Effect::Ask, tool) => {
+                ask("is one that your rules ask about")
             }
-            (_, Access::Run(command)) if rules.any(|rule| rule.allows_command(command.trim())) => Verdict::Allow,
-            (_, Access::Run(command)) => {
-                Verdict::Ask { reason: "runs a command", rule: format!("{tool}({})", command.trim()) }
+            mode => match self.sensitivity(path, writes, policy, shell) {
+                Some(reason) => ask(reason),
+                None if !writes || policy.names(Effect::Allow, true, path) || has_whole(Effect::Allow, tool) => {
+                    Verdict::Allow
+                }
+                None if mode == PermissionMode::Default && shell.protection().tier != Tier::Off => Verdict::Allow,
+                None => Verdict::Ask { reason: "changes a file", rule: Rule::whole(tool) },
+            },
+        }
+    }
+
+    /// Why a path lies beyond the bounds that the sandbox has too. Only a rule that names it opens it.
+    fn sensitivity(&self, path: &Path, writes: bool, policy: &Policy, shell: &Shell) -> Option<&'static str> {
+        let root = self.project.root();
+        let under = |folder: &PathBuf| path.starts_with(folder);
+        let is_inside = path.starts_with(root)
+            || policy.directories.iter().any(|(folder, _)| under(folder))
+            || shell.is_scratch(path);
+        let is_personal =
+            || self.project.is_whole_home() && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let reason = if holds_secrets(path) && !path.is_dir()
+            || layout::credentials(&self.config).iter().any(under)
+            || is_personal()
+        {
+            "opens a file that may hold secrets"
+        } else if writes && guards::steers_programs(path.strip_prefix(root).unwrap_or(path)) {
+            "changes settings that can run code"
+        } else if is_inside || policy.names(Effect::Allow, writes, path) {
+            return None;
+        } else if writes {
+            "writes outside the project"
+        } else {
+            return (!layout::readable(&self.project, &self.config).iter().any(under))
+                .then_some("reads outside the project");
+        };
+        (!opens(policy, writes, path)).then_some(reason)
+    }
+
+    fn judge_command(&self, source: &str, outside: bool, policy: &Policy, shell: &Shell) -> Verdict {
+        let (script, mode) = (Script::parse(source), self.mode());
+        let catches = |effect, tool| {
+            policy
+                .rules(effect, tool)
+                .any(|rule| rule.names_exactly(source) || script.commands.iter().any(|command| rule.catches(command)))
+        };
+        if catches(Effect::Deny, "Bash") || outside && catches(Effect::Deny, "Outside") {
+            return Verdict::Deny(FORBIDDEN);
+        }
+        let tool = if outside { "Outside" } else { "Bash" };
+        let (rules, ask) =
+            (policy.rules(Effect::Allow, tool), |reason| Verdict::Ask { reason, rule: Rule::exact(tool, source) });
+        let is_named = |command: &Command| {
+            rules.clone().any(|rule| rule.allows(command) && rule.command().is_some_and(|(own, _)| own.discards()))
+        };
+        let allows_all = rules.clone().any(|rule| rule.scope.is_none());
+        let by_rule = |command: &Command| rules.clone().any(|rule| rule.allows(command));
+        let harmless =
+            |command: &Command| command.only_reads() && self.shows_nothing_private(command, &script, policy, shell);
+        match mode {
+            PermissionMode::Bypass => Verdict::Allow,
+            PermissionMode::Plan if outside || !script.only_reads() => Verdict::Deny(PLANNING),
+            _ if catches(Effect::Ask, "Bash") => ask("is one that your rules ask about"),
+            _ if rules.clone().any(|rule| rule.names_exactly(source)) => Verdict::Allow,
+            _ if script.commands.iter().any(|command| command.discards() && !is_named(command)) => {
+                ask(if outside { "throws work away, outside the sandbox" } else { "throws work away" })
             }
-            (_, Access::Read(path) | Access::Write(path)) => {
-                let writes = matches!(access, Access::Write(_));
-                // Only a rule that names a sensitive path opens it.
-                let sensitive = self.sensitivity(path, writes);
-                let opens = |rule: &Rule| {
-                    (sensitive.is_none() || rule.scope.is_some()) && rule.covers_path(path, &self.project)
+            _ if !script.is_parsed && (!allows_all || policy.rules(Effect::Deny, "Bash").next().is_some()) => {
+                ask(if outside { "runs outside the sandbox" } else { "runs a command that could not be parsed" })
+            }
+            _ if outside
+                && (allows_all
+                    || script.is_plain
+                        && script.commands.iter().all(|command| by_rule(command) || harmless(command))
+                        && script.commands.iter().any(by_rule)) =>
+            {
+                Verdict::Allow
+            }
+            _ if outside => ask("runs outside the sandbox"),
+            _ if script.is_plain && script.commands.iter().all(harmless) => Verdict::Allow,
+            _ => {
+                let protection = shell.protection();
+                if let Some(secret) = &protection.exposed_secret {
+                    let reason = "runs a command that could read a secret file, which the sandbox cannot hide here";
+                    return Verdict::Ask { reason, rule: Rule::exact("Read", secret.display()) };
+                }
+                let may_read = |command: &Command| {
+                    if protection.tier == Tier::Off { harmless(command) } else { command.only_reads() }
                 };
-                match sensitive {
-                    None if !writes => Verdict::Allow,
-                    _ if rules.any(opens) => Verdict::Allow,
-                    None => Verdict::Ask { reason: "changes a file", rule: tool.into() },
-                    Some(reason) => Verdict::Ask { reason, rule: format!("{family}({})", path.display()) },
+                match (mode, protection.tier) {
+                    _ if allows_all
+                        || script.is_plain
+                            && script.commands.iter().all(|command| by_rule(command) || may_read(command)) =>
+                    {
+                        Verdict::Allow
+                    }
+                    (PermissionMode::Default, Tier::Full) => Verdict::Allow,
+                    (PermissionMode::Default, Tier::Landlock) if !protection.has_git => Verdict::Allow,
+                    (PermissionMode::Default, Tier::Landlock) => Verdict::Ask {
+                        reason: "runs a command in a sandbox that cannot guard git's hooks and config here",
+                        rule: Rule::whole("Bash"),
+                    },
+                    (_, Tier::Off) => ask("runs a command with no sandbox"),
+                    _ => ask("runs a command"),
                 }
             }
         }
     }
 
-    fn sensitivity(&self, path: &Path, writes: bool) -> Option<&'static str> {
-        let Ok(inside) = path.strip_prefix(self.project.root()) else {
-            return Some(if writes { "writes outside the project" } else { "reads outside the project" });
+    /// Whether a command could be trusted with no sandbox at all.
+    fn shows_nothing_private(&self, command: &Command, script: &Script, policy: &Policy, shell: &Shell) -> bool {
+        let moves = script.commands.iter().any(|command| command.words.first().is_some_and(|program| program == "cd"));
+        let is_open = |name: &String| {
+            let path =
+                self.project.resolve(&shell.directory().join(crate::config::expand_home(name)).to_string_lossy());
+            !moves && matches!(self.judge_file("Read", false, &path, policy, shell), Verdict::Allow)
         };
-        let steers_programs = inside
-            .iter()
-            .any(|part| [".git", ".context", ".claude"].iter().any(|name| part.eq_ignore_ascii_case(name)));
-        let is_whole_home = std::env::home_dir().is_some_and(|home| home.starts_with(self.project.root()));
-        match () {
-            () if holds_secrets(path) && !path.is_dir() => Some("opens a file that may hold secrets"),
-            () if writes && steers_programs => Some("changes settings that can run code"),
-            () if is_whole_home && inside.iter().any(|part| part.as_encoded_bytes().starts_with(b".")) => {
-                Some("opens your personal settings")
-            }
-            () => None,
-        }
+        // A variable may hold anything, and a link in the middle of a glob may lead anywhere.
+        !command.words.iter().any(|word| word.contains('$'))
+            && command.files_shown().is_some_and(|names| names.iter().all(is_open))
     }
+}
 
-    fn allowed(&self) -> MutexGuard<'_, Vec<Rule>> {
-        self.allowed.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// A rule for a whole folder does not open the secrets and settings in it. One for the file, or a glob, does.
+fn opens(policy: &Policy, writes: bool, path: &Path) -> bool {
+    policy.names(Effect::Allow, writes, path)
+        && !policy.names(Effect::Allow, writes, &path.with_file_name("any-other-file"))
+}
+
+/// Quicker than `Path::starts_with`, for paths that are both resolved.
+fn is_under(path: &Path, folder: &Path) -> bool {
+    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder.as_os_str().as_encoded_bytes());
+    matches!(rest, Some([] | [b'/', ..]))
 }

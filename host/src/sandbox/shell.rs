@@ -1,244 +1,189 @@
-//! Runs commands in bash. Each gets a fresh shell, and only the working directory carries over.
+//! A conversation's commands. Each gets a fresh bash, and only the working directory carries over.
 
-use std::ffi::OsStr;
-use std::io::{self, ErrorKind, Read};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Result, ensure};
-use tokio::net::unix::pipe;
-use tokio::process::{Child, Command};
-use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
 
-use super::capture::Capture;
-use super::processes;
+use super::guards::{Guards, Landmarks};
+use super::layout::Layout;
+use super::ports::Ports;
+use super::runner::Runner;
+use super::{Job, Permissions, Policy, Tier};
+use crate::config::{create_private_dir, variable};
+use crate::conversation::lock;
 
-/// Reads the command from stdin, where `pkill -f` cannot match it. Moves the pipe that we pass as
-/// stderr to a descriptor that commands will not use, and reports the final directory there, between NULs.
-const WRAPPER: &str = r#"IFS= read -rd '' context_command; exec 217>&2 2>&1 </dev/null; context_report() { { local s=$?; printf '\0%s\0' "$PWD" >&217; return $s; } 2>/dev/null; }; trap '{ context_report; } 2>/dev/null' EXIT; eval "$context_command"; { context_report; } 2>/dev/null"#;
 const MAX_COMMAND_BYTES: usize = 500_000;
-/// Nobody is there to type or to page, so programs that would wait for it are replaced.
-const UNATTENDED: [(&str, &str); 8] = [
-    ("EDITOR", "true"),
-    ("VISUAL", "true"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_SEQUENCE_EDITOR", "true"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("TERM", "dumb"),
-];
 
 /// Dropping it ends everything that its commands left running.
 pub struct Shell {
-    root: PathBuf,
+    permissions: Arc<Permissions>,
     directory: Mutex<PathBuf>,
-    running: Mutex<Vec<Arc<Job>>>,
+    landmarks: Mutex<Landmarks>,
+    latest: Mutex<Option<Arc<Job>>>,
+    confined: Mutex<Option<Sandbox>>,
+    unconfined: Mutex<Option<Arc<Runner>>>,
+    scratch: OnceLock<TempDir>,
 }
 
-/// One command and all that it started.
-pub struct Job {
-    session: libc::pid_t,
-    output: Mutex<Capture>,
-    state: watch::Sender<State>,
+#[derive(Clone)]
+struct Sandbox {
+    runner: Arc<Runner>,
+    ports: Arc<Ports>,
+    /// The rules, and whether there was a repository, when its layout was last checked.
+    checked_for: (Arc<Policy>, bool),
+    shortfall: Option<String>,
 }
 
-#[derive(Default)]
-struct State {
-    /// Set when the shell has exited and its output has been collected.
-    status: Option<ExitStatus>,
-    directory: Option<PathBuf>,
-    /// No process is left.
-    over: bool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// What the sandbox enforces here and now.
+pub struct Protection {
+    pub tier: Tier,
+    /// Why a better tier is not available.
+    pub shortfall: Option<String>,
+    pub hides_sockets: bool,
+    /// A file that commands should not read, and could.
+    pub exposed_secret: Option<PathBuf>,
+    pub has_git: bool,
 }
 
 impl Shell {
-    pub fn new(root: &Path) -> Self {
-        Shell { root: root.into(), directory: Mutex::new(root.into()), running: Mutex::default() }
+    pub fn new(permissions: Arc<Permissions>) -> Self {
+        let directory = Mutex::new(permissions.project.root().into());
+        let (landmarks, latest, confined, unconfined) = Default::default();
+        Shell { permissions, directory, landmarks, latest, confined, unconfined, scratch: OnceLock::new() }
+    }
+
+    pub fn directory(&self) -> PathBuf {
+        lock(&self.directory).clone()
+    }
+
+    pub fn set_landmarks(&self, landmarks: Landmarks) {
+        *lock(&self.landmarks) = landmarks;
+    }
+
+    pub fn is_scratch(&self, path: &Path) -> bool {
+        self.scratch.get().is_some_and(|scratch| path.starts_with(scratch.path()))
+    }
+
+    /// Where a file that a command wrote to its own `/tmp` really is.
+    pub fn in_scratch(&self, path: &Path) -> Option<PathBuf> {
+        let real = self.scratch.get()?.path().join(path.strip_prefix("/tmp").ok()?);
+        (!path.starts_with(self.permissions.project.root()) && real.is_file()).then_some(real)
+    }
+
+    /// Starts the sandbox if need be, as only trying shows what this machine allows.
+    pub fn protection(&self) -> Protection {
+        let (tier, shortfall, hides_sockets) = match self.sandbox() {
+            Ok(sandbox) => (sandbox.runner.tier, sandbox.shortfall, sandbox.runner.hides_sockets),
+            Err(error) => (Tier::Off, Some(format!("{error:#}")), false),
+        };
+        let exposed_secret = (tier != Tier::Full).then(|| self.guards().hidden.pop()).flatten();
+        Protection {
+            tier,
+            shortfall,
+            hides_sockets,
+            exposed_secret,
+            has_git: self.permissions.project.repository().is_some(),
+        }
     }
 
     /// Starts the next command where `job` ended. Gives the directory if that is a change.
     pub fn follow(&self, job: &Job) -> Option<PathBuf> {
-        let ended_in = job.state.borrow().directory.clone()?;
+        let ended_in = job.final_directory()?;
         (std::mem::replace(&mut *lock(&self.directory), ended_in.clone()) != ended_in).then_some(ended_in)
     }
 
     /// The last lines from the command that is being waited for, if there is one.
     pub fn latest_output(&self, lines: usize) -> String {
-        let awaited =
-            lock(&self.running).last().filter(|job| job.state.receiver_count() > 0 && job.status().is_none()).cloned();
-        awaited.map(|job| lock(&job.output).last_lines(lines)).unwrap_or_default()
+        lock(&self.latest).as_ref().map(|job| job.progress(lines)).unwrap_or_default()
     }
 
-    pub fn start(&self, command: &str) -> Result<Arc<Job>> {
+    pub fn start(&self, command: &str, confined: bool) -> Result<Arc<Job>> {
         ensure!(!command.contains('\0'), "a command cannot hold a NUL character. Write it as an escape, with printf");
         ensure!(command.len() <= MAX_COMMAND_BYTES, "the command is over {MAX_COMMAND_BYTES} bytes. Put it in a file");
-        let mut directory = lock(&self.directory);
-        if !directory.is_dir() {
+        let (runner, ports, guards) = if confined {
+            let Sandbox { runner, ports, .. } = self.sandbox()?;
+            let guards = if runner.tier == Tier::Off { Guards::default() } else { self.guards() };
+            (runner, Some(ports), guards)
+        } else {
+            let mut kept = lock(&self.unconfined);
+            let runner = match kept.take().filter(|runner| !runner.is_broken()) {
+                Some(runner) => runner,
+                None => Arc::new(Runner::start(Tier::Off, None)?),
+            };
+            (kept.insert(runner).clone(), None, Guards::default())
+        };
+        let Some(job) = Job::start(runner, ports, command, self.directory(), guards)? else {
             // Meant for another directory, the command could do harm in this one.
-            let gone = std::mem::replace(&mut *directory, self.root.clone());
-            anyhow::bail!("{} no longer exists, so nothing ran. The shell is back in the project root", gone.display());
-        }
-        let ((output, output_end), (report, report_end)) = (io::pipe()?, io::pipe()?);
-        let mut bash = Command::new("bash");
-        bash.args(["-c", WRAPPER, "bash"]);
-        let script = tempfile::tempfile().context("cannot create a temporary file")?;
-        script.write_all_at(command.as_bytes(), 0)?;
-        bash.current_dir(&*directory).env("PWD", &*directory).envs(UNATTENDED);
-        bash.stdin(script).stdout(output_end).stderr(report_end);
-        // SAFETY: the function makes one system call, which is safe after a fork.
-        let child = unsafe { bash.pre_exec(processes::lead_session) }.spawn().context("cannot start bash")?;
-        drop(bash);
+            let gone = std::mem::replace(&mut *lock(&self.directory), self.permissions.project.root().into());
+            bail!("{} no longer exists, so nothing ran. The shell is back in the project root", gone.display());
+        };
+        Ok(lock(&self.latest).insert(job).clone())
+    }
 
-        let session = child.id().context("bash has no process id")?.try_into()?;
-        let job = Arc::new(Job { session, output: Mutex::default(), state: watch::Sender::default() });
-        tokio::spawn(job.clone().supervise(child, Pipe::new(output)?, Pipe::new(report)?));
-        let mut running = lock(&self.running);
-        running.retain(|job| !job.is_over());
-        running.push(job.clone());
-        Ok(job)
+    fn guards(&self) -> Guards {
+        Guards::of(&self.permissions, &lock(&self.landmarks))
+    }
+
+    /// The running sandbox. A change to what it may reach needs a new one, which ends its jobs.
+    fn sandbox(&self) -> Result<Sandbox> {
+        let mut current = lock(&self.confined);
+        let now = (self.permissions.policy(), self.permissions.project.repository().is_some());
+        let is_fresh =
+            |sandbox: &&Sandbox| Arc::ptr_eq(&sandbox.checked_for.0, &now.0) && sandbox.checked_for.1 == now.1;
+        current.take_if(|sandbox| sandbox.runner.is_broken());
+        if let Some(sandbox) = current.as_ref().filter(is_fresh) {
+            return Ok(sandbox.clone());
+        }
+        let layout = Layout::of(&self.permissions, self.scratch()?);
+        let sandbox = match current.take() {
+            Some(old) if old.runner.layout.as_ref() == Some(&layout) => Sandbox { checked_for: now, ..old },
+            old => {
+                old.inspect(|old| old.runner.close());
+                let (runner, shortfall) = self.best_runner(layout)?;
+                Sandbox { ports: Arc::new(Ports::new(runner.clone())?), runner, checked_for: now, shortfall }
+            }
+        };
+        Ok(current.insert(sandbox).clone())
+    }
+
+    fn best_runner(&self, layout: Layout) -> Result<(Arc<Runner>, Option<String>)> {
+        let (tiers, mut reasons): (&[Tier], Vec<String>) = match variable("CONTEXT_SANDBOX").as_deref() {
+            _ if self.permissions.project.is_whole_home() => {
+                (&[], vec!["the project is your whole home folder".into()])
+            }
+            Some("landlock") => (&[Tier::Landlock], vec!["CONTEXT_SANDBOX is set".into()]),
+            Some("off") => (&[], vec!["CONTEXT_SANDBOX is set".into()]),
+            _ => (&[Tier::Full, Tier::Landlock], Vec::new()),
+        };
+        create_private_dir(&layout.cache).with_context(|| format!("cannot create {}", layout.cache.display()))?;
+        let mut attempts = tiers.iter().map(|&tier| Runner::start(tier, Some(layout.clone())));
+        let best = attempts.find_map(|attempt| attempt.inspect_err(|error| reasons.push(format!("{error:#}"))).ok());
+        let runner = best.map_or_else(|| Runner::start(Tier::Off, Some(layout.clone())), Ok)?;
+        Ok((Arc::new(runner), (!reasons.is_empty()).then(|| reasons.join("; "))))
+    }
+
+    fn scratch(&self) -> Result<&Path> {
+        if let Some(scratch) = self.scratch.get() {
+            return Ok(scratch.path());
+        }
+        let private = std::fs::Permissions::from_mode(0o700);
+        let folder = std::env::temp_dir().canonicalize().and_then(|temporary| {
+            tempfile::Builder::new().prefix("context-").permissions(private).tempdir_in(temporary)
+        });
+        let folder = folder.context("cannot create a scratch folder. Check TMPDIR")?;
+        Ok(self.scratch.get_or_init(|| folder).path())
     }
 }
 
 impl Drop for Shell {
     fn drop(&mut self) {
-        for job in lock(&self.running).iter().filter(|job| !job.is_over()) {
-            processes::signal_session(job.session, libc::SIGKILL);
-        }
-    }
-}
-
-impl Job {
-    /// Waits for the shell itself, and not for what it left running.
-    pub async fn exited(&self) {
-        self.state.subscribe().wait_for(|state| state.status.is_some()).await.ok();
-    }
-
-    pub async fn ended(&self) {
-        self.state.subscribe().wait_for(|state| state.over).await.ok();
-    }
-
-    pub fn status(&self) -> Option<ExitStatus> {
-        self.state.borrow().status
-    }
-
-    pub fn is_over(&self) -> bool {
-        self.state.borrow().over
-    }
-
-    /// What has been written since the last call.
-    pub fn take_output(&self) -> String {
-        std::mem::take(&mut *lock(&self.output)).into_text()
-    }
-
-    /// The command line of each process that is still running.
-    pub async fn survivors(&self) -> Vec<String> {
-        let is_unnamed = |command: &String| command.is_empty() || command.contains(WRAPPER);
-        let mut commands = Vec::new();
-        // A process that has just been forked needs a moment to become what it will be.
-        for _ in 0..10 {
-            if self.is_over() {
-                return Vec::new();
-            }
-            commands = processes::in_session(self.session).into_iter().map(|process| process.command).collect();
-            if !commands.iter().any(is_unnamed) {
-                break;
-            }
-            sleep(Duration::from_millis(5)).await;
-        }
-        commands.into_iter().map(|command| if is_unnamed(&command) { "a subshell".into() } else { command }).collect()
-    }
-
-    /// Ends every process. The short grace lets programs such as git remove their lock files.
-    pub async fn kill(&self) {
-        for (signal, grace_ms) in [(libc::SIGTERM, 50), (libc::SIGKILL, 30)] {
-            if !self.is_over() {
-                processes::signal_session(self.session, signal);
-                timeout(Duration::from_millis(grace_ms), self.ended()).await.ok();
-            }
-        }
-    }
-
-    async fn supervise(self: Arc<Self>, mut shell: Child, mut output: Pipe, mut report: Pipe) {
-        let collect = |bytes: &[u8]| lock(&self.output).push(bytes);
-        let status = loop {
-            tokio::select! {
-                biased;
-                status = shell.wait() => break status.unwrap_or_default(),
-                () = output.next(collect), if output.open => {}
-            }
-        };
-        output.drain(collect);
-        let mut reported = Vec::new();
-        report.drain(|bytes| reported.extend_from_slice(bytes));
-        let directory = reported.rsplit(|&byte| byte == 0).nth(1).map(|path| PathBuf::from(OsStr::from_bytes(path)));
-        // Descendants inherit both pipes, so closed pipes and an empty group spare us a search.
-        let mut over = !output.open && !report.open && !processes::group_exists(self.session);
-        self.state.send_replace(State { status: Some(status), directory, over });
-
-        let mut checks = tokio::time::interval(Duration::from_secs(2));
-        while !over {
-            let check = tokio::select! {
-                () = output.next(collect), if output.open => !output.open,
-                () = report.next(|_| {}), if report.open => !report.open,
-                _ = checks.tick() => true,
-            };
-            over = check && processes::in_session(self.session).is_empty();
-        }
-        output.drain(collect);
-        self.state.send_modify(|state| state.over = true);
-        // A daemon that left the session may still write, and would die of a closed pipe.
-        while output.open {
-            output.next(collect).await;
-        }
-    }
-}
-
-/// The reading end of a pipe.
-struct Pipe {
-    receiver: pipe::Receiver,
-    buffer: Vec<u8>,
-    open: bool,
-}
-
-impl Pipe {
-    /// A pipe holds at most this much, so reading more would only chase a writer that is still going.
-    const MOST_PENDING: usize = 1 << 20;
-
-    fn new(reader: io::PipeReader) -> io::Result<Self> {
-        Ok(Pipe { receiver: pipe::Receiver::from_owned_fd(reader.into())?, buffer: vec![0; 64 * 1024], open: true })
-    }
-
-    async fn next(&mut self, take: impl FnOnce(&[u8])) {
-        match tokio::io::AsyncReadExt::read(&mut self.receiver, &mut self.buffer).await {
-            Ok(length @ 1..) => take(&self.buffer[..length]),
-            _ => self.open = false,
-        }
-    }
-
-    /// Takes what is there now. It asks the kernel, as the runtime may not yet know of the data.
-    fn drain(&mut self, mut take: impl FnMut(&[u8])) {
-        let Ok(mut reader) = self.receiver.as_fd().try_clone_to_owned().map(io::PipeReader::from) else { return };
-        let mut taken = 0;
-        while self.open && taken <= Self::MOST_PENDING {
-            match reader.read(&mut self.buffer) {
-                Ok(length @ 1..) => {
-                    take(&self.buffer[..length]);
-                    taken += length;
-                }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                _ => self.open = false,
-            }
-        }
+        lock(&self.confined)
+            .iter()
+            .map(|sandbox| &sandbox.runner)
+            .chain(&*lock(&self.unconfined))
+            .for_each(|runner| runner.close());
     }
 }

@@ -1,5 +1,6 @@
 //! Conversations: an append-only list of messages under a frozen heading.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use rusqlite::{Connection, Row, params};
 use super::Store;
 use super::locks::Lock;
 use crate::conversation::text::shorten;
-use crate::conversation::{Block, Message, ToolDefinition};
+use crate::conversation::{Block, Message, ToolDefinition, Usage};
 
 /// What opens every request of a conversation.
 #[derive(Clone)]
@@ -38,10 +39,16 @@ pub struct Conversation {
     directory: String,
     pub id: String,
     pub heading: Heading,
+    /// The sum over all its messages.
+    pub usage: Usage,
     messages: Vec<Arc<Message>>,
+    /// How many messages come before those, and have not been read yet.
+    unread: usize,
     replay_from: usize,
 }
 
+/// Enough to show where a conversation left off. The rest is read before its next turn.
+const READ_AT_ONCE: usize = 30;
 const SUMMARY: &str = "SELECT number, id, directory, title, provider, model, updated_ms FROM conversations";
 
 fn new_id() -> String {
@@ -74,7 +81,17 @@ impl Summary {
 impl Store {
     pub fn new_conversation(&self, directory: &Path, heading: Heading) -> Conversation {
         let (id, directory) = (new_id(), directory.to_string_lossy().into_owned());
-        Conversation { store: self.clone(), row: None, directory, id, heading, messages: Vec::new(), replay_from: 0 }
+        Conversation {
+            store: self.clone(),
+            row: None,
+            directory,
+            id,
+            heading,
+            usage: Usage::default(),
+            messages: Vec::new(),
+            unread: 0,
+            replay_from: 0,
+        }
     }
 
     /// The conversations held in a directory, latest first.
@@ -106,15 +123,23 @@ impl Store {
 
     /// Reads a conversation even if it is open elsewhere.
     pub fn messages_of(&self, summary: &Summary) -> Result<Vec<Arc<Message>>> {
-        Ok(self.read_conversation(summary)?.messages)
+        self.with(|db| read_messages(db, summary.number, 0..usize::MAX))
     }
 
-    /// Stores a copy that can go its own way, and gives its id.
-    pub fn fork_conversation(&self, summary: &Summary) -> Result<String> {
-        let mut copy = Conversation { id: new_id(), ..self.read_conversation(summary)? };
-        let messages = std::mem::take(&mut copy.messages);
+    /// Stores a copy of the first `length` messages that can go its own way, and gives its id.
+    pub fn fork_conversation(&self, summary: &Summary, length: usize) -> Result<String> {
+        let messages = self.with(|db| read_messages(db, summary.number, 0..length))?;
+        let original = self.read_conversation(summary)?;
+        let mut copy = self.new_conversation(summary.directory.as_ref(), original.heading);
+        copy.replay_from = original.replay_from.min(length);
         copy.save(&messages, &summary.provider, &summary.model)?;
         Ok(copy.id)
+    }
+
+    /// Makes it the one that `--continue` takes up.
+    pub fn make_latest(&self, summary: &Summary) -> Result<()> {
+        let values = [Timestamp::now().as_millisecond(), summary.number];
+        self.with(|db| Ok(db.execute("UPDATE conversations SET updated_ms = ? WHERE number = ?", values).map(drop)?))
     }
 
     pub fn delete_conversation(&self, summary: &Summary) -> Result<()> {
@@ -137,27 +162,52 @@ impl Store {
 
     fn read_conversation(&self, summary: &Summary) -> Result<Conversation> {
         self.with(|db| {
-            let (system_prompt, tools, replay_from): (String, String, u32) = db.query_row(
-                "SELECT system_prompt, tools, replay_from FROM conversations WHERE number = ?",
+            let (system_prompt, tools, replay_from, usage, length): (String, String, u32, Option<String>, u32) = db.query_row(
+                "SELECT system_prompt, tools, replay_from, usage, (SELECT count(*) FROM messages WHERE conversation = ?1)
+                 FROM conversations WHERE number = ?1",
                 [summary.number],
                 |row| row.try_into(),
             )?;
-            let mut query = db.prepare("SELECT body FROM messages WHERE conversation = ? ORDER BY position")?;
-            let parse = |row: &Row| anyhow::Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?);
+            let unread = (length as usize).saturating_sub(READ_AT_ONCE);
             Ok(Conversation {
                 store: self.clone(),
                 row: None,
                 directory: summary.directory.clone(),
                 id: summary.id.clone(),
                 heading: Heading { system_prompt, tools: serde_json::from_str(&tools)? },
-                messages: query.query_and_then([summary.number], parse)?.collect::<Result<_>>()?,
+                usage: usage.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default(),
+                messages: read_messages(db, summary.number, unread..usize::MAX)?,
+                unread,
                 replay_from: replay_from as usize,
             })
         })
     }
 }
 
+fn read_messages(db: &Connection, conversation: i64, positions: Range<usize>) -> Result<Vec<Arc<Message>>> {
+    let [start, end] = [positions.start, positions.end].map(|position| i64::try_from(position).unwrap_or(i64::MAX));
+    let mut query = db.prepare(
+        "SELECT body FROM messages WHERE conversation = ? AND position >= ? AND position < ? ORDER BY position",
+    )?;
+    let parse = |row: &Row| anyhow::Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?);
+    query.query_and_then([conversation, start, end], parse)?.collect()
+}
+
 impl Conversation {
+    pub fn len(&self) -> usize {
+        self.unread + self.messages.len()
+    }
+
+    pub fn read_all(&mut self) -> Result<()> {
+        if let (Some((number, _)), 1..) = (&self.row, self.unread) {
+            let earlier = self.store.with(|db| read_messages(db, *number, 0..self.unread))?;
+            self.messages.splice(..0, earlier);
+            self.unread = 0;
+        }
+        Ok(())
+    }
+
+    /// Until `read_all`, only the latest.
     pub fn messages(&self) -> &[Arc<Message>] {
         &self.messages
     }
@@ -176,52 +226,50 @@ impl Conversation {
 
     /// Stops sending the opaque reasoning of all messages so far, for good.
     pub fn abandon_reasoning(&mut self) -> Result<()> {
-        self.replay_from = self.messages.len();
+        self.replay_from = self.len();
         let values = params![self.replay_from as i64, self.id];
         self.store
             .with(|db| Ok(db.execute("UPDATE conversations SET replay_from = ? WHERE id = ?", values).map(drop)?))
     }
 
     fn save(&mut self, messages: &[Arc<Message>], provider: &str, model: &str) -> Result<()> {
-        let Some(first) = messages.first() else { return Ok(()) };
+        let mut usage = self.usage;
+        messages.iter().filter_map(|message| message.usage).for_each(|part| usage += part);
+        let words = messages
+            .first()
+            .filter(|_| self.len() == 0)
+            .map(|first| first.blocks.first().and_then(Block::as_text).unwrap_or_default());
+        let title = words.map(|words| shorten(words.trim().lines().next().unwrap_or_default(), 100));
         let created = self.store.with(|db| {
             let transaction = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
             let (number, lock) = match &self.row {
                 Some((number, _)) => (*number, None),
                 None => {
-                    let number = self.insert(&transaction, first)?;
+                    let number = self.insert(&transaction)?;
                     (number, self.store.locks.try_conversation(number)?)
                 }
             };
-            for (position, message) in (self.messages.len() as i64..).zip(messages) {
+            for (position, message) in (self.len() as i64..).zip(messages) {
                 let values = params![number, position, serde_json::to_string(message)?];
                 transaction.prepare_cached("INSERT INTO messages VALUES (?, ?, ?)")?.execute(values)?;
             }
             transaction
-                .prepare_cached("UPDATE conversations SET provider = ?, model = ?, updated_ms = ? WHERE number = ?")?
-                .execute(params![provider, model, Timestamp::now().as_millisecond(), number])?;
+                .prepare_cached("UPDATE conversations SET provider = ?, model = ?, usage = ?, title = coalesce(?, title), updated_ms = ? WHERE number = ?")?
+                .execute(params![provider, model, serde_json::to_string(&usage)?, title, Timestamp::now().as_millisecond(), number])?;
             transaction.commit()?;
             Ok(lock.map(|lock| (number, lock)))
         })?;
         self.row = self.row.take().or(created);
+        self.usage = usage;
         self.messages.extend_from_slice(messages);
         Ok(())
     }
 
-    fn insert(&self, db: &Connection, first: &Message) -> Result<i64> {
-        let words = first.blocks.first().and_then(Block::as_text).unwrap_or_default();
-        let title = shorten(words.trim().lines().next().unwrap_or_default(), 100);
+    fn insert(&self, db: &Connection) -> Result<i64> {
         let Heading { system_prompt, tools } = &self.heading;
         db.execute(
-            "INSERT INTO conversations VALUES (NULL, ?, ?, ?, '', '', ?, ?, ?, 0)",
-            params![
-                self.id,
-                self.directory,
-                title,
-                system_prompt,
-                serde_json::to_string(tools)?,
-                self.replay_from as i64
-            ],
+            "INSERT INTO conversations VALUES (NULL, ?, ?, '(empty)', '', '', ?, ?, ?, 0, NULL)",
+            params![self.id, self.directory, system_prompt, serde_json::to_string(tools)?, self.replay_from as i64],
         )?;
         Ok(db.last_insert_rowid())
     }

@@ -1,12 +1,13 @@
 //! The SQLite database that all of a user's processes share.
 
 mod conversations;
+mod decisions;
 mod locks;
 
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -17,9 +18,10 @@ use rusqlite::config::DbConfig;
 use rusqlite_migration::{M, Migrations};
 
 use crate::config::create_private_dir;
+use crate::conversation::lock;
 
 /// Append only: a migration that has been released never changes.
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;
 const LONGEST_LOG: u64 = 1 << 19;
@@ -43,8 +45,19 @@ impl Store {
         open().with_context(|| format!("cannot open {} (CONTEXT_CONFIG_DIR chooses another folder)", path.display()))
     }
 
+    /// Looks for damage, and says where the store is.
+    pub fn check(&self) -> Result<String> {
+        let verdict: String = self.with(|db| Ok(db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?))?;
+        ensure!(
+            verdict == "ok",
+            "{} is damaged ({verdict}). Move it and its -wal file aside to start afresh",
+            self.path.display()
+        );
+        Ok(format!("{}, version {}", self.path.display(), MIGRATIONS.len()))
+    }
+
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connection = lock(&self.connection);
         work(&mut connection).with_context(|| format!("cannot use the store at {}", self.path.display()))
     }
 }

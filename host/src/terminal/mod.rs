@@ -58,8 +58,8 @@ fn answer_in_words(words: &str) -> Answer {
 }
 
 fn describe_opened(session: &Session) -> String {
-    match session.messages().len() {
-        0 => "New conversation. /resume lists the earlier ones.".into(),
+    match session.length() {
+        0 => "New conversation. /resume lists the others.".into(),
         messages => format!("Conversation {}, {}.", short_id(session), count(messages, "message")),
     }
 }

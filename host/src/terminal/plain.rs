@@ -61,6 +61,9 @@ pub fn print_view(view: &View) -> Result<()> {
             let width = if io::stdout().is_terminal() { screen::size().0 } else { usize::MAX };
             Table::from(table).lines(width).iter().map(Line::text).collect::<Vec<_>>().join("\n")
         }
+        View::Diff { file, hunks } => {
+            printable(&format!("--- a/{file}\n+++ b/{file}\n{}", hunks.trim_end_matches('\n'))).into_owned()
+        }
         _ => return Ok(()),
     };
     tty::write(&(text + "\n"))
@@ -70,6 +73,7 @@ pub fn print_view(view: &View) -> Result<()> {
 
 impl Plain {
     async fn converse(&mut self, opening: View, mut first: Option<String>) -> Result<ExitCode> {
+        self.say(&self.session.engine.permissions.policy().distrust().unwrap_or_default())?;
         self.show(opening).await?;
         loop {
             let line = if first.is_some() { first.take() } else { self.read("> ").await? };
@@ -114,6 +118,7 @@ impl Plain {
                     self.say(&describe_opened(&self.session))?;
                 }
                 View::Reconfigure { chooses_model } => self.session.reconfigure(chooses_model).await?,
+                View::Prompt(text) => self.turn(Work::Prompt(text.into())).await?,
                 view => print_view(&view)?,
             }
         }
@@ -144,6 +149,7 @@ impl Plain {
                 }
                 Happening::Event(Event::Retrying(retry)) => self.say(&retry.to_string())?,
                 Happening::Event(Event::Approval(approval)) => approval.answer(self.ask(&approval).await?),
+                Happening::Event(Event::Notice(notice)) => self.say(&notice)?,
                 Happening::Event(_) => {}
                 Happening::Ended(End::Failed(error), _) => return Err(error),
                 Happening::Ended(End::OutOfSteps, _) => bail!("stopped at --max-turns"),

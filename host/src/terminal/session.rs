@@ -76,7 +76,12 @@ impl Session {
         Context { engine: &self.engine, current: Some(&self.id), errors: &self.errors, can_ask }
     }
 
-    /// Empty while a turn runs.
+    /// How many messages the conversation has, or 0 while a turn runs.
+    pub fn length(&self) -> usize {
+        self.agent.as_ref().map_or(0, |agent| agent.conversation.len())
+    }
+
+    /// At least the latest ones. Empty while a turn runs.
     pub fn messages(&self) -> &[Arc<Message>] {
         self.agent.as_ref().map_or(&[], |agent| agent.conversation.messages())
     }
@@ -108,6 +113,7 @@ impl Session {
         self.workspace = agent.workspace.clone();
         (self.usage, self.window_used) = (Usage::default(), 0);
         agent.conversation.messages().iter().for_each(|message| self.count(message));
+        self.usage = agent.conversation.usage;
         self.agent = Some(agent);
     }
 
@@ -170,6 +176,9 @@ impl Session {
         self.interrupt();
         while self.turn.is_some() {
             self.next().await?;
+        }
+        if let Some(agent) = &mut self.agent {
+            agent.settle().await;
         }
         Ok(())
     }

@@ -12,7 +12,6 @@ use crate::conversation::{Block, Detail, Message, Question, Role, ToolResult};
 /// How much of a long prompt is echoed.
 const ECHOED_LINES: usize = 20;
 /// How much of a resumed conversation is shown again.
-const REPLAYED_MESSAGES: usize = 30;
 const REPLAYED_BYTES: usize = 40_000;
 
 /// Things of one kind stand together, and a blank line parts them from the next.
@@ -177,19 +176,19 @@ impl Transcript {
     }
 
     /// Shows the end of a conversation that is being taken up.
-    pub fn replay(&mut self, messages: &[Arc<Message>]) {
+    pub fn replay(&mut self, messages: &[Arc<Message>], length: usize) {
         self.results.clear();
         let mut bytes = 0;
-        let recent = messages.iter().rev().take(REPLAYED_MESSAGES).take_while(|message| {
+        let recent = messages.iter().rev().take_while(|message| {
             let had_room = bytes < REPLAYED_BYTES;
             bytes += message.blocks.iter().filter_map(Block::as_text).map(str::len).sum::<usize>();
             had_room
         });
-        let (earlier, recent) = messages.split_at(messages.len() - recent.count());
-        if !earlier.is_empty() {
+        let recent = &messages[messages.len() - recent.count()..];
+        if length > recent.len() {
             self.note(
                 DIM,
-                &format!("… {}. /export writes them all to a file", count(earlier.len(), "earlier message")),
+                &format!("… {}. /export writes them all to a file", count(length - recent.len(), "earlier message")),
             );
         }
         for message in recent {

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Action, Builtin, Output, Workspace};
+use crate::config::PermissionMode;
 use crate::conversation::text::shorten;
-use crate::sandbox::Access;
+use crate::sandbox::{Access, Tier};
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 pub const MAX_TIMEOUT_MS: u64 = 600_000;
@@ -17,11 +18,13 @@ pub const MAX_TIMEOUT_MS: u64 = 600_000;
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Bash",
     description: "Run a bash command, with no stdin or terminal. The working directory persists; variables do not. \
-                  Long output keeps both ends. Use run_in_background for servers and long jobs.",
+                  Long output keeps both ends. Use run_in_background for servers and long jobs. \
+                  It runs in a sandbox: no network but its own servers, a private /tmp, writes only in the project.",
     schema: r#"{"type":"object","properties":{
         "command":{"type":"string"},
         "timeout":{"type":"integer","description":"ms; default 120000, max 600000"},
-        "run_in_background":{"type":"boolean"}
+        "run_in_background":{"type":"boolean"},
+        "outside_sandbox":{"type":"boolean","description":"asks the user; for installs, pushes and what the sandbox blocked"}
     },"required":["command"]}"#,
     prepare,
 };
@@ -31,16 +34,26 @@ pub struct Arguments {
     command: String,
     timeout: Option<u64>,
     run_in_background: Option<bool>,
+    #[serde(alias = "dangerouslyDisableSandbox")]
+    outside_sandbox: Option<bool>,
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let command = arguments.command.clone();
     ensure!(!command.trim().is_empty(), "The command is empty.");
-    Ok(Action::new(command.clone(), Access::Run(command), |cancel| run(arguments, workspace, cancel)))
+    let outside = arguments.outside_sandbox == Some(true);
+    let confined = !outside && workspace.permissions.mode() != PermissionMode::Bypass;
+    let access = Access::Run { command: command.clone(), outside: !confined };
+    Ok(Action::new(command, access, move |cancel| run(arguments, confined, workspace, cancel)))
 }
 
-async fn run(arguments: Arguments, workspace: Arc<Workspace>, cancel: CancellationToken) -> Result<Output> {
-    let job = workspace.shell.start(&arguments.command)?;
+async fn run(
+    arguments: Arguments,
+    confined: bool,
+    workspace: Arc<Workspace>,
+    cancel: CancellationToken,
+) -> Result<Output> {
+    let job = workspace.shell.start(&arguments.command, confined)?;
     if arguments.run_in_background == Some(true) {
         let id = workspace.keep_job(&arguments.command, job);
         return Ok(Output { text: format!("Started job {id}. Use BashOutput and KillShell."), ..Output::default() });
@@ -54,26 +67,66 @@ async fn run(arguments: Arguments, workspace: Arc<Workspace>, cancel: Cancellati
         }
     };
     let mut notes = Vec::new();
-    let failure = match stopped {
-        Some(reason) => {
-            job.kill().await;
-            Some(reason)
-        }
-        None => {
-            let moved = workspace.shell.follow(&job);
-            notes.extend(moved.map(|directory| format!("[the shell is now in {}]", directory.display())));
-            let survivors = job.survivors().await;
-            if !survivors.is_empty() {
-                let id = workspace.keep_job(&arguments.command, job.clone());
-                notes.push(format!("[still running as job {id}: {}]", shorten(&survivors.join("; "), 400)));
+    let failure =
+        match stopped {
+            Some(reason) => {
+                job.kill().await;
+                Some(reason)
             }
-            job.status().filter(|status| !status.success()).map(describe_exit)
-        }
-    };
-    let is_error = failure.is_some();
-    let output = Some(job.take_output()).filter(|output| !output.is_empty());
-    let text = output.into_iter().chain(failure).chain(notes).collect::<Vec<_>>().join("\n");
+            None => {
+                let moved = workspace.shell.follow(&job);
+                notes.extend(moved.map(|directory| format!("[the shell is now in {}]", directory.display())));
+                let survivors = job.survivors().await;
+                if !survivors.is_empty() {
+                    let id = workspace.keep_job(&arguments.command, job.clone());
+                    notes.push(format!("[still running as job {id}: {}]", shorten(&survivors.join("; "), 400)));
+                    notes.extend(job.publish_ports().iter().map(|port| {
+                        format!("[the user cannot reach port {port}, which is taken outside the sandbox]")
+                    }));
+                }
+                job.status().filter(|status| !status.success()).map(describe_exit)
+            }
+        };
+    let (is_error, output) = (failure.is_some(), job.take_output());
+    for path in job.set_aside_new_settings() {
+        notes.push(format!(
+            "[commands may not create agent settings or git hooks, so that was renamed to {}]",
+            workspace.project.display(&path)
+        ));
+    }
+    notes.extend(
+        (is_error && job.tier() != Tier::Off).then(|| obstacle(&arguments.command, &output, job.tier())).flatten(),
+    );
+    let text = Some(output)
+        .filter(|output| !output.is_empty())
+        .into_iter()
+        .chain(notes)
+        .chain(failure)
+        .collect::<Vec<_>>()
+        .join("\n");
     Ok(Output { text, is_error, ..Output::default() })
+}
+
+/// Tells the model when a failure looks like the sandbox's doing.
+fn obstacle(command: &str, output: &str, tier: Tier) -> Option<String> {
+    const NETWORK: &str = "network is unreachable|could not resolve|name resolution|couldn't connect|connection refused|\
+                           enotfound|eai_again|enetunreach|econnrefused|dial tcp|unknownhost|failed to download";
+    const FILES: &str = "read-only file system|permission denied|not permitted|resource busy|erofs|eacces|eperm";
+    let output = output.to_lowercase();
+    let says = |phrases: &str| phrases.split('|').any(|phrase| output.contains(phrase));
+    let looks_afar = ["~", "$HOME", " /", "../"].iter().any(|sign| command.contains(sign));
+    let reason = match () {
+        () if says(NETWORK) && tier.has_own_network() => {
+            "it has no network, and reaches only servers that your commands started"
+        }
+        () if says(NETWORK) || says("socket") && says(FILES) => "it allows no network at all",
+        () if says(FILES) => {
+            "it writes only in the project and $TMPDIR, never to git's hooks or config, and hides .env files"
+        }
+        () if says("no such file") && looks_afar => "it hides the user's files outside the project",
+        () => return None,
+    };
+    Some(format!("[The sandbox may be the cause: {reason}. If you must, run this again with outside_sandbox]"))
 }
 
 pub fn describe_exit(status: ExitStatus) -> String {

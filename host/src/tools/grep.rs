@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use grep_matcher::Matcher;
@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Action, Builtin, Output, PAGE_BYTES, Workspace};
 use crate::conversation::Detail;
+use crate::conversation::lock;
 use crate::conversation::text::count;
 use crate::project::files;
 use crate::project::text_file::TextFile;
@@ -90,8 +91,9 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
     let end = start.saturating_add(arguments.head_limit.filter(|&limit| limit > 0).unwrap_or(PAGE_LINES));
     ensure!(start < MAX_LINES, "offset must be under {MAX_LINES}. Narrow the search.");
 
+    let hides = &workspace.permissions.hider();
     let found = Mutex::new(Found { room: end.min(MAX_LINES) + 1, ..Found::default() });
-    let found_so_far = || found.lock().unwrap_or_else(PoisonError::into_inner);
+    let found_so_far = || lock(&found);
     walk::visit(root, cancel, || {
         let (mut searcher, matcher, glob, types) = (searcher.build(), matcher.clone(), &glob, &types);
         move |entry: ignore::DirEntry| {
@@ -104,7 +106,7 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
                 return;
             }
             // A file that the call itself names has already been judged.
-            if path != root && workspace.permissions.hides(path) {
+            if path != root && hides(path) {
                 found_so_far().hidden += 1;
                 return;
             }

@@ -37,6 +37,8 @@ pub struct Arguments {
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let path = workspace.project.resolve(&arguments.file_path);
+    let path =
+        workspace.shell.in_scratch(&path).map_or(path, |real| workspace.project.resolve(&real.to_string_lossy()));
     let (subject, access) = (workspace.project.display(&path), Access::Read(path.clone()));
     // A guessed path outside the project needs correcting, not a question to the user.
     if !path.starts_with(workspace.project.root()) && path.try_exists().is_ok_and(|exists| !exists) {

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 
+use crate::conversation::lock;
+use crate::project::checkpoints::Checkpoints;
 use crate::project::{Project, files, walk};
 use crate::sandbox::{Job, Permissions, Shell};
 
@@ -19,6 +21,9 @@ pub struct Workspace {
     pub project: Project,
     pub permissions: Arc<Permissions>,
     pub shell: Shell,
+    pub checkpoints: Arc<Checkpoints>,
+    /// The checkpointed turn that writes count toward.
+    turn: Mutex<Option<i64>>,
     /// A fingerprint of each file as the model last knew it.
     seen: Mutex<HashMap<PathBuf, Fingerprint>>,
     background: Mutex<Vec<(String, Arc<Job>)>>,
@@ -32,10 +37,6 @@ pub(super) enum Knowledge {
     Stale,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Enough to notice that someone saved a file, and quick on a large one.
 type Fingerprint = (usize, u32);
 
@@ -44,9 +45,22 @@ fn fingerprint(bytes: &[u8]) -> Fingerprint {
 }
 
 impl Workspace {
-    pub fn new(project: Project, permissions: Arc<Permissions>) -> Self {
-        let shell = Shell::new(project.root());
-        Workspace { project, permissions, shell, seen: Mutex::default(), background: Mutex::default() }
+    pub fn new(project: Project, permissions: Arc<Permissions>, checkpoints: Arc<Checkpoints>) -> Self {
+        let shell = Shell::new(permissions.clone());
+        Workspace {
+            project,
+            permissions,
+            shell,
+            checkpoints,
+            turn: Mutex::default(),
+            seen: Mutex::default(),
+            background: Mutex::default(),
+        }
+    }
+
+    /// Gives the turn that was set before.
+    pub fn set_turn(&self, turn: Option<i64>) -> Option<i64> {
+        std::mem::replace(&mut lock(&self.turn), turn)
     }
 
     pub(super) fn note_seen(&self, path: &Path, bytes: &[u8]) {
@@ -70,7 +84,14 @@ impl Workspace {
     }
 
     pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        files::write(path, bytes).with_context(|| format!("Cannot write {}", self.project.display(path)))
+        let write = || {
+            // A running command could have swapped a folder for a link since the path was judged.
+            ensure!(self.project.resolve(&path.to_string_lossy()) == path, "the path now leads elsewhere");
+            Ok(files::write(path, bytes)?)
+        };
+        let turn = *lock(&self.turn);
+        let written = turn.map_or_else(write, |turn| self.checkpoints.around_write(turn, path, write));
+        written.with_context(|| format!("Cannot write {}", self.project.display(path)))
     }
 
     /// Words a failure to read a path so that the next try can succeed.

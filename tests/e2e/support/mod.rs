@@ -14,4 +14,4 @@ pub use script::*;
 pub use serde_json::{Value, json};
 pub use service::{KEY, Service, ToolResult};
 pub use wire::Wire;
-pub use world::{PATIENCE, Running, World};
+pub use world::{Finished, PATIENCE, Running, World};

@@ -52,6 +52,10 @@ pub fn bash(command: &str) -> Part {
     call("Bash", json!({ "command": command }))
 }
 
+pub fn outside(command: &str) -> Part {
+    call("Bash", json!({ "command": command, "outside_sandbox": true }))
+}
+
 pub fn read(path: &str) -> Part {
     call("Read", json!({ "file_path": path }))
 }

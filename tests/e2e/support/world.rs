@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
@@ -16,8 +17,19 @@ use super::{Part, Service, ToolResult, reply, say};
 /// How long to wait for an event that should come at once, before failing the test.
 pub const PATIENCE: Duration = Duration::from_secs(45);
 
+/// The id of `nobody`.
+const ORDINARY_USER: u32 = 65_534;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Usual,
+    OrdinaryUser,
+    WithoutNamespaces,
+}
+
 pub struct World {
     _folder: TempDir,
+    kind: Kind,
     pub home: PathBuf,
     pub project: PathBuf,
     pub config: PathBuf,
@@ -45,12 +57,53 @@ impl World {
         world
     }
 
+    /// As whoever runs the tests, as an ordinary user if that is root, and on the second tier.
+    pub fn of_each_kind() -> impl Iterator<Item = World> {
+        // SAFETY: geteuid only reads.
+        let is_root = unsafe { libc::geteuid() } == 0;
+        let kinds = [Kind::Usual, Kind::WithoutNamespaces].into_iter().chain(is_root.then_some(Kind::OrdinaryUser));
+        kinds
+            .inspect(|kind| println!("{kind:?}"))
+            .map(|kind| World { kind, ..if kind == Kind::OrdinaryUser { World::empty() } else { World::new() } })
+    }
+
+    pub fn has_namespaces(&self) -> bool {
+        self.kind != Kind::WithoutNamespaces
+    }
+
+    /// Runs a script in the project as its user would, and gives its output.
+    pub fn sh(&self, script: &str) -> String {
+        Running::start(self.program("sh".as_ref()).args(["-ec", script])).wait().succeeded().stdout
+    }
+
+    fn program(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(&self.project)
+            .env_clear()
+            .env("HOME", &self.home)
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        if self.kind == Kind::OrdinaryUser {
+            assert!(
+                Command::new("chown")
+                    .arg("-hR")
+                    .arg(format!("{ORDINARY_USER}:{ORDINARY_USER}"))
+                    .arg(&self.home)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+            command.uid(ORDINARY_USER).gid(ORDINARY_USER).env("PATH", "/usr/bin:/bin");
+        }
+        command
+    }
+
     /// With no config folder at all.
     pub fn empty() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let home = folder.path().canonicalize().unwrap();
         fs::create_dir(home.join("project")).unwrap();
-        World { _folder: folder, project: home.join("project"), config: home.join(".context"), home }
+        World { _folder: folder, kind: Kind::Usual, project: home.join("project"), config: home.join(".context"), home }
     }
 
     pub fn file(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
@@ -77,9 +130,14 @@ impl World {
 
     /// `context` with no provider set up, and none of the caller's environment.
     pub fn bare(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_context"));
-        command.args(arguments).current_dir(&self.project).env_clear();
-        command.env("HOME", &self.home).env("PATH", std::env::var_os("PATH").unwrap());
+        let mut binary = PathBuf::from(env!("CARGO_BIN_EXE_context"));
+        // The build folder may be closed to another user.
+        if self.kind == Kind::OrdinaryUser {
+            let built = std::mem::replace(&mut binary, self.home.join("context"));
+            assert!(binary.exists() || Command::new("cp").args([&built, &binary]).status().unwrap().success());
+        }
+        let mut command = self.program(&binary);
+        command.args(arguments).envs((!self.has_namespaces()).then_some(("CONTEXT_SANDBOX", "landlock")));
         // Not an address, so that no test finds a real server on this machine.
         command.env("OLLAMA_HOST", "none://");
         command
@@ -104,6 +162,13 @@ impl World {
     pub fn calls<const N: usize>(&self, calls: [Part; N]) -> [ToolResult; N] {
         let service = Service::claude(calls.into_iter().map(|call| reply([call])).chain([say("Done.")]));
         self.task(&service, &[]).succeeded();
+        service.results().try_into().unwrap()
+    }
+
+    /// The same in one reply, with these flags alone.
+    pub fn attempt<const N: usize>(&self, flags: &[&str], calls: [Part; N]) -> [ToolResult; N] {
+        let service = Service::claude([reply(calls), say("Done.")]);
+        self.run(&service, &[&["-p", "Go"], flags].concat()).succeeded();
         service.results().try_into().unwrap()
     }
 

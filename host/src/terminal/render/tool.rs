@@ -38,7 +38,7 @@ fn gist(result: &ToolResult) -> Line {
         // A command has its say last, before our own note on how it ended. Other errors start with theirs.
         None => match (lines.next_back().unwrap_or_default(), result.is_error) {
             (note, true) if note.starts_with('[') => {
-                let said = lines.next_back().map(|said| format!(" · {said}"));
+                let said = lines.rfind(|line| !line.starts_with('[')).map(|said| format!(" · {said}"));
                 Line::new(BAD, note.trim_matches(['[', ']'])).add(DIM, said.unwrap_or_default())
             }
             (last, true) => Line::new(BAD, lines.next().unwrap_or(last)),

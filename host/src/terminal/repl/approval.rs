@@ -21,7 +21,7 @@ pub struct Asking {
 
 impl Asking {
     pub fn new(approval: Approval) -> Self {
-        let always = format!("Yes, and allow {} until I exit", shorten(&approval.question.rule, 100));
+        let always = format!("Yes, and always allow {} in this project", shorten(&approval.question.rule, 100));
         let options = [("Yes".into(), Answer::Once), (always, Answer::Always), ("No".into(), answer_in_words("no"))];
         let choice =
             |(number, (label, answer))| (Choice { label: format!("{number}  {label}"), note: String::new() }, answer);

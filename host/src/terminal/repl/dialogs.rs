@@ -10,8 +10,9 @@ use crate::commands::{Choice, Continuation, Form, Response, View};
 use crate::conversation::text::shorten;
 use crate::terminal::describe_opened;
 use crate::terminal::input::Key;
-use crate::terminal::render::style::{DIM, PLAIN};
+use crate::terminal::render::style::{BOLD, DIM, PLAIN};
 use crate::terminal::render::table::Table;
+use crate::terminal::render::{Line, tool};
 
 /// Where a widget's response goes.
 pub enum Purpose {
@@ -36,11 +37,16 @@ impl Repl {
         match view {
             View::Text(text) => self.transcript.note(PLAIN, &text),
             View::Table(table) => self.transcript.add(Table::from(&table).lines(self.screen.width)),
+            View::Diff { file, hunks } => {
+                self.transcript.add([Line::new(BOLD, file)].into_iter().chain(tool::diff(&hunks)))
+            }
+            View::Prompt(text) => self.begin_prompt(text.into()),
+            View::Draft(text) if self.draft.is_empty() => self.draft.set(&text),
             View::Dialog(dialog) => self.dialog = Some((dialog.form.into(), Purpose::Command(dialog.then))),
             View::Open(start) => {
                 self.session.open(&start).await?;
                 self.transcript.note(DIM, &describe_opened(&self.session));
-                self.transcript.replay(self.session.messages());
+                self.transcript.replay(self.session.messages(), self.session.length());
                 self.warm_up();
             }
             View::Reconfigure { chooses_model } => {
@@ -48,7 +54,7 @@ impl Repl {
                 self.warm_up();
             }
             View::Exit => self.exit = Some(ExitCode::SUCCESS),
-            View::Several(_) => {}
+            View::Draft(_) | View::Several(_) => {}
         }
         Ok(())
     }

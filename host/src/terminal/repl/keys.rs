@@ -7,6 +7,7 @@ use crossterm::event::{KeyCode, KeyModifiers};
 use reedline::EditCommand;
 
 use super::Repl;
+use crate::config::PermissionMode;
 use crate::terminal::input::{Key, Stroke};
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
@@ -50,6 +51,18 @@ impl Repl {
             _ if self.menu.list.press(key) => {}
             (NONE, KeyCode::Esc) if self.menu.is_open() => self.menu.close(buffer),
             (NONE, KeyCode::Esc) => self.session.interrupt(),
+            (_, KeyCode::BackTab) => {
+                let permissions = &self.session.engine.permissions;
+                match permissions.mode() {
+                    PermissionMode::Default => permissions.set_mode(PermissionMode::Ask),
+                    PermissionMode::Ask => {
+                        // Passing through `ask` on the way to `plan` is no wish to return to it.
+                        permissions.set_mode(PermissionMode::Default);
+                        permissions.set_mode(PermissionMode::Plan);
+                    }
+                    PermissionMode::Plan | PermissionMode::Bypass => permissions.set_mode(PermissionMode::Default),
+                }
+            }
             (NONE, KeyCode::Tab) if self.menu.is_open() => drop(self.menu.accept(buffer)),
             (NONE, KeyCode::Tab) if is_busy => self.send(true).await,
             (NONE, KeyCode::Enter) if self.menu.takes_enter() => {

@@ -1,6 +1,7 @@
 //! Lays out the live area: the unfinished answer, the spinner, the queue, the draft and the status.
 
 use super::Repl;
+use crate::config::PermissionMode;
 use crate::conversation::text::shorten;
 use crate::terminal::entry::Entry;
 use crate::terminal::render::Line;
@@ -66,6 +67,12 @@ impl Repl {
             let hint = marker.add(DIM, hint);
             return Live { lines: vec![hint], cursor: Some((0, 2)) };
         }
+        if self.offers_plan() {
+            return Live {
+                lines: vec![marker.add(NOTICE, " Enter carries out this plan · or type what to change")],
+                cursor: Some((0, 2)),
+            };
+        }
         self.draft.buffer.view(marker, self.screen.width, (self.screen.height / 2).max(1), None)
     }
 
@@ -89,7 +96,11 @@ impl Repl {
             DIM,
             format!("{}/{}", issuer.provider, session.engine.options.wish.profile.as_deref().unwrap_or("default")),
         );
-        let mode_style = if mode == crate::config::PermissionMode::Bypass { BAD.bold() } else { DIM };
+        let mode_style = match mode {
+            PermissionMode::Default => DIM,
+            PermissionMode::Bypass => BAD.bold(),
+            _ => NOTICE,
+        };
         let (model, short_mode) = (Line::new(DIM, &issuer.model), Line::new(mode_style, mode.to_string()));
         let mode = short_mode.clone().add(mode_style, " mode");
         let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));

@@ -29,7 +29,7 @@ use super::transcript::Transcript;
 use super::tty::RawMode;
 use super::widgets::Widget;
 use super::widgets::progress::SPINNER_STEP;
-use crate::commands::View;
+use crate::commands::{Command, View};
 use crate::conversation::Events;
 use crate::signals;
 
@@ -47,6 +47,8 @@ struct Repl {
     history: History,
     dialog: Option<(Widget, Purpose)>,
     asking: Option<Asking>,
+    /// Whether the last turn ended with a plan that the user has not answered.
+    has_plan: bool,
     /// What was sent to steer the running turn, whether or not the turn has taken it yet.
     steers: VecDeque<Entry>,
     follow_ups: VecDeque<Entry>,
@@ -73,6 +75,7 @@ pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Res
         history: History::new(history),
         dialog: None,
         asking: None,
+        has_plan: false,
         steers: VecDeque::new(),
         follow_ups: prompt.map(Entry::from).into_iter().collect(),
         activity: Line::default(),
@@ -100,8 +103,11 @@ impl Repl {
         let name = Line::new(ACCENT.bold(), "Context Code")
             .add(DIM, concat!(" ", env!("CARGO_PKG_VERSION"), " · /help for commands and keys"));
         self.transcript.add(name.wrapped(self.screen.width, &Line::default()));
-        self.transcript.replay(self.session.messages());
+        self.transcript.replay(self.session.messages(), self.session.length());
         self.show(Ok(opening)).await;
+        if !self.session.engine.permissions.policy().untrusted.is_empty() && self.dialog.is_none() {
+            self.show(Command::Trust(Default::default()).run(&self.session.context(true))).await;
+        }
         self.draw()?;
         self.menu.files.refresh();
         self.warm_up();

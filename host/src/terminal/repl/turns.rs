@@ -4,7 +4,8 @@ use super::Repl;
 use super::approval::Asking;
 use crate::agent::End;
 use crate::commands::Slash;
-use crate::conversation::Event;
+use crate::config::PermissionMode;
+use crate::conversation::{Event, Input};
 use crate::terminal::entry::{Entry, Meaning};
 use crate::terminal::render::style::{DIM, NOTICE, PLAIN};
 use crate::terminal::render::{Line, tool};
@@ -17,6 +18,9 @@ const BELL_AFTER_SECONDS: u64 = 10;
 impl Repl {
     /// Sends the draft. During a turn it steers, unless it is a follow-up or cannot.
     pub(super) async fn send(&mut self, as_follow_up: bool) {
+        if self.offers_plan() {
+            return self.carry_out(&String::from("/plan --go").into()).await;
+        }
         if self.draft.buffer.text().trim().is_empty() {
             return;
         }
@@ -35,11 +39,9 @@ impl Repl {
     }
 
     async fn carry_out(&mut self, entry: &Entry) {
+        self.has_plan = false;
         match entry.meaning() {
-            Meaning::Prompt(input) => {
-                self.activity = Line::new(PLAIN, "Working");
-                self.session.begin(Work::Prompt(input));
-            }
+            Meaning::Prompt(input) => self.begin_prompt(input),
             Meaning::Shell(command) => {
                 self.activity = tool::call("!", command);
                 self.session.begin(Work::Shell(command.into()));
@@ -50,6 +52,16 @@ impl Repl {
                 self.show(view).await;
             }
         }
+    }
+
+    pub(super) fn begin_prompt(&mut self, input: Input) {
+        self.activity = Line::new(PLAIN, "Working");
+        self.session.begin(Work::Prompt(input));
+    }
+
+    /// Whether Enter on an empty draft approves a plan.
+    pub(super) fn offers_plan(&self) -> bool {
+        self.has_plan && self.draft.is_empty() && self.session.engine.permissions.mode() == PermissionMode::Plan
     }
 
     /// Starts whatever has been waiting, if its time has come.
@@ -101,6 +113,7 @@ impl Repl {
                 self.transcript.note(NOTICE, &retry.to_string());
                 self.session.errors.push(retry.reason);
             }
+            Event::Notice(notice) => self.transcript.note(NOTICE, &notice),
             Event::Approval(approval) => {
                 self.session.turn.iter().for_each(|turn| self.ring(turn));
                 self.transcript.question(&approval.question);
@@ -114,6 +127,9 @@ impl Repl {
         self.asking = None;
         let unsent = self.steers.drain(..).rev().take(turn.control.steering().len());
         unsent.for_each(|entry| self.follow_ups.push_front(entry));
+        self.has_plan = turn.is_prompt
+            && matches!(end, End::Done)
+            && self.session.engine.permissions.mode() == PermissionMode::Plan;
         let took = turn.started.elapsed();
         match &end {
             End::Done if took.as_secs() >= BELL_AFTER_SECONDS => {

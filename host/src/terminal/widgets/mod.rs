@@ -48,6 +48,7 @@ impl From<Form> for Widget {
                     kind: Kind::Picker { all: choices, matching, list, query: Buffer::new(""), can_delete },
                 }
             }
+            Form::Options { question, options } => Widget::options(question, &options),
             Form::Confirm { question } => Widget::options(question, &[('n', "No"), ('y', "Yes")]),
             Form::Text { question, initial, hidden } => {
                 Widget { title: question, kind: Kind::Text { buffer: Buffer::new(&initial), hidden } }

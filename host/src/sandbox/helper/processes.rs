@@ -14,9 +14,20 @@ pub fn lead_session() -> std::io::Result<()> {
     if unsafe { libc::setsid() } == -1 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// A quick look at the leader's own group, without listing every process.
-pub fn group_exists(session: pid_t) -> bool {
-    send(-session, 0)
+/// A negative id asks about a process group.
+pub fn exists(id: pid_t) -> bool {
+    send(id, 0)
+}
+
+pub fn kill_sessions(sessions: &[pid_t]) {
+    for target in in_sessions(sessions).iter().map(|process| process.id).chain(sessions.iter().map(|session| -session))
+    {
+        send(target, libc::SIGKILL);
+    }
+}
+
+pub fn in_session(session: pid_t) -> Vec<Process> {
+    in_sessions(&[session])
 }
 
 pub fn signal_session(session: pid_t, signal: c_int) {
@@ -32,16 +43,16 @@ fn send(target: pid_t, signal: c_int) -> bool {
     unsafe { libc::kill(target, signal) == 0 }
 }
 
-fn belongs(id: pid_t, session: pid_t) -> bool {
+fn belongs(id: pid_t, sessions: &[pid_t]) -> bool {
     // SAFETY: getsid only reads.
-    unsafe { libc::getsid(id) == session }
+    sessions.contains(&unsafe { libc::getsid(id) })
 }
 
-/// The live processes of a session. Zombies are left out.
+/// The live processes of these sessions. Zombies are left out.
 #[cfg(target_os = "linux")]
-pub fn in_session(session: pid_t) -> Vec<Process> {
+fn in_sessions(sessions: &[pid_t]) -> Vec<Process> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&id| belongs(id, session));
+    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&id| belongs(id, sessions));
     let describe = |id| {
         let status = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         let state = status.get(status.iter().rposition(|&byte| byte == b')')? + 2)?;
@@ -51,14 +62,14 @@ pub fn in_session(session: pid_t) -> Vec<Process> {
     ids.filter_map(describe).collect()
 }
 
-/// The live processes of a session. Zombies are left out.
+/// The live processes of these sessions. Zombies are left out.
 #[cfg(not(target_os = "linux"))]
-pub fn in_session(session: pid_t) -> Vec<Process> {
+fn in_sessions(sessions: &[pid_t]) -> Vec<Process> {
     let listing = std::process::Command::new("/bin/ps").args(["-A", "-o", "pid=,stat=,args="]).output();
     let describe = |line: &str| {
         let (id, rest) = line.trim_start().split_once(' ')?;
         let (state, command) = rest.trim_start().split_once(' ')?;
-        let id = id.parse().ok().filter(|&id| belongs(id, session) && !state.starts_with('Z'))?;
+        let id = id.parse().ok().filter(|&id| belongs(id, sessions) && !state.starts_with('Z'))?;
         Some(Process { id, command: command.trim().into() })
     };
     String::from_utf8_lossy(&listing.map(|output| output.stdout).unwrap_or_default())

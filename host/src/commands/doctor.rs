@@ -1,0 +1,112 @@
+//! `/doctor`: what works here, and the mend for what does not.
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::{Context, Table, View};
+use crate::sandbox::{Protection, Shell, Tier};
+
+const NAMESPACE_MEND: &str = "Allow user namespaces: on Ubuntu, `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
+                              in a container, start it with a profile that permits them";
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// A part's name, whether it is well, and what was found.
+type Check = (&'static str, bool, String);
+
+fn check(part: &'static str, result: Result<String>) -> Check {
+    (part, result.is_ok(), result.unwrap_or_else(|error| format!("{error:#}")))
+}
+
+impl Doctor {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let engine = context.engine;
+        let folder = engine.config.path().display();
+        let writable = tempfile::tempfile_in(engine.config.path()).map(|_| folder.to_string());
+        let distrust = engine.permissions.policy().distrust();
+        let is_covered = !engine.project.is_whole_home();
+        let checkpoints = if is_covered {
+            engine.checkpoints.folder().display().to_string()
+        } else {
+            "off in your home folder. Start in a project's folder".into()
+        };
+        let mut checks = vec![
+            check(
+                "config",
+                writable.map_err(|error| {
+                    anyhow::anyhow!(
+                        "cannot write to {folder}: {error}. Mend its permissions, or set CONTEXT_CONFIG_DIR"
+                    )
+                }),
+            ),
+            check("store", engine.store.check()),
+        ];
+        checks.extend(sandbox(&Shell::new(engine.permissions.clone()).protection()));
+        checks.push(("checkpoints", is_covered, checkpoints));
+        checks.push(("project", distrust.is_none(), distrust.unwrap_or("no settings await your trust".into())));
+        checks.extend(engine.providers.check_plugins().map(|result| check("plugin", result)));
+        let profiles: Vec<_> = engine.providers.describe_accounts().map(|result| check("profile", result)).collect();
+        checks.extend(profiles);
+
+        if self.json {
+            let entry = |(part, is_well, detail): &Check| json!({ "part": part, "ok": is_well, "detail": detail });
+            return Ok(View::Text(format!("{:#}", checks.iter().map(entry).collect::<Value>())));
+        }
+        let row = |(part, is_well, detail): Check| vec![format!("{} {part}", if is_well { '✓' } else { '✗' }), detail];
+        Ok(View::Table(Table { headings: Vec::new(), rows: checks.into_iter().map(row).collect() }))
+    }
+}
+
+fn sandbox(protection: &Protection) -> Vec<Check> {
+    let why = protection.shortfall.as_deref().unwrap_or_default();
+    let mend = if why.contains("CONTEXT_SANDBOX") || why.contains("home folder") {
+        String::new()
+    } else {
+        format!(". {NAMESPACE_MEND}")
+    };
+    let (summary, guards, network) = match protection.tier {
+        Tier::Off => {
+            return vec![("sandbox", false, format!("none, so edits and commands are asked about ({why}){mend}"))];
+        }
+        Tier::Landlock => (
+            format!("Landlock and seccomp only ({why}){mend}"),
+            "git's hooks and config, agent settings and .env files cannot be guarded, so commands are asked about",
+            "none, not even a command's own servers",
+        ),
+        Tier::Full if cfg!(target_os = "linux") => (
+            "namespaces and seccomp".into(),
+            "git's hooks and config and agent settings are read-only; .env files are hidden",
+            "only this conversation's servers, and granted ports",
+        ),
+        Tier::Full => (
+            "Seatbelt, which is untested".into(),
+            "git's hooks and config and agent settings are read-only; .env files are hidden",
+            "only granted ports",
+        ),
+    };
+    let sockets = match protection.hides_sockets {
+        true => "outside programs' Unix sockets are out of reach",
+        false => {
+            "an outside program's Unix socket can be reached if it lies in the project or a toolchain. A newer kernel (Landlock 9) closes this"
+        }
+    };
+    let is_full = protection.tier == Tier::Full;
+    vec![
+        ("sandbox", is_full, summary),
+        (
+            "sandbox files",
+            true,
+            "writes only to the project, scratch space and its build caches; reads no personal files or credentials"
+                .into(),
+        ),
+        ("sandbox guards", is_full, guards.into()),
+        ("sandbox network", true, network.into()),
+        ("sandbox sockets", protection.hides_sockets, sockets.into()),
+    ]
+}

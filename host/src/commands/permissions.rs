@@ -1,0 +1,160 @@
+//! `/permissions`, `/plan` and `/trust`.
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::{Context, Table, View};
+use crate::config::PermissionMode;
+use crate::project::trust::ProjectSettings;
+use crate::sandbox::{Effect, Rule};
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
+pub struct Permissions {
+    #[command(subcommand)]
+    change: Option<Change>,
+    /// List as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Change {
+    /// Save a rule that spares a question, or opens a path, variable or port to the sandbox
+    Allow(Words),
+    /// Save a rule that always asks
+    Ask(Words),
+    /// Save a rule that always refuses
+    Deny(Words),
+    /// Remove a saved rule
+    Remove(Words),
+}
+
+#[derive(Args)]
+struct Words {
+    /// Such as Bash(git log:*), Outside(npm install:*), Read(~/notes), Edit(../lib), Env(DB_TOKEN) or Port(5432)
+    #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    rule: Vec<String>,
+}
+
+impl Permissions {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let (engine, permissions) = (context.engine, &context.engine.permissions);
+        let (effect, text) = match self.change {
+            None => return Ok(list(context, self.json)),
+            Some(Change::Allow(words)) => (Some(Effect::Allow), words.rule.join(" ")),
+            Some(Change::Ask(words)) => (Some(Effect::Ask), words.rule.join(" ")),
+            Some(Change::Deny(words)) => (Some(Effect::Deny), words.rule.join(" ")),
+            Some(Change::Remove(words)) => (None, words.rule.join(" ")),
+        };
+        let Some(effect) = effect else {
+            // Reading a slash command has taken the quotes out of the user's words.
+            let bare = |rule: &str| rule.replace(['"', '\''], "");
+            let saved = engine.store.saved_rules(engine.project.root())?;
+            let found = saved.iter().map(|(_, rule, _)| rule).find(|rule| bare(rule) == bare(&text));
+            let removed = found.map(|rule| engine.store.remove_rule(engine.project.root(), rule)).transpose()?;
+            ensure!(
+                removed.is_some(),
+                "{text} is not saved for this project. A rule from a settings file is removed there"
+            );
+            return permissions.reload().map(|()| View::Text(format!("Removed {text}.")));
+        };
+        let rule = Rule::parse(&text, false)?;
+        permissions.save(effect, &rule)?;
+        Ok(View::Text(format!("Saved for this project: {} {rule}", effect.name())))
+    }
+}
+
+fn list(context: &Context, as_json: bool) -> View {
+    let (policy, mode) = (context.engine.permissions.policy(), context.engine.permissions.mode());
+    let rules = policy
+        .entries
+        .iter()
+        .map(|entry| vec![entry.effect.name().into(), entry.rule.to_string(), entry.source.clone()]);
+    let folders = policy
+        .directories
+        .iter()
+        .map(|(folder, source)| vec!["folder".into(), folder.display().to_string(), source.clone()]);
+    let rows: Vec<Vec<String>> = rules.chain(folders).collect();
+    if as_json {
+        let rules: Value =
+            rows.iter().map(|row| json!({ "effect": row[0], "rule": row[1], "source": row[2] })).collect();
+        return View::Text(format!(
+            "{:#}",
+            json!({ "mode": mode.to_string(), "rules": rules, "untrusted": policy.untrusted })
+        ));
+    }
+    let summary = View::Text(format!("Mode: {mode}.{}", if rows.is_empty() { " No rules." } else { "" }));
+    let table = (!rows.is_empty()).then(|| View::Table(Table { headings: vec!["Effect", "Rule", "From"], rows }));
+    View::Several([summary].into_iter().chain(table).chain(policy.distrust().map(View::Text)).collect())
+}
+
+#[derive(Args)]
+pub struct Plan {
+    /// Approve the plan, and have it carried out
+    #[arg(long, conflicts_with = "task")]
+    pub go: bool,
+    /// What to plan
+    #[arg(trailing_var_arg = true)]
+    pub task: Vec<String>,
+}
+
+impl Plan {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let permissions = &context.engine.permissions;
+        if self.go {
+            ensure!(
+                permissions.mode() == PermissionMode::Plan,
+                "there is no plan to carry out. Ask for one with /plan TASK"
+            );
+            permissions.leave_plan_mode();
+            return Ok(View::Prompt("Carry out the plan.".into()));
+        }
+        permissions.set_mode(PermissionMode::Plan);
+        let idle = || View::Text("Plan mode: nothing can be changed until you approve a plan.".into());
+        Ok(if self.task.is_empty() { idle() } else { View::Prompt(self.task.join(" ")) })
+    }
+}
+
+#[derive(Args, Default)]
+pub struct Trust {
+    /// Do not ask
+    #[arg(long)]
+    yes: bool,
+    /// Stop trusting them
+    #[arg(long, conflicts_with = "yes")]
+    revoke: bool,
+}
+
+impl Trust {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let (engine, settings) = (context.engine, ProjectSettings::read(&context.engine.project));
+        let set = |context: &Context, digest: &str, note: &str| {
+            context.engine.store.set_trusted_digest(context.engine.project.root(), digest)?;
+            context.engine.permissions.reload().map(|()| View::Text(note.into()))
+        };
+        if self.revoke {
+            return set(context, "", "This project's settings are no longer trusted.");
+        }
+        if settings.is_trusted(&engine.store, &engine.project)? {
+            let note = if settings.files.is_empty() {
+                "This project has no settings to trust."
+            } else {
+                "This project's settings are trusted as they stand."
+            };
+            return engine.permissions.reload().map(|()| View::Text(note.into()));
+        }
+        for (_, shared) in settings.parsed()? {
+            let rules = [shared.permissions.allow, shared.permissions.ask, shared.permissions.deny].concat();
+            rules.iter().try_for_each(|rule| Rule::parse(rule, false).map(drop))?;
+        }
+        let shown: Vec<_> = settings.files.iter().map(|(name, text)| format!("{name}:\n{}", text.trim_end())).collect();
+        let (shown, question) = (shown.join("\n\n"), "Let this project's settings take effect?");
+        let question = if context.can_ask { question.into() } else { format!("{shown}\n\n{question}") };
+        let asked = context.confirm(self.yes, question, move |context| {
+            set(context, &settings.digest(), "Trusted, until these files change.")
+        })?;
+        Ok(View::Several(vec![View::Text(shown), asked]))
+    }
+}

@@ -1,0 +1,35 @@
+//! Where git keeps a project's state.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub struct Repository {
+    /// The top of the working tree.
+    pub top: PathBuf,
+    /// This working tree's own state.
+    pub own: PathBuf,
+    /// What it shares with the repository's other working trees.
+    pub common: PathBuf,
+}
+
+impl Repository {
+    pub fn holding(folder: &Path) -> Option<Repository> {
+        let top = folder.ancestors().find(|folder| folder.join(".git").exists())?.to_owned();
+        let link = top.join(".git");
+        if link.is_dir() && !link.is_symlink() {
+            return Some(Repository { top, own: link.clone(), common: link });
+        }
+        let follow = |file: &Path| {
+            let text = fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
+            file.parent()?.join(text.trim_start_matches("gitdir:").trim()).canonicalize().ok()
+        };
+        // Commands may write where this points, so the other side must agree: a linked worktree is
+        // pointed back to, and a submodule lives in a repository above it.
+        let own = follow(&link)?;
+        if follow(&own.join("gitdir")) == Some(link) && !own.starts_with(&top) {
+            return Some(Repository { top, common: follow(&own.join("commondir"))?, own });
+        }
+        let is_submodule = top.ancestors().skip(1).any(|above| own.starts_with(above.join(".git/modules")));
+        is_submodule.then(|| Repository { top, common: own.clone(), own })
+    }
+}

@@ -1,0 +1,114 @@
+//! The helper process. It confines itself once, then starts a bash for each request.
+//!
+//! The main thread keeps the right to mount, which it needs to guard paths before each command.
+//! Commands are started from another thread, which has given up everything, and they inherit that.
+
+#[cfg(target_os = "linux")]
+mod mounts;
+#[cfg(target_os = "linux")]
+mod namespaces;
+mod processes;
+#[cfg(target_os = "linux")]
+mod restrict;
+mod spawner;
+
+use std::io;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use spawner::Spawner;
+pub use spawner::WRAPPER;
+
+use super::protocol::{self, Answer, Request, Setup};
+
+pub fn main() -> ExitCode {
+    // SAFETY: our parent made standard input a socket, and nothing else here uses it.
+    let socket = unsafe { UnixStream::from_raw_fd(libc::STDIN_FILENO) };
+    let Ok((setup, _)) = protocol::receive::<Setup>(&socket) else { return ExitCode::FAILURE };
+    let prepared = prepare(&setup);
+    let answer: Answer<bool> =
+        prepared.as_ref().map(|(_, hides_sockets)| *hides_sockets).map_err(|error| format!("{error:#}"));
+    let (Ok(()), Ok((mut spawner, _))) = (protocol::send(&socket, &answer, &[]), prepared) else {
+        return ExitCode::FAILURE;
+    };
+    while let Ok((request, descriptors)) = protocol::receive(&socket) {
+        let (answer, descriptor) = match serve(request, descriptors, &setup, &mut spawner) {
+            Ok((value, descriptor)) => (Ok(value), descriptor),
+            Err(error) => (Err(format!("{error:#}")), None),
+        };
+        protocol::send(&socket, &answer, descriptor.as_ref().map(AsFd::as_fd).as_slice()).ok();
+    }
+    spawner.end_all();
+    ExitCode::SUCCESS
+}
+
+#[cfg(target_os = "linux")]
+fn prepare(setup: &Setup) -> Result<(Spawner, bool)> {
+    if setup.tier.has_own_network() {
+        namespaces::enter()?;
+        mounts::build(&setup.layout)?;
+    }
+    let (tier, layout) = (setup.tier, setup.layout.clone());
+    Spawner::start(move || restrict::this_thread(tier, &layout))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prepare(setup: &Setup) -> Result<(Spawner, bool)> {
+    anyhow::ensure!(setup.tier != super::Tier::Landlock, "Landlock is a part of Linux");
+    Spawner::start(|| Ok(true))
+}
+
+fn serve(
+    request: Request,
+    descriptors: Vec<OwnedFd>,
+    setup: &Setup,
+    spawner: &mut Spawner,
+) -> Result<(Value, Option<OwnedFd>)> {
+    let value = match request {
+        Request::Run { directory, guards } => {
+            if setup.tier.has_own_network() {
+                #[cfg(target_os = "linux")]
+                mounts::guard(&guards)?;
+            }
+            let Ok(descriptors) = descriptors.try_into() else { bail!("too many files are open") };
+            // Nothing runs in a directory that has gone, and the caller is told by a null.
+            json!(directory.is_dir().then(|| spawner.spawn(directory, descriptors)).transpose()?)
+        }
+        Request::Signal { session, signal } => {
+            processes::signal_session(session, signal);
+            Value::Null
+        }
+        Request::List { session } => {
+            json!(processes::in_session(session).into_iter().map(|process| process.command).collect::<Vec<_>>())
+        }
+        Request::Socket { ipv6 } => {
+            return Ok((Value::Null, Some(socket(if ipv6 { libc::AF_INET6 } else { libc::AF_INET })?)));
+        }
+        Request::Listening => json!(listening()),
+    };
+    Ok((value, None))
+}
+
+/// The result of a C call that gives -1 on failure.
+fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+fn socket(family: libc::c_int) -> io::Result<OwnedFd> {
+    // SAFETY: the descriptor is new, and ours alone.
+    unsafe { Ok(OwnedFd::from_raw_fd(checked(libc::socket(family, libc::SOCK_STREAM, 0))?)) }
+}
+
+fn listening() -> Vec<u16> {
+    const LISTEN: &str = "0A";
+    let tables =
+        ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| std::fs::read_to_string(table).unwrap_or_default()).concat();
+    let port = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTEN, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
+        _ => None,
+    };
+    tables.lines().filter_map(port).collect()
+}

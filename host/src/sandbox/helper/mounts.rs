@@ -1,0 +1,173 @@
+//! Builds the file system that commands see. It starts empty, so what is not named is not there.
+
+use std::ffi::CString;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY, MS_BIND, MS_NODEV, MS_NOSUID, MS_RDONLY, MS_REC};
+
+use super::checked;
+use crate::sandbox::guards::Guards;
+use crate::sandbox::layout::Layout;
+
+/// Where the real file system is while the new one is being built.
+const OUTSIDE: &str = "/outside";
+const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
+
+enum Mount {
+    Bind(PathBuf, u64),
+    /// An empty folder, which becomes read-only once all that belongs inside it is there.
+    Blank,
+    Hide,
+}
+
+pub fn build(layout: &Layout) -> Result<()> {
+    let bind =
+        |path: &PathBuf, attributes| Some((path.clone(), Mount::Bind(outside(&path.canonicalize().ok()?), attributes)));
+    let mut plan = vec![("/tmp".into(), Mount::Bind(outside(&layout.scratch), WRITABLE))];
+    plan.extend(
+        (layout.home != Path::new("/tmp") && layout.home.parent().is_some())
+            .then(|| (layout.home.clone(), Mount::Blank)),
+    );
+    // A folder inside another readable one is there already, and may be a link that only makes sense there.
+    let is_covered = |path: &PathBuf| {
+        layout
+            .readable
+            .iter()
+            .any(|other| other != path && path.starts_with(other) && other.exists() && !layout.home.starts_with(other))
+    };
+    plan.extend(layout.readable.iter().filter(|path| !is_covered(path)).filter_map(|path| bind(path, READ_ONLY)));
+    plan.extend(layout.writable.iter().filter_map(|path| bind(path, WRITABLE)));
+    plan.extend(layout.hidden.iter().map(|path| (path.clone(), Mount::Hide)));
+    plan.sort_by_key(|(path, _)| path.iter().count());
+
+    enter_empty_root()?;
+    devices()?;
+    let mut blanks = vec![PathBuf::from("/"), "/dev".into()];
+    for (path, kind) in plan {
+        match kind {
+            Mount::Bind(source, attributes) => {
+                create(&path, source.is_dir()).and_then(|()| bind_at(&source, &path, attributes))?
+            }
+            Mount::Hide if !path.exists() => {}
+            Mount::Hide if !path.is_dir() => hide_file(&path)?,
+            Mount::Blank | Mount::Hide => {
+                create(&path, true).and_then(|()| mount("tmpfs", &path, 0, "mode=755"))?;
+                blanks.push(path);
+            }
+        }
+    }
+    // Read-only, as a command run by root could otherwise set the kernel's parameters.
+    create("/proc".as_ref(), true).and_then(|()| mount("proc", "/proc".as_ref(), MS_RDONLY, ""))?;
+    // SAFETY: the path is a live C string.
+    checked(unsafe { libc::umount2(c_path(OUTSIDE.as_ref())?.as_ptr(), libc::MNT_DETACH) })?;
+    fs::remove_dir(OUTSIDE)?;
+    // One that a granted folder has since covered is no longer an empty one of ours.
+    blanks
+        .iter()
+        .filter(|path| !layout.writable.contains(path))
+        .try_for_each(|path| restrict(path, MOUNT_ATTR_RDONLY, false))
+}
+
+/// Mounts whichever guards are not in place.
+pub fn guard(guards: &Guards) -> Result<()> {
+    for path in guards.pinned.iter().filter(|path| is_bare(path)) {
+        bind_at(path, path, WRITABLE)?;
+    }
+    for path in guards.read_only.iter().filter(|path| is_bare(path)) {
+        bind_at(path, path, READ_ONLY)?;
+    }
+    let mut hidden = guards.hidden.iter().filter(|path| is_bare(path));
+    hidden.try_for_each(|path| if path.is_dir() { mount("tmpfs", path, MS_RDONLY, "mode=0") } else { hide_file(path) })
+}
+
+fn enter_empty_root() -> Result<()> {
+    let staging = Path::new("/tmp");
+    call_mount("".as_ref(), "/".as_ref(), "", MS_REC | libc::MS_SLAVE, "")?;
+    mount("tmpfs", staging, 0, "mode=755")?;
+    let old = staging.join(&OUTSIDE[1..]);
+    fs::create_dir(&old)?;
+    // SAFETY: both paths are live C strings.
+    checked(unsafe { libc::syscall(libc::SYS_pivot_root, c_path(staging)?.as_ptr(), c_path(&old)?.as_ptr()) })
+        .context("cannot change the root")?;
+    Ok(std::env::set_current_dir("/")?)
+}
+
+fn devices() -> Result<()> {
+    let dev = Path::new("/dev");
+    create(dev, true).and_then(|()| mount("tmpfs", dev, 0, "mode=755"))?;
+    for device in ["null", "zero", "full", "random", "urandom", "tty"].map(|name| dev.join(name)) {
+        create(&device, false)
+            .and_then(|()| bind_at(&outside(&device), &device, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY))?;
+    }
+    for (name, target) in
+        [("fd", "/proc/self/fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("ptmx", "pts/ptmx")]
+    {
+        symlink(target, dev.join(name))?;
+    }
+    create(&dev.join("shm"), true).and_then(|()| mount("tmpfs", &dev.join("shm"), 0, "mode=1777"))?;
+    create(&dev.join("pts"), true)?;
+    call_mount("devpts".as_ref(), &dev.join("pts"), "devpts", MS_NOSUID, "newinstance,ptmxmode=0666")
+}
+
+/// A device that cannot be opened gives "permission denied" even to root, and is never taken for
+/// an empty file.
+fn hide_file(path: &Path) -> Result<()> {
+    bind_at("/dev/null".as_ref(), path, READ_ONLY)
+}
+
+fn outside(path: &Path) -> PathBuf {
+    Path::new(OUTSIDE).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+fn create(path: &Path, is_folder: bool) -> Result<()> {
+    let made = match path.parent() {
+        _ if path.exists() => Ok(()),
+        Some(parent) if !is_folder => fs::create_dir_all(parent).and_then(|()| fs::write(path, "")),
+        _ => fs::create_dir_all(path),
+    };
+    made.with_context(|| format!("cannot make a place for {}", path.display()))
+}
+
+/// Whether a path exists with nothing mounted on it.
+fn is_bare(path: &Path) -> bool {
+    // SAFETY: all zeroes is a valid structure, and the pointers are live.
+    let mut found: libc::statx = unsafe { std::mem::zeroed() };
+    let exists =
+        c_path(path).is_ok_and(|path| unsafe { libc::statx(libc::AT_FDCWD, path.as_ptr(), 0, 0, &mut found) } == 0);
+    exists && found.stx_attributes & libc::STATX_ATTR_MOUNT_ROOT as u64 == 0
+}
+
+fn bind_at(source: &Path, path: &Path, attributes: u64) -> Result<()> {
+    call_mount(source, path, "", MS_BIND | MS_REC, "").and_then(|()| restrict(path, attributes, true))
+}
+
+fn mount(kind: &str, path: &Path, flags: libc::c_ulong, options: &str) -> Result<()> {
+    call_mount(kind.as_ref(), path, kind, flags | MS_NOSUID | MS_NODEV, options)
+}
+
+fn call_mount(source: &Path, path: &Path, kind: &str, flags: libc::c_ulong, options: &str) -> Result<()> {
+    let (source, target, kind, options) = (c_path(source)?, c_path(path)?, CString::new(kind)?, CString::new(options)?);
+    // SAFETY: all four are live C strings.
+    let result =
+        unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, options.as_ptr().cast()) };
+    checked(result).map(drop).with_context(|| format!("cannot mount {}", path.display()))
+}
+
+fn restrict(path: &Path, attributes: u64, recursive: bool) -> Result<()> {
+    let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let (target, flags) = (c_path(path)?, if recursive { libc::AT_RECURSIVE } else { 0 });
+    // SAFETY: the path and the structure are live, and the size is the structure's.
+    let result = unsafe {
+        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, target.as_ptr(), flags, &change, size_of_val(&change))
+    };
+    checked(result).map(drop).with_context(|| format!("cannot restrict {}", path.display()))
+}
+
+fn c_path(path: &Path) -> Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}

@@ -1,0 +1,245 @@
+//! One running command: its output, its end, and whatever it leaves behind.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::net::unix::pipe;
+use tokio::sync::watch;
+use tokio::time::{Instant, interval_at, sleep, timeout};
+
+use super::Tier;
+use super::capture::Capture;
+use super::guards::Guards;
+use super::helper::WRAPPER;
+use super::ports::Ports;
+use super::protocol::Request;
+use super::runner::Runner;
+use crate::conversation::lock;
+
+/// How often a job that is still running is looked at for new servers, and for its end.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Job {
+    runner: Arc<Runner>,
+    ports: Option<Arc<Ports>>,
+    guards: Guards,
+    session: libc::pid_t,
+    output: Mutex<Capture>,
+    state: watch::Sender<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Set when the shell has exited and its output has been collected.
+    status: Option<ExitStatus>,
+    directory: Option<PathBuf>,
+    /// No process is left.
+    over: bool,
+}
+
+impl Job {
+    /// Gives `None` if the directory is not there.
+    pub(super) fn start(
+        runner: Arc<Runner>,
+        ports: Option<Arc<Ports>>,
+        command: &str,
+        directory: PathBuf,
+        guards: Guards,
+    ) -> Result<Option<Arc<Job>>> {
+        let script = tempfile::tempfile().context("cannot create a temporary file")?;
+        script.write_all_at(command.as_bytes(), 0)?;
+        let ((output, output_end), (report, report_end), (status, status_end)) =
+            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let descriptors = [script.as_fd(), output_end.as_fd(), report_end.as_fd(), status_end.as_fd()];
+        let (Some(session), _) = runner.ask(Request::Run { directory, guards: &guards }, &descriptors)? else {
+            return Ok(None);
+        };
+        let job =
+            Arc::new(Job { runner, ports, guards, session, output: Mutex::default(), state: watch::Sender::default() });
+        tokio::spawn(job.clone().supervise(Pipe::new(status)?, Pipe::new(output)?, Pipe::new(report)?));
+        Ok(Some(job))
+    }
+
+    pub fn tier(&self) -> Tier {
+        self.runner.tier
+    }
+
+    pub(super) fn final_directory(&self) -> Option<PathBuf> {
+        self.state.borrow().directory.clone()
+    }
+
+    /// The last lines so far, if someone is waiting for the command.
+    pub(super) fn progress(&self, lines: usize) -> String {
+        let is_awaited = self.state.receiver_count() > 0 && self.status().is_none();
+        if is_awaited { lock(&self.output).last_lines(lines) } else { String::new() }
+    }
+
+    /// Gives the new names of any settings that the command made where it should not have.
+    pub fn set_aside_new_settings(&self) -> Vec<PathBuf> {
+        self.guards.set_aside_new_settings()
+    }
+
+    /// Opens the sandbox's servers to the user. Gives the ports that another program has.
+    pub fn publish_ports(&self) -> Vec<u16> {
+        self.ports.iter().flat_map(|ports| ports.publish()).collect()
+    }
+
+    fn processes(&self) -> Vec<String> {
+        self.runner.ask(Request::List { session: self.session }, &[]).unwrap_or_default().0
+    }
+
+    /// Waits for the shell itself, and not for what it left running.
+    pub async fn exited(&self) {
+        self.state.subscribe().wait_for(|state| state.status.is_some()).await.ok();
+    }
+
+    pub async fn ended(&self) {
+        self.state.subscribe().wait_for(|state| state.over).await.ok();
+    }
+
+    pub fn status(&self) -> Option<ExitStatus> {
+        self.state.borrow().status
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.state.borrow().over
+    }
+
+    /// What has been written since the last call.
+    pub fn take_output(&self) -> String {
+        std::mem::take(&mut *lock(&self.output)).into_text()
+    }
+
+    /// The command line of each process that is still running.
+    pub async fn survivors(&self) -> Vec<String> {
+        let is_unnamed = |command: &String| command.is_empty() || command.contains(WRAPPER);
+        let mut commands = Vec::new();
+        // A process that has just been forked needs a moment to become what it will be.
+        for _ in 0..10 {
+            if self.is_over() {
+                return Vec::new();
+            }
+            commands = self.processes();
+            if !commands.iter().any(is_unnamed) {
+                break;
+            }
+            sleep(Duration::from_millis(5)).await;
+        }
+        commands.into_iter().map(|command| if is_unnamed(&command) { "a subshell".into() } else { command }).collect()
+    }
+
+    /// Ends every process. The short grace lets programs such as git remove their lock files.
+    pub async fn kill(&self) {
+        for (signal, grace_ms) in [(libc::SIGTERM, 50), (libc::SIGKILL, 30)] {
+            if !self.is_over() {
+                self.runner.ask::<()>(Request::Signal { session: self.session, signal }, &[]).ok();
+                timeout(Duration::from_millis(grace_ms), self.ended()).await.ok();
+            }
+        }
+    }
+
+    async fn supervise(self: Arc<Self>, mut ending: Pipe, mut output: Pipe, mut report: Pipe) {
+        let collect = |bytes: &[u8]| lock(&self.output).push(bytes);
+        let (mut looks, mut told, mut has_looked) =
+            (interval_at(Instant::now() + LOOK_EVERY, LOOK_EVERY), Vec::new(), false);
+        while ending.open && told.is_empty() {
+            tokio::select! {
+                            biased;
+                            () = ending.next(|bytes| told.extend_from_slice(bytes)) => {}
+                            _ = looks.tick() => {
+             has_looked = true;
+             self.publish_ports();
+            }
+                            () = output.next(collect), if output.open => {}
+                        }
+        }
+        // With no word from the helper, it has died and taken the command with it.
+        let (status, group_exists) = told
+            .split_first_chunk()
+            .map_or((libc::SIGKILL, false), |(raw, rest)| (i32::from_le_bytes(*raw), rest == [1]));
+        let status = ExitStatus::from_raw(status);
+        output.drain(collect);
+        let mut reported = Vec::new();
+        report.drain(|bytes| reported.extend_from_slice(bytes));
+        let directory = reported.rsplit(|&byte| byte == 0).nth(1).map(|path| PathBuf::from(OsStr::from_bytes(path)));
+        // Descendants inherit both pipes, so closed pipes and an empty group spare us a search.
+        let mut over = !output.open && !report.open && !group_exists;
+        self.state.send_replace(State { status: Some(status), directory, over });
+
+        has_looked |= !over;
+        looks.reset_immediately();
+        while !over {
+            let check = tokio::select! {
+                            () = output.next(collect), if output.open => !output.open,
+                            () = report.next(|_| {}), if report.open => !report.open,
+                            _ = looks.tick() => {
+             self.publish_ports();
+             true
+            }
+                        };
+            over = check && self.processes().is_empty();
+        }
+        output.drain(collect);
+        if has_looked {
+            self.publish_ports();
+        }
+        self.state.send_modify(|state| state.over = true);
+        // A daemon that left the session may still write, and would die of a closed pipe.
+        while output.open {
+            output.next(collect).await;
+        }
+    }
+}
+
+/// The reading end of a pipe.
+struct Pipe {
+    receiver: pipe::Receiver,
+    buffer: Vec<u8>,
+    open: bool,
+}
+
+impl Pipe {
+    /// A pipe holds at most this much, so reading more would only chase a writer that is still going.
+    const MOST_PENDING: usize = 1 << 20;
+
+    fn new(reader: io::PipeReader) -> io::Result<Self> {
+        Ok(Pipe {
+            receiver: pipe::Receiver::from_owned_fd(reader.into())?,
+            buffer: Vec::with_capacity(64 * 1024),
+            open: true,
+        })
+    }
+
+    async fn next(&mut self, take: impl FnOnce(&[u8])) {
+        self.buffer.clear();
+        match tokio::io::AsyncReadExt::read_buf(&mut self.receiver, &mut self.buffer).await {
+            Ok(1..) => take(&self.buffer),
+            _ => self.open = false,
+        }
+    }
+
+    /// Takes what is there now. It asks the kernel, as the runtime may not yet know of the data.
+    fn drain(&mut self, mut take: impl FnMut(&[u8])) {
+        let Ok(mut reader) = self.receiver.as_fd().try_clone_to_owned().map(io::PipeReader::from) else { return };
+        let (mut taken, mut buffer) = (0, [0; 4096]);
+        while self.open && taken <= Self::MOST_PENDING {
+            match reader.read(&mut buffer) {
+                Ok(length @ 1..) => {
+                    take(&buffer[..length]);
+                    taken += length;
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                _ => self.open = false,
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Our handle on a helper process. Confinement is set up once, in the helper, and every command
+//! inherits it. When we end, however that happens, the helper ends all that it started.
+
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::DeserializeOwned;
+
+use super::guards::Guards;
+use super::layout::Layout;
+use super::protocol::{self, Answer, HELPER_ARGUMENT, Request, Setup};
+use super::{Tier, seatbelt};
+use crate::conversation::lock;
+
+/// The helper answers at once, so this passes only if it has been stopped.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Runner {
+    pub tier: Tier,
+    /// `None` for the runner of approved commands, which get the user's whole environment.
+    pub layout: Option<Layout>,
+    /// Whether sockets of outside programs can be kept out of reach inside readable folders.
+    pub hides_sockets: bool,
+    socket: Mutex<UnixStream>,
+    broken: AtomicBool,
+    helper: Mutex<Child>,
+}
+
+impl Runner {
+    pub fn start(tier: Tier, layout: Option<Layout>) -> Result<Runner> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(PATIENCE))?;
+        // This name holds even if an upgrade has replaced the file.
+        let program: PathBuf =
+            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let mut command = match &layout {
+            Some(layout) if cfg!(target_os = "macos") && tier == Tier::Full => seatbelt::command(layout, &program),
+            _ => Command::new(program),
+        };
+        if let Some(layout) = &layout {
+            let temporary = if tier.has_own_network() { Path::new("/tmp") } else { &layout.scratch };
+            command.env_clear().envs(layout.environment((tier != Tier::Off).then_some(temporary)));
+        }
+        command.arg0("context").arg(HELPER_ARGUMENT).process_group(0);
+        let helper = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        drop(command);
+        let helper = Mutex::new(helper.context("cannot start the process that runs commands")?);
+        let setup = Setup { tier, layout: layout.clone().unwrap_or_default() };
+        let mut runner =
+            Runner { tier, layout, hides_sockets: false, socket: Mutex::new(ours), broken: false.into(), helper };
+        runner.hides_sockets = runner.exchange(&setup, &[])?.0;
+        Ok(runner)
+    }
+
+    pub fn ask<T: DeserializeOwned>(
+        &self,
+        request: Request<&Guards>,
+        descriptors: &[BorrowedFd],
+    ) -> Result<(T, Vec<OwnedFd>)> {
+        self.exchange(&request, descriptors)
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken.load(Ordering::Relaxed) || !matches!(lock(&self.helper).try_wait(), Ok(None))
+    }
+
+    /// Ends the helper and every process of its commands.
+    pub fn close(&self) {
+        self.broken.store(true, Ordering::Relaxed);
+        lock(&self.socket).shutdown(std::net::Shutdown::Both).ok();
+    }
+
+    fn exchange<T: DeserializeOwned>(
+        &self,
+        message: &impl serde::Serialize,
+        descriptors: &[BorrowedFd],
+    ) -> Result<(T, Vec<OwnedFd>)> {
+        let socket = lock(&self.socket);
+        let reply =
+            protocol::send(&socket, message, descriptors).and_then(|()| protocol::receive::<Answer<T>>(&socket));
+        drop(socket);
+        let (answer, descriptors) =
+            reply.inspect_err(|_| self.close()).context("the process that runs commands has ended. Try again")?;
+        Ok((answer.map_err(|reason| anyhow!(reason))?, descriptors))
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        self.close();
+        let id = lock(&self.helper).id();
+        // SAFETY: it is our child. Another thread waits, as taking a sandbox down can take a while.
+        std::thread::Builder::new().spawn(move || unsafe { libc::waitpid(id as _, std::ptr::null_mut(), 0) }).ok();
+    }
+}
