@@ -23,3 +23,4 @@ mod shell;
 mod store;
 mod streams;
 mod tasks;
+mod toolchains;
