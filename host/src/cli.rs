@@ -38,15 +38,15 @@ struct Arguments {
     #[arg(short, long)]
     print: bool,
 
-    /// The service to use [default: the first with a key in the environment, else a running local one]
+    /// The service to use [default: the active profile's]
     #[arg(long, value_name = "NAME")]
     provider: Option<String>,
 
-    /// The provider account to use
+    /// The account to use, as NAME or PROVIDER/NAME
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
 
-    /// The model to use [default: the provider's]
+    /// The model to use [default: the profile's]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
 
@@ -117,7 +117,11 @@ pub fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<ExitCode> {
     match arguments.subcommand {
         Some(Subcommand::Shared(command)) => {
-            return terminal::run_command(Engine::new(Options::default())?, command).await;
+            let engine = Engine::new(Options::default())?;
+            if !command.migrates() {
+                engine.providers.migrate_once().inspect(|report| headless::warn(report));
+            }
+            return terminal::run_command(engine, command).await;
         }
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();
@@ -155,7 +159,8 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         },
         max_steps: arguments.max_turns.map(u32::from),
     })?;
-    if let Err(error) = engine.providers.check(&engine.options.wish) {
+    engine.providers.migrate_once().inspect(|report| headless::warn(report));
+    if let Err(error) = engine.providers.wished(&engine.options.wish) {
         misuse(error);
     }
     // With a prompt, piped input is its material, and not more prompts.

@@ -4,7 +4,7 @@
 //! sees images, and its prices. Where long prompts cost more, the length at which that starts and those prices follow.
 //! Prices are dollars per million tokens of input, output, cache reads and cache writes.
 
-use crate::Usage;
+use crate::{Error, ErrorKind, ListedModel, ModelInfo, Reply, Usage};
 
 pub struct Entry {
     pub context_window: u32,
@@ -22,6 +22,30 @@ pub fn find(catalogue: &str, model: &str) -> Option<Entry> {
         context_window,
         max_output,
         prices: fields.map(|field| field.parse().ok()).collect::<Option<_>>()?,
+    })
+}
+
+/// A model's limits, or cautious ones if it is not in the catalogue.
+pub fn describe(catalogue: &str, model: &str) -> ModelInfo {
+    let unknown = ModelInfo { context_window: 128_000, max_output: 16_384, accepts_images: false };
+    find(catalogue, model).map_or(unknown, |Entry { context_window, max_output, accepts_images, .. }| ModelInfo {
+        context_window,
+        max_output: max_output.min(context_window / 2).min(64_000),
+        accepts_images,
+    })
+}
+
+/// Gives a reply its cost at list prices.
+pub fn priced(catalogue: &str, model: &str, reply: Reply) -> Reply {
+    Reply { cost: find(catalogue, model).and_then(|entry| entry.cost(&reply.usage)), ..reply }
+}
+
+/// The service's own listing, or the catalogue's models where it has no such route.
+pub fn or_shipped(listed: Result<Vec<ListedModel>, Error>, catalogue: &str) -> Result<Vec<ListedModel>, Error> {
+    let ids = catalogue.lines().rev().filter_map(|line| Some(line.split_once('\t')?.0));
+    listed.or_else(|error| match error.kind {
+        ErrorKind::BadRequest if error.message.contains("HTTP 404") => Ok(ids.map(ListedModel::named).collect()),
+        _ => Err(error),
     })
 }
 

@@ -23,25 +23,24 @@ impl Api<'_> {
         read_json(&self.send(Method::Get, path, Vec::new())?)
     }
 
-    /// Posts JSON, and gives the body of a successful response.
-    pub fn post(&self, path: &str, body: &impl Serialize) -> Result<Body, Error> {
+    /// Posts JSON, and gives the response if it is a success.
+    pub fn post(&self, path: &str, body: &impl Serialize) -> Result<Response, Error> {
         self.send(Method::Post, path, serde_json::to_vec(body)?)
     }
 
-    fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Body, Error> {
+    fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Response, Error> {
         let content_type = (method == Method::Post).then_some(&("content-type", "application/json"));
         let headers = self.headers.iter().chain(content_type).map(|&(name, value)| (name.into(), value.into()));
         let url = format!("{}{path}", self.base_url);
         let response = send(&Request { method, url, headers: headers.collect(), body })?;
-        if (200..300).contains(&response.status) { Ok(response.body) } else { Err(self.error_from(&response)) }
+        if (200..300).contains(&response.status) { Ok(response) } else { Err(self.error_from(&response)) }
     }
 
     fn error_from(&self, response: &Response) -> Error {
         let bytes = read_all(&response.body).unwrap_or_default();
         let body = serde_json::from_slice(&bytes).unwrap_or(Value::Null);
         let mut kind = (self.classify)(&body).unwrap_or(ErrorKind::from_status(response.status));
-        let should_retry = response.headers.iter().find(|(name, _)| name == "x-should-retry");
-        match (should_retry.map(|(_, value)| value.as_str()), kind) {
+        match (response.header("x-should-retry"), kind) {
             (Some("true"), ErrorKind::BadRequest) => kind = ErrorKind::Overloaded,
             (Some("false"), ErrorKind::Overloaded) => kind = ErrorKind::BadRequest,
             (Some("false"), ErrorKind::RateLimit) => kind = ErrorKind::QuotaSpent,
@@ -56,22 +55,40 @@ impl Api<'_> {
     }
 }
 
+impl Response {
+    /// `name` is in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+}
+
 /// The error in an event that arrived after a successful status. An unknown one is worth a retry.
 pub fn error_in_stream(event: &[u8], classify: Classify) -> Error {
     let body = serde_json::from_slice(event).unwrap_or(Value::Null);
     let message = error_message(&body).unwrap_or("the service reported an error and gave no reason");
-    Error::new(classify(&body).unwrap_or(ErrorKind::Overloaded), message)
+    let status = body["error"]["code"].as_u64().filter(|code| (400..600).contains(code));
+    let by_status = status.map(|status| ErrorKind::from_status(status as u16));
+    Error::new(classify(&body).or(by_status).unwrap_or(ErrorKind::Overloaded), message)
 }
 
 /// The words of an error body, in any of the envelopes that services use.
 pub fn error_message(body: &Value) -> Option<&str> {
-    let places = ["/error/message", "/response/error/message", "/error", "/message", "/detail"];
+    // A router's own message is vague, and it quotes the one from upstream.
+    let places = [
+        "/error/metadata/raw",
+        "/error/message",
+        "/response/error/message",
+        "/error",
+        "/message",
+        "/detail",
+        "/base_resp/status_msg",
+    ];
     places.iter().find_map(|place| body.pointer(place)?.as_str())
 }
 
 /// Reads a whole body as one JSON document.
-pub fn read_json<T: DeserializeOwned>(body: &Body) -> Result<T, Error> {
-    Ok(serde_json::from_slice(&read_all(body)?)?)
+pub fn read_json<T: DeserializeOwned>(response: &Response) -> Result<T, Error> {
+    Ok(serde_json::from_slice(&read_all(&response.body)?)?)
 }
 
 fn read_all(body: &Body) -> Result<Vec<u8>, Failure> {

@@ -7,6 +7,7 @@ pub mod catalogue;
 mod errors;
 pub mod framing;
 pub mod http;
+mod rate_limits;
 pub mod stream;
 pub mod wire;
 
@@ -21,11 +22,50 @@ pub mod bindings {
 }
 
 pub use bindings::context::plugin::chat::{
-    Block, Error, ErrorKind, Image, Message, ModelInfo, Reply, Request, Role, Stop, Text, Tool, ToolCall, ToolResult,
-    Usage,
+    Account, Allowance, Block, Error, ErrorKind, Image, ListedModel, Message, ModelInfo, Prices, Renewal, Reply,
+    Request, Role, Stop, Text, Tool, ToolCall, ToolResult, Usage,
 };
+pub use serde_json::{Value, json};
+
 /// A model service. `wit/provider.wit` documents each function.
-pub use bindings::exports::context::plugin::model_service::Guest as Provider;
+pub trait Provider {
+    fn list_models(account: &Account) -> Result<Vec<ListedModel>, Error>;
+
+    fn describe_model(account: &Account, model: &str) -> Result<ModelInfo, Error>;
+
+    fn complete(request: &Request) -> Result<Reply, Error>;
+
+    /// Replace this if the service lists its models to anyone.
+    fn verify(account: &Account) -> Result<(), Error> {
+        Self::list_models(account).map(drop)
+    }
+
+    fn quota(_account: &Account) -> Result<Vec<Allowance>, Error> {
+        Ok(Vec::new())
+    }
+}
+
+impl<P: Provider> bindings::exports::context::plugin::model_service::Guest for P {
+    fn list_models(account: Account) -> Result<Vec<ListedModel>, Error> {
+        <P as Provider>::list_models(&account)
+    }
+
+    fn describe_model(account: Account, model: String) -> Result<ModelInfo, Error> {
+        <P as Provider>::describe_model(&account, &model)
+    }
+
+    fn verify(account: Account) -> Result<(), Error> {
+        <P as Provider>::verify(&account)
+    }
+
+    fn quota(account: Account) -> Result<Vec<Allowance>, Error> {
+        <P as Provider>::quota(&account)
+    }
+
+    fn complete(request: Request) -> Result<Reply, Error> {
+        <P as Provider>::complete(&request)
+    }
+}
 
 /// Makes a type that implements [`Provider`] the entry point of this plugin.
 #[macro_export]
@@ -33,6 +73,28 @@ macro_rules! export_provider {
     ($provider:ident) => {
         $crate::bindings::export!($provider);
     };
+}
+
+impl Account {
+    /// The endpoint's scheme, host and port, for a route that lies outside its path.
+    pub fn origin(&self) -> &str {
+        self.base_url.match_indices('/').nth(2).map_or(&self.base_url, |(end, _)| &self.base_url[..end])
+    }
+}
+
+impl ListedModel {
+    /// A model of which only the id is known.
+    pub fn named(id: impl Into<String>) -> Self {
+        ListedModel { id: id.into(), context_window: None, accepts_images: None, prices: None }
+    }
+}
+
+impl Allowance {
+    /// A limit that is counted in whole units.
+    pub fn counted(name: impl Into<String>, used: f64, limit: f64, renewal: Option<Renewal>) -> Self {
+        let (share, detail) = ((limit > 0.0).then(|| used / limit), format!("{} of {}", used as u64, limit as u64));
+        Allowance { name: name.into(), used: share, detail, renewal }
+    }
 }
 
 impl Usage {

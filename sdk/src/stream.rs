@@ -2,7 +2,7 @@
 
 use crate::bindings::context::plugin::progress::{self, Delta};
 use crate::framing::{Framer, Framing};
-use crate::http::{Body, Failure};
+use crate::http::{Failure, Response};
 use crate::{Block, Error, ErrorKind, Reply, Stop, Usage};
 
 /// Turns one wire format's events into a reply.
@@ -10,6 +10,9 @@ pub trait Decoder {
     const FRAMING: Framing;
 
     fn event(&mut self, event: &[u8], draft: &mut Draft) -> Result<(), Error>;
+
+    /// Called if the stream ends without its terminal event.
+    fn end(&mut self, _draft: &mut Draft) {}
 }
 
 /// The reply so far.
@@ -55,14 +58,21 @@ impl Draft {
     }
 }
 
-/// Reads `body` up to its terminal event, showing progress on the way.
-pub fn read_reply<D: Decoder>(body: &Body, mut decoder: D) -> Result<Reply, Error> {
-    let reply =
-        Reply { blocks: Vec::new(), stop: Stop::Finished, stop_word: String::new(), usage: Usage::NONE, cost: None };
+/// Reads a response up to its terminal event, showing progress on the way.
+pub fn read_reply<D: Decoder>(response: &Response, mut decoder: D) -> Result<Reply, Error> {
+    let reply = Reply {
+        blocks: Vec::new(),
+        stop: Stop::Finished,
+        stop_word: String::new(),
+        usage: Usage::NONE,
+        cost: None,
+        refusal: None,
+        allowances: crate::rate_limits::from_headers(response),
+    };
     let mut draft = Draft { reply, complete: false, inside_call: false, unshown: None };
     let mut framer = Framer::new(D::FRAMING);
     let ended = loop {
-        let chunk = match body.read() {
+        let chunk = match response.body.read() {
             Ok(Some(chunk)) => chunk,
             Ok(None) => break Error::new(ErrorKind::Network, "the reply ended before it was complete"),
             Err(broken @ Failure::Broken(_)) => break broken.into(),
@@ -79,8 +89,11 @@ pub fn read_reply<D: Decoder>(body: &Body, mut decoder: D) -> Result<Reply, Erro
     let remainder = framer.remainder();
     if serde_json::from_slice::<serde::de::IgnoredAny>(&remainder).is_ok() {
         decoder.event(&remainder, &mut draft)?;
-        draft.replace_unshown(None);
     }
+    if !draft.complete {
+        decoder.end(&mut draft);
+    }
+    draft.replace_unshown(None);
     if draft.complete {
         Ok(draft.reply)
     } else if draft.inside_call {

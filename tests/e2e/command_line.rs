@@ -66,7 +66,7 @@ fn misuse_exits_with_2_and_says_what_is_right() {
         (&["-p"][..], "needs a task"),
         (&["fix", "the", "bug"], "Put the prompt in quotes"),
         (&["--model", "x", "config"], "comes before any flag"),
-        (&["-p", "x", "--provider", "clod"], "claude, ollama, openai"),
+        (&["-p", "x", "--provider", "clod"], "claude, minimax, ollama"),
         (&["-p", "x", "--profile", "work"], "no profile 'work'"),
         (&["-p", "x", "--output-format", "yaml"], "stream-json"),
         (&["-p", "x", "--allowedTools", "Bash(git"], "not a rule"),
@@ -81,7 +81,7 @@ fn misuse_exits_with_2_and_says_what_is_right() {
 fn with_nothing_set_up_three_lines_say_what_to_do() {
     let (world, not_ollama) = (World::new(), Service::claude([]));
     let finished = Running::start(world.bare(&["-p", "Hi"]).env("OLLAMA_HOST", &not_ollama.url)).wait();
-    let stderr = finished.failed(1, "ANTHROPIC_API_KEY or OPENAI_API_KEY").stderr;
+    let stderr = finished.failed(1, "ANTHROPIC_API_KEY").stderr;
     assert!(stderr.lines().count() == 3 && stderr.contains("ollama"), "{stderr}");
     Running::start(&mut world.bare(&["-p", "Hi", "--provider", "openai"])).wait().failed(1, "Set OPENAI_API_KEY");
 }
@@ -107,9 +107,9 @@ fn a_model_name_chooses_between_two_keys() {
 #[test]
 fn settings_are_read_as_windows_saves_them_and_a_mistake_names_its_line() {
     let (world, service) = (World::new(), Service::claude([say("Done.")]));
-    world.file("../.context/settings.json", "\u{feff}{\r\n\"model\": \"my-model\",\r\n\"other\": 1\r\n}\r\n");
+    world.file("../.context/settings.json", "\u{feff}{\r\n\"maxOutputTokens\": 5000,\r\n\"other\": 1\r\n}\r\n");
     world.task(&service, &[]).succeeded();
-    assert_eq!(service.request(0).body["model"], "my-model");
+    assert_eq!(service.request(0).body["max_tokens"], 5000);
     world.file("../.context/settings.json", "{\n\"maxRetries\": \"many\"\n}");
     world.task(&service, &[]).failed(1, "settings.json").failed(1, "line 2");
 }

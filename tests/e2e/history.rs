@@ -80,15 +80,14 @@ fn a_repeated_empty_or_odd_call_id_still_pairs_with_its_result_on_any_provider()
 
 #[test]
 fn a_conversation_moves_between_any_two_accounts_without_their_reasoning() {
-    let provider = |wire| ["claude", "openai", "ollama"][Wire::ALL.iter().position(|each| *each == wire).unwrap()];
     for (from, to) in Wire::ALL.into_iter().flat_map(|from| Wire::ALL.map(|to| (from, to))) {
         let world = World::new();
         let first = Service::new(from, [reply([thinking("Private."), bash("echo kept")]), say("Back.")]);
         world.task(&first, &["--max-turns", "1"]).failed(1, "--max-turns");
         let second = Service::new(to, [reply([thinking("Other."), text("Done.")])]);
-        world.task(&second, &["--continue", "--provider", provider(to)]).succeeded();
+        world.task(&second, &["--continue", "--provider", to.provider()]).succeeded();
         assert!(!second.request(0).mentions("Private.") && second.results()[0].text == "kept", "{from:?} to {to:?}");
-        world.task(&first, &["--continue", "--provider", provider(from)]).succeeded();
+        world.task(&first, &["--continue", "--provider", from.provider()]).succeeded();
         assert!(first.request(1).mentions("Private.") && !first.request(1).mentions("Other."));
     }
 }
@@ -125,4 +124,19 @@ fn an_overflow_stops_at_once_and_says_what_fills_the_window() {
         .run(&service, &["-p", &"word ".repeat(8000)])
         .failed(1, "in tokens: your messages 10000, instructions and tools");
     assert_eq!(service.requests().len(), 1);
+}
+
+#[test]
+fn one_conversation_passes_through_every_ordered_pair_of_formats() {
+    let route = [0, 0, 1, 0, 2, 0, 3, 1, 1, 2, 1, 3, 2, 2, 3, 3, 0];
+    assert_eq!(route.windows(2).collect::<std::collections::HashSet<_>>().len(), Wire::ALL.len().pow(2));
+    let step = |number| reply([thinking("Private."), text("Running."), bash(&format!("echo {number}")), read("none")]);
+    let (world, services) = (World::new(), Wire::ALL.map(|wire| Service::new(wire, route.iter().map(step))));
+    for (hop, service) in route.iter().map(|&index| &services[index]).enumerate() {
+        let resume = if hop > 0 { &["--continue"][..] } else { &[] };
+        world
+            .task(service, &[&["--max-turns", "1", "--provider", service.wire.provider()], resume].concat())
+            .failed(1, "--max-turns");
+        assert_eq!(service.results().len(), 2 * hop);
+    }
 }

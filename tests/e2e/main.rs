@@ -2,13 +2,18 @@
 
 mod support;
 
+mod chat_servers;
 mod command_line;
 mod editing;
+mod failover;
 mod history;
+mod limits;
 mod live;
+mod logins;
 mod network;
 mod permissions;
 mod plugin_limits;
+mod profiles;
 mod reading;
 mod recordings;
 mod repl_commands;
@@ -20,6 +25,7 @@ mod rewind;
 mod sandbox;
 mod searching;
 mod shell;
+mod sign_in;
 mod store;
 mod streams;
 mod tasks;

@@ -78,7 +78,7 @@ fn a_key_is_trimmed_and_a_password_in_the_address_becomes_a_header() {
     let with_key =
         |key: &str| Running::start(world.command(&claude, &["-p", "Go"]).env("ANTHROPIC_API_KEY", key)).wait();
     with_key(&format!(" {KEY}\r\n")).succeeded();
-    with_key("sk-one\nx-two: three").failed(1, "Copy the key again");
+    with_key("sk-one\nx-two: three").failed(1, "Copy it again");
     Running::start(world.bare(&["-p", "Go"]).env("OLLAMA_HOST", format!("http://me:p%40ss@{}", ollama.address)))
         .wait()
         .succeeded();

@@ -252,9 +252,8 @@ fn doctor_says_what_is_enforced_and_how_to_mend_the_rest() {
         "✓ config",
         "✓ store",
         "✓ sandbox namespaces",
-        "✓ plugin ollama loads",
-        "the key in ANTHROPIC_API_KEY",
-        "✗ profile openai needs a key. Set",
+        "✓ plugins claude, minimax, ollama,",
+        "key in ANTHROPIC_API_KEY",
     ] {
         assert!(full.contains(words) && !full.contains(KEY), "{words}: {full}");
     }

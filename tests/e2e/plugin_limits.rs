@@ -31,7 +31,7 @@ async fn attempt(service: &Service, orders: &[&str]) -> Vec<String> {
     let mut reports = Vec::new();
     for order in orders {
         reports.push(component.describe_model(order).await.unwrap_err().message);
-        assert_eq!(component.list_models().await.unwrap(), ["still here"]);
+        assert_eq!(component.list_models().await.unwrap()[0].id, "still here");
     }
     reports
 }

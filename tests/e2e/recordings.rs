@@ -12,24 +12,39 @@ fn recordings_give_their_expected_results_however_they_are_split() {
         // Written directly, as the test runner would swallow `eprintln!`.
         return writeln!(std::io::stderr(), "skipped the recordings: CONTEXT_RECORDINGS is not set").unwrap();
     };
-    let world = World::new();
-    for (folder, wire) in
-        [("anthropic", Wire::Messages), ("openai-responses", Wire::Responses), ("ollama", Wire::Ollama)]
-    {
+    for (folder, wire, provider) in [
+        ("anthropic", Wire::Messages, "claude"),
+        ("openai-responses", Wire::Responses, "openai"),
+        ("ollama", Wire::Ollama, "ollama"),
+        ("openrouter", Wire::Chat, "openrouter"),
+        ("zai", Wire::Chat, "zai"),
+        ("openai-chat", Wire::Chat, "openai-compatible"),
+        ("llamacpp", Wire::Chat, "openai-compatible"),
+        // Recorded on its Chat Completions route.
+        ("minimax", Wire::Chat, "openai-compatible"),
+    ] {
+        let world = World::new();
+        let run = |service: &Service| {
+            world.cli(&format!("provider {provider} {}/v1", service.url)).succeeded();
+            if wire != Wire::Ollama {
+                world.cli_with_input("login --key-stdin", KEY).succeeded();
+            }
+            world.settings(json!({ "maxRetries": 1 })).cli("-p Go --max-turns 1 --output-format stream-json")
+        };
         let files = fs::read_dir(Path::new(&root).join(folder)).unwrap().map(|entry| entry.unwrap().path());
         let files: Vec<_> = files.filter(|path| !path.to_string_lossy().ends_with(".expect.json")).collect();
         assert!(!files.is_empty(), "{folder} has no recordings");
         for path in files {
             if path.to_string_lossy().ends_with(".error.json") {
-                check_error(&world, wire, &path)
+                check_error(run, wire, &path)
             } else {
-                check_stream(&world, wire, &path)
+                check_stream(run, wire, &path)
             }
         }
     }
 }
 
-fn check_stream(world: &World, wire: Wire, path: &Path) {
+fn check_stream(run: impl Fn(&Service) -> Finished, wire: Wire, path: &Path) {
     let bytes = fs::read(path).unwrap();
     let mut expected: Value = serde_json::from_slice(&fs::read(path.with_extension("expect.json")).unwrap()).unwrap();
     expected.as_object_mut().unwrap().remove("format");
@@ -42,8 +57,7 @@ fn check_stream(world: &World, wire: Wire, path: &Path) {
             chunks.push(chunk.to_vec());
         }
         let service = Service::new(wire, [Step::Raw(Response { chunks, ..Response::new(200, "") })]);
-        let events =
-            world.run(&service, &["-p", "Go", "--max-turns", "1", "--output-format", "stream-json"]).json_lines();
+        let events = run(&service).json_lines();
         let result = events.last().unwrap();
         if let Some(message) = expected["error"]["message"].as_str() {
             assert!(result["error"].as_str().unwrap().contains(message), "{path:?}: {result}");
@@ -69,13 +83,20 @@ fn check_stream(world: &World, wire: Wire, path: &Path) {
 }
 
 /// The file's name starts with the HTTP status.
-fn check_error(world: &World, wire: Wire, path: &Path) {
+fn check_error(run: impl Fn(&Service) -> Finished, wire: Wire, path: &Path) {
     let (body, status) =
         (fs::read_to_string(path).unwrap(), path.file_name().unwrap().to_str().unwrap()[..3].parse().unwrap());
     let parsed: Value = serde_json::from_str(&body).unwrap();
-    let message = parsed["error"]["message"].as_str().or(parsed["detail"].as_str()).unwrap();
+    let message = ["/error/metadata/raw", "/error/message", "/detail"]
+        .iter()
+        .find_map(|place| parsed.pointer(place)?.as_str())
+        .unwrap();
     let service = Service::new(wire, [0, 1].map(|_| Step::Raw(Response::new(status, &body))));
-    let finished = world.task(&service, &[]).failed(1, message);
-    assert_eq!(finished.stderr.contains("Check the key"), status == 401, "{path:?}");
-    assert_eq!(service.requests().len(), if message.contains("'reasoning'") { 2 } else { 1 }, "{path:?}");
+    let finished = run(&service).failed(1, message);
+    assert_eq!(finished.stderr.contains("Log in with"), status == 401, "{path:?}");
+    assert_eq!(
+        service.requests().len(),
+        if status == 429 || message.contains("'reasoning'") { 2 } else { 1 },
+        "{path:?}"
+    );
 }

@@ -92,7 +92,7 @@ fn config_changes_one_key_and_takes_effect_at_once() {
     repl.send("/config").wait_for("bell: true");
     repl.send("maxOutput").wait_for("(empty for the default)");
     repl.send("5000").wait_for("maxOutputTokens is now 5000.");
-    repl.send("/config model other-model").wait_for("claude/default · other-model");
+    repl.send("/model other-model").wait_for("claude/default · other-model");
     repl.send("Go").wait_idle("Done.");
     assert_eq!(
         [&service.request(0).body["model"], &service.request(0).body["max_tokens"]],
@@ -100,10 +100,9 @@ fn config_changes_one_key_and_takes_effect_at_once() {
     );
 
     world.run(&service, &["config", "maxRetries", "many"]).failed(1, "maxRetries cannot be 'many'");
-    world.run(&service, &["config", "provider", "clod"]).failed(1, "no provider 'clod'");
     world.run(&service, &["config", "bell", "--unset"]).succeeded();
-    assert_eq!(world.run(&service, &["config", "model"]).stdout, "other-model\n");
-    let expected = "{\n  \"zeta\": [1,  2],\n  \"maxOutputTokens\": 5000,\n  \"model\": \"other-model\"\n}\n";
+    assert_eq!(world.run(&service, &["config", "maxOutputTokens"]).stdout, "5000\n");
+    let expected = "{\n  \"zeta\": [1,  2],\n  \"maxOutputTokens\": 5000\n}\n";
     assert_eq!(world.text("../.context/settings.json"), expected);
     let borrowed =
         Running::start(world.bare(&["config", "bell", "false"]).env("CLAUDE_CONFIG_DIR", &world.config)).wait();

@@ -124,9 +124,10 @@ fn commands_and_their_arguments_complete_with_descriptions() {
     let mut repl = world.repl(&service, &[]);
     repl.press("/con").wait_for("  /config         Show or change settings");
     repl.press(DOWN).press(TAB).wait_for("How often a failed request is sent again");
-    repl.press("prov").press(TAB).wait_for("  ollama  Models served by Ollama");
     repl.press("--").wait_for("--unset");
     repl.press(ESC).wait_gone("--unset");
+    repl.press(ctrl('c')).press("/profile use cl").wait_for("› claude  Anthropic's Claude models");
+    repl.press(TAB).wait_for("› default");
     repl.press(ctrl('c')).send("/exprot").wait_for("there is no command /exprot. Did you mean /export?");
     repl.send("/hel").wait_for("Search earlier prompts");
     assert!(service.requests().is_empty());

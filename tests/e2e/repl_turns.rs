@@ -162,7 +162,7 @@ fn a_retry_and_a_failure_are_shown_and_the_prompt_returns() {
     let broke = Response::new(402, Wire::Messages.error("billing_error", "No credit"));
     let (world, service) = (World::new(), Service::claude([Step::Raw(busy), Step::Raw(broke), say("Back.")]));
     let mut repl = world.repl(&service, &["Go"]);
-    assert!(repl.wait_idle("✗ claude: No credit").contains("Overloaded (HTTP 529). Retry 1 of 5"));
+    assert!(repl.wait_idle("✗ claude/default: No credit").contains("Overloaded (HTTP 529). Retry 1 of 5"));
     repl.send("Again").wait_idle("Back.");
 }
 

@@ -73,15 +73,15 @@ fn a_plugin_is_compiled_once_on_first_use_and_again_if_the_cache_is_damaged() {
 }
 
 #[test]
-fn the_config_folder_can_be_moved_and_another_programs_model_is_not_taken() {
+fn the_config_folder_can_be_moved() {
     let (world, service) = (World::new(), Service::claude([say("One."), say("Two.")]));
-    world.settings(json!({ "model": "opus" }));
+    world.settings(json!({ "maxOutputTokens": 5000 }));
     let run = |variables: &[(&str, &std::path::Path)]| {
         let mut command = world.command(&service, &["-p", "Go"]);
         Running::start(command.env("HOME", &world.project).envs(variables.iter().copied())).wait().succeeded();
     };
     run(&[("CLAUDE_CONFIG_DIR", &world.config)]);
     run(&[("CLAUDE_CONFIG_DIR", &world.project), ("CONTEXT_CONFIG_DIR", &world.config)]);
-    assert_eq!([0, 1].map(|index| service.request(index).body["model"] == "opus"), [false, true]);
+    assert_eq!([0, 1].map(|index| service.request(index).body["max_tokens"] == 5000), [true, true]);
     assert!(!world.has(".context") && !world.has(STORE));
 }

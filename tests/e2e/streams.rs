@@ -93,7 +93,7 @@ fn retries_honour_the_delay_and_are_bounded() {
     World::new()
         .task(&service, &[])
         .failed(1, "Slow down (HTTP 429). Retry 1 of 5 in 1.2 s")
-        .failed(1, "claude: Overloaded");
+        .failed(1, "claude/default: Overloaded");
     assert!(service.request(1).received - service.request(0).received >= Duration::from_millis(1250));
     assert_eq!(service.requests().len(), 6);
 }

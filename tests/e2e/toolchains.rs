@@ -9,7 +9,8 @@ fn passes_unasked(world: &World, prepare: &str, check: &str, sign: &str) {
     assert!(Command::new("sh").args(["-ec", prepare]).current_dir(&world.project).status().unwrap().success());
     let service = Service::claude([reply([bash(check)]), say("Done.")]);
     let mut command = world.command(&service, &["-p", "Go"]);
-    let own = ["HOME", "CARGO_HOME", "RUSTUP_HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    let own =
+        ["HOME", "CARGO_HOME", "RUSTUP_HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
     Running::start(command.envs(own).env("CONTEXT_CONFIG_DIR", &world.config)).wait().succeeded();
     service.results()[0].says(sign);
 }

@@ -87,6 +87,7 @@ impl Agent {
     /// Waits for what must be finished before the program exits.
     pub async fn settle(&mut self) {
         futures_util::future::OptionFuture::from(self.closing.take()).await;
+        self.model.account.settle().await;
     }
 }
 

@@ -9,9 +9,9 @@ use crate::config::{ConfigDir, Settings};
 use crate::conversation::Events;
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
-use crate::providers::{Providers, Wish};
+use crate::providers::{Model, Providers, Wish};
 use crate::sandbox::{Flags, Permissions};
-use crate::store::{Heading, Store, Summary};
+use crate::store::{Heading, Spender, Store, Summary};
 use crate::tools::{self, Workspace};
 use crate::window;
 
@@ -33,12 +33,13 @@ pub enum Start {
     Id(String),
 }
 
+#[derive(Clone)]
 pub struct Engine {
     pub config: ConfigDir,
     pub settings: Settings,
     pub project: Project,
     pub store: Store,
-    pub providers: Providers,
+    pub providers: Arc<Providers>,
     pub permissions: Arc<Permissions>,
     pub checkpoints: Arc<Checkpoints>,
     pub options: Options,
@@ -52,9 +53,9 @@ impl Engine {
         let permissions =
             Permissions::new(project.clone(), config.clone(), store.clone(), &settings, options.permissions.clone())?;
         Ok(Engine {
-            store,
             checkpoints: Arc::new(Checkpoints::new(project.clone(), config.clone())),
-            providers: Providers::new(&config, &settings)?,
+            providers: Providers::new(&config, &settings, &store)?,
+            store,
             permissions: Arc::new(permissions),
             config,
             settings,
@@ -66,7 +67,7 @@ impl Engine {
     /// Takes up a change to the settings file.
     pub fn reload_settings(&mut self) -> Result<()> {
         self.settings = Settings::load(&self.config)?;
-        self.providers = Providers::new(&self.config, &self.settings)?;
+        self.providers = Providers::new(&self.config, &self.settings, &self.store)?;
         Ok(())
     }
 
@@ -90,7 +91,8 @@ impl Engine {
         }
     }
 
-    pub async fn agent(&self, start: &Start, events: Events) -> Result<Agent> {
+    /// A new conversation keeps `model`, if one is given.
+    pub async fn agent(&self, start: &Start, model: Option<Arc<Model>>, events: Events) -> Result<Agent> {
         let earlier = self.find(start)?;
         let root = self.project.root();
         if let Some(Summary { id, directory, .. }) = &earlier {
@@ -98,8 +100,12 @@ impl Engine {
             let is_elsewhere = *directory != root.to_string_lossy() && std::path::Path::new(directory).is_dir();
             anyhow::ensure!(!is_elsewhere, "conversation {id} belongs to {directory}. Resume it from there");
         }
-        let used = earlier.as_ref().map(|summary| (summary.provider.as_str(), summary.model.as_str()));
-        let model = Arc::new(self.providers.choose(self.options.wish.clone(), used).await?);
+        let model = match model.filter(|_| earlier.is_none()) {
+            Some(model) => model,
+            None => Arc::new(
+                self.providers.choose(&self.options.wish, earlier.as_ref().map(|summary| &summary.route)).await?,
+            ),
+        };
         let tools = tools::builtin();
         let conversation = match &earlier {
             Some(summary) => self.store.open_conversation(summary)?,
@@ -113,12 +119,14 @@ impl Engine {
         let workspace =
             Arc::new(Workspace::new(self.project.clone(), self.permissions.clone(), self.checkpoints.clone()));
         Ok(Agent {
+            spender: Spender { conversation: conversation.id.clone(), agent: "main".into() },
             conversation,
             model,
             workspace,
             tools,
             events,
-            max_steps: self.options.max_steps,
+            engine: self.clone(),
+            unfinished: Arc::default(),
             pending: None,
             closing: None,
         })

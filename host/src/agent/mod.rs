@@ -1,5 +1,6 @@
 //! The loop: input in, events out. Every front end drives this one engine.
 
+mod asking;
 mod attachments;
 mod calls;
 mod checkpoint;
@@ -14,8 +15,8 @@ pub use engine::{Engine, Options, Start};
 pub use turn::{Control, End, Outcome};
 
 use crate::conversation::{Event, Events, Message};
-use crate::providers::Model;
-use crate::store::Conversation;
+use crate::providers::{Model, Unfinished};
+use crate::store::{Conversation, Spender};
 use crate::tools::{Tool, Workspace};
 
 /// One conversation with one model.
@@ -23,9 +24,11 @@ pub struct Agent {
     pub conversation: Conversation,
     pub model: Arc<Model>,
     pub workspace: Arc<Workspace>,
+    pub engine: Engine,
     tools: Vec<Arc<dyn Tool>>,
     events: Events,
-    max_steps: Option<u32>,
+    spender: Spender,
+    unfinished: Unfinished,
     pending: Option<checkpoint::Pending>,
     /// The snapshot that ends the previous turn.
     closing: Option<tokio::task::JoinHandle<()>>,
@@ -34,8 +37,7 @@ pub struct Agent {
 impl Agent {
     /// Stores a message, and only then tells the front ends.
     fn record(&mut self, message: Message) -> Result<Arc<Message>> {
-        let issuer = &self.model.issuer;
-        let message = self.conversation.append(message, &issuer.provider, &issuer.model)?;
+        let message = self.conversation.append(message, &self.model.route())?;
         self.events.send(Event::Stored(message.clone()));
         Ok(message)
     }

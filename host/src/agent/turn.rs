@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
 use super::repeats::Repeats;
 use crate::conversation::lock;
 use crate::conversation::{Block, Input, Message, Role, ToolCall, Usage};
-use crate::plugins::chat::{self, ErrorKind, Stop};
+use crate::plugins::chat::Stop;
+use crate::providers::Model;
 use crate::window;
 
 /// A front end's hold on a running turn.
@@ -18,6 +19,8 @@ use crate::window;
 pub struct Control {
     pub cancel: CancellationToken,
     steering: Arc<Mutex<VecDeque<Input>>>,
+    /// The model that the turn has fallen back to.
+    pub switched_to: Arc<Mutex<Option<Arc<Model>>>>,
 }
 
 impl Control {
@@ -62,19 +65,20 @@ impl Agent {
     }
 
     async fn take_steps(&mut self, input: Input, control: &Control, outcome: &mut Outcome) -> Result<End> {
+        self.model.check()?;
         self.conversation.read_all()?;
         self.answer_abandoned_calls()?;
         self.record_input(input, &control.cancel).await?;
         let mut repeats = Repeats::default();
         loop {
-            let Some(reply) = control.cancel.run_until_cancelled(self.ask()).await.transpose()? else {
-                outcome.answer = self.model.take_unfinished();
+            let Some(reply) = control.cancel.run_until_cancelled(self.ask(control)).await.transpose()? else {
+                outcome.answer = std::mem::take(&mut lock(&self.unfinished));
                 if !outcome.answer.trim().is_empty() {
                     self.record(Message::new(Role::Assistant, vec![Block::text(&outcome.answer)]))?;
                 }
                 return Ok(End::Interrupted);
             };
-            let stop = reply.stop;
+            let (stop, refusal) = (reply.stop, reply.refusal.clone());
             outcome.stop_word.clone_from(&reply.stop_word);
             let message = self.record(window::message_from(reply, &self.model.issuer, &self.conversation))?;
             outcome.steps += 1;
@@ -87,7 +91,7 @@ impl Agent {
                     self.answer_abandoned_calls()?;
                     bail!(
                         "the model declined to go on ({}). Reword the request, or choose another model",
-                        outcome.stop_word
+                        refusal.as_ref().unwrap_or(&outcome.stop_word)
                     );
                 }
                 Stop::Cut if calls.is_empty() => {
@@ -104,26 +108,12 @@ impl Agent {
                 return Ok(End::Interrupted);
             }
             repeats.finish_step()?;
-            if self.max_steps.is_some_and(|most| outcome.steps >= most) {
+            if self.engine.options.max_steps.is_some_and(|most| outcome.steps >= most) {
                 return Ok(End::OutOfSteps);
             }
             while let Some(input) = control.next_steer() {
                 self.record_input(input, &control.cancel).await?;
             }
         }
-    }
-
-    async fn ask(&mut self) -> Result<chat::Reply> {
-        let info = self.model.info(&self.events).await?;
-        let mut result =
-            self.model.complete(&window::request(&self.conversation, &self.model, info), &self.events).await;
-        if result.as_ref().is_err_and(|error| error.kind == ErrorKind::StaleReasoning) {
-            self.conversation.abandon_reasoning()?;
-            result = self.model.complete(&window::request(&self.conversation, &self.model, info), &self.events).await;
-        }
-        result.map_err(|error| match error.kind {
-            ErrorKind::ContextOverflow => anyhow!("{error}\n{}", window::what_fills(&self.conversation)),
-            _ => error.into(),
-        })
     }
 }

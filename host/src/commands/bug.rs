@@ -43,8 +43,8 @@ impl Bug {
             let shapes: Vec<_> = latest.map(|(position, message)| format!("{position} {}", shape(message))).collect();
             sections.push(format!(
                 "## Conversation with {} {}\n\n{}",
-                summary.provider,
-                summary.model,
+                summary.route.provider,
+                summary.route.model,
                 fenced("text", &shapes.join("\n"))
             ));
         }

@@ -13,33 +13,27 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
     let (before, word) = line.rsplit_once(' ').unwrap_or(("", line));
     let mut all = Slash::command();
     all.build();
-    let names = |prefix: &str| {
-        all.get_subcommands()
-            .map(|command| candidate(format!("{prefix}{}", command.get_name()), command.get_about()))
-            .collect()
-    };
     let earlier: Vec<&str> = before.split_whitespace().collect();
-    let mut candidates: Vec<Choice> = match earlier.split_first() {
-        None => names("/"),
-        Some((name, given)) => {
-            let Some(command) = all.find_subcommand(name.trim_start_matches('/')) else { return Vec::new() };
+    let mut candidates = match earlier.split_first() {
+        None => names(&all, "/"),
+        Some((name, mut given)) => {
+            let Some(mut command) = all.find_subcommand(name.trim_start_matches('/')) else { return Vec::new() };
+            while let Some(action) = given.first().and_then(|name| command.find_subcommand(name)) {
+                (command, given) = (action, &given[1..]);
+            }
             if word.starts_with('-') {
                 let flags = command
                     .get_arguments()
                     .filter_map(|flag| Some(candidate(format!("--{}", flag.get_long()?), flag.get_help())));
                 flags.filter(|flag| flag.label != "--help" && !given.contains(&flag.label.as_str())).collect()
             } else if command.has_subcommands() && given.is_empty() {
-                command.get_subcommands().map(|action| candidate(action.get_name(), action.get_about())).collect()
+                names(command, "")
             } else {
                 let Some(argument) = expected(command, given) else { return Vec::new() };
-                match (argument.get_value_names().and_then(<[_]>::first).map(|name| name.as_str()), given) {
-                    (Some("COMMAND"), _) => names(""),
-                    (Some("ID"), _) => {
-                        let summaries = conversations::all(context).unwrap_or_default();
-                        summaries.iter().map(|summary| candidate(summary.short_id(), Some(&summary.title))).collect()
-                    }
-                    (Some("VALUE"), ["provider"]) => {
-                        context.engine.providers.listed().map(|(name, about)| candidate(name, Some(about))).collect()
+                match argument.get_value_names().and_then(<[_]>::first).map(|name| name.as_str()) {
+                    Some("COMMAND") => names(&all, ""),
+                    Some(kind) if argument.get_possible_values().is_empty() => {
+                        values(kind, given, context).unwrap_or_default()
                     }
                     _ => argument
                         .get_possible_values()
@@ -55,6 +49,56 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
     candidates
 }
 
+fn names(parent: &clap::Command, prefix: &str) -> Vec<Choice> {
+    parent
+        .get_subcommands()
+        .map(|command| candidate(format!("{prefix}{}", command.get_name()), command.get_about()))
+        .collect()
+}
+
+/// The things that exist of the kind that an argument's value is named for.
+fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> {
+    let providers = &context.engine.providers;
+    let provider = || {
+        let named = given.iter().find_map(|word| providers.manifest(word).ok());
+        named.or_else(|| providers.manifest(&context.profile_if_any().ok()??.provider).ok())
+    };
+    let plain = |value: &String| candidate(value, None::<&str>);
+    Some(match (kind, given) {
+        ("ID", _) => conversations::all(context)
+            .ok()?
+            .iter()
+            .map(|summary| candidate(summary.short_id(), Some(&summary.title)))
+            .collect(),
+        ("PROVIDER", _) => {
+            providers.manifests().map(|manifest| candidate(&manifest.name, Some(&manifest.description))).collect()
+        }
+        ("CHANGE", [_]) => vec![
+            candidate("profile", Some("Use or create a profile")),
+            candidate("clear", Some("Return to the usual address")),
+        ],
+        ("PROFILE", _) | ("CHANGE", [_, "profile"]) => {
+            let (name, profiles) = (&provider()?.name, providers.profiles().ok()?);
+            profiles
+                .iter()
+                .filter(|profile| profile.provider == *name)
+                .map(|profile| candidate(&profile.name, profile.model.as_ref()))
+                .collect()
+        }
+        ("PROVIDER/PROFILE", _) => providers
+            .profiles()
+            .ok()?
+            .iter()
+            .map(|profile| candidate(profile.to_string(), profile.model.as_ref()))
+            .collect(),
+        ("MODEL", [] | ["--effort", _]) => {
+            context.model?.account.known_models().iter().map(|model| plain(&model.id)).collect()
+        }
+        ("EFFORT", _) => provider()?.provider.efforts.iter().map(plain).collect(),
+        _ => return None,
+    })
+}
+
 /// The argument that the next word would be the value of.
 fn expected<'a>(command: &'a clap::Command, given: &[&str]) -> Option<&'a Arg> {
     let (mut positionals, mut awaited) = (0, None);
@@ -68,5 +112,7 @@ fn expected<'a>(command: &'a clap::Command, given: &[&str]) -> Option<&'a Arg> {
             None => positionals += usize::from(awaited.take().is_none()),
         }
     }
-    awaited.or(command.get_positionals().nth(positionals))
+    let repeating =
+        command.get_positionals().last().filter(|last| matches!(last.get_action(), clap::ArgAction::Append));
+    awaited.or(command.get_positionals().nth(positionals)).or(repeating)
 }

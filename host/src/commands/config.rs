@@ -4,10 +4,9 @@ use anyhow::{Context as _, Result};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use super::{Choice, Context, Form, Response, Table, View};
+use super::{Choice, Context, Dialog, Table, View};
 use crate::config::{Setting, Settings};
 use crate::project::files;
-use crate::providers::Wish;
 
 #[derive(Args)]
 pub struct Config {
@@ -57,15 +56,12 @@ impl Config {
             Some(key) if self.unset || self.value.is_some() => change(context, key, self.value.as_deref())?,
             Some(key) if self.json => View::Text(Entry::of(key, settings).value.to_string()),
             Some(key) => View::Text(Entry::of(key, settings).shown()),
-            None if self.json => View::Text(format!("{:#}", json!(settings))),
+            None if self.json => View::json(settings),
             None if context.can_ask => {
                 let choices = entries
                     .map(|entry| Choice { label: format!("{}: {}", entry.name, entry.shown()), note: entry.meaning });
-                let form =
-                    Form::Pick { title: "Change a setting".into(), choices: choices.collect(), can_delete: false };
-                View::dialog(form, |context, response| match response {
-                    Response::Chosen(index) => Ok(ask_for(context, Setting::value_variants()[index])),
-                    _ => Ok(View::nothing()),
+                View::pick("Change a setting", choices.collect(), |context, index| {
+                    Ok(ask_for(context, Setting::value_variants()[index]))
                 })
             }
             None => {
@@ -79,33 +75,17 @@ impl Config {
 fn ask_for(context: &Context, key: Setting) -> View {
     let entry = Entry::of(key, &context.engine.settings);
     let question = format!("{} (empty for the default)", entry.meaning);
-    View::dialog(
-        Form::Text { question, initial: entry.typed().unwrap_or_default(), hidden: false },
-        move |context, response| {
-            let Response::Text(typed) = response else { return Ok(View::nothing()) };
-            change(context, key, Some(typed.trim()))
-        },
-    )
+    View::Dialog(Dialog::text(question, &entry.typed().unwrap_or_default(), false, move |context, typed| {
+        change(context, key, Some(&typed))
+    }))
 }
 
 fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> {
     let (engine, typed) = (context.engine, typed.filter(|typed| !typed.is_empty()));
     let name = Entry::of(key, &engine.settings).name;
-    if key == Setting::Provider {
-        engine.providers.check(&Wish { provider: typed.map(Into::into), ..Wish::default() })?;
-    }
-    let mut changes = vec![(name.as_str(), typed)];
-    let mut note = typed.map_or(format!("{name} is back to its default."), |typed| format!("{name} is now {typed}."));
-    // One provider's model means nothing to another.
-    if key == Setting::Provider && engine.settings.provider.is_some() && engine.settings.provider.as_deref() != typed {
-        changes.push(("model", None));
-        note += if engine.settings.model.is_some() { " model is back to its default." } else { "" };
-    }
-    let file = engine.project.resolve(&engine.config.settings_file().to_string_lossy());
-    for (name, typed) in changes {
-        let content = Settings::file_with(&engine.config, name, typed)?;
-        files::write(&file, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
-    }
-    let chooses_model = matches!(key, Setting::Provider | Setting::Model);
-    Ok(View::Several(vec![View::Text(note), View::Reconfigure { chooses_model }]))
+    let (file, content) = (engine.config.settings_file(), Settings::file_with(&engine.config, &name, typed)?);
+    let file = engine.project.resolve(&file.to_string_lossy());
+    files::write(&file, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
+    let note = typed.map_or(format!("{name} is back to its default."), |typed| format!("{name} is now {typed}."));
+    Ok(View::Several(vec![View::Text(note), View::Reconfigure]))
 }

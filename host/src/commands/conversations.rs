@@ -2,12 +2,11 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Choice, Context, Form, Response, Table, View};
 use crate::agent::Start;
-use crate::conversation::text::shorten;
+use crate::conversation::text::{age, shorten};
 use crate::store::Summary;
 
 #[derive(Args)]
@@ -93,12 +92,8 @@ impl List {
             return delete(context, context.conversation(Some(id))?, self.yes, |_| Ok(View::nothing()));
         }
         let summaries = all(context)?;
-        let entry = |Summary { id, title, provider, model, updated, .. }: &Summary| json!({ "id": id, "title": title, "provider": provider, "model": model, "updated": updated.to_string() });
-        Ok(if self.json {
-            View::Text(format!("{:#}", summaries.iter().map(entry).collect::<Value>()))
-        } else {
-            table(&summaries)
-        })
+        let entry = |Summary { id, title, route, updated, .. }: &Summary| json!({ "id": id, "title": title, "provider": route.provider, "profile": route.profile, "model": route.model, "updated": updated.to_string() });
+        Ok(if self.json { View::json(summaries.iter().map(entry).collect::<Value>()) } else { table(&summaries) })
     }
 }
 
@@ -107,7 +102,7 @@ fn table(summaries: &[Summary]) -> View {
         return View::Text("This folder has no conversations yet.".into());
     }
     let row = |summary: &Summary| {
-        vec![summary.short_id().into(), age(summary.updated), summary.model.clone(), summary.title.clone()]
+        vec![summary.short_id().into(), age(summary.updated), summary.route.model.clone(), summary.title.clone()]
     };
     View::Table(Table { headings: vec!["Id", "Used", "Model", "Title"], rows: summaries.iter().map(row).collect() })
 }
@@ -121,14 +116,5 @@ impl Fork {
         }
         let note = format!("This is a copy. /resume {} returns to the original.", original.short_id());
         Ok(View::Several(vec![View::Open(Start::Id(copy)), View::Text(note)]))
-    }
-}
-
-fn age(time: Timestamp) -> String {
-    match Timestamp::now().duration_since(time).as_mins() {
-        ..1 => "just now".into(),
-        minutes @ ..60 => format!("{minutes} min ago"),
-        minutes @ ..2880 => format!("{} h ago", minutes / 60),
-        minutes => format!("{} days ago", minutes / 1440),
     }
 }

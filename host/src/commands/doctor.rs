@@ -50,13 +50,24 @@ impl Doctor {
         checks.extend(sandbox(&Shell::new(engine.permissions.clone()).protection()));
         checks.push(("checkpoints", is_covered, checkpoints));
         checks.push(("project", distrust.is_none(), distrust.unwrap_or("no settings await your trust".into())));
-        checks.extend(engine.providers.check_plugins().map(|result| check("plugin", result)));
-        let profiles: Vec<_> = engine.providers.describe_accounts().map(|result| check("profile", result)).collect();
-        checks.extend(profiles);
+        let (loaded, broken): (Vec<_>, Vec<_>) = engine.providers.check_plugins().partition(Result::is_ok);
+        checks.push(("plugins", true, loaded.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+        checks.extend(broken.into_iter().map(|failure| check("plugin", failure.map(Into::into))));
+        let profiles = engine.providers.profiles()?;
+        checks.extend(
+            profiles
+                .is_empty()
+                .then(|| ("profile", false, "none yet. Run `context login`, unless you use a local server".into())),
+        );
+        for profile in profiles {
+            let account = engine.providers.account(profile)?;
+            let described = format!("{}: {}, {}", account.profile, account.base_url(), account.source);
+            checks.push(check("profile", account.check().map(|()| described)));
+        }
 
         if self.json {
             let entry = |(part, is_well, detail): &Check| json!({ "part": part, "ok": is_well, "detail": detail });
-            return Ok(View::Text(format!("{:#}", checks.iter().map(entry).collect::<Value>())));
+            return Ok(View::json(checks.iter().map(entry).collect::<Value>()));
         }
         let row = |(part, is_well, detail): Check| vec![format!("{} {part}", if is_well { '✓' } else { '✗' }), detail];
         Ok(View::Table(Table { headings: Vec::new(), rows: checks.into_iter().map(row).collect() }))

@@ -1,6 +1,7 @@
 //! Each command is defined once. The definition gives its slash form, its subcommand, its help and
 //! its completions. A command returns a view, and never prints.
 
+mod accounts;
 mod bug;
 mod completion;
 mod config;
@@ -12,17 +13,38 @@ mod permissions;
 mod rewind;
 mod view;
 
+pub use accounts::provider::picker as first_run;
 use anyhow::{Context as _, Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 pub use completion::complete;
-pub use view::{Choice, Continuation, Form, Response, Table, View};
+pub use view::{Choice, Continuation, Dialog, Form, Response, Sequel, Table, View, Wait};
 
 use crate::agent::{Engine, Start};
+use crate::providers::Model;
 use crate::store::Summary;
 
 /// The commands that make sense in a shell as well as in the REPL.
 #[derive(Subcommand)]
 pub enum Command {
+    /// Change provider, profile or address, or list them
+    Provider(accounts::provider::Provider),
+    /// List, use, rename or remove accounts, and set fallbacks
+    Profile(accounts::profile::Profiles),
+    /// Choose the model and its reasoning effort
+    Model(accounts::model::Choose),
+    /// Give a profile its key, or sign in
+    Login(accounts::login::Login),
+    /// Delete a profile's key or sign-in
+    Logout(accounts::login::Logout),
+    /// Show the profile, model and credential in use
+    Status(Listing),
+    /// Show every profile's limits, and our own token counts
+    #[command(visible_alias = "limites")]
+    Limits(Listing),
+    /// Show the same for the active profile
+    Usage(Listing),
+    /// Show what this conversation has cost, by model and agent
+    Cost(accounts::cost::Cost),
     /// Take up an earlier conversation
     Resume(conversations::Resume),
     /// List this folder's conversations, or delete one
@@ -51,6 +73,13 @@ pub enum Command {
     Bug(bug::Bug),
 }
 
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct Listing {
+    /// Show as JSON
+    #[arg(long)]
+    json: bool,
+}
+
 #[derive(Parser)]
 #[command(multicall = true, disable_help_subcommand = true)]
 pub enum Slash {
@@ -73,6 +102,8 @@ pub struct Context<'a> {
     pub engine: &'a Engine,
     /// The id of the REPL's conversation.
     pub current: Option<&'a str>,
+    /// The REPL's model.
+    pub model: Option<&'a Model>,
     /// The errors that this process has shown, oldest first.
     pub errors: &'a [String],
     /// Whether the front end can show a dialog.
@@ -80,8 +111,21 @@ pub struct Context<'a> {
 }
 
 impl Command {
+    pub fn migrates(&self) -> bool {
+        matches!(self, Command::Profile(command) if command.migrates())
+    }
+
     pub fn run(self, context: &Context) -> Result<View> {
         match self {
+            Command::Provider(command) => command.run(context),
+            Command::Profile(command) => command.run(context),
+            Command::Model(command) => command.run(context),
+            Command::Login(command) => command.run(context),
+            Command::Logout(command) => command.run(context),
+            Command::Status(listing) => accounts::status::show(context, listing),
+            Command::Limits(listing) => accounts::limits::of_all(context, listing),
+            Command::Usage(listing) => accounts::limits::of_active(context, listing),
+            Command::Cost(command) => command.run(context),
             Command::Resume(command) => command.run(context),
             Command::Conversations(command) => command.run(context),
             Command::Fork(command) => command.run(context),
@@ -129,12 +173,22 @@ impl Slash {
         }
     }
 
+    /// Whether a line may hold a key, typed where none was asked for.
+    pub fn may_hold_secret(line: &str) -> bool {
+        let is_login = line.trim_start().to_lowercase().starts_with("/login");
+        line.split_whitespace()
+            .any(|word| is_login && word.len() > 24 || crate::sandbox::looks_like_credential("", word))
+    }
+
     /// Whether it must wait for a running turn to end.
     pub fn needs_idle(&self) -> bool {
         match self {
             Slash::Clear | Slash::Plan(_) => true,
             Slash::Shared(
                 Command::Resume(_) | Command::Fork(_) | Command::Undo(_) | Command::Rewind(_) | Command::Redo(_),
+            ) => true,
+            Slash::Shared(
+                Command::Provider(_) | Command::Profile(_) | Command::Model(_) | Command::Login(_) | Command::Logout(_),
             ) => true,
             Slash::Shared(Command::Config(config)) => !config.json,
             _ => false,
@@ -159,7 +213,12 @@ pub fn nearest(typed: &str, parent: &clap::Command) -> Option<String> {
     names.filter(|name| distance(name) <= 1 + typed.len() / 6).min_by_key(|name| distance(name)).map(Into::into)
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// For a command that runs outside the REPL.
+    pub fn of_shell(engine: &'a Engine, can_ask: bool) -> Self {
+        Context { engine, current: None, model: None, errors: &[], can_ask }
+    }
+
     /// The conversation with this id; else the REPL's; else this folder's latest.
     fn conversation(&self, id: Option<&str>) -> Result<Summary> {
         let Engine { store, project, .. } = self.engine;

@@ -96,8 +96,11 @@ impl Rewind {
                     if self.scope.files || self.scope.conversation {
                         return go_back(context, summary, point, self.scope);
                     }
-                    let options =
-                        vec![('b', "Files and conversation"), ('f', "Files only"), ('c', "Conversation only")];
+                    let options = vec![
+                        ('b', "Files and conversation".into()),
+                        ('f', "Files only".into()),
+                        ('c', "Conversation only".into()),
+                    ];
                     Ok(View::dialog(
                         Form::Options { question: "What should go back?".into(), options },
                         move |context, response| {
@@ -185,7 +188,7 @@ fn restore(
     if !context.can_ask {
         bail!("{listing}\nNothing was changed. Add --yes to take them back too, or --edits-only to leave them");
     }
-    let options = vec![('n', "No, only the agent's own edits"), ('y', "Yes, these too")];
+    let options = vec![('n', "No, only the agent's own edits".into()), ('y', "Yes, these too".into())];
     let form = Form::Options { question: "Take these back too?".into(), options };
     Ok(View::Several(vec![
         View::Text(listing),

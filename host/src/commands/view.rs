@@ -1,12 +1,20 @@
 //! What a command gives its front end to show or do.
 
+use std::sync::Arc;
+
 use anyhow::Result;
+use futures_util::future::{FutureExt, LocalBoxFuture};
 
 use super::Context;
 use crate::agent::Start;
+use crate::providers::Model;
 
 pub enum View {
     Text(String),
+    /// Something that went wrong, but did not stop the command.
+    Warning(String),
+    /// Never wrapped, so that it can be clicked and copied.
+    Link(String),
     Table(Table),
     /// The hunks of one file's unified diff.
     Diff {
@@ -18,14 +26,15 @@ pub enum View {
     /// Offer this as the next prompt, for the user to edit.
     Draft(String),
     Several(Vec<View>),
+    /// This and `Wait` come last, as what follows them is their own to say.
     Dialog(Dialog),
+    Wait(Wait),
+    /// Carry on with this model.
+    Use(Arc<Model>),
     /// Switch to another conversation.
     Open(Start),
     /// The settings file has changed.
-    Reconfigure {
-        /// Whether the change names the model to use from here on.
-        chooses_model: bool,
-    },
+    Reconfigure,
     Exit,
 }
 
@@ -44,6 +53,27 @@ pub struct Dialog {
 
 pub type Continuation = Box<dyn FnOnce(&Context, Response) -> Result<View>>;
 
+/// Work that takes a while. The user can cancel it, which drops it.
+pub struct Wait {
+    pub label: String,
+    pub work: LocalBoxFuture<'static, Sequel>,
+    /// A question whose answer makes the work needless.
+    pub shortcut: Option<Dialog>,
+}
+
+pub type Sequel = Box<dyn FnOnce(&Context) -> Result<View>>;
+
+impl Wait {
+    pub fn new<T: 'static>(
+        label: impl Into<String>,
+        work: impl Future<Output = T> + 'static,
+        then: impl FnOnce(&Context, T) -> Result<View> + 'static,
+    ) -> Wait {
+        let work = work.map(|result| Box::new(move |context: &Context| then(context, result)) as Sequel);
+        Wait { label: label.into(), work: work.boxed_local(), shortcut: None }
+    }
+}
+
 pub enum Form {
     Pick {
         title: String,
@@ -56,7 +86,7 @@ pub enum Form {
     /// Each option has a key, and the first is the default.
     Options {
         question: String,
-        options: Vec<(char, &'static str)>,
+        options: Vec<(char, String)>,
     },
     Text {
         question: String,
@@ -80,9 +110,54 @@ pub enum Response {
     Key(char),
 }
 
+impl Dialog {
+    /// Asks for a line of text, and gives it trimmed.
+    pub fn text(
+        question: impl Into<String>,
+        initial: &str,
+        hidden: bool,
+        then: impl FnOnce(&Context, String) -> Result<View> + 'static,
+    ) -> Dialog {
+        let then: Continuation = Box::new(|context, response| match response {
+            Response::Text(typed) => then(context, typed.trim().into()),
+            _ => Ok(View::nothing()),
+        });
+        Dialog { form: Form::Text { question: question.into(), initial: initial.into(), hidden }, then }
+    }
+}
+
 impl View {
     pub fn dialog(form: Form, then: impl FnOnce(&Context, Response) -> Result<View> + 'static) -> View {
         View::Dialog(Dialog { form, then: Box::new(then) })
+    }
+
+    pub fn wait<T: 'static>(
+        label: impl Into<String>,
+        work: impl Future<Output = T> + 'static,
+        then: impl FnOnce(&Context, T) -> Result<View> + 'static,
+    ) -> View {
+        View::Wait(Wait::new(label, work, then))
+    }
+
+    /// A picker, and what follows from the index that is chosen.
+    pub fn pick(
+        title: impl Into<String>,
+        choices: Vec<Choice>,
+        then: impl FnOnce(&Context, usize) -> Result<View> + 'static,
+    ) -> View {
+        View::dialog(Form::Pick { title: title.into(), choices, can_delete: false }, |context, response| match response
+        {
+            Response::Chosen(index) => then(context, index),
+            _ => Ok(View::nothing()),
+        })
+    }
+
+    pub fn json(value: impl serde::Serialize) -> View {
+        View::Text(format!("{:#}", serde_json::json!(value)))
+    }
+
+    pub fn and(self, next: View) -> View {
+        View::Several(vec![self, next])
     }
 
     /// The views to show in turn, none of which is `Several`.

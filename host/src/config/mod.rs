@@ -8,7 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-pub use settings::{PermissionMode, PermissionSettings, Setting, Settings};
+pub use settings::{PermissionMode, PermissionSettings, Prices, Setting, Settings};
 
 /// The folder that holds settings, the store and caches.
 #[derive(Clone)]
@@ -33,6 +33,10 @@ impl ConfigDir {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        self.borrowed
     }
 
     pub fn settings_file(&self) -> PathBuf {

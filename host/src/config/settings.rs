@@ -1,5 +1,6 @@
 //! `settings.json`. Unknown keys are ignored, as the file may be shared with another program.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::num::{NonZeroU32, NonZeroU64};
 
@@ -15,8 +16,6 @@ use super::ConfigDir;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
-    pub provider: Option<String>,
-    pub model: Option<String>,
     pub context_window: Option<NonZeroU32>,
     pub max_output_tokens: Option<NonZeroU32>,
     pub idle_timeout_seconds: Option<NonZeroU64>,
@@ -25,9 +24,30 @@ pub struct Settings {
     pub ca_file: Option<String>,
     pub bell: Option<bool>,
     pub bell_after_seconds: Option<u64>,
+    /// By `PROVIDER/MODEL`, or by the model's name alone.
+    #[serde(skip_serializing)]
+    pub models: HashMap<String, ModelSettings>,
     /// Rules can quote commands, so they stay out of listings and reports.
     #[serde(skip_serializing)]
     pub permissions: PermissionSettings,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ModelSettings {
+    pub context_window: Option<NonZeroU32>,
+    pub max_output_tokens: Option<NonZeroU32>,
+    pub prices: Option<Prices>,
+}
+
+/// US dollars per million tokens. Cached tokens cost as much as others unless it says otherwise.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Prices {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -45,10 +65,6 @@ pub struct PermissionSettings {
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "camelCase")]
 pub enum Setting {
-    /// The provider to use
-    Provider,
-    /// The model to use
-    Model,
     /// The model's window, in tokens
     ContextWindow,
     /// The longest reply to ask for, in tokens
@@ -80,10 +96,18 @@ pub enum PermissionMode {
 
 impl Settings {
     pub fn load(dir: &ConfigDir) -> Result<Self> {
-        let mut settings: Settings = read(dir)?;
-        // Claude Code's `model` holds aliases that no service knows.
-        settings.model.take_if(|_| dir.borrowed && settings.provider.is_none());
-        Ok(settings)
+        read(dir)
+    }
+
+    /// What is set for one model, or else for all.
+    pub fn for_model(&self, provider: &str, model: &str) -> ModelSettings {
+        let own =
+            self.models.get(&format!("{provider}/{model}")).or(self.models.get(model)).copied().unwrap_or_default();
+        ModelSettings {
+            context_window: own.context_window.or(self.context_window),
+            max_output_tokens: own.max_output_tokens.or(self.max_output_tokens),
+            ..own
+        }
     }
 
     /// The settings file with one key set, as typed, or removed. Its other keys stay as they were.

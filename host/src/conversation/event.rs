@@ -22,6 +22,8 @@ pub enum Event {
     },
     /// A request failed and will be sent again. Deltas since the last stored message are void.
     Retrying(Retry),
+    /// An account is spent, and the turn goes on with the next in the user's chain. This too voids the deltas.
+    Failover(Failover),
     Approval(Approval),
     /// Something that the user should know, and that does not stop the turn.
     Notice(String),
@@ -39,6 +41,21 @@ impl std::fmt::Display for Retry {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Retry { reason, attempt, of, delay } = self;
         write!(formatter, "{reason}. Retry {attempt} of {of} in {:.1} s", delay.as_secs_f64())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Failover {
+    pub reason: String,
+    pub from: String,
+    pub to: String,
+    pub model: String,
+}
+
+impl std::fmt::Display for Failover {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Failover { reason, from, to, model } = self;
+        write!(formatter, "{from}: {reason}\nFalling back to {to} · {model}")
     }
 }
 

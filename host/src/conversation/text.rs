@@ -27,3 +27,44 @@ pub fn shorten(text: &str, characters: usize) -> Cow<'_, str> {
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// "950", "12.3k", "1.05M".
+pub fn tokens(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..100_000 => format!("{}k", (count / 100) as f64 / 10.0),
+        100_000..1_000_000 => format!("{}k", count / 1000),
+        _ => format!("{}M", (count / 10_000) as f64 / 100.0),
+    }
+}
+
+/// Small sums keep enough digits to show that they are not nothing.
+pub fn dollars(cost: Option<f64>) -> String {
+    match cost {
+        Some(cost) if cost > 0.0 && cost < 0.01 => format!("${cost:.4}"),
+        Some(cost) => format!("${cost:.2}"),
+        None => "unknown".into(),
+    }
+}
+
+/// "5 min", "3 h", "12 days".
+pub fn span(minutes: i64) -> String {
+    match minutes {
+        ..120 => format!("{minutes} min"),
+        120..2880 => format!("{} h", minutes / 60),
+        _ => format!("{} days", minutes / 1440),
+    }
+}
+
+pub fn age(time: jiff::Timestamp) -> String {
+    match jiff::Timestamp::now().duration_since(time).as_mins() {
+        ..1 => "just now".into(),
+        minutes => format!("{} ago", span(minutes)),
+    }
+}
+
+/// The filled and the empty cells of a bar.
+pub fn bar(share: f64, cells: usize) -> [String; 2] {
+    let filled = (share.clamp(0.0, 1.0) * cells as f64).round() as usize;
+    ["▰".repeat(filled), "▱".repeat(cells - filled)]
+}

@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::agent::{End, Outcome};
-use crate::conversation::{Approval, Block, Event, Issuer, Message, Retry, Role, ToolCall, Usage};
+use crate::conversation::{Approval, Block, Event, Failover, Message, Retry, Role, ToolCall, Usage};
+use crate::store::Route;
 
-pub fn start(id: &str, issuer: &Issuer) -> Value {
-    json!({ "type": "start", "session_id": id, "provider": issuer.provider, "model": issuer.model })
+pub fn start(id: &str, route: &Route) -> Value {
+    json!({ "type": "start", "session_id": id, "provider": route.provider, "profile": route.profile, "model": route.model })
 }
 
 pub fn event(event: &Event) -> Option<Value> {
@@ -17,6 +18,9 @@ pub fn event(event: &Event) -> Option<Value> {
         Event::ThinkingDelta(text) => Some(json!({ "type": "thinking_delta", "text": text })),
         Event::Retrying(Retry { reason, attempt, of, delay }) => {
             Some(json!({ "type": "retry", "reason": reason, "attempt": attempt, "of": of, "delay_ms": delay.as_millis() }))
+        }
+        Event::Failover(Failover { reason, from, to, model }) => {
+            Some(json!({ "type": "failover", "reason": reason, "from": from, "to": to, "model": model }))
         }
         Event::Stored(message) if message.role == Role::Assistant => Some(assistant(message)),
         Event::Stored(message) => message.results().next().map(|result| {

@@ -36,10 +36,10 @@ struct Reporter {
 pub async fn run(engine: &Engine, start: &Start, task: String, format: Format) -> Result<ExitCode> {
     let started = Instant::now();
     let (events, mut inbox) = Events::channel();
-    let mut agent = engine.agent(start, events).await?;
+    let mut agent = engine.agent(start, None, events).await?;
     let id = agent.conversation.id.clone();
     if format == Format::StreamJson {
-        print(&json::start(&id, &agent.model.issuer))?;
+        print(&json::start(&id, &agent.model.route()))?;
     }
     let mut ending = Ending::watch()?;
     let (control, mut reporter) = (Control::default(), Reporter { format, refused: Vec::new() });
@@ -77,6 +77,7 @@ impl Reporter {
         }
         match event {
             Event::Retrying(retry) => warn(&retry.to_string()),
+            Event::Failover(failover) => warn(&failover.to_string()),
             Event::Notice(notice) => warn(&notice),
             Event::Approval(approval) => {
                 let question = &approval.question;
@@ -115,6 +116,6 @@ fn print(line: &impl std::fmt::Display) -> io::Result<()> {
     io::stdout().write_all(format!("{line}\n").as_bytes())
 }
 
-fn warn(message: &str) {
+pub fn warn(message: &str) {
     writeln!(io::stderr(), "context: {}", printable(message)).ok();
 }

@@ -2,7 +2,7 @@
 //! plugin never sees.
 
 use std::io::ErrorKind;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -11,8 +11,9 @@ use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tokio::time::timeout;
 use url::{Position, Url};
 
-use super::KeyRule;
 use super::bindings::context::plugin::http::{Failure, Method, Request};
+use super::{KeyRule, chat};
+use crate::conversation::lock;
 use crate::net::{self, Http};
 
 const MAX_BODY: usize = 256 << 20;
@@ -37,11 +38,13 @@ pub struct Key {
 impl Key {
     pub fn new(rule: &KeyRule, secret: String) -> Result<Self> {
         Key::in_header(rule.header.parse()?, &rule.prefix, secret)
-            .with_context(|| format!("{} holds characters that no key has. Copy the key again", rule.variable))
+            .context("the key holds characters that no key has. Copy it again")
     }
 
     fn in_header(name: HeaderName, prefix: &str, secret: String) -> Option<Self> {
-        let mut value = HeaderValue::from_str(&format!("{prefix}{secret}")).ok().filter(|_| secret.is_ascii())?;
+        let mut value = HeaderValue::from_str(&format!("{prefix}{secret}"))
+            .ok()
+            .filter(|_| secret.bytes().all(|byte| byte.is_ascii_graphic()))?;
         value.set_sensitive(true);
         Some(Key { secret, name, value })
     }
@@ -51,7 +54,9 @@ impl Key {
 pub struct Gate {
     http: Arc<Http>,
     endpoint: Url,
-    keys: Vec<Key>,
+    /// Later ones replace earlier ones in the same header, which are still scrubbed.
+    keys: Mutex<Vec<Key>>,
+    signed_in: bool,
     idle_timeout: Duration,
 }
 
@@ -73,7 +78,26 @@ impl Gate {
         let login = BASE64_STANDARD.encode(percent_encoding::percent_decode_str(login).collect::<Vec<_>>());
         let basic = Key::in_header(header::AUTHORIZATION, "Basic ", login).filter(|key| !key.secret.is_empty());
         endpoint.set_password(None).and(endpoint.set_username("")).ok();
-        Gate { http, endpoint, keys: basic.into_iter().chain(key).collect(), idle_timeout }
+        Gate {
+            http,
+            endpoint,
+            keys: Mutex::new(basic.into_iter().chain(key).collect()),
+            signed_in: false,
+            idle_timeout,
+        }
+    }
+
+    pub fn signed_in(self, signed_in: bool) -> Self {
+        Gate { signed_in, ..self }
+    }
+
+    /// Takes up a refreshed token.
+    pub fn replace_key(&self, key: Key) {
+        lock(&self.keys).push(key);
+    }
+
+    pub fn account(&self) -> chat::Account {
+        chat::Account { base_url: self.base_url().into(), signed_in: self.signed_in }
     }
 
     /// The endpoint as the plugin may know it.
@@ -84,7 +108,8 @@ impl Gate {
     /// Removes every key from `text`.
     pub fn scrub(&self, text: &str) -> String {
         // A placeholder such as "x" is no secret, and replacing it would garble the text.
-        let secrets = self.keys.iter().map(|key| &key.secret).filter(|secret| secret.len() >= 8);
+        let keys = lock(&self.keys);
+        let secrets = keys.iter().map(|key| &key.secret).filter(|secret| secret.len() >= 8);
         secrets.fold(text.to_owned(), |text, secret| {
             text.replace(secret, "[key]").replace(&secret.replace('/', "\\/"), "[key]")
         })
@@ -107,7 +132,7 @@ impl Gate {
                 _ => return Err(refuse(format!("the plugin may not send the header '{name}'"))),
             };
         }
-        for key in &self.keys {
+        for key in lock(&self.keys).iter() {
             headers.insert(&key.name, key.value.clone());
         }
         let client = self.http.client_for(&url).map_err(|error| refuse(format!("{error:#}")))?;

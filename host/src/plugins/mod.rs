@@ -12,7 +12,7 @@ pub use bindings::context::plugin::chat;
 pub use bindings::context::plugin::progress::Delta;
 pub use gate::{Gate, Key};
 pub use limits::Limits;
-pub use manifest::{KeyRule, Manifest};
+pub use manifest::{KeyRule, Manifest, SignIn};
 pub use provider::ProviderComponent;
 pub use runtime::Runtime;
 

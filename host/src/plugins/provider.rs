@@ -51,13 +51,21 @@ impl ProviderComponent {
         Ok(ProviderComponent { name, runtime, linked, gate })
     }
 
-    pub async fn list_models(&self) -> Result<Vec<String>, chat::Error> {
-        self.call(Box::new(drop), async |guest, store| guest.call_list_models(store, self.gate.base_url()).await).await
+    pub async fn list_models(&self) -> Result<Vec<chat::ListedModel>, chat::Error> {
+        self.call(Box::new(drop), async |guest, store| guest.call_list_models(store, &self.gate.account()).await).await
     }
 
     pub async fn describe_model(&self, model: &str) -> Result<chat::ModelInfo, chat::Error> {
-        let base_url = self.gate.base_url();
-        self.call(Box::new(drop), async |guest, store| guest.call_describe_model(store, base_url, model).await).await
+        let account = self.gate.account();
+        self.call(Box::new(drop), async |guest, store| guest.call_describe_model(store, &account, model).await).await
+    }
+
+    pub async fn verify(&self) -> Result<(), chat::Error> {
+        self.call(Box::new(drop), async |guest, store| guest.call_verify(store, &self.gate.account()).await).await
+    }
+
+    pub async fn quota(&self) -> Result<Vec<chat::Allowance>, chat::Error> {
+        self.call(Box::new(drop), async |guest, store| guest.call_quota(store, &self.gate.account()).await).await
     }
 
     pub async fn complete(&self, request: &chat::Request, on_delta: OnDelta) -> Result<chat::Reply, chat::Error> {

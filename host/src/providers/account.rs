@@ -1,88 +1,237 @@
-//! A provider's endpoint and key, as the environment gives them.
+//! One profile, ready for use: its endpoint and credential behind a gate, and its plugin.
 
-use std::sync::Arc;
+use std::fmt;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use tokio::sync::OnceCell;
 use url::Url;
 
-use crate::config::{Settings, digest, variable};
-use crate::net::Http;
-use crate::plugins::{Gate, Key, Manifest};
+use super::address::parse_address;
+use super::credential::{Credential, Source, in_environment};
+use super::oauth::Tokens;
+use super::{Providers, retry};
+use crate::config::{digest, variable};
+use crate::conversation::{Events, lock};
+use crate::plugins::chat::{self, ErrorKind};
+use crate::plugins::{Gate, Key, Manifest, Plugin, ProviderComponent};
+use crate::store::Profile;
 
 /// Generous, because a service may say nothing while the model writes a long file.
 const IDLE_TIMEOUT_SECONDS: u64 = 300;
+/// For a request that is not for a reply, and that someone is waiting for.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(8);
 
+/// It exists even if it cannot be used yet, as between `/provider` and `/login`.
 pub struct Account {
-    pub gate: Arc<Gate>,
+    pub profile: Profile,
+    pub source: Source,
     /// Tells accounts apart without revealing them.
     pub fingerprint: String,
+    pub(super) providers: Arc<Providers>,
+    plugin: Arc<Plugin>,
+    gate: Arc<Gate>,
+    /// Why no request may be made.
+    fault: Option<String>,
+    tokens: Mutex<Option<Tokens>>,
+    component: OnceCell<ProviderComponent>,
 }
 
-pub fn key_of(manifest: &Manifest) -> Option<String> {
-    variable(&manifest.provider.key.as_ref()?.variable)
+/// A failure that retrying did not cure.
+#[derive(Debug)]
+pub struct ModelError {
+    pub kind: ErrorKind,
+    /// The service's own words.
+    pub reason: String,
+    /// Those, with their source and what to do next.
+    message: String,
+}
+
+impl fmt::Display for ModelError {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ModelError {}
+
+impl From<anyhow::Error> for ModelError {
+    fn from(error: anyhow::Error) -> Self {
+        ModelError { kind: ErrorKind::BadRequest, reason: format!("{error:#}"), message: format!("{error:#}") }
+    }
+}
+
+impl Providers {
+    pub fn account(self: &Arc<Self>, profile: Profile) -> Result<Arc<Account>> {
+        let stored = self.stored_credential(&profile);
+        Account::new(self.clone(), profile, stored).map(Arc::new)
+    }
+
+    /// Reads an address that the user wants to save.
+    pub fn address(&self, provider: &str, typed: &str) -> Result<String> {
+        let usual = Url::parse(&self.manifest(provider)?.provider.base_url)?;
+        let url = parse_address(typed, &usual).context("that is not a usable address")?;
+        ensure!(
+            url.username().is_empty() && url.password().is_none(),
+            "an address is stored in the clear, so it must not hold a login. Give a key with /login"
+        );
+        Ok(url.as_str().trim_end_matches('/').into())
+    }
 }
 
 impl Account {
-    pub fn from_environment(manifest: &Manifest, settings: &Settings, http: Arc<Http>) -> Result<Self> {
-        let provider = &manifest.provider;
+    pub(super) fn new(providers: Arc<Providers>, profile: Profile, stored: Result<Option<Credential>>) -> Result<Self> {
+        let plugin = providers.named(&profile.provider)?.clone();
+        let (provider, mut faults) = (&plugin.manifest.provider, Vec::new());
         let usual = Url::parse(&provider.base_url)?;
-        let custom = provider.base_url_variable.as_ref().and_then(|name| Some((name, variable(name)?)));
-        let endpoint = match &custom {
-            Some((name, address)) => {
-                parse_address(address, &usual).with_context(|| format!("{name} is not a usable address"))?
-            }
-            None => usual,
+        let from_variable = || {
+            let name = provider.base_url_variable.as_ref()?;
+            Some(parse_address(&variable(name)?, &usual).with_context(|| format!("{name} is not a usable address")))
         };
-        let secret = key_of(manifest);
-        let fingerprint = digest(format!("{endpoint} {secret:?}").as_bytes())[..12].into();
-        let key = match (&provider.key, secret) {
-            (Some(rule), Some(secret)) => Some(Key::new(rule, secret)?),
-            // A gateway of the user's own may need no key.
-            (Some(rule), None) if custom.is_none() => bail!("{} needs a key. Set {}", manifest.name, rule.variable),
-            _ => None,
-        };
-        let idle = settings.idle_timeout_seconds.map(u64::from).or(provider.idle_timeout_seconds);
+        let custom = profile.base_url.as_ref().map(|saved| parse_address(saved, &usual)).or_else(from_variable);
+        let has_own_address = custom.is_some();
+        let endpoint = custom.and_then(|custom| custom.map_err(|error| faults.push(error)).ok()).unwrap_or(usual);
+
+        let (source, secret, tokens) =
+            match (stored.map_err(|error| faults.push(error)), in_environment(&plugin.manifest)) {
+                (Err(()), _) => (Source::Stored, None, None),
+                (Ok(Some(Credential::Key(key))), _) => (Source::Stored, Some(key), None),
+                (Ok(Some(Credential::SignIn(tokens))), _) => {
+                    (Source::SignedIn(tokens.email.clone()), Some(tokens.access.clone()), Some(tokens))
+                }
+                (Ok(None), Some((name, key))) => (Source::Variable(name.into()), Some(key), None),
+                (Ok(None), None) if provider.key.as_ref().is_some_and(|rule| !rule.optional) => {
+                    (Source::Missing, None, None)
+                }
+                (Ok(None), None) => (Source::NotNeeded, None, None),
+            };
+        // A gateway of the user's own may need no key.
+        if source == Source::Missing && !has_own_address {
+            let variable = provider.key.as_ref().and_then(|rule| rule.variable.as_ref());
+            faults.push(anyhow!(
+                "{profile} has no key. {}",
+                match variable {
+                    Some(variable) => format!("Set {variable}, or run {}", login_command(&profile)),
+                    None => format!("Run {}", login_command(&profile)),
+                }
+            ));
+        }
+        let holder = tokens.as_ref().map(|tokens| &tokens.subject).or(secret.as_ref());
+        let fingerprint = digest(format!("{endpoint} {holder:?}").as_bytes())[..12].into();
+        let key = provider.key.as_ref().zip(secret).map(|(rule, secret)| {
+            ensure!(!rule.refuses(&secret), "that is not an API key. {}", rule.help);
+            Key::new(rule, secret)
+        });
+        let key =
+            key.and_then(|key| key.map_err(|error| faults.push(error.context(format!("{profile}, {source}")))).ok());
+        let idle = providers.settings.idle_timeout_seconds.map(u64::from).or(provider.idle_timeout_seconds);
         let idle = Duration::from_secs(idle.unwrap_or(IDLE_TIMEOUT_SECONDS));
-        Ok(Account { gate: Arc::new(Gate::new(http, endpoint, key, idle)), fingerprint })
+        let gate = Arc::new(Gate::new(providers.http.clone(), endpoint, key, idle).signed_in(tokens.is_some()));
+        let (fault, tokens) = (faults.first().map(|fault| format!("{fault:#}")), Mutex::new(tokens));
+        Ok(Account { profile, source, fingerprint, providers, plugin, gate, fault, tokens, component: OnceCell::new() })
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.plugin.manifest
+    }
+
+    pub fn for_plugin(&self) -> chat::Account {
+        self.gate.account()
+    }
+
+    pub fn base_url(&self) -> &str {
+        self.gate.base_url()
+    }
+
+    /// Fails if no request could be made.
+    pub fn check(&self) -> Result<()> {
+        self.fault.clone().map_or(Ok(()), |fault| Err(anyhow!(fault)))
+    }
+
+    /// Waits for a refresh that is under way. Its old token is spent, so the new one must reach the store.
+    pub async fn settle(&self) {
+        drop(self.providers.refreshing.lock().await);
+    }
+
+    pub(super) async fn verify(&self) -> Result<(), ModelError> {
+        self.query(|component| component.verify()).await
+    }
+
+    pub(super) async fn component(&self) -> Result<&ProviderComponent> {
+        self.check()?;
+        let load = async || ProviderComponent::load(self.providers.runtime()?, &self.plugin, self.gate.clone()).await;
+        self.component.get_or_try_init(load).await
+    }
+
+    /// One try, with a short timeout.
+    pub(super) async fn query<'a, T, F>(&'a self, ask: impl Fn(&'a ProviderComponent) -> F) -> Result<T, ModelError>
+    where
+        F: Future<Output = Result<T, chat::Error>>,
+    {
+        let component = self.component().await?;
+        let silence = format!("{} did not answer within {QUERY_TIMEOUT:?}", self.base_url());
+        let answer = tokio::time::timeout(QUERY_TIMEOUT, self.authorised(|| ask(component))).await;
+        let timed_out = Err(chat::Error { kind: ErrorKind::Network, message: silence, retry_after_ms: None });
+        answer.unwrap_or(timed_out).map_err(|error| self.explain(error))
+    }
+
+    /// Retries what a retry can cure.
+    pub(super) async fn request<'a, T, F>(
+        &'a self,
+        events: &Events,
+        ask: impl Fn(&'a ProviderComponent) -> F,
+    ) -> Result<T, ModelError>
+    where
+        F: Future<Output = Result<T, chat::Error>>,
+    {
+        let component = self.component().await?;
+        let attempt = || self.authorised(|| ask(component));
+        retry::run(self.providers.settings.max_retries, events, attempt).await.map_err(|error| self.explain(error))
+    }
+
+    /// A rejected credential is never sent again. A sign-in's token is replaced, once, as it may have expired early.
+    async fn authorised<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, chat::Error>
+    where
+        F: Future<Output = Result<T, chat::Error>>,
+    {
+        let is_fresh = self.refresh_if(Tokens::is_due).await?;
+        match attempt().await {
+            Err(error) if error.kind == ErrorKind::Auth && !is_fresh && self.refresh_if(|_| true).await? => {
+                attempt().await
+            }
+            settled => settled,
+        }
+    }
+
+    async fn refresh_if(&self, is_due: impl FnOnce(&Tokens) -> bool) -> Result<bool, chat::Error> {
+        let Some(spent) = lock(&self.tokens).clone().filter(is_due) else { return Ok(false) };
+        let tokens = self.providers.refresh(&self.profile, spent).await?;
+        let key = self.manifest().provider.key.as_ref().and_then(|rule| Key::new(rule, tokens.access.clone()).ok());
+        key.into_iter().for_each(|key| self.gate.replace_key(key));
+        *lock(&self.tokens) = Some(tokens);
+        Ok(true)
+    }
+
+    fn explain(&self, error: chat::Error) -> ModelError {
+        let advice = match (error.kind, &self.source) {
+            (ErrorKind::Auth, Source::Variable(name)) => format!("\nCheck the key in {name}."),
+            (ErrorKind::Auth, _) if self.manifest().provider.key.is_some() => format!("\nLog in with {}.", login_command(&self.profile)),
+            (ErrorKind::QuotaSpent, _) => "\nCheck the account's credit, or change to another with /provider. /profile fallback can do that for you.".into(),
+            (ErrorKind::RateLimit | ErrorKind::Overloaded | ErrorKind::Network, _) => match error.retry_after_ms {
+                Some(delay) => format!("\nThe service asks for a wait of {} s. Try again then.", delay.div_ceil(1000)),
+                None => "\nTry again in a while.".into(),
+            },
+            _ => String::new(),
+        };
+        ModelError {
+            kind: error.kind,
+            message: format!("{}: {}{advice}", self.profile, error.message),
+            reason: error.message,
+        }
     }
 }
 
-/// Reads a URL, or a bare `host`, `host:port` or `:port` whose missing parts are the usual ones.
-fn parse_address(address: &str, usual: &Url) -> Result<Url> {
-    let address = address.trim_matches(['"', '\'']);
-    let url = if address.contains("://") {
-        Url::parse(address)?
-    } else {
-        let host = if address.starts_with(':') { usual.host_str().unwrap_or_default() } else { "" };
-        let mut url = Url::parse(&format!("{}://{host}{address}", usual.scheme()))?;
-        // The parser forgets a port that is its scheme's default, but a made-up scheme has none.
-        if Url::parse(&format!("any://{host}{address}"))?.port().is_none() {
-            url.set_port(usual.port()).ok();
-        }
-        url
-    };
-    ensure!(matches!(url.scheme(), "http" | "https"), "it must start with http:// or https://");
-    ensure!(url.query().is_none() && url.fragment().is_none(), "it must not have a ? or # part");
-    Ok(url)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn addresses_are_read_as_people_type_them() {
-        let usual = Url::parse("http://127.0.0.1:11434").unwrap();
-        for (typed, meant) in [
-            ("0.0.0.0", "http://0.0.0.0:11434/"),
-            (":9", "http://127.0.0.1:9/"),
-            ("box:80", "http://box/"),
-            ("[::1]", "http://[::1]:11434/"),
-            ("\"https://box/v1/\"", "https://box/v1/"),
-        ] {
-            assert_eq!(parse_address(typed, &usual).unwrap().as_str(), meant);
-        }
-        assert!(parse_address("ftp://box", &usual).is_err());
-    }
+fn login_command(profile: &Profile) -> String {
+    format!("/login, or `context login --provider {} --profile {}`", profile.provider, profile.name)
 }

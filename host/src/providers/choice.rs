@@ -1,15 +1,14 @@
-//! Chooses a provider and model from flags, settings and what the machine offers.
+//! Chooses a profile and a model from flags, the store and what the machine offers.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
 
-use super::Model;
-use super::account::{Account, key_of};
-use crate::config::{ConfigDir, Settings, expand_home, variable};
-use crate::net::Http;
-use crate::plugins::{self, Limits, Plugin, Runtime};
+use super::credential::in_environment;
+use super::{Model, Providers};
+use crate::config::variable;
+use crate::store::{Profile, Route};
 
 /// How long a server that nobody named gets to show that it is running.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(3);
@@ -18,159 +17,186 @@ const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone, Default)]
 pub struct Wish {
     pub provider: Option<String>,
+    /// `NAME`, or `PROVIDER/NAME`.
     pub profile: Option<String>,
     pub model: Option<String>,
 }
 
-impl Wish {
-    /// Fills the gaps from an earlier choice, without mixing one provider's model with another.
-    pub fn or(mut self, provider: Option<&str>, model: Option<&str>) -> Self {
-        if self.provider.is_none() || provider.is_none() || self.provider.as_deref() == provider {
-            self.provider = self.provider.or(provider.map(Into::into));
-            self.model = self.model.or(model.map(Into::into));
-        }
-        self
+/// The error when there is nothing to choose from.
+#[derive(Debug)]
+pub struct NothingSetUp(String);
+
+impl std::fmt::Display for NothingSetUp {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
     }
 }
 
-/// The providers that are installed, and what they share.
-pub struct Providers {
-    plugins: Vec<Arc<Plugin>>,
-    settings: Settings,
-    config: ConfigDir,
-    http: Arc<Http>,
-    runtime: OnceLock<Arc<Runtime>>,
-}
+impl std::error::Error for NothingSetUp {}
 
 impl Providers {
-    pub fn new(config: &ConfigDir, settings: &Settings) -> Result<Self> {
-        let ca_file = variable("CONTEXT_CA_FILE").or(settings.ca_file.clone()).map(|file| expand_home(&file));
-        Ok(Providers {
-            plugins: plugins::bundled()?.into_iter().map(Arc::new).collect(),
-            settings: settings.clone(),
-            config: config.clone(),
-            http: Arc::new(Http::new(ca_file)),
-            runtime: OnceLock::new(),
-        })
-    }
-
-    /// The name and description of each.
-    pub fn listed(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.plugins.iter().map(|plugin| (plugin.manifest.name.as_str(), plugin.manifest.description.as_str()))
-    }
-
-    /// Fails if the wish names something that does not exist.
-    pub fn check(&self, wish: &Wish) -> Result<()> {
-        if let Some(profile) = wish.profile.as_deref().filter(|&profile| profile != "default") {
-            bail!("there is no profile '{profile}'. The only one is 'default', which the environment describes");
-        }
-        wish.provider.as_deref().map_or(Ok(()), |name| self.named(name).map(drop))
-    }
-
-    /// `earlier` is the provider and model of a conversation being resumed.
-    pub async fn choose(&self, mut wish: Wish, earlier: Option<(&str, &str)>) -> Result<Model> {
-        wish.provider = wish.provider.or_else(|| self.maker_of(wish.model.as_deref()?));
-        if let Some((provider, model)) = earlier {
-            wish = wish.or(Some(provider), Some(model));
-        }
-        let settings = &self.settings;
-        let usual = settings.provider.clone().or_else(|| self.maker_of(settings.model.as_deref()?));
-        let wish = wish.or(usual.as_deref(), settings.model.as_deref());
-        let with_key = || self.plugins.iter().find(|plugin| key_of(&plugin.manifest).is_some());
-        if let Some(plugin) = wish.provider.as_deref().map(|name| self.named(name)).transpose()?.or_else(with_key) {
-            return self.model_of(plugin, wish.model).await;
-        }
-        for plugin in self.plugins.iter().filter(|plugin| plugin.manifest.provider.key.is_none()) {
-            let model = self.unnamed_model(plugin)?;
-            // Compiling is not the server's delay.
-            model.component().await?;
-            if let Ok(Ok(listed)) = tokio::time::timeout(DISCOVERY_TIMEOUT, model.siblings()).await {
-                return first_of(model, wish.model.into_iter().chain(listed));
+    /// The saved ones, most recently active first, and then those that only the environment describes.
+    pub fn profiles(&self) -> Result<Vec<Profile>> {
+        let mut profiles = self.store.profiles()?;
+        profiles.retain(|profile| self.named(&profile.provider).is_ok());
+        for manifest in self.manifests() {
+            let has_address = manifest.provider.key.is_none()
+                && manifest.provider.base_url_variable.as_deref().and_then(variable).is_some();
+            let implied = Profile::unsaved(&manifest.name, Profile::DEFAULT);
+            if (has_address || in_environment(manifest).is_some()) && !profiles.iter().any(|saved| saved.is(&implied)) {
+                profiles.push(implied);
             }
         }
-        Err(self.nothing_set_up())
+        Ok(profiles)
     }
 
-    /// The provider whose models have names like this one, if it has a key.
-    fn maker_of(&self, model: &str) -> Option<String> {
-        let mut manifests =
-            self.plugins.iter().map(|plugin| &plugin.manifest).filter(|manifest| key_of(manifest).is_some());
-        let maker =
-            manifests.find(|manifest| manifest.provider.model_prefixes.iter().any(|prefix| model.starts_with(prefix)));
-        maker.map(|manifest| manifest.name.clone())
+    /// A provider's profile of this name, or its most recently active. It may not be saved yet.
+    pub fn profile_or_new(&self, provider: &str, name: Option<&str>) -> Result<Profile> {
+        let provider = &self.manifest(provider)?.name;
+        let fits = |profile: &Profile| profile.provider == *provider && name.is_none_or(|name| profile.name == name);
+        let found = self.profiles()?.into_iter().find(fits);
+        Ok(found.unwrap_or_else(|| Profile::unsaved(provider, name.unwrap_or(Profile::DEFAULT))))
     }
 
-    fn named(&self, name: &str) -> Result<&Arc<Plugin>> {
-        let known = || self.listed().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
-        let found = self.plugins.iter().find(|plugin| plugin.manifest.name == name);
-        found.with_context(|| format!("there is no provider '{name}'. Choose one of: {}", known()))
-    }
-
-    async fn model_of(&self, plugin: &Arc<Plugin>, name: Option<String>) -> Result<Model> {
-        let model = self.unnamed_model(plugin)?;
-        let names = match name.or(plugin.manifest.provider.default_model.clone()) {
-            Some(name) => vec![name],
-            None => model.siblings().await?,
-        };
-        first_of(model, names)
-    }
-
-    fn unnamed_model(&self, plugin: &Arc<Plugin>) -> Result<Model> {
-        let account = Account::from_environment(&plugin.manifest, &self.settings, self.http.clone())?;
-        Ok(Model::new(self.runtime()?, plugin.clone(), account, self.settings.clone()))
-    }
-
-    fn runtime(&self) -> Result<Arc<Runtime>> {
-        if let Some(runtime) = self.runtime.get() {
-            return Ok(runtime.clone());
+    /// The same, but a name other than `default` must exist.
+    pub fn profile(&self, provider: &str, name: Option<&str>) -> Result<Profile> {
+        match self.profile_or_new(provider, name)? {
+            profile if profile.id.is_some() || profile.name == Profile::DEFAULT => Ok(profile),
+            profile => {
+                bail!("there is no profile {profile}. `context profile list` shows them, and `context login` makes one")
+            }
         }
-        let runtime = Runtime::new(self.config.compile_cache(), Limits::default())?;
-        Ok(self.runtime.get_or_init(|| Arc::new(runtime)).clone())
     }
 
-    /// Compiles each plugin, unless it is in the cache.
-    pub fn check_plugins(&self) -> impl Iterator<Item = Result<String>> {
-        self.plugins.iter().map(|plugin| {
-            let name = &plugin.manifest.name;
-            self.runtime()?
-                .check(plugin)
-                .with_context(|| format!("{name} does not load. Install Context Code again"))?;
-            Ok(format!("{name} loads"))
-        })
+    /// Finds `PROVIDER/NAME`, or a name or agent name that only one profile has.
+    pub fn find_profile(&self, reference: &str) -> Result<Profile> {
+        if let Some((provider, name)) = reference.split_once('/') {
+            return self.profile(provider, Some(name));
+        }
+        let mut found = self.profiles()?;
+        found.retain(|profile| profile.name == reference || profile.agent_name == reference);
+        match &found[..] {
+            [only] => Ok(only.clone()),
+            [] => bail!("there is no profile '{reference}'. `context profile list` shows them"),
+            [first, second, ..] => bail!("'{reference}' could be {first} or {second}. Name the provider too"),
+        }
     }
 
-    /// What the environment gives each provider. No request is made.
-    pub fn describe_accounts(&self) -> impl Iterator<Item = Result<String>> {
-        self.plugins.iter().map(|plugin| {
-            let manifest = &plugin.manifest;
-            let account = Account::from_environment(manifest, &self.settings, self.http.clone())?;
-            let key = manifest.provider.key.as_ref().filter(|_| key_of(manifest).is_some());
-            let key = key.map_or("no key".into(), |key| format!("the key in {}", key.variable));
-            Ok(format!("{}/default: {} with {key}", manifest.name, account.gate.base_url()))
-        })
+    /// The one that a new process starts with, short of looking for a local server.
+    pub fn active(&self) -> Result<Option<Profile>> {
+        let mut profiles = self.profiles()?;
+        let has_variable = |profile: &Profile| {
+            self.manifest(&profile.provider).is_ok_and(|manifest| in_environment(manifest).is_some())
+        };
+        let position = (profiles.iter().position(|profile| profile.was_active))
+            .or_else(|| profiles.iter().position(has_variable))
+            .or_else(|| profiles.iter().position(|profile| profile.has_credential));
+        Ok(position.map(|position| profiles.swap_remove(position)))
     }
 
-    fn nothing_set_up(&self) -> anyhow::Error {
-        let manifests = || self.plugins.iter().map(|plugin| &plugin.manifest);
+    /// The profile that the wish names, if it names one. Fails if that does not exist.
+    pub fn wished(&self, wish: &Wish) -> Result<Option<Profile>> {
+        match (wish.provider.as_deref(), wish.profile.as_deref()) {
+            (None, None | Some(Profile::DEFAULT)) => Ok(None),
+            (None, Some(reference)) => self.find_profile(reference).map(Some),
+            (Some(provider), name) => {
+                let own = name
+                    .map(|name| name.strip_prefix(provider).and_then(|rest| rest.strip_prefix('/')).unwrap_or(name));
+                self.profile(provider, own).map(Some)
+            }
+        }
+    }
+
+    /// `earlier` is what a conversation that is being resumed last used.
+    pub async fn choose(self: &Arc<Self>, wish: &Wish, earlier: Option<&Route>) -> Result<Model> {
+        let (wished, active) = (self.wished(wish)?, self.active()?);
+        let earlier =
+            earlier.filter(|earlier| wished.as_ref().is_none_or(|wished| wished.provider == earlier.provider));
+        // If its profile is gone, the conversation at least stays with its provider.
+        let resumed = earlier.filter(|_| wish.profile.is_none()).map(|Route { provider, profile, .. }| {
+            self.profile(provider, Some(profile)).or_else(|_| self.profile(provider, None))
+        });
+        let is_unnamed = wished.is_none();
+        let mut profile = resumed.transpose()?.or(wished).or(active);
+        if let Some(model) = wish.model.as_deref().filter(|_| is_unnamed) {
+            profile = self.maker_of(model, profile)?;
+        }
+        let Some(mut profile) = profile else { return self.discover(wish.model.clone()).await };
+        if is_unnamed && wish.profile.is_some() {
+            profile = self.profile(&profile.provider, wish.profile.as_deref())?;
+        }
+        let earlier = earlier.filter(|earlier| earlier.provider == profile.provider && !earlier.model.is_empty());
+        self.model(profile, wish.model.clone().or(earlier.map(|earlier| earlier.model.clone()))).await
+    }
+
+    /// With no name: the profile's last model, else the provider's default, else the first that it lists.
+    pub async fn model(self: &Arc<Self>, profile: Profile, name: Option<String>) -> Result<Model> {
+        let account = self.account(profile)?;
+        let name = match name.or(account.profile.model.clone()).or(account.manifest().provider.default_model.clone()) {
+            Some(name) => Ok(name),
+            None => match account.list_models().await.map(|models| models.into_iter().next()) {
+                Ok(Some(first)) => Ok(first.id),
+                Ok(None) => Err(format!("{} has no models. Add one there, and choose it with /model", account.profile)),
+                Err(error) => Err(format!("{error}\nThen choose a model with /model or --model")),
+            },
+        };
+        Ok(Model::new(account, name))
+    }
+
+    /// The first model in the user's chain whose profile has not been tried, and can be used.
+    pub async fn fallback(self: &Arc<Self>, tried: &[Profile]) -> Result<Option<Model>> {
+        for profile in self.fallbacks()?.into_iter().filter(|profile| !tried.iter().any(|other| other.is(profile))) {
+            let model = self.model(profile, None).await?;
+            if model.check().is_ok() {
+                return Ok(Some(model));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn fallbacks(&self) -> Result<Vec<Profile>> {
+        let mut chain = self.profiles()?;
+        chain.retain(|profile| profile.fallback.is_some());
+        chain.sort_by_key(|profile| profile.fallback);
+        Ok(chain)
+    }
+
+    /// A hosted model's name chooses its maker. A server with no models of its own may serve any name, so it keeps the request.
+    fn maker_of(&self, model: &str, usual: Option<Profile>) -> Result<Option<Profile>> {
+        let prefixes = |profile: &Profile| {
+            self.manifest(&profile.provider).map_or(&[][..], |manifest| &manifest.provider.model_prefixes)
+        };
+        let makes = |profile: &Profile| prefixes(profile).iter().any(|prefix| model.starts_with(prefix));
+        if usual.as_ref().is_some_and(|usual| makes(usual) || prefixes(usual).is_empty()) {
+            return Ok(usual);
+        }
+        Ok(self.profiles()?.into_iter().find(makes).or(usual))
+    }
+
+    async fn discover(self: &Arc<Self>, name: Option<String>) -> Result<Model> {
+        let local = self.manifests().filter(|manifest| manifest.provider.discover);
+        for manifest in local.clone() {
+            let account = self.account(self.profile(&manifest.name, None)?)?;
+            // Compiling is not the server's delay.
+            if account.component().await.is_ok()
+                && let Ok(Ok(listed)) = tokio::time::timeout(DISCOVERY_TIMEOUT, account.list_models()).await
+            {
+                let name = name.or(listed.into_iter().next().map(|first| first.id));
+                let name = name.with_context(|| {
+                    NothingSetUp(format!("{} has no models. Add one there, or run `context login`", manifest.name))
+                })?;
+                return Ok(Model::new(account, Ok(name)));
+            }
+        }
+        let makers = self.manifests().filter(|manifest| !manifest.provider.model_prefixes.is_empty());
         let variables: Vec<_> =
-            manifests().filter_map(|manifest| Some(manifest.provider.key.as_ref()?.variable.as_str())).collect();
-        let keyless = manifests().filter(|manifest| manifest.provider.key.is_none());
+            makers.filter_map(|manifest| manifest.provider.key.as_ref()?.variable.as_deref()).collect();
         let servers: Vec<_> =
-            keyless.map(|manifest| format!("{} at {}", manifest.name, manifest.provider.base_url)).collect();
-        anyhow!(
-            "no model is set up yet.\nFor a hosted one, set {}.\nFor a local one, start {} with a model that can call tools.",
-            variables.join(" or "),
+            local.map(|manifest| format!("{} at {}", manifest.name, manifest.provider.base_url)).collect();
+        bail!(NothingSetUp(format!(
+            "no model is set up yet. Run `context` in a terminal to be guided.\nFor a hosted one, run `context login`, or set one of {}.\nFor a local one, start {} with a model that can call tools.",
+            variables.join(", "),
             servers.join(" or ")
-        )
+        )))
     }
-}
-
-fn first_of(mut model: Model, names: impl IntoIterator<Item = String>) -> Result<Model> {
-    model.issuer.model = names.into_iter().next().unwrap_or_default();
-    ensure!(
-        !model.issuer.model.is_empty(),
-        "{} has no models. Add one there, or name one with --model",
-        model.issuer.provider
-    );
-    Ok(model)
 }

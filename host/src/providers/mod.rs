@@ -1,9 +1,92 @@
-//! Accounts and models: which to use, and how to ask them.
+//! Accounts and models: which to use, how to log in to them, and how to ask them.
 
 mod account;
+mod address;
 mod choice;
+mod credential;
+mod legacy;
+mod limits;
+mod listing;
 mod model;
+pub mod oauth;
 mod retry;
 
-pub use choice::{Providers, Wish};
-pub use model::Model;
+use std::sync::{Arc, OnceLock};
+
+pub use account::{Account, ModelError};
+use anyhow::{Context, Result};
+pub use choice::{NothingSetUp, Wish};
+pub use credential::{Credential, Source};
+pub use limits::{Limit, Limits};
+pub use listing::Listed;
+pub use model::{Model, Unfinished};
+
+use crate::config::{ConfigDir, Settings, expand_home, variable};
+use crate::net::Http;
+use crate::plugins::{self, Manifest, Plugin, Runtime};
+use crate::store::Store;
+
+/// The providers that are installed, and what they share.
+pub struct Providers {
+    plugins: Vec<Arc<Plugin>>,
+    settings: Settings,
+    config: ConfigDir,
+    store: Store,
+    http: Arc<Http>,
+    runtime: OnceLock<Arc<Runtime>>,
+    /// Held while a token is being replaced.
+    refreshing: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Providers {
+    pub fn new(config: &ConfigDir, settings: &Settings, store: &Store) -> Result<Arc<Self>> {
+        let ca_file = variable("CONTEXT_CA_FILE").or(settings.ca_file.clone()).map(|file| expand_home(&file));
+        Ok(Arc::new(Providers {
+            plugins: plugins::bundled()?.into_iter().map(Arc::new).collect(),
+            settings: settings.clone(),
+            config: config.clone(),
+            store: store.clone(),
+            http: Arc::new(Http::new(ca_file)),
+            runtime: OnceLock::new(),
+            refreshing: Arc::default(),
+        }))
+    }
+
+    pub fn manifests(&self) -> impl Iterator<Item = &Manifest> + Clone {
+        self.plugins.iter().map(|plugin| &plugin.manifest)
+    }
+
+    pub fn manifest(&self, name: &str) -> Result<&Manifest> {
+        self.named(name).map(|plugin| &plugin.manifest)
+    }
+
+    /// Compiles each plugin, unless it is in the cache.
+    pub fn check_plugins(&self) -> impl Iterator<Item = Result<&str>> {
+        self.plugins.iter().map(|plugin| {
+            let name = plugin.manifest.name.as_str();
+            self.runtime()?
+                .check(plugin)
+                .with_context(|| format!("{name} does not load. Install Context Code again"))?;
+            Ok(name)
+        })
+    }
+
+    fn named(&self, name: &str) -> Result<&Arc<Plugin>> {
+        let is_named = |manifest: &Manifest| {
+            [&manifest.name].into_iter().chain(&manifest.provider.aliases).any(|own| own.eq_ignore_ascii_case(name))
+        };
+        // The name is not repeated, in case a key was typed in its place.
+        self.plugins.iter().find(|plugin| is_named(&plugin.manifest)).with_context(|| {
+            let known: Vec<_> = self.manifests().map(|manifest| manifest.name.as_str()).collect();
+            format!("there is no such provider. Choose one of: {}", known.join(", "))
+        })
+    }
+
+    fn runtime(&self) -> Result<Arc<Runtime>> {
+        if let Some(runtime) = self.runtime.get() {
+            return Ok(runtime.clone());
+        }
+        let runtime = Runtime::new(self.config.compile_cache(), plugins::Limits::default())?;
+        Ok(self.runtime.get_or_init(|| Arc::new(runtime)).clone())
+    }
+}

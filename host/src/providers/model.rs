@@ -1,131 +1,145 @@
 //! One model of one account.
 
-use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use anyhow::{Result, anyhow};
 use tokio::sync::OnceCell;
 
-use super::account::Account;
-use super::retry;
-use crate::config::Settings;
-use crate::conversation::lock;
-use crate::conversation::{Event, Events, Issuer};
-use crate::plugins::chat::{self, ErrorKind};
-use crate::plugins::{Delta, Gate, Plugin, ProviderComponent, Runtime};
+use super::{Account, ModelError};
+use crate::config::Prices;
+use crate::conversation::{Event, Events, Issuer, Usage, lock};
+use crate::plugins::{Delta, ProviderComponent, chat};
+use crate::store::{Route, Spender};
 
 /// Its plugin is loaded on first use.
 pub struct Model {
+    pub account: Arc<Account>,
     pub issuer: Issuer,
-    runtime: Arc<Runtime>,
-    plugin: Arc<Plugin>,
-    gate: Arc<Gate>,
-    settings: Settings,
-    component: OnceCell<ProviderComponent>,
-    info: OnceCell<chat::ModelInfo>,
-    unfinished: Arc<Mutex<String>>,
+    /// Why it has no name, if it has none.
+    namelessness: Option<String>,
+    /// With the prices that its service lists.
+    info: OnceCell<(chat::ModelInfo, Option<Prices>)>,
 }
 
-/// A failure that retrying did not cure, in words for the user.
-#[derive(Debug)]
-pub struct ModelError {
-    pub kind: ErrorKind,
-    message: String,
-}
-
-impl fmt::Display for ModelError {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for ModelError {}
+/// The text of a reply that is being written.
+pub type Unfinished = Arc<Mutex<String>>;
 
 impl Model {
-    pub(super) fn new(runtime: Arc<Runtime>, plugin: Arc<Plugin>, account: Account, settings: Settings) -> Self {
-        let issuer =
-            Issuer { provider: plugin.manifest.name.clone(), account: account.fingerprint, model: String::new() };
-        let (component, info) = (OnceCell::new(), OnceCell::new());
-        Model { issuer, runtime, plugin, gate: account.gate, settings, component, info, unfinished: Arc::default() }
+    pub(super) fn new(account: Arc<Account>, name: Result<String, String>) -> Self {
+        let (provider, fingerprint) = (account.profile.provider.clone(), account.fingerprint.clone());
+        let issuer = Issuer { provider, account: fingerprint, model: name.clone().unwrap_or_default() };
+        Model { account, issuer, namelessness: name.err(), info: OnceCell::new() }
     }
 
-    pub fn base_url(&self) -> &str {
-        self.gate.base_url()
+    pub fn route(&self) -> Route {
+        let Issuer { provider, model, .. } = self.issuer.clone();
+        Route { provider, profile: self.account.profile.name.clone(), model }
     }
 
-    /// Every model that this account can use.
-    pub async fn siblings(&self) -> Result<Vec<String>, ModelError> {
-        self.component().await?.list_models().await.map_err(|error| self.explain(error))
+    /// An effort is saved with one model, and another may not take it.
+    pub fn effort(&self) -> Option<&str> {
+        let profile = &self.account.profile;
+        let usual = profile.model.as_ref().or(self.account.manifest().provider.default_model.as_ref());
+        profile.effort.as_deref().filter(|_| usual.is_none_or(|usual| *usual == self.issuer.model))
     }
 
-    /// The model's limits, if a request has been made.
+    /// Fails if no request could be made.
+    pub fn check(&self) -> Result<()> {
+        self.account.check()?;
+        self.namelessness.clone().map_or(Ok(()), |reason| Err(anyhow!(reason)))
+    }
+
+    /// The model's limits, if they have been asked for.
     pub fn known_info(&self) -> Option<chat::ModelInfo> {
-        self.info.get().copied()
+        self.info.get().map(|(info, _)| *info)
     }
 
-    /// The model's limits, with the user's settings applied.
+    /// The model's limits: by the user's settings, else the service's listing, else the plugin.
     pub async fn info(&self, events: &Events) -> Result<chat::ModelInfo, ModelError> {
         let describe = async || {
-            let component = self.component().await?;
-            let mut info = self.retrying(events, || component.describe_model(&self.issuer.model)).await?;
-            info.context_window = self.settings.context_window.map_or(info.context_window, u32::from);
-            info.max_output = self.settings.max_output_tokens.map_or(info.max_output, u32::from);
-            Ok(info)
+            self.check()?;
+            let name = &self.issuer.model;
+            let mut info = self.account.request(events, |component| component.describe_model(name)).await?;
+            let (listed, set) = (
+                self.account.listed(name).await,
+                self.account.providers.settings.for_model(&self.issuer.provider, name),
+            );
+            let listed_window = listed.as_ref().and_then(|listed| listed.context_window);
+            info.context_window = set.context_window.map(u32::from).or(listed_window).unwrap_or(info.context_window);
+            info.max_output = set.max_output_tokens.map_or(info.max_output, u32::from);
+            info.accepts_images =
+                listed.as_ref().and_then(|listed| listed.accepts_images).unwrap_or(info.accepts_images);
+            Ok((info, listed.and_then(|listed| listed.prices)))
         };
-        self.info.get_or_try_init(describe).await.copied()
+        self.info.get_or_try_init(describe).await.map(|(info, _)| *info)
     }
 
-    /// Streams a reply as events, retrying what a retry can cure. Dropping the future cancels it.
-    pub async fn complete(&self, request: &chat::Request, events: &Events) -> Result<chat::Reply, ModelError> {
-        let component = self.component().await?;
-        let attempt = || async {
-            let (events, unfinished) = (events.clone(), self.unfinished.clone());
-            let on_delta = move |delta| {
-                events.send(match delta {
-                    Delta::Text(text) => {
-                        lock(&unfinished).push_str(&text);
-                        Event::TextDelta(text)
-                    }
-                    Delta::Thinking(text) => Event::ThinkingDelta(text),
-                    Delta::ToolCall(tool) => Event::WritingCall(tool),
-                });
-            };
-            let result = component.complete(request, Box::new(on_delta)).await;
-            self.take_unfinished();
-            result
-        };
-        self.retrying(events, attempt).await
+    /// Streams a reply as events, and counts it. Dropping the future cancels it, and leaves its text in `unfinished`.
+    pub async fn complete(
+        &self,
+        request: &chat::Request,
+        spender: &Spender,
+        events: &Events,
+        unfinished: &Unfinished,
+    ) -> Result<chat::Reply, ModelError> {
+        let mut reply =
+            self.account.request(events, |component| attempt(component, request, events, unfinished)).await?;
+        let providers = &self.account.providers;
+        let set = providers.settings.for_model(&self.issuer.provider, &self.issuer.model).prices;
+        let at = |prices: Option<Prices>| prices.map(|prices| cost(prices, &reply.usage));
+        reply.cost = at(set)
+            .or(reply.cost)
+            .or(at(self.info.get().and_then(|(_, listed)| *listed)))
+            .filter(|cost| cost.is_finite());
+        // The reply is paid for, so a failure to count it must not lose it.
+        providers.store.add_usage(spender, &self.account.profile, &self.issuer.model, Model::usage_of(&reply)).ok();
+        self.account.note_limits(std::mem::take(&mut reply.allowances)).ok();
+        Ok(reply)
     }
 
-    /// The text that had arrived when `complete` was cancelled.
-    pub fn take_unfinished(&self) -> String {
-        std::mem::take(&mut lock(&self.unfinished))
+    pub fn usage_of(reply: &chat::Reply) -> Usage {
+        let chat::Usage { input, output, cache_read, cache_write } = reply.usage;
+        Usage { input, output, cache_read, cache_write, cost: reply.cost }
     }
+}
 
-    pub(super) async fn component(&self) -> Result<&ProviderComponent, ModelError> {
-        let load = || ProviderComponent::load(self.runtime.clone(), &self.plugin, self.gate.clone());
-        let loaded = self.component.get_or_try_init(load).await;
-        loaded.map_err(|error| ModelError { kind: ErrorKind::BadRequest, message: format!("{error:#}") })
+impl std::fmt::Display for Model {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let name = if self.issuer.model.is_empty() { "no model" } else { &self.issuer.model };
+        write!(formatter, "{} · {name}", self.account.profile)?;
+        self.effort().iter().try_for_each(|effort| write!(formatter, " ({effort})"))
     }
+}
 
-    async fn retrying<T, F>(&self, events: &Events, attempt: impl Fn() -> F) -> Result<T, ModelError>
-    where
-        F: Future<Output = Result<T, chat::Error>>,
-    {
-        retry::run(self.settings.max_retries, events, attempt).await.map_err(|error| self.explain(error))
-    }
-
-    fn explain(&self, error: chat::Error) -> ModelError {
-        let advice = match (error.kind, &self.plugin.manifest.provider.key) {
-            (ErrorKind::Auth, Some(key)) => format!("\nCheck the key in {}.", key.variable),
-            (ErrorKind::QuotaSpent, _) => {
-                "\nCheck the account's credit and limits, or choose another --provider.".into()
+async fn attempt(
+    component: &ProviderComponent,
+    request: &chat::Request,
+    events: &Events,
+    unfinished: &Unfinished,
+) -> Result<chat::Reply, chat::Error> {
+    let (events, so_far) = (events.clone(), unfinished.clone());
+    let on_delta = move |delta| {
+        events.send(match delta {
+            Delta::Text(text) => {
+                lock(&so_far).push_str(&text);
+                Event::TextDelta(text)
             }
-            (ErrorKind::RateLimit | ErrorKind::Overloaded | ErrorKind::Network, _) => match error.retry_after_ms {
-                Some(delay) => format!("\nThe service asks for a wait of {} s. Try again then.", delay.div_ceil(1000)),
-                None => "\nThe conversation is saved. Try again in a while.".into(),
-            },
-            _ => String::new(),
-        };
-        ModelError { kind: error.kind, message: format!("{}: {}{advice}", self.issuer.provider, error.message) }
-    }
+            Delta::Thinking(text) => Event::ThinkingDelta(text),
+            Delta::ToolCall(tool) => Event::WritingCall(tool),
+        });
+    };
+    let result = component.complete(request, Box::new(on_delta)).await;
+    *lock(unfinished) = String::new();
+    result
+}
+
+fn cost(prices: Prices, usage: &chat::Usage) -> f64 {
+    let uncached = usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write);
+    let parts = [
+        (uncached, prices.input),
+        (usage.output, prices.output),
+        (usage.cache_read, prices.cache_read.unwrap_or(prices.input)),
+        (usage.cache_write, prices.cache_write.unwrap_or(prices.input)),
+    ];
+    parts.iter().map(|&(tokens, price)| tokens as f64 * price / 1e6).sum()
 }

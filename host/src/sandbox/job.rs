@@ -153,14 +153,14 @@ impl Job {
             (interval_at(Instant::now() + LOOK_EVERY, LOOK_EVERY), Vec::new(), false);
         while ending.open && told.is_empty() {
             tokio::select! {
-                            biased;
-                            () = ending.next(|bytes| told.extend_from_slice(bytes)) => {}
-                            _ = looks.tick() => {
-             has_looked = true;
-             self.publish_ports();
+                biased;
+                () = ending.next(|bytes| told.extend_from_slice(bytes)) => {}
+                _ = looks.tick() => {
+                    has_looked = true;
+                    self.publish_ports();
+                }
+                () = output.next(collect), if output.open => {}
             }
-                            () = output.next(collect), if output.open => {}
-                        }
         }
         // With no word from the helper, it has died and taken the command with it.
         let (status, group_exists) = told
@@ -179,13 +179,13 @@ impl Job {
         looks.reset_immediately();
         while !over {
             let check = tokio::select! {
-                            () = output.next(collect), if output.open => !output.open,
-                            () = report.next(|_| {}), if report.open => !report.open,
-                            _ = looks.tick() => {
-             self.publish_ports();
-             true
-            }
-                        };
+                () = output.next(collect), if output.open => !output.open,
+                () = report.next(|_| {}), if report.open => !report.open,
+                _ = looks.tick() => {
+                    self.publish_ports();
+                    true
+                }
+            };
             over = check && self.processes().is_empty();
         }
         output.drain(collect);

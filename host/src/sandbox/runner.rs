@@ -1,11 +1,11 @@
 //! Our handle on a helper process. Confinement is set up once, in the helper, and every command
 //! inherits it. When we end, however that happens, the helper ends all that it started.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -30,7 +30,8 @@ pub struct Runner {
     pub hides_sockets: bool,
     socket: Mutex<UnixStream>,
     broken: AtomicBool,
-    helper: Mutex<Child>,
+    /// The helper's process group. The helper itself may be the second process in it.
+    group: libc::pid_t,
 }
 
 impl Runner {
@@ -51,10 +52,10 @@ impl Runner {
         command.arg0("context").arg(HELPER_ARGUMENT).process_group(0);
         let helper = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         drop(command);
-        let helper = Mutex::new(helper.context("cannot start the process that runs commands")?);
+        let group = helper.context("cannot start the process that runs commands")?.id() as libc::pid_t;
         let setup = Setup { tier, layout: layout.clone().unwrap_or_default() };
         let mut runner =
-            Runner { tier, layout, hides_sockets: false, socket: Mutex::new(ours), broken: false.into(), helper };
+            Runner { tier, layout, hides_sockets: false, socket: Mutex::new(ours), broken: false.into(), group };
         runner.hides_sockets = runner.exchange(&setup, &[])?.0;
         Ok(runner)
     }
@@ -68,7 +69,9 @@ impl Runner {
     }
 
     pub fn is_broken(&self) -> bool {
-        self.broken.load(Ordering::Relaxed) || !matches!(lock(&self.helper).try_wait(), Ok(None))
+        let mut watched = libc::pollfd { fd: lock(&self.socket).as_raw_fd(), events: 0, revents: 0 };
+        // SAFETY: the pointer is to one valid entry. With no events asked for, only a hang-up is reported.
+        self.broken.load(Ordering::Relaxed) || unsafe { libc::poll(&mut watched, 1, 0) } > 0
     }
 
     /// Ends the helper and every process of its commands.
@@ -95,8 +98,9 @@ impl Runner {
 impl Drop for Runner {
     fn drop(&mut self) {
         self.close();
-        let id = lock(&self.helper).id();
-        // SAFETY: it is our child. Another thread waits, as taking a sandbox down can take a while.
-        std::thread::Builder::new().spawn(move || unsafe { libc::waitpid(id as _, std::ptr::null_mut(), 0) }).ok();
+        let group = self.group;
+        // SAFETY: they are our children. Another thread waits, as taking a sandbox down can take a while.
+        let reap = move || while unsafe { libc::waitpid(-group, std::ptr::null_mut(), 0) } > 0 {};
+        std::thread::Builder::new().spawn(reap).ok();
     }
 }

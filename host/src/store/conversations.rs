@@ -27,9 +27,16 @@ pub struct Summary {
     pub id: String,
     pub directory: String,
     pub title: String,
-    pub provider: String,
-    pub model: String,
+    pub route: Route,
     pub updated: Timestamp,
+}
+
+/// The model that a conversation last used, so that a resume can return to it.
+#[derive(Clone)]
+pub struct Route {
+    pub provider: String,
+    pub profile: String,
+    pub model: String,
 }
 
 /// A conversation that this process alone may add to. It reaches the store with its first message.
@@ -49,7 +56,7 @@ pub struct Conversation {
 
 /// Enough to show where a conversation left off. The rest is read before its next turn.
 const READ_AT_ONCE: usize = 30;
-const SUMMARY: &str = "SELECT number, id, directory, title, provider, model, updated_ms FROM conversations";
+const SUMMARY: &str = "SELECT number, id, directory, title, provider, model, updated_ms, profile FROM conversations";
 
 fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
@@ -61,8 +68,7 @@ fn summary(row: &Row) -> rusqlite::Result<Summary> {
         id: row.get(1)?,
         directory: row.get(2)?,
         title: row.get(3)?,
-        provider: row.get(4)?,
-        model: row.get(5)?,
+        route: Route { provider: row.get(4)?, profile: row.get(7)?, model: row.get(5)? },
         updated: Timestamp::from_millisecond(row.get(6)?).unwrap_or_default(),
     })
 }
@@ -132,7 +138,7 @@ impl Store {
         let original = self.read_conversation(summary)?;
         let mut copy = self.new_conversation(summary.directory.as_ref(), original.heading);
         copy.replay_from = original.replay_from.min(length);
-        copy.save(&messages, &summary.provider, &summary.model)?;
+        copy.save(&messages, &summary.route)?;
         Ok(copy.id)
     }
 
@@ -144,11 +150,8 @@ impl Store {
 
     pub fn delete_conversation(&self, summary: &Summary) -> Result<()> {
         let _claim = self.claim(summary)?;
-        self.with(|db| {
-            db.execute("DELETE FROM conversations WHERE number = ?", [summary.number])?;
-            // The log would otherwise keep a copy of the deleted text.
-            Ok(db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
-        })
+        self.with(|db| Ok(db.execute("DELETE FROM conversations WHERE number = ?", [summary.number])?))?;
+        self.empty_log()
     }
 
     fn claim(&self, summary: &Summary) -> Result<Lock> {
@@ -217,10 +220,9 @@ impl Conversation {
         self.replay_from
     }
 
-    /// Stores a message, noting the provider and model in use so that a resume can return to them.
-    pub fn append(&mut self, message: Message, provider: &str, model: &str) -> Result<Arc<Message>> {
+    pub fn append(&mut self, message: Message, route: &Route) -> Result<Arc<Message>> {
         let message = Arc::new(message);
-        self.save(std::slice::from_ref(&message), provider, model)?;
+        self.save(std::slice::from_ref(&message), route)?;
         Ok(message)
     }
 
@@ -232,7 +234,7 @@ impl Conversation {
             .with(|db| Ok(db.execute("UPDATE conversations SET replay_from = ? WHERE id = ?", values).map(drop)?))
     }
 
-    fn save(&mut self, messages: &[Arc<Message>], provider: &str, model: &str) -> Result<()> {
+    fn save(&mut self, messages: &[Arc<Message>], route: &Route) -> Result<()> {
         let mut usage = self.usage;
         messages.iter().filter_map(|message| message.usage).for_each(|part| usage += part);
         let words = messages
@@ -240,12 +242,11 @@ impl Conversation {
             .filter(|_| self.len() == 0)
             .map(|first| first.blocks.first().and_then(Block::as_text).unwrap_or_default());
         let title = words.map(|words| shorten(words.trim().lines().next().unwrap_or_default(), 100));
-        let created = self.store.with(|db| {
-            let transaction = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        let created = self.store.transaction(|transaction| {
             let (number, lock) = match &self.row {
                 Some((number, _)) => (*number, None),
                 None => {
-                    let number = self.insert(&transaction)?;
+                    let number = self.insert(transaction)?;
                     (number, self.store.locks.try_conversation(number)?)
                 }
             };
@@ -254,9 +255,8 @@ impl Conversation {
                 transaction.prepare_cached("INSERT INTO messages VALUES (?, ?, ?)")?.execute(values)?;
             }
             transaction
-                .prepare_cached("UPDATE conversations SET provider = ?, model = ?, usage = ?, title = coalesce(?, title), updated_ms = ? WHERE number = ?")?
-                .execute(params![provider, model, serde_json::to_string(&usage)?, title, Timestamp::now().as_millisecond(), number])?;
-            transaction.commit()?;
+                .prepare_cached("UPDATE conversations SET provider = ?, profile = ?, model = ?, usage = ?, title = coalesce(?, title), updated_ms = ? WHERE number = ?")?
+                .execute(params![route.provider, route.profile, route.model, serde_json::to_string(&usage)?, title, Timestamp::now().as_millisecond(), number])?;
             Ok(lock.map(|lock| (number, lock)))
         })?;
         self.row = self.row.take().or(created);
@@ -268,7 +268,7 @@ impl Conversation {
     fn insert(&self, db: &Connection) -> Result<i64> {
         let Heading { system_prompt, tools } = &self.heading;
         db.execute(
-            "INSERT INTO conversations VALUES (NULL, ?, ?, '(empty)', '', '', ?, ?, ?, 0, NULL)",
+            "INSERT INTO conversations VALUES (NULL, ?, ?, '(empty)', '', '', ?, ?, ?, 0, NULL, '')",
             params![self.id, self.directory, system_prompt, serde_json::to_string(tools)?, self.replay_from as i64],
         )?;
         Ok(db.last_insert_rowid())

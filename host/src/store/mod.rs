@@ -3,6 +3,10 @@
 mod conversations;
 mod decisions;
 mod locks;
+mod master_key;
+mod profiles;
+mod secrets;
+mod usage;
 
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
@@ -11,17 +15,25 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-pub use conversations::{Conversation, Heading, Summary, short_id};
+pub use conversations::{Conversation, Heading, Route, Summary, short_id};
 use locks::Locks;
-use rusqlite::Connection;
+pub use profiles::{Field, Profile};
 use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use usage::{Spender, Spending};
 
 use crate::config::create_private_dir;
 use crate::conversation::lock;
 
 /// Append only: a migration that has been released never changes.
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("migrations/1.sql")),
+    M::up(include_str!("migrations/2.sql")),
+    M::up(include_str!("migrations/3.sql")),
+];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;
 const LONGEST_LOG: u64 = 1 << 19;
@@ -42,7 +54,7 @@ impl Store {
             let connection = Arc::new(Mutex::new(connect(&path, &locks)?));
             anyhow::Ok(Store { connection, locks, path: Arc::new(path.clone()) })
         };
-        open().with_context(|| format!("cannot open {} (CONTEXT_CONFIG_DIR chooses another folder)", path.display()))
+        open().with_context(|| format!("cannot open {} (CONTEXT_CONFIG_DIR chooses the folder)", path.display()))
     }
 
     /// Looks for damage, and says where the store is.
@@ -54,6 +66,36 @@ impl Store {
             self.path.display()
         );
         Ok(format!("{}, version {}", self.path.display(), MIGRATIONS.len()))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// A small fact. One that does not parse counts as missing.
+    pub fn state<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let query = "SELECT value FROM provider_state WHERE key = ?";
+        let text: Option<String> = self.with(|db| Ok(db.query_row(query, [key], |row| row.get(0)).optional()?))?;
+        Ok(text.and_then(|text| serde_json::from_str(&text).ok()))
+    }
+
+    pub fn set_state(&self, key: &str, value: &impl Serialize) -> Result<()> {
+        let values = [key, &serde_json::to_string(value)?];
+        self.with(|db| Ok(db.prepare_cached("REPLACE INTO provider_state VALUES (?, ?)")?.execute(values).map(drop)?))
+    }
+
+    /// The log would otherwise keep a copy of what was deleted.
+    fn empty_log(&self) -> Result<()> {
+        self.with(|db| Ok(db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?))
+    }
+
+    fn transaction<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.with(|db| {
+            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            Ok(result)
+        })
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
@@ -79,15 +121,18 @@ fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
     let _opening = locks.wait_for_setup()?;
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(15))?;
+    // Folding the log in at every exit would cost four disk syncs a run. A short log is quick to reopen.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let read = |query| connection.query_row(query, [], |row| row.get::<_, i64>(0));
     let is_ours = read("PRAGMA application_id")? == i64::from(APPLICATION_ID);
-    ensure!(is_ours || read("SELECT count(*) FROM sqlite_schema")? == 0, "another program wrote it");
+    ensure!(
+        is_ours || read("SELECT count(*) FROM sqlite_schema")? == 0,
+        "another program wrote it, so it was left untouched. Set CONTEXT_CONFIG_DIR to a folder of our own, or move that file aside"
+    );
     let (version, latest) = (read("PRAGMA user_version")?, MIGRATIONS.len() as i64);
     ensure!(version <= latest, "a newer Context Code wrote it; upgrade to open it");
     // With a write-ahead log, a commit survives our own crash without waiting for the disk.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
-    // Folding the log in at every exit would cost four disk syncs a run. A short log is quick to reopen.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     if version < latest {
         connection.execute_batch(&format!("PRAGMA journal_mode = WAL; PRAGMA application_id = {APPLICATION_ID}"))?;
         Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;

@@ -7,6 +7,7 @@ mod render;
 mod repl;
 mod screen;
 mod session;
+mod standalone;
 mod transcript;
 mod tty;
 mod widgets;
@@ -16,31 +17,42 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use session::Session;
+use standalone::Outcome;
 
 use crate::agent::{Engine, Start};
-use crate::commands::{Command, Context, View};
+use crate::commands::{self, Command, Context, View};
 use crate::config::variable;
 use crate::conversation::Answer;
 use crate::conversation::text::count;
+use crate::providers::NothingSetUp;
 
 pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result<ExitCode> {
-    open(engine, start, View::nothing(), prompt).await
+    let session = match Session::new(engine.clone(), &start).await {
+        Err(error) if error.is::<NothingSetUp>() && is_capable() => {
+            let context = Context::of_shell(&engine, true);
+            let welcome = View::Text(
+                "Welcome to Context Code. It needs a model: pick who serves it, and you will be ready in a minute."
+                    .into(),
+            );
+            if let Outcome::Cancelled = standalone::show(&context, welcome.and(commands::first_run(&context)?)).await? {
+                return Ok(crate::signals::exit_status(libc::SIGINT));
+            }
+            Session::new(engine, &start).await?
+        }
+        session => session?,
+    };
+    let prompt = prompt.filter(|prompt| !prompt.trim().is_empty());
+    if is_capable() { repl::run(session, prompt).await } else { plain::run(session, prompt).await }
 }
 
 /// Runs a subcommand. One that leads into a conversation opens the REPL.
 pub async fn run_command(engine: Engine, command: Command) -> Result<ExitCode> {
-    let can_ask = matches!(command, Command::Resume(_)) && is_capable();
-    match command.run(&Context { engine: &engine, current: None, errors: &[], can_ask })? {
-        View::Open(start) => run(engine, start, None).await,
-        dialog @ View::Dialog(_) => open(engine, Start::New, dialog, None).await,
-        view => view.into_parts().iter().try_for_each(plain::print_view).map(|()| ExitCode::SUCCESS),
+    let context = Context::of_shell(&engine, is_capable());
+    match standalone::show(&context, command.run(&context)?).await? {
+        Outcome::Done => Ok(ExitCode::SUCCESS),
+        Outcome::Cancelled => Ok(crate::signals::exit_status(libc::SIGINT)),
+        Outcome::Open(start) => run(engine, start, None).await,
     }
-}
-
-async fn open(engine: Engine, start: Start, opening: View, prompt: Option<String>) -> Result<ExitCode> {
-    let session = Session::new(engine, &start).await?;
-    let prompt = prompt.filter(|prompt| !prompt.trim().is_empty());
-    if is_capable() { repl::run(session, opening, prompt).await } else { plain::run(session, opening, prompt).await }
 }
 
 fn is_capable() -> bool {

@@ -1,6 +1,6 @@
 //! Plain lines, for pipes, dumb terminals and subcommands.
 
-use std::io::{self, BufRead, IsTerminal};
+use std::io::{self, BufRead, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -30,7 +30,7 @@ struct Plain {
 }
 
 /// Each line of input is one prompt or command. The status says whether all of them succeeded.
-pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Result<ExitCode> {
+pub async fn run(session: Session, prompt: Option<String>) -> Result<ExitCode> {
     let (sender, lines) = mpsc::channel(1);
     std::thread::spawn(move || {
         let decode = |bytes: Vec<u8>| TextFile::decode(&bytes).text.trim_end_matches('\r').to_owned();
@@ -39,7 +39,7 @@ pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Res
     let mut plain = Plain { session, lines, is_attended: io::stdin().is_terminal(), is_mid_line: false, failed: false };
     let mut ending = Ending::watch()?;
     let mut status = tokio::select! {
-        status = plain.converse(opening, prompt) => status,
+        status = plain.converse(prompt) => status,
         signal = ending.next() => Ok(signals::exit_status(signal)),
     };
     plain.session.close().await?;
@@ -56,7 +56,8 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 /// Prints a view that needs nothing from a REPL.
 pub fn print_view(view: &View) -> Result<()> {
     let text = match view {
-        View::Text(text) => printable(text.trim_end()).into_owned(),
+        View::Text(text) | View::Link(text) => printable(text.trim_end()).into_owned(),
+        View::Warning(text) => return Ok(writeln!(io::stderr(), "{}", printable(text))?),
         View::Table(table) => {
             let width = if io::stdout().is_terminal() { screen::size().0 } else { usize::MAX };
             Table::from(table).lines(width).iter().map(Line::text).collect::<Vec<_>>().join("\n")
@@ -72,9 +73,8 @@ pub fn print_view(view: &View) -> Result<()> {
 }
 
 impl Plain {
-    async fn converse(&mut self, opening: View, mut first: Option<String>) -> Result<ExitCode> {
+    async fn converse(&mut self, mut first: Option<String>) -> Result<ExitCode> {
         self.say(&self.session.engine.permissions.policy().distrust().unwrap_or_default())?;
-        self.show(opening).await?;
         loop {
             let line = if first.is_some() { first.take() } else { self.read("> ").await? };
             let Some(entry) = line.map(Entry::from) else { break };
@@ -117,7 +117,12 @@ impl Plain {
                     self.session.open(&start).await?;
                     self.say(&describe_opened(&self.session))?;
                 }
-                View::Reconfigure { chooses_model } => self.session.reconfigure(chooses_model).await?,
+                View::Reconfigure => self.session.reconfigure().await?,
+                View::Use(model) => self.session.use_model(model),
+                View::Wait(wait) => {
+                    let next = wait.work.await(&self.session.context(false))?;
+                    Box::pin(self.show(next)).await?;
+                }
                 View::Prompt(text) => self.turn(Work::Prompt(text.into())).await?,
                 view => print_view(&view)?,
             }
@@ -148,6 +153,7 @@ impl Plain {
                     }
                 }
                 Happening::Event(Event::Retrying(retry)) => self.say(&retry.to_string())?,
+                Happening::Event(Event::Failover(failover)) => self.say(&failover.to_string())?,
                 Happening::Event(Event::Approval(approval)) => approval.answer(self.ask(&approval).await?),
                 Happening::Event(Event::Notice(notice)) => self.say(&notice)?,
                 Happening::Event(_) => {}

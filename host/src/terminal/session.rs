@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 
 use crate::agent::{Agent, Control, End, Engine, Outcome, Start};
 use crate::commands::Context;
-use crate::conversation::{Event, Events, Input, Message, Usage};
+use crate::conversation::{Event, Events, Input, Message, Usage, lock};
 use crate::providers::{Model, Wish};
 use crate::tools::Workspace;
 
@@ -53,7 +53,7 @@ pub enum Happening {
 impl Session {
     pub async fn new(engine: Engine, start: &Start) -> Result<Self> {
         let (events, inbox) = Events::channel();
-        let agent = engine.agent(start, events.clone()).await?;
+        let agent = engine.agent(start, None, events.clone()).await?;
         let (id, model, usage) = (String::new(), agent.model.clone(), Usage::default());
         let mut session = Session {
             engine,
@@ -73,7 +73,13 @@ impl Session {
     }
 
     pub fn context(&self, can_ask: bool) -> Context<'_> {
-        Context { engine: &self.engine, current: Some(&self.id), errors: &self.errors, can_ask }
+        Context {
+            engine: &self.engine,
+            current: Some(&self.id),
+            model: Some(&self.model),
+            errors: &self.errors,
+            can_ask,
+        }
     }
 
     /// How many messages the conversation has, or 0 while a turn runs.
@@ -89,23 +95,26 @@ impl Session {
     /// Leaves the present conversation only once the other one is open.
     pub async fn open(&mut self, start: &Start) -> Result<()> {
         if self.engine.find(start)?.is_none_or(|summary| summary.id != self.id) {
-            let agent = self.engine.agent(start, self.events.clone()).await?;
+            let agent = self.engine.agent(start, Some(self.model.clone()), self.events.clone()).await?;
             self.adopt(agent);
         }
         Ok(())
     }
 
-    pub async fn reconfigure(&mut self, chooses_model: bool) -> Result<()> {
+    /// Takes up changed settings, and keeps the model.
+    pub async fn reconfigure(&mut self) -> Result<()> {
         self.engine.reload_settings()?;
-        if chooses_model {
-            self.engine.options.wish = Wish::default();
-        }
-        let issuer = &self.model.issuer;
-        let kept = (!chooses_model).then_some((issuer.provider.as_str(), issuer.model.as_str()));
-        let chosen = self.engine.providers.choose(self.engine.options.wish.clone(), kept).await;
-        self.model = Arc::new(chosen.context("the setting is saved, but this conversation stays with its model")?);
-        self.agent.iter_mut().for_each(|agent| agent.model = self.model.clone());
+        let model = self.engine.providers.choose(&Wish::default(), Some(&self.model.route())).await?;
+        self.agent.iter_mut().for_each(|agent| agent.engine = self.engine.clone());
+        self.use_model(Arc::new(model));
         Ok(())
+    }
+
+    /// The flags have had their say, so a conversation that is resumed later keeps its own model.
+    pub fn use_model(&mut self, model: Arc<Model>) {
+        self.engine.options.wish = Wish::default();
+        self.agent.iter_mut().for_each(|agent| agent.model = model.clone());
+        self.model = model;
     }
 
     fn adopt(&mut self, agent: Agent) {
@@ -159,6 +168,9 @@ impl Session {
                     }
                 },
             };
+            if let Some(model) = lock(&turn.control.switched_to).take() {
+                self.model = model;
+            }
             if let Some(Event::Stored(message)) = &event {
                 self.count(message);
             }

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::conversation::{Block, Image, Issuer, Message, Role, ToolCall, Usage};
+use crate::conversation::{Block, Image, Issuer, Message, Role, ToolCall};
 use crate::plugins::chat;
 use crate::providers::Model;
 use crate::store::Conversation;
@@ -46,7 +46,8 @@ pub fn request(conversation: &Conversation, model: &Model, model_info: chat::Mod
     }
     let tools = conversation.heading.tools.iter().cloned();
     chat::Request {
-        base_url: model.base_url().into(),
+        account: model.account.for_plugin(),
+        effort: model.effort().map(Into::into),
         model: model.issuer.model.clone(),
         model_info,
         known_tokens: conversation
@@ -127,7 +128,7 @@ fn portable(name: &str, limit: usize) -> String {
 pub fn message_from(reply: chat::Reply, issuer: &Issuer, conversation: &Conversation) -> Message {
     let earlier = conversation.messages().iter().flat_map(|message| message.calls());
     let earlier: HashSet<&str> = earlier.map(|call| call.id.as_str()).collect();
-    let mut seen = HashSet::new();
+    let (mut seen, usage) = (HashSet::new(), Some(Model::usage_of(&reply)));
     let (position, count) = (conversation.messages().len(), reply.blocks.len());
     let blocks = reply.blocks.into_iter().enumerate().filter_map(|(index, block)| match block {
         chat::Block::Text(chat::Text { text, replay }) => Some(Block::Text { text, replay }),
@@ -145,7 +146,5 @@ pub fn message_from(reply: chat::Reply, issuer: &Issuer, conversation: &Conversa
         }
         chat::Block::Image(_) | chat::Block::ToolResult(_) => None,
     });
-    let chat::Usage { input, output, cache_read, cache_write } = reply.usage;
-    let usage = Some(Usage { input, output, cache_read, cache_write, cost: reply.cost });
     Message { role: Role::Assistant, blocks: blocks.collect(), issuer: Some(issuer.clone()), usage }
 }

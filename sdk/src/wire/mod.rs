@@ -1,10 +1,12 @@
 //! Each wire format, written once for all the services that speak it.
 
+pub mod chat;
+mod listing;
 pub mod messages;
 pub mod ollama;
 pub mod responses;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 /// JSON text, to be placed in a request as it is.
@@ -17,19 +19,28 @@ fn parse<'a, T: Deserialize<'a>>(event: &'a [u8]) -> serde_json::Result<T> {
     serde_json::from_str(str::from_utf8(event).map_err(serde::de::Error::custom)?)
 }
 
-/// The model listing that Anthropic and OpenAI share.
-#[derive(Deserialize)]
-struct Listing {
-    data: Vec<Listed>,
+fn data_url(image: &crate::Image) -> String {
+    format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-#[derive(Deserialize)]
-struct Listed {
-    id: String,
+/// A tool, as Chat Completions and Ollama describe one.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct NestedTool<'a> {
+    function: Definition<'a>,
 }
 
-impl Listing {
-    fn ids(self) -> Vec<String> {
-        self.data.into_iter().map(|model| model.id).collect()
-    }
+#[derive(Serialize)]
+struct Definition<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a RawValue,
+}
+
+fn nested_tools(tools: &[crate::Tool]) -> serde_json::Result<Vec<NestedTool<'_>>> {
+    let nested = tools.iter().map(|tool| {
+        let function = Definition { name: &tool.name, description: &tool.description, parameters: raw(&tool.schema)? };
+        Ok(NestedTool { function })
+    });
+    nested.collect()
 }

@@ -8,7 +8,7 @@ mod strict;
 mod wire;
 mod world;
 
-pub use http::{Ending, Response, Tls, proxy_to};
+pub use http::{Ending, Incoming, Response, Tls, proxy_to, serve};
 pub use pty::*;
 pub use script::*;
 pub use serde_json::{Value, json};

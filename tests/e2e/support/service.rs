@@ -30,6 +30,9 @@ struct State {
     steps: VecDeque<Step>,
     requests: Vec<Request>,
     rejections: Vec<String>,
+    /// What further paths answer to a request with the key.
+    pages: HashMap<&'static str, Value>,
+    other_keys: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -78,7 +81,20 @@ impl Service {
             Wire::Messages => vec![("ANTHROPIC_BASE_URL", self.url.clone()), ("ANTHROPIC_API_KEY", KEY.into())],
             Wire::Responses => vec![("OPENAI_BASE_URL", format!("{}/v1", self.url)), ("OPENAI_API_KEY", KEY.into())],
             Wire::Ollama => vec![("OLLAMA_HOST", self.url.clone())],
+            // Its address has no variable, so `World::command` saves that in a profile.
+            Wire::Chat => vec![("OPENROUTER_API_KEY", KEY.into())],
         }
+    }
+
+    pub fn page(self, path: &'static str, body: Value) -> Self {
+        self.shared.0.lock().unwrap().pages.insert(path, body);
+        self
+    }
+
+    /// Takes this key too.
+    pub fn accepting(self, key: &str) -> Self {
+        self.shared.0.lock().unwrap().other_keys.push(key.into());
+        self
     }
 
     /// The requests for a reply so far, rejected ones included.
@@ -122,8 +138,29 @@ impl Drop for Service {
 impl State {
     fn answer(&mut self, wire: Wire, issuer: u16, incoming: Incoming) -> Response {
         let received = Instant::now();
-        match (wire, incoming.method.as_str(), incoming.path.as_str()) {
-            (Wire::Messages, "POST", "/v1/messages")
+        let header = |name: &str| incoming.headers.get(name).map(String::as_str);
+        let keys = [header("x-api-key"), header("authorization").and_then(|value| value.strip_prefix("Bearer "))];
+        let is_authorised = match (wire, keys) {
+            (Wire::Ollama, [None, None]) => true,
+            (Wire::Messages, [Some(key), None]) | (_, [None, Some(key)]) => {
+                key == KEY || self.other_keys.iter().any(|other| other == key)
+            }
+            _ => false,
+        };
+        let refusal = Response::new(401, wire.error("authentication_error", "invalid key"));
+        match (wire, incoming.method.as_str(), incoming.path.split('?').next().unwrap()) {
+            (.., path) if !is_authorised && (path.ends_with("/models") || self.pages.contains_key(path)) => {
+                return refusal;
+            }
+            (.., path) if self.pages.contains_key(path) => return Response::new(200, &self.pages[path]),
+            (Wire::Messages | Wire::Responses | Wire::Chat, "GET", "/v1/models") => {
+                let pricing = json!({ "prompt": "0.000002", "completion": "0.00001", "input_cache_read": "0.000001" });
+                let models =
+                    [json!({ "id": "alpha", "context_length": 50_000, "pricing": pricing }), json!({ "id": "beta" })];
+                return Response::new(200, json!({ "data": models }));
+            }
+            (Wire::Messages, "POST", "/v1/messages") if header("anthropic-version").is_some() => {}
+            (Wire::Chat, "POST", "/v1/chat/completions")
             | (Wire::Responses, "POST", "/v1/responses")
             | (Wire::Ollama, "POST", "/api/chat") => {}
             (Wire::Ollama, "GET", "/api/tags") => {
@@ -142,19 +179,9 @@ impl State {
             _ => return Response::new(404, "no such route"),
         }
         let body = Arc::new(serde_json::from_slice::<Value>(&incoming.body).unwrap_or_default());
-        let header = |name: &str| incoming.headers.get(name).map(String::as_str);
-        let is_authorised = match wire {
-            Wire::Messages => {
-                header("x-api-key") == Some(KEY)
-                    && header("anthropic-version").is_some()
-                    && header("authorization").is_none()
-            }
-            Wire::Responses => header("authorization") == Some(&format!("Bearer {KEY}")),
-            Wire::Ollama => true,
-        };
         self.requests.push(Request { body: body.clone(), headers: incoming.headers, received });
         if !is_authorised {
-            return Response::new(401, wire.error("authentication_error", "invalid key"));
+            return refusal;
         }
         let next = strict::check(wire, issuer, &body)
             .and_then(|()| self.steps.pop_front().ok_or(anyhow::anyhow!("the script has ended")));

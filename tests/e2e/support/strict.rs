@@ -15,6 +15,7 @@ pub fn check(wire: Wire, issuer: u16, body: &Value) -> Result<()> {
         Wire::Messages => messages(issuer, body),
         Wire::Responses => responses(issuer, body),
         Wire::Ollama => ollama(body),
+        Wire::Chat => chat(issuer, body),
     }
 }
 
@@ -82,7 +83,10 @@ fn messages(issuer: u16, body: &Value) -> Result<()> {
 
 fn responses(issuer: u16, body: &Value) -> Result<()> {
     ensure!(body["store"] == false, "store must be false");
-    for tool in list(&body["tools"]) {
+    for tool in list(&body["tools"])
+        .iter()
+        .flat_map(|tool| if tool["type"] == "namespace" { list(&tool["tools"]) } else { std::slice::from_ref(tool) })
+    {
         name(&tool["name"], 64)?;
         ensure!(tool["type"] == "function" && tool["parameters"]["type"] == "object", "bad tool");
     }
@@ -139,5 +143,35 @@ fn ollama(body: &Value) -> Result<()> {
         }
     }
     ensure!(open.is_empty(), "a call has no result");
+    Ok(())
+}
+
+fn chat(issuer: u16, body: &Value) -> Result<()> {
+    for tool in list(&body["tools"]) {
+        name(&tool["function"]["name"], 64)?;
+        ensure!(tool["type"] == "function" && tool["function"]["parameters"]["type"] == "object", "bad tool");
+    }
+    let (mut open, mut ids) = (HashSet::new(), HashSet::new());
+    for message in list(&body["messages"]) {
+        if message["role"] == "tool" {
+            ensure!(
+                open.remove(&message["tool_call_id"]) && message["content"].is_string(),
+                "a tool message must be text that answers a call"
+            );
+            continue;
+        }
+        ensure!(open.is_empty(), "tool_calls must be followed by tool messages");
+        for detail in list(&message["reasoning_details"]) {
+            ensure!(
+                detail["signature"] == seal((issuer, detail["text"].as_str().unwrap_or_default())),
+                "Invalid signature in reasoning"
+            );
+        }
+        for call in list(&message["tool_calls"]) {
+            ensure!(call["function"]["arguments"].is_string() && ids.insert(name(&call["id"], 40)?), "bad call");
+            open.insert(&call["id"]);
+        }
+    }
+    ensure!(open.is_empty(), "tool_calls must be followed by tool messages");
     Ok(())
 }

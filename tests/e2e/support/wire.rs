@@ -11,6 +11,7 @@ pub enum Wire {
     Messages,
     Responses,
     Ollama,
+    Chat,
 }
 
 /// What makes one reply's ids and signatures its own.
@@ -35,13 +36,27 @@ pub fn signature(issuer: u16, request: &Value, earlier: &[Value], thinking: &str
 }
 
 impl Wire {
-    pub const ALL: [Wire; 3] = [Wire::Messages, Wire::Responses, Wire::Ollama];
+    pub const ALL: [Wire; 4] = [Wire::Messages, Wire::Responses, Wire::Ollama, Wire::Chat];
+
+    /// The provider that `World::command` sets up for it.
+    pub fn provider(self) -> &'static str {
+        match self {
+            Wire::Messages => "claude",
+            Wire::Responses => "openai",
+            Wire::Ollama => "ollama",
+            Wire::Chat => "openrouter",
+        }
+    }
 
     pub fn events(self, parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Vec<u8>> {
         let sse = |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()).into_bytes();
         match self {
             Wire::Messages => messages(parts, stop, exchange).into_iter().map(sse).collect(),
             Wire::Responses => responses(parts, stop, exchange).into_iter().map(sse).collect(),
+            Wire::Chat => {
+                let chunks = chat(parts, stop, exchange).into_iter().map(|chunk| chunk.to_string());
+                chunks.chain(["[DONE]".into()]).map(|data| format!("data: {data}\n\n").into_bytes()).collect()
+            }
             Wire::Ollama => ollama(parts, stop, exchange).iter().map(|line| format!("{line}\n").into_bytes()).collect(),
         }
     }
@@ -49,7 +64,7 @@ impl Wire {
     pub fn error(self, kind: &str, message: &str) -> Value {
         match self {
             Wire::Messages => json!({ "type": "error", "error": { "type": kind, "message": message } }),
-            Wire::Responses => json!({ "error": { "type": kind, "code": kind, "message": message } }),
+            Wire::Responses | Wire::Chat => json!({ "error": { "type": kind, "code": kind, "message": message } }),
             Wire::Ollama => json!({ "error": message }),
         }
     }
@@ -153,4 +168,27 @@ fn ollama(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Value>
     });
     let last = json!({ "message": { "content": "" }, "done": true, "done_reason": stop.unwrap_or("stop"), "prompt_eval_count": 100, "eval_count": 10 });
     messages.map(|message| json!({ "message": message, "done": false })).chain([last]).collect()
+}
+
+fn chat(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Value> {
+    let deltas = parts.iter().enumerate().flat_map(|(index, part)| match part {
+        Part::Text(pieces) => pieces.iter().map(|text| json!({ "content": text })).collect(),
+        Part::Thinking(words) => {
+            let piece = |text| json!({ "reasoning": text, "reasoning_details": [{ "type": "reasoning.text", "index": 0, "text": text }] });
+            let signature = json!({ "type": "reasoning.text", "index": 0, "signature": seal((exchange.issuer, words.as_str())) });
+            halves(words).map(piece).into_iter().chain([json!({ "reasoning_details": [signature] })]).collect()
+        }
+        Part::Call { id, name, arguments } => {
+            let [first, second] = halves(arguments);
+            let opening = json!({ "index": index, "id": exchange.call_id(id, index), "function": { "name": name, "arguments": first } });
+            vec![json!({ "tool_calls": [opening] }), json!({ "tool_calls": [{ "index": index, "function": { "arguments": second } }] })]
+        }
+    });
+    let finish = json!({ "choices": [{ "delta": {}, "finish_reason": stop.unwrap_or("stop") }] });
+    let usage =
+        json!({ "prompt_tokens": 100, "prompt_tokens_details": { "cached_tokens": 60 }, "completion_tokens": 10 });
+    deltas
+        .map(|delta| json!({ "choices": [{ "delta": delta, "finish_reason": null }] }))
+        .chain([finish, json!({ "choices": [], "usage": usage })])
+        .collect()
 }

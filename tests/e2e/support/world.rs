@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Part, Service, ToolResult, reply, say};
+use super::{Part, Service, ToolResult, Wire, reply, say};
 
 /// How long to wait for an event that should come at once, before failing the test.
 pub const PATIENCE: Duration = Duration::from_secs(45);
@@ -144,9 +144,34 @@ impl World {
     }
 
     pub fn command(&self, service: &Service, arguments: &[&str]) -> Command {
+        if service.wire == Wire::Chat {
+            self.cli(&format!("provider openrouter {}/v1", service.url)).succeeded();
+        }
         let mut command = self.bare(arguments);
         command.envs(service.environment());
         command
+    }
+
+    /// Runs `context` with these words as its arguments, and no provider in its environment.
+    pub fn cli(&self, line: &str) -> Finished {
+        self.cli_with_input(line, "")
+    }
+
+    pub fn cli_with_input(&self, line: &str, input: &str) -> Finished {
+        Running::with_input(&mut self.bare(&line.split(' ').collect::<Vec<_>>()), input.as_bytes()).wait()
+    }
+
+    /// Makes a profile, such as `claude/work`, that has this service and key. It becomes the active one.
+    pub fn log_in(&self, profile: &str, service: &Service, key: &str) -> &Self {
+        self.cli_with_input(&format!("login --profile {profile} --base-url {}/v1 --key-stdin", service.url), key)
+            .succeeded();
+        self
+    }
+
+    /// Whether any file of the config folder has these bytes.
+    pub fn stores(&self, text: &str) -> bool {
+        let files = self.config.read_dir().unwrap().filter_map(|entry| fs::read(entry.unwrap().path()).ok());
+        files.into_iter().any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
     }
 
     pub fn run(&self, service: &Service, arguments: &[&str]) -> Finished {
@@ -233,6 +258,18 @@ impl Finished {
     pub fn failed(self, status: i32, words: &str) -> Self {
         assert!(self.status == Some(status) && self.stderr.contains(words), "wanted {status} and {words:?}: {self:#?}");
         self
+    }
+
+    #[track_caller]
+    pub fn prints(self, words: &str) -> Self {
+        assert!(self.status == Some(0) && self.stdout.contains(words), "wanted success with {words:?}: {self:#?}");
+        self
+    }
+
+    /// The whole output, as JSON.
+    #[track_caller]
+    pub fn document(self) -> Value {
+        serde_json::from_str(&self.succeeded().stdout).unwrap()
     }
 
     /// Each line of the output, as JSON.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::{checked, socket};
 
-/// Returns in a new process, the first of its namespace. The old one stays only to wait for it.
+/// Returns in a new process, the first of its namespace. It takes the old one's place as our caller's child.
 pub fn enter() -> Result<()> {
     const SPACES: libc::c_int = libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
     // SAFETY: there is one thread so far, so unsharing and forking are sound. Pointers are to live values.
@@ -24,9 +24,7 @@ pub fn enter() -> Result<()> {
                 fs::write(format!("/proc/self/{file}"), content).context("user namespaces are restricted")?;
             }
         }
-        if let first @ 1.. = checked(libc::fork())? {
-            libc::close(libc::STDIN_FILENO);
-            libc::waitpid(first, std::ptr::null_mut(), 0);
+        if checked(libc::syscall(libc::SYS_clone, libc::CLONE_PARENT | libc::SIGCHLD, 0, 0, 0, 0))? != 0 {
             libc::_exit(0);
         }
         let mut loopback: libc::ifreq = std::mem::zeroed();

@@ -1,16 +1,18 @@
 //! Shows commands' views, and puts their questions to the user.
 
 use std::process::ExitCode;
+use std::time::Instant;
 
 use anyhow::Result;
 use crossterm::event::{KeyCode, KeyModifiers};
+use futures_util::future::LocalBoxFuture;
 
 use super::Repl;
-use crate::commands::{Choice, Continuation, Form, Response, View};
+use crate::commands::{Choice, Continuation, Form, Response, Sequel, View, Wait};
 use crate::conversation::text::shorten;
 use crate::terminal::describe_opened;
 use crate::terminal::input::Key;
-use crate::terminal::render::style::{BOLD, DIM, PLAIN};
+use crate::terminal::render::style::{BOLD, DIM, NOTICE, PLAIN};
 use crate::terminal::render::table::Table;
 use crate::terminal::render::{Line, tool};
 
@@ -20,7 +22,22 @@ pub enum Purpose {
     History(Vec<String>),
 }
 
+/// A command's work in progress.
+pub struct Waiting {
+    pub label: Line,
+    pub started: Instant,
+    pub work: LocalBoxFuture<'static, Sequel>,
+    /// Whether the open dialog is its shortcut.
+    owns_dialog: bool,
+}
+
 impl Repl {
+    pub(super) fn stop_waiting(&mut self) {
+        if self.waiting.take().is_some_and(|waiting| waiting.owns_dialog) {
+            self.dialog = None;
+        }
+    }
+
     pub(super) async fn show(&mut self, view: Result<View>) {
         let shown = async {
             for view in view?.into_parts() {
@@ -30,12 +47,15 @@ impl Repl {
         };
         if let Err(error) = shown.await {
             self.report(&error);
+            self.return_follow_ups();
         }
     }
 
     async fn show_part(&mut self, view: View) -> Result<()> {
         match view {
             View::Text(text) => self.transcript.note(PLAIN, &text),
+            View::Warning(text) => self.transcript.note(NOTICE, &text),
+            View::Link(address) => self.transcript.add([Line::new(PLAIN, address)]),
             View::Table(table) => self.transcript.add(Table::from(&table).lines(self.screen.width)),
             View::Diff { file, hunks } => {
                 self.transcript.add([Line::new(BOLD, file)].into_iter().chain(tool::diff(&hunks)))
@@ -49,8 +69,21 @@ impl Repl {
                 self.transcript.replay(self.session.messages(), self.session.length());
                 self.warm_up();
             }
-            View::Reconfigure { chooses_model } => {
-                self.session.reconfigure(chooses_model).await?;
+            View::Wait(Wait { label, work, shortcut }) => {
+                self.waiting = Some(Waiting {
+                    label: Line::new(PLAIN, label),
+                    started: Instant::now(),
+                    work,
+                    owns_dialog: shortcut.is_some(),
+                });
+                self.dialog = shortcut.map(|dialog| (dialog.form.into(), Purpose::Command(dialog.then)));
+            }
+            View::Use(model) => {
+                self.session.use_model(model);
+                self.warm_up();
+            }
+            View::Reconfigure => {
+                self.session.reconfigure().await?;
                 self.warm_up();
             }
             View::Exit => self.exit = Some(ExitCode::SUCCESS),
@@ -71,6 +104,7 @@ impl Repl {
         let Some((widget, _)) = &mut self.dialog else { return };
         if matches!(key, (_, KeyCode::Esc) | (KeyModifiers::CONTROL, KeyCode::Char('c'))) {
             self.dialog = None;
+            self.waiting.take_if(|waiting| waiting.owns_dialog);
             return;
         }
         let Some((response, (_, purpose))) =
@@ -78,6 +112,7 @@ impl Repl {
         else {
             return;
         };
+        self.waiting.take_if(|waiting| waiting.owns_dialog);
         match (purpose, response) {
             (Purpose::Command(then), response) => self.show(then(&self.session.context(true), response)).await,
             (Purpose::History(entries), Response::Chosen(index)) => {

@@ -9,6 +9,7 @@ use reedline::EditCommand;
 use super::Repl;
 use crate::config::PermissionMode;
 use crate::terminal::input::{Key, Stroke};
+use crate::terminal::render::style::NOTICE;
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;
@@ -50,6 +51,11 @@ impl Repl {
         match key {
             _ if self.menu.list.press(key) => {}
             (NONE, KeyCode::Esc) if self.menu.is_open() => self.menu.close(buffer),
+            (NONE, KeyCode::Esc) | (CTRL, KeyCode::Char('c')) if self.waiting.is_some() => {
+                self.stop_waiting();
+                self.transcript.note(NOTICE, "Cancelled");
+                self.return_follow_ups();
+            }
             (NONE, KeyCode::Esc) => self.session.interrupt(),
             (_, KeyCode::BackTab) => {
                 let permissions = &self.session.engine.permissions;

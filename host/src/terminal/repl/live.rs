@@ -2,7 +2,7 @@
 
 use super::Repl;
 use crate::config::PermissionMode;
-use crate::conversation::text::shorten;
+use crate::conversation::text::{shorten, tokens};
 use crate::terminal::entry::Entry;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::{ACCENT, BAD, DIM, NOTICE, PLAIN};
@@ -19,6 +19,9 @@ impl Repl {
     pub(super) fn live(&self) -> Live {
         let (width, height) = (self.screen.width, self.screen.height);
         let mut lower = Live { lines: vec![Line::default()], cursor: None };
+        lower.lines.extend(
+            self.waiting.iter().map(|waiting| progress::spinner(&waiting.label, waiting.started.elapsed(), width)),
+        );
         if let Some((widget, _)) = &self.dialog {
             lower.append(widget.view(width, height.saturating_sub(1)));
         } else {
@@ -91,17 +94,16 @@ impl Repl {
     /// The fullest form that fits.
     fn status(&self) -> Line {
         let session = &self.session;
-        let (issuer, mode) = (&session.model.issuer, session.engine.permissions.mode());
-        let profile = Line::new(
-            DIM,
-            format!("{}/{}", issuer.provider, session.engine.options.wish.profile.as_deref().unwrap_or("default")),
-        );
+        let (mode, profile) =
+            (session.engine.permissions.mode(), Line::new(DIM, session.model.account.profile.to_string()));
+        let name = Some(session.model.issuer.model.as_str()).filter(|name| !name.is_empty()).unwrap_or("no model");
+        let effort = session.model.effort().map(|effort| format!(" ({effort})")).unwrap_or_default();
         let mode_style = match mode {
             PermissionMode::Default => DIM,
             PermissionMode::Bypass => BAD.bold(),
             _ => NOTICE,
         };
-        let (model, short_mode) = (Line::new(DIM, &issuer.model), Line::new(mode_style, mode.to_string()));
+        let (model, short_mode) = (Line::new(DIM, name).add(DIM, effort), Line::new(mode_style, mode.to_string()));
         let mode = short_mode.clone().add(mode_style, " mode");
         let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
         let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
@@ -127,8 +129,4 @@ impl Repl {
         };
         forms.iter().map(join).find(|line| line.width() < self.screen.width).unwrap_or(mode)
     }
-}
-
-fn tokens(count: u64) -> String {
-    if count >= 1_000_000 { format!("{}M", (count / 10_000) as f64 / 100.0) } else { format!("{}k", count / 1000) }
 }

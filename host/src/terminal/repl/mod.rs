@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use approval::Asking;
-use dialogs::Purpose;
-use futures_util::future::{Fuse, FutureExt, LocalBoxFuture};
+use dialogs::{Purpose, Waiting};
+use futures_util::future::{Fuse, FutureExt, LocalBoxFuture, OptionFuture};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
@@ -22,14 +22,14 @@ use super::entry::Entry;
 use super::farewell;
 use super::input::{Draft, History, Keyboard, Menu};
 use super::render::Line;
-use super::render::style::{ACCENT, DIM};
+use super::render::style::{ACCENT, DIM, NOTICE};
 use super::screen::{Live, Screen};
 use super::session::Session;
 use super::transcript::Transcript;
 use super::tty::RawMode;
 use super::widgets::Widget;
 use super::widgets::progress::SPINNER_STEP;
-use crate::commands::{Command, View};
+use crate::commands::Command;
 use crate::conversation::Events;
 use crate::signals;
 
@@ -46,6 +46,7 @@ struct Repl {
     menu: Menu,
     history: History,
     dialog: Option<(Widget, Purpose)>,
+    waiting: Option<Waiting>,
     asking: Option<Asking>,
     /// Whether the last turn ended with a plan that the user has not answered.
     has_plan: bool,
@@ -62,7 +63,7 @@ struct Repl {
     raw_mode: RawMode,
 }
 
-pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Result<ExitCode> {
+pub async fn run(session: Session, prompt: Option<String>) -> Result<ExitCode> {
     let (project, history) = (session.engine.project.clone(), session.engine.config.prompt_history());
     let mut repl = Repl {
         raw_mode: RawMode::enter()?,
@@ -74,6 +75,7 @@ pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Res
         menu: Menu::new(project),
         history: History::new(history),
         dialog: None,
+        waiting: None,
         asking: None,
         has_plan: false,
         steers: VecDeque::new(),
@@ -83,7 +85,7 @@ pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Res
         warm_up: Fuse::terminated(),
         exit: None,
     };
-    let result = repl.serve(opening).await;
+    let result = repl.serve().await;
     let closed = repl.session.close().await;
     repl.transcript.end_stream();
     if let Some(farewell) = farewell(&repl.session) {
@@ -95,7 +97,7 @@ pub async fn run(session: Session, opening: View, prompt: Option<String>) -> Res
 }
 
 impl Repl {
-    async fn serve(&mut self, opening: View) -> Result<ExitCode> {
+    async fn serve(&mut self) -> Result<ExitCode> {
         let mut ending = signals::Ending::watch()?;
         let [mut stop, mut resumed] =
             [signal(SignalKind::from_raw(libc::SIGTSTP))?, signal(SignalKind::from_raw(libc::SIGCONT))?];
@@ -104,8 +106,10 @@ impl Repl {
             .add(DIM, concat!(" ", env!("CARGO_PKG_VERSION"), " · /help for commands and keys"));
         self.transcript.add(name.wrapped(self.screen.width, &Line::default()));
         self.transcript.replay(self.session.messages(), self.session.length());
-        self.show(Ok(opening)).await;
-        if !self.session.engine.permissions.policy().untrusted.is_empty() && self.dialog.is_none() {
+        if let Err(fault) = self.session.model.check() {
+            self.transcript.note(NOTICE, &format!("{fault:#}."));
+        }
+        if !self.session.engine.permissions.policy().untrusted.is_empty() {
             self.show(Command::Trust(Default::default()).run(&self.session.context(true))).await;
         }
         self.draw()?;
@@ -122,7 +126,8 @@ impl Repl {
                 self.draw()?;
                 (drawn_at, is_stale) = (Instant::now(), false);
             }
-            let is_animated = self.session.turn.is_some() && self.dialog.is_none() && self.asking.is_none();
+            let is_animated =
+                self.waiting.is_some() || self.session.turn.is_some() && self.dialog.is_none() && self.asking.is_none();
             let next_frame = drawn_at + if is_stale { FRAME } else { SPINNER_STEP };
             let keyboard = match &mut self.keyboard {
                 Some(keyboard) => keyboard,
@@ -140,6 +145,10 @@ impl Repl {
                 _ = resumed.recv() => {
                     self.raw_mode.resume()?;
                     self.screen.invalidate();
+                }
+                Some(sequel) = OptionFuture::from(self.waiting.as_mut().map(|waiting| &mut waiting.work)) => {
+                    self.stop_waiting();
+                    self.show(sequel(&self.session.context(true))).await;
                 }
                 happening = self.session.next() => self.witness(happening?),
                 () = self.menu.files.refreshed() => self.menu.list_files(),

@@ -25,9 +25,12 @@ impl Repl {
             return;
         }
         let entry = self.draft.take();
-        self.history.add(entry.text.trim_end());
+        if !(matches!(entry.meaning(), Meaning::Slash(line) if Slash::may_hold_secret(line))) {
+            self.history.add(entry.text.trim_end());
+        }
         let waits = |line| Slash::read(line).is_ok_and(|command| command.needs_idle());
         match (&self.session.turn, entry.meaning()) {
+            _ if self.waiting.is_some() => self.follow_ups.push_back(entry),
             (None, _) => self.carry_out(&entry).await,
             (Some(_), Meaning::Slash(line)) if !as_follow_up && !waits(line) => self.carry_out(&entry).await,
             (Some(turn), Meaning::Prompt(input)) if !as_follow_up && turn.is_prompt => {
@@ -68,6 +71,7 @@ impl Repl {
     pub(super) async fn advance(&mut self) {
         while self.session.turn.is_none()
             && self.dialog.is_none()
+            && self.waiting.is_none()
             && self.exit.is_none()
             && let Some(entry) = self.follow_ups.pop_front()
         {
@@ -113,6 +117,10 @@ impl Repl {
                 self.transcript.note(NOTICE, &retry.to_string());
                 self.session.errors.push(retry.reason);
             }
+            Event::Failover(failover) => {
+                self.transcript.end_stream();
+                self.transcript.note(NOTICE, &failover.to_string());
+            }
             Event::Notice(notice) => self.transcript.note(NOTICE, &notice),
             Event::Approval(approval) => {
                 self.session.turn.iter().for_each(|turn| self.ring(turn));
@@ -140,12 +148,18 @@ impl Repl {
             End::OutOfSteps => self.transcript.note(NOTICE, "Stopped at --max-turns"),
             End::Failed(error) => self.report(error),
         }
-        // What was queued counted on the turn's success, so the user gets to think again.
-        while let Some(entry) = self.follow_ups.pop_back_if(|_| !matches!(end, End::Done)) {
-            self.draft.restore(&entry);
+        if !matches!(end, End::Done) {
+            self.return_follow_ups();
         }
         if self.follow_ups.is_empty() && !matches!(end, End::Interrupted) {
             self.ring(turn);
+        }
+    }
+
+    /// What was queued counted on the success of what ran, so the user gets to think again.
+    pub(super) fn return_follow_ups(&mut self) {
+        while let Some(entry) = self.follow_ups.pop_back() {
+            self.draft.restore(&entry);
         }
     }
 

@@ -49,7 +49,7 @@ impl From<Form> for Widget {
                 }
             }
             Form::Options { question, options } => Widget::options(question, &options),
-            Form::Confirm { question } => Widget::options(question, &[('n', "No"), ('y', "Yes")]),
+            Form::Confirm { question } => Widget::options(question, &[('n', "No".into()), ('y', "Yes".into())]),
             Form::Text { question, initial, hidden } => {
                 Widget { title: question, kind: Kind::Text { buffer: Buffer::new(&initial), hidden } }
             }
@@ -58,7 +58,7 @@ impl From<Form> for Widget {
 }
 
 impl Widget {
-    fn options(title: String, options: &[(char, &str)]) -> Self {
+    fn options(title: String, options: &[(char, String)]) -> Self {
         let choices =
             options.iter().map(|(key, label)| Choice { label: format!("{key}  {label}"), note: String::new() });
         Widget {

@@ -18,8 +18,8 @@ pub fn spinner(label: &Line, elapsed: Duration, width: usize) -> Line {
 }
 
 pub fn bar(share: f64, cells: usize, style: Style) -> Line {
-    let filled = (share.clamp(0.0, 1.0) * cells as f64).round() as usize;
-    Line::new(style, "▰".repeat(filled)).add(DIM, "▱".repeat(cells - filled))
+    let [filled, empty] = crate::conversation::text::bar(share, cells);
+    Line::new(style, filled).add(DIM, empty)
 }
 
 pub fn duration(time: Duration) -> String {

@@ -1,7 +1,7 @@
 //! Anthropic's Claude models.
 
 use context_sdk::wire::messages::{self, Thinking};
-use context_sdk::{Error, ModelInfo, Provider, Reply, Request, catalogue};
+use context_sdk::{Account, Error, ListedModel, ModelInfo, Provider, Reply, Request, catalogue};
 
 struct Claude;
 
@@ -12,14 +12,14 @@ const MODELS: &str = include_str!("../models.tsv");
 const MIN_BUDGET: u32 = 1024;
 
 impl Provider for Claude {
-    fn list_models(base_url: String) -> Result<Vec<String>, Error> {
-        messages::list_models(&base_url)
+    fn list_models(account: &Account) -> Result<Vec<ListedModel>, Error> {
+        messages::list_models(account, messages::classify)
     }
 
     /// Does not ask the service, as that would put a round trip before the first request.
-    fn describe_model(_: String, model: String) -> Result<ModelInfo, Error> {
-        let context_window = catalogue::find(MODELS, &model).map_or(200_000, |entry| entry.context_window);
-        let max_output = match generation(&model) {
+    fn describe_model(_: &Account, model: &str) -> Result<ModelInfo, Error> {
+        let context_window = catalogue::find(MODELS, model).map_or(200_000, |entry| entry.context_window);
+        let max_output = match generation(model) {
             Some(generation) if generation < (3, 5) => 4096,
             Some(generation) if generation < (3, 7) => 8192,
             _ => 32_000,
@@ -27,7 +27,7 @@ impl Provider for Claude {
         Ok(ModelInfo { context_window, max_output, accepts_images: true })
     }
 
-    fn complete(request: Request) -> Result<Reply, Error> {
+    fn complete(request: &Request) -> Result<Reply, Error> {
         let budget_tokens = request.model_info.max_output / 2;
         let thinking = match generation(&request.model) {
             Some(generation) if generation >= (4, 6) => Some(Thinking::Adaptive { display: "summarized" }),
@@ -36,12 +36,14 @@ impl Provider for Claude {
             }
             _ => None,
         };
-        let reply = match messages::complete(&request, thinking) {
+        let reply = match messages::complete(request, thinking, messages::classify) {
             // The name misled us. Every model accepts its own default.
-            Err(error) if thinking.is_some() && error.rejects("thinking") => messages::complete(&request, None),
+            Err(error) if thinking.is_some() && error.rejects("thinking") => {
+                messages::complete(request, None, messages::classify)
+            }
             result => result,
         }?;
-        Ok(Reply { cost: catalogue::find(MODELS, &request.model).and_then(|entry| entry.cost(&reply.usage)), ..reply })
+        Ok(catalogue::priced(MODELS, &request.model, reply))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Models served by Ollama.
 
 use context_sdk::wire::ollama;
-use context_sdk::{Block, Error, ErrorKind, ModelInfo, Provider, Reply, Request};
+use context_sdk::{Account, Allowance, Block, Error, ErrorKind, ListedModel, ModelInfo, Provider, Reply, Request};
 
 struct Ollama;
 
@@ -14,15 +14,15 @@ const ANSWER_ROOM: u32 = 4096;
 
 impl Provider for Ollama {
     /// Models that stay on this machine and call tools come first.
-    fn list_models(base_url: String) -> Result<Vec<String>, Error> {
-        let mut models = ollama::list_models(&base_url)?;
+    fn list_models(account: &Account) -> Result<Vec<ListedModel>, Error> {
+        let mut models = ollama::list_models(account)?;
         models.retain(|model| model.details.can("completion") != Some(false));
         models.sort_by_key(|model| (model.remote_host.is_some(), model.details.can("tools") == Some(false)));
-        Ok(models.into_iter().map(|model| model.name).collect())
+        Ok(models.into_iter().map(|model| ListedModel::named(model.name)).collect())
     }
 
-    fn describe_model(base_url: String, model: String) -> Result<ModelInfo, Error> {
-        let details = match ollama::show(&base_url, &model) {
+    fn describe_model(account: &Account, model: &str) -> Result<ModelInfo, Error> {
+        let details = match ollama::show(account, model) {
             // A proxy may offer only the chat route. If the model is missing, that route says so.
             Err(error) if error.kind == ErrorKind::BadRequest => ollama::Details::default(),
             result => result?,
@@ -31,8 +31,13 @@ impl Provider for Ollama {
         Ok(ModelInfo { context_window, max_output: 16_384, accepts_images: details.can("vision") != Some(false) })
     }
 
-    fn complete(request: Request) -> Result<Reply, Error> {
-        let (bytes, largest) = (prompt_bytes(&request), request.model_info.context_window);
+    fn quota(account: &Account) -> Result<Vec<Allowance>, Error> {
+        let detail = format!("no limit; models installed: {}", ollama::list_models(account)?.len());
+        Ok(vec![Allowance { name: "local".into(), used: None, detail, renewal: None }])
+    }
+
+    fn complete(request: &Request) -> Result<Reply, Error> {
+        let (bytes, largest) = (prompt_bytes(request), request.model_info.context_window);
         // Old servers ignore `truncate`, so what plainly cannot fit is refused here.
         if bytes / 5 > largest as usize {
             let message = format!("the prompt is about {} tokens, and the window holds {largest}", bytes / 4);
@@ -43,7 +48,7 @@ impl Provider for Ollama {
         let wanted = tokens.saturating_add(ANSWER_ROOM).checked_next_power_of_two().unwrap_or(u32::MAX);
         let mut window = wanted.max(FIRST_WINDOW).min(largest);
         loop {
-            match ollama::complete(&request, window) {
+            match ollama::complete(request, window) {
                 Err(error) if error.kind == ErrorKind::ContextOverflow && window < largest => {
                     window = window.saturating_mul(2).min(largest);
                 }

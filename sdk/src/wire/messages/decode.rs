@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::encode::Seal;
 use crate::framing::Framing;
-use crate::http::error_in_stream;
+use crate::http::{Classify, error_in_stream};
 use crate::stream::{Decoder, Draft};
 use crate::wire::parse;
 use crate::{Block, Error, Stop, Text, ToolCall, Usage};
@@ -25,6 +25,8 @@ struct Event<'a> {
     message: Option<Box<Started>>,
     usage: Option<Box<Counts>>,
     error: Option<&'a RawValue>,
+    /// How MiniMax may report a failure.
+    base_resp: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize, Default)]
@@ -72,8 +74,8 @@ struct Open {
     opening_input: String,
 }
 
-#[derive(Default)]
 pub(super) struct Events {
+    classify: Classify,
     open: Vec<Open>,
     uncached_input: u64,
 }
@@ -100,7 +102,9 @@ impl Decoder for Events {
                 }
             }
             "message_stop" => draft.complete = true,
-            _ if event.error.is_some() => return Err(error_in_stream(bytes, super::classify)),
+            _ if event.error.is_some() || event.kind.is_empty() && event.base_resp.is_some() => {
+                return Err(error_in_stream(bytes, self.classify));
+            }
             _ => {}
         }
         Ok(())
@@ -108,6 +112,10 @@ impl Decoder for Events {
 }
 
 impl Events {
+    pub(super) fn new(classify: Classify) -> Self {
+        Events { classify, open: Vec::new(), uncached_input: 0 }
+    }
+
     fn start(&mut self, index: usize, opening: Opening, draft: &mut Draft) -> Result<(), Error> {
         let block = match opening.kind {
             "text" => {

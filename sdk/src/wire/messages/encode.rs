@@ -28,10 +28,17 @@ pub(super) struct Body<'a> {
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     thinking: Option<Thinking>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_config: Option<OutputConfig<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     system: [Marked<'a>; 1],
     messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+struct OutputConfig<'a> {
+    effort: &'a str,
 }
 
 #[derive(Serialize)]
@@ -129,6 +136,7 @@ pub(super) fn body(request: &Request, thinking: Option<Thinking>) -> serde_json:
         max_tokens: request.model_info.max_output,
         stream: true,
         thinking,
+        output_config: request.effort.as_deref().map(|effort| OutputConfig { effort }),
         tools: tools.collect::<Result<_, _>>()?,
         system: [Marked {
             content: Content::Text { text: &request.system },

@@ -6,25 +6,26 @@ mod encode;
 pub use encode::Thinking;
 use serde_json::Value;
 
-use super::Listing;
-use crate::http::{Api, error_message};
-use crate::{Error, ErrorKind, Reply, Request, stream};
+use super::listing::Listing;
+use crate::http::{Api, Classify, error_message};
+use crate::{Account, Error, ErrorKind, ListedModel, Reply, Request, stream};
 
-pub fn complete(request: &Request, thinking: Option<Thinking>) -> Result<Reply, Error> {
-    let body = api(&request.base_url).post("/v1/messages", &encode::body(request, thinking)?)?;
-    stream::read_reply(&body, decode::Events::default())
+/// `classify` is [`classify`], or a function that knows a service's further errors.
+pub fn complete(request: &Request, thinking: Option<Thinking>, classify: Classify) -> Result<Reply, Error> {
+    let response = api(&request.account, classify).post("/v1/messages", &encode::body(request, thinking)?)?;
+    stream::read_reply(&response, decode::Events::new(classify))
 }
 
-pub fn list_models(base_url: &str) -> Result<Vec<String>, Error> {
-    api(base_url).get("/v1/models?limit=1000").map(Listing::ids)
+pub fn list_models(account: &Account, classify: Classify) -> Result<Vec<ListedModel>, Error> {
+    api(account, classify).get("/v1/models?limit=1000").map(Listing::models)
 }
 
-fn api(base_url: &str) -> Api<'_> {
-    let base_url = base_url.strip_suffix("/v1").unwrap_or(base_url);
+fn api(account: &Account, classify: Classify) -> Api<'_> {
+    let base_url = account.base_url.strip_suffix("/v1").unwrap_or(&account.base_url);
     Api { base_url, headers: &[("anthropic-version", "2023-06-01")], classify }
 }
 
-fn classify(body: &Value) -> Option<ErrorKind> {
+pub fn classify(body: &Value) -> Option<ErrorKind> {
     let message = error_message(body)?;
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     let capped = body["error"]["details"]["error_code"] == "enforced_spend_limit_reached";

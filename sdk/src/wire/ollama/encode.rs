@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::wire::raw;
+use crate::wire::{NestedTool, nested_tools, raw};
 use crate::{Block, Request, Role};
 
 #[derive(Serialize)]
@@ -14,7 +14,9 @@ pub(super) struct Body<'a> {
     truncate: bool,
     shift: bool,
     options: Options,
-    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    think: Option<&'a str>,
+    tools: Vec<NestedTool<'a>>,
     messages: Vec<Message<'a>>,
 }
 
@@ -22,19 +24,6 @@ pub(super) struct Body<'a> {
 struct Options {
     num_ctx: u32,
     num_predict: u32,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename = "function")]
-struct Tool<'a> {
-    function: Definition<'a>,
-}
-
-#[derive(Serialize)]
-struct Definition<'a> {
-    name: &'a str,
-    description: &'a str,
-    parameters: &'a RawValue,
 }
 
 #[derive(Serialize, Default)]
@@ -103,18 +92,14 @@ pub(super) fn body(request: &Request, window: u32) -> serde_json::Result<Body<'_
             messages.push(message);
         }
     }
-    let tools = request.tools.iter().map(|tool| {
-        Ok(Tool {
-            function: Definition { name: &tool.name, description: &tool.description, parameters: raw(&tool.schema)? },
-        })
-    });
     Ok(Body {
         model: &request.model,
         stream: true,
         truncate: false,
         shift: false,
         options: Options { num_ctx: window, num_predict: request.model_info.max_output },
-        tools: tools.collect::<serde_json::Result<_>>()?,
+        think: request.effort.as_deref(),
+        tools: nested_tools(&request.tools)?,
         messages,
     })
 }

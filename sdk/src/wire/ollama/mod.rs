@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::http::{Api, error_message, read_json};
-use crate::{Error, ErrorKind, Reply, Request, stream};
+use crate::{Account, Error, ErrorKind, Reply, Request, stream};
 
 /// What a server knows of one of its models.
 #[derive(Deserialize, Default)]
@@ -44,23 +44,24 @@ pub struct Installed {
 
 /// Asks for a reply in a window of `window` tokens. A prompt that does not fit is an error.
 pub fn complete(request: &Request, window: u32) -> Result<Reply, Error> {
-    let body = api(&request.base_url).post("/api/chat", &encode::body(request, window)?)?;
+    let body = api(&request.account).post("/api/chat", &encode::body(request, window)?)?;
     stream::read_reply(&body, decode::Lines)
 }
 
-pub fn list_models(base_url: &str) -> Result<Vec<Installed>, Error> {
+pub fn list_models(account: &Account) -> Result<Vec<Installed>, Error> {
     #[derive(Deserialize)]
     struct Tags {
         models: Vec<Installed>,
     }
-    api(base_url).get("/api/tags").map(|tags: Tags| tags.models)
+    api(account).get("/api/tags").map(|tags: Tags| tags.models)
 }
 
-pub fn show(base_url: &str, model: &str) -> Result<Details, Error> {
-    read_json(&api(base_url).post("/api/show", &json!({ "model": model }))?)
+pub fn show(account: &Account, model: &str) -> Result<Details, Error> {
+    read_json(&api(account).post("/api/show", &json!({ "model": model }))?)
 }
 
-fn api(base_url: &str) -> Api<'_> {
+pub fn api(account: &Account) -> Api<'_> {
+    let base_url = account.base_url.as_str();
     let base_url = ["/v1", "/api"].iter().find_map(|route| base_url.strip_suffix(route)).unwrap_or(base_url);
     Api { base_url, headers: &[], classify }
 }

@@ -3,12 +3,17 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::wire::raw;
+use crate::wire::{data_url, raw};
 use crate::{Block, Image, Message, Request, Role};
+
+/// A ChatGPT plan accepts function tools only inside one of these.
+const NAMESPACE: &str = "agent";
 
 /// What to ask of a model that reasons.
 #[derive(Clone, Copy, Serialize)]
-pub struct Reasoning {
+pub struct Reasoning<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<&'a str>,
     /// `auto` streams a summary. Some accounts may not ask for one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<&'static str>,
@@ -35,9 +40,10 @@ pub(super) struct Body<'a> {
     stream: bool,
     store: bool,
     prompt_cache_key: &'a str,
-    max_output_tokens: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning: Option<Reasoning>,
+    max_output_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<Reasoning<'a>>,
     include: &'static [&'static str],
     tools: Vec<Tool<'a>>,
     instructions: &'a str,
@@ -45,13 +51,20 @@ pub(super) struct Body<'a> {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "function")]
-struct Tool<'a> {
-    name: &'a str,
-    description: &'a str,
-    parameters: &'a RawValue,
-    /// Left out, this lets the server treat optional parameters as required.
-    strict: bool,
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Tool<'a> {
+    Function {
+        name: &'a str,
+        description: &'a str,
+        parameters: &'a RawValue,
+        /// Left out, this lets the server treat optional parameters as required.
+        strict: bool,
+    },
+    Namespace {
+        name: &'static str,
+        description: &'static str,
+        tools: Vec<Tool<'a>>,
+    },
 }
 
 #[derive(Serialize)]
@@ -86,23 +99,35 @@ enum Part<'a> {
     InputImage { image_url: String },
 }
 
-pub(super) fn body(request: &Request, reasoning: Option<Reasoning>) -> serde_json::Result<Body<'_>> {
+pub(super) fn body<'a>(request: &'a Request, reasoning: Option<Reasoning<'a>>) -> serde_json::Result<Body<'a>> {
     let mut input = Vec::with_capacity(request.messages.len());
     for message in &request.messages {
         push_items(message, &mut input)?;
     }
     let tools = request.tools.iter().map(|tool| {
-        Ok(Tool { name: &tool.name, description: &tool.description, parameters: raw(&tool.schema)?, strict: false })
+        Ok(Tool::Function {
+            name: &tool.name,
+            description: &tool.description,
+            parameters: raw(&tool.schema)?,
+            strict: false,
+        })
     });
+    let mut tools: Vec<_> = tools.collect::<serde_json::Result<_>>()?;
+    if request.account.signed_in && !tools.is_empty() {
+        tools = vec![Tool::Namespace { name: NAMESPACE, description: "The coding agent's tools.", tools }];
+        for call in input.iter_mut().filter(|item| matches!(item.content, Content::FunctionCall { .. })) {
+            call.kept.namespace.get_or_insert_with(|| NAMESPACE.into());
+        }
+    }
     Ok(Body {
         model: &request.model,
         stream: true,
         store: false,
         prompt_cache_key: &request.conversation_id,
-        max_output_tokens: request.model_info.max_output,
+        max_output_tokens: Some(request.model_info.max_output).filter(|&most| most > 0 && !request.account.signed_in),
         reasoning,
         include: if reasoning.is_some() { &["reasoning.encrypted_content"] } else { &[] },
-        tools: tools.collect::<serde_json::Result<_>>()?,
+        tools,
         instructions: &request.system,
         input,
     })
@@ -153,5 +178,5 @@ fn push_items<'a>(message: &'a Message, items: &mut Vec<Item<'a>>) -> serde_json
 }
 
 fn image(image: &Image) -> Part<'_> {
-    Part::InputImage { image_url: format!("data:{};base64,{}", image.media_type, image.base64) }
+    Part::InputImage { image_url: data_url(image) }
 }

@@ -6,25 +6,26 @@ mod encode;
 pub use encode::Reasoning;
 use serde_json::Value;
 
-use super::Listing;
+use super::listing::Listing;
 use crate::http::{Api, error_message};
-use crate::{Error, ErrorKind, Reply, Request, stream};
+use crate::{Account, Error, ErrorKind, ListedModel, Reply, Request, stream};
 
 /// `reasoning` is for models that reason; the others reject it.
 pub fn complete(request: &Request, reasoning: Option<Reasoning>) -> Result<Reply, Error> {
-    let body = api(&request.base_url).post("/responses", &encode::body(request, reasoning)?)?;
-    stream::read_reply(&body, decode::Events::default())
+    let response = api(&request.account).post("/responses", &encode::body(request, reasoning)?)?;
+    stream::read_reply(&response, decode::Events::default())
 }
 
-pub fn list_models(base_url: &str) -> Result<Vec<String>, Error> {
-    api(base_url).get("/models").map(Listing::ids)
+pub fn list_models(account: &Account) -> Result<Vec<ListedModel>, Error> {
+    api(account).get("/models").map(Listing::models)
 }
 
-fn api(base_url: &str) -> Api<'_> {
-    Api { base_url, headers: &[], classify }
+fn api(account: &Account) -> Api<'_> {
+    Api { base_url: &account.base_url, headers: &[], classify }
 }
 
-fn classify(body: &Value) -> Option<ErrorKind> {
+/// OpenAI's errors, which other services imitate.
+pub(super) fn classify(body: &Value) -> Option<ErrorKind> {
     if error_message(body)?.contains("without its required") {
         return Some(ErrorKind::StaleReasoning);
     }
@@ -40,13 +41,20 @@ fn classify(body: &Value) -> Option<ErrorKind> {
         | "project_spend_limit_exceeded"
         | "organization_usage_limit_exceeded"
         | "usage_limit_reached"
+        | "subscription_sharing_usage_limit_exceeded"
         | "usage_not_included" => Some(ErrorKind::QuotaSpent),
         "rate_limit_exceeded" => Some(ErrorKind::RateLimit),
         "context_length_exceeded" => Some(ErrorKind::ContextOverflow),
-        "invalid_api_key" => Some(ErrorKind::Auth),
+        "invalid_api_key" | "subscription_sharing_invalid_user" | "subscription_sharing_user_not_eligible" => {
+            Some(ErrorKind::Auth)
+        }
         "invalid_encrypted_content" => Some(ErrorKind::StaleReasoning),
         "server_is_overloaded" | "slow_down" | "server_error" => Some(ErrorKind::Overloaded),
-        "model_not_found" | "invalid_prompt" | "invalid_image" => Some(ErrorKind::BadRequest),
+        "model_not_found"
+        | "invalid_prompt"
+        | "invalid_image"
+        | "subscription_sharing_unsupported_capability"
+        | "subscription_sharing_route_not_supported" => Some(ErrorKind::BadRequest),
         // A rejected key has this type too, so over HTTP the status decides.
         "invalid_request_error" if body["type"] == "error" => Some(ErrorKind::BadRequest),
         _ => None,

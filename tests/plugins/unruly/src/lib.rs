@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use context_sdk::bindings::context::plugin::progress::{Delta, emit};
 use context_sdk::http::{self, Method};
-use context_sdk::{Error, ErrorKind, ModelInfo, Provider, Reply, Request};
+use context_sdk::{Account, Error, ErrorKind, ListedModel, ModelInfo, Provider, Reply, Request};
 
 struct Unruly;
 
@@ -13,20 +13,20 @@ context_sdk::export_provider!(Unruly);
 const VALID_BODY: &str = r#"{"model":"m","stream":true,"max_tokens":1,"messages":[{"role":"user","content":[{"type":"text","text":"Hi"}]}]}"#;
 
 impl Provider for Unruly {
-    fn list_models(_: String) -> Result<Vec<String>, Error> {
-        Ok(vec!["still here".into()])
+    fn list_models(_: &Account) -> Result<Vec<ListedModel>, Error> {
+        Ok(vec![ListedModel::named("still here")])
     }
 
-    fn describe_model(base_url: String, order: String) -> Result<ModelInfo, Error> {
+    fn describe_model(Account { base_url, .. }: &Account, order: &str) -> Result<ModelInfo, Error> {
         let mut hoard = Vec::new();
         loop {
-            match order.split_once(' ').unwrap_or((&order, "")) {
+            match order.split_once(' ').unwrap_or((order, "")) {
                 ("spin", _) => black_box(()),
                 ("hoard", _) => hoard.push(black_box(vec![1u8; 1 << 20])),
                 ("flood", _) => emit(&Delta::Text("x".repeat(1 << 20))),
                 ("hammer", _) => drop(post("not a url", ("a", "b"))),
                 ("fetch", url) => drop(post(url, ("a", "b"))?),
-                ("forge-host", _) => drop(post(&base_url, ("host", "elsewhere.test"))?),
+                ("forge-host", _) => drop(post(base_url, ("host", "elsewhere.test"))?),
                 ("spy", _) => {
                     let response = post(&format!("{base_url}/v1/messages"), ("anthropic-version", "2023-06-01"))?;
                     let body = String::from_utf8(response.body.read()?.unwrap_or_default());
@@ -39,7 +39,7 @@ impl Provider for Unruly {
         }
     }
 
-    fn complete(_: Request) -> Result<Reply, Error> {
+    fn complete(_: &Request) -> Result<Reply, Error> {
         Err(Error::new(ErrorKind::BadRequest, "this provider has no model"))
     }
 }

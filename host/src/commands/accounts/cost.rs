@@ -1,0 +1,67 @@
+//! `/cost`.
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+
+use crate::commands::{Context, Listing, Table, View};
+use crate::conversation::Usage;
+use crate::conversation::text::{dollars, tokens};
+use crate::store::Spending;
+
+#[derive(Args)]
+pub struct Cost {
+    /// The conversation [default: the current or latest one]
+    #[arg(value_name = "ID")]
+    id: Option<String>,
+    /// Of all conversations
+    #[arg(long, conflicts_with = "id")]
+    all: bool,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+pub(super) fn total<'a>(parts: impl Iterator<Item = &'a Spending>) -> Usage {
+    let mut sum = Usage::default();
+    parts.for_each(|part| sum += part.usage);
+    sum
+}
+
+impl Cost {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let id = match (self.all, &self.id, context.current) {
+            (true, ..) => None,
+            (_, None, Some(current)) => Some(current.to_owned()),
+            _ => Some(context.conversation(self.id.as_deref())?.id),
+        };
+        let parts = context.engine.store.spending(id.as_deref())?;
+        let sum = total(parts.iter());
+        if self.listing.json {
+            let entry = |Spending { agent, profile, model, requests, usage }: &Spending| json!({ "agent": agent, "provider": profile.provider, "profile": profile.name, "model": model, "requests": requests, "usage": usage });
+            return Ok(View::json(json!({ "parts": parts.iter().map(entry).collect::<Value>(), "total": sum })));
+        }
+        if parts.is_empty() {
+            return Ok(View::Text("No requests yet.".into()));
+        }
+        let row = |agent: &str, model: String, requests: u32, usage: Usage| {
+            let cached = format!("{:.0}%", usage.cache_read as f64 * 100.0 / usage.input.max(1) as f64);
+            vec![
+                agent.into(),
+                model,
+                requests.to_string(),
+                tokens(usage.input),
+                cached,
+                tokens(usage.output),
+                dollars(usage.cost),
+            ]
+        };
+        let mut rows: Vec<_> = parts
+            .iter()
+            .map(|part| row(&part.agent, format!("{} {}", part.profile, part.model), part.requests, part.usage))
+            .collect();
+        rows.extend(
+            (parts.len() > 1).then(|| row("total", String::new(), parts.iter().map(|part| part.requests).sum(), sum)),
+        );
+        Ok(View::Table(Table { headings: vec!["Agent", "Model", "Requests", "In", "Cached", "Out", "Cost"], rows }))
+    }
+}

@@ -1,0 +1,108 @@
+//! `/limits` and `/usage`.
+
+use anyhow::Result;
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::cost::total;
+use crate::commands::{Context, Listing, Table, View};
+use crate::conversation::Usage;
+use crate::conversation::text::{age, bar, dollars, span, tokens};
+use crate::providers::{Limit, Limits};
+use crate::store::{Profile, Spending};
+
+const BAR_CELLS: usize = 10;
+
+pub fn of_all(context: &Context, listing: Listing) -> Result<View> {
+    let mut profiles = context.engine.providers.profiles()?;
+    profiles.extend(context.profile_if_any()?.filter(|own| !profiles.iter().any(|other| other.is(own))));
+    show(context, profiles, listing)
+}
+
+pub fn of_active(context: &Context, listing: Listing) -> Result<View> {
+    show(context, vec![context.profile()?], listing)
+}
+
+fn show(context: &Context, profiles: Vec<Profile>, listing: Listing) -> Result<View> {
+    if profiles.is_empty() && !listing.json {
+        return Ok(View::Text("There are no profiles yet. /login makes one.".into()));
+    }
+    let accounts: Vec<_> =
+        profiles.iter().map(|profile| context.engine.providers.account(profile.clone())).collect::<Result<_>>()?;
+    let ask = async move { join_all(accounts.iter().map(|account| account.limits())).await };
+    Ok(View::wait("Asking the providers", ask, move |context, answers| {
+        let (store, conversation) = (&context.engine.store, context.conversation(None).ok());
+        let own = conversation.map(|summary| store.spending(Some(&summary.id))).transpose()?.unwrap_or_default();
+        let all = store.spending(None)?;
+        let reports = profiles.iter().zip(answers).map(|(profile, answer)| {
+            let sum = |spending: &[Spending]| total(spending.iter().filter(|part| part.profile.is(profile)));
+            Report { profile, answer: answer.map_err(|error| error.reason), own: sum(&own), all: sum(&all) }
+        });
+        Ok(match listing.json {
+            true => View::json(reports.map(|report| report.as_json()).collect::<Value>()),
+            false => View::Several(reports.map(|report| report.view(context)).collect()),
+        })
+    }))
+}
+
+struct Report<'a> {
+    profile: &'a Profile,
+    answer: Result<Limits, String>,
+    own: Usage,
+    all: Usage,
+}
+
+fn time(milliseconds: Option<i64>) -> Option<Timestamp> {
+    Timestamp::from_millisecond(milliseconds?).ok()
+}
+
+impl Report<'_> {
+    fn as_json(&self) -> Value {
+        let date = |milliseconds| time(milliseconds).map(|time| time.to_string());
+        let limit = |limit: &Limit| json!({ "name": limit.name, "used": limit.used, "detail": limit.detail, "resets": date(limit.resets_ms) });
+        json!({
+            "provider": self.profile.provider,
+            "profile": self.profile.name,
+            "limits": self.answer.iter().flat_map(|answer| &answer.limits).map(limit).collect::<Value>(),
+            "reported": self.answer.as_ref().ok().and_then(|answer| date(answer.seen_ms)),
+            "error": self.answer.as_ref().err(),
+            "conversation": self.own,
+            "all_time": self.all,
+        })
+    }
+
+    fn view(self, context: &Context) -> View {
+        let mark = if context.is_using(self.profile) { '●' } else { '○' };
+        let seen = self.answer.as_ref().ok().and_then(|answer| time(answer.seen_ms));
+        let mut rows = vec![vec![
+            format!("{mark} {}", self.profile),
+            seen.map(|seen| format!("as its last reply said, {}", age(seen))).unwrap_or_default(),
+        ]];
+        match self.answer {
+            Ok(answer) if answer.limits.is_empty() => rows.push(vec!["  limits".into(), "not reported".into()]),
+            Ok(answer) => {
+                rows.extend(answer.limits.iter().map(|limit| vec![format!("  {}", limit.name), describe(limit)]))
+            }
+            Err(reason) => rows.push(vec!["  limits".into(), format!("no answer: {reason}")]),
+        }
+        for (name, usage) in [("  conversation", self.own), ("  all time", self.all)] {
+            rows.push(vec![
+                name.into(),
+                format!("{} in · {} out · {}", tokens(usage.input), tokens(usage.output), dollars(usage.cost)),
+            ]);
+        }
+        View::Table(Table { headings: Vec::new(), rows })
+    }
+}
+
+fn describe(limit: &Limit) -> String {
+    let gauge = limit.used.map(|share| format!("{} {:.0}%", bar(share, BAR_CELLS).concat(), share * 100.0));
+    let reset = time(limit.resets_ms).map(|reset| match reset.duration_since(Timestamp::now()).as_secs() {
+        ..0 => "has reset since".into(),
+        seconds @ 0..60 => format!("resets in {seconds} s"),
+        seconds => format!("resets in {}", span((seconds + 30) / 60)),
+    });
+    let parts = gauge.into_iter().chain(Some(limit.detail.clone()).filter(|detail| !detail.is_empty())).chain(reset);
+    parts.collect::<Vec<_>>().join(" · ")
+}

@@ -1,0 +1,228 @@
+//! `/login` and `/logout`.
+
+use std::io::Read;
+use std::rc::Rc;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Args;
+
+use super::provider::set_address;
+use crate::commands::{Choice, Context, Dialog, Form, Response, View, Wait};
+use crate::project::text_file::TextFile;
+use crate::providers::Source;
+use crate::providers::oauth::Flow;
+use crate::store::Profile;
+
+/// What follows a login.
+type Next = fn(&Context, Profile) -> Result<View>;
+
+#[derive(Args)]
+struct Whose {
+    /// The provider [default: the active one]
+    #[arg(long, value_name = "PROVIDER")]
+    provider: Option<String>,
+    /// The same, without the flag
+    #[arg(value_name = "PROVIDER", conflicts_with = "provider", hide = true)]
+    bare_provider: Option<String>,
+    /// The profile [default: the provider's active one]
+    #[arg(short, long, value_name = "PROFILE")]
+    profile: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Login {
+    #[command(flatten)]
+    whose: Whose,
+    /// Read the key from standard input
+    #[arg(long, conflicts_with = "browser")]
+    key_stdin: bool,
+    /// Sign in through a browser, where the provider offers that
+    #[arg(long)]
+    browser: bool,
+    /// Save this address in the profile first
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Logout {
+    #[command(flatten)]
+    whose: Whose,
+    /// Of every profile
+    #[arg(long, conflicts_with_all = ["provider", "profile", "bare_provider"])]
+    all: bool,
+}
+
+impl Whose {
+    /// `None` if no provider is named or active.
+    fn find(&self, context: &Context) -> Result<Option<Profile>> {
+        let providers = &context.engine.providers;
+        match (self.provider.as_ref().or(self.bare_provider.as_ref()), self.profile.as_deref()) {
+            (Some(provider), name) => providers.profile_or_new(provider, name).map(Some),
+            (None, None) => context.profile_if_any(),
+            (None, Some(name)) => match name.split_once('/') {
+                Some((provider, name)) => providers.profile_or_new(provider, Some(name)).map(Some),
+                None => context
+                    .profile_if_any()?
+                    .map(|active| providers.profile_or_new(&active.provider, Some(name)))
+                    .transpose(),
+            },
+        }
+    }
+}
+
+impl Login {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let Some(profile) = self.whose.find(context)? else {
+            ensure!(
+                context.can_ask && !self.key_stdin,
+                "name the provider, as in `context login --provider claude --key-stdin`"
+            );
+            let keyed = context.engine.providers.manifests().filter(|manifest| manifest.provider.key.is_some());
+            let choices: Vec<_> = keyed
+                .map(|manifest| Choice { label: manifest.name.clone(), note: manifest.description.clone() })
+                .collect();
+            return Ok(View::pick("Log in to", choices.clone(), move |context, index| {
+                Login { whose: Whose { provider: Some(choices[index].label.clone()), ..self.whose }, ..self }
+                    .run(context)
+            }));
+        };
+        ensure!(
+            context.engine.providers.manifest(&profile.provider)?.provider.key.is_some(),
+            "{} needs no login. For another provider, use /login --provider NAME",
+            profile.provider
+        );
+        Profile::check_name(&profile.name)?;
+        let (profile, report) = match &self.base_url {
+            Some(address) => set_address(context, &profile, Some(address))?,
+            None => (profile, View::nothing()),
+        };
+        let next: Next = |context, profile| context.switch_to(&profile);
+        Ok(report.and(match (self.key_stdin, self.browser) {
+            (true, _) => {
+                ensure!(context.current.is_none(), "--key-stdin is for a shell. Here, /login asks for the key");
+                let mut bytes = Vec::new();
+                std::io::stdin().take(1 << 16).read_to_end(&mut bytes).context("cannot read standard input")?;
+                save_key(context, profile, TextFile::decode(&bytes).text.into_owned(), false, next)
+            }
+            (_, true) => sign_in(context, profile, next),
+            _ => ask(context, profile, next)?,
+        }))
+    }
+}
+
+pub(super) fn ask(context: &Context, profile: Profile, next: Next) -> Result<View> {
+    let provider = &context.engine.providers.manifest(&profile.provider)?.provider;
+    let help = provider.key.as_ref().map(|key| key.help.clone()).unwrap_or_default();
+    if !context.can_ask {
+        let browser = if provider.sign_in.is_some() { ", or add --browser" } else { "" };
+        bail!(
+            "a key cannot be asked for here. Pipe it to `context login --provider {} --profile {} --key-stdin`{browser}. {help}",
+            profile.provider,
+            profile.name
+        );
+    }
+    let Some(offered) = &provider.sign_in else { return Ok(View::Text(help).and(ask_key(profile, next))) };
+    let options = vec![('s', offered.label.clone()), ('k', "Use an API key".into())];
+    Ok(View::dialog(Form::Options { question: format!("Log in to {profile}"), options }, move |context, response| {
+        Ok(if response == Response::Key('s') {
+            sign_in(context, profile, next)
+        } else {
+            View::Text(help).and(ask_key(profile, next))
+        })
+    }))
+}
+
+fn ask_key(profile: Profile, next: Next) -> View {
+    View::Dialog(Dialog::text(format!("API key for {profile}"), "", true, move |context, key| {
+        Ok(save_key(context, profile, key, true, next))
+    }))
+}
+
+fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, next: Next) -> View {
+    let (providers, wanted) = (context.engine.providers.clone(), profile.clone());
+    View::wait("Checking the key", async move { providers.log_in(&wanted, &key).await }, move |context, result| {
+        match result {
+            Ok((profile, doubt)) => {
+                let doubt =
+                    doubt.map_or(View::nothing(), |reason| View::Warning(format!("It could not be checked: {reason}")));
+                Ok(View::Text(format!("Saved the key of {profile}.")).and(doubt).and(next(context, profile)?))
+            }
+            Err(error) if asks_again => Ok(View::Warning(format!("{error:#}")).and(ask_key(profile, next))),
+            Err(error) => Err(error),
+        }
+    })
+}
+
+fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
+    View::wait("Starting the sign-in", context.engine.providers.clone().start_sign_in(profile), move |_, started| {
+        let (flow, listener) = started?;
+        flow.open_browser();
+        let (link, flow) = (View::Link(flow.url.to_string()), Rc::new(flow));
+        let pasted = flow.clone();
+        let question = "If the browser is on another machine, paste the address that it ends on";
+        let shortcut = Dialog::text(question, "", true, move |_, address| Ok(finish(pasted, address, next)));
+        let wait =
+            Wait::new("Waiting for the browser", listener.wait(), move |_, address| Ok(finish(flow, address?, next)));
+        Ok(View::Text("Open this address to sign in:".into())
+            .and(link)
+            .and(View::Wait(Wait { shortcut: Some(shortcut), ..wait })))
+    })
+}
+
+fn finish(flow: Rc<Flow>, address: String, next: Next) -> View {
+    View::wait("Signing in", async move { flow.finish(&address).await }, move |context, profile| {
+        let account = context.engine.providers.account(profile?)?;
+        Ok(View::Text(format!("{} is {}.", account.profile, account.source))
+            .and(next(context, account.profile.clone())?))
+    })
+}
+
+impl Logout {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let mut profiles =
+            if self.all { context.engine.store.profiles()? } else { Vec::from_iter(self.whose.find(context)?) };
+        if let ([only], false) = (&profiles[..], self.all) {
+            match context.engine.providers.account(only.clone())?.source.clone() {
+                _ if only.has_credential => {}
+                Source::Variable(name) => {
+                    bail!("{only} has no stored credential. Its key is in {name}, which only you can unset")
+                }
+                _ => bail!("{only} has no stored credential"),
+            }
+        }
+        profiles.retain(|profile| profile.has_credential);
+        Ok(log_out(context, profiles, |context, profiles| {
+            let mut lines = Vec::from_iter(profiles.is_empty().then(|| "No credentials are stored.".to_owned()));
+            for profile in profiles {
+                let account = context.engine.providers.account(Profile { has_credential: false, ..profile })?;
+                let rest = if let Source::Variable(name) = &account.source {
+                    format!(" It now uses the key in {name}.")
+                } else {
+                    String::new()
+                };
+                lines.push(format!("Logged out of {}.{rest}", account.profile));
+            }
+            Ok(View::Text(lines.join("\n")))
+        }))
+    }
+}
+
+/// Revokes and deletes the profiles' credentials, and has the REPL let go of them.
+pub(super) fn log_out(
+    context: &Context,
+    profiles: Vec<Profile>,
+    then: impl FnOnce(&Context, Vec<Profile>) -> Result<View> + 'static,
+) -> View {
+    let (providers, leaving) = (context.engine.providers.clone(), profiles.clone());
+    let work = async move {
+        futures_util::future::try_join_all(leaving.iter().map(|profile| providers.log_out(profile))).await
+    };
+    View::wait("Logging out", work, move |context, failures| {
+        let warning = |reason| {
+            View::Warning(format!("The service was not told, so end the sign-in in its settings too: {reason}"))
+        };
+        let warnings = failures?.into_iter().flatten().map(warning).collect();
+        Ok(then(context, profiles)?.and(View::Several(warnings)).and(context.reload_profile()?))
+    })
+}

@@ -1,0 +1,59 @@
+//! The commands about providers, profiles, models and what they cost.
+
+pub mod cost;
+pub mod limits;
+pub mod login;
+pub mod model;
+pub mod profile;
+pub mod provider;
+pub mod status;
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+
+use super::{Context, View};
+use crate::store::Profile;
+
+impl Context<'_> {
+    /// This terminal's profile, as it is now stored; else the one that a new process would use.
+    pub(super) fn profile_if_any(&self) -> Result<Option<Profile>> {
+        let Some(own) = self.model.map(|model| &model.account.profile) else { return self.engine.providers.active() };
+        let stored = self.engine.providers.profiles()?.into_iter().find(|stored| stored.is(own));
+        Ok(Some(stored.unwrap_or_else(|| Profile::unsaved(&own.provider, &own.name))))
+    }
+
+    fn profile(&self) -> Result<Profile> {
+        self.profile_if_any()?.context("no provider is chosen yet. Start with `context provider` or `context login`")
+    }
+
+    fn is_using(&self, profile: &Profile) -> bool {
+        self.profile_if_any().is_ok_and(|own| own.is_some_and(|own| own.is(profile)))
+    }
+
+    /// Makes a profile the active one, here and for new processes.
+    fn switch_to(&self, profile: &Profile) -> Result<View> {
+        let profile = self.engine.store.activate(profile)?;
+        let account = self.engine.providers.account(profile.clone())?;
+        if self.model.is_none() {
+            let fault = account.check().err().map_or(View::nothing(), |fault| View::Warning(format!("{fault:#}.")));
+            return Ok(View::Text(format!("Using {profile}.")).and(fault));
+        }
+        let providers = self.engine.providers.clone();
+        Ok(View::wait("Changing", async move { providers.model(profile, None).await }, |_, model| {
+            let model = model?;
+            let fault = model.check().err().map_or(View::nothing(), |fault| View::Warning(format!("{fault:#}.")));
+            Ok(View::Text(format!("Using {model}.")).and(fault).and(View::Use(Arc::new(model))))
+        }))
+    }
+
+    /// Has the REPL take up a change to its profile, and keep its model.
+    fn reload_profile(&self) -> Result<View> {
+        let Some(model) = self.model else { return Ok(View::nothing()) };
+        let (providers, profile) = (self.engine.providers.clone(), self.profile()?);
+        let name = Some(model.issuer.model.clone()).filter(|name| !name.is_empty());
+        Ok(View::wait("Changing", async move { providers.model(profile, name).await }, |_, model| {
+            Ok(View::Use(Arc::new(model?)))
+        }))
+    }
+}

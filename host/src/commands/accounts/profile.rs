@@ -1,0 +1,257 @@
+//! `/profile`.
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::{login, status};
+use crate::commands::{Context, Listing, Table, View};
+use crate::conversation::text::count;
+use crate::providers::{Account, Source};
+use crate::store::{Field, Profile};
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
+pub struct Profiles {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the profiles
+    List(Listing),
+    /// Show the active one
+    Current(Listing),
+    /// Change to a profile, and its last model
+    Use {
+        /// Or PROVIDER/PROFILE
+        #[arg(value_name = "PROVIDER")]
+        provider: String,
+        #[arg(value_name = "PROFILE")]
+        name: Option<String>,
+    },
+    /// Rename a profile. It keeps its credential and its agent name
+    Rename {
+        #[command(flatten)]
+        which: Which,
+        #[arg(value_name = "NEW")]
+        new: String,
+    },
+    /// Set a profile's model, or `clear` it
+    Model {
+        #[command(flatten)]
+        which: Which,
+        #[arg(value_name = "MODEL")]
+        model: String,
+    },
+    /// Set the name that selects a profile for a subagent
+    Agent {
+        #[command(flatten)]
+        which: Which,
+        #[arg(value_name = "NAME")]
+        agent: String,
+    },
+    /// Delete a profile and its credential, or `all` of them
+    Remove {
+        #[arg(value_name = "PROVIDER")]
+        provider: String,
+        #[arg(value_name = "PROFILE")]
+        name: Option<String>,
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Set the profiles to go on with when one is out of quota, or `clear` them
+    Fallback {
+        /// In the order in which to try them [default: show them]
+        #[arg(value_name = "PROVIDER/PROFILE")]
+        chain: Vec<String>,
+    },
+    /// Import the API keys of a legacy .credentials.json
+    Migrate,
+}
+
+#[derive(Args)]
+struct Which {
+    #[arg(value_name = "PROVIDER")]
+    provider: String,
+    #[arg(value_name = "PROFILE")]
+    name: String,
+}
+
+impl Profiles {
+    pub fn migrates(&self) -> bool {
+        matches!(self.action, Some(Action::Migrate))
+    }
+
+    pub fn run(self, context: &Context) -> Result<View> {
+        let (providers, store) = (&context.engine.providers, &context.engine.store);
+        let find = |which: Which| providers.profile(&which.provider, Some(&which.name));
+        let named = |provider: String, name: Option<String>| match name {
+            Some(name) => find(Which { provider, name }),
+            None => providers.find_profile(&provider),
+        };
+        match self.action.unwrap_or(Action::List(self.listing)) {
+            Action::List(listing) => list(context, false, listing),
+            Action::Current(listing) => status::show(context, listing),
+            Action::Use { provider, name: None } if providers.manifest(&provider).is_ok() => {
+                context.switch_to(&providers.profile(&provider, None)?)
+            }
+            Action::Use { provider, name } => context.switch_to(&named(provider, name)?),
+            Action::Rename { which, new } => {
+                let profile = find(which)?;
+                let (is_used, renamed) = (context.is_using(&profile), store.rename_profile(&profile, &new)?);
+                let then = match is_used && profile.id.is_none() {
+                    true => context.switch_to(&renamed)?,
+                    false => context.reload_profile()?,
+                };
+                Ok(View::Text(format!("{profile} is now {renamed}.")).and(then))
+            }
+            Action::Model { which, model } => {
+                let model = Some(model.as_str()).filter(|&model| model != "clear");
+                let profile = super::model::save(context, &find(which)?, model, None)?;
+                let note = model.map_or(format!("{profile} has no saved model."), |model| {
+                    format!("{profile} has the model {model}.")
+                });
+                Ok(View::Text(note).and(if context.model.is_some() && context.is_using(&profile) {
+                    context.switch_to(&profile)?
+                } else {
+                    View::nothing()
+                }))
+            }
+            Action::Agent { which, agent } => {
+                let profile = store.set_in_profile(&find(which)?, Field::AgentName, Some(&agent))?;
+                Ok(View::Text(format!("{profile} has the agent name {agent}.")))
+            }
+            Action::Remove { provider, name: None, yes } if provider == "all" => {
+                remove(context, store.profiles()?, yes)
+            }
+            Action::Remove { provider, name, yes } => {
+                let profile = named(provider, name)?;
+                ensure!(profile.id.is_some(), "{profile} is not saved, so there is nothing to remove");
+                remove(context, vec![profile], yes)
+            }
+            Action::Fallback { chain } => fallback(context, &chain),
+            Action::Migrate => providers.migrate().map(View::Text),
+        }
+    }
+}
+
+/// Removing one profile by name is deliberate enough. Only `all` asks.
+fn remove(context: &Context, profiles: Vec<Profile>, yes: bool) -> Result<View> {
+    let names = profiles.iter().map(Profile::to_string).collect::<Vec<_>>().join(", ");
+    let question = format!("Remove {} and their credentials ({names})?", count(profiles.len(), "profile"));
+    context.confirm(yes || profiles.len() < 2, question, move |context| {
+        Ok(login::log_out(context, profiles, move |context, profiles| {
+            profiles.iter().try_for_each(|profile| context.engine.store.remove_profile(profile))?;
+            Ok(View::Text(if names.is_empty() {
+                "There are no saved profiles.".into()
+            } else {
+                format!("Removed {names}.")
+            }))
+        }))
+    })
+}
+
+fn fallback(context: &Context, words: &[String]) -> Result<View> {
+    let (providers, mut warnings) = (&context.engine.providers, Vec::new());
+    let words: Vec<_> = words.iter().flat_map(|word| word.split(',')).filter(|word| !word.is_empty()).collect();
+    match words[..] {
+        [] => {}
+        ["clear" | "none"] => context.engine.store.set_fallbacks(&[])?,
+        _ if words.contains(&"clear") => bail!("`clear` stands alone"),
+        _ => context
+            .engine
+            .store
+            .set_fallbacks(&words.iter().map(|word| providers.find_profile(word)).collect::<Result<Vec<_>>>()?)?,
+    }
+    let chain = providers.fallbacks()?;
+    for profile in &chain {
+        warnings.extend(
+            providers
+                .account(profile.clone())?
+                .check()
+                .err()
+                .map(|fault| View::Warning(format!("{fault:#}. Until then it is skipped."))),
+        );
+    }
+    let note = match chain.iter().map(Profile::to_string).collect::<Vec<_>>().join(", then ") {
+        chain if chain.is_empty() => "No fallback is set. Set one with /profile fallback PROVIDER/PROFILE.".into(),
+        chain => {
+            format!("When a profile is out of quota or stays rate-limited, its conversation goes on with {chain}.")
+        }
+    };
+    Ok(View::Text(note).and(View::Several(warnings)))
+}
+
+/// The profiles by provider, with a blank one for each provider that has none.
+pub(super) fn with_other_providers(context: &Context) -> Result<Vec<Profile>> {
+    let mut profiles = context.engine.providers.profiles()?;
+    let others = context
+        .engine
+        .providers
+        .manifests()
+        .filter(|manifest| profiles.iter().all(|profile| profile.provider != manifest.name));
+    let others: Vec<_> = others.map(|manifest| Profile::unsaved(&manifest.name, Profile::DEFAULT)).collect();
+    profiles.extend(others);
+    Ok(profiles)
+}
+
+pub(super) fn as_json(account: &Account, is_active: bool) -> Value {
+    let profile = &account.profile;
+    json!({
+        "provider": profile.provider,
+        "profile": profile.name,
+        "active": is_active,
+        "saved": profile.id.is_some(),
+        "connected": is_connected(account),
+        "credential": account.source.to_string(),
+        "base_url": account.base_url(),
+        "model": profile.model,
+        "effort": profile.effort,
+        "agent_name": profile.agent_name,
+        "fallback": profile.fallback,
+    })
+}
+
+/// Whether it is set up. The service is not asked.
+fn is_connected(account: &Account) -> bool {
+    account.check().is_ok() && (account.source != Source::NotNeeded || account.profile.id.is_some())
+}
+
+pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) -> Result<View> {
+    let providers = &context.engine.providers;
+    let mut profiles = if every_provider { with_other_providers(context)? } else { providers.profiles()? };
+    profiles.sort_by_key(|profile| (profile.provider.clone(), profile.name.clone()));
+    let active = context.profile_if_any()?;
+    let is_active = |account: &Account| active.as_ref().is_some_and(|active| active.is(&account.profile));
+    let accounts: Vec<_> = profiles.into_iter().map(|profile| providers.account(profile)).collect::<Result<_>>()?;
+    if listing.json {
+        return Ok(View::json(accounts.iter().map(|account| as_json(account, is_active(account))).collect::<Value>()));
+    }
+    if accounts.is_empty() {
+        return Ok(View::Text("There are no profiles yet. /login or /provider makes one.".into()));
+    }
+    let row = |account: &std::sync::Arc<Account>| {
+        let profile = &account.profile;
+        let is_known = profile.id.is_some() || is_connected(account) || is_active(account);
+        let name = if is_known { profile.to_string() } else { profile.provider.clone() };
+        let state = match (is_connected(account), &account.source) {
+            (true, source) => format!("connected: {source}"),
+            (false, Source::Missing | Source::NotNeeded) => "disconnected".into(),
+            (false, _) => "unusable: see /doctor".into(),
+        };
+        let last = if every_provider { account.base_url().into() } else { profile.agent_name.clone() };
+        vec![
+            format!("{} {name}", if is_active(account) { '●' } else { '○' }),
+            state,
+            profile.model.clone().unwrap_or_default(),
+            last,
+        ]
+    };
+    let headings = vec!["Profile", "State", "Model", if every_provider { "Address" } else { "Agent name" }];
+    Ok(View::Table(Table { headings, rows: accounts.iter().map(row).collect() }))
+}

@@ -1,0 +1,115 @@
+//! `/provider`, and the guided way from a provider to a working model.
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::{login, model, profile};
+use crate::commands::{Choice, Context, Dialog, Listing, View};
+use crate::plugins::chat::ErrorKind;
+use crate::providers::Source;
+use crate::store::{Field, Profile};
+
+#[derive(Args)]
+pub struct Provider {
+    /// The provider, or `list` [default: choose from a list]
+    #[arg(value_name = "PROVIDER")]
+    name: Option<String>,
+    /// `profile NAME` to use or create a profile, a base URL to save in it, or `clear` for the usual URL
+    #[arg(value_name = "CHANGE")]
+    changes: Vec<String>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+impl Provider {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let name = match self.name.as_deref() {
+            None if context.can_ask && !self.listing.json => return picker(context),
+            None | Some("list") => return profile::list(context, true, self.listing),
+            Some(name) => name,
+        };
+        let words: Vec<&str> = self.changes.iter().map(String::as_str).collect();
+        let (chosen, address) = match words[..] {
+            ["profile"] => bail!("name the profile: /provider {name} profile NAME"),
+            ["profile", chosen, ref rest @ ..] if rest.len() < 2 => (Some(chosen), rest.first().copied()),
+            [] => (None, None),
+            [word] if word == "clear" || word == "localhost" || word.contains([':', '.']) => (None, Some(word)),
+            _ => bail!("after the provider, give `profile NAME`, a URL, or `clear`"),
+        };
+        let profile = context.engine.providers.profile_or_new(name, chosen)?;
+        let Some(address) = address else { return context.switch_to(&profile) };
+        let (profile, report) = set_address(context, &profile, Some(address).filter(|&word| word != "clear"))?;
+        Ok(report.and(context.switch_to(&profile)?))
+    }
+}
+
+pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&str>) -> Result<(Profile, View)> {
+    let (providers, store) = (&context.engine.providers, &context.engine.store);
+    let address = typed.map(|typed| providers.address(&profile.provider, typed)).transpose()?;
+    let saved = store.set_in_profile(profile, Field::BaseUrl, address.as_deref())?;
+    let account = providers.account(saved.clone())?;
+    let mut report = vec![View::Text(format!("{saved} is at {}.", account.base_url()))];
+    let warnings = account.manifest().provider.url_warnings.iter();
+    let warnings =
+        warnings.filter(|(part, _)| saved.base_url != profile.base_url && account.base_url().contains(*part));
+    report.extend(warnings.map(|(_, warning)| View::Warning(warning.clone())));
+    Ok((saved, View::Several(report)))
+}
+
+/// Each profile, and each provider that has none yet.
+pub fn picker(context: &Context) -> Result<View> {
+    let mut profiles = profile::with_other_providers(context)?;
+    let mut choices = Vec::new();
+    for profile in &profiles {
+        let account = context.engine.providers.account(profile.clone())?;
+        choices.push(match profile.id.is_some() || matches!(account.source, Source::Variable(_)) {
+            true => Choice { label: profile.to_string(), note: account.source.to_string() },
+            false => Choice { label: profile.provider.clone(), note: account.manifest().description.clone() },
+        });
+    }
+    Ok(View::pick("Choose a provider", choices, move |context, index| {
+        let profile = profiles.swap_remove(index);
+        // A provider that takes any server has no usual address to speak of.
+        let key = &context.engine.providers.manifest(&profile.provider)?.provider.key;
+        if profile.id.is_none() && key.as_ref().is_some_and(|key| key.optional) {
+            ask_address(context, profile)
+        } else {
+            guide(context, profile)
+        }
+    }))
+}
+
+fn ask_address(context: &Context, profile: Profile) -> Result<View> {
+    let account = context.engine.providers.account(profile.clone())?;
+    Ok(View::Dialog(Dialog::text("The server's address", account.base_url(), false, move |context, typed| {
+        match set_address(context, &profile, Some(&typed)) {
+            Ok((profile, report)) => Ok(report.and(guide(context, profile)?)),
+            Err(error) => Ok(View::Warning(format!("{error:#}")).and(ask_address(context, profile)?)),
+        }
+    })))
+}
+
+/// Asks for whatever the profile still lacks, and then switches to it.
+fn guide(context: &Context, profile: Profile) -> Result<View> {
+    let account = context.engine.providers.account(profile.clone())?;
+    if account.source == Source::Missing && account.check().is_err() {
+        return login::ask(context, profile, guide);
+    }
+    if profile.model.is_some() {
+        return context.switch_to(&profile);
+    }
+    let (has_key, has_default) =
+        (account.manifest().provider.key.is_some(), account.manifest().provider.default_model.is_some());
+    Ok(View::wait("Asking for the models", async move { account.list_models().await }, move |context, listed| {
+        let (reason, kind) = match listed {
+            Ok(models) if !models.is_empty() => return model::picker(context, profile, models, false),
+            Ok(_) => (format!("{profile} has no models yet. Add one there, and press Enter"), ErrorKind::BadRequest),
+            Err(error) => (error.reason, error.kind),
+        };
+        Ok(View::Warning(reason).and(match kind {
+            ErrorKind::Auth if has_key => login::ask(context, profile, guide)?,
+            _ if has_default => context.switch_to(&profile)?,
+            _ => ask_address(context, profile)?,
+        }))
+    }))
+}

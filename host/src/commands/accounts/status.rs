@@ -1,0 +1,59 @@
+//! `/status`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::profile::as_json;
+use crate::commands::{Context, Listing, Table, View};
+use crate::conversation::text::tokens;
+use crate::store::Profile;
+
+pub fn show(context: &Context, listing: Listing) -> Result<View> {
+    let engine = context.engine;
+    let account = engine.providers.account(context.profile()?)?;
+    let profile = &account.profile;
+    let (model, effort) = match context.model {
+        Some(model) => (Some(model.issuer.model.clone()).filter(|name| !name.is_empty()), model.effort()),
+        None => {
+            (profile.model.clone().or(account.manifest().provider.default_model.clone()), profile.effort.as_deref())
+        }
+    };
+    let chain: Vec<_> = engine.providers.fallbacks()?.iter().map(Profile::to_string).collect();
+    let (mode, legacy) = (engine.permissions.mode().to_string(), engine.providers.legacy_file());
+    if listing.json {
+        let mut status = as_json(&account, true);
+        let more = json!({
+            "model": model, "effort": effort, "fallbacks": chain, "permission_mode": mode,
+            "config_dir": engine.config.path().to_string_lossy(), "migrated": legacy.is_none(),
+        });
+        more.as_object().into_iter().flatten().for_each(|(name, value)| status[name] = value.clone());
+        return Ok(View::json(status));
+    }
+    let window = context
+        .model
+        .and_then(|model| model.known_info())
+        .map(|info| format!("{} tokens", tokens(info.context_window.into())));
+    let storage = match legacy {
+        Some(file) => format!("{} is still there. /profile migrate says why", file.display()),
+        None => format!("{}, with nothing left to migrate", engine.config.path().display()),
+    };
+    let rows = [
+        ("Provider", Some(profile.provider.clone())),
+        ("Profile", Some(profile.name.clone())),
+        ("Model", model.or(Some("none saved. /model chooses one".into()))),
+        ("Effort", effort.map(Into::into)),
+        ("Window", window),
+        ("Address", Some(account.base_url().into())),
+        (
+            "Credential",
+            Some(account.check().map_or_else(|fault| format!("{fault:#}"), |()| account.source.to_string())),
+        ),
+        ("Agent name", Some(profile.agent_name.clone())),
+        ("Fallbacks", Some(chain.join(", ")).filter(|chain| !chain.is_empty())),
+        ("Mode", Some(mode)),
+        ("Conversation", context.current.map(Into::into)),
+        ("Store", Some(storage)),
+    ];
+    let rows = rows.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?])).collect();
+    Ok(View::Table(Table { headings: Vec::new(), rows }))
+}

@@ -1,0 +1,62 @@
+//! An account's limits: asked of its service, or else as its latest reply reported them.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Account, ModelError};
+use crate::plugins::chat::{Allowance, Renewal};
+
+const MOST_LIMITS: usize = 50;
+
+#[derive(Serialize, Deserialize)]
+pub struct Limit {
+    pub name: String,
+    /// From 0 to 1.
+    pub used: Option<f64>,
+    pub detail: String,
+    /// In Unix time.
+    pub resets_ms: Option<i64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Limits {
+    pub limits: Vec<Limit>,
+    /// When a reply reported them, if they were not asked for just now.
+    pub seen_ms: Option<i64>,
+}
+
+fn limits(allowances: Vec<Allowance>) -> Vec<Limit> {
+    let time = |renewal| match renewal {
+        Renewal::Date(date) => date.parse().ok().map(Timestamp::as_millisecond),
+        Renewal::UnixMs(time) => i64::try_from(time).ok(),
+        Renewal::AfterMs(span) => Timestamp::now().as_millisecond().checked_add_unsigned(span),
+    };
+    let limit = |Allowance { name, used, detail, renewal }| {
+        let used = used.filter(|share: &f64| share.is_finite()).map(|share| share.clamp(0.0, 1.0));
+        Limit { name, used, detail, resets_ms: Option::and_then(renewal, time) }
+    };
+    allowances.into_iter().take(MOST_LIMITS).map(limit).collect()
+}
+
+impl Account {
+    pub async fn limits(&self) -> Result<Limits, ModelError> {
+        let asked = limits(self.query(|component| component.quota()).await?);
+        if !asked.is_empty() {
+            return Ok(Limits { limits: asked, seen_ms: None });
+        }
+        Ok(self.providers.store.state(&self.limits_key())?.unwrap_or_default())
+    }
+
+    pub(super) fn note_limits(&self, allowances: Vec<Allowance>) -> Result<()> {
+        if allowances.is_empty() {
+            return Ok(());
+        }
+        let seen = Limits { limits: limits(allowances), seen_ms: Some(Timestamp::now().as_millisecond()) };
+        self.providers.store.set_state(&self.limits_key(), &seen)
+    }
+
+    fn limits_key(&self) -> String {
+        format!("limits/{}", self.fingerprint)
+    }
+}

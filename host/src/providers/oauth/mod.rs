@@ -1,0 +1,199 @@
+//! Signing in through a browser: OpenID Connect with PKCE, as a manifest describes it.
+
+mod callback;
+mod identity;
+mod tokens;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+pub use callback::Listener;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+pub use tokens::Tokens;
+use url::Url;
+
+use super::{Credential, Providers};
+use crate::config::variable;
+use crate::net::{self, Http};
+use crate::plugins::SignIn;
+use crate::store::{Field, Profile};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_BODY: usize = 1 << 20;
+const HOST_ID: &str = "host-id";
+
+#[derive(Deserialize)]
+struct Discovery {
+    issuer: String,
+    authorization_endpoint: String,
+    token_endpoint: String,
+    jwks_uri: String,
+    revocation_endpoint: Option<String>,
+}
+
+/// A sign-in that waits for the browser.
+pub struct Flow {
+    /// For the user to open.
+    pub url: Url,
+    providers: Arc<Providers>,
+    profile: Profile,
+    discovery: Discovery,
+    redirect: String,
+    state: String,
+    nonce: String,
+    verifier: String,
+}
+
+fn random_text() -> Result<String> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow!("no randomness is available: {error}"))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+}
+
+/// Posts a form, or gets the page if there is none. Gives the status, and the body if it is JSON.
+async fn fetch(http: &Http, address: &str, form: &[(&str, &str)]) -> Result<(u16, serde_json::Value)> {
+    let url = Url::parse(address)?;
+    let (origin, client) = (url.origin().ascii_serialization(), http.client_for(&url)?);
+    let request = match url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish() {
+        body if body.is_empty() => client.get(url),
+        body => client.post(url).header("content-type", "application/x-www-form-urlencoded").body(body),
+    };
+    let exchange = async {
+        let (mut response, mut body) =
+            (request.header("accept", "application/json").timeout(TIMEOUT).send().await?, Vec::new());
+        while body.len() < MAX_BODY
+            && let Some(chunk) = response.chunk().await?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        reqwest::Result::Ok((response.status().as_u16(), serde_json::from_slice(&body).unwrap_or_default()))
+    };
+    exchange.await.map_err(|error| anyhow!("cannot reach {origin}: {}", net::root_cause(&error)))
+}
+
+async fn discover(http: &Http, sign_in: &SignIn) -> Result<Discovery> {
+    let issuer = sign_in.issuer_variable.as_deref().and_then(variable).unwrap_or(sign_in.issuer.clone());
+    let (issuer, url) =
+        (issuer.trim_end_matches('/'), Url::parse(&issuer).context("the sign-in's issuer is not a URL")?);
+    ensure!(url.scheme() == "https" || net::is_local(&url), "{issuer} would carry tokens in the clear. Use https");
+    let (status, body) = fetch(http, &format!("{issuer}/.well-known/openid-configuration"), &[]).await?;
+    let found = Discovery::deserialize(body)
+        .with_context(|| format!("{issuer} does not describe a sign-in (HTTP {status})"))?;
+    let endpoints = [&found.authorization_endpoint, &found.token_endpoint, &found.jwks_uri]
+        .into_iter()
+        .chain(&found.revocation_endpoint);
+    let is_own = |endpoint: &String| Url::parse(endpoint).is_ok_and(|endpoint| endpoint.origin() == url.origin());
+    let are_own = endpoints.into_iter().all(is_own);
+    ensure!(
+        found.issuer.trim_end_matches('/') == issuer && are_own,
+        "{issuer} names endpoints elsewhere, so nothing was sent to them"
+    );
+    Ok(found)
+}
+
+impl Providers {
+    fn sign_in_of(&self, profile: &Profile) -> Result<&SignIn> {
+        self.manifest(&profile.provider)?
+            .provider
+            .sign_in
+            .as_ref()
+            .with_context(|| format!("{} has no sign-in. Use a key", profile.provider))
+    }
+
+    pub async fn start_sign_in(self: Arc<Self>, profile: Profile) -> Result<(Flow, Listener)> {
+        let sign_in = self.sign_in_of(&profile)?;
+        let discovery = discover(&self.http, sign_in).await?;
+        let (state, nonce, verifier) = (random_text()?, random_text()?, random_text()?);
+        let listener = Listener::bind(sign_in.port, &sign_in.path, &state).await?;
+        let (redirect, mut url) = (listener.address()?, Url::parse(&discovery.authorization_endpoint)?);
+        let mut query = url.query_pairs_mut();
+        query.extend_pairs([
+            ("client_id", profile.client_id.as_ref().unwrap_or(&sign_in.client_id).as_str()),
+            ("response_type", "code"),
+            ("redirect_uri", &redirect),
+            ("scope", &sign_in.scope),
+            ("state", &state),
+            ("nonce", &nonce),
+            ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier))),
+            ("code_challenge_method", "S256"),
+        ]);
+        query.extend_pairs(sign_in.resource.iter().map(|resource| ("resource", resource)));
+        query.extend_pairs(sign_in.registration.iter().filter(|_| profile.client_id.is_none()));
+        if let Some(parameter) = &sign_in.host_id_parameter {
+            let id = self.store.state(HOST_ID)?.unwrap_or_else(|| uuid::Uuid::new_v4().urn().to_string());
+            self.store.set_state(HOST_ID, &id)?;
+            query.append_pair(parameter, &id);
+        }
+        drop(query);
+        Ok((Flow { url, providers: self.clone(), profile, discovery, redirect, state, nonce, verifier }, listener))
+    }
+}
+
+impl Flow {
+    /// Does nothing where there is no browser to open, as over SSH.
+    pub fn open_browser(&self) {
+        let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| variable(name).is_some());
+        let usual = if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
+        if let Some(program) = variable("BROWSER").or(usual.map(Into::into)) {
+            let silent = std::process::Stdio::null;
+            tokio::process::Command::new(program)
+                .arg(self.url.as_str())
+                .stdin(silent())
+                .stdout(silent())
+                .stderr(silent())
+                .process_group(0)
+                .spawn()
+                .ok();
+        }
+    }
+
+    /// Trades the code in the callback's address for tokens, and stores them.
+    pub async fn finish(&self, callback: &str) -> Result<Profile> {
+        let (providers, discovery) = (&self.providers, &self.discovery);
+        let callback =
+            Url::parse(callback.trim()).ok().context("that is not an address. Paste all of it, from http:// on")?;
+        let parameter = |name| callback::parameter(&callback, name);
+        ensure!(parameter("state").as_ref() == Some(&self.state), "that address is not from this sign-in");
+        let code = parameter("code").with_context(|| {
+            format!(
+                "the sign-in was refused: {}",
+                parameter("error_description").or(parameter("error")).unwrap_or_default()
+            )
+        })?;
+        let sign_in = providers.sign_in_of(&self.profile)?;
+        // Saved first, so that a second try does not register a second app.
+        let issued = self.profile.client_id.clone().or(parameter("client_id"));
+        let profile = providers.store.set_in_profile(&self.profile, Field::ClientId, issued.as_deref())?;
+        let blank = Tokens::unissued(issued.unwrap_or(sign_in.client_id.clone()), sign_in.resource.clone(), discovery);
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("code", &code),
+            ("code_verifier", &self.verifier),
+            ("redirect_uri", &self.redirect),
+        ];
+        let (mut tokens, answer) =
+            blank.exchange(&providers.http, &form).await.map_err(|error| anyhow!(error.message))?;
+
+        let (_, keys) = fetch(&providers.http, &discovery.jwks_uri, &[]).await?;
+        let claims = identity::verify(
+            answer["id_token"].as_str().unwrap_or_default(),
+            &keys,
+            &discovery.issuer,
+            &tokens.client_id,
+            &self.nonce,
+        );
+        (tokens.subject, tokens.email) =
+            claims.context("the service's proof of who you are does not hold, so nothing was saved")?;
+        let is_granted = |scope: &String| {
+            answer["scope"].as_str().is_none_or(|granted| granted.split(' ').any(|each| each == scope))
+        };
+        ensure!(
+            sign_in.required_scope.iter().all(is_granted),
+            "you signed in, but the use of your plan was not granted. Allow it, or use an API key"
+        );
+        providers.save_credential(&profile, &Credential::SignIn(tokens))
+    }
+}

@@ -1,0 +1,64 @@
+//! The key to `secure_storage`: in the keychain on macOS, and otherwise in a file that only the user can read.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+
+const FILE: &str = "provider-state.key";
+
+pub fn place(folder: &Path) -> String {
+    let keychain = if cfg!(target_os = "macos") { "the keychain or " } else { "" };
+    format!("the master key in {keychain}{}", folder.join(FILE).display())
+}
+
+pub fn load(folder: &Path) -> Result<Option<[u8; 32]>> {
+    let bytes = match fs::read(folder.join(FILE)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => keychain::load(folder),
+        read => Some(read.with_context(|| format!("cannot read {}", place(folder)))?),
+    };
+    Ok(bytes.and_then(|bytes| bytes.try_into().ok()))
+}
+
+/// The caller holds the store's lock, and has seen that no secret depends on an earlier key.
+pub fn create(folder: &Path) -> Result<[u8; 32]> {
+    let mut key = [0; 32];
+    getrandom::fill(&mut key).map_err(|error| anyhow!("no randomness is available: {error}"))?;
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&key).and_then(|()| file.as_file().sync_all())?;
+        file.persist(folder.join(FILE))?;
+        File::open(folder)?.sync_all()
+    };
+    if folder.join(FILE).exists() || !keychain::save(folder, &key) {
+        write().with_context(|| format!("cannot write {}", place(folder)))?;
+    }
+    Ok(key)
+}
+
+#[cfg(target_os = "macos")]
+mod keychain {
+    use security_framework::passwords::{get_generic_password, set_generic_password};
+
+    const SERVICE: &str = "Context Code";
+
+    pub fn load(folder: &std::path::Path) -> Option<Vec<u8>> {
+        get_generic_password(SERVICE, &folder.to_string_lossy()).ok()
+    }
+
+    pub fn save(folder: &std::path::Path, key: &[u8]) -> bool {
+        set_generic_password(SERVICE, &folder.to_string_lossy(), key).is_ok()
+    }
+}
+
+#[cfg(not(target_os = "macos"))]
+mod keychain {
+    pub fn load(_: &std::path::Path) -> Option<Vec<u8>> {
+        None
+    }
+
+    pub fn save(_: &std::path::Path, _: &[u8]) -> bool {
+        false
+    }
+}

@@ -1,0 +1,80 @@
+//! Our own count of tokens and dollars.
+
+use anyhow::Result;
+use rusqlite::{Row, params};
+
+use super::{Profile, Store};
+use crate::conversation::Usage;
+
+/// Whose account a request goes on.
+#[derive(Clone)]
+pub struct Spender {
+    /// The user's conversation, also for the agents that it starts.
+    pub conversation: String,
+    pub agent: String,
+}
+
+/// The sum for one agent on one model of one profile.
+pub struct Spending {
+    pub agent: String,
+    pub profile: Profile,
+    pub model: String,
+    pub requests: u32,
+    pub usage: Usage,
+}
+
+fn spending(row: &Row) -> rusqlite::Result<Spending> {
+    let count = |column| row.get(column).map(|count: f64| count as u64);
+    Ok(Spending {
+        agent: row.get(0)?,
+        profile: Profile::unsaved(&row.get::<_, String>(1)?, &row.get::<_, String>(2)?),
+        model: row.get(3)?,
+        requests: row.get(4)?,
+        usage: Usage {
+            input: count(5)?,
+            output: count(6)?,
+            cache_read: count(7)?,
+            cache_write: count(8)?,
+            cost: row.get(9)?,
+        },
+    })
+}
+
+impl Store {
+    pub fn add_usage(&self, spender: &Spender, profile: &Profile, model: &str, usage: Usage) -> Result<()> {
+        let [input, output, read, write] =
+            [usage.input, usage.output, usage.cache_read, usage.cache_write].map(|count| count as f64);
+        let values = params![
+            spender.conversation,
+            spender.agent,
+            profile.provider,
+            profile.name,
+            model,
+            input,
+            output,
+            read,
+            write,
+            usage.cost
+        ];
+        let update = "UPDATE token_usage SET requests = requests + 1, input = input + ?6, output = output + ?7,
+            cache_read = cache_read + ?8, cache_write = cache_write + ?9, cost = cost + ?10
+            WHERE (conversation, agent, provider, profile, model) = (?1, ?2, ?3, ?4, ?5)";
+        self.transaction(|db| {
+            if db.prepare_cached(update)?.execute(values)? == 0 {
+                db.execute("INSERT INTO token_usage VALUES (?1, ?2, ?3, ?4, ?5, 1, ?6, ?7, ?8, ?9, ?10)", values)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// For one conversation, or for all time.
+    pub fn spending(&self, conversation: Option<&str>) -> Result<Vec<Spending>> {
+        let query = format!(
+            "SELECT agent, provider, profile, model, sum(requests), sum(input), sum(output), sum(cache_read), sum(cache_write),
+                iif(count(cost) = count(*), sum(cost), NULL)
+             FROM token_usage WHERE {} GROUP BY 1, 2, 3, 4 ORDER BY min(rowid)",
+            if conversation.is_some() { "conversation = ?" } else { "? IS NULL" }
+        );
+        self.with(|db| Ok(db.prepare(&query)?.query_map([conversation], spending)?.collect::<Result<_, _>>()?))
+    }
+}

@@ -1,0 +1,123 @@
+//! Shows a command's views where there is no REPL: in a shell, and before the first conversation.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead};
+use std::time::Instant;
+
+use anyhow::Result;
+use crossterm::event::{KeyCode, KeyModifiers};
+use futures_util::future::{self, FutureExt};
+
+use super::input::{Keyboard, Stroke};
+use super::plain::print_view;
+use super::render::Line;
+use super::render::style::PLAIN;
+use super::screen::{Live, Screen};
+use super::tty::RawMode;
+use super::widgets::{Widget, progress};
+use crate::agent::Start;
+use crate::commands::{Context, Dialog, Response, View, Wait};
+use crate::signals::Ending;
+
+pub enum Outcome {
+    Done,
+    Cancelled,
+    Open(Start),
+}
+
+pub async fn show(context: &Context<'_>, view: View) -> Result<Outcome> {
+    let (mut parts, mut terminal) = (VecDeque::from(view.into_parts()), None);
+    while let Some(part) = parts.pop_front() {
+        let wait = match part {
+            View::Open(start) => return Ok(Outcome::Open(start)),
+            View::Wait(wait) => wait,
+            View::Dialog(dialog) => {
+                Wait { label: String::new(), work: future::pending().boxed_local(), shortcut: Some(dialog) }
+            }
+            printable => {
+                terminal.iter().for_each(|terminal: &Terminal| terminal.raw_mode.pause());
+                print_view(&printable)?;
+                continue;
+            }
+        };
+        let next = match &mut terminal {
+            _ if !context.can_ask => Some(await_plainly(context, wait).await?),
+            Some(terminal) => terminal.attend(context, wait).await?,
+            closed => closed.insert(Terminal::open()?).attend(context, wait).await?,
+        };
+        let Some(next) = next else { return Ok(Outcome::Cancelled) };
+        next.into_parts().into_iter().rev().for_each(|part| parts.push_front(part));
+    }
+    Ok(Outcome::Done)
+}
+
+/// A line of input takes the shortcut.
+async fn await_plainly(context: &Context<'_>, Wait { work, shortcut, .. }: Wait) -> Result<View> {
+    let Some(shortcut) = shortcut else { return work.await(context) };
+    let line = tokio::task::spawn_blocking(|| {
+        io::stdin().lock().lines().map_while(Result::ok).find(|line| !line.trim().is_empty())
+    });
+    tokio::select! {
+        sequel = work => sequel(context),
+        Ok(Some(line)) = line => (shortcut.then)(context, Response::Text(line)),
+    }
+}
+
+struct Terminal {
+    screen: Screen,
+    keyboard: Keyboard,
+    ending: Ending,
+    raw_mode: RawMode,
+}
+
+impl Terminal {
+    fn open() -> Result<Self> {
+        Ok(Terminal {
+            raw_mode: RawMode::enter()?,
+            screen: Screen::new(),
+            keyboard: Keyboard::start()?,
+            ending: Ending::watch()?,
+        })
+    }
+
+    /// Gives what follows, or `None` if the user backs out.
+    async fn attend(
+        &mut self,
+        context: &Context<'_>,
+        Wait { label, mut work, shortcut }: Wait,
+    ) -> Result<Option<View>> {
+        self.raw_mode.resume()?;
+        let (started, mut dialog) = (Instant::now(), shortcut.map(|Dialog { form, then }| (Widget::from(form), then)));
+        let next = 'attending: loop {
+            let (width, height) = (self.screen.width, self.screen.height);
+            let spinner =
+                (!label.is_empty()).then(|| progress::spinner(&Line::new(PLAIN, &label), started.elapsed(), width));
+            let mut live = Live { lines: spinner.into_iter().collect(), cursor: None };
+            dialog.iter().for_each(|(widget, _)| live.append(widget.view(width, height.saturating_sub(1))));
+            self.screen.draw(&[], live)?;
+            let strokes = tokio::select! {
+                sequel = &mut work => break Some(sequel(context)),
+                strokes = self.keyboard.next() => strokes?,
+                _ = self.ending.next() => break None,
+                () = tokio::time::sleep(progress::SPINNER_STEP), if !label.is_empty() => continue,
+            };
+            for stroke in strokes {
+                match (stroke, &mut dialog) {
+                    (Stroke::Resize, _) => self.screen.invalidate(),
+                    (Stroke::Key((_, KeyCode::Esc) | (KeyModifiers::CONTROL, KeyCode::Char('c'))), _) => {
+                        break 'attending None;
+                    }
+                    (Stroke::Paste(text), Some((widget, _))) => widget.paste(&text),
+                    (Stroke::Key(key), Some((widget, _))) => {
+                        if let Some(response) = widget.press(key) {
+                            break 'attending dialog.map(|(_, then)| then(context, response));
+                        }
+                    }
+                    (_, None) => {}
+                }
+            }
+        };
+        self.screen.draw(&[], Live::default())?;
+        next.transpose()
+    }
+}

@@ -1,0 +1,34 @@
+//! Models hosted by Ollama.
+
+use context_sdk::wire::ollama;
+use context_sdk::{Account, Error, ErrorKind, ListedModel, ModelInfo, Provider, Reply, Request, json};
+
+struct OllamaCloud;
+
+context_sdk::export_provider!(OllamaCloud);
+
+impl Provider for OllamaCloud {
+    fn list_models(account: &Account) -> Result<Vec<ListedModel>, Error> {
+        Ok(ollama::list_models(account)?.into_iter().map(|model| ListedModel::named(model.name)).collect())
+    }
+
+    fn describe_model(account: &Account, model: &str) -> Result<ModelInfo, Error> {
+        let details = match ollama::show(account, model) {
+            // If the model is missing, the chat route says so.
+            Err(error) if error.kind == ErrorKind::BadRequest => ollama::Details::default(),
+            result => result?,
+        };
+        let (context_window, accepts_images) =
+            (details.context_length().unwrap_or(128_000), details.can("vision") != Some(false));
+        Ok(ModelInfo { context_window, max_output: 16_384, accepts_images })
+    }
+
+    fn verify(account: &Account) -> Result<(), Error> {
+        ollama::api(account).post("/api/me", &json!({})).map(drop)
+    }
+
+    /// The service always gives a model its full window.
+    fn complete(request: &Request) -> Result<Reply, Error> {
+        ollama::complete(request, request.model_info.context_window)
+    }
+}

@@ -1,0 +1,103 @@
+//! The body of a Chat Completions request.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::wire::{NestedTool, data_url, nested_tools};
+use crate::{Block, Image, Request, Role};
+
+/// How a message's reasoning goes back: as it came.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Kept {
+    /// Its text, in the field of this name.
+    Field(String),
+    Details(Vec<Value>),
+}
+
+#[derive(Serialize)]
+pub(super) struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    #[serde(flatten)]
+    options: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<NestedTool<'a>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize, Default)]
+struct Message<'a> {
+    role: &'static str,
+    content: Value,
+    #[serde(flatten)]
+    reasoning: Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: &'a str,
+    function: Invocation<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct Invocation<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+pub(super) fn body(request: &Request, options: Value) -> serde_json::Result<Body<'_>> {
+    let mut messages = vec![Message { role: "system", content: request.system.as_str().into(), ..Message::default() }];
+    for source in &request.messages {
+        let mut message =
+            Message { role: if source.role == Role::User { "user" } else { "assistant" }, ..Message::default() };
+        let (mut texts, mut images) = (Vec::new(), Vec::new());
+        for block in &source.blocks {
+            match block {
+                Block::Text(text) => texts.push(text.text.as_str()),
+                Block::Image(image) => images.push(image),
+                Block::Thinking(thinking) => {
+                    message.reasoning.extend(thinking.replay.as_deref().map(serde_json::from_str).transpose()?.map(
+                        |kept| match kept {
+                            Kept::Field(name) => (name, thinking.text.as_str().into()),
+                            Kept::Details(details) => ("reasoning_details".into(), details.into()),
+                        },
+                    ));
+                }
+                Block::ToolCall(call) => message.tool_calls.push(Call {
+                    id: &call.id,
+                    function: Invocation { name: &call.name, arguments: &call.arguments },
+                    extra_content: call.replay.as_deref().map(serde_json::from_str).transpose()?,
+                }),
+                Block::ToolResult(result) => {
+                    // A tool's message holds only text, so its images follow as the user's.
+                    images.extend(&result.images);
+                    let (content, tool_call_id) = (result.text.as_str().into(), Some(result.call_id.as_str()));
+                    messages.push(Message { role: "tool", content, tool_call_id, ..Message::default() });
+                }
+            }
+        }
+        if !(texts.is_empty() && images.is_empty() && message.tool_calls.is_empty()) {
+            messages.push(Message { content: content(texts.join("\n\n"), &images), ..message });
+        }
+    }
+    let mut options = if let Value::Object(options) = options { options } else { Map::new() };
+    options.retain(|_, value| !value.is_null());
+    Ok(Body { model: &request.model, stream: true, options, tools: nested_tools(&request.tools)?, messages })
+}
+
+/// Plain text wherever possible, as some servers take nothing else.
+fn content(text: String, images: &[&Image]) -> Value {
+    if images.is_empty() {
+        return text.into();
+    }
+    let text = (!text.is_empty()).then(|| json!({ "type": "text", "text": text }));
+    let images = images.iter().map(|image| json!({ "type": "image_url", "image_url": { "url": data_url(image) } }));
+    text.into_iter().chain(images).collect()
+}
