@@ -97,14 +97,15 @@ fn a_legacy_file_is_imported_once_and_deleted_only_if_nothing_is_left() {
     assert!(first.stderr.contains("as openrouter/other") && !world.has(LEGACY) && !world.stores(KEY), "{first:?}");
 
     let mixed = json!({ "claudeAiOauth": { "accessToken": "sk-ant-oat01-abcdefgh" }, "anthropicApiKey": "sk-ant-oat01-abcdefgh", "MINIMAX_API_KEY": "a-minimax-key" });
-    world.file(LEGACY, mixed.to_string());
+    let mixed = mixed.to_string();
+    world.file(LEGACY, &mixed);
     assert_eq!(world.cli("status --json").document()["migrated"], false);
     for _ in 0..2 {
         let report = world
             .cli("profile migrate")
             .prints("as minimax/imported.")
             .prints("anthropicApiKey, claudeAiOauth.accessToken");
-        assert!(!report.stdout.contains("sk-ant") && world.text(LEGACY) == mixed.to_string());
+        assert!(!report.stdout.contains("sk-ant") && world.text(LEGACY) == mixed);
     }
     assert!(!world.cli("profile list").stdout.contains("claude/"));
 }
