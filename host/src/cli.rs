@@ -8,13 +8,13 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
-use crate::agent::{Engine, Options, Start};
+use crate::agent::{Engine, Options, Start, Work};
 use crate::commands::{self, Command};
 use crate::config::PermissionMode;
 use crate::headless::{self, Format};
 use crate::providers::Wish;
 use crate::sandbox::{self, Flags, Rule};
-use crate::terminal;
+use crate::terminal::{self, Next};
 
 /// A coding agent for the terminal
 #[derive(Parser)]
@@ -121,7 +121,14 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
             if !command.migrates() {
                 engine.providers.migrate_once().inspect(|report| headless::warn(report));
             }
-            return terminal::run_command(engine, command).await;
+            return match terminal::run_command(&engine, command).await? {
+                Next::Exit(status) => Ok(status),
+                Next::Open(start) => terminal::run(engine, start, None).await,
+                Next::Work(work) => {
+                    let start = if matches!(work, Work::Prompt(_)) { Start::New } else { Start::Latest };
+                    headless::run(&engine, &start, work, Format::Text).await
+                }
+            };
         }
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();
@@ -168,7 +175,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         return terminal::run(engine, start, arguments.prompt).await;
     }
     match headless::task(arguments.prompt)? {
-        Some(task) => headless::run(&engine, &start, task, arguments.output_format).await,
+        Some(task) => headless::run(&engine, &start, Work::Prompt(task.into()), arguments.output_format).await,
         None => misuse("-p needs a task, as an argument or on standard input"),
     }
 }

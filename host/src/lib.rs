@@ -11,6 +11,7 @@ mod agent;
 mod tools;
 mod window;
 
+mod knowledge;
 mod providers;
 
 pub mod plugins;

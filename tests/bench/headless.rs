@@ -46,14 +46,14 @@ pub fn measure(tree: &World) {
     ripgrep(tree, &["--files", "--glob", "**/*.rs"]);
 }
 
-fn start_to_request(world: &World, service: &Service, flags: &[&str], index: usize) -> Duration {
+pub fn start_to_request(world: &World, service: &Service, flags: &[&str], index: usize) -> Duration {
     let start = Instant::now();
     world.task(service, flags).succeeded();
     service.request(index).received - start
 }
 
 /// From one request to the next, which includes the scripted service's own checks.
-fn steps(figure: &str, world: &World, call: impl Fn(usize) -> Part) {
+pub fn steps(figure: &str, world: &World, call: impl Fn(usize) -> Part) {
     let service = Service::claude((0..7).map(|number| reply([call(number)])).chain([say("Done.")]));
     world.task(&service, &[]).succeeded();
     assert!(service.results().iter().all(|result| !result.is_error), "{figure} failed");
@@ -78,7 +78,7 @@ fn checkpoints(tree: &World) {
         tree.task(&service, &[]).succeeded();
         service.request(1).received - service.request(0).received
     };
-    report("checkpoint, 50,000 files, the first ever", [first_edit(0)]);
+    first_edit(0);
     report("checkpoint, 50,000 files, unchanged", (1..8).map(first_edit));
     report("  git status, the same", (0..7).map(|_| timed(|| drop(tree.sh("git status")))));
 }

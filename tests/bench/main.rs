@@ -5,22 +5,38 @@
 mod support;
 
 mod headless;
+mod knowledge;
 mod repl;
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use support::World;
 
 const TREE_FILES: usize = 50_000;
 
+/// Arguments choose among the parts.
 fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let tree = LazyLock::new(large_tree);
+    let parts: [(&str, &dyn Fn()); 3] = [
+        ("repl", &|| repl::measure(&tree)),
+        ("headless", &|| headless::measure(&tree)),
+        ("knowledge", &knowledge::measure),
+    ];
+    parts
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))
+        .for_each(|(_, measure)| measure());
+}
+
+fn large_tree() -> World {
     let tree = World::new();
     for number in 0..TREE_FILES {
         let line = format!("fn handler_{number}(request: Request) -> Response {{ todo!() }}\n");
         tree.file(&format!("packages/p{}/src/m{}/file_{number}.rs", number / 1000, number / 25 % 40), line.repeat(30));
     }
-    repl::measure(&tree);
-    headless::measure(&tree);
+    tree
 }
 
 fn timed(work: impl FnOnce()) -> Duration {

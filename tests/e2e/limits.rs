@@ -42,14 +42,14 @@ fn limits_come_from_each_service_or_from_its_last_reply() {
     world.cli("-p Go").succeeded();
     world
         .cli("limites")
-        .prints("▰▰▰▰▰▰▰▱▱▱ 70% · $3.00 left of $10.00")
+        .prints("▰▰▰▰▰▰▰▱▱▱ 70% used · $3.00 left of $10.00")
         .prints("5-hour tokens")
-        .prints("40% · resets in 2 h")
+        .prints("40% used · resets in 2 h")
         .prints("▰▰▰▰▰▰▰▰▰▱ 90%")
         .prints("not reported")
         .prints("models installed: 3")
         .prints("no answer: no such route")
-        .prints("25% · 250 of 1000 · resets in 60 min");
+        .prints("25% used · 250 of 1000 · resets in 60 min");
     let [own] = &world.cli("usage --json").document().as_array().unwrap().clone()[..] else { panic!() };
     assert_eq!([&own["conversation"]["input"], &own["all_time"]["output"]], [100, 10]);
 }

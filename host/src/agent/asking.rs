@@ -2,19 +2,36 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::{Agent, Control};
-use crate::conversation::{Event, Failover, lock};
+use crate::conversation::{Event, Events, Failover, lock};
 use crate::plugins::chat::{self, ErrorKind};
-use crate::providers::ModelError;
+use crate::providers::{Model, ModelError};
 use crate::window;
 
 impl Agent {
-    pub(super) async fn ask(&mut self, control: &Control) -> Result<chat::Reply> {
+    /// Has the model write something about the conversation, which is not added to it.
+    pub(super) async fn ask_aside(&mut self, request: &str, control: &Control) -> Result<String> {
+        let reply = self.ask(control, Some(request)).await?;
+        self.spent += Model::usage_of(&reply);
+        let texts = reply
+            .blocks
+            .iter()
+            .filter_map(|block| if let chat::Block::Text(text) = block { Some(text.text.trim()) } else { None });
+        let text = texts.collect::<Vec<_>>().join("\n\n");
+        let has_calls = reply.blocks.iter().any(|block| matches!(block, chat::Block::ToolCall(_)));
+        ensure!(
+            !text.trim().is_empty() && !has_calls && reply.stop == chat::Stop::Finished,
+            "the model did not write it to the end. Try again, or choose another model"
+        );
+        Ok(text)
+    }
+
+    pub(super) async fn ask(&mut self, control: &Control, aside: Option<&str>) -> Result<chat::Reply> {
         let (mut tried, mut dropped_reasoning) = (Vec::new(), false);
         loop {
-            let error = match self.ask_once().await {
+            let error = match self.ask_once(aside).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
@@ -44,8 +61,17 @@ impl Agent {
         }
     }
 
-    async fn ask_once(&self) -> Result<chat::Reply, ModelError> {
-        let request = window::request(&self.conversation, &self.model, self.model.info(&self.events).await?);
-        self.model.complete(&request, &self.spender, &self.events, &self.unfinished).await
+    async fn ask_once(&self, aside: Option<&str>) -> Result<chat::Reply, ModelError> {
+        let mut request = window::request(&self.conversation, &self.model, self.model.info(&self.events).await?);
+        let Some(aside) = aside else {
+            return self.model.complete(&request, &self.spender, &self.events, &self.unfinished).await;
+        };
+        // The same prefix, so that the cache is hit.
+        let block = chat::Block::Text(chat::Text { text: aside.into(), replay: None });
+        match request.messages.last_mut().filter(|last| last.role == chat::Role::User) {
+            Some(last) => last.blocks.push(block),
+            None => request.messages.push(chat::Message { role: chat::Role::User, blocks: vec![block] }),
+        }
+        self.model.complete(&request, &self.spender, &Events::channel().0, &Arc::default()).await
     }
 }

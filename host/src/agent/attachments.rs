@@ -1,13 +1,16 @@
 //! What the user brings into a conversation: mentioned files, and the output of their own commands.
 //! The tools do the work, but without a question, as the user is the one asking.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Control, End, Outcome};
+use super::{Agent, Control, End};
 use crate::config::PermissionMode;
 use crate::conversation::{Block, Input, Message, Role, ToolCall};
+use crate::knowledge::Expansion;
 use crate::sandbox::Verdict;
 use crate::tools::Output;
 
@@ -19,27 +22,29 @@ const PLAN_OFF: &str = "[Plan mode is over]\nYou can make changes again.";
 
 impl Agent {
     /// Runs the user's command, and stores it with its output for the model's next turn.
-    pub async fn run_command(&mut self, command: &str, control: &Control) -> Outcome {
-        let output = self
-            .use_tool(
-                "Bash",
-                json!({ "command": command, "timeout": u32::MAX, "outside_sandbox": true }),
-                &control.cancel,
-            )
-            .await;
-        let stored = output.and_then(|output| {
-            let output = Block::text(format!("[I ran this command myself. Its output:]\n{}", output.text));
-            self.conversation.read_all()?;
-            self.answer_abandoned_calls()?;
-            self.record(Message::new(Role::User, vec![Block::text(format!("!{command}")), output]))
-        });
-        let end = if control.cancel.is_cancelled() { End::Interrupted } else { End::Done };
-        Outcome { end: stored.map_or_else(End::Failed, |_| end), ..Outcome::default() }
+    pub(super) async fn run_command(&mut self, command: &str, control: &Control) -> Result<End> {
+        let arguments = json!({ "command": command, "timeout": u32::MAX, "outside_sandbox": true });
+        let output = self.use_tool("Bash", arguments, &control.cancel).await?;
+        let output = Block::text(format!("[I ran this command myself. Its output:]\n{}", output.text));
+        self.record(Message::new(Role::User, vec![Block::text(format!("!{command}")), output]))?;
+        Ok(if control.cancel.is_cancelled() { End::Interrupted } else { End::Done })
     }
 
     pub(super) async fn record_input(&mut self, input: Input, cancel: &CancellationToken) -> Result<()> {
-        let (mut blocks, mut attached) = (vec![Block::text(input.text)], Vec::new());
-        for mention in &input.mentions {
+        let from_hooks = self.before_prompt(&input.text, cancel).await?;
+        self.start_checkpoint();
+        let expansion =
+            Some(&input.text).filter(|_| !self.is_subagent()).and_then(|text| self.workspace.library.expand(text));
+        let Expansion { text, mut mentions, commands } = expansion.unwrap_or_default();
+        let texts = [input.text].into_iter().chain(Some(text).filter(|text| !text.is_empty())).chain(input.attachments);
+        let (mut blocks, mut attached): (Vec<_>, _) = (texts.map(Block::text).collect(), Vec::new());
+        for command in commands {
+            let output = self.run_for_prompt(call("Bash", json!({ "command": command })), cancel).await;
+            blocks.push(Block::text(format!("[Output of {}]\n{output}", command.replace('\n', " "))));
+        }
+        // It was not the user who named these.
+        mentions.retain(|mention| self.workspace.permissions.may_read(&self.workspace.project.resolve(mention)));
+        for mention in input.mentions.iter().chain(&mentions) {
             let readings = [mention, mention.trim_end_matches(TRAILING)].into_iter().filter(|name| !name.is_empty());
             let found = readings.map(|name| self.workspace.project.resolve(name)).find(|path| path.exists());
             let Some(path) = found.filter(|path| !attached.contains(path)) else { continue };
@@ -55,12 +60,26 @@ impl Agent {
                 }
                 Err(error) => blocks.push(Block::text(format!("[Not attached: {error:#}]"))),
             }
+            blocks.extend(self.new_instructions(&path).into_iter().map(Block::text));
             attached.push(path);
         }
+        blocks.extend(from_hooks.into_iter().map(Block::text));
         blocks.extend(self.change_of_plan_mode().map(Block::text));
-        self.record(Message::new(Role::User, blocks))?;
-        self.start_checkpoint();
-        Ok(())
+        self.record(Message::new(Role::User, blocks)).map(drop)
+    }
+
+    /// The instructions of the subfolders on the way to `path` that the model does not have.
+    pub(super) fn new_instructions(&mut self, path: &Path) -> Vec<String> {
+        let found = self.workspace.library.instructions_toward(path, &mut self.visited);
+        self.notify(found.faults);
+        let is_known = |text: &str| {
+            let notes = self.conversation.messages().iter().flat_map(|message| {
+                let notes = message.results().flat_map(|result| &result.notes).map(String::as_str);
+                notes.chain(message.blocks.iter().filter_map(Block::as_text))
+            });
+            notes.chain([self.conversation.heading.system_prompt.as_str()]).any(|known| known.contains(text))
+        };
+        found.items.iter().map(ToString::to_string).filter(|text| !is_known(text)).collect()
     }
 
     /// The system prompt is frozen, so the model hears of plan mode with the user's next words.
@@ -74,8 +93,7 @@ impl Agent {
     }
 
     async fn use_tool(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Output> {
-        let call = ToolCall { id: String::new(), name: name.into(), arguments: arguments.to_string(), replay: None };
-        let action = self.prepare(&call, false)?;
+        let action = self.prepare(&call(name, arguments), false)?;
         if name != "Bash"
             && matches!(self.workspace.permissions.judge(name, &action.access, &self.workspace.shell), Verdict::Deny(_))
         {
@@ -83,4 +101,8 @@ impl Agent {
         }
         (action.run)(cancel.clone()).await
     }
+}
+
+fn call(name: &str, arguments: Value) -> ToolCall {
+    ToolCall { id: String::new(), name: name.into(), arguments: arguments.to_string(), replay: None }
 }

@@ -4,20 +4,37 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::StreamExt;
 use tokio_util::sync::CancellationToken;
 
-use super::Agent;
+use super::consent::permit;
+use super::hooks::{Heard, Leave};
 use super::repeats::Repeats;
-use crate::conversation::{Answer, Block, Event, Events, Message, Question, Role, ToolCall, ToolResult};
-use crate::sandbox::{Access, Effect, Verdict};
-use crate::tools::{Action, Output, Workspace};
+use super::{Agent, subagent};
+use crate::conversation::{Block, Event, Events, Message, Role, ToolCall, ToolResult, Usage};
+use crate::sandbox::{Access, Verdict};
+use crate::tools::{Action, Output, Workspace, gateway, skill};
 
-const MAX_PARALLEL_READS: usize = 8;
+const MAX_SIDE_BY_SIDE: usize = 8;
 const NOT_STARTED: &str = "The turn was interrupted, so this call did not run.";
 const ABANDONED: &str = "This call was interrupted. It may have run in part, so check before you repeat it.";
 const CUT: &str = "Your reply was cut off inside this call's arguments, so it did not run. Write less at a time: \
                    create a short file first, then add to it with several Edit calls.";
 
+/// A call that its hooks have seen.
+struct Ready {
+    call: ToolCall,
+    action: Result<Action>,
+    leave: Option<Leave>,
+    notes: Vec<String>,
+}
+
+struct Done {
+    call: ToolCall,
+    access: Access,
+    result: ToolResult,
+    usage: Option<Usage>,
+}
+
 impl Agent {
-    /// Neighbouring reads run side by side. Any other call runs alone, and is not even checked until
+    /// Neighbouring reads and subagents run side by side. Any other call runs alone, and is not even checked until
     /// those before it are done, as they may change what its paths mean.
     pub(super) async fn run_calls(
         &mut self,
@@ -27,37 +44,79 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> Result<()> {
         let (events, workspace) = (self.events.clone(), self.workspace.clone());
-        let mut remaining = calls;
-        while let [first, rest @ ..] = remaining {
-            let is_free_read = |call: &ToolCall, action: &Action| {
-                matches!(action.access, Access::Read(_))
-                    && matches!(
-                        workspace.permissions.judge(&call.name, &action.access, &workspace.shell),
-                        Verdict::Allow
-                    )
-            };
-            let action = self.prepare(first, was_cut && rest.is_empty());
-            if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
-                cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
+        let mut calls = calls.iter().map(|call| gateway::unwrapped(call)).collect::<Vec<_>>().into_iter().peekable();
+        while let Some(first) = calls.next() {
+            let first = self.make_ready(first, was_cut && calls.peek().is_none(), cancel).await;
+            let (is_shared, mut batch) = (self.can_share(&first.call, &first.action), vec![first]);
+            while let Some(next) = calls.next_if(|call| is_shared && self.can_share(call, &self.prepare(call, false))) {
+                batch.push(self.make_ready(next, false, cancel).await);
             }
-            let joiners = if action.as_ref().is_ok_and(|action| is_free_read(first, action)) { rest } else { &[] };
-            let joiners = joiners.iter().map_while(|&call| {
-                self.prepare(call, false)
-                    .ok()
-                    .filter(|action| is_free_read(call, action))
-                    .map(|action| (call, Ok(action)))
-            });
-            let batch: Vec<_> = [(*first, action)].into_iter().chain(joiners).collect();
-            remaining = &remaining[batch.len()..];
-
-            let running = batch.into_iter().map(|(call, action)| carry_out(call, action, &workspace, &events, cancel));
-            let mut results = futures_util::stream::iter(running.collect::<Vec<_>>()).buffered(MAX_PARALLEL_READS);
-            while let Some((call, mut result)) = results.next().await {
-                repeats.observe(call, &mut result);
-                self.record_result(result)?;
+            let running: Vec<_> = batch.into_iter().map(|ready| ready.carry_out(&workspace, &events, cancel)).collect();
+            let mut results = futures_util::stream::iter(running).buffered(MAX_SIDE_BY_SIDE);
+            while let Some(Done { call, access, mut result, usage }) = results.next().await {
+                repeats.observe(&call, &mut result);
+                self.annotate(&call, &access, &mut result, cancel).await;
+                self.record(Message { usage, ..Message::new(Role::Tool, vec![Block::ToolResult(result)]) })?;
             }
         }
         Ok(())
+    }
+
+    /// Runs a command for a slash command's prompt, just as if the model had asked for it.
+    pub(super) async fn run_for_prompt(&mut self, call: ToolCall, cancel: &CancellationToken) -> String {
+        self.make_ready(call, false, cancel).await.carry_out(&self.workspace, &self.events, cancel).await.result.text
+    }
+
+    fn can_share(&self, call: &ToolCall, action: &Result<Action>) -> bool {
+        let Workspace { permissions, shell, .. } = &*self.workspace;
+        let access = action
+            .as_ref()
+            .ok()
+            .map(|action| &action.access)
+            .filter(|access| matches!(access, Access::Read(_) | Access::Delegate));
+        access.is_some_and(|access| matches!(permissions.judge(&call.name, access, shell), Verdict::Allow))
+    }
+
+    async fn make_ready(&mut self, mut call: ToolCall, may_be_cut: bool, cancel: &CancellationToken) -> Ready {
+        let (mut action, mut heard) = (self.prepare(&call, may_be_cut), Heard::default());
+        if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
+            // A hook may change files too.
+            cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
+            heard = self.before_call(&call, &access, cancel).await;
+        }
+        if let Some(refusal) = heard.block.or(self.halt.clone()) {
+            action = Err(anyhow!("A hook refused this call: {refusal}"));
+        } else if let Some(arguments) = heard.input {
+            call.arguments = arguments.to_string();
+            action = self.prepare(&call, false);
+            if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
+                cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
+            }
+        }
+        Ready { call, action, leave: heard.leave, notes: heard.context }
+    }
+
+    /// Adds what the model should learn along with a result.
+    async fn annotate(
+        &mut self,
+        call: &ToolCall,
+        access: &Access,
+        result: &mut ToolResult,
+        cancel: &CancellationToken,
+    ) {
+        if result.is_error {
+            return;
+        }
+        result.notes.extend(self.after_call(call, access, &result.text, cancel).await);
+        result.notes.extend(match access {
+            Access::Read(path) | Access::Write(path) => self.new_instructions(path),
+            Access::Run { .. } => self.new_instructions(&self.workspace.shell.directory()),
+            _ => Vec::new(),
+        });
+        let mut earlier = self.conversation.messages().iter().flat_map(|message| message.results());
+        if result.tool == skill::NAME && earlier.any(|other| other.text == result.text) {
+            result.text = "[You have this above, unchanged]".into();
+        }
     }
 
     /// Answers the calls that an earlier process left open when it was killed.
@@ -65,11 +124,8 @@ impl Agent {
         let messages = self.conversation.messages();
         let answered = messages.iter().rev().take_while(|message| message.role == Role::Tool).count();
         let Some(reply) = messages.iter().nth_back(answered).cloned() else { return Ok(()) };
-        reply.calls().skip(answered).try_for_each(|call| self.record_result(ToolResult::failure(call, ABANDONED)))
-    }
-
-    fn record_result(&mut self, result: ToolResult) -> Result<()> {
-        self.record(Message::new(Role::Tool, vec![Block::ToolResult(result)])).map(drop)
+        let abandoned = |call| Message::new(Role::Tool, vec![Block::ToolResult(ToolResult::failure(call, ABANDONED))]);
+        reply.calls().skip(answered).try_for_each(|call| self.record(abandoned(call)).map(drop))
     }
 
     pub(super) fn prepare(&self, call: &ToolCall, may_be_cut: bool) -> Result<Action> {
@@ -80,6 +136,9 @@ impl Agent {
                 Ok(_) => bail!("The arguments must be a JSON object. Send the call again."),
             }
         };
+        if subagent::NAMES.contains(&call.name.as_str()) && !self.is_subagent() {
+            return self.delegate(arguments);
+        }
         let tool = self.tools.iter().find(|tool| tool.name() == call.name).with_context(|| {
             let names: Vec<_> = self.conversation.heading.tools.iter().map(|tool| tool.name.as_str()).collect();
             format!("There is no tool '{}'. The tools are: {}.", call.name, names.join(", "))
@@ -88,51 +147,32 @@ impl Agent {
     }
 }
 
-async fn carry_out<'a>(
-    call: &'a ToolCall,
-    action: Result<Action>,
-    workspace: &Workspace,
-    events: &Events,
-    cancel: &CancellationToken,
-) -> (&'a ToolCall, ToolResult) {
-    let subject = action.as_ref().map(|action| action.subject.clone()).unwrap_or_default();
-    let run = async {
-        let mut action = action?;
-        let permitted = cancel.run_until_cancelled(permit(&call.name, &mut action, workspace, events)).await;
-        permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
-        events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
-        (action.run)(cancel.clone()).await
-    };
-    let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };
-    let Output { text, images, is_error, detail } = run.await.unwrap_or_else(failed);
-    let text = if text.trim().is_empty() { "[no output]".into() } else { text };
-    (call, ToolResult { call_id: call.id.clone(), tool: call.name.clone(), subject, text, images, is_error, detail })
-}
-
-async fn permit(tool: &str, action: &mut Action, workspace: &Workspace, events: &Events) -> Result<()> {
-    let Workspace { permissions, shell, .. } = workspace;
-    let (reason, rule) = match permissions.judge(tool, &action.access, shell) {
-        Verdict::Allow => return Ok(()),
-        Verdict::Deny(reason) => bail!(reason),
-        Verdict::Ask { reason, rule } => (reason, rule),
-    };
-    let diff = match (action.preview.take(), &action.access) {
-        (Some(preview), Access::Write(path)) => {
-            // A change that cannot work needs no question. But its error may quote the file.
-            let is_readable = matches!(permissions.judge("Read", &Access::Read(path.clone()), shell), Verdict::Allow);
-            match tokio::task::spawn_blocking(preview).await? {
-                Err(error) if is_readable => return Err(error),
-                diff => diff.ok(),
-            }
-        }
-        _ => None,
-    };
-    let question =
-        Question { tool: tool.into(), subject: action.subject.clone(), reason, diff, rule: rule.to_string() };
-    match events.ask(question).await {
-        Answer::Once => {}
-        Answer::Always => permissions.save(Effect::Allow, &rule)?,
-        Answer::No(reason) => bail!(reason),
+impl Ready {
+    async fn carry_out(self, workspace: &Workspace, events: &Events, cancel: &CancellationToken) -> Done {
+        let Ready { call, action, leave, notes } = self;
+        let (subject, access) = action
+            .as_ref()
+            .map_or((String::new(), Access::Internal), |action| (action.subject.clone(), action.access.clone()));
+        let run = async {
+            let mut action = action?;
+            let permitted = cancel.run_until_cancelled(permit(&call.name, &mut action, leave, workspace, events)).await;
+            permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
+            events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
+            (action.run)(cancel.clone()).await
+        };
+        let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };
+        let Output { text, images, is_error, detail, usage } = run.await.unwrap_or_else(failed);
+        let text = if text.trim().is_empty() { "[no output]".into() } else { text };
+        let result = ToolResult {
+            call_id: call.id.clone(),
+            tool: call.name.clone(),
+            subject,
+            text,
+            images,
+            is_error,
+            notes,
+            detail,
+        };
+        Done { call, access, result, usage }
     }
-    Ok(())
 }

@@ -33,10 +33,10 @@ impl Drop for Pending {
 }
 
 impl Agent {
-    /// Ends the previous prompt's share of changes, and prepares for those of the one just stored.
+    /// Ends the previous prompt's share of changes, and prepares for those of the one that is about to be stored.
     pub(super) fn start_checkpoint(&mut self) {
         self.close_checkpoint();
-        if self.workspace.project.is_whole_home() {
+        if self.is_subagent() || self.workspace.project.is_whole_home() {
             return;
         }
         let (workspace, hurry, (told, surveyed)) =
@@ -53,12 +53,15 @@ impl Agent {
             };
             spawn_blocking(take).await?
         });
-        self.pending = Some(Pending { position: self.conversation.len() - 1, hurry, surveyed: Some(surveyed), saved });
+        self.pending = Some(Pending { position: self.conversation.len(), hurry, surveyed: Some(surveyed), saved });
     }
 
     /// Waits for as much of the checkpoint as a call needs.
     pub(super) async fn await_checkpoint(&mut self, access: &Access) {
-        let (Some(pending), Access::Write(_) | Access::Run { .. }) = (&mut self.pending, access) else { return };
+        let (Some(pending), Access::Write(_) | Access::Run { .. } | Access::Delegate) = (&mut self.pending, access)
+        else {
+            return;
+        };
         pending.hurry.cancel();
         futures_util::future::OptionFuture::from(pending.surveyed.as_mut()).await;
         pending.surveyed = None;
@@ -77,7 +80,7 @@ impl Agent {
     /// Works on in the background, so that an interrupt need not wait for a large tree.
     pub(super) fn close_checkpoint(&mut self) {
         self.pending = None;
-        if let Some(turn) = self.workspace.set_turn(None) {
+        if let Some(turn) = (!self.is_subagent()).then(|| self.workspace.set_turn(None)).flatten() {
             let checkpoints = Arc::clone(&self.workspace.checkpoints);
             // If this fails, the next snapshot makes up for it.
             self.closing = Some(spawn_blocking(move || drop(checkpoints.close(turn))));

@@ -1,18 +1,21 @@
 //! What all the agents of one process share, and how one is started.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Agent;
+use super::{Agent, subagent};
 use crate::config::{ConfigDir, Settings};
-use crate::conversation::Events;
+use crate::conversation::{Event, Events, Usage};
+use crate::knowledge::Library;
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
 use crate::providers::{Model, Providers, Wish};
 use crate::sandbox::{Flags, Permissions};
-use crate::store::{Heading, Spender, Store, Summary};
-use crate::tools::{self, Workspace};
+use crate::store::{Conversation, Heading, Spender, Store, Summary};
+use crate::tools::gateway::Gateway;
+use crate::tools::{self, Tool, Workspace, skill};
 use crate::window;
 
 /// The user's choices for this run.
@@ -71,6 +74,15 @@ impl Engine {
         Ok(())
     }
 
+    pub fn library(&self) -> Library {
+        Library {
+            project: self.project.clone(),
+            config: self.config.clone(),
+            store: self.store.clone(),
+            permissions: self.permissions.clone(),
+        }
+    }
+
     /// Copies a conversation's first `length` messages, with their checkpoints. Gives the copy's id.
     pub fn fork(&self, original: &Summary, length: usize) -> Result<String> {
         let copy = self.store.fork_conversation(original, length)?;
@@ -100,35 +112,64 @@ impl Engine {
             let is_elsewhere = *directory != root.to_string_lossy() && std::path::Path::new(directory).is_dir();
             anyhow::ensure!(!is_elsewhere, "conversation {id} belongs to {directory}. Resume it from there");
         }
+        let opening = match (&earlier, &model) {
+            (Some(_), _) => "resume",
+            (None, Some(_)) => "clear",
+            (None, None) => "startup",
+        };
         let model = match model.filter(|_| earlier.is_none()) {
             Some(model) => model,
             None => Arc::new(
                 self.providers.choose(&self.options.wish, earlier.as_ref().map(|summary| &summary.route)).await?,
             ),
         };
-        let tools = tools::builtin();
         let conversation = match &earlier {
             Some(summary) => self.store.open_conversation(summary)?,
-            None => {
-                let offered = tools.iter().filter(|tool| !self.permissions.forbids(tool.name()));
-                let tools = offered.map(|tool| tool.definition()).collect();
-                self.store
-                    .new_conversation(root, Heading { system_prompt: window::system_prompt(&self.project), tools })
-            }
+            None => self.new_conversation(None, &events)?,
         };
-        let workspace =
-            Arc::new(Workspace::new(self.project.clone(), self.permissions.clone(), self.checkpoints.clone()));
-        Ok(Agent {
-            spender: Spender { conversation: conversation.id.clone(), agent: "main".into() },
+        let workspace = Workspace::new(self.library(), self.checkpoints.clone(), conversation.id.clone());
+        Ok(Agent { opening: Some(opening), ..self.assemble(conversation, model, workspace, events) })
+    }
+
+    pub(super) fn new_conversation(&self, parent: Option<String>, events: &Events) -> Result<Conversation> {
+        let profiles = self.providers.profiles()?;
+        let prompt = window::system_prompt(&self.library(), Some(&profiles[..]).filter(|_| parent.is_none()));
+        prompt.faults.into_iter().filter(|_| parent.is_none()).for_each(|fault| events.send(Event::Notice(fault)));
+        let listed = tools::common().into_iter().chain(prompt.has_skills.then(skill::tool)).chain([self.gateway()]);
+        let listed = listed.map(|tool| tool.definition()).chain(parent.is_none().then(subagent::definition));
+        let tools = listed.filter(|tool| !self.permissions.forbids(&tool.name)).collect();
+        let mut conversation =
+            self.store.new_conversation(self.project.root(), Heading { system_prompt: prompt.text, tools });
+        conversation.parent = parent;
+        Ok(conversation)
+    }
+
+    fn gateway(&self) -> Arc<dyn Tool> {
+        Arc::new(Gateway(tools::rare().into_iter().filter(|tool| !self.permissions.forbids(tool.name())).collect()))
+    }
+
+    pub(super) fn assemble(
+        &self,
+        conversation: Conversation,
+        model: Arc<Model>,
+        workspace: Workspace,
+        events: Events,
+    ) -> Agent {
+        Agent {
+            spender: Spender { conversation: workspace.conversation.clone(), agent: "main".into() },
             conversation,
             model,
-            workspace,
-            tools,
-            events,
+            workspace: Arc::new(workspace),
             engine: self.clone(),
+            tools: [tools::common(), tools::rare(), vec![skill::tool(), self.gateway()]].concat(),
+            events,
+            spent: Usage::default(),
             unfinished: Arc::default(),
+            opening: None,
+            halt: None,
+            visited: HashSet::new(),
             pending: None,
             closing: None,
-        })
+        }
     }
 }

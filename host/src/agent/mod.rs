@@ -4,17 +4,23 @@ mod asking;
 mod attachments;
 mod calls;
 mod checkpoint;
+mod consent;
 mod engine;
+mod handoff;
+mod hooks;
 mod repeats;
+mod subagent;
 mod turn;
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 pub use engine::{Engine, Options, Start};
-pub use turn::{Control, End, Outcome};
+pub use turn::{Control, End, Outcome, Work};
 
-use crate::conversation::{Event, Events, Message};
+use crate::conversation::{Event, Events, Message, Usage};
 use crate::providers::{Model, Unfinished};
 use crate::store::{Conversation, Spender};
 use crate::tools::{Tool, Workspace};
@@ -28,17 +34,34 @@ pub struct Agent {
     tools: Vec<Arc<dyn Tool>>,
     events: Events,
     spender: Spender,
+    /// Since the present work began.
+    spent: Usage,
     unfinished: Unfinished,
+    /// Why the conversation has started, until its `SessionStart` hooks have run.
+    opening: Option<&'static str>,
+    /// The reason that a hook gave for ending the turn.
+    halt: Option<String>,
+    /// The subfolders whose instructions have been looked for.
+    visited: HashSet<PathBuf>,
     pending: Option<checkpoint::Pending>,
     /// The snapshot that ends the previous turn.
     closing: Option<tokio::task::JoinHandle<()>>,
 }
 
 impl Agent {
+    fn is_subagent(&self) -> bool {
+        self.conversation.parent.is_some()
+    }
+
     /// Stores a message, and only then tells the front ends.
     fn record(&mut self, message: Message) -> Result<Arc<Message>> {
         let message = self.conversation.append(message, &self.model.route())?;
+        self.spent += message.usage.unwrap_or_default();
         self.events.send(Event::Stored(message.clone()));
         Ok(message)
+    }
+
+    fn notify(&self, notices: impl IntoIterator<Item = String>) {
+        notices.into_iter().for_each(|notice| self.events.send(Event::Notice(notice)));
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
+use super::hooks::Blocked;
 use super::repeats::Repeats;
 use crate::conversation::lock;
 use crate::conversation::{Block, Input, Message, Role, ToolCall, Usage};
@@ -24,6 +25,10 @@ pub struct Control {
 }
 
 impl Control {
+    pub(super) fn ending_with(cancel: CancellationToken) -> Self {
+        Control { cancel, ..Control::default() }
+    }
+
     /// Input that joins the turn at its next step. What is left when the turn ends was not sent.
     pub fn steering(&self) -> MutexGuard<'_, VecDeque<Input>> {
         lock(&self.steering)
@@ -32,6 +37,14 @@ impl Control {
     fn next_steer(&self) -> Option<Input> {
         self.steering().pop_front()
     }
+}
+
+pub enum Work {
+    Prompt(Input),
+    /// The user's own command.
+    Shell(String),
+    /// With the name for its file, if the user gave one.
+    Handoff(Option<String>),
 }
 
 #[derive(Default)]
@@ -52,26 +65,40 @@ pub enum End {
     Done,
     Interrupted,
     OutOfSteps,
+    /// The work goes on in the conversation with this id.
+    HandedOff(String),
     Failed(anyhow::Error),
 }
 
 impl Agent {
     /// However the turn ends, what was done is stored and the history stays valid.
-    pub async fn run(&mut self, input: Input, control: &Control) -> Outcome {
+    pub async fn run(&mut self, work: Work, control: &Control) -> Outcome {
         let mut outcome = Outcome::default();
-        outcome.end = self.take_steps(input, control, &mut outcome).await.unwrap_or_else(End::Failed);
+        (self.spent, self.halt) = (Usage::default(), None);
+        outcome.end = self.perform(work, control, &mut outcome).await.unwrap_or_else(End::Failed);
         self.close_checkpoint();
-        outcome
+        Outcome { usage: self.spent, ..outcome }
+    }
+
+    async fn perform(&mut self, work: Work, control: &Control, outcome: &mut Outcome) -> Result<End> {
+        if !matches!(work, Work::Shell(_)) {
+            self.model.check()?;
+        }
+        self.conversation.read_all()?;
+        self.answer_abandoned_calls()?;
+        match work {
+            Work::Prompt(input) => self.take_steps(input, control, outcome).await,
+            Work::Shell(command) => self.run_command(&command, control).await,
+            Work::Handoff(name) => self.hand_off(name, control).await,
+        }
     }
 
     async fn take_steps(&mut self, input: Input, control: &Control, outcome: &mut Outcome) -> Result<End> {
-        self.model.check()?;
-        self.conversation.read_all()?;
-        self.answer_abandoned_calls()?;
         self.record_input(input, &control.cancel).await?;
+        let mut objections = 0;
         let mut repeats = Repeats::default();
         loop {
-            let Some(reply) = control.cancel.run_until_cancelled(self.ask(control)).await.transpose()? else {
+            let Some(reply) = control.cancel.run_until_cancelled(self.ask(control, None)).await.transpose()? else {
                 outcome.answer = std::mem::take(&mut lock(&self.unfinished));
                 if !outcome.answer.trim().is_empty() {
                     self.record(Message::new(Role::Assistant, vec![Block::text(&outcome.answer)]))?;
@@ -82,7 +109,6 @@ impl Agent {
             outcome.stop_word.clone_from(&reply.stop_word);
             let message = self.record(window::message_from(reply, &self.model.issuer, &self.conversation))?;
             outcome.steps += 1;
-            outcome.usage += message.usage.unwrap_or_default();
             outcome.answer = message.text();
 
             let calls: Vec<&ToolCall> = message.calls().collect();
@@ -101,18 +127,34 @@ impl Agent {
                 _ if calls.is_empty() && outcome.steps == 1 && outcome.answer.trim().is_empty() => {
                     bail!("the model's answer was empty. Ask again, or choose another model")
                 }
-                _ if calls.is_empty() && control.steering().is_empty() => return Ok(End::Done),
+                _ if calls.is_empty() && control.steering().is_empty() => {
+                    match self.objection_to_stopping(&outcome.answer, objections, &control.cancel).await {
+                        Some(reason) => self.record(Message::new(
+                            Role::Note,
+                            vec![Block::text(format!("[A Stop hook says]\n{reason}"))],
+                        ))?,
+                        None => return Ok(End::Done),
+                    };
+                    objections += 1;
+                }
                 _ => self.run_calls(&calls, stop == Stop::Cut, &mut repeats, &control.cancel).await?,
             }
             if control.cancel.is_cancelled() {
                 return Ok(End::Interrupted);
+            }
+            if let Some(reason) = self.halt.take() {
+                bail!("a hook ended the turn: {reason}");
             }
             repeats.finish_step()?;
             if self.engine.options.max_steps.is_some_and(|most| outcome.steps >= most) {
                 return Ok(End::OutOfSteps);
             }
             while let Some(input) = control.next_steer() {
-                self.record_input(input, &control.cancel).await?;
+                // A steer that a hook blocks is no reason to end the turn.
+                match self.record_input(input, &control.cancel).await {
+                    Err(error) if error.is::<Blocked>() && !calls.is_empty() => self.notify([error.to_string()]),
+                    recorded => recorded?,
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 use clap::{Arg, CommandFactory};
 
 use super::{Choice, Context, Slash, conversations};
+use crate::conversation::text::shorten;
 
 fn candidate(value: impl Into<String>, description: Option<impl ToString>) -> Choice {
     Choice { label: value.into(), note: description.map(|text| text.to_string()).unwrap_or_default() }
@@ -15,7 +16,18 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
     all.build();
     let earlier: Vec<&str> = before.split_whitespace().collect();
     let mut candidates = match earlier.split_first() {
-        None => names(&all, "/"),
+        None => {
+            let prompts = context
+                .engine
+                .library()
+                .prompts()
+                .items
+                .into_iter()
+                .filter(|prompt| all.find_subcommand(&prompt.name).is_none());
+            let prompts =
+                prompts.map(|prompt| candidate(format!("/{}", prompt.name), Some(shorten(&prompt.description, 80))));
+            names(&all, "/").into_iter().chain(prompts).collect()
+        }
         Some((name, mut given)) => {
             let Some(mut command) = all.find_subcommand(name.trim_start_matches('/')) else { return Vec::new() };
             while let Some(action) = given.first().and_then(|name| command.find_subcommand(name)) {
@@ -94,6 +106,17 @@ fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> 
         ("MODEL", [] | ["--effort", _]) => {
             context.model?.account.known_models().iter().map(|model| plain(&model.id)).collect()
         }
+        ("MEMORY", _) => {
+            let latest = context.engine.library().recall("", 100).ok()?;
+            latest.iter().filter_map(|memory| Some(candidate(memory.id?.to_string(), Some(&memory.title)))).collect()
+        }
+        ("WORK", _) => context
+            .engine
+            .library()
+            .unfinished_work()
+            .iter()
+            .map(|work| candidate(&work.name, Some(work.goal())))
+            .collect(),
         ("EFFORT", _) => provider()?.provider.efforts.iter().map(plain).collect(),
         _ => return None,
     })

@@ -49,7 +49,9 @@ fn markdown(title: &str, messages: &[Arc<Message>]) -> String {
             sections.push(name.into());
         }
         sections.extend(message.blocks.iter().enumerate().filter_map(|(index, block)| match block {
-            Block::Text { text, .. } if message.role == Role::User && index > 0 => Some(fenced("text", text)),
+            Block::Text { text, .. } if message.role == Role::Note || message.role == Role::User && index > 0 => {
+                Some(fenced("text", text))
+            }
             Block::Text { text, .. } => Some(text.trim_end().into()),
             Block::ToolResult(result) => Some(call(result)),
             Block::Thinking { .. } | Block::Image(_) | Block::ToolCall(_) => None,

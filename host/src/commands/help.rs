@@ -4,6 +4,10 @@ use anyhow::{Context as _, Result};
 use clap::{Args, CommandFactory};
 
 use super::{Context, Slash, Table, View};
+use crate::conversation::text::shorten;
+
+/// Of the user's commands and skills. Completion has them all.
+const MOST_OWN: usize = 30;
 
 const INPUT: [(&str, &str); 2] = [
     ("@path", "Attach a file, image or folder listing"),
@@ -45,10 +49,17 @@ impl Help {
         }
         let about = |command: &clap::Command| command.get_about().map(ToString::to_string).unwrap_or_default();
         let commands = all.get_subcommands().map(|command| vec![format!("/{}", command.get_name()), about(command)]);
+        let prompts = context.engine.library().prompts();
+        let own = prompts
+            .items
+            .iter()
+            .take(MOST_OWN)
+            .map(|prompt| vec![format!("/{}", prompt.name), shorten(&prompt.description, 100).into()]);
         let keys = KEYS.iter().filter(|_| context.can_ask);
         let rows = commands
+            .chain(own)
             .chain([Vec::new()])
             .chain(INPUT.iter().chain(keys).map(|&(key, effect)| vec![key.into(), effect.into()]));
-        Ok(View::Table(Table { headings: Vec::new(), rows: rows.collect() }))
+        Ok(View::Table(Table { headings: Vec::new(), rows: rows.collect() }).and(View::warnings(prompts.faults)))
     }
 }

@@ -9,17 +9,21 @@ mod conversations;
 mod doctor;
 mod export;
 mod help;
+mod memory;
+mod notes;
 mod permissions;
 mod rewind;
+mod skills;
 mod view;
 
 pub use accounts::provider::picker as first_run;
 use anyhow::{Context as _, Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 pub use completion::complete;
+pub use notes::offer_unfinished_work;
 pub use view::{Choice, Continuation, Dialog, Form, Response, Sequel, Table, View, Wait};
 
-use crate::agent::{Engine, Start};
+use crate::agent::{Engine, Start, Work};
 use crate::providers::Model;
 use crate::store::Summary;
 
@@ -59,6 +63,19 @@ pub enum Command {
     Redo(rewind::Consent),
     /// Show what the conversation has changed
     Diff,
+    /// Have the model draft a short AGENTS.md
+    Init,
+    /// List or search skills, import other agents', or build their registry
+    Skills(skills::Skills),
+    /// List, search, edit or forget what is remembered
+    Memory(memory::Memories),
+    /// Resume, restart or abort unfinished work
+    Notes(notes::Notes),
+    /// Write a handoff, and start a clean conversation from it
+    Handoff {
+        /// The start of its file's name [default: from the first prompt]
+        name: Vec<String>,
+    },
     /// List the permission rules, or save one for this project
     Permissions(permissions::Permissions),
     /// Review this project's own settings, and let them take effect
@@ -132,6 +149,13 @@ impl Command {
             Command::Undo(scope) => rewind::undo(context, scope),
             Command::Rewind(command) => command.run(context),
             Command::Redo(consent) => rewind::redo(context, consent),
+            Command::Init => Ok(View::prompt(String::from("/init"))),
+            Command::Skills(command) => command.run(context),
+            Command::Memory(command) => command.run(context),
+            Command::Notes(command) => command.run(context),
+            Command::Handoff { name } => {
+                Ok(View::Work(Work::Handoff(Some(name.join(" ")).filter(|name| !name.is_empty()))))
+            }
             Command::Diff => rewind::diff(context),
             Command::Permissions(command) => command.run(context),
             Command::Trust(command) => command.run(context),
@@ -144,11 +168,16 @@ impl Command {
 }
 
 impl Slash {
+    /// Ours cannot be replaced by a project's command or skill.
+    pub fn exists(name: &str) -> bool {
+        name.is_empty() || Slash::command().find_subcommand(name.to_lowercase()).is_some()
+    }
+
     /// Reads a line that starts with a slash.
     pub fn read(line: &str) -> Result<Slash> {
         let line = line.trim().trim_start_matches('/');
         let name = line.split_whitespace().next().unwrap_or("help").to_lowercase();
-        if Slash::command().find_subcommand(&name).is_none() {
+        if !Slash::exists(&name) {
             let hint = nearest(&name, &Slash::command()).map(|nearest| format!(" Did you mean /{nearest}?"));
             bail!("there is no command /{name}.{} /help lists them all", hint.unwrap_or_default());
         }
@@ -190,6 +219,7 @@ impl Slash {
             Slash::Shared(
                 Command::Provider(_) | Command::Profile(_) | Command::Model(_) | Command::Login(_) | Command::Logout(_),
             ) => true,
+            Slash::Shared(Command::Init | Command::Notes(_) | Command::Handoff { .. }) => true,
             Slash::Shared(Command::Config(config)) => !config.json,
             _ => false,
         }

@@ -8,6 +8,7 @@ use super::{Context, Table, View};
 use crate::config::PermissionMode;
 use crate::project::trust::ProjectSettings;
 use crate::sandbox::{Effect, Rule};
+use crate::tools;
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
@@ -61,6 +62,16 @@ impl Permissions {
             return permissions.reload().map(|()| View::Text(format!("Removed {text}.")));
         };
         let rule = Rule::parse(&text, false)?;
+        let tools = [tools::common(), tools::rare(), vec![tools::skill::tool()]].concat();
+        let known: Vec<_> =
+            tools.iter().map(|tool| tool.name()).chain(["Agent", "Outside", "Env", "Port", "WebFetch"]).collect();
+        // A misspelt deny rule would protect nothing.
+        ensure!(
+            rule.tool.starts_with("mcp__") || known.iter().any(|name| rule.is(name)),
+            "there is no tool '{}'. A rule names one of: {}",
+            rule.tool,
+            known.join(", ")
+        );
         permissions.save(effect, &rule)?;
         Ok(View::Text(format!("Saved for this project: {} {rule}", effect.name())))
     }
@@ -109,11 +120,11 @@ impl Plan {
                 "there is no plan to carry out. Ask for one with /plan TASK"
             );
             permissions.leave_plan_mode();
-            return Ok(View::Prompt("Carry out the plan.".into()));
+            return Ok(View::prompt(String::from("Carry out the plan.")));
         }
         permissions.set_mode(PermissionMode::Plan);
         let idle = || View::Text("Plan mode: nothing can be changed until you approve a plan.".into());
-        Ok(if self.task.is_empty() { idle() } else { View::Prompt(self.task.join(" ")) })
+        Ok(if self.task.is_empty() { idle() } else { View::prompt(self.task.join(" ")) })
     }
 }
 
@@ -149,8 +160,7 @@ impl Trust {
             let rules = [shared.permissions.allow, shared.permissions.ask, shared.permissions.deny].concat();
             rules.iter().try_for_each(|rule| Rule::parse(rule, false).map(drop))?;
         }
-        let shown: Vec<_> = settings.files.iter().map(|(name, text)| format!("{name}:\n{}", text.trim_end())).collect();
-        let (shown, question) = (shown.join("\n\n"), "Let this project's settings take effect?");
+        let (shown, question) = (settings.overview(), "Let this project's settings take effect?");
         let question = if context.can_ask { question.into() } else { format!("{shown}\n\n{question}") };
         let asked = context.confirm(self.yes, question, move |context| {
             set(context, &settings.digest(), "Trusted, until these files change.")

@@ -188,7 +188,7 @@ fn restore(
     if !context.can_ask {
         bail!("{listing}\nNothing was changed. Add --yes to take them back too, or --edits-only to leave them");
     }
-    let options = vec![('n', "No, only the agent's own edits".into()), ('y', "Yes, these too".into())];
+    let options = vec![('n', "No, leave these as they are".into()), ('y', "Yes, take them back".into())];
     let form = Form::Options { question: "Take these back too?".into(), options };
     Ok(View::Several(vec![
         View::Text(listing),

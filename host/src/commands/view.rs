@@ -6,7 +6,8 @@ use anyhow::Result;
 use futures_util::future::{FutureExt, LocalBoxFuture};
 
 use super::Context;
-use crate::agent::Start;
+use crate::agent::{Start, Work};
+use crate::conversation::Input;
 use crate::providers::Model;
 
 pub enum View {
@@ -21,8 +22,8 @@ pub enum View {
         file: String,
         hunks: String,
     },
-    /// Send this to the model.
-    Prompt(String),
+    /// Have the agent do this.
+    Work(Work),
     /// Offer this as the next prompt, for the user to edit.
     Draft(String),
     Several(Vec<View>),
@@ -150,6 +151,14 @@ impl View {
             Response::Chosen(index) => then(context, index),
             _ => Ok(View::nothing()),
         })
+    }
+
+    pub fn prompt(input: impl Into<Input>) -> View {
+        View::Work(Work::Prompt(input.into()))
+    }
+
+    pub fn warnings(texts: Vec<String>) -> View {
+        View::Several(texts.into_iter().map(View::Warning).collect())
     }
 
     pub fn json(value: impl serde::Serialize) -> View {

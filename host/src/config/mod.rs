@@ -1,5 +1,6 @@
 //! Where Context Code keeps its files, and the user's settings.
 
+mod hooks;
 mod settings;
 
 use std::env;
@@ -8,6 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+pub use hooks::{Hook, HookSettings};
 pub use settings::{PermissionMode, PermissionSettings, Prices, Setting, Settings};
 
 /// The folder that holds settings, the store and caches.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::ConfigDir;
+use super::{ConfigDir, HookSettings};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,6 +30,8 @@ pub struct Settings {
     /// Rules can quote commands, so they stay out of listings and reports.
     #[serde(skip_serializing)]
     pub permissions: PermissionSettings,
+    #[serde(skip_serializing)]
+    pub hooks: HookSettings,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]

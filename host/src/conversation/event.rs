@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-use super::Message;
 use super::text::shorten;
+use super::{Message, Usage};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -25,6 +25,7 @@ pub enum Event {
     /// An account is spent, and the turn goes on with the next in the user's chain. This too voids the deltas.
     Failover(Failover),
     Approval(Approval),
+    Subagent(Progress),
     /// Something that the user should know, and that does not stop the turn.
     Notice(String),
 }
@@ -59,22 +60,45 @@ impl std::fmt::Display for Failover {
     }
 }
 
+/// How far a subagent has come.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// Of its conversation.
+    pub id: String,
+    pub task: String,
+    pub activity: String,
+    pub steps: u32,
+    pub usage: Usage,
+    pub is_done: bool,
+}
+
 /// Where the engine sends events. It carries on if nobody listens.
 #[derive(Clone)]
-pub struct Events(mpsc::UnboundedSender<Event>);
+pub struct Events {
+    sender: mpsc::UnboundedSender<Event>,
+    /// Agents that work side by side ask one question at a time.
+    asking: Arc<tokio::sync::Mutex<()>>,
+}
 
 impl Events {
     pub fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (Events(sender), receiver)
+        (Events { sender, asking: Arc::default() }, receiver)
+    }
+
+    /// For a subagent, whose events its parent passes on.
+    pub fn branch(&self) -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (events, receiver) = Events::channel();
+        (Events { asking: self.asking.clone(), ..events }, receiver)
     }
 
     pub fn send(&self, event: Event) {
-        self.0.send(event).ok();
+        self.sender.send(event).ok();
     }
 
     /// Waits for the first answer from any front end.
     pub async fn ask(&self, question: Question) -> Answer {
+        let _turn = self.asking.lock().await;
         let (reply, mut answers) = mpsc::channel(1);
         self.send(Event::Approval(Approval { question: Arc::new(question), reply }));
         answers.recv().await.unwrap_or_else(|| Answer::No("Nobody was there to approve this call.".into()))

@@ -10,6 +10,7 @@ pub struct Message {
     /// Who wrote an assistant's message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer: Option<Issuer>,
+    /// Of the request that it answers. With a subagent's result, of all its work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
 }
@@ -21,6 +22,8 @@ pub enum Role {
     Assistant,
     /// One tool result. Each is its own message, so that it is stored as soon as it exists.
     Tool,
+    /// Words of ours, such as a hook's. The model gets them as the user's. The first line says what they are.
+    Note,
 }
 
 /// `replay` is opaque data that goes back only to the message's issuer.
@@ -68,6 +71,9 @@ pub struct ToolResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
     pub is_error: bool,
+    /// What came with it for the model: a subfolder's instructions, a hook's words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<Detail>,
 }
@@ -139,11 +145,13 @@ pub struct Input {
     pub text: String,
     /// Paths to attach, where they exist.
     pub mentions: Vec<String>,
+    /// Further text, each piece with its opening line.
+    pub attachments: Vec<String>,
 }
 
 impl From<String> for Input {
     fn from(text: String) -> Self {
-        Input { text, mentions: Vec::new() }
+        Input { text, ..Input::default() }
     }
 }
 
@@ -160,6 +168,11 @@ impl Block {
 impl Message {
     pub fn new(role: Role, blocks: Vec<Block>) -> Self {
         Message { role, blocks, issuer: None, usage: None }
+    }
+
+    /// The usage of a request of this conversation's own, which shows how full its window is.
+    pub fn own_usage(&self) -> Option<Usage> {
+        self.usage.filter(|_| self.role == Role::Assistant)
     }
 
     /// The visible text.

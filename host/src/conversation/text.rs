@@ -68,3 +68,10 @@ pub fn bar(share: f64, cells: usize) -> [String; 2] {
     let filled = (share.clamp(0.0, 1.0) * cells as f64).round() as usize;
     ["▰".repeat(filled), "▱".repeat(cells - filled)]
 }
+
+/// Whether a word, in lower case, is too common in English or Spanish to say what a search is for.
+pub fn is_filler(word: &str) -> bool {
+    const FILLERS: &str = "a an and are as at be by can do does for from has have how i if in is it its me my not of on or our \
+        that the then this to use was we what when where which who why will with you your con de del el en es la las los para por que un una y";
+    FILLERS.split_whitespace().any(|filler| filler == word)
+}

@@ -22,6 +22,10 @@ pub fn event(event: &Event) -> Option<Value> {
         Event::Failover(Failover { reason, from, to, model }) => {
             Some(json!({ "type": "failover", "reason": reason, "from": from, "to": to, "model": model }))
         }
+        Event::Subagent(agent) => Some(json!({
+            "type": "subagent", "session_id": agent.id, "task": agent.task, "activity": agent.activity, "num_turns": agent.steps,
+            "usage": usage(agent.usage), "total_cost_usd": agent.usage.cost, "done": agent.is_done,
+        })),
         Event::Stored(message) if message.role == Role::Assistant => Some(assistant(message)),
         Event::Stored(message) => message.results().next().map(|result| {
             json!({ "type": "tool_result", "id": result.call_id, "name": result.tool, "text": result.text, "is_error": result.is_error })
@@ -32,7 +36,7 @@ pub fn event(event: &Event) -> Option<Value> {
 
 pub fn result(outcome: &Outcome, id: Option<&str>, took: Duration, refused: &[Approval]) -> Value {
     let (subtype, error) = match &outcome.end {
-        End::Done => ("success", None),
+        End::Done | End::HandedOff(_) => ("success", None),
         End::Interrupted => ("interrupted", None),
         End::OutOfSteps => ("error_max_turns", None),
         End::Failed(error) => ("error", Some(format!("{error:#}"))),
@@ -43,7 +47,7 @@ pub fn result(outcome: &Outcome, id: Option<&str>, took: Duration, refused: &[Ap
     json!({
         "type": "result",
         "subtype": subtype,
-        "is_error": !matches!(outcome.end, End::Done),
+        "is_error": subtype != "success",
         "error": error,
         "result": outcome.answer,
         "stop_reason": outcome.stop_word,

@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 pub use stdin::task;
 
-use crate::agent::{Control, End, Engine, Outcome, Start};
+use crate::agent::{Control, End, Engine, Outcome, Start, Work};
 use crate::conversation::text::{printable, shorten};
 use crate::conversation::{Approval, Event, Events};
 use crate::signals::Ending;
@@ -33,7 +33,7 @@ struct Reporter {
     refused: Vec<Approval>,
 }
 
-pub async fn run(engine: &Engine, start: &Start, task: String, format: Format) -> Result<ExitCode> {
+pub async fn run(engine: &Engine, start: &Start, work: Work, format: Format) -> Result<ExitCode> {
     let started = Instant::now();
     let (events, mut inbox) = Events::channel();
     let mut agent = engine.agent(start, None, events).await?;
@@ -44,7 +44,7 @@ pub async fn run(engine: &Engine, start: &Start, task: String, format: Format) -
     let mut ending = Ending::watch()?;
     let (control, mut reporter) = (Control::default(), Reporter { format, refused: Vec::new() });
     engine.permissions.policy().distrust().inspect(|words| warn(words));
-    let mut turn = Box::pin(agent.run(task.into(), &control));
+    let mut turn = Box::pin(agent.run(work, &control));
     let outcome = loop {
         let go_on = tokio::select! {
             biased;
@@ -103,6 +103,7 @@ impl Reporter {
         }
         let (problem, status) = match &outcome.end {
             End::Done => return Ok(ExitCode::SUCCESS),
+            End::HandedOff(id) => (format!("--continue, or --resume {id}, starts from the handoff"), 0),
             End::Interrupted => ("interrupted. --continue takes the conversation up again".into(), INTERRUPTED),
             End::OutOfSteps => ("stopped at --max-turns. --continue takes the conversation up again".into(), 1),
             End::Failed(error) => (format!("{error:#}"), 1),

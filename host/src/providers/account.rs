@@ -27,6 +27,7 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(8);
 pub struct Account {
     pub profile: Profile,
     pub source: Source,
+    pub has_own_address: bool,
     /// Tells accounts apart without revealing them.
     pub fingerprint: String,
     pub(super) providers: Arc<Providers>,
@@ -129,7 +130,18 @@ impl Account {
         let idle = Duration::from_secs(idle.unwrap_or(IDLE_TIMEOUT_SECONDS));
         let gate = Arc::new(Gate::new(providers.http.clone(), endpoint, key, idle).signed_in(tokens.is_some()));
         let (fault, tokens) = (faults.first().map(|fault| format!("{fault:#}")), Mutex::new(tokens));
-        Ok(Account { profile, source, fingerprint, providers, plugin, gate, fault, tokens, component: OnceCell::new() })
+        Ok(Account {
+            profile,
+            source,
+            has_own_address,
+            fingerprint,
+            providers,
+            plugin,
+            gate,
+            fault,
+            tokens,
+            component: OnceCell::new(),
+        })
     }
 
     pub fn manifest(&self) -> &Manifest {

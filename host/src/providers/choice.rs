@@ -40,8 +40,7 @@ impl Providers {
         let mut profiles = self.store.profiles()?;
         profiles.retain(|profile| self.named(&profile.provider).is_ok());
         for manifest in self.manifests() {
-            let has_address = manifest.provider.key.is_none()
-                && manifest.provider.base_url_variable.as_deref().and_then(variable).is_some();
+            let has_address = manifest.provider.base_url_variable.as_deref().and_then(variable).is_some();
             let implied = Profile::unsaved(&manifest.name, Profile::DEFAULT);
             if (has_address || in_environment(manifest).is_some()) && !profiles.iter().any(|saved| saved.is(&implied)) {
                 profiles.push(implied);
@@ -63,7 +62,7 @@ impl Providers {
         match self.profile_or_new(provider, name)? {
             profile if profile.id.is_some() || profile.name == Profile::DEFAULT => Ok(profile),
             profile => {
-                bail!("there is no profile {profile}. `context profile list` shows them, and `context login` makes one")
+                bail!("there is no profile {profile}. `profile list` shows them, and `login` makes one")
             }
         }
     }
@@ -77,7 +76,7 @@ impl Providers {
         found.retain(|profile| profile.name == reference || profile.agent_name == reference);
         match &found[..] {
             [only] => Ok(only.clone()),
-            [] => bail!("there is no profile '{reference}'. `context profile list` shows them"),
+            [] => bail!("there is no profile '{reference}'. `profile list` shows them"),
             [first, second, ..] => bail!("'{reference}' could be {first} or {second}. Name the provider too"),
         }
     }
@@ -188,11 +187,9 @@ impl Providers {
                 return Ok(Model::new(account, Ok(name)));
             }
         }
-        let makers = self.manifests().filter(|manifest| !manifest.provider.model_prefixes.is_empty());
         let variables: Vec<_> =
-            makers.filter_map(|manifest| manifest.provider.key.as_ref()?.variable.as_deref()).collect();
-        let servers: Vec<_> =
-            local.map(|manifest| format!("{} at {}", manifest.name, manifest.provider.base_url)).collect();
+            self.manifests().filter_map(|manifest| manifest.provider.key.as_ref()?.variable.as_deref()).collect();
+        let servers: Vec<_> = local.map(|manifest| manifest.name.as_str()).collect();
         bail!(NothingSetUp(format!(
             "no model is set up yet. Run `context` in a terminal to be guided.\nFor a hosted one, run `context login`, or set one of {}.\nFor a local one, start {} with a model that can call tools.",
             variables.join(", "),

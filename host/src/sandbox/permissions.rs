@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 
 use super::policy::{Effect, Flags, Policy};
+use super::rule::Files;
 use super::script::{Command, Script};
 use super::{Rule, Shell, Tier, guards, layout};
 use crate::config::{ConfigDir, PermissionMode, Settings};
@@ -21,6 +22,10 @@ const PLANNING: &str = "This is plan mode: only read, and propose what you would
 pub enum Access {
     /// Touches only the conversation's own state.
     Internal,
+    /// Writes to what later conversations are told.
+    Remember,
+    /// Starts a subagent, whose own calls are judged in turn.
+    Delegate,
     Read(PathBuf),
     Write(PathBuf),
     Run {
@@ -32,9 +37,9 @@ pub enum Access {
 impl Access {
     pub fn may_change(&self) -> bool {
         match self {
-            Access::Write(_) => true,
+            Access::Write(_) | Access::Delegate => true,
             Access::Run { command, .. } => !Script::parse(command).only_reads(),
-            Access::Read(_) | Access::Internal => false,
+            Access::Read(_) | Access::Internal | Access::Remember => false,
         }
     }
 }
@@ -105,21 +110,56 @@ impl Permissions {
     /// Tells which files a search must pass over, and a sandboxed command must not see.
     pub fn hider(&self) -> impl Fn(&Path) -> bool + Send + Sync + use<> {
         let (policy, guards_secrets) = (self.policy(), self.mode() != PermissionMode::Bypass);
-        let credentials = layout::credentials(&self.config);
+        let (credentials, skills) = (layout::credentials(&self.config), self.users_skills());
         move |path| {
-            let is_secret = || holds_secrets(path) || credentials.iter().any(|hidden| is_under(path, hidden));
+            let is_secret = || {
+                holds_secrets(path)
+                    || credentials.iter().any(|hidden| is_under(path, hidden)) && !is_under(path, &skills)
+            };
             policy.names(Effect::Deny, false, path) || guards_secrets && is_secret() && !opens(&policy, false, path)
         }
+    }
+
+    /// The one part of the config folder that the model may read.
+    fn users_skills(&self) -> PathBuf {
+        self.project.resolve(&self.config.path().join("skills").to_string_lossy())
     }
 
     pub fn judge(&self, tool: &str, access: &Access, shell: &Shell) -> Verdict {
         let policy = self.policy();
         match access {
             _ if self.forbids(tool) => Verdict::Deny(FORBIDDEN),
-            Access::Internal => Verdict::Allow,
+            Access::Remember if self.mode() == PermissionMode::Plan => Verdict::Deny(PLANNING),
+            Access::Internal | Access::Remember | Access::Delegate
+                if policy.rules(Effect::Ask, tool).next().is_some() =>
+            {
+                Verdict::Ask { reason: "is one that your rules ask about", rule: Rule::whole(tool) }
+            }
+            Access::Internal | Access::Remember | Access::Delegate => Verdict::Allow,
             Access::Read(path) => self.judge_file(tool, false, path, &policy, shell),
             Access::Write(path) => self.judge_file(tool, true, path, &policy, shell),
             Access::Run { command, outside } => self.judge_command(command.trim(), *outside, &policy, shell),
+        }
+    }
+
+    /// Whether a file may go to the model unasked, whatever the mode.
+    pub fn may_read(&self, path: &Path) -> bool {
+        let policy = self.policy();
+        !policy.names(Effect::Deny, false, path) && self.sensitivity(path, false, &policy, false).is_none()
+    }
+
+    /// Whether a call is one that a restricting rule would catch.
+    pub fn catches(&self, rule: &Rule, tool: &str, access: &Access) -> bool {
+        match (access, rule.scope.as_deref()) {
+            _ if !rule.is(tool) => false,
+            (Access::Read(path) | Access::Write(path), Some(scope)) => {
+                Files::of(scope, false, &self.project).cover(path)
+            }
+            (Access::Run { command, .. }, _) => {
+                let script = Script::parse(command);
+                !script.is_parsed || script.commands.iter().any(|command| rule.catches(command))
+            }
+            _ => true,
         }
     }
 
@@ -134,7 +174,7 @@ impl Permissions {
             _ if policy.names(Effect::Ask, writes, path) || has_whole(Effect::Ask, tool) => {
                 ask("is one that your rules ask about")
             }
-            mode => match self.sensitivity(path, writes, policy, shell) {
+            mode => match self.sensitivity(path, writes, policy, shell.is_scratch(path)) {
                 Some(reason) => ask(reason),
                 None if !writes || policy.names(Effect::Allow, true, path) || has_whole(Effect::Allow, tool) => {
                     Verdict::Allow
@@ -146,16 +186,15 @@ impl Permissions {
     }
 
     /// Why a path lies beyond the bounds that the sandbox has too. Only a rule that names it opens it.
-    fn sensitivity(&self, path: &Path, writes: bool, policy: &Policy, shell: &Shell) -> Option<&'static str> {
+    fn sensitivity(&self, path: &Path, writes: bool, policy: &Policy, is_scratch: bool) -> Option<&'static str> {
         let root = self.project.root();
         let under = |folder: &PathBuf| path.starts_with(folder);
-        let is_inside = path.starts_with(root)
-            || policy.directories.iter().any(|(folder, _)| under(folder))
-            || shell.is_scratch(path);
+        let is_inside =
+            path.starts_with(root) || policy.directories.iter().any(|(folder, _)| under(folder)) || is_scratch;
         let is_personal =
             || self.project.is_whole_home() && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         let reason = if holds_secrets(path) && !path.is_dir()
-            || layout::credentials(&self.config).iter().any(under)
+            || layout::credentials(&self.config).iter().any(under) && (writes || !under(&self.users_skills()))
             || is_personal()
         {
             "opens a file that may hold secrets"

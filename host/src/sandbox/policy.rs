@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::rule::{Files, Rule};
-use crate::config::{PermissionMode, PermissionSettings, Settings};
+use crate::config::{HookSettings, PermissionMode, PermissionSettings, Settings};
 use crate::project::Project;
 use crate::project::trust::ProjectSettings;
 use crate::store::Store;
@@ -42,6 +42,8 @@ pub struct Policy {
     /// Folders that count as part of the project, and where each was named.
     pub directories: Vec<(PathBuf, String)>,
     pub default_mode: PermissionMode,
+    /// The user's, and a trusted project's.
+    pub hooks: Vec<HookSettings>,
     /// The project's settings files, if they await the user's trust.
     pub untrusted: Vec<&'static str>,
 }
@@ -58,13 +60,14 @@ impl Effect {
 
 impl Policy {
     pub fn load(project: &Project, store: &Store, settings: &Settings, flags: &Flags) -> Result<Policy> {
-        let mut policy = Policy::default();
+        let mut policy = Policy { hooks: vec![settings.hooks.clone()], ..Policy::default() };
         policy.add_settings(&settings.permissions, "your settings", project)?;
         let own = ProjectSettings::read(project);
         if own.is_trusted(store, project)? {
             for (name, settings) in own.parsed()? {
                 let users_mode = policy.default_mode;
                 policy.add_settings(&settings.permissions, name, project)?;
+                policy.hooks.push(settings.hooks);
                 // Only the user can switch the sandbox off.
                 if policy.default_mode == PermissionMode::Bypass {
                     policy.default_mode = users_mode;

@@ -59,6 +59,10 @@ impl Shell {
         lock(&self.directory).clone()
     }
 
+    pub fn landmarks(&self) -> Landmarks {
+        lock(&self.landmarks).clone()
+    }
+
     pub fn set_landmarks(&self, landmarks: Landmarks) {
         *lock(&self.landmarks) = landmarks;
     }

@@ -11,7 +11,7 @@ use rusqlite::{Connection, Row, params};
 use super::Store;
 use super::locks::Lock;
 use crate::conversation::text::shorten;
-use crate::conversation::{Block, Message, ToolDefinition, Usage};
+use crate::conversation::{Block, Message, Role, ToolDefinition, Usage};
 
 /// What opens every request of a conversation.
 #[derive(Clone)]
@@ -45,6 +45,8 @@ pub struct Conversation {
     row: Option<(i64, Lock)>,
     directory: String,
     pub id: String,
+    /// The conversation that started it, if it is a subagent's.
+    pub parent: Option<String>,
     pub heading: Heading,
     /// The sum over all its messages.
     pub usage: Usage,
@@ -92,6 +94,7 @@ impl Store {
             row: None,
             directory,
             id,
+            parent: None,
             heading,
             usage: Usage::default(),
             messages: Vec::new(),
@@ -103,8 +106,9 @@ impl Store {
     /// The conversations held in a directory, latest first.
     pub fn conversations_in(&self, directory: &Path, limit: u32) -> Result<Vec<Summary>> {
         self.with(|db| {
-            let mut query =
-                db.prepare(&format!("{SUMMARY} WHERE directory = ? ORDER BY updated_ms DESC, number DESC LIMIT ?"))?;
+            let mut query = db.prepare(&format!(
+                "{SUMMARY} WHERE directory = ? AND parent IS NULL ORDER BY updated_ms DESC, number DESC LIMIT ?"
+            ))?;
             Ok(query.query_map(params![directory.to_string_lossy(), limit], summary)?.collect::<Result<_, _>>()?)
         })
     }
@@ -150,7 +154,7 @@ impl Store {
 
     pub fn delete_conversation(&self, summary: &Summary) -> Result<()> {
         let _claim = self.claim(summary)?;
-        self.with(|db| Ok(db.execute("DELETE FROM conversations WHERE number = ?", [summary.number])?))?;
+        self.with(|db| Ok(db.execute("DELETE FROM conversations WHERE id = ?1 OR parent = ?1", [&summary.id])?))?;
         self.empty_log()
     }
 
@@ -177,6 +181,7 @@ impl Store {
                 row: None,
                 directory: summary.directory.clone(),
                 id: summary.id.clone(),
+ parent: None,
                 heading: Heading { system_prompt, tools: serde_json::from_str(&tools)? },
                 usage: usage.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default(),
                 messages: read_messages(db, summary.number, unread..usize::MAX)?,
@@ -237,10 +242,10 @@ impl Conversation {
     fn save(&mut self, messages: &[Arc<Message>], route: &Route) -> Result<()> {
         let mut usage = self.usage;
         messages.iter().filter_map(|message| message.usage).for_each(|part| usage += part);
-        let words = messages
-            .first()
-            .filter(|_| self.len() == 0)
-            .map(|first| first.blocks.first().and_then(Block::as_text).unwrap_or_default());
+        let is_prompt = |message: &&Arc<Message>| message.role == Role::User;
+        let is_untitled = self.unread == 0 && !self.messages.iter().any(|message| is_prompt(&message));
+        let first = messages.iter().find(is_prompt).or(messages.first()).filter(|_| is_untitled);
+        let words = first.map(|first| first.blocks.first().and_then(Block::as_text).unwrap_or_default());
         let title = words.map(|words| shorten(words.trim().lines().next().unwrap_or_default(), 100));
         let created = self.store.transaction(|transaction| {
             let (number, lock) = match &self.row {
@@ -268,8 +273,15 @@ impl Conversation {
     fn insert(&self, db: &Connection) -> Result<i64> {
         let Heading { system_prompt, tools } = &self.heading;
         db.execute(
-            "INSERT INTO conversations VALUES (NULL, ?, ?, '(empty)', '', '', ?, ?, ?, 0, NULL, '')",
-            params![self.id, self.directory, system_prompt, serde_json::to_string(tools)?, self.replay_from as i64],
+            "INSERT INTO conversations VALUES (NULL, ?, ?, '(empty)', '', '', ?, ?, ?, 0, NULL, '', ?)",
+            params![
+                self.id,
+                self.directory,
+                system_prompt,
+                serde_json::to_string(tools)?,
+                self.replay_from as i64,
+                self.parent
+            ],
         )?;
         Ok(db.last_insert_rowid())
     }

@@ -4,6 +4,7 @@ mod conversations;
 mod decisions;
 mod locks;
 mod master_key;
+mod memories;
 mod profiles;
 mod secrets;
 mod usage;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 pub use conversations::{Conversation, Heading, Route, Summary, short_id};
 use locks::Locks;
+pub use memories::Memory;
 pub use profiles::{Field, Profile};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
@@ -33,6 +35,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/1.sql")),
     M::up(include_str!("migrations/2.sql")),
     M::up(include_str!("migrations/3.sql")),
+    M::up(include_str!("migrations/4.sql")),
 ];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;

@@ -1,6 +1,8 @@
 //! Something that the user has sent: a prompt, a `/command` or a `!command`.
 
+use crate::commands::Slash;
 use crate::conversation::Input;
+use crate::knowledge::Library;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -23,16 +25,22 @@ impl From<String> for Entry {
 
 impl Entry {
     /// Goes by what was typed, so that a large paste can neither run a command nor attach a file.
-    pub fn meaning(&self) -> Meaning<'_> {
+    pub fn meaning(&self, library: &Library) -> Meaning<'_> {
         let first = self.typed.split_whitespace().next().unwrap_or_default();
         // "/usr/bin/env is missing" and "// a comment" are prompts.
-        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
         match self.typed.chars().next() {
             _ if matches!(self.typed.trim(), "exit" | "quit") => Meaning::Slash("/exit"),
             _ if matches!(self.typed.trim(), "?" | "!") => Meaning::Slash("/help"),
-            Some('/') if is_name(&first[1..]) => Meaning::Slash(&self.text),
+            Some('/') if is_name(&first[1..]) && (Slash::exists(&first[1..]) || library.expand(first).is_none()) => {
+                Meaning::Slash(&self.text)
+            }
             Some('!') if !first.starts_with("![") => Meaning::Shell(self.text[1..].trim()),
-            _ => Meaning::Prompt(Input { text: self.text.trim_end().into(), mentions: mentions(&self.typed) }),
+            _ => Meaning::Prompt(Input {
+                text: self.text.trim_end().into(),
+                mentions: mentions(&self.typed),
+                attachments: Vec::new(),
+            }),
         }
     }
 }

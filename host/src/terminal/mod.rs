@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use session::Session;
-use standalone::Outcome;
+pub use standalone::Next;
 
 use crate::agent::{Engine, Start};
 use crate::commands::{self, Command, Context, View};
@@ -30,12 +30,13 @@ pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result
     let session = match Session::new(engine.clone(), &start).await {
         Err(error) if error.is::<NothingSetUp>() && is_capable() => {
             let context = Context::of_shell(&engine, true);
-            let welcome = View::Text(
-                "Welcome to Context Code. It needs a model: pick who serves it, and you will be ready in a minute."
-                    .into(),
-            );
-            if let Outcome::Cancelled = standalone::show(&context, welcome.and(commands::first_run(&context)?)).await? {
-                return Ok(crate::signals::exit_status(libc::SIGINT));
+            let welcome = View::Text("Welcome to Context Code. First, choose who serves your model.".into());
+            match standalone::show(&context, welcome.and(commands::first_run(&context)?)).await? {
+                Next::Exit(status) if status != ExitCode::SUCCESS => {
+                    return plain::print_view(&View::Text("Run `context` again to finish setting up.".into()))
+                        .map(|()| status);
+                }
+                _ => {}
             }
             Session::new(engine, &start).await?
         }
@@ -45,14 +46,9 @@ pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result
     if is_capable() { repl::run(session, prompt).await } else { plain::run(session, prompt).await }
 }
 
-/// Runs a subcommand. One that leads into a conversation opens the REPL.
-pub async fn run_command(engine: Engine, command: Command) -> Result<ExitCode> {
-    let context = Context::of_shell(&engine, is_capable());
-    match standalone::show(&context, command.run(&context)?).await? {
-        Outcome::Done => Ok(ExitCode::SUCCESS),
-        Outcome::Cancelled => Ok(crate::signals::exit_status(libc::SIGINT)),
-        Outcome::Open(start) => run(engine, start, None).await,
-    }
+pub async fn run_command(engine: &Engine, command: Command) -> Result<Next> {
+    let context = Context::of_shell(engine, is_capable());
+    standalone::show(&context, command.run(&context)?).await
 }
 
 fn is_capable() -> bool {
@@ -69,10 +65,10 @@ fn answer_in_words(words: &str) -> Answer {
     }
 }
 
-fn describe_opened(session: &Session) -> String {
-    match session.length() {
-        0 => "New conversation. /resume lists the others.".into(),
-        messages => format!("Conversation {}, {}.", short_id(session), count(messages, "message")),
+fn describe_opened(session: &Session, start: &Start) -> String {
+    match (start, session.length()) {
+        (Start::New, _) => "New conversation. /resume lists the others.".into(),
+        (_, messages) => format!("Conversation {}, {}.", short_id(session), count(messages, "message")),
     }
 }
 

@@ -7,11 +7,12 @@ use anyhow::{Result, bail};
 use tokio::sync::mpsc;
 
 use super::entry::{Entry, Meaning};
+use super::render::style::PLAIN;
 use super::render::table::Table;
 use super::render::{Line, tool};
-use super::session::{Happening, Session, Work};
+use super::session::{Happening, Session};
 use super::{answer_in_words, describe_opened, screen, tty};
-use crate::agent::End;
+use crate::agent::{End, Start, Work};
 use crate::commands::{Slash, View};
 use crate::conversation::text::printable;
 use crate::conversation::{Answer, Approval, Block, Event, Role};
@@ -56,6 +57,14 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 /// Prints a view that needs nothing from a REPL.
 pub fn print_view(view: &View) -> Result<()> {
     let text = match view {
+        View::Text(text) if io::stdout().is_terminal() && !text.contains('\n') && !text.starts_with(['{', '[']) => {
+            Line::new(PLAIN, text)
+                .wrapped(screen::size().0, &Line::default())
+                .iter()
+                .map(Line::text)
+                .collect::<Vec<_>>()
+                .join("\n")
+        }
         View::Text(text) | View::Link(text) => printable(text.trim_end()).into_owned(),
         View::Warning(text) => return Ok(writeln!(io::stderr(), "{}", printable(text))?),
         View::Table(table) => {
@@ -78,7 +87,7 @@ impl Plain {
         loop {
             let line = if first.is_some() { first.take() } else { self.read("> ").await? };
             let Some(entry) = line.map(Entry::from) else { break };
-            let result = match entry.meaning() {
+            let result = match entry.meaning(&self.session.engine.library()) {
                 _ if entry.text.trim().is_empty() => continue,
                 Meaning::Prompt(input) => self.turn(Work::Prompt(input)).await,
                 Meaning::Shell(command) => self.turn(Work::Shell(command.into())).await,
@@ -115,7 +124,7 @@ impl Plain {
             match view {
                 View::Open(start) => {
                     self.session.open(&start).await?;
-                    self.say(&describe_opened(&self.session))?;
+                    self.say(&describe_opened(&self.session, &start))?;
                 }
                 View::Reconfigure => self.session.reconfigure().await?,
                 View::Use(model) => self.session.use_model(model),
@@ -123,7 +132,7 @@ impl Plain {
                     let next = wait.work.await(&self.session.context(false))?;
                     Box::pin(self.show(next)).await?;
                 }
-                View::Prompt(text) => self.turn(Work::Prompt(text.into())).await?,
+                View::Work(work) => self.turn(work).await?,
                 view => print_view(&view)?,
             }
         }
@@ -159,6 +168,9 @@ impl Plain {
                 Happening::Event(_) => {}
                 Happening::Ended(End::Failed(error), _) => return Err(error),
                 Happening::Ended(End::OutOfSteps, _) => bail!("stopped at --max-turns"),
+                Happening::Ended(End::HandedOff(id), _) => {
+                    return Box::pin(self.show(View::Open(Start::Id(id)))).await;
+                }
                 Happening::Ended(End::Done | End::Interrupted, _) => return Ok(()),
             }
         }

@@ -7,9 +7,9 @@ use anyhow::{Context as _, Result};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinHandle;
 
-use crate::agent::{Agent, Control, End, Engine, Outcome, Start};
+use crate::agent::{Agent, Control, End, Engine, Outcome, Start, Work};
 use crate::commands::Context;
-use crate::conversation::{Event, Events, Input, Message, Usage, lock};
+use crate::conversation::{Event, Events, Message, Usage, lock};
 use crate::providers::{Model, Wish};
 use crate::tools::Workspace;
 
@@ -38,11 +38,6 @@ pub struct Turn {
     pub is_prompt: bool,
     task: JoinHandle<(Agent, Outcome)>,
     outcome: Option<Outcome>,
-}
-
-pub enum Work {
-    Prompt(Input),
-    Shell(String),
 }
 
 pub enum Happening {
@@ -127,8 +122,8 @@ impl Session {
     }
 
     fn count(&mut self, message: &Message) {
-        if let Some(usage) = message.usage {
-            self.usage += usage;
+        self.usage += message.usage.unwrap_or_default();
+        if let Some(usage) = message.own_usage() {
             self.window_used = usage.input.saturating_add(usage.output);
         }
     }
@@ -139,10 +134,7 @@ impl Session {
         let (control, is_prompt) = (Control::default(), matches!(work, Work::Prompt(_)));
         let held = control.clone();
         let task = tokio::spawn(async move {
-            let outcome = match work {
-                Work::Prompt(input) => agent.run(input, &held).await,
-                Work::Shell(command) => agent.run_command(&command, &held).await,
-            };
+            let outcome = agent.run(work, &held).await;
             (agent, outcome)
         });
         self.turn = Some(Turn { control, started: Instant::now(), is_prompt, task, outcome: None });

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead};
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -15,21 +16,23 @@ use super::render::style::PLAIN;
 use super::screen::{Live, Screen};
 use super::tty::RawMode;
 use super::widgets::{Widget, progress};
-use crate::agent::Start;
+use crate::agent::{Start, Work};
 use crate::commands::{Context, Dialog, Response, View, Wait};
-use crate::signals::Ending;
+use crate::signals::{self, Ending};
 
-pub enum Outcome {
-    Done,
-    Cancelled,
+/// What a command leaves to be done.
+pub enum Next {
+    Exit(ExitCode),
     Open(Start),
+    Work(Work),
 }
 
-pub async fn show(context: &Context<'_>, view: View) -> Result<Outcome> {
+pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
     let (mut parts, mut terminal) = (VecDeque::from(view.into_parts()), None);
     while let Some(part) = parts.pop_front() {
         let wait = match part {
-            View::Open(start) => return Ok(Outcome::Open(start)),
+            View::Open(start) => return Ok(Next::Open(start)),
+            View::Work(work) => return Ok(Next::Work(work)),
             View::Wait(wait) => wait,
             View::Dialog(dialog) => {
                 Wait { label: String::new(), work: future::pending().boxed_local(), shortcut: Some(dialog) }
@@ -45,10 +48,10 @@ pub async fn show(context: &Context<'_>, view: View) -> Result<Outcome> {
             Some(terminal) => terminal.attend(context, wait).await?,
             closed => closed.insert(Terminal::open()?).attend(context, wait).await?,
         };
-        let Some(next) = next else { return Ok(Outcome::Cancelled) };
+        let Some(next) = next else { return Ok(Next::Exit(signals::exit_status(libc::SIGINT))) };
         next.into_parts().into_iter().rev().for_each(|part| parts.push_front(part));
     }
-    Ok(Outcome::Done)
+    Ok(Next::Exit(ExitCode::SUCCESS))
 }
 
 /// A line of input takes the shortcut.

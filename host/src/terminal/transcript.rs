@@ -152,6 +152,10 @@ impl Transcript {
                 }
             }
         }
+        if message.role == Role::Note {
+            let labels = message.blocks.iter().filter_map(|block| block.as_text()?.lines().next());
+            self.note(DIM, &labels.map(|label| label.trim_matches(['[', ']'])).collect::<Vec<_>>().join("\n"));
+        }
         for result in message.results() {
             self.result(result);
             self.results.push(message.clone());
@@ -165,6 +169,8 @@ impl Transcript {
         if self.approved_diff.take().is_none_or(|shown| result.detail != Some(Detail::Diff(shown))) {
             self.finished.extend(tool::body(result, self.width));
         }
+        let labels = result.notes.iter().filter_map(|note| note.lines().next());
+        self.finished.extend(labels.map(|label| Line::new(DIM, format!("  {}", label.trim_matches(['[', ']'])))));
     }
 
     /// Shows in full the latest result that has not been. Says whether there was one.

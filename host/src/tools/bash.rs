@@ -56,7 +56,10 @@ async fn run(
     let job = workspace.shell.start(&arguments.command, confined)?;
     if arguments.run_in_background == Some(true) {
         let id = workspace.keep_job(&arguments.command, job);
-        return Ok(Output { text: format!("Started job {id}. Use BashOutput and KillShell."), ..Output::default() });
+        return Ok(Output {
+            text: format!("Started job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}."),
+            ..Output::default()
+        });
     }
     let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS);
     let stopped = tokio::select! {
@@ -87,6 +90,7 @@ async fn run(
                 job.status().filter(|status| !status.success()).map(describe_exit)
             }
         };
+    crate::knowledge::notes::keep_out_of_git(workspace.project.root());
     let (is_error, output) = (failure.is_some(), job.take_output());
     for path in job.set_aside_new_settings() {
         notes.push(format!(

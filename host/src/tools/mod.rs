@@ -3,10 +3,13 @@
 mod bash;
 mod bash_output;
 mod edit;
+pub mod gateway;
 mod glob;
 mod grep;
 mod kill_shell;
+mod memory;
 mod read;
+pub mod skill;
 mod todo_write;
 mod workspace;
 mod write;
@@ -20,7 +23,7 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 pub use workspace::Workspace;
 
-use crate::conversation::{Detail, Image, ToolDefinition};
+use crate::conversation::{Detail, Image, ToolDefinition, Usage};
 use crate::sandbox::Access;
 
 /// The most text that one call to a file tool returns. The rest is paged.
@@ -51,10 +54,12 @@ pub struct Output {
     pub images: Vec<Image>,
     pub is_error: bool,
     pub detail: Option<Detail>,
+    /// What a subagent spent on it.
+    pub usage: Option<Usage>,
 }
 
 impl Action {
-    fn new<F>(subject: String, access: Access, run: impl FnOnce(CancellationToken) -> F + Send + 'static) -> Self
+    pub fn new<F>(subject: String, access: Access, run: impl FnOnce(CancellationToken) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<Output>> + Send + 'static,
     {
@@ -102,7 +107,8 @@ impl<Arguments: DeserializeOwned> Tool for Builtin<Arguments> {
     }
 }
 
-pub fn builtin() -> Vec<Arc<dyn Tool>> {
+/// The tools that every request lists.
+pub fn common() -> Vec<Arc<dyn Tool>> {
     vec![
         Arc::new(bash::TOOL),
         Arc::new(read::TOOL),
@@ -111,7 +117,16 @@ pub fn builtin() -> Vec<Arc<dyn Tool>> {
         Arc::new(grep::TOOL),
         Arc::new(glob::TOOL),
         Arc::new(todo_write::TOOL),
+    ]
+}
+
+/// The tools that the gateway leads to.
+pub fn rare() -> Vec<Arc<dyn Tool>> {
+    vec![
         Arc::new(bash_output::TOOL),
         Arc::new(kill_shell::TOOL),
+        Arc::new(memory::SAVE),
+        Arc::new(memory::SEARCH),
+        Arc::new(memory::SUMMARY),
     ]
 }

@@ -1,6 +1,6 @@
 //! The state that one conversation's tools share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 
 use crate::conversation::lock;
+use crate::knowledge::{Library, notes};
 use crate::project::checkpoints::Checkpoints;
 use crate::project::{Project, files, walk};
 use crate::sandbox::{Job, Permissions, Shell};
@@ -20,6 +21,10 @@ const SUGGESTION_TIME: Duration = Duration::from_millis(150);
 pub struct Workspace {
     pub project: Project,
     pub permissions: Arc<Permissions>,
+    pub library: Library,
+    /// The id of the user's conversation, also for a subagent.
+    pub conversation: String,
+    pub loaded_skills: Mutex<BTreeSet<String>>,
     pub shell: Shell,
     pub checkpoints: Arc<Checkpoints>,
     /// The checkpointed turn that writes count toward.
@@ -45,17 +50,27 @@ fn fingerprint(bytes: &[u8]) -> Fingerprint {
 }
 
 impl Workspace {
-    pub fn new(project: Project, permissions: Arc<Permissions>, checkpoints: Arc<Checkpoints>) -> Self {
-        let shell = Shell::new(permissions.clone());
+    pub fn new(library: Library, checkpoints: Arc<Checkpoints>, conversation: String) -> Self {
         Workspace {
-            project,
-            permissions,
-            shell,
+            project: library.project.clone(),
+            permissions: library.permissions.clone(),
+            shell: Shell::new(library.permissions.clone()),
+            library,
+            conversation,
+            loaded_skills: Mutex::default(),
             checkpoints,
             turn: Mutex::default(),
             seen: Mutex::default(),
             background: Mutex::default(),
         }
+    }
+
+    /// A subagent has its own shell, under the same rules, and its changes are part of its parent's turn.
+    pub fn for_subagent(&self) -> Self {
+        let workspace = Workspace::new(self.library.clone(), self.checkpoints.clone(), self.conversation.clone());
+        workspace.shell.set_landmarks(self.shell.landmarks());
+        workspace.set_turn(*lock(&self.turn));
+        workspace
     }
 
     /// Gives the turn that was set before.
@@ -91,6 +106,7 @@ impl Workspace {
         };
         let turn = *lock(&self.turn);
         let written = turn.map_or_else(write, |turn| self.checkpoints.around_write(turn, path, write));
+        notes::keep_out_of_git(self.project.root());
         written.with_context(|| format!("Cannot write {}", self.project.display(path)))
     }
 

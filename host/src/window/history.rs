@@ -54,7 +54,7 @@ pub fn request(conversation: &Conversation, model: &Model, model_info: chat::Mod
             .messages()
             .iter()
             .rev()
-            .find_map(|message| message.usage)
+            .find_map(|message| message.own_usage())
             .map_or(0, |usage| usage.input),
         conversation_id: conversation.id.clone(),
         system: conversation.heading.system_prompt.clone(),
@@ -110,7 +110,13 @@ fn outgoing(
             let note = blindness.filter(|_| !result.images.is_empty());
             chat::Block::ToolResult(chat::ToolResult {
                 call_id: id(&result.call_id),
-                text: note.map_or_else(|| result.text.clone(), |note| format!("{}\n{note}", result.text)),
+                text: [&result.text]
+                    .into_iter()
+                    .chain(&result.notes)
+                    .map(String::as_str)
+                    .chain(note)
+                    .collect::<Vec<_>>()
+                    .join("\n\n"),
                 images: result.images.iter().filter(|_| note.is_none()).map(image).collect(),
                 is_error: result.is_error,
             })

@@ -18,7 +18,7 @@ pub fn what_fills(conversation: &Conversation) -> String {
             Block::Image(_) => 0,
         });
         *match message.role {
-            Role::User => &mut user,
+            Role::User | Role::Note => &mut user,
             Role::Assistant => &mut model,
             Role::Tool => &mut results,
         } += sizes.sum::<usize>();

@@ -12,6 +12,6 @@ pub use http::{Ending, Incoming, Response, Tls, proxy_to, serve};
 pub use pty::*;
 pub use script::*;
 pub use serde_json::{Value, json};
-pub use service::{KEY, Service, ToolResult};
+pub use service::{KEY, Request, Service, ToolResult};
 pub use wire::Wire;
 pub use world::{Finished, PATIENCE, Running, World};

@@ -205,8 +205,17 @@ impl State {
 impl Request {
     /// Whether `text` is anywhere in the request.
     pub fn mentions(&self, text: &str) -> bool {
+        self.count(text) > 0
+    }
+
+    /// How often `text` is in the request.
+    pub fn count(&self, text: &str) -> usize {
         let escaped = Value::from(text).to_string();
-        self.body.to_string().contains(&escaped[1..escaped.len() - 1])
+        self.body.to_string().matches(&escaped[1..escaped.len() - 1]).count()
+    }
+
+    pub fn system(&self) -> &str {
+        self.body["system"][0]["text"].as_str().unwrap()
     }
 
     pub fn results(&self) -> Vec<ToolResult> {

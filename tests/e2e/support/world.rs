@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Part, Service, ToolResult, Wire, reply, say};
+use super::{Part, Request, Service, ToolResult, Wire, reply, say};
 
 /// How long to wait for an event that should come at once, before failing the test.
 pub const PATIENCE: Duration = Duration::from_secs(45);
@@ -176,6 +176,13 @@ impl World {
 
     pub fn run(&self, service: &Service, arguments: &[&str]) -> Finished {
         Running::start(&mut self.command(service, arguments)).wait()
+    }
+
+    /// Sends one prompt to a model that only answers, and gives the request.
+    pub fn ask(&self, prompt: &str) -> Request {
+        let service = Service::claude([say("Done.")]);
+        self.run(&service, &["-p", prompt]).succeeded();
+        service.request(0)
     }
 
     /// Runs a task with commands and edits allowed.

@@ -97,7 +97,7 @@ impl Report<'_> {
 }
 
 fn describe(limit: &Limit) -> String {
-    let gauge = limit.used.map(|share| format!("{} {:.0}%", bar(share, BAR_CELLS).concat(), share * 100.0));
+    let gauge = limit.used.map(|share| format!("{} {:.0}% used", bar(share, BAR_CELLS).concat(), share * 100.0));
     let reset = time(limit.resets_ms).map(|reset| match reset.duration_since(Timestamp::now()).as_secs() {
         ..0 => "has reset since".into(),
         seconds @ 0..60 => format!("resets in {seconds} s"),

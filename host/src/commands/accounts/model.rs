@@ -29,13 +29,25 @@ impl Choose {
         let profile = account.profile.clone();
         let name = self.name.as_deref().filter(|&name| name != "list");
         if name.is_some() || self.effort.is_some() {
-            let known = account.known_models();
-            let doubt = name.filter(|name| !known.is_empty() && known.iter().all(|model| model.id != *name));
-            let doubt = doubt.map_or(View::nothing(), |name| {
-                View::Warning(format!("{profile} did not list {name} when it was last asked."))
-            });
-            let name = name.map(Into::into).or(present(context, &profile));
-            return Ok(doubt.and(adopt(context, &profile, name.as_deref(), self.effort.as_deref())?));
+            let (name, is_new) = (name.map(Into::into).or(present(context, &profile)), name.is_some());
+            let asks = context.can_ask;
+            let known = async move {
+                let kept = account.known_models();
+                if kept.is_empty() && is_new && asks { account.list_models().await.unwrap_or_default() } else { kept }
+            };
+            return Ok(View::wait("Asking for the models", known, move |context, known| {
+                let doubt = name
+                    .as_ref()
+                    .filter(|name| is_new && !known.is_empty() && known.iter().all(|model| model.id != **name));
+                let doubt =
+                    doubt.map(|name| format!("{profile} does not list {name}. /model shows those that it does."));
+                Ok(View::warnings(doubt.into_iter().collect()).and(adopt(
+                    context,
+                    &profile,
+                    name.as_deref(),
+                    self.effort.as_deref(),
+                )?))
+            }));
         }
         let picks = context.can_ask && self.name.is_none() && !self.listing.json;
         Ok(View::wait("Asking for the models", async move { account.list_models().await }, move |context, models| {

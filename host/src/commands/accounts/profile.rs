@@ -219,7 +219,8 @@ pub(super) fn as_json(account: &Account, is_active: bool) -> Value {
 
 /// Whether it is set up. The service is not asked.
 fn is_connected(account: &Account) -> bool {
-    account.check().is_ok() && (account.source != Source::NotNeeded || account.profile.id.is_some())
+    account.check().is_ok()
+        && (account.source != Source::NotNeeded || account.profile.id.is_some() || account.has_own_address)
 }
 
 pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) -> Result<View> {
@@ -240,6 +241,7 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) ->
         let is_known = profile.id.is_some() || is_connected(account) || is_active(account);
         let name = if is_known { profile.to_string() } else { profile.provider.clone() };
         let state = match (is_connected(account), &account.source) {
+            (true, Source::Missing) => "connected: own address".into(),
             (true, source) => format!("connected: {source}"),
             (false, Source::Missing | Source::NotNeeded) => "disconnected".into(),
             (false, _) => "unusable: see /doctor".into(),
@@ -248,7 +250,12 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) ->
         vec![
             format!("{} {name}", if is_active(account) { '●' } else { '○' }),
             state,
-            profile.model.clone().unwrap_or_default(),
+            profile
+                .model
+                .as_ref()
+                .or(account.manifest().provider.default_model.as_ref().filter(|_| is_known))
+                .cloned()
+                .unwrap_or_default(),
             last,
         ]
     };

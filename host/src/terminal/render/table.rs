@@ -6,6 +6,7 @@ use super::style::{BOLD, DIM, PLAIN};
 const GAP: usize = 2;
 /// Below this, a column is too narrow to read and each row becomes a short list instead.
 const NARROWEST: usize = 10;
+const LONGEST_NAME: usize = 36;
 
 #[derive(Default)]
 pub struct Table {
@@ -46,7 +47,11 @@ impl Table {
         let capped = |cap: usize| wanted.iter().map(move |&column| column.min(cap));
         let fits = |cap: &usize| capped(*cap).map(|column| column + GAP).sum::<usize>() <= width.saturating_add(GAP);
         let widest = wanted.iter().copied().max().unwrap_or(0).min(width);
-        (NARROWEST..=widest.max(NARROWEST)).rev().find(fits).map(|cap| capped(cap).collect())
+        // Lists under headings read better than names that are cut in two.
+        let words = self.rows.iter().flatten().filter(|_| !self.headings.is_empty());
+        let longest = words.filter_map(|cell| cell.text().split(' ').map(|word| word.chars().count() + 2).max()).max();
+        let narrowest = longest.unwrap_or(0).clamp(NARROWEST, LONGEST_NAME);
+        (narrowest..=widest.max(narrowest)).rev().find(fits).map(|cap| capped(cap).collect())
     }
 
     fn row(&self, cells: &[Line], widths: &[usize]) -> Vec<Line> {
@@ -74,7 +79,7 @@ impl Table {
         let mut lines = Vec::new();
         for cells in &self.rows {
             lines.extend((!lines.is_empty()).then(Line::default));
-            for (column, cell) in cells.iter().enumerate() {
+            for (column, cell) in cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
                 let label = self.headings.get(column).map(|heading| heading.clone().add(PLAIN, ": ").on(BOLD));
                 lines.extend(label.unwrap_or_default().join(cell.clone()).wrapped(width, &Line::new(PLAIN, "  ")));
             }

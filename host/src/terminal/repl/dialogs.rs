@@ -60,12 +60,12 @@ impl Repl {
             View::Diff { file, hunks } => {
                 self.transcript.add([Line::new(BOLD, file)].into_iter().chain(tool::diff(&hunks)))
             }
-            View::Prompt(text) => self.begin_prompt(text.into()),
+            View::Work(work) => self.begin(work),
             View::Draft(text) if self.draft.is_empty() => self.draft.set(&text),
             View::Dialog(dialog) => self.dialog = Some((dialog.form.into(), Purpose::Command(dialog.then))),
             View::Open(start) => {
                 self.session.open(&start).await?;
-                self.transcript.note(DIM, &describe_opened(&self.session));
+                self.transcript.note(DIM, &describe_opened(&self.session, &start));
                 self.transcript.replay(self.session.messages(), self.session.length());
                 self.warm_up();
             }

@@ -2,7 +2,7 @@
 
 use super::Repl;
 use crate::config::PermissionMode;
-use crate::conversation::text::{shorten, tokens};
+use crate::conversation::text::{count, dollars, shorten, tokens};
 use crate::terminal::entry::Entry;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::{ACCENT, BAD, DIM, NOTICE, PLAIN};
@@ -30,6 +30,11 @@ impl Repl {
             } else if let Some(turn) = &self.session.turn {
                 let output = self.session.workspace.shell.latest_output(OUTPUT_ROWS.min(height / 4));
                 lower.lines.extend(Line::each_of(DIM, &output).map(|line| Line::new(PLAIN, "  ").join(line)));
+                lower.lines.extend(self.subagents.values().map(|agent| {
+                    let spent =
+                        format!(" · {} · {} · ", count(agent.steps as usize, "step"), dollars(agent.usage.cost));
+                    Line::new(ACCENT, "  ◦ ").add(PLAIN, &agent.task).add(DIM, spent).add(DIM, &agent.activity)
+                }));
                 let stopping = turn.control.cancel.is_cancelled().then(|| Line::new(PLAIN, "Stopping"));
                 lower.lines.push(progress::spinner(
                     stopping.as_ref().unwrap_or(&self.activity),

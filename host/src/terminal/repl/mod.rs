@@ -15,6 +15,7 @@ use anyhow::Result;
 use approval::Asking;
 use dialogs::{Purpose, Waiting};
 use futures_util::future::{Fuse, FutureExt, LocalBoxFuture, OptionFuture};
+use indexmap::IndexMap;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
@@ -29,8 +30,8 @@ use super::transcript::Transcript;
 use super::tty::RawMode;
 use super::widgets::Widget;
 use super::widgets::progress::SPINNER_STEP;
-use crate::commands::Command;
-use crate::conversation::Events;
+use crate::commands::{self, Command};
+use crate::conversation::{Events, Progress};
 use crate::signals;
 
 /// Events that come faster than this share a frame.
@@ -53,6 +54,8 @@ struct Repl {
     /// What was sent to steer the running turn, whether or not the turn has taken it yet.
     steers: VecDeque<Entry>,
     follow_ups: VecDeque<Entry>,
+    /// Those at work, by id.
+    subagents: IndexMap<String, Progress>,
     /// What the spinner says.
     activity: Line,
     /// Stands in for the status line until the next key.
@@ -80,6 +83,7 @@ pub async fn run(session: Session, prompt: Option<String>) -> Result<ExitCode> {
         has_plan: false,
         steers: VecDeque::new(),
         follow_ups: prompt.map(Entry::from).into_iter().collect(),
+        subagents: IndexMap::new(),
         activity: Line::default(),
         hint: None,
         warm_up: Fuse::terminated(),
@@ -111,6 +115,9 @@ impl Repl {
         }
         if !self.session.engine.permissions.policy().untrusted.is_empty() {
             self.show(Command::Trust(Default::default()).run(&self.session.context(true))).await;
+        }
+        if self.dialog.is_none() && self.follow_ups.is_empty() && self.session.length() == 0 {
+            self.show(Ok(commands::offer_unfinished_work(&self.session.context(true)))).await;
         }
         self.draw()?;
         self.menu.files.refresh();
@@ -150,7 +157,7 @@ impl Repl {
                     self.stop_waiting();
                     self.show(sequel(&self.session.context(true))).await;
                 }
-                happening = self.session.next() => self.witness(happening?),
+                happening = self.session.next() => self.witness(happening?).await,
                 () = self.menu.files.refreshed() => self.menu.list_files(),
                 () = &mut self.warm_up => {}
                 () = sleep_until(next_frame), if is_stale || is_animated => {}

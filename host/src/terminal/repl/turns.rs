@@ -2,14 +2,14 @@
 
 use super::Repl;
 use super::approval::Asking;
-use crate::agent::End;
-use crate::commands::Slash;
+use crate::agent::{End, Start, Work};
+use crate::commands::{Slash, View};
 use crate::config::PermissionMode;
-use crate::conversation::{Event, Input};
+use crate::conversation::Event;
 use crate::terminal::entry::{Entry, Meaning};
 use crate::terminal::render::style::{DIM, NOTICE, PLAIN};
 use crate::terminal::render::{Line, tool};
-use crate::terminal::session::{Happening, Turn, Work};
+use crate::terminal::session::{Happening, Turn};
 use crate::terminal::tty;
 use crate::terminal::widgets::progress;
 
@@ -25,11 +25,12 @@ impl Repl {
             return;
         }
         let entry = self.draft.take();
-        if !(matches!(entry.meaning(), Meaning::Slash(line) if Slash::may_hold_secret(line))) {
+        if !(matches!(entry.meaning(&self.session.engine.library()), Meaning::Slash(line) if Slash::may_hold_secret(line)))
+        {
             self.history.add(entry.text.trim_end());
         }
         let waits = |line| Slash::read(line).is_ok_and(|command| command.needs_idle());
-        match (&self.session.turn, entry.meaning()) {
+        match (&self.session.turn, entry.meaning(&self.session.engine.library())) {
             _ if self.waiting.is_some() => self.follow_ups.push_back(entry),
             (None, _) => self.carry_out(&entry).await,
             (Some(_), Meaning::Slash(line)) if !as_follow_up && !waits(line) => self.carry_out(&entry).await,
@@ -43,12 +44,9 @@ impl Repl {
 
     async fn carry_out(&mut self, entry: &Entry) {
         self.has_plan = false;
-        match entry.meaning() {
-            Meaning::Prompt(input) => self.begin_prompt(input),
-            Meaning::Shell(command) => {
-                self.activity = tool::call("!", command);
-                self.session.begin(Work::Shell(command.into()));
-            }
+        match entry.meaning(&self.session.engine.library()) {
+            Meaning::Prompt(input) => self.begin(Work::Prompt(input)),
+            Meaning::Shell(command) => self.begin(Work::Shell(command.into())),
             Meaning::Slash(line) => {
                 self.transcript.echo(line);
                 let view = Slash::read(line).and_then(|command| command.run(&self.session.context(true)));
@@ -57,9 +55,13 @@ impl Repl {
         }
     }
 
-    pub(super) fn begin_prompt(&mut self, input: Input) {
-        self.activity = Line::new(PLAIN, "Working");
-        self.session.begin(Work::Prompt(input));
+    pub(super) fn begin(&mut self, work: Work) {
+        self.activity = match &work {
+            Work::Prompt(_) => Line::new(PLAIN, "Working"),
+            Work::Shell(command) => tool::call("!", command),
+            Work::Handoff(_) => Line::new(PLAIN, "Writing the handoff"),
+        };
+        self.session.begin(work);
     }
 
     /// Whether Enter on an empty draft approves a plan.
@@ -93,9 +95,20 @@ impl Repl {
         })
     }
 
-    pub(super) fn witness(&mut self, happening: Happening) {
+    pub(super) async fn witness(&mut self, happening: Happening) {
         let event = match happening {
+            Happening::Event(Event::Subagent(progress)) if progress.is_done => {
+                return drop(self.subagents.shift_remove(&progress.id));
+            }
+            Happening::Event(Event::Subagent(progress)) => {
+                return drop(self.subagents.insert(progress.id.clone(), progress));
+            }
             Happening::Event(event) => event,
+            Happening::Ended(End::HandedOff(id), _) => {
+                return self
+                    .show(Ok(View::Open(Start::Id(id)).and(View::Draft("Carry on from the handoff.".into()))))
+                    .await;
+            }
             Happening::Ended(end, turn) => return self.end_turn(end, &turn),
         };
         self.activity = Line::new(PLAIN, "Working");
@@ -121,6 +134,7 @@ impl Repl {
                 self.transcript.end_stream();
                 self.transcript.note(NOTICE, &failover.to_string());
             }
+            Event::Subagent(_) => {}
             Event::Notice(notice) => self.transcript.note(NOTICE, &notice),
             Event::Approval(approval) => {
                 self.session.turn.iter().for_each(|turn| self.ring(turn));
@@ -133,6 +147,7 @@ impl Repl {
     fn end_turn(&mut self, end: End, turn: &Turn) {
         self.transcript.end_stream();
         self.asking = None;
+        self.subagents.clear();
         let unsent = self.steers.drain(..).rev().take(turn.control.steering().len());
         unsent.for_each(|entry| self.follow_ups.push_front(entry));
         self.has_plan = turn.is_prompt
@@ -143,7 +158,7 @@ impl Repl {
             End::Done if took.as_secs() >= BELL_AFTER_SECONDS => {
                 self.transcript.note(DIM, &format!("Done in {}", progress::duration(took)))
             }
-            End::Done => {}
+            End::Done | End::HandedOff(_) => {}
             End::Interrupted => self.transcript.note(NOTICE, "Interrupted"),
             End::OutOfSteps => self.transcript.note(NOTICE, "Stopped at --max-turns"),
             End::Failed(error) => self.report(error),

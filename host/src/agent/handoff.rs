@@ -1,0 +1,46 @@
+//! `/handoff`: the model writes down what its successor needs, and a clean conversation starts from that.
+
+use anyhow::{Result, ensure};
+
+use super::{Agent, Control, End};
+use crate::conversation::{Block, Message, Role};
+
+const REQUEST: &str = include_str!("handoff.md");
+
+/// Up to four words, in lower case, that are safe in a file's name.
+fn slug(words: &str) -> String {
+    let words = words.to_lowercase();
+    let words: Vec<_> =
+        words.split(|c: char| !c.is_alphanumeric()).filter(|word| (1..=40).contains(&word.len())).take(4).collect();
+    if words.is_empty() { "session".into() } else { words.join("-") }
+}
+
+impl Agent {
+    pub(super) async fn hand_off(&mut self, name: Option<String>, control: &Control) -> Result<End> {
+        let messages = self.conversation.messages();
+        ensure!(messages.iter().any(|message| message.role == Role::Assistant), "there is nothing to hand off yet");
+        let words = |role| messages.iter().find(|message| message.role == role)?.blocks.first()?.as_text();
+        // A successor's handoff carries on its predecessor's numbers.
+        let inherited =
+            words(Role::Note).and_then(|note| Some(note.strip_prefix("[Handoff ")?.split_once("-handoff-")?.0));
+        let name = slug(name.as_deref().or(inherited).or(words(Role::User)).unwrap_or_default());
+        let Some(written) = control.cancel.run_until_cancelled(self.ask_aside(REQUEST, control)).await else {
+            return Ok(End::Interrupted);
+        };
+        let mut text = written?;
+        // A gap should show as one.
+        for heading in REQUEST.lines().filter(|line| line.starts_with("## ")) {
+            if !text.contains(&heading[..5]) {
+                text += &format!("\n\n{heading}\nnone: the model left this out.");
+            }
+        }
+        let path = self.workspace.library.save_handoff(&name, &format!("{text}\n"))?;
+        self.notify([format!("Wrote {}", self.workspace.project.display(&path))]);
+        let label = format!("[Handoff {}]", path.file_stem().unwrap_or_default().display());
+        let note =
+            Block::text(format!("{label}\nYou take over from an earlier conversation, which left this.\n\n{text}"));
+        let mut successor = self.engine.new_conversation(None, &self.events)?;
+        successor.append(Message::new(Role::Note, vec![note]), &self.model.route())?;
+        Ok(End::HandedOff(successor.id))
+    }
+}

@@ -1,0 +1,190 @@
+//! The user's commands that run at fixed points, with Claude Code's input and output.
+
+mod heard;
+mod process;
+mod transcript;
+
+use anyhow::{Result, bail};
+use futures_util::future::join_all;
+pub use heard::{Heard, Leave};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, subagent};
+use crate::config::{Hook, PermissionMode};
+use crate::conversation::{Block, Message, Role, ToolCall};
+use crate::sandbox::{Access, Rule};
+
+/// A Stop hook that is never satisfied would otherwise spend without end.
+const MOST_OBJECTIONS: u32 = 8;
+
+/// The error for a prompt that a hook would not let through.
+#[derive(Debug)]
+pub struct Blocked(String);
+
+impl std::fmt::Display for Blocked {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "a hook blocked this prompt, so it was not sent: {}", self.0)
+    }
+}
+
+impl std::error::Error for Blocked {}
+
+/// A list of names, or else a regular expression.
+fn matches(matcher: &str, subject: &str) -> Result<bool> {
+    Ok(match matcher.trim() {
+        "" | "*" => true,
+        names if names.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) => {
+            names.split(['|', ',']).any(|name| name.trim() == subject)
+        }
+        pattern => regex::Regex::new(pattern)?.is_match(subject),
+    })
+}
+
+impl Agent {
+    /// Gives the context that hooks add to a prompt.
+    pub(super) async fn before_prompt(&mut self, prompt: &str, cancel: &CancellationToken) -> Result<Vec<String>> {
+        if self.is_subagent() {
+            return Ok(Vec::new());
+        }
+        let opening = self.at_opening(cancel).await;
+        if !opening.is_empty() {
+            self.record(Message::new(Role::Note, opening.into_iter().map(Block::text).collect()))?;
+        }
+        let heard = self.hear("UserPromptSubmit", None, None, || json!({ "prompt": prompt }), cancel).await;
+        if let Some(reason) = heard.block.or(self.halt.take()) {
+            bail!(Blocked(reason));
+        }
+        Ok(heard.context)
+    }
+
+    /// Gives the context that hooks add when a conversation starts, or starts again.
+    pub(super) async fn at_opening(&mut self, cancel: &CancellationToken) -> Vec<String> {
+        let Some(source) = self.opening.take() else { return Vec::new() };
+        self.hear("SessionStart", Some(source), None, || json!({ "source": source }), cancel).await.context
+    }
+
+    pub(super) async fn before_call(&mut self, call: &ToolCall, access: &Access, cancel: &CancellationToken) -> Heard {
+        self.hear("PreToolUse", Some(&call.name), Some(access), || about(call, access), cancel).await
+    }
+
+    /// Gives what the model is to be told. The call has happened, so nothing can stop it.
+    pub(super) async fn after_call(
+        &mut self,
+        call: &ToolCall,
+        access: &Access,
+        output: &str,
+        cancel: &CancellationToken,
+    ) -> Vec<String> {
+        let input = || {
+            let mut input = about(call, access);
+            input["tool_response"] = json!({ "success": true, "filePath": input["tool_input"]["file_path"], "stdout": output, "stderr": "" });
+            input
+        };
+        let Heard { block, context, .. } =
+            self.hear("PostToolUse", Some(&call.name), Some(access), input, cancel).await;
+        block.map(|reason| format!("[A PostToolUse hook objects]\n{reason}")).into_iter().chain(context).collect()
+    }
+
+    /// Why the model must go on, if a hook says so. It has said so `objections` times in this turn.
+    pub(super) async fn objection_to_stopping(
+        &mut self,
+        answer: &str,
+        objections: u32,
+        cancel: &CancellationToken,
+    ) -> Option<String> {
+        let event = if self.is_subagent() { "SubagentStop" } else { "Stop" };
+        let input = || json!({ "stop_hook_active": objections > 0, "last_assistant_message": answer });
+        let reason = self.hear(event, None, None, input, cancel).await.block.filter(|_| self.halt.is_none())?;
+        if objections >= MOST_OBJECTIONS {
+            self.notify([format!(
+                "A {event} hook has objected {MOST_OBJECTIONS} times, so the turn ends anyway: {reason}"
+            )]);
+            return None;
+        }
+        Some(reason)
+    }
+
+    /// Runs the matching hooks side by side. With none, it costs nothing.
+    async fn hear(
+        &mut self,
+        event: &str,
+        subject: Option<&str>,
+        access: Option<&Access>,
+        input: impl FnOnce() -> Value,
+        cancel: &CancellationToken,
+    ) -> Heard {
+        let (hooks, mut heard) = (self.hooks_for(event, subject, access), Heard::default());
+        if hooks.is_empty() {
+            return heard;
+        }
+        // Only the hooks that look back get a transcript, as writing one takes time.
+        let messages = if access.is_some() { &[] } else { self.conversation.messages() };
+        let (transcript, mut input) = (transcript::write(messages).ok(), input());
+        input["hook_event_name"] = event.into();
+        input["session_id"] = self.workspace.conversation.as_str().into();
+        input["cwd"] = self.workspace.shell.directory().to_string_lossy().into();
+        input["transcript_path"] = transcript.as_ref().map_or("".into(), |file| file.path().to_string_lossy()).into();
+        input["permission_mode"] = match self.workspace.permissions.mode() {
+            PermissionMode::Plan => "plan",
+            PermissionMode::Bypass => "bypassPermissions",
+            PermissionMode::Default | PermissionMode::Ask => "default",
+        }
+        .into();
+        let (input, root) = (input.to_string(), self.workspace.project.root());
+        let endings =
+            cancel.run_until_cancelled(join_all(hooks.iter().map(|hook| process::run(hook, &input, root)))).await;
+        for (hook, ending) in hooks.iter().zip(endings.into_iter().flatten()) {
+            heard.add(event, hook, ending);
+        }
+        self.notify(std::mem::take(&mut heard.notices));
+        self.halt = self.halt.take().or(heard.halt.take());
+        heard
+    }
+
+    fn hooks_for(&self, event: &str, subject: Option<&str>, access: Option<&Access>) -> Vec<Hook> {
+        let (permissions, mut hooks) = (&self.workspace.permissions, Vec::new());
+        let names =
+            subject.map(|subject| if subagent::NAMES.contains(&subject) { subagent::NAMES } else { [subject; 2] });
+        let applies = |hook: &&Hook| match (
+            hook.condition.as_ref().and_then(|rule| Rule::parse(rule, false).ok()),
+            subject.zip(access),
+        ) {
+            (Some(rule), Some((tool, access))) => permissions.catches(&rule, tool, access),
+            _ => true,
+        };
+        for group in permissions.policy().hooks.iter().filter_map(|settings| settings.get(event)).flatten() {
+            match names.map_or(Ok(true), |[name, other]| {
+                Ok::<_, anyhow::Error>(matches(&group.matcher, name)? || matches(&group.matcher, other)?)
+            }) {
+                Ok(true) => hooks.extend(
+                    group
+                        .hooks
+                        .iter()
+                        .filter(applies)
+                        .filter(|hook| !hooks.contains(*hook))
+                        .cloned()
+                        .collect::<Vec<_>>(),
+                ),
+                Ok(false) => {}
+                Err(_) => self.notify([format!(
+                    "The {event} matcher '{}' is not a regular expression, so its hooks did not run",
+                    group.matcher
+                )]),
+            }
+        }
+        hooks
+    }
+}
+
+/// Hooks expect a file's path to be absolute.
+fn about(call: &ToolCall, access: &Access) -> Value {
+    let mut arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    if let (Access::Read(path) | Access::Write(path), "Read" | "Edit" | "Write", Some(fields)) =
+        (access, call.name.as_str(), arguments.as_object_mut())
+    {
+        fields.remove("path");
+        fields.insert("file_path".into(), path.to_string_lossy().into());
+    }
+    json!({ "tool_name": call.name, "tool_input": arguments, "tool_use_id": call.id })
+}

@@ -1,0 +1,76 @@
+//! Runs one hook, outside the sandbox, as the user.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::config::Hook;
+use crate::project::text_file::TextFile;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_OUTPUT: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct Ending {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Ends a hook's processes if it is given up on.
+struct Group(Option<u32>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // SAFETY: the leader has not been waited for, so the id is still its own.
+        self.0.inspect(|&id| _ = unsafe { libc::killpg(id as _, libc::SIGKILL) });
+    }
+}
+
+/// Files stand in for pipes, so a hook that reads nothing, or leaves a process behind, cannot hold us up.
+pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
+    let command = hook.command.as_ref().context("only hooks of the type \"command\" are supported")?;
+    let (stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+    stdin.write_all_at(format!("{input}\n").as_bytes(), 0)?;
+    let mut bash = tokio::process::Command::new("bash");
+    bash.args(["-c", command])
+        .current_dir(root)
+        .env("CLAUDE_PROJECT_DIR", root)
+        .env("CONTEXT_PROJECT_DIR", root)
+        .process_group(0);
+    let mut child = bash
+        .stdin(stdin)
+        .stdout(stdout.try_clone()?)
+        .stderr(stderr.try_clone()?)
+        .spawn()
+        .context("cannot start bash")?;
+    let limit = hook
+        .timeout
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .filter(|limit| !limit.is_zero())
+        .unwrap_or(DEFAULT_TIMEOUT);
+    let wait = async move {
+        let mut group = Group(child.id());
+        let status = tokio::time::timeout(limit, child.wait())
+            .await
+            .ok()
+            .with_context(|| format!("it was stopped after {limit:?}"))??;
+        group.0 = None;
+        Ok(Ending { status: status.code().unwrap_or(-1), stdout: text_of(stdout)?, stderr: text_of(stderr)? })
+    };
+    if hook.is_async {
+        tokio::spawn(wait);
+        return Ok(Ending::default());
+    }
+    wait.await
+}
+
+fn text_of(mut file: File) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.take(MAX_OUTPUT).read_to_end(&mut bytes))?;
+    Ok(TextFile::decode(&bytes).text.trim().into())
+}

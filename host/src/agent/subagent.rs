@@ -1,0 +1,170 @@
+//! The `Agent` tool: a task done in a fresh window, under the same permissions.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, Control, End, Engine, Work};
+use crate::conversation::text::{count, dollars, shorten, tokens};
+use crate::conversation::{Detail, Event, Events, Input, Progress, Role, ToolDefinition, lock};
+use crate::providers::Model;
+use crate::sandbox::Access;
+use crate::store::short_id;
+use crate::tools::{Action, Output, Workspace};
+
+/// Models also know it by its older name.
+pub const NAMES: [&str; 2] = ["Agent", "Task"];
+const MOST_BRIEFED_SKILLS: usize = 5;
+/// Nobody steers a subagent, so it cannot go on for ever.
+const MAX_STEPS: u32 = 200;
+
+#[derive(Deserialize)]
+struct Arguments {
+    prompt: String,
+    description: Option<String>,
+    #[serde(alias = "profile")]
+    agent: Option<String>,
+    model: Option<String>,
+    skills: Option<Vec<String>>,
+}
+
+pub fn definition() -> ToolDefinition {
+    let schema = r#"{"type":"object","properties":{"description":{"type":"string"},"prompt":{"type":"string"},"agent":{"type":"string"},"model":{"type":"string"}},"required":["prompt"]}"#;
+    let description = "Give a wide search or a separate task to a subagent, which sees only your prompt and returns only its conclusion. \
+                       Calls run in parallel. Set agent or model only if the user asks.";
+    ToolDefinition { name: NAMES[0].into(), description: description.into(), schema: schema.into() }
+}
+
+/// What a subagent inherits.
+struct Parent {
+    engine: Engine,
+    model: Arc<Model>,
+    workspace: Arc<Workspace>,
+    events: Events,
+}
+
+impl Agent {
+    pub(super) fn delegate(&self, arguments: &str) -> Result<Action> {
+        let arguments: Arguments =
+            serde_json::from_str(arguments).with_context(|| format!("Agent takes {}", definition().schema))?;
+        ensure!(
+            !arguments.prompt.trim().is_empty() && !self.engine.permissions.forbids(NAMES[0]),
+            "The prompt is empty, or the user's rules forbid subagents."
+        );
+        let task =
+            arguments.description.as_deref().filter(|words| !words.trim().is_empty()).unwrap_or(&arguments.prompt);
+        let task: String = shorten(task.trim().lines().next().unwrap_or_default(), 60).into();
+        let parent = Parent {
+            engine: self.engine.clone(),
+            model: self.model.clone(),
+            workspace: self.workspace.clone(),
+            events: self.events.clone(),
+        };
+        // As a task of its own, it keeps working while its neighbours' results are stored.
+        Ok(Action::new(task.clone(), Access::Delegate, async |cancel| {
+            tokio::spawn(parent.run(arguments, task, cancel)).await?
+        }))
+    }
+}
+
+impl Parent {
+    async fn run(self, arguments: Arguments, task: String, cancel: CancellationToken) -> Result<Output> {
+        let (model, (events, mut inbox)) = (self.model_for(&arguments).await?, self.events.branch());
+        let conversation = self.engine.new_conversation(Some(self.workspace.conversation.clone()), &events)?;
+        let mut progress =
+            Progress { id: conversation.id.clone(), task, activity: "Starting".into(), ..Progress::default() };
+        let mut agent = self.engine.assemble(conversation, model, self.workspace.for_subagent(), events);
+        agent.spender.agent.clone_from(&progress.task);
+        agent.engine.options.max_steps = self.engine.options.max_steps.or(Some(MAX_STEPS));
+        let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, mentions: Vec::new() };
+
+        let control = Control::ending_with(cancel);
+        let mut turn = Box::pin(agent.run(Work::Prompt(input), &control));
+        let outcome = loop {
+            tokio::select! {
+                biased;
+                Some(event) = inbox.recv() => self.pass_on(event, &mut progress),
+                outcome = &mut turn => break outcome,
+            }
+        };
+        std::iter::from_fn(|| inbox.try_recv().ok()).for_each(|event| self.pass_on(event, &mut progress));
+        let (usage, id) = (outcome.usage, short_id(&progress.id).to_owned());
+        self.events.send(Event::Subagent(Progress { is_done: true, ..progress }));
+        let failure = match outcome.end {
+            End::Failed(error) => Some(format!("failed: {error:#}")),
+            End::Interrupted => Some("was interrupted".into()),
+            End::OutOfSteps => Some("ran out of steps".into()),
+            _ => None,
+        };
+        let summary = format!(
+            "{} · {} tokens · {} · {id}",
+            count(outcome.steps as usize, "step"),
+            tokens(usage.input.saturating_add(usage.output)),
+            dollars(usage.cost)
+        );
+        Ok(Output {
+            is_error: failure.is_some(),
+            detail: failure.is_none().then_some(Detail::Summary(summary)),
+            text: failure.map_or(outcome.answer.clone(), |failure| {
+                format!("The subagent {failure}. It may have made changes.\n{}", outcome.answer)
+            }),
+            usage: Some(usage),
+            images: Vec::new(),
+        })
+    }
+
+    async fn model_for(&self, arguments: &Arguments) -> Result<Arc<Model>> {
+        let providers = &self.engine.providers;
+        let [agent, model] = [&arguments.agent, &arguments.model]
+            .map(|given| given.clone().filter(|given| !given.is_empty() && given != "inherit"));
+        let profile = match agent {
+            None if model.is_none() => return Ok(self.model.clone()),
+            None => self.model.account.profile.clone(),
+            Some(name) => providers.find_profile(&name).ok().with_context(|| {
+                let names: Vec<_> =
+                    providers.profiles().into_iter().flatten().map(|profile| profile.agent_name).collect();
+                format!("There is no agent '{name}'. Leave it out, or choose one of: {}", names.join(", "))
+            })?,
+        };
+        providers.model(profile, model).await.map(Arc::new)
+    }
+
+    /// The compact rules of the skills that were named, that the parent has loaded, or that suit the task.
+    fn briefing(&self, arguments: &Arguments) -> Vec<String> {
+        let (library, loaded) = (&self.workspace.library, lock(&self.workspace.loaded_skills).clone());
+        let skills = library.skills();
+        let named = arguments
+            .skills
+            .iter()
+            .flatten()
+            .chain(&loaded)
+            .filter_map(|name| skills.offered().find(|skill| skill.name == *name));
+        let mut names = std::collections::HashSet::new();
+        let chosen = named.chain(skills.search(&arguments.prompt)).filter(|skill| names.insert(&skill.name));
+        let blocks: Vec<_> = chosen.take(MOST_BRIEFED_SKILLS).map(|skill| library.compact_rules(skill)).collect();
+        Vec::from_iter(
+            (!blocks.is_empty()).then(|| format!("[Rules from skills that may apply]\n{}", blocks.join("\n\n"))),
+        )
+    }
+
+    fn pass_on(&self, event: Event, progress: &mut Progress) {
+        match event {
+            Event::Approval(_) => return self.events.send(event),
+            Event::Notice(notice) => return self.events.send(Event::Notice(format!("{}: {notice}", progress.task))),
+            Event::Failover(failover) => {
+                return self.events.send(Event::Notice(format!("{}: {failover}", progress.task)));
+            }
+            Event::Retrying(_) => progress.activity = "Retrying".into(),
+            Event::ToolStarted { tool, subject } => progress.activity = format!("{tool} {}", shorten(&subject, 200)),
+            Event::Stored(message) => {
+                progress.activity = "Working".into();
+                progress.steps += u32::from(message.role == Role::Assistant);
+                progress.usage += message.usage.unwrap_or_default();
+            }
+            _ => return,
+        }
+        self.events.send(Event::Subagent(progress.clone()));
+    }
+}

@@ -1,0 +1,146 @@
+//! `/memory`.
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::{Context, Dialog, Listing, Table, View};
+use crate::conversation::text::{age, shorten};
+use crate::store::Memory;
+
+const MOST_LISTED: u32 = 50;
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
+pub struct Memories {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the latest, or all of them as JSON
+    List(Listing),
+    /// List those that match some words
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Show one in full
+    Show {
+        #[arg(value_name = "MEMORY")]
+        id: i64,
+    },
+    /// Remember something
+    Add {
+        /// For every project
+        #[arg(long)]
+        user: bool,
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// Change one's text
+    Edit {
+        #[arg(value_name = "MEMORY")]
+        id: i64,
+        /// Its new title
+        #[arg(long)]
+        title: Option<String>,
+        /// Its new text [default: ask]
+        text: Vec<String>,
+    },
+    /// Delete one for good
+    Forget {
+        #[arg(value_name = "MEMORY", required = true)]
+        ids: Vec<i64>,
+        /// Accepted for scripts. Nothing is asked
+        #[arg(long, hide = true)]
+        yes: bool,
+    },
+}
+
+impl Memories {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let library = context.engine.library();
+        match self.action.unwrap_or(Action::List(self.listing)) {
+            Action::List(listing) => {
+                Ok(list(&library.recall("", if listing.json { u32::MAX } else { MOST_LISTED })?, listing))
+            }
+            Action::Search { words, listing } => Ok(list(&library.recall(&words.join(" "), MOST_LISTED)?, listing)),
+            Action::Show { id } => {
+                library.memory(id).map(|memory| View::Text(format!("{}\n\n{}", memory.title, memory.content)))
+            }
+            Action::Add { user, text } => {
+                let content = text.join(" ");
+                save(
+                    context,
+                    Memory {
+                        is_users: user,
+                        kind: "note".into(),
+                        title: title_for(&content),
+                        content,
+                        ..Memory::default()
+                    },
+                )
+            }
+            Action::Edit { id, title, text } => {
+                let old = library.memory(id)?;
+                let (is_given, shown) = (title.is_some() || !text.is_empty(), old.content.clone());
+                let edit = move |context: &Context, content: String| {
+                    // A title that was only the start of the text follows it.
+                    let title = title.unwrap_or_else(|| {
+                        if old.title == title_for(&old.content) { title_for(&content) } else { old.title.clone() }
+                    });
+                    save(context, Memory { title, content, ..old })
+                };
+                ensure!(is_given || context.can_ask, "give the new text after the id");
+                if is_given {
+                    edit(context, if text.is_empty() { shown } else { text.join(" ") })
+                } else {
+                    Ok(View::Dialog(Dialog::text(format!("Memory {id}"), &shown, false, edit)))
+                }
+            }
+            Action::Forget { ids, .. } => {
+                let memories: Vec<_> = ids.iter().map(|&id| library.memory(id)).collect::<Result<_>>()?;
+                ids.iter().try_for_each(|&id| context.engine.store.forget(id))?;
+                Ok(View::Text(
+                    memories
+                        .iter()
+                        .map(|memory| format!("Forgot \"{}\".", memory.title))
+                        .collect::<Vec<_>>()
+                        .join("\n"),
+                ))
+            }
+        }
+    }
+}
+
+fn title_for(content: &str) -> String {
+    shorten(content.lines().next().unwrap_or_default(), 100).into()
+}
+
+fn save(context: &Context, memory: Memory) -> Result<View> {
+    context.engine.library().remember(memory).map(|(id, _)| View::Text(format!("Saved memory {id}.")))
+}
+
+fn list(memories: &[Memory], listing: Listing) -> View {
+    let scope = |memory: &Memory| if memory.is_users { "user" } else { "project" };
+    if listing.json {
+        let entry = |memory: &Memory| {
+            let Memory { id, kind, topic, title, content, updated, .. } = memory;
+            json!({ "id": id, "scope": scope(memory), "type": kind, "topic_key": topic, "title": title, "content": content, "updated": updated.to_string() })
+        };
+        return View::json(memories.iter().map(entry).collect::<Value>());
+    }
+    if memories.is_empty() {
+        return View::Text("No memories. /memory add TEXT makes one, and so can the model.".into());
+    }
+    let row = |memory: &Memory| {
+        vec![memory.id.unwrap_or_default().to_string(), scope(memory).into(), age(memory.updated), memory.title.clone()]
+    };
+    View::Table(Table { headings: vec!["Id", "For", "Saved", "Title"], rows: memories.iter().map(row).collect() })
+}

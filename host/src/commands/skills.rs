@@ -1,0 +1,129 @@
+//! `/skills`.
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::{Context, Listing, Table, View};
+use crate::conversation::text::{count, shorten};
+use crate::knowledge::skill_import::SOURCES;
+use crate::knowledge::{Library, Origin, Skill, registry};
+use crate::project::files;
+use crate::project::text_file::TextFile;
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
+pub struct Skills {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List them all
+    List(Listing),
+    /// List those that match some words
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Copy other agents' skills to .context/skills. None is overwritten
+    Import {
+        /// Only from this folder
+        #[arg(value_parser = SOURCES)]
+        source: Option<String>,
+        /// From your home folder to your own skills
+        #[arg(long)]
+        user: bool,
+    },
+    /// Write each project skill's compact rules to .context/skills/REGISTRY.md
+    Registry {
+        /// Write nothing, and fail if the file is stale
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+impl Skills {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let library = context.engine.library();
+        let skills = library.skills();
+        let view = match self.action.unwrap_or(Action::List(self.listing)) {
+            Action::List(listing) if listing.json => list(&library, skills.items.iter(), listing),
+            Action::List(listing) => list(&library, skills.items.iter(), listing).and(hints(&library)),
+            Action::Search { words, listing } => {
+                list(&library, skills.search(&words.join(" ")).into_iter().take(20), listing)
+            }
+            Action::Import { source, user } => {
+                let sources = source.as_deref().map_or(SOURCES.to_vec(), |source| vec![source]);
+                return import(&library, &sources, if user { Origin::User } else { Origin::Project });
+            }
+            Action::Registry { check } => {
+                let (text, path) = (library.registry(&skills.items), library.project.resolve(registry::FILE));
+                ensure!(path.starts_with(library.project.root()), "{} leads outside the project", registry::FILE);
+                let saved = files::read(&path).map(|bytes| TextFile::decode(&bytes).text.replace("\r\n", "\n"));
+                match saved.is_ok_and(|saved| saved == text) {
+                    true => View::Text(format!("{} is up to date.", registry::FILE)),
+                    false if check => {
+                        bail!("{} is stale or missing. `context skills registry` writes it", registry::FILE)
+                    }
+                    false => {
+                        files::write(&path, text.as_bytes())
+                            .with_context(|| format!("cannot write {}", registry::FILE))?;
+                        View::Text(format!("Wrote {}.", registry::FILE))
+                    }
+                }
+            }
+        };
+        Ok(view.and(View::warnings(skills.faults)))
+    }
+}
+
+fn list<'a>(library: &Library, skills: impl Iterator<Item = &'a Skill>, listing: Listing) -> View {
+    let scope = |skill: &Skill| if skill.origin == Origin::User { "user" } else { "project" };
+    if listing.json {
+        let entry = |skill: &Skill| json!({ "name": skill.name, "description": skill.description, "scope": scope(skill), "folder": library.project.display(&skill.folder) });
+        return View::json(skills.map(entry).collect::<Value>());
+    }
+    let rows: Vec<_> = skills
+        .map(|skill| vec![skill.name.clone(), scope(skill).into(), shorten(&skill.description, 160).into()])
+        .collect();
+    if rows.is_empty() {
+        View::Text("No skills. One is a file .context/skills/NAME/SKILL.md.".into())
+    } else {
+        View::Table(Table { headings: vec!["Skill", "From", "Description"], rows })
+    }
+}
+
+fn hints(library: &Library) -> View {
+    let hint = |(origin, flag)| {
+        let new = library.importable(&SOURCES, origin).iter().filter(|(_, to)| !to.exists()).count();
+        (new > 0).then(|| {
+            View::Text(format!("/skills import{flag} would bring in {} from other agents.", count(new, "skill")))
+        })
+    };
+    View::Several([(Origin::Project, ""), (Origin::User, " --user")].into_iter().filter_map(hint).collect())
+}
+
+fn import(library: &Library, sources: &[&str], origin: Origin) -> Result<View> {
+    let (mut lines, mut failed) = (Vec::new(), false);
+    for (from, to) in library.importable(sources, origin) {
+        let [source, target] = [&from, &to].map(|path| library.project.display(path));
+        lines.push(match to.symlink_metadata().is_err().then(|| library.import_skill(&from, &to, origin)) {
+            None => format!("Skipped {source}: {target} exists."),
+            Some(Ok(())) => format!("Copied {source} to {target}."),
+            Some(Err(error)) => {
+                failed = true;
+                format!("Could not copy {source}: {error:#}.")
+            }
+        });
+    }
+    ensure!(!failed, lines.join("\n"));
+    let nothing =
+        || View::Text(format!("There are no skills in {}/skills.", sources.join("/skills, "))).and(hints(library));
+    Ok(if lines.is_empty() { nothing() } else { View::Text(lines.join("\n")) })
+}

@@ -1,0 +1,138 @@
+//! Markdown with frontmatter. People write frontmatter that is not valid YAML, such as
+//! `description: Use when: deploying`, so it is read key by key, and no line can spoil another.
+
+pub struct Document<'a> {
+    frontmatter: &'a str,
+    pub body: &'a str,
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let opened = text
+            .trim_start()
+            .strip_prefix("---")
+            .and_then(|rest| rest.trim_start_matches([' ', '\t']).strip_prefix('\n'));
+        let mut end = 0;
+        for line in opened.unwrap_or_default().split_inclusive('\n') {
+            if let (Some(rest), "---" | "...") = (opened, line.trim_end()) {
+                return Document { frontmatter: &rest[..end], body: rest[end + line.len()..].trim() };
+            }
+            end += line.len();
+        }
+        Document { frontmatter: "", body: text.trim() }
+    }
+
+    /// A key's own text, unless that only announces a block, and then the lines under it.
+    fn lines(&self, key: &str) -> Option<(&'a str, Vec<&'a str>)> {
+        let mut lines = self.frontmatter.lines();
+        let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))?.trim();
+        let is_block = first.starts_with(['|', '>']) && first.len() <= 3;
+        let under = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t', '-'])).map(str::trim);
+        Some((if is_block { "" } else { first }, under.filter(|line| !line.is_empty()).collect()))
+    }
+
+    /// A value, on one line.
+    pub fn text(&self, key: &str) -> Option<String> {
+        let (first, rest) = self.lines(key)?;
+        Some(unquoted([first].into_iter().chain(rest).collect::<Vec<_>>().join(" ").trim()))
+            .filter(|text| !text.is_empty())
+    }
+
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.text(key)?.split_whitespace().next()?.to_lowercase().parse().ok()
+    }
+
+    /// A list in either of YAML's forms, or a block with one item a line.
+    pub fn list(&self, key: &str) -> Vec<String> {
+        let Some((first, rest)) = self.lines(key) else { return Vec::new() };
+        if let Some(flow) = self.text(key).as_deref().and_then(|text| text.strip_prefix('[')?.strip_suffix(']')) {
+            let mut quote = None;
+            let is_separator = |c| {
+                quote = if quote == Some(c) { None } else { quote.or(Some(c).filter(|c| "\"'".contains(*c))) };
+                c == ',' && quote.is_none()
+            };
+            return flow
+                .split(is_separator)
+                .map(|item| unquoted(item.trim()))
+                .filter(|item| !item.is_empty())
+                .collect();
+        }
+        let is_dashed = rest.first().is_some_and(|line| line.starts_with("- "));
+        let mut items: Vec<String> = Vec::new();
+        for line in [first].into_iter().chain(rest).filter(|line| !line.is_empty()) {
+            match (line.strip_prefix("- "), items.last_mut()) {
+                (None, Some(last)) if is_dashed => *last += &format!(" {line}"),
+                (item, _) => items.push(item.unwrap_or(line).into()),
+            }
+        }
+        items.iter().map(|item| unquoted(item)).collect()
+    }
+
+    /// The `description`, or else the first paragraph, or else the first heading.
+    pub fn description(&self) -> String {
+        self.text("description").unwrap_or_else(|| {
+            let lines = self.body.lines().map(str::trim).skip_while(|line| line.is_empty() || line.starts_with('#'));
+            let paragraph: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let heading = self.body.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']);
+            if paragraph.is_empty() { heading.into() } else { paragraph.join(" ") }
+        })
+    }
+}
+
+fn unquoted(value: &str) -> String {
+    let within = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+    let double = || within('"').map(|inner| serde_json::from_str(value).unwrap_or(inner.into()));
+    within('\'').map(|inner| inner.replace("''", "'")).or_else(double).unwrap_or(value.into())
+}
+
+/// Each line, and whether it is part of a fenced code block.
+pub fn with_fences(text: &str) -> impl Iterator<Item = (&str, bool)> {
+    let mut is_open = false;
+    text.lines().map(move |line| {
+        let is_fence = ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
+        is_open ^= is_fence;
+        (line, is_open || is_fence)
+    })
+}
+
+/// The paths after each `@` that starts a word, outside code.
+pub fn mentions(text: &str) -> impl Iterator<Item = &str> {
+    let prose = with_fences(text).filter(|(_, is_code)| !is_code).flat_map(|(line, _)| line.split('`').step_by(2));
+    let words = prose.flat_map(str::split_whitespace).filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
+    words.map(|path| path.trim_end_matches(['.', ',', ';', ':', ')', '!', '?'])).filter(|path| !path.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_read_in_each_form_that_people_write() {
+        for written in ["a: b, c", "\"a: b, c\"", "'a: b, c'", ">-\n  a: b,\n  c", "|\n  a: b,\n\n  c", "a: b,\n  c"] {
+            let text = format!("---\ndescriptions: no\ndescription: {written}\nname: x\n---\nBody");
+            assert_eq!(Document::parse(&text).description(), "a: b, c", "{written}");
+        }
+        for written in ["[\"a, b\", c]", "\n  - a,\n    b\n  - \"c\"", "\n- a, b\n- c", "|\n  a, b\n  c"] {
+            assert_eq!(
+                Document::parse(&format!("---\nrules: {written}\nname: x\n---")).list("rules"),
+                ["a, b", "c"],
+                "{written}"
+            );
+        }
+    }
+
+    #[test]
+    fn no_text_causes_a_panic() {
+        let (pieces, mut random) =
+            (["---", "\n", "k", ":", " ", "\"", "'", "[", "]", "é", "|", "- ", "@", "`"], fastrand::Rng::with_seed(5));
+        for _ in 0..5000 {
+            let text: String =
+                ["---\nk:"].into_iter().chain((0..12).map(|_| pieces[random.usize(..pieces.len())])).collect();
+            let document = Document::parse(&text);
+            assert!(
+                document.list("k").concat().len() + mentions(&text).count() <= text.len()
+                    && text.contains(document.body)
+            );
+        }
+    }
+}

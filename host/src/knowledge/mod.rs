@@ -1,0 +1,114 @@
+//! What the agent knows of a project and its user: instructions, skills, commands, memory and notes.
+
+mod document;
+pub mod instructions;
+mod memory;
+pub mod notes;
+mod prompts;
+pub mod registry;
+pub mod skill_import;
+mod skills;
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+pub use memory::MAX_MEMORY_CHARACTERS;
+pub use prompts::Expansion;
+pub use skills::Skill;
+
+use crate::config::ConfigDir;
+use crate::project::Project;
+use crate::project::text_file::TextFile;
+use crate::sandbox::Permissions;
+use crate::store::Store;
+
+/// About 60,000 tokens.
+const MAX_DOCUMENT_BYTES: u64 = 256 << 10;
+
+/// It holds nothing: each question is answered from the files as they are now.
+#[derive(Clone)]
+pub struct Library {
+    pub project: Project,
+    pub config: ConfigDir,
+    pub store: Store,
+    pub permissions: Arc<Permissions>,
+}
+
+/// Who put a file there. A project's may lead only to what the model could read unasked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Project,
+    User,
+}
+
+/// What could be read, and a sentence on each file that could not.
+pub struct Found<T> {
+    pub items: Vec<T>,
+    pub faults: Vec<String>,
+}
+
+impl<T> Default for Found<T> {
+    fn default() -> Self {
+        Found { items: Vec::new(), faults: Vec::new() }
+    }
+}
+
+impl Library {
+    /// A text file with LF endings, or `None` if there is no such file.
+    fn read(&self, path: &Path, origin: Origin) -> Result<Option<String>> {
+        let read = || {
+            let real = match path.canonicalize() {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) && !path.is_symlink() =>
+                {
+                    return Ok(None);
+                }
+                real => real?,
+            };
+            ensure!(
+                origin == Origin::User || self.permissions.may_read(&real),
+                "it leads outside the project, or to a file that may hold secrets"
+            );
+            read_text(&real).map(Some)
+        };
+        read().with_context(|| self.skipped(path))
+    }
+
+    fn skipped(&self, path: &Path) -> String {
+        format!("Skipped {}", self.project.display(path))
+    }
+
+    /// From the top of the repository down to where `context` was started. The home folder is nobody's project.
+    fn project_folders(&self) -> Vec<PathBuf> {
+        let (root, home) = (self.project.root(), std::env::home_dir().unwrap_or_default());
+        let top = self.project.repository().map(|repository| repository.top).filter(|top| !home.starts_with(top));
+        let mut folders: Vec<_> = root
+            .ancestors()
+            .take_while(|folder| folder.starts_with(top.as_deref().unwrap_or(root)))
+            .map(PathBuf::from)
+            .collect();
+        folders.reverse();
+        folders
+    }
+
+    /// The same for every worktree and subfolder of a repository.
+    pub fn main_checkout(&self) -> PathBuf {
+        let common =
+            self.project.repository().map(|repository| repository.common).filter(|common| common.ends_with(".git"));
+        let home = std::env::home_dir().unwrap_or_default();
+        let main = common.and_then(|common| common.parent().map(PathBuf::from)).filter(|main| !home.starts_with(main));
+        main.unwrap_or_else(|| self.project_folders().swap_remove(0))
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let found = path.metadata()?;
+    ensure!(found.is_file(), "it is not a file");
+    ensure!(found.len() <= MAX_DOCUMENT_BYTES, "it is over the limit of {} KiB. Split it", MAX_DOCUMENT_BYTES >> 10);
+    let bytes = std::fs::read(path)?;
+    let file = TextFile::decode(&bytes);
+    ensure!(!file.is_binary(), "it is not text");
+    Ok(if file.text.contains('\r') { file.text.replace("\r\n", "\n") } else { file.text.into_owned() })
+}

@@ -1,0 +1,120 @@
+//! Slash commands that stand for a prompt: the user's Markdown files, and skills.
+
+use std::path::Path;
+
+use super::document::{Document, mentions};
+use super::{Found, Library, Origin};
+use crate::config::expand_home;
+use crate::project::trust::{ProjectSettings, files_under};
+
+pub struct Prompt {
+    pub name: String,
+    pub description: String,
+    /// A line that says what it is, and its text.
+    template: String,
+}
+
+/// What a slash command adds to the user's words.
+#[derive(Default)]
+pub struct Expansion {
+    pub text: String,
+    pub mentions: Vec<String>,
+    /// To be run as the model's own commands are, for their output.
+    pub commands: Vec<String>,
+}
+
+fn prompt(name: String, text: &str) -> Prompt {
+    let document = Document::parse(text);
+    let hint = document.text("argument-hint").map(|hint| format!("{hint} · ")).unwrap_or_default();
+    Prompt {
+        description: hint + &document.description(),
+        template: format!("[Command /{name}]\n{}", document.body),
+        name,
+    }
+}
+
+/// `git/commit.md` is `/git:commit`.
+fn name_of(relative: &Path) -> Option<String> {
+    Some(relative.to_str()?.strip_suffix(".md")?.replace('/', ":").replace(' ', "-"))
+}
+
+impl Library {
+    /// A project's own come first, but only as the user trusted them.
+    pub fn prompts(&self) -> Found<Prompt> {
+        let (mut found, own) = (Found::default(), ProjectSettings::read(&self.project));
+        if own.is_trusted(&self.store, &self.project).unwrap_or(false) {
+            found.items.extend(
+                own.commands().filter_map(|(relative, text)| {
+                    Some(prompt(name_of(relative.as_ref())?, &text.replace("\r\n", "\n")))
+                }),
+            );
+        }
+        for folder in [self.config.path().join("commands"), expand_home("~/.claude/commands")] {
+            for (path, name) in
+                files_under(&folder).iter().filter_map(|path| Some((path, name_of(path.strip_prefix(&folder).ok()?)?)))
+            {
+                match self.read(path, Origin::User) {
+                    Ok(text) => found.items.extend(text.map(|text| prompt(name, &text))),
+                    Err(fault) => found.faults.push(format!("{fault:#}")),
+                }
+            }
+        }
+        found.items.extend(self.skills().items.into_iter().filter(|skill| skill.is_for_user).map(|skill| Prompt {
+            template: self.open_skill(&skill, None).unwrap_or_default(),
+            name: skill.name,
+            description: skill.description,
+        }));
+        let mut names = std::collections::HashSet::new();
+        found.items.retain(|prompt| names.insert(prompt.name.to_lowercase()));
+        found
+    }
+
+    /// What `line` stands for, if it is such a command.
+    pub fn expand(&self, line: &str) -> Option<Expansion> {
+        let line = line.strip_prefix('/')?;
+        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let prompts =
+            if name == "init" { vec![prompt(name.into(), include_str!("init.md"))] } else { self.prompts().items };
+        let exact = prompts.iter().find(|prompt| prompt.name.eq_ignore_ascii_case(name));
+        let template =
+            &exact.or_else(|| prompts.iter().find(|prompt| prompt.name.rsplit(':').next() == Some(name)))?.template;
+        let words = shlex::split(arguments).unwrap_or_else(|| arguments.split_whitespace().map(Into::into).collect());
+        // Claude Code counted from $1, and later from $0.
+        let first = usize::from(!template.contains("$0"));
+        let fill = |text: &str, quotes: bool| fill(text, arguments.trim(), &words, first, quotes);
+        let starts_word = |&(at, _): &(usize, &str)| template[..at].ends_with(char::is_whitespace);
+        let commands = template
+            .match_indices("!`")
+            .filter(starts_word)
+            .filter_map(|(at, _)| Some(template[at + 2..].split_once('`')?.0));
+        let text = fill(template, false);
+        Some(Expansion {
+            mentions: mentions(&text).map(Into::into).collect(),
+            commands: commands.map(|command| fill(command, true)).collect(),
+            text,
+        })
+    }
+}
+
+/// In one pass, so that an argument is never taken for a placeholder. In a command, each stays one word.
+fn fill(template: &str, all: &str, words: &[String], first: usize, quotes: bool) -> String {
+    let placeholder = regex::Regex::new(r#"(["']?)\$(?:ARGUMENTS\[([0-9]+)\]|(ARGUMENTS)|([0-9])\b)(["']?)"#);
+    let replace = |found: &regex::Captures| {
+        let index = |group, first| found.get(group)?.as_str().parse::<usize>().ok()?.checked_sub(first);
+        let chosen = match index(2, 0).or(index(4, first)).map(|index| words.get(index..=index)) {
+            Some(Some(word)) => word,
+            // "$5" may well be money, or awk's.
+            Some(None) if found.get(4).is_some() => return found[0].to_owned(),
+            Some(None) => &[],
+            None => words,
+        };
+        let (open, close, whole) =
+            (&found[1], &found[5], if found.get(3).is_some() { all.into() } else { chosen.concat() });
+        match quotes {
+            false => format!("{open}{whole}{close}"),
+            true if !open.is_empty() && open == close => shlex::try_quote(&whole).unwrap_or_default().into(),
+            true => format!("{open}{}{close}", shlex::try_join(chosen.iter().map(String::as_str)).unwrap_or_default()),
+        }
+    };
+    placeholder.map_or(template.into(), |placeholder| placeholder.replace_all(template, replace).into_owned())
+}

@@ -1,0 +1,162 @@
+//! Skills: a folder each, with a `SKILL.md`.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::document::Document;
+use super::{Found, Library, Origin, read_text};
+use crate::conversation::text::{count, shorten};
+
+pub(super) const FILE: &str = "SKILL.md";
+/// The most of the system prompt that skills may take, however many there are.
+const CATALOGUE_BYTES: usize = 6000;
+const MOST_SKILLS: usize = 5000;
+
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    pub folder: PathBuf,
+    pub origin: Origin,
+    pub is_for_model: bool,
+    pub is_for_user: bool,
+    pub(super) text: String,
+}
+
+impl Skill {
+    pub fn body(&self) -> &str {
+        Document::parse(&self.text).body
+    }
+
+    fn line(&self, characters: usize) -> String {
+        format!("- {}: {}\n", self.name, shorten(&self.description, characters))
+    }
+}
+
+impl Library {
+    /// By name. The nearest of a project's comes before one of the same name further up, and before the user's.
+    pub fn skills(&self) -> Found<Skill> {
+        let own = self.project_folders().into_iter().rev().filter(|_| !self.project.is_whole_home());
+        let places = own
+            .map(|folder| (folder.join(".context/skills"), Origin::Project))
+            .chain([(self.config.path().join("skills"), Origin::User)]);
+        let (mut found, mut names) = (Found::default(), HashSet::new());
+        for (place, origin) in places {
+            let mut entries: Vec<_> = place.read_dir().into_iter().flatten().flatten().take(MOST_SKILLS).collect();
+            entries.sort_by_cached_key(std::fs::DirEntry::file_name);
+            // Resolving every path would be most of the cost, so only links are followed one by one.
+            let is_open = !entries.is_empty()
+                && (origin == Origin::User
+                    || place.canonicalize().is_ok_and(|real| self.permissions.may_read(&real.join("any").join(FILE))));
+            for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+                let is_plain = is_open && entry.file_type().is_ok_and(|kind| kind.is_dir());
+                match self.skill_in(entry.path(), origin, is_plain) {
+                    Ok(skill) => found.items.extend(skill.filter(|skill| names.insert(skill.name.clone()))),
+                    Err(fault) => found.faults.push(format!("{fault:#}")),
+                }
+            }
+        }
+        found.items.sort_by(|a: &Skill, b| a.name.cmp(&b.name));
+        found
+    }
+
+    fn skill_in(&self, folder: PathBuf, origin: Origin, is_plain: bool) -> Result<Option<Skill>> {
+        let file = folder.join(FILE);
+        let text = match file.symlink_metadata() {
+            Ok(found) if is_plain && found.is_file() => Some(read_text(&file).with_context(|| self.skipped(&file))?),
+            Ok(_) => self.read(&file, origin)?,
+            Err(_) => self.read(&folder.join("skill.md"), origin)?,
+        };
+        let Some(text) = text else { return Ok(None) };
+        let document = Document::parse(&text);
+        let is_name =
+            |name: &String| name.len() <= 64 && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
+        let own = folder.file_name().unwrap_or_default().to_string_lossy().replace(char::is_whitespace, "-");
+        let (name, description) = (document.text("name").filter(is_name).unwrap_or(own), document.description());
+        ensure!(!description.is_empty(), "{}: it is empty", self.skipped(&file));
+        let (is_for_model, is_for_user) =
+            (document.flag("disable-model-invocation") != Some(true), document.flag("user-invocable") != Some(false));
+        Ok(Some(Skill {
+            name,
+            description: shorten(&description, 1024).into(),
+            folder,
+            origin,
+            is_for_model,
+            is_for_user,
+            text,
+        }))
+    }
+
+    /// A skill's body as the model is given it, or one of its other files.
+    pub fn open_skill(&self, skill: &Skill, file: Option<&str>) -> Result<String> {
+        let folder = self.project.resolve(&skill.folder.to_string_lossy());
+        let Some(file) = file else {
+            let shown = self.project.display(&folder);
+            let body = skill.body().replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
+            return Ok(format!("[Skill {}, in {shown}]\n{body}", skill.name));
+        };
+        let path = self.project.resolve(&folder.join(file).to_string_lossy());
+        ensure!(
+            path.starts_with(&folder) && !crate::project::holds_secrets(&path),
+            "{file} is not one of this skill's files."
+        );
+        self.read(&path, skill.origin)?.with_context(|| format!("This skill has no file {file}."))
+    }
+}
+
+impl Found<Skill> {
+    pub fn offered(&self) -> impl Iterator<Item = &Skill> + Clone {
+        self.items.iter().filter(|skill| skill.is_for_model)
+    }
+
+    /// Descriptions shrink until all fit. Failing that, the project's come first and the rest are left to a search.
+    pub fn catalogue(&self) -> String {
+        for characters in [1024, 250, 100] {
+            let size = self.offered().try_fold(0, |size, skill| {
+                Some(size + skill.line(characters).len()).filter(|&size| size <= CATALOGUE_BYTES)
+            });
+            if size.is_some() {
+                return self.offered().map(|skill| skill.line(characters)).collect();
+            }
+        }
+        let (mut skills, mut text): (Vec<_>, _) = (self.offered().collect(), String::new());
+        skills.sort_by_key(|skill| skill.origin == Origin::User);
+        let listed = skills
+            .iter()
+            .map(|skill| skill.line(100))
+            .take_while(|line| (text.len() + line.len() < CATALOGUE_BYTES - 100).then(|| text += line).is_some())
+            .count();
+        text + &format!("And {}: search them with Skill's query.\n", count(skills.len() - listed, "more skill"))
+    }
+
+    /// Best first. A word counts more the fewer skills have it, and most in a name.
+    pub fn search(&self, query: &str) -> Vec<&Skill> {
+        let query = query.to_lowercase();
+        let words = query
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| word.len() > 1 && !crate::conversation::text::is_filler(word));
+        // So that "deploying" finds "deployment".
+        let stems: HashSet<&str> = words.take(300).map(|word| &word[..word.floor_char_boundary(6)]).collect();
+        let mut scored: Vec<_> = self
+            .offered()
+            .map(|skill| (0.0, skill, skill.name.to_lowercase(), skill.description.to_lowercase()))
+            .collect();
+        for stem in stems {
+            let has = |text: &str| {
+                text.match_indices(stem).any(|(at, _)| !stem.is_ascii() || !text[..at].ends_with(char::is_alphanumeric))
+            };
+            let weights: Vec<_> =
+                scored.iter().map(|(_, _, name, about)| if has(name) { 3.0 } else { f64::from(has(about)) }).collect();
+            let holders = weights.iter().filter(|weight| **weight > 0.0).count().max(1) as f64;
+            scored.iter_mut().zip(weights).for_each(|(entry, weight)| entry.0 += weight / holders);
+        }
+        scored.retain(|entry| entry.0 > 0.0);
+        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+        scored.into_iter().map(|entry| entry.1).collect()
+    }
+}
+
+pub(super) fn is_skill(folder: &Path) -> bool {
+    [FILE, "skill.md"].iter().any(|name| folder.join(name).is_file())
+}

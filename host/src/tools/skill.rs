@@ -1,0 +1,60 @@
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+
+use super::{Action, Builtin, Output, Tool, Workspace};
+use crate::conversation::text::{count, shorten};
+use crate::conversation::{Detail, lock};
+use crate::knowledge::Skill;
+use crate::sandbox::Access;
+
+pub const NAME: &str = "Skill";
+const MOST_FOUND: usize = 10;
+
+pub fn tool() -> Arc<dyn Tool> {
+    Arc::new(Builtin {
+        name: NAME,
+        description: "Load a skill's instructions, or one of its files. Or search the skills.",
+        schema: r#"{"type":"object","properties":{
+            "skill":{"type":"string"},
+            "file":{"type":"string","description":"relative to the skill's folder"},
+            "query":{"type":"string"}
+        }}"#,
+        prepare,
+    })
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    #[serde(alias = "name", alias = "command")]
+    skill: Option<String>,
+    file: Option<String>,
+    query: Option<String>,
+}
+
+fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
+    let [name, file, query] =
+        [arguments.skill, arguments.file, arguments.query].map(|given| given.filter(|given| !given.is_empty()));
+    let subject = [&name, &file, &query].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
+    Ok(Action::blocking(subject, Access::Internal, move |_| {
+        let skills = workspace.library.skills();
+        let list = |words: &str| -> Vec<_> {
+            let line = |skill: &&Skill| format!("{}: {}", skill.name, shorten(&skill.description, 300));
+            skills.search(words).iter().take(MOST_FOUND).map(line).collect()
+        };
+        let Some(name) = name else {
+            let found = list(&query.unwrap_or_default());
+            let text = if found.is_empty() { "No skill matches.".into() } else { found.join("\n") };
+            return Ok(Output::new(text, Detail::Summary(count(found.len(), "skill"))));
+        };
+        let Some(skill) = skills.offered().find(|skill| skill.name.eq_ignore_ascii_case(name.trim_start_matches('/')))
+        else {
+            bail!("There is no skill '{name}' that you may load. The nearest:\n{}", list(&name).join("\n"));
+        };
+        let text = workspace.library.open_skill(skill, file.as_deref())?;
+        lock(&workspace.loaded_skills).insert(skill.name.clone());
+        let lines = count(text.lines().count(), "line");
+        Ok(Output::new(text, Detail::Summary(lines)))
+    }))
+}

@@ -1,0 +1,40 @@
+//! Start-up and search with 500 skills and 10,000 memories.
+
+use crate::headless::{start_to_request, steps};
+use crate::report;
+use crate::support::*;
+
+pub fn measure() {
+    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(11));
+    let start = |figure: &str| {
+        let service = Service::claude((0..30).map(|_| say("Done.")));
+        report(figure, (0..30).map(|index| start_to_request(&world, &service, &[], index)));
+    };
+    start("start to request, no skills or memories");
+    // A few words are in most texts and most words in few, as in prose.
+    let mut words =
+        |count: usize| (0..count).map(|_| format!("w{}x ", 20_000f64.powf(random.f64()) as u32)).collect::<String>();
+    for number in 0..500 {
+        world.file(
+            &format!(".context/skills/skill-{number}/SKILL.md"),
+            format!("---\ndescription: {}\n---\n{}", words(40), words(1000)),
+        );
+    }
+    let mut store = rusqlite::Connection::open(world.config.join("provider-state.sqlite3")).unwrap();
+    let filling = store.transaction().unwrap();
+    for number in 0..10_000 {
+        let values = rusqlite::params![world.project.to_str(), words(6), words(60), number];
+        filling.execute("INSERT INTO memories VALUES (NULL, ?, 'note', NULL, ?, ?, ?)", values).unwrap();
+    }
+    filling.commit().unwrap();
+    drop(store);
+    start("start to request, 500 skills and 10,000 memories");
+    for (what, query) in [
+        ("rare words", "w900x w7000x"),
+        ("the commonest words", "w1x w2x w3x"),
+        ("a sentence", "w1x w5x w40x w300x w2000x unheard"),
+    ] {
+        steps(&format!("mem_search, {what}"), &world, |_| call("mem_search", json!({ "query": query })));
+    }
+    steps("Skill search", &world, |_| call("Skill", json!({ "query": "w5x w40x w300x" })));
+}
