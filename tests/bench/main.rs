@@ -6,6 +6,7 @@ mod support;
 
 mod headless;
 mod knowledge;
+mod outputs;
 mod repl;
 
 use std::sync::LazyLock;
@@ -19,10 +20,11 @@ const TREE_FILES: usize = 50_000;
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let tree = LazyLock::new(large_tree);
-    let parts: [(&str, &dyn Fn()); 3] = [
+    let parts: [(&str, &dyn Fn()); _] = [
         ("repl", &|| repl::measure(&tree)),
         ("headless", &|| headless::measure(&tree)),
         ("knowledge", &knowledge::measure),
+        ("outputs", &outputs::measure),
     ];
     parts
         .iter()

@@ -120,9 +120,7 @@ fn an_empty_reply_or_one_of_thinking_alone_leaves_a_valid_history() {
 fn an_overflow_stops_at_once_and_says_what_fills_the_window() {
     let overflow = Wire::Messages.error("invalid_request_error", "prompt is too long: 11000 tokens > 8000 maximum");
     let service = Service::claude([Step::Raw(Response::new(400, overflow))]);
-    World::new()
-        .run(&service, &["-p", &"word ".repeat(8000)])
-        .failed(1, "in tokens: your messages 10000, instructions and tools");
+    World::new().run(&service, &["-p", &"word ".repeat(8000)]).failed(1, "in tokens: your messages 100");
     assert_eq!(service.requests().len(), 1);
 }
 

@@ -4,6 +4,10 @@ mod support;
 
 mod chat_servers;
 mod command_line;
+mod compaction;
+mod context_profiles;
+mod ctx_tools;
+mod digests;
 mod editing;
 mod failover;
 mod history;
@@ -18,6 +22,7 @@ mod notes;
 mod permissions;
 mod plugin_limits;
 mod profiles;
+mod read_modes;
 mod reading;
 mod recordings;
 mod repl_commands;

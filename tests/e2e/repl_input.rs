@@ -123,7 +123,7 @@ fn commands_and_their_arguments_complete_with_descriptions() {
     let (world, service) = (World::new(), Service::claude([]));
     let mut repl = world.repl(&service, &[]);
     repl.press("/con").wait_for("  /config         Show or change settings");
-    repl.press(DOWN).press(TAB).wait_for("How often a failed request is sent again");
+    repl.press(DOWN).press(DOWN).press(TAB).wait_for("How often a failed request is sent again");
     repl.press("--").wait_for("--unset");
     repl.press(ESC).wait_gone("--unset");
     repl.press(ctrl('c')).press("/profile use cl").wait_for("› claude  Anthropic's Claude models");

@@ -92,9 +92,7 @@ fn a_flood_costs_little_memory_and_the_model_gets_both_ends_and_the_size() {
         ],
     );
     for (result, size) in [(lines, "of 1073741835 bytes"), (one_line, "of 200000009 bytes")] {
-        assert!(
-            result.says(size).text.len() < 31_000 && result.text.starts_with("first") && result.text.ends_with("last")
-        );
+        assert!(result.says(size).says("]\nfirst").says("last\n[").text.len() < 31_000);
         assert!(!result.text.contains(['Ã', '\u{fffd}']), "a character was cut in half");
     }
     assert!(memory.text.trim().parse::<u32>().unwrap() < 150_000, "{memory:?}");

@@ -144,9 +144,9 @@ fn ollama_gets_a_window_that_holds_the_prompt_or_the_user_gets_an_error() {
     for words in [5000, 30_000, 1] {
         ask(words).succeeded();
     }
-    ask(200_000).failed(1, "the window holds 131072");
+    ask(200_000).failed(1, "would not fit in 131072");
     world.settings(json!({ "contextWindow": 8192 }));
-    ask(10_000).failed(1, "the window holds 8192");
+    ask(10_000).failed(1, "would not fit in 8192");
     let windows: Vec<_> = service.requests().iter().map(|request| request.body["options"]["num_ctx"].clone()).collect();
     assert_eq!(windows, [32_768, 65_536, 32_768, 65_536]);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 
 use super::{Agent, Control};
 use crate::conversation::{Event, Events, Failover, lock};
@@ -10,25 +10,47 @@ use crate::plugins::chat::{self, ErrorKind};
 use crate::providers::{Model, ModelError};
 use crate::window;
 
+/// A request that is not added to the conversation.
+pub enum Aside {
+    /// After the whole of it, so that the cache is hit.
+    After(String),
+    Alone(String),
+}
+
 impl Agent {
-    /// Has the model write something about the conversation, which is not added to it.
-    pub(super) async fn ask_aside(&mut self, request: &str, control: &Control) -> Result<String> {
-        let reply = self.ask(control, Some(request)).await?;
+    pub(super) async fn next_reply(&mut self, control: &Control) -> Result<chat::Reply> {
+        self.check_cost()?;
+        self.make_room(control).await?;
+        loop {
+            match self.ask(control, None).await {
+                Err(error)
+                    if error
+                        .downcast_ref::<ModelError>()
+                        .is_some_and(|error| error.kind == ErrorKind::ContextOverflow) =>
+                {
+                    if !self.compact_by_itself(control).await? {
+                        return Err(anyhow!("{error}\n{}", window::what_fills(&self.conversation)));
+                    }
+                }
+                settled => return settled,
+            }
+        }
+    }
+
+    /// `None` if the model did anything but write it to the end.
+    pub(super) async fn ask_aside(&mut self, aside: &Aside, control: &Control) -> Result<Option<String>> {
+        let reply = self.ask(control, Some(aside)).await?;
         self.spent += Model::usage_of(&reply);
         let texts = reply
             .blocks
             .iter()
             .filter_map(|block| if let chat::Block::Text(text) = block { Some(text.text.trim()) } else { None });
-        let text = texts.collect::<Vec<_>>().join("\n\n");
         let has_calls = reply.blocks.iter().any(|block| matches!(block, chat::Block::ToolCall(_)));
-        ensure!(
-            !text.trim().is_empty() && !has_calls && reply.stop == chat::Stop::Finished,
-            "the model did not write it to the end. Try again, or choose another model"
-        );
-        Ok(text)
+        Ok(Some(texts.collect::<Vec<_>>().join("\n\n"))
+            .filter(|text| !text.trim().is_empty() && !has_calls && reply.stop == chat::Stop::Finished))
     }
 
-    pub(super) async fn ask(&mut self, control: &Control, aside: Option<&str>) -> Result<chat::Reply> {
+    async fn ask(&mut self, control: &Control, aside: Option<&Aside>) -> Result<chat::Reply> {
         let (mut tried, mut dropped_reasoning) = (Vec::new(), false);
         loop {
             let error = match self.ask_once(aside).await {
@@ -38,9 +60,6 @@ impl Agent {
             match error.kind {
                 ErrorKind::StaleReasoning if !std::mem::replace(&mut dropped_reasoning, true) => {
                     self.conversation.abandon_reasoning()?
-                }
-                ErrorKind::ContextOverflow => {
-                    return Err(anyhow!("{error}\n{}", window::what_fills(&self.conversation)));
                 }
                 ErrorKind::QuotaSpent | ErrorKind::RateLimit => {
                     let from = self.model.account.profile.clone();
@@ -61,13 +80,23 @@ impl Agent {
         }
     }
 
-    async fn ask_once(&self, aside: Option<&str>) -> Result<chat::Reply, ModelError> {
+    async fn ask_once(&self, aside: Option<&Aside>) -> Result<chat::Reply, ModelError> {
         let mut request = window::request(&self.conversation, &self.model, self.model.info(&self.events).await?);
-        let Some(aside) = aside else {
-            return self.model.complete(&request, &self.spender, &self.events, &self.unfinished).await;
+        let text = match aside {
+            None => return self.model.complete(&request, &self.spender, &self.events, &self.unfinished).await,
+            Some(Aside::After(text)) => text,
+            Some(Aside::Alone(text)) => {
+                request = chat::Request {
+                    system: "You summarise an agent's work.".into(),
+                    tools: Vec::new(),
+                    messages: Vec::new(),
+                    known_tokens: 0,
+                    ..request
+                };
+                text
+            }
         };
-        // The same prefix, so that the cache is hit.
-        let block = chat::Block::Text(chat::Text { text: aside.into(), replay: None });
+        let block = chat::Block::Text(chat::Text { text: text.clone(), replay: None });
         match request.messages.last_mut().filter(|last| last.role == chat::Role::User) {
             Some(last) => last.blocks.push(block),
             None => request.messages.push(chat::Message { role: chat::Role::User, blocks: vec![block] }),

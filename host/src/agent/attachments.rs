@@ -13,6 +13,7 @@ use crate::conversation::{Block, Input, Message, Role, ToolCall};
 use crate::knowledge::Expansion;
 use crate::sandbox::Verdict;
 use crate::tools::Output;
+use crate::window::profile::ContextProfile;
 
 /// Punctuation that may follow a mention in a sentence.
 const TRAILING: [char; 9] = ['.', ',', ';', ':', '?', '!', ')', '\'', '"'];
@@ -23,7 +24,7 @@ const PLAN_OFF: &str = "[Plan mode is over]\nYou can make changes again.";
 impl Agent {
     /// Runs the user's command, and stores it with its output for the model's next turn.
     pub(super) async fn run_command(&mut self, command: &str, control: &Control) -> Result<End> {
-        let arguments = json!({ "command": command, "timeout": u32::MAX, "outside_sandbox": true });
+        let arguments = json!({ "command": command, "timeout": u32::MAX, "outside_sandbox": true, "verbatim": true });
         let output = self.use_tool("Bash", arguments, &control.cancel).await?;
         let output = Block::text(format!("[I ran this command myself. Its output:]\n{}", output.text));
         self.record(Message::new(Role::User, vec![Block::text(format!("!{command}")), output]))?;
@@ -51,7 +52,7 @@ impl Agent {
             let shown = self.workspace.project.display(&path);
             let output = match path.is_dir() {
                 true => self.use_tool("Glob", json!({ "pattern": "*", "path": shown }), cancel).await,
-                false => self.use_tool("Read", json!({ "file_path": shown }), cancel).await,
+                false => self.use_tool("Read", json!({ "file_path": shown, "mode": "full" }), cancel).await,
             };
             match output {
                 Ok(Output { text, images, .. }) => {
@@ -64,6 +65,7 @@ impl Agent {
             attached.push(path);
         }
         blocks.extend(from_hooks.into_iter().map(Block::text));
+        blocks.extend(self.change_of_profile().map(Block::text));
         blocks.extend(self.change_of_plan_mode().map(Block::text));
         self.record(Message::new(Role::User, blocks)).map(drop)
     }
@@ -80,6 +82,22 @@ impl Agent {
             notes.chain([self.conversation.heading.system_prompt.as_str()]).any(|known| known.contains(text))
         };
         found.items.iter().map(ToString::to_string).filter(|text| !is_known(text)).collect()
+    }
+
+    /// What must be said again when the history that said it is gone.
+    pub(super) fn standing_orders(&self) -> Vec<String> {
+        let profile = Some(self.engine.context_profile.get()).filter(|profile| !profile.profile.name.is_empty());
+        let plan = (self.workspace.permissions.mode() == PermissionMode::Plan).then(|| PLAN_ON.into());
+        profile.map(|profile| profile.announcement()).into_iter().chain(plan).collect()
+    }
+
+    fn change_of_profile(&self) -> Option<String> {
+        let prompts = self.conversation.messages().iter().rev().filter(|message| message.role == Role::User);
+        let latest = prompts
+            .flat_map(|message| message.blocks.iter().filter_map(Block::as_text))
+            .find(|text| text.starts_with("[Context profile: "));
+        let unsaid = ContextProfile::default().announcement();
+        Some(self.engine.context_profile.get().announcement()).filter(|present| present != latest.unwrap_or(&unsaid))
     }
 
     /// The system prompt is frozen, so the model hears of plan mode with the user's next words.

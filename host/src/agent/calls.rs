@@ -13,6 +13,8 @@ use crate::sandbox::{Access, Verdict};
 use crate::tools::{Action, Output, Workspace, gateway, skill};
 
 const MAX_SIDE_BY_SIDE: usize = 8;
+/// Saying that one of these is a repeat would save nothing.
+const SHORT_RESULT_BYTES: usize = 200;
 const NOT_STARTED: &str = "The turn was interrupted, so this call did not run.";
 const ABANDONED: &str = "This call was interrupted. It may have run in part, so check before you repeat it.";
 const CUT: &str = "Your reply was cut off inside this call's arguments, so it did not run. Write less at a time: \
@@ -57,6 +59,7 @@ impl Agent {
                 repeats.observe(&call, &mut result);
                 self.annotate(&call, &access, &mut result, cancel).await;
                 self.record(Message { usage, ..Message::new(Role::Tool, vec![Block::ToolResult(result)]) })?;
+                self.save_snapshot_if_due()?;
             }
         }
         Ok(())
@@ -93,6 +96,7 @@ impl Agent {
                 cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
             }
         }
+        let action = action.and_then(|action| self.charge_call(&call, &action.access).map(|()| action));
         Ready { call, action, leave: heard.leave, notes: heard.context }
     }
 
@@ -113,10 +117,16 @@ impl Agent {
             Access::Run { .. } => self.new_instructions(&self.workspace.shell.directory()),
             _ => Vec::new(),
         });
+        let profile = self.engine.context_profile.get();
+        let drops_repeats = match result.tool.as_str() {
+            skill::NAME => true,
+            "Read" => profile.read.prefer_cache,
+            _ => profile.autonomy.auto_dedup,
+        };
         let mut earlier = self.conversation.messages().iter().flat_map(|message| message.results());
-        if result.tool == skill::NAME && earlier.any(|other| other.text == result.text) {
-            result.text = "[You have this above, unchanged]".into();
-        }
+        let is_worth_it =
+            result.images.is_empty() && (result.text.len() > SHORT_RESULT_BYTES || result.tool == skill::NAME);
+        result.is_repeat = drops_repeats && is_worth_it && earlier.any(|other| other.text == result.text);
     }
 
     /// Answers the calls that an earlier process left open when it was killed.
@@ -170,6 +180,7 @@ impl Ready {
             text,
             images,
             is_error,
+            is_repeat: false,
             notes,
             detail,
         };

@@ -13,10 +13,12 @@ use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
 use crate::providers::{Model, Providers, Wish};
 use crate::sandbox::{Flags, Permissions};
+use crate::store::outputs::Outputs;
 use crate::store::{Conversation, Heading, Spender, Store, Summary};
 use crate::tools::gateway::Gateway;
 use crate::tools::{self, Tool, Workspace, skill};
-use crate::window;
+use crate::window::profile::{ActiveProfile, Folders};
+use crate::window::{self, Intake};
 
 /// The user's choices for this run.
 #[derive(Clone, Default)]
@@ -45,6 +47,8 @@ pub struct Engine {
     pub providers: Arc<Providers>,
     pub permissions: Arc<Permissions>,
     pub checkpoints: Arc<Checkpoints>,
+    pub outputs: Arc<Outputs>,
+    pub context_profile: Arc<ActiveProfile>,
     pub options: Options,
 }
 
@@ -55,11 +59,19 @@ impl Engine {
         let store = Store::open(config.path())?;
         let permissions =
             Permissions::new(project.clone(), config.clone(), store.clone(), &settings, options.permissions.clone())?;
+        let library = Library {
+            project: project.clone(),
+            config: config.clone(),
+            store: store.clone(),
+            permissions: Arc::new(permissions),
+        };
         Ok(Engine {
+            outputs: Outputs::new(&store, project.root()),
+            context_profile: Arc::new(ActiveProfile::new(Folders::of(&library), settings.context_profile.clone())),
             checkpoints: Arc::new(Checkpoints::new(project.clone(), config.clone())),
             providers: Providers::new(&config, &settings, &store)?,
             store,
-            permissions: Arc::new(permissions),
+            permissions: library.permissions,
             config,
             settings,
             project,
@@ -81,6 +93,19 @@ impl Engine {
             store: self.store.clone(),
             permissions: self.permissions.clone(),
         }
+    }
+
+    pub fn intake(&self, lineage: &str) -> Intake {
+        Intake::new(self.outputs.clone(), self.context_profile.clone(), lineage.into())
+    }
+
+    /// Its stored output goes with it, unless a fork still needs that.
+    pub fn delete(&self, summary: &Summary) -> Result<()> {
+        self.store.delete_conversation(summary)?;
+        let is_needed = self.store.lineages_used_since(0)?.contains(&summary.lineage);
+        let mut sources = self.outputs.sources()?;
+        sources.retain(|source| !is_needed && source.lineage == summary.lineage);
+        self.outputs.purge(&sources)
     }
 
     /// Copies a conversation's first `length` messages, with their checkpoints. Gives the copy's id.
@@ -105,6 +130,7 @@ impl Engine {
 
     /// A new conversation keeps `model`, if one is given.
     pub async fn agent(&self, start: &Start, model: Option<Arc<Model>>, events: Events) -> Result<Agent> {
+        self.context_profile.load()?;
         let earlier = self.find(start)?;
         let root = self.project.root();
         if let Some(Summary { id, directory, .. }) = &earlier {
@@ -127,11 +153,17 @@ impl Engine {
             Some(summary) => self.store.open_conversation(summary)?,
             None => self.new_conversation(None, &events)?,
         };
-        let workspace = Workspace::new(self.library(), self.checkpoints.clone(), conversation.id.clone());
+        let workspace = Workspace::new(
+            self.library(),
+            self.checkpoints.clone(),
+            self.intake(&conversation.lineage),
+            self.providers.http.clone(),
+            conversation.id.clone(),
+        );
         Ok(Agent { opening: Some(opening), ..self.assemble(conversation, model, workspace, events) })
     }
 
-    pub(super) fn new_conversation(&self, parent: Option<String>, events: &Events) -> Result<Conversation> {
+    pub fn new_conversation(&self, parent: Option<String>, events: &Events) -> Result<Conversation> {
         let profiles = self.providers.profiles()?;
         let prompt = window::system_prompt(&self.library(), Some(&profiles[..]).filter(|_| parent.is_none()));
         prompt.faults.into_iter().filter(|_| parent.is_none()).for_each(|fault| events.send(Event::Notice(fault)));
@@ -167,6 +199,8 @@ impl Engine {
             unfinished: Arc::default(),
             opening: None,
             halt: None,
+            calls_unsaved: 0,
+            compactions_in_a_row: 0,
             visited: HashSet::new(),
             pending: None,
             closing: None,

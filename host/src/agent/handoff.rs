@@ -1,7 +1,8 @@
 //! `/handoff`: the model writes down what its successor needs, and a clean conversation starts from that.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
+use super::asking::Aside;
 use super::{Agent, Control, End};
 use crate::conversation::{Block, Message, Role};
 
@@ -24,10 +25,12 @@ impl Agent {
         let inherited =
             words(Role::Note).and_then(|note| Some(note.strip_prefix("[Handoff ")?.split_once("-handoff-")?.0));
         let name = slug(name.as_deref().or(inherited).or(words(Role::User)).unwrap_or_default());
-        let Some(written) = control.cancel.run_until_cancelled(self.ask_aside(REQUEST, control)).await else {
+        let Some(written) =
+            control.cancel.run_until_cancelled(self.ask_aside(&Aside::After(REQUEST.into()), control)).await
+        else {
             return Ok(End::Interrupted);
         };
-        let mut text = written?;
+        let mut text = written?.context("the model did not write the handoff. Try again, or choose another model")?;
         // A gap should show as one.
         for heading in REQUEST.lines().filter(|line| line.starts_with("## ")) {
             if !text.contains(&heading[..5]) {

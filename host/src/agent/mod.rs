@@ -2,6 +2,7 @@
 
 mod asking;
 mod attachments;
+mod budget;
 mod calls;
 mod checkpoint;
 mod consent;
@@ -9,6 +10,7 @@ mod engine;
 mod handoff;
 mod hooks;
 mod repeats;
+mod room;
 mod subagent;
 mod turn;
 
@@ -41,6 +43,10 @@ pub struct Agent {
     opening: Option<&'static str>,
     /// The reason that a hook gave for ending the turn.
     halt: Option<String>,
+    /// Since the snapshot was last saved.
+    calls_unsaved: u32,
+    /// With no request between them that fitted by itself.
+    compactions_in_a_row: u32,
     /// The subfolders whose instructions have been looked for.
     visited: HashSet<PathBuf>,
     pending: Option<checkpoint::Pending>,

@@ -32,8 +32,7 @@ struct Arguments {
 
 pub fn definition() -> ToolDefinition {
     let schema = r#"{"type":"object","properties":{"description":{"type":"string"},"prompt":{"type":"string"},"agent":{"type":"string"},"model":{"type":"string"}},"required":["prompt"]}"#;
-    let description = "Give a wide search or a separate task to a subagent, which sees only your prompt and returns only its conclusion. \
-                       Calls run in parallel. Set agent or model only if the user asks.";
+    let description = "Give a wide search or a separate task to a subagent, which sees only the prompt. Set agent or model only if asked.";
     ToolDefinition { name: NAMES[0].into(), description: description.into(), schema: schema.into() }
 }
 
@@ -75,7 +74,8 @@ impl Parent {
         let conversation = self.engine.new_conversation(Some(self.workspace.conversation.clone()), &events)?;
         let mut progress =
             Progress { id: conversation.id.clone(), task, activity: "Starting".into(), ..Progress::default() };
-        let mut agent = self.engine.assemble(conversation, model, self.workspace.for_subagent(), events);
+        let mut agent =
+            self.engine.assemble(conversation, model, self.workspace.for_subagent(progress.id.clone()), events);
         agent.spender.agent.clone_from(&progress.task);
         agent.engine.options.max_steps = self.engine.options.max_steps.or(Some(MAX_STEPS));
         let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, mentions: Vec::new() };

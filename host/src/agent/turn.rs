@@ -45,6 +45,8 @@ pub enum Work {
     Shell(String),
     /// With the name for its file, if the user gave one.
     Handoff(Option<String>),
+    /// With what the summary should attend to.
+    Compact(String),
 }
 
 #[derive(Default)]
@@ -74,7 +76,7 @@ impl Agent {
     /// However the turn ends, what was done is stored and the history stays valid.
     pub async fn run(&mut self, work: Work, control: &Control) -> Outcome {
         let mut outcome = Outcome::default();
-        (self.spent, self.halt) = (Usage::default(), None);
+        (self.spent, self.halt, self.compactions_in_a_row) = (Usage::default(), None, 0);
         outcome.end = self.perform(work, control, &mut outcome).await.unwrap_or_else(End::Failed);
         self.close_checkpoint();
         Outcome { usage: self.spent, ..outcome }
@@ -86,9 +88,11 @@ impl Agent {
         }
         self.conversation.read_all()?;
         self.answer_abandoned_calls()?;
+        self.count_earlier_commands();
         match work {
             Work::Prompt(input) => self.take_steps(input, control, outcome).await,
             Work::Shell(command) => self.run_command(&command, control).await,
+            Work::Compact(focus) => self.compact_on_request(&focus, control).await,
             Work::Handoff(name) => self.hand_off(name, control).await,
         }
     }
@@ -98,7 +102,7 @@ impl Agent {
         let mut objections = 0;
         let mut repeats = Repeats::default();
         loop {
-            let Some(reply) = control.cancel.run_until_cancelled(self.ask(control, None)).await.transpose()? else {
+            let Some(reply) = control.cancel.run_until_cancelled(self.next_reply(control)).await.transpose()? else {
                 outcome.answer = std::mem::take(&mut lock(&self.unfinished));
                 if !outcome.answer.trim().is_empty() {
                     self.record(Message::new(Role::Assistant, vec![Block::text(&outcome.answer)]))?;

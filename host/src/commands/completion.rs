@@ -117,6 +117,7 @@ fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> 
             .iter()
             .map(|work| candidate(&work.name, Some(work.goal())))
             .collect(),
+        ("CONTEXT_PROFILE", _) => context.engine.context_profile.folders.list().ok()?.keys().map(plain).collect(),
         ("EFFORT", _) => provider()?.provider.efforts.iter().map(plain).collect(),
         _ => return None,
     })

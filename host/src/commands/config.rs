@@ -83,9 +83,15 @@ fn ask_for(context: &Context, key: Setting) -> View {
 fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> {
     let (engine, typed) = (context.engine, typed.filter(|typed| !typed.is_empty()));
     let name = Entry::of(key, &engine.settings).name;
-    let (file, content) = (engine.config.settings_file(), Settings::file_with(&engine.config, &name, typed)?);
-    let file = engine.project.resolve(&file.to_string_lossy());
-    files::write(&file, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
+    save(context, &name, typed)?;
     let note = typed.map_or(format!("{name} is back to its default."), |typed| format!("{name} is now {typed}."));
     Ok(View::Several(vec![View::Text(note), View::Reconfigure]))
+}
+
+pub(super) fn save(Context { engine, .. }: &Context, name: &str, typed: Option<&str>) -> Result<()> {
+    let (file, content) = (
+        engine.project.resolve(&engine.config.settings_file().to_string_lossy()),
+        Settings::file_with(&engine.config, name, typed)?,
+    );
+    files::write(&file, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))
 }

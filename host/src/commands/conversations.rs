@@ -78,7 +78,7 @@ fn delete(context: &Context, summary: Summary, yes: bool, afterwards: fn(&Contex
         "that is the current conversation. Leave it with /clear first"
     );
     context.confirm(yes, format!("Delete \"{}\" for good?", shorten(&summary.title, 50)), move |context| {
-        context.engine.store.delete_conversation(&summary)?;
+        context.engine.delete(&summary)?;
         Ok(View::Several(vec![
             View::Text(format!("Deleted conversation {}.", summary.short_id())),
             afterwards(context)?,

@@ -6,8 +6,11 @@ mod bug;
 mod completion;
 mod config;
 mod conversations;
+mod ctx;
+mod ctx_profile;
 mod doctor;
 mod export;
+mod fullness;
 mod help;
 mod memory;
 mod notes;
@@ -76,6 +79,15 @@ pub enum Command {
         /// The start of its file's name [default: from the first prompt]
         name: Vec<String>,
     },
+    /// Show what fills the window
+    Context(Listing),
+    /// Replace the history with a summary
+    Compact {
+        /// What the summary should attend to
+        focus: Vec<String>,
+    },
+    /// Search, index or purge stored output; choose a context profile
+    Ctx(ctx::Ctx),
     /// List the permission rules, or save one for this project
     Permissions(permissions::Permissions),
     /// Review this project's own settings, and let them take effect
@@ -156,6 +168,9 @@ impl Command {
             Command::Handoff { name } => {
                 Ok(View::Work(Work::Handoff(Some(name.join(" ")).filter(|name| !name.is_empty()))))
             }
+            Command::Context(listing) => fullness::show(context, listing),
+            Command::Compact { focus } => Ok(View::Work(Work::Compact(focus.join(" ")))),
+            Command::Ctx(command) => command.run(context),
             Command::Diff => rewind::diff(context),
             Command::Permissions(command) => command.run(context),
             Command::Trust(command) => command.run(context),
@@ -219,7 +234,9 @@ impl Slash {
             Slash::Shared(
                 Command::Provider(_) | Command::Profile(_) | Command::Model(_) | Command::Login(_) | Command::Logout(_),
             ) => true,
-            Slash::Shared(Command::Init | Command::Notes(_) | Command::Handoff { .. }) => true,
+            Slash::Shared(Command::Init | Command::Notes(_) | Command::Handoff { .. } | Command::Compact { .. }) => {
+                true
+            }
             Slash::Shared(Command::Config(config)) => !config.json,
             _ => false,
         }

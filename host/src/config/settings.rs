@@ -22,6 +22,7 @@ pub struct Settings {
     pub max_retries: Option<u32>,
     /// Certificates to trust on top of the system's, in PEM.
     pub ca_file: Option<String>,
+    pub context_profile: Option<String>,
     pub bell: Option<bool>,
     pub bell_after_seconds: Option<u64>,
     /// By `PROVIDER/MODEL`, or by the model's name alone.

@@ -13,6 +13,18 @@ pub struct Message {
     /// Of the request that it answers. With a subagent's result, of all its work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut: Option<Cut>,
+}
+
+/// How a message changes what is sent of those before it. They stay in the store, so a rewind undoes it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cut {
+    /// Long tool results before this position are left out.
+    ResultsBefore(usize),
+    /// It stands for all of them.
+    Everything,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +83,9 @@ pub struct ToolResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
     pub is_error: bool,
+    /// The same text came before. It is left out of any request that still holds that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_repeat: bool,
     /// What came with it for the model: a subfolder's instructions, a hook's words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -167,7 +182,7 @@ impl Block {
 
 impl Message {
     pub fn new(role: Role, blocks: Vec<Block>) -> Self {
-        Message { role, blocks, issuer: None, usage: None }
+        Message { role, blocks, issuer: None, usage: None, cut: None }
     }
 
     /// The usage of a request of this conversation's own, which shows how full its window is.

@@ -6,7 +6,8 @@ pub mod text;
 
 pub use event::{Answer, Approval, Event, Events, Failover, Progress, Question, Retry};
 pub use message::{
-    Block, Detail, Image, Input, Issuer, Message, Role, Todo, TodoStatus, ToolCall, ToolDefinition, ToolResult, Usage,
+    Block, Cut, Detail, Image, Input, Issuer, Message, Role, Todo, TodoStatus, ToolCall, ToolDefinition, ToolResult,
+    Usage,
 };
 
 /// Locks a mutex. A panic elsewhere costs one call, so what it left behind is still used.

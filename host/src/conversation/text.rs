@@ -75,3 +75,10 @@ pub fn is_filler(word: &str) -> bool {
         that the then this to use was we what when where which who why will with you your con de del el en es la las los para por que un una y";
     FILLERS.split_whitespace().any(|filler| filler == word)
 }
+
+/// "950 B", "12.3 kB", "1.05 MB".
+pub fn size(bytes: u64) -> String {
+    let short = tokens(bytes);
+    let (number, prefix) = short.split_at(short.trim_end_matches(['k', 'M']).len());
+    format!("{number} {prefix}B")
+}

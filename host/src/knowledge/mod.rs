@@ -81,7 +81,7 @@ impl Library {
     }
 
     /// From the top of the repository down to where `context` was started. The home folder is nobody's project.
-    fn project_folders(&self) -> Vec<PathBuf> {
+    pub fn project_folders(&self) -> Vec<PathBuf> {
         let (root, home) = (self.project.root(), std::env::home_dir().unwrap_or_default());
         let top = self.project.repository().map(|repository| repository.top).filter(|top| !home.starts_with(top));
         let mut folders: Vec<_> = root

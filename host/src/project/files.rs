@@ -14,7 +14,9 @@ pub const MAX_BYTES: u64 = 128 << 20;
 /// may open the store's files.
 pub fn is_store(path: &Path) -> bool {
     path.file_name().is_some_and(|name| {
-        [&b"provider-state."[..], b"checkpoints.sqlite3"].iter().any(|start| name.as_encoded_bytes().starts_with(start))
+        [&b"provider-state."[..], b"checkpoints.sqlite3", b"outputs.sqlite3"]
+            .iter()
+            .any(|start| name.as_encoded_bytes().starts_with(start))
     })
 }
 

@@ -24,7 +24,7 @@ impl<'a> TextFile<'a> {
     }
 
     pub fn is_binary(&self) -> bool {
-        self.text.bytes().take(8192).any(|byte| byte == 0)
+        memchr::memchr(0, &self.text.as_bytes()[..self.text.len().min(8192)]).is_some()
     }
 
     /// Fails if saving the text would alter bytes that did not decode.

@@ -32,7 +32,7 @@ pub struct Providers {
     settings: Settings,
     config: ConfigDir,
     store: Store,
-    http: Arc<Http>,
+    pub http: Arc<Http>,
     runtime: OnceLock<Arc<Runtime>>,
     /// Held while a token is being replaced.
     refreshing: Arc<tokio::sync::Mutex<()>>,

@@ -66,7 +66,7 @@ impl Model {
             );
             let listed_window = listed.as_ref().and_then(|listed| listed.context_window);
             info.context_window = set.context_window.map(u32::from).or(listed_window).unwrap_or(info.context_window);
-            info.max_output = set.max_output_tokens.map_or(info.max_output, u32::from);
+            info.max_output = set.max_output_tokens.map_or(info.max_output.min(info.context_window / 4), u32::from);
             info.accepts_images =
                 listed.as_ref().and_then(|listed| listed.accepts_images).unwrap_or(info.accepts_images);
             Ok((info, listed.and_then(|listed| listed.prices)))

@@ -1,12 +1,12 @@
-//! Both ends of a command's output, in bounded memory.
+//! A command's output in bounded memory: all of it, or past a limit both its ends.
 
 use std::collections::VecDeque;
 
 use crate::project::text_file::TextFile;
 
-const HEAD_BYTES: usize = 10_000;
+const HEAD_BYTES: usize = 12 << 20;
 /// Failures are mostly reported last.
-const TAIL_BYTES: usize = 20_000;
+const TAIL_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Capture {
@@ -32,21 +32,32 @@ impl Capture {
         text.lines().skip(text.lines().count().saturating_sub(count)).collect::<Vec<_>>().join("\n")
     }
 
+    /// Says what is lost, if anything is.
+    pub fn loss(&self) -> Option<String> {
+        let (total, kept) = (self.total, self.head.len() + self.tail.len());
+        (total > kept as u64).then(|| {
+            format!(
+                "[only the ends of {total} bytes were kept. For the middle, send the output to a file and search it]"
+            )
+        })
+    }
+
     pub fn into_text(mut self) -> String {
         let tail = self.tail.make_contiguous();
         if self.total == (self.head.len() + tail.len()) as u64 {
-            return as_displayed(&[&self.head[..], tail].concat());
+            self.head.extend_from_slice(tail);
+            return into_displayed(self.head);
         }
         let head_end = self.head.len() - 1 - distance_to_cut(self.head.iter().rev());
         let tail_start = distance_to_cut(tail.iter());
         let tail_start = tail_start + usize::from(tail[tail_start] == b'\n');
-        let (head, tail) = (&self.head[..head_end], &tail[tail_start..]);
-        let omitted = self.total - (head.len() + tail.len()) as u64;
-        let gap = format!(
-            "[{omitted} of {} bytes omitted. To see them, send the output to a file and search it]",
-            self.total
-        );
-        format!("{}\n{gap}\n{}", as_displayed(head), as_displayed(tail))
+        let omitted = self.total - (head_end + tail.len() - tail_start) as u64;
+        let gap = format!("\n[{omitted} bytes omitted]\n");
+        self.head.truncate(head_end);
+        self.head.extend_from_slice(gap.as_bytes());
+        self.head.extend_from_slice(&tail[tail_start..]);
+        drop(self.tail);
+        into_displayed(self.head)
     }
 }
 
@@ -54,6 +65,16 @@ impl Capture {
 fn distance_to_cut<'a>(bytes: impl Iterator<Item = &'a u8> + Clone) -> usize {
     let line_end = bytes.clone().take(500).position(|&byte| byte == b'\n');
     line_end.or_else(|| bytes.take(4).position(|byte| !(0x80..0xC0).contains(byte))).unwrap_or(0)
+}
+
+/// Most output needs no change, and is not copied.
+fn into_displayed(bytes: Vec<u8>) -> String {
+    if memchr::memchr3(b'\r', 0x1b, 0, &bytes).is_some() || bytes.starts_with("\u{feff}".as_bytes()) {
+        return as_displayed(&bytes);
+    }
+    let mut text = String::from_utf8(bytes).unwrap_or_else(|error| as_displayed(error.as_bytes()) + "\n");
+    text.truncate(text.len() - usize::from(text.ends_with('\n')));
+    text
 }
 
 /// Output without colour codes. Lines are decoded one by one, as they may come from files in
@@ -67,5 +88,7 @@ fn as_displayed(bytes: &[u8]) -> String {
         let text = states.into_iter().rev().collect::<Vec<_>>().join("\n");
         if text.contains('\x1b') { anstream::adapter::strip_str(&text).to_string() } else { text.replace('\0', "␀") }
     });
-    lines.collect::<Vec<_>>().join("\n")
+    let mut text = lines.fold(String::with_capacity(bytes.len()), |text, line| text + &line + "\n");
+    text.pop();
+    text
 }

@@ -10,7 +10,7 @@ use super::Permissions;
 use super::policy::Effect;
 
 /// Agents run what these say.
-pub const AGENT_SETTINGS: [&str; 3] = [".context", ".claude", ".mcp.json"];
+pub const AGENT_SETTINGS: [&str; 4] = [".context", ".claude", ".mcp.json", ".lean-ctx"];
 /// git runs what these say, or takes its settings from where they point.
 pub const GIT_SETTINGS: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
 

@@ -119,6 +119,11 @@ impl Job {
         std::mem::take(&mut *lock(&self.output)).into_text()
     }
 
+    /// A note for the model, if that is more than can be kept.
+    pub fn loss(&self) -> Option<String> {
+        lock(&self.output).loss()
+    }
+
     /// The command line of each process that is still running.
     pub async fn survivors(&self) -> Vec<String> {
         let is_unnamed = |command: &String| command.is_empty() || command.contains(WRAPPER);

@@ -1,5 +1,6 @@
 //! Decides whether a call runs, needs the user's consent, or is refused.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -18,7 +19,7 @@ const FORBIDDEN: &str = "The user's rules forbid this call. Do not look for anot
 const PLANNING: &str = "This is plan mode: only read, and propose what you would do.";
 
 /// What a call would do. Paths are resolved.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Access {
     /// Touches only the conversation's own state.
     Internal,
@@ -26,6 +27,10 @@ pub enum Access {
     Remember,
     /// Starts a subagent, whose own calls are judged in turn.
     Delegate,
+    /// Deletes stored output.
+    Purge,
+    /// A host, with its port unless that is the usual one.
+    Fetch(String),
     Read(PathBuf),
     Write(PathBuf),
     Run {
@@ -39,7 +44,7 @@ impl Access {
         match self {
             Access::Write(_) | Access::Delegate => true,
             Access::Run { command, .. } => !Script::parse(command).only_reads(),
-            Access::Read(_) | Access::Internal | Access::Remember => false,
+            _ => false,
         }
     }
 }
@@ -62,13 +67,22 @@ pub struct Permissions {
     /// The mode, and the one to return to from planning.
     mode: Mutex<(PermissionMode, PermissionMode)>,
     policy: Mutex<Arc<Policy>>,
+    visited_sites: Mutex<HashSet<String>>,
 }
 
 impl Permissions {
     pub fn new(project: Project, config: ConfigDir, store: Store, settings: &Settings, flags: Flags) -> Result<Self> {
         let policy = Policy::load(&project, &store, settings, &flags)?;
         let mode = Mutex::new((flags.mode.unwrap_or(policy.default_mode), PermissionMode::Default));
-        Ok(Permissions { project, config, store, flags, mode, policy: Mutex::new(Arc::new(policy)) })
+        Ok(Permissions {
+            project,
+            config,
+            store,
+            flags,
+            mode,
+            policy: Mutex::new(Arc::new(policy)),
+            visited_sites: Mutex::default(),
+        })
     }
 
     /// Takes up changed settings, trust and saved rules.
@@ -129,16 +143,51 @@ impl Permissions {
         let policy = self.policy();
         match access {
             _ if self.forbids(tool) => Verdict::Deny(FORBIDDEN),
-            Access::Remember if self.mode() == PermissionMode::Plan => Verdict::Deny(PLANNING),
+            Access::Fetch(site) => self.judge_site(tool, site, &policy),
+            Access::Remember | Access::Purge if self.mode() == PermissionMode::Plan => Verdict::Deny(PLANNING),
             Access::Internal | Access::Remember | Access::Delegate
                 if policy.rules(Effect::Ask, tool).next().is_some() =>
             {
                 Verdict::Ask { reason: "is one that your rules ask about", rule: Rule::whole(tool) }
             }
             Access::Internal | Access::Remember | Access::Delegate => Verdict::Allow,
+            Access::Purge
+                if self.mode() == PermissionMode::Bypass || policy.rules(Effect::Allow, tool).next().is_some() =>
+            {
+                Verdict::Allow
+            }
+            Access::Purge => Verdict::Ask { reason: "deletes stored output", rule: Rule::whole(tool) },
             Access::Read(path) => self.judge_file(tool, false, path, &policy, shell),
             Access::Write(path) => self.judge_file(tool, true, path, &policy, shell),
             Access::Run { command, outside } => self.judge_command(command.trim(), *outside, &policy, shell),
+        }
+    }
+
+    /// From here on, a site that the user has agreed to once is not new.
+    pub fn note_visit(&self, site: &str) {
+        lock(&self.visited_sites).insert(site.into());
+    }
+
+    fn judge_site(&self, tool: &str, site: &str, policy: &Policy) -> Verdict {
+        let covers = |scope: &str| match scope.trim_start_matches("domain:").to_lowercase() {
+            name if name.starts_with("*.") => site.ends_with(&name[1..]),
+            name => site == name,
+        };
+        let is_named = |effect| {
+            policy
+                .rules(effect, "WebFetch")
+                .chain(policy.rules(effect, tool))
+                .any(|rule| rule.scope.as_deref().is_none_or(covers))
+        };
+        let is_known = self.mode() == PermissionMode::Bypass
+            || !is_named(Effect::Ask) && (is_named(Effect::Allow) || lock(&self.visited_sites).contains(site));
+        match (is_named(Effect::Deny), is_known) {
+            (true, _) => Verdict::Deny(FORBIDDEN),
+            (_, true) => Verdict::Allow,
+            _ => Verdict::Ask {
+                reason: "fetches from a new site",
+                rule: Rule::exact("WebFetch", format!("domain:{site}")),
+            },
         }
     }
 

@@ -27,6 +27,7 @@ pub struct Summary {
     pub id: String,
     pub directory: String,
     pub title: String,
+    pub lineage: String,
     pub route: Route,
     pub updated: Timestamp,
 }
@@ -47,6 +48,7 @@ pub struct Conversation {
     pub id: String,
     /// The conversation that started it, if it is a subagent's.
     pub parent: Option<String>,
+    pub lineage: String,
     pub heading: Heading,
     /// The sum over all its messages.
     pub usage: Usage,
@@ -58,7 +60,8 @@ pub struct Conversation {
 
 /// Enough to show where a conversation left off. The rest is read before its next turn.
 const READ_AT_ONCE: usize = 30;
-const SUMMARY: &str = "SELECT number, id, directory, title, provider, model, updated_ms, profile FROM conversations";
+const SUMMARY: &str =
+    "SELECT number, id, directory, title, provider, model, updated_ms, profile, lineage FROM conversations";
 
 fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
@@ -70,6 +73,7 @@ fn summary(row: &Row) -> rusqlite::Result<Summary> {
         id: row.get(1)?,
         directory: row.get(2)?,
         title: row.get(3)?,
+        lineage: row.get(8)?,
         route: Route { provider: row.get(4)?, profile: row.get(7)?, model: row.get(5)? },
         updated: Timestamp::from_millisecond(row.get(6)?).unwrap_or_default(),
     })
@@ -93,6 +97,7 @@ impl Store {
             store: self.clone(),
             row: None,
             directory,
+            lineage: id.clone(),
             id,
             parent: None,
             heading,
@@ -136,11 +141,39 @@ impl Store {
         self.with(|db| read_messages(db, summary.number, 0..usize::MAX))
     }
 
+    /// The whole of a conversation, only to look at.
+    pub fn view_conversation(&self, summary: &Summary) -> Result<Conversation> {
+        Ok(Conversation { messages: self.messages_of(summary)?, unread: 0, ..self.read_conversation(summary)? })
+    }
+
+    pub fn message_at(&self, id: &str, position: usize) -> Result<Option<Arc<Message>>> {
+        let number = self.find_conversation(id)?.number;
+        Ok(self.with(|db| read_messages(db, number, position..position.saturating_add(1)))?.pop())
+    }
+
+    pub fn lineages_used_since(&self, second: i64) -> Result<Vec<String>> {
+        let query = "SELECT DISTINCT lineage FROM conversations WHERE updated_ms >= ? * 1000";
+        self.with(|db| Ok(db.prepare(query)?.query_map([second], |row| row.get(0))?.collect::<Result<_, _>>()?))
+    }
+
+    pub fn snapshot(&self, id: &str) -> Result<Option<String>> {
+        self.with(|db| {
+            Ok(db.query_row("SELECT (SELECT snapshot FROM conversations WHERE id = ?)", [id], |row| row.get(0))?)
+        })
+    }
+
+    pub fn save_snapshot(&self, id: &str, snapshot: &str) -> Result<()> {
+        self.with(|db| {
+            Ok(db.execute("UPDATE conversations SET snapshot = ? WHERE id = ?", [snapshot, id]).map(drop)?)
+        })
+    }
+
     /// Stores a copy of the first `length` messages that can go its own way, and gives its id.
     pub fn fork_conversation(&self, summary: &Summary, length: usize) -> Result<String> {
         let messages = self.with(|db| read_messages(db, summary.number, 0..length))?;
         let original = self.read_conversation(summary)?;
         let mut copy = self.new_conversation(summary.directory.as_ref(), original.heading);
+        copy.lineage = original.lineage;
         copy.replay_from = original.replay_from.min(length);
         copy.save(&messages, &summary.route)?;
         Ok(copy.id)
@@ -182,6 +215,7 @@ impl Store {
                 directory: summary.directory.clone(),
                 id: summary.id.clone(),
  parent: None,
+ lineage: summary.lineage.clone(),
                 heading: Heading { system_prompt, tools: serde_json::from_str(&tools)? },
                 usage: usage.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default(),
                 messages: read_messages(db, summary.number, unread..usize::MAX)?,
@@ -273,14 +307,15 @@ impl Conversation {
     fn insert(&self, db: &Connection) -> Result<i64> {
         let Heading { system_prompt, tools } = &self.heading;
         db.execute(
-            "INSERT INTO conversations VALUES (NULL, ?, ?, '(empty)', '', '', ?, ?, ?, 0, NULL, '', ?)",
+            "INSERT INTO conversations VALUES (NULL, ?, ?, '(empty)', '', '', ?, ?, ?, 0, NULL, '', ?, ?, NULL)",
             params![
                 self.id,
                 self.directory,
                 system_prompt,
                 serde_json::to_string(tools)?,
                 self.replay_from as i64,
-                self.parent
+                self.parent,
+                self.lineage
             ],
         )?;
         Ok(db.last_insert_rowid())

@@ -5,6 +5,7 @@ mod decisions;
 mod locks;
 mod master_key;
 mod memories;
+pub mod outputs;
 mod profiles;
 mod secrets;
 mod usage;
@@ -36,6 +37,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/2.sql")),
     M::up(include_str!("migrations/3.sql")),
     M::up(include_str!("migrations/4.sql")),
+    M::up(include_str!("migrations/5.sql")),
 ];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;

@@ -123,6 +123,9 @@ impl Session {
 
     fn count(&mut self, message: &Message) {
         self.usage += message.usage.unwrap_or_default();
+        if message.cut.is_some() {
+            self.window_used = 0;
+        }
         if let Some(usage) = message.own_usage() {
             self.window_used = usage.input.saturating_add(usage.output);
         }

@@ -152,7 +152,7 @@ impl Transcript {
                 }
             }
         }
-        if message.role == Role::Note {
+        if message.role == Role::Note && message.cut.is_none() {
             let labels = message.blocks.iter().filter_map(|block| block.as_text()?.lines().next());
             self.note(DIM, &labels.map(|label| label.trim_matches(['[', ']'])).collect::<Vec<_>>().join("\n"));
         }

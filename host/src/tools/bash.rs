@@ -11,55 +11,92 @@ use super::{Action, Builtin, Output, Workspace};
 use crate::config::PermissionMode;
 use crate::conversation::text::shorten;
 use crate::sandbox::{Access, Tier};
+use crate::window::Origin;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 pub const MAX_TIMEOUT_MS: u64 = 600_000;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Bash",
-    description: "Run a bash command, with no stdin or terminal. The working directory persists; variables do not. \
-                  Long output keeps both ends. Use run_in_background for servers and long jobs. \
-                  It runs in a sandbox: no network but its own servers, a private /tmp, writes only in the project.",
+    description: "Run a command, with no stdin. The directory persists; variables do not. Noisy output is digested, so do not trim it. \
+                  Sandbox: no network but its own servers; writes only in the project and its own /tmp.",
     schema: r#"{"type":"object","properties":{
         "command":{"type":"string"},
-        "timeout":{"type":"integer","description":"ms; default 120000, max 600000"},
+        "timeout":{"type":"integer","description":"ms; default 120000"},
         "run_in_background":{"type":"boolean"},
-        "outside_sandbox":{"type":"boolean","description":"asks the user; for installs, pushes and what the sandbox blocked"}
+        "outside_sandbox":{"type":"boolean","description":"asks the user"}
     },"required":["command"]}"#,
     prepare,
 };
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Arguments {
-    command: String,
-    timeout: Option<u64>,
-    run_in_background: Option<bool>,
+    pub command: String,
+    pub timeout: Option<u64>,
+    pub run_in_background: Option<bool>,
     #[serde(alias = "dangerouslyDisableSandbox")]
-    outside_sandbox: Option<bool>,
+    pub outside_sandbox: Option<bool>,
+    /// Lines with these words survive a digest.
+    #[serde(alias = "description")]
+    pub intent: Option<String>,
+    /// Pages the output, whatever it looks like.
+    pub verbatim: Option<bool>,
+}
+
+/// How a command ended.
+pub struct Ran {
+    pub output: String,
+    /// Ours, the exit status among them. No digest touches these.
+    notes: Vec<String>,
+    is_error: bool,
+}
+
+impl Ran {
+    pub async fn admitted(mut self, workspace: &Workspace, origin: Origin) -> Result<Output> {
+        let shown = workspace.intake.admit(std::mem::take(&mut self.output), origin).await?;
+        Ok(self.showing(shown))
+    }
+
+    pub fn showing(self, shown: String) -> Output {
+        let text =
+            Some(shown).filter(|shown| !shown.is_empty()).into_iter().chain(self.notes).collect::<Vec<_>>().join("\n");
+        Output { is_error: self.is_error, ..Output::plain(text) }
+    }
+}
+
+/// What rules judge, and whether it then runs in the sandbox.
+pub fn access(command: &str, wants_outside: bool, workspace: &Workspace) -> (Access, bool) {
+    let confined = !wants_outside && workspace.permissions.mode() != PermissionMode::Bypass;
+    (Access::Run { command: command.into(), outside: !confined }, confined)
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let command = arguments.command.clone();
     ensure!(!command.trim().is_empty(), "The command is empty.");
-    let outside = arguments.outside_sandbox == Some(true);
-    let confined = !outside && workspace.permissions.mode() != PermissionMode::Bypass;
-    let access = Access::Run { command: command.clone(), outside: !confined };
-    Ok(Action::new(command, access, move |cancel| run(arguments, confined, workspace, cancel)))
+    let (access, confined) = access(&command, arguments.outside_sandbox == Some(true), &workspace);
+    let origin = Origin {
+        tool: "Bash",
+        label: command.clone(),
+        intent: arguments.intent.clone().unwrap_or_default(),
+        is_verbatim: arguments.verbatim == Some(true),
+    };
+    Ok(Action::new(command, access, async move |cancel| {
+        run(arguments, confined, &workspace, cancel).await?.admitted(&workspace, origin).await
+    }))
 }
 
-async fn run(
+pub async fn run(
     arguments: Arguments,
     confined: bool,
-    workspace: Arc<Workspace>,
+    workspace: &Workspace,
     cancel: CancellationToken,
-) -> Result<Output> {
+) -> Result<Ran> {
     let job = workspace.shell.start(&arguments.command, confined)?;
     if arguments.run_in_background == Some(true) {
         let id = workspace.keep_job(&arguments.command, job);
-        return Ok(Output {
-            text: format!("Started job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}."),
-            ..Output::default()
-        });
+        let output =
+            format!("Started job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}.");
+        return Ok(Ran { output, notes: Vec::new(), is_error: false });
     }
     let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS);
     let stopped = tokio::select! {
@@ -91,6 +128,7 @@ async fn run(
             }
         };
     crate::knowledge::notes::keep_out_of_git(workspace.project.root());
+    notes.extend(job.loss());
     let (is_error, output) = (failure.is_some(), job.take_output());
     for path in job.set_aside_new_settings() {
         notes.push(format!(
@@ -101,14 +139,8 @@ async fn run(
     notes.extend(
         (is_error && job.tier() != Tier::Off).then(|| obstacle(&arguments.command, &output, job.tier())).flatten(),
     );
-    let text = Some(output)
-        .filter(|output| !output.is_empty())
-        .into_iter()
-        .chain(notes)
-        .chain(failure)
-        .collect::<Vec<_>>()
-        .join("\n");
-    Ok(Output { text, is_error, ..Output::default() })
+    notes.extend(failure);
+    Ok(Ran { output, notes, is_error })
 }
 
 /// Tells the model when a failure looks like the sandbox's doing.
@@ -116,7 +148,7 @@ fn obstacle(command: &str, output: &str, tier: Tier) -> Option<String> {
     const NETWORK: &str = "network is unreachable|could not resolve|name resolution|couldn't connect|connection refused|\
                            enotfound|eai_again|enetunreach|econnrefused|dial tcp|unknownhost|failed to download";
     const FILES: &str = "read-only file system|permission denied|not permitted|resource busy|erofs|eacces|eperm";
-    let output = output.to_lowercase();
+    let output = output[output.floor_char_boundary(output.len().saturating_sub(30_000))..].to_lowercase();
     let says = |phrases: &str| phrases.split('|').any(|phrase| output.contains(phrase));
     let looks_afar = ["~", "$HOME", " /", "../"].iter().any(|sign| command.contains(sign));
     let reason = match () {

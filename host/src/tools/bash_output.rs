@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::bash::{MAX_TIMEOUT_MS, describe_exit};
 use super::{Action, Builtin, Output, Workspace};
 use crate::sandbox::Access;
+use crate::window::Origin;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "BashOutput",
@@ -28,12 +29,11 @@ pub struct Arguments {
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let (command, job) = workspace.job(&arguments.bash_id)?;
     let patience = Duration::from_millis(arguments.timeout.unwrap_or(0).min(MAX_TIMEOUT_MS));
+    let origin = Origin { tool: "BashOutput", label: command.clone(), ..Origin::default() };
     Ok(Action::new(command, Access::Internal, async move |cancel| {
         cancel.run_until_cancelled(tokio::time::timeout(patience, job.ended())).await;
         let state = job.status().filter(|_| job.is_over()).map_or("[still running]".into(), describe_exit);
-        Ok(Output {
-            text: format!("{}\n{state}", job.take_output()).trim_start_matches('\n').into(),
-            ..Output::default()
-        })
+        let output = workspace.intake.admit(job.take_output(), origin).await?;
+        Ok(Output::plain(format!("{output}\n{state}").trim_start_matches('\n').into()))
     }))
 }

@@ -42,13 +42,11 @@ impl Tool for Gateway {
     }
 
     fn definition(&self) -> ToolDefinition {
-        let names: Vec<_> = self.0.iter().map(|tool| tool.name()).collect();
         ToolDefinition {
             name: NAME.into(),
-            description: format!(
-                "Call one of: {}. Without arguments, describes the tools that match name. Use mem_save for what later conversations should know.",
-                names.join(" ")
-            ),
+            description: "Call a further tool; without arguments, describe those that match name. mem_save and mem_search: memory across \
+                          conversations. ctx_fetch_and_index: web pages. Other ctx_*: scripts, search."
+                .into(),
             schema: r#"{"type":"object","properties":{"name":{"type":"string"},"arguments":{"type":"object"}},"required":["name"]}"#.into(),
         }
     }

@@ -13,7 +13,7 @@ const PAGE_FILES: usize = 200;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Glob",
-    description: "List files that match a glob such as src/**/*.ts. Skips ignored files.",
+    description: "List files by a glob such as src/**/*.ts.",
     schema: r#"{"type":"object","properties":{
         "pattern":{"type":"string"},
         "path":{"type":"string"}

@@ -12,7 +12,7 @@ use ignore::types::TypesBuilder;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Action, Builtin, Output, PAGE_BYTES, Workspace};
+use super::{Action, Builtin, Output, Workspace, stored};
 use crate::conversation::Detail;
 use crate::conversation::lock;
 use crate::conversation::text::count;
@@ -29,14 +29,14 @@ const MARGIN_BYTES: usize = 200;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Grep",
-    description: "Search file contents with a ripgrep regex. Gives path:line:text. Skips ignored files.",
+    description: "Search files with a ripgrep regex. Skips ignored files.",
     schema: r#"{"type":"object","properties":{
         "pattern":{"type":"string"},
         "path":{"type":"string"},
         "glob":{"type":"string"},
         "-i":{"type":"boolean"},
         "-C":{"type":"integer"},
-        "output_mode":{"type":"string","enum":["content","files_with_matches","count"]}
+        "output_mode":{"enum":["content","files_with_matches","count"]}
     },"required":["pattern"]}"#,
     prepare,
 };
@@ -73,9 +73,18 @@ enum Mode {
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let root = workspace.project.resolve(arguments.path.as_deref().unwrap_or("."));
     let place = [&arguments.path, &arguments.glob].into_iter().flatten().map(|place| format!(" in {place}"));
     let subject = arguments.pattern.clone() + &place.collect::<String>();
+    if let Some(handle) = arguments.path.as_deref().and_then(stored::Handle::parse) {
+        let (pattern, limit) = (
+            format!("{}{}", if arguments.ignore_case == Some(true) { "(?i)" } else { "" }, arguments.pattern),
+            arguments.head_limit,
+        );
+        return Ok(Action::blocking(subject, Access::Internal, move |_| {
+            handle.grep(&pattern, limit.unwrap_or(PAGE_LINES), &workspace)
+        }));
+    }
+    let root = workspace.project.resolve(arguments.path.as_deref().unwrap_or("."));
     Ok(Action::blocking(subject, Access::Read(root.clone()), move |cancel| {
         search(&root, &arguments, &workspace, cancel)
     }))
@@ -131,7 +140,7 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
         }
     });
     ensure!(!cancel.is_cancelled(), "The search was interrupted.");
-    Ok(found_so_far().page(start))
+    Ok(found_so_far().page(start, workspace.intake.page_bytes()))
 }
 
 impl Arguments {
@@ -182,10 +191,10 @@ impl Found {
         }
     }
 
-    fn page(&self, start: usize) -> Output {
+    fn page(&self, start: usize, bytes: usize) -> Output {
         let (mut text, mut end) = (String::new(), start);
         for line in self.first.values().flatten().take(self.room - 1).skip(start) {
-            if text.len() + line.len() > PAGE_BYTES {
+            if text.len() + line.len() > bytes {
                 break;
             }
             text.extend([line, "\n"]);

@@ -2,6 +2,7 @@
 
 mod bash;
 mod bash_output;
+pub mod ctx;
 mod edit;
 pub mod gateway;
 mod glob;
@@ -9,7 +10,9 @@ mod grep;
 mod kill_shell;
 mod memory;
 mod read;
+mod read_modes;
 pub mod skill;
+mod stored;
 mod todo_write;
 mod workspace;
 mod write;
@@ -25,9 +28,6 @@ pub use workspace::Workspace;
 
 use crate::conversation::{Detail, Image, ToolDefinition, Usage};
 use crate::sandbox::Access;
-
-/// The most text that one call to a file tool returns. The rest is paged.
-const PAGE_BYTES: usize = 50_000;
 
 pub trait Tool: Send + Sync {
     fn name(&self) -> &str;
@@ -77,13 +77,17 @@ impl Action {
 }
 
 impl Output {
+    fn plain(text: String) -> Self {
+        Output { text, ..Output::default() }
+    }
+
     fn new(text: String, detail: Detail) -> Self {
         Output { text, detail: Some(detail), ..Output::default() }
     }
 }
 
 /// A tool that is part of the binary.
-struct Builtin<Arguments> {
+pub struct Builtin<Arguments> {
     name: &'static str,
     description: &'static str,
     schema: &'static str,
@@ -128,5 +132,17 @@ pub fn rare() -> Vec<Arc<dyn Tool>> {
         Arc::new(memory::SAVE),
         Arc::new(memory::SEARCH),
         Arc::new(memory::SUMMARY),
+        Arc::new(ctx::execute::SCRIPT),
+        Arc::new(ctx::execute::OVER_FILE),
+        Arc::new(ctx::execute::BATCH),
+        Arc::new(ctx::index::TOOL),
+        Arc::new(ctx::search::TOOL),
+        Arc::new(ctx::fetch::TOOL),
+        Arc::new(ctx::admin::STATS),
+        Arc::new(ctx::admin::DOCTOR),
+        Arc::new(ctx::admin::PURGE),
+        Arc::new(ctx::admin::SESSION),
+        Arc::new(ctx::admin::INSIGHT),
+        Arc::new(ctx::admin::UPGRADE),
     ]
 }

@@ -6,23 +6,29 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::{Action, Builtin, Output, PAGE_BYTES, Workspace};
+use super::stored::Handle;
+use super::{Action, Builtin, Output, Workspace, read_modes};
 use crate::conversation::Detail;
 use crate::conversation::text::count;
 use crate::project::text_file::TextFile;
-use crate::project::{files, image};
+use crate::project::{files, image, repository_map};
 use crate::sandbox::Access;
+use crate::window::BYTES_PER_TOKEN;
+use crate::window::profile::ReadMode;
 
 const DEFAULT_LINES: usize = 2000;
+/// For the map of a folder, unless `limit` says otherwise.
+const MAP_TOKENS: usize = 2000;
 const MAX_LINE_BYTES: usize = 10_000;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Read",
-    description: "Read a text file, with line numbers, or view an image.",
+    description: "Read a text file, with line numbers, or an image. Mode map on a folder ranks its declarations.",
     schema: r#"{"type":"object","properties":{
-        "file_path":{"type":"string","description":"relative to the project root, such as src/app.py"},
-        "offset":{"type":"integer","description":"first line, from 1"},
-        "limit":{"type":"integer","description":"lines; default 2000"}
+        "file_path":{"type":"string"},
+        "offset":{"type":"integer","description":"first line"},
+        "limit":{"type":"integer"},
+        "mode":{"enum":["full","map","signatures","diff","auto"]}
     },"required":["file_path"]}"#,
     prepare,
 };
@@ -33,9 +39,53 @@ pub struct Arguments {
     file_path: String,
     offset: Option<usize>,
     limit: Option<usize>,
+    mode: Option<String>,
+}
+
+/// Which lines to give, and how many bytes of them.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub first: usize,
+    pub lines: usize,
+    pub bytes: usize,
+}
+
+impl Arguments {
+    /// A range is always given as it is. lean-ctx writes one as `lines:10-20`.
+    fn choice(&self, workspace: &Workspace) -> Result<(ReadMode, Span)> {
+        let (settings, named) =
+            (workspace.intake.profile.get().read.clone(), self.mode.as_deref().filter(|mode| !mode.is_empty()));
+        let range = named
+            .and_then(|mode| mode.strip_prefix("lines:"))
+            .map(|range| range.split_once('-').unwrap_or((range, range)));
+        let range = range.and_then(|(first, last)| first.parse::<usize>().ok().zip(last.parse::<usize>().ok()));
+        let (offset, limit) = range.map_or((self.offset, self.limit), |(first, last)| {
+            (Some(first), last.saturating_add(1).checked_sub(first))
+        });
+        let mode = match named.filter(|_| range.is_none()) {
+            Some(name) => serde_json::from_value(name.into()).context("Bad mode")?,
+            None if offset.or(limit).is_some() => ReadMode::Full,
+            None => settings.default_mode,
+        };
+        let bytes = settings.max_tokens_per_file.map_or(workspace.intake.page_bytes(), |tokens| {
+            workspace.intake.within_window(tokens.get() as usize * BYTES_PER_TOKEN)
+        });
+        Ok((
+            mode,
+            Span {
+                first: offset.unwrap_or(1).max(1),
+                lines: limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_LINES),
+                bytes,
+            },
+        ))
+    }
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
+    let (mode, span) = arguments.choice(&workspace)?;
+    if let Some(handle) = Handle::parse(&arguments.file_path) {
+        return Ok(Action::blocking(arguments.file_path, Access::Internal, move |_| handle.read(span, &workspace)));
+    }
     let path = workspace.project.resolve(&arguments.file_path);
     let path =
         workspace.shell.in_scratch(&path).map_or(path, |real| workspace.project.resolve(&real.to_string_lossy()));
@@ -48,10 +98,22 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
             move |_| Err(workspace.explain(&path, NotFound.into())),
         ));
     }
-    Ok(Action::blocking(subject, access, move |_| read(&path, &arguments, &workspace)))
+    Ok(Action::blocking(subject, access, move |cancel| {
+        if path.is_dir() && matches!(mode, ReadMode::Map | ReadMode::Signatures) {
+            let bytes = arguments.limit.unwrap_or(MAP_TOKENS).saturating_mul(BYTES_PER_TOKEN).min(span.bytes);
+            return Ok(Output::plain(repository_map::of(
+                &path,
+                &workspace.project,
+                workspace.permissions.hider(),
+                bytes,
+                cancel,
+            )));
+        }
+        read(&path, mode, span, &workspace)
+    }))
 }
 
-fn read(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Output> {
+fn read(path: &Path, mode: ReadMode, span: Span, workspace: &Workspace) -> Result<Output> {
     let shown = workspace.project.display(path);
     let bytes = files::read(path).map_err(|error| workspace.explain(path, error))?;
     if let Some(format) = image::format_of(&bytes) {
@@ -60,21 +122,34 @@ fn read(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Out
     }
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{shown} is binary ({} bytes). Inspect it with a program, through Bash.", bytes.len());
-    let limit = arguments.limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_LINES);
-    page(&file.text, arguments.offset.unwrap_or(1).max(1), limit).inspect(|_| workspace.note_seen(path, &bytes))
+    if let Some(output) = read_modes::reduced(path, &bytes, &file.text, mode, span, workspace) {
+        return Ok(output);
+    }
+    let total = count_lines(&file.text);
+    let output = page(&file.text, 1, total, span)?;
+    workspace.note_seen(path, &bytes);
+    if span.first == 1 && total <= span.lines && output.text.len() > file.text.len() {
+        read_modes::remember(path, &file.text, workspace);
+    }
+    Ok(output)
 }
 
-fn page(text: &str, first: usize, limit: usize) -> Result<Output> {
-    if text.is_empty() {
+pub fn count_lines(text: &str) -> usize {
+    memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(!text.is_empty() && !text.ends_with('\n'))
+}
+
+/// `text` starts at line `base` of `total`.
+pub fn page(text: &str, base: usize, total: usize, Span { first, lines: limit, bytes }: Span) -> Result<Output> {
+    if total == 0 {
         return Ok(Output::new("[the file is empty]".into(), Detail::Summary("empty".into())));
     }
-    let total = memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(!text.ends_with('\n'));
     ensure!(first <= total, "The file has only {}, so offset {first} is past its end.", count(total, "line"));
     let (mut page, mut last) = (String::new(), first);
-    let start = first.checked_sub(2).and_then(|earlier| memchr::memchr_iter(b'\n', text.as_bytes()).nth(earlier));
+    let start =
+        first.checked_sub(base + 1).and_then(|earlier| memchr::memchr_iter(b'\n', text.as_bytes()).nth(earlier));
     for (number, line) in (first..).zip(text[start.map_or(0, |end| end + 1)..].lines()).take(limit) {
         let (kept, rest) = line.split_at(line.floor_char_boundary(MAX_LINE_BYTES));
-        if page.len() + kept.len() > PAGE_BYTES {
+        if page.len() + kept.len() > bytes && !page.is_empty() {
             break;
         }
         write!(page, "{number}\t{kept}")?;

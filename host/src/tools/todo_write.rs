@@ -9,7 +9,7 @@ use crate::sandbox::Access;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "TodoWrite",
-    description: "Show the user your plan for work of three or more steps. Send the whole list each time.",
+    description: "Show your plan for work of 3 or more steps. Send the whole list.",
     schema: r#"{"type":"object","properties":{"todos":{"type":"array","items":{"type":"object","properties":{
         "content":{"type":"string"},
         "status":{"type":"string","enum":["pending","in_progress","completed"]}

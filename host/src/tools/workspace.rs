@@ -3,17 +3,21 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use indexmap::IndexMap;
 use tokio_util::sync::CancellationToken;
 
 use crate::conversation::lock;
 use crate::knowledge::{Library, notes};
+use crate::net::Http;
 use crate::project::checkpoints::Checkpoints;
 use crate::project::{Project, files, walk};
 use crate::sandbox::{Job, Permissions, Shell};
+use crate::window::Intake;
 
 /// How long a search for a mistyped path may hold up its error.
 const SUGGESTION_TIME: Duration = Duration::from_millis(150);
@@ -24,6 +28,14 @@ pub struct Workspace {
     pub library: Library,
     /// The id of the user's conversation, also for a subagent.
     pub conversation: String,
+    /// The id of this agent's own.
+    pub own_conversation: String,
+    pub intake: Arc<Intake>,
+    pub http: Arc<Http>,
+    /// By this agent and all that it starts.
+    pub commands_run: Arc<AtomicU32>,
+    /// The text of files that were read whole, for as long as that is in the window.
+    pub last_read: Mutex<IndexMap<PathBuf, String>>,
     pub loaded_skills: Mutex<BTreeSet<String>>,
     pub shell: Shell,
     pub checkpoints: Arc<Checkpoints>,
@@ -50,13 +62,24 @@ fn fingerprint(bytes: &[u8]) -> Fingerprint {
 }
 
 impl Workspace {
-    pub fn new(library: Library, checkpoints: Arc<Checkpoints>, conversation: String) -> Self {
+    pub fn new(
+        library: Library,
+        checkpoints: Arc<Checkpoints>,
+        intake: Intake,
+        http: Arc<Http>,
+        conversation: String,
+    ) -> Self {
         Workspace {
             project: library.project.clone(),
             permissions: library.permissions.clone(),
             shell: Shell::new(library.permissions.clone()),
             library,
+            own_conversation: conversation.clone(),
             conversation,
+            intake: Arc::new(intake),
+            http,
+            commands_run: Arc::default(),
+            last_read: Mutex::default(),
             loaded_skills: Mutex::default(),
             checkpoints,
             turn: Mutex::default(),
@@ -66,8 +89,16 @@ impl Workspace {
     }
 
     /// A subagent has its own shell, under the same rules, and its changes are part of its parent's turn.
-    pub fn for_subagent(&self) -> Self {
-        let workspace = Workspace::new(self.library.clone(), self.checkpoints.clone(), self.conversation.clone());
+    pub fn for_subagent(&self, own_conversation: String) -> Self {
+        let intake = Intake::new(self.intake.outputs.clone(), self.intake.profile.clone(), self.intake.lineage.clone());
+        let workspace = Workspace::new(
+            self.library.clone(),
+            self.checkpoints.clone(),
+            intake,
+            self.http.clone(),
+            self.conversation.clone(),
+        );
+        let workspace = Workspace { own_conversation, commands_run: self.commands_run.clone(), ..workspace };
         workspace.shell.set_landmarks(self.shell.landmarks());
         workspace.set_turn(*lock(&self.turn));
         workspace

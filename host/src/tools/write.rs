@@ -50,6 +50,10 @@ pub fn changing(
     let preview = plan.clone();
     let action = Action::blocking(subject, access, move |_| {
         let change = plan()?;
+        ensure!(
+            !adds_our_marker(&change.diff),
+            "That text has a marker for lines that were left out, so nothing was written. Read them first."
+        );
         workspace.write(&path, &change.bytes)?;
         if change.is_known {
             workspace.note_seen(&path, &change.bytes);
@@ -87,4 +91,12 @@ fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
         diff: diff(&file.text, &content),
         is_known: true,
     })
+}
+
+/// Written back, one of these would stand in a file for the lines that it hid.
+fn adds_our_marker(diff: &str) -> bool {
+    let is_range = |rest: &str| {
+        rest.strip_suffix(']').is_some_and(|range| range.split('-').all(|number| number.parse::<u32>().is_ok()))
+    };
+    diff.lines().any(|line| line.strip_prefix("+[lines ").is_some_and(is_range))
 }

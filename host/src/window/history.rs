@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::measure::Bounds;
 use crate::conversation::{Block, Image, Issuer, Message, Role, ToolCall};
 use crate::plugins::chat;
 use crate::providers::Model;
@@ -14,14 +15,16 @@ const MAX_NAME: usize = 64;
 const MAX_IMAGES: usize = 100;
 const MAX_IMAGE_BYTES: usize = 20_000_000;
 const TOO_MANY_IMAGES: &str = "[An image is left out here, to make room for later ones.]";
+const REPEATED: &str = "[Unchanged: the same as an earlier result above]";
 const NO_VISION: &str = "[An image is left out here, because this model cannot see images.]";
 
 pub fn request(conversation: &Conversation, model: &Model, model_info: chat::ModelInfo) -> chat::Request {
     let mut messages: Vec<chat::Message> = Vec::new();
     let (mut renamed, images_from) = (HashMap::new(), first_with_images(conversation));
-    for (position, message) in conversation.messages().iter().enumerate() {
+    let (bounds, mut shown) = (Bounds::of(conversation.messages()), Vec::new());
+    for (position, message) in conversation.messages().iter().enumerate().skip(bounds.start) {
         let is_own = message.issuer.as_ref() == Some(&model.issuer);
-        let replays = is_own && position >= conversation.replay_from();
+        let replays = is_own && position >= conversation.replay_from().max(bounds.unchanged_from);
         if !is_own {
             let misfits = message.calls().enumerate().filter(|(_, call)| portable(&call.id, MAX_ID) != call.id);
             renamed.extend(misfits.map(|(index, call)| (call.id.as_str(), format!("moved_{position}_{index}"))));
@@ -36,7 +39,19 @@ pub fn request(conversation: &Conversation, model: &Model, model_info: chat::Mod
         } else {
             (position < images_from).then_some(TOO_MANY_IMAGES)
         };
-        let blocks = message.blocks[..end].iter().filter_map(|block| outgoing(block, replays, &renamed, blindness));
+        let stand_in = message.results().next().and_then(|result| match () {
+            () if bounds.clears(position, result) => {
+                Some(format!("[Cleared to make room. Read result:{position} to see it again]"))
+            }
+            () if result.is_repeat && shown.contains(&&result.text) => Some(REPEATED.into()),
+            () => {
+                shown.push(&result.text);
+                None
+            }
+        });
+        let blocks = message.blocks[..end]
+            .iter()
+            .filter_map(|block| outgoing(block, replays, &renamed, blindness, stand_in.as_ref()));
         let role = if message.role == Role::Assistant { chat::Role::Assistant } else { chat::Role::User };
         match messages.last_mut() {
             Some(last) if last.role == role => last.blocks.extend(blocks),
@@ -50,8 +65,7 @@ pub fn request(conversation: &Conversation, model: &Model, model_info: chat::Mod
         effort: model.effort().map(Into::into),
         model: model.issuer.model.clone(),
         model_info,
-        known_tokens: conversation
-            .messages()
+        known_tokens: conversation.messages()[bounds.unchanged_from..]
             .iter()
             .rev()
             .find_map(|message| message.own_usage())
@@ -79,12 +93,13 @@ fn first_with_images(conversation: &Conversation) -> usize {
     overflows.map_or(0, |position| position + 1)
 }
 
-/// `blindness` is what stands in for images, if they cannot be sent.
+/// `blindness` is what stands in for images, if they cannot be sent, and `stand_in` for a result.
 fn outgoing(
     block: &Block,
     replays: bool,
     renamed: &HashMap<&str, String>,
     blindness: Option<&str>,
+    stand_in: Option<&String>,
 ) -> Option<chat::Block> {
     let kept = |replay: &Option<String>| replay.as_ref().filter(|_| replays).cloned();
     let id = |id: &String| renamed.get(id.as_str()).unwrap_or(id).clone();
@@ -110,14 +125,14 @@ fn outgoing(
             let note = blindness.filter(|_| !result.images.is_empty());
             chat::Block::ToolResult(chat::ToolResult {
                 call_id: id(&result.call_id),
-                text: [&result.text]
+                text: [stand_in.unwrap_or(&result.text)]
                     .into_iter()
                     .chain(&result.notes)
                     .map(String::as_str)
                     .chain(note)
                     .collect::<Vec<_>>()
                     .join("\n\n"),
-                images: result.images.iter().filter(|_| note.is_none()).map(image).collect(),
+                images: result.images.iter().filter(|_| note.is_none() && stand_in.is_none()).map(image).collect(),
                 is_error: result.is_error,
             })
         }
@@ -152,5 +167,5 @@ pub fn message_from(reply: chat::Reply, issuer: &Issuer, conversation: &Conversa
         }
         chat::Block::Image(_) | chat::Block::ToolResult(_) => None,
     });
-    Message { role: Role::Assistant, blocks: blocks.collect(), issuer: Some(issuer.clone()), usage }
+    Message { role: Role::Assistant, blocks: blocks.collect(), issuer: Some(issuer.clone()), usage, cut: None }
 }

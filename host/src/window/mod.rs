@@ -1,9 +1,18 @@
 //! What the model sees, and what it costs.
 
+mod digest;
 mod history;
-mod overflow;
+pub mod insight;
+mod intake;
+mod measure;
+pub mod profile;
 mod prompt;
+mod snapshot;
+pub mod summary;
 
+pub use digest::break_between_records;
 pub use history::{message_from, request};
-pub use overflow::what_fills;
+pub use intake::{Intake, Origin, with_bounded_lines};
+pub use measure::{BYTES_PER_TOKEN, Parts, plan_clearing, tokens, visible, what_fills};
 pub use prompt::system_prompt;
+pub use snapshot::snapshot;

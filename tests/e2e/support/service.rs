@@ -33,6 +33,8 @@ struct State {
     /// What further paths answer to a request with the key.
     pages: HashMap<&'static str, Value>,
     other_keys: Vec<String>,
+    /// The largest request that it takes, and its answer whenever it is asked for a summary.
+    window: Option<(usize, &'static str)>,
 }
 
 #[derive(Clone)]
@@ -88,6 +90,12 @@ impl Service {
 
     pub fn page(self, path: &'static str, body: Value) -> Self {
         self.shared.0.lock().unwrap().pages.insert(path, body);
+        self
+    }
+
+    /// Rejects a request of more than `bytes`, and writes summaries outside its script.
+    pub fn with_window(self, bytes: usize, summary: &'static str) -> Self {
+        self.shared.0.lock().unwrap().window = Some((bytes, summary));
         self
     }
 
@@ -183,7 +191,13 @@ impl State {
         if !is_authorised {
             return refusal;
         }
-        let next = strict::check(wire, issuer, &body)
+        let (most, summary) = self.window.unwrap_or((usize::MAX, ""));
+        if self.window.is_some() && memchr::memmem::find(&incoming.body, b"replaced by your summary").is_some() {
+            self.steps.push_front(super::say(summary));
+        }
+        let fits = if incoming.body.len() <= most { Ok(()) } else { Err(anyhow::anyhow!("prompt is too long")) };
+        let next = fits
+            .and(strict::check(wire, issuer, &body))
             .and_then(|()| self.steps.pop_front().ok_or(anyhow::anyhow!("the script has ended")));
         match next {
             Ok(Step::Raw(response)) => response,

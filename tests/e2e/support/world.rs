@@ -82,7 +82,7 @@ impl World {
             .current_dir(&self.project)
             .env_clear()
             .env("HOME", &self.home)
-            .env("PATH", std::env::var_os("PATH").unwrap());
+            .env("PATH", format!("/usr/bin:{}", std::env::var("PATH").unwrap()));
         if self.kind == Kind::OrdinaryUser {
             assert!(
                 Command::new("chown")

@@ -105,6 +105,23 @@ impl Agent {
         Some(reason)
     }
 
+    pub(super) async fn objection_to_compacting(
+        &mut self,
+        trigger: &str,
+        focus: &str,
+        cancel: &CancellationToken,
+    ) -> Option<String> {
+        self.hear(
+            "PreCompact",
+            Some(trigger),
+            None,
+            || json!({ "trigger": trigger, "custom_instructions": focus }),
+            cancel,
+        )
+        .await
+        .block
+    }
+
     /// Runs the matching hooks side by side. With none, it costs nothing.
     async fn hear(
         &mut self,
@@ -144,11 +161,14 @@ impl Agent {
 
     fn hooks_for(&self, event: &str, subject: Option<&str>, access: Option<&Access>) -> Vec<Hook> {
         let (permissions, mut hooks) = (&self.workspace.permissions, Vec::new());
-        let names =
-            subject.map(|subject| if subagent::NAMES.contains(&subject) { subagent::NAMES } else { [subject; 2] });
+        // A hook that guards Bash guards every tool that runs a command.
+        let guarded = if let Some(Access::Run { .. }) = access { Some("Bash") } else { subject };
+        let names = subject.map(|subject| {
+            if subagent::NAMES.contains(&subject) { subagent::NAMES } else { [subject, guarded.unwrap_or(subject)] }
+        });
         let applies = |hook: &&Hook| match (
             hook.condition.as_ref().and_then(|rule| Rule::parse(rule, false).ok()),
-            subject.zip(access),
+            guarded.zip(access),
         ) {
             (Some(rule), Some((tool, access))) => permissions.catches(&rule, tool, access),
             _ => true,
@@ -185,6 +205,9 @@ fn about(call: &ToolCall, access: &Access) -> Value {
     {
         fields.remove("path");
         fields.insert("file_path".into(), path.to_string_lossy().into());
+    }
+    if let (Access::Run { command, .. }, Some(fields)) = (access, arguments.as_object_mut()) {
+        fields.insert("command".into(), command.as_str().into());
     }
     json!({ "tool_name": call.name, "tool_input": arguments, "tool_use_id": call.id })
 }

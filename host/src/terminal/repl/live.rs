@@ -109,7 +109,12 @@ impl Repl {
             _ => NOTICE,
         };
         let (model, short_mode) = (Line::new(DIM, name).add(DIM, effort), Line::new(mode_style, mode.to_string()));
-        let mode = short_mode.clone().add(mode_style, " mode");
+        let context_profile =
+            Some(session.engine.context_profile.get().profile.name.clone()).filter(|name| !name.is_empty());
+        let mode = short_mode
+            .clone()
+            .add(mode_style, " mode")
+            .add(NOTICE, context_profile.map(|name| format!(" · {name}")).unwrap_or_default());
         let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
         let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
         let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);

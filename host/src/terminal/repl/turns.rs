@@ -59,6 +59,7 @@ impl Repl {
         self.activity = match &work {
             Work::Prompt(_) => Line::new(PLAIN, "Working"),
             Work::Shell(command) => tool::call("!", command),
+            Work::Compact(_) => Line::new(PLAIN, "Compacting"),
             Work::Handoff(_) => Line::new(PLAIN, "Writing the handoff"),
         };
         self.session.begin(work);

@@ -1,0 +1,134 @@
+//! `/ctx`: the store of outputs.
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{Context, Listing, Table, View, ctx_profile};
+use crate::conversation::text::{count, size};
+use crate::store::outputs::{Hit, Matching};
+use crate::tools::ctx::{index, search};
+use crate::window::insight;
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true)]
+pub struct Ctx {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Show how much output has been kept out of the window
+    Stats(Listing),
+    /// Search this project's stored outputs, pages and indexed files
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        /// How to match
+        #[arg(long, value_enum, default_value_t)]
+        mode: Matching,
+        /// Only output:N, or those with this in their label
+        #[arg(long)]
+        source: Option<String>,
+        /// The most lines to show
+        #[arg(long, default_value_t = 20)]
+        limit: u16,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Index a file or a folder, for you and the model to search
+    Index { path: String },
+    /// Delete this project's stored output
+    Purge {
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Write a local report with charts
+    Insight,
+    /// List, show, compare, create or choose context profiles
+    Profile(ctx_profile::Profiles),
+}
+
+impl Ctx {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let (engine, library, intake) = (context.engine, context.engine.library(), context.engine.intake(""));
+        match self.action.unwrap_or(Action::Stats(Listing::default())) {
+            Action::Profile(command) => command.run(context),
+            Action::Stats(listing) => stats(context, listing),
+            Action::Search { words, mode, source, limit, listing } => {
+                let find = move || {
+                    let sources = search::narrowed(
+                        index::refreshed(intake.outputs.sources()?, &intake, &library)?,
+                        source.as_deref(),
+                    );
+                    ensure!(!sources.is_empty(), "nothing is stored there. /ctx index PATH adds files");
+                    anyhow::Ok((intake.outputs.search(&sources, &words.join(" "), mode, limit.into())?, sources))
+                };
+                Ok(View::wait("Searching", tokio::task::spawn_blocking(find), move |_, found| {
+                    let (hits, sources) = found??;
+                    let entry = |Hit { source, number, line, .. }: &Hit| json!({ "source": format!("output:{source}"), "line": number, "text": line });
+                    Ok(match listing.json {
+                        true => View::json(
+                            json!({ "total": hits.total, "ranked": hits.is_ranked, "hits": hits.first.iter().map(entry).collect::<Value>() }),
+                        ),
+                        false => View::Text(search::describe(&hits, &sources, usize::MAX)),
+                    })
+                }))
+            }
+            Action::Index { path } => {
+                let (path, cancel) = (engine.project.resolve(&path), CancellationToken::new());
+                let guard = cancel.clone().drop_guard();
+                let work = tokio::task::spawn_blocking(move || {
+                    let report = index::add_path(&path, &intake, &library, &cancel)?;
+                    intake.outputs.finish_indexing().map(|()| report)
+                });
+                Ok(View::wait("Indexing", work, move |_, report| {
+                    drop(guard);
+                    report?.map(View::Text)
+                }))
+            }
+            Action::Purge { yes } => {
+                let sources = engine.outputs.sources()?;
+                let amount = count(sources.len(), "stored output");
+                context.confirm(
+                    yes || sources.is_empty(),
+                    format!("Delete this project's {amount} for good?"),
+                    move |context| {
+                        context.engine.outputs.purge(&sources).map(|()| View::Text(format!("Deleted {amount}.")))
+                    },
+                )
+            }
+            Action::Insight => insight::write_report(&library, &engine.outputs)
+                .map(|path| View::Link(format!("Wrote {}", path.display()))),
+        }
+    }
+}
+
+fn stats(context: &Context, listing: Listing) -> Result<View> {
+    context.engine.outputs.sweep()?;
+    let (sources, lineage) =
+        (context.engine.outputs.sources()?, context.conversation(None).ok().map(|summary| summary.lineage));
+    let own = insight::tallies(sources.iter().filter(|source| Some(&source.lineage) == lineage.as_ref()));
+    let all = insight::tallies(sources.iter());
+    if listing.json {
+        return Ok(View::json(json!({ "conversation": own, "project": all })));
+    }
+    let scopes = [("conversation", own), ("project", all)]
+        .into_iter()
+        .flat_map(|(scope, tallies)| tallies.into_iter().map(move |each| (scope, each)));
+    let rows: Vec<_> = scopes
+        .map(|(scope, (tool, tally))| {
+            vec![scope.into(), tool.into(), tally.outputs.to_string(), size(tally.bytes), size(tally.shown)]
+        })
+        .collect();
+    if rows.is_empty() {
+        return Ok(View::Text(
+            "Nothing is stored yet. Outputs over 4 KB are, when the model is given only part of them.".into(),
+        ));
+    }
+    Ok(View::Table(Table { headings: vec!["In this", "From", "Outputs", "Stored", "Shown"], rows })
+        .and(View::Text("These are bytes, not money. /cost shows the bill.".into())))
+}

@@ -1,0 +1,44 @@
+//! `/context`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Context, Listing, Table, View};
+use crate::conversation::Events;
+use crate::conversation::text::{bar, tokens};
+use crate::window::{self, Parts};
+
+const BAR_CELLS: usize = 24;
+
+pub fn show(context: &Context, listing: Listing) -> Result<View> {
+    let conversation = match context.conversation(None) {
+        Ok(summary) => context.engine.store.view_conversation(&summary)?,
+        Err(_) => context.engine.new_conversation(None, &Events::channel().0)?,
+    };
+    let (estimates, total) = (Parts::of(&conversation), window::tokens(&conversation));
+    // The service's count gives the total, and our estimate each part's share of it.
+    let parts = estimates
+        .0
+        .map(|(name, estimate)| (name, (estimate as f64 * total as f64 / estimates.total().max(1) as f64) as u64));
+    let budget = context.engine.context_profile.load()?.budget.max_context_tokens.map(u32::from);
+    let window = context
+        .model
+        .and_then(|model| model.known_info())
+        .map(|info| info.context_window)
+        .into_iter()
+        .chain(budget)
+        .min();
+    if listing.json {
+        return Ok(View::json(json!({ "tokens": total, "window": window, "parts": Value::from_iter(parts) })));
+    }
+    let row = |(name, count): (&str, u64)| {
+        vec![name.into(), bar(count as f64 / total.max(1) as f64, BAR_CELLS).concat(), tokens(count)]
+    };
+    let share =
+        window.map(|window| format!(" of {}: {:.0}%", tokens(window.into()), total as f64 * 100.0 / f64::from(window)));
+    let heading = View::Text(format!("About {} tokens{}", tokens(total as u64), share.unwrap_or_default()));
+    Ok(heading.and(View::Table(Table {
+        headings: Vec::new(),
+        rows: parts.into_iter().filter(|(_, count)| *count > 0).map(row).collect(),
+    })))
+}

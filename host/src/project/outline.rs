@@ -1,0 +1,111 @@
+//! A source file's imports and declarations, by line.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::Path;
+
+use tree_sitter::{Language, Node, Parser};
+
+/// Larger files are generated, and slow to parse.
+const MAX_BYTES: usize = 2 << 20;
+const MOST_SIGNATURE_LINES: usize = 8;
+/// Node kinds, over all the grammars.
+const IMPORTS: &str = "use_declaration import_statement import_from_statement import_declaration package_clause package_declaration preproc_include";
+const CONTAINERS: &str = "impl_item trait_item mod_item class_definition class_declaration abstract_class_declaration interface_declaration \
+    enum_declaration record_declaration internal_module";
+const LEAVES: &str = "function_item function_signature_item struct_item enum_item union_item type_item const_item static_item macro_definition \
+    function_definition function_declaration generator_function_declaration function_signature method_definition method_declaration \
+    method_signature abstract_method_signature constructor_declaration type_alias_declaration type_spec const_spec var_spec \
+    variable_declarator type_definition declaration struct_specifier enum_specifier preproc_def preproc_function_def assignment";
+/// What declarations may lie in without being local.
+const WRAPPERS: &str = "source_file module program translation_unit declaration_list block class_body interface_body enum_body \
+    enum_body_declarations decorated_definition export_statement lexical_declaration variable_declaration type_declaration const_declaration \
+    var_declaration var_spec_list field_declaration preproc_if preproc_ifdef preproc_else expression_statement ambient_declaration statement_block";
+
+pub struct Declaration {
+    /// Empty for an import.
+    pub name: String,
+    /// From 0, up to where its body starts.
+    pub lines: Range<usize>,
+    /// In how many other declarations it lies.
+    pub depth: usize,
+}
+
+#[derive(Default)]
+pub struct Outline {
+    pub declarations: Vec<Declaration>,
+    /// Every identifier in the file, if they were asked for.
+    pub names: HashSet<String>,
+}
+
+fn language(path: &Path) -> Option<Language> {
+    Some(match path.extension()?.to_str()? {
+        "rs" => tree_sitter_rust::LANGUAGE.into(),
+        "py" | "pyi" => tree_sitter_python::LANGUAGE.into(),
+        "js" | "jsx" | "mjs" | "cjs" => tree_sitter_javascript::LANGUAGE.into(),
+        "ts" | "mts" | "cts" => tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(),
+        "tsx" => tree_sitter_typescript::LANGUAGE_TSX.into(),
+        "go" => tree_sitter_go::LANGUAGE.into(),
+        "java" => tree_sitter_java::LANGUAGE.into(),
+        "c" | "h" => tree_sitter_c::LANGUAGE.into(),
+        _ => return None,
+    })
+}
+
+pub fn is_source(path: &Path) -> bool {
+    language(path).is_some()
+}
+
+/// `None` for a language that we do not know, or a file with nothing to outline.
+pub fn of(path: &Path, text: &str, with_names: bool) -> Option<Outline> {
+    let mut parser = Parser::new();
+    parser.set_language(&language(path).filter(|_| text.len() <= MAX_BYTES)?).ok()?;
+    let tree = parser.parse(text, None)?;
+    let (mut outline, mut pending) = (Outline::default(), vec![(tree.root_node(), 0)]);
+    while let Some((node, depth)) = pending.pop() {
+        let is = |kinds: &str| kinds.split_ascii_whitespace().any(|kind| kind == node.kind());
+        let start = node.start_position().row;
+        if is(IMPORTS) {
+            outline.declarations.push(Declaration {
+                name: String::new(),
+                lines: start..(node.end_position().row + usize::from(node.end_position().column > 0)).min(start + 30),
+                depth,
+            });
+        } else if is(CONTAINERS) || is(LEAVES) {
+            let body = node
+                .child_by_field_name("body")
+                .or_else(|| node.child_by_field_name("value")?.child_by_field_name("body"));
+            // Python's body starts on a line of its own, and a brace is on the signature's last.
+            let end = body.map_or(start, |body| {
+                body.prev_sibling()
+                    .filter(|_| !text[body.byte_range()].starts_with('{'))
+                    .map_or(body.start_position().row, |colon| colon.end_position().row)
+            });
+            outline.declarations.push(Declaration {
+                name: name_of(node, text),
+                lines: start..end.clamp(start, start + MOST_SIGNATURE_LINES) + 1,
+                depth,
+            });
+            pending.extend(body.filter(|_| is(CONTAINERS)).map(|body| (body, depth + 1)));
+        } else if is(WRAPPERS) || node.is_error() {
+            pending.extend(node.named_children(&mut node.walk()).map(|child| (child, depth)));
+        }
+    }
+    outline.declarations.sort_by_key(|declaration| declaration.lines.start);
+    if with_names {
+        let words: HashSet<_> =
+            text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.len() > 2).collect();
+        outline.names = words.into_iter().map(Into::into).collect();
+    }
+    Some(outline).filter(|outline| !outline.declarations.is_empty())
+}
+
+/// In C, the name lies at the bottom of a chain of declarators.
+fn name_of(mut node: Node, text: &str) -> String {
+    while let Some(inner) =
+        ["name", "declarator", "left", "type"].iter().find_map(|field| node.child_by_field_name(field))
+    {
+        node = inner;
+    }
+    text[node.byte_range()].chars().take(80).collect()
+}

@@ -1,0 +1,197 @@
+//! Whole outputs, pages and files, in a database of their own so that indexing them never holds up a step.
+
+mod search;
+mod upkeep;
+
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, Row, TransactionBehavior, params};
+use rusqlite_migration::{M, Migrations};
+pub use search::{Hit, Hits, Matching};
+
+use super::Store;
+use crate::conversation::lock;
+
+const MIGRATIONS: &[M] = &[M::up(include_str!("schema.sql"))];
+/// A chunk ends at the first line end past this.
+const CHUNK_BYTES: usize = 3500;
+
+/// One project's view of the database, which is opened on first use.
+pub struct Outputs {
+    path: PathBuf,
+    project: String,
+    conversations: Store,
+    db: Mutex<Option<Connection>>,
+    /// How many steps are waiting to write. The indexer gives way to them.
+    writers: AtomicUsize,
+    is_indexing: AtomicBool,
+}
+
+#[derive(Clone, Default)]
+pub struct Source {
+    pub id: i64,
+    pub lineage: String,
+    pub kind: String,
+    pub label: String,
+    pub stamp: String,
+    pub bytes: u32,
+    pub lines: u32,
+    pub shown: u32,
+    /// In Unix seconds.
+    pub stored: i64,
+}
+
+impl Source {
+    pub const FILE: &str = "file";
+    pub const PAGE: &str = "page";
+    pub const TEXT: &str = "text";
+
+    /// What tools take as its path.
+    pub fn handle(&self) -> String {
+        format!("output:{}", self.id)
+    }
+}
+
+fn source(row: &Row) -> rusqlite::Result<Source> {
+    let (id, lineage, kind, label, stamp, bytes, lines, shown, stored) = row.try_into()?;
+    Ok(Source { id, lineage, kind, label, stamp, bytes, lines, shown, stored })
+}
+
+impl Outputs {
+    pub fn new(conversations: &Store, project: &Path) -> Arc<Self> {
+        let (db, writers, is_indexing) = Default::default();
+        let (path, project) = (conversations.folder().join("outputs.sqlite3"), project.to_string_lossy().into());
+        Arc::new(Outputs { path, project, conversations: conversations.clone(), db, writers, is_indexing })
+    }
+
+    /// Stores a text whose lines are of bounded length. A file, page or text replaces one with the same label.
+    pub fn add(self: &Arc<Self>, about: Source, text: &str) -> Result<Source> {
+        self.writers.fetch_add(1, Ordering::SeqCst);
+        let added = self.with(|db| {
+            let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if [Source::FILE, Source::PAGE, Source::TEXT].contains(&about.kind.as_str()) {
+                db.execute(
+                    "DELETE FROM sources WHERE project = ? AND label = ? AND kind = ?",
+                    [&self.project, &about.label, &about.kind],
+                )?;
+            }
+            let count = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count() as u32;
+            let (bytes, lines) =
+                (text.len() as u32, count(text) + u32::from(!text.is_empty() && !text.ends_with('\n')));
+            let values =
+                params![self.project, about.lineage, about.kind, about.label, about.stamp, bytes, lines, about.shown];
+            db.execute("INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, unixepoch())", values)?;
+            let (id, mut rest, mut line) = (db.last_insert_rowid(), text, 1);
+            while !rest.is_empty() {
+                let end = rest.as_bytes().get(CHUNK_BYTES..).and_then(|tail| memchr::memchr(b'\n', tail));
+                let (chunk, tail) = rest.split_at(end.map_or(rest.len(), |end| CHUNK_BYTES + end + 1));
+                db.prepare_cached("INSERT INTO chunks VALUES (NULL, ?, ?, ?)")?.execute(params![id, line, chunk])?;
+                (rest, line) = (tail, line + count(chunk));
+            }
+            db.commit()?;
+            Ok(Source { id, bytes, lines, ..about })
+        });
+        self.writers.fetch_sub(1, Ordering::SeqCst);
+        self.start_upkeep();
+        added
+    }
+
+    pub fn note_shown(&self, source: &Source, bytes: usize) -> Result<()> {
+        self.writers.fetch_add(1, Ordering::SeqCst);
+        let noted =
+            self.with(|db| Ok(db.execute("UPDATE sources SET shown = ? WHERE id = ?", [bytes as i64, source.id])?));
+        self.writers.fetch_sub(1, Ordering::SeqCst);
+        noted.map(drop)
+    }
+
+    /// The project's, the latest first.
+    pub fn sources(&self) -> Result<Vec<Source>> {
+        self.select("", params![self.project])
+    }
+
+    pub fn source(&self, id: i64) -> Result<Option<Source>> {
+        Ok(self.select("AND id = ?", params![self.project, id])?.pop())
+    }
+
+    pub fn labelled(&self, kind: &str, label: &str) -> Result<Option<Source>> {
+        Ok(self.select("AND label = ? AND kind = ?", params![self.project, label, kind])?.pop())
+    }
+
+    fn select(&self, condition: &str, values: &[&dyn rusqlite::ToSql]) -> Result<Vec<Source>> {
+        let query = format!(
+            "SELECT id, lineage, kind, label, stamp, bytes, lines, shown, stored FROM sources WHERE project = ? {condition} ORDER BY id DESC"
+        );
+        if self.path.exists() {
+            self.with(|db| Ok(db.prepare(&query)?.query_map(values, source)?.collect::<Result<_, _>>()?))
+        } else {
+            Ok(Vec::new())
+        }
+    }
+
+    /// About `bytes` of a source, from the start of the chunk that holds `line`. Also gives that chunk's first line.
+    pub fn text_from(&self, id: i64, line: usize, bytes: usize) -> Result<(usize, String)> {
+        let query = "SELECT first_line, text FROM chunks WHERE source = ?1
+            AND first_line >= (SELECT max(first_line) FROM chunks WHERE source = ?1 AND first_line <= ?2) ORDER BY first_line";
+        self.with(|db| {
+            let (mut query, mut first, mut text) = (db.prepare(query)?, None, String::new());
+            let mut rows = query.query([id, line.try_into().unwrap_or(i64::MAX)])?;
+            while text.len() < bytes.saturating_add(4 * CHUNK_BYTES)
+                && let Some(row) = rows.next()?
+            {
+                first = first.or(Some(row.get::<_, u32>(0)?));
+                text += row.get_ref(1)?.as_str()?;
+            }
+            Ok((first.unwrap_or(1) as usize, text))
+        })
+    }
+
+    /// Deletes sources, and overwrites their text and their words.
+    pub fn purge(&self, sources: &[Source]) -> Result<()> {
+        if sources.is_empty() {
+            return Ok(());
+        }
+        self.with(|db| {
+            let deletion = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            sources
+                .iter()
+                .try_for_each(|source| deletion.execute("DELETE FROM sources WHERE id = ?", [source.id]).map(drop))?;
+            deletion.execute_batch("INSERT INTO words (words) VALUES ('optimize')").and_then(|()| deletion.commit())?;
+            Ok(db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+        })
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut kept = lock(&self.db);
+        let run = || match &mut *kept {
+            Some(db) => work(db),
+            closed => work(closed.insert(connect(&self.path)?)),
+        };
+        run().with_context(|| {
+            format!("cannot use {}. It holds only stored output, and can be deleted", self.path.display())
+        })
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    // SQLite would create the file readable by everyone, and does not wait for others while it sets up its log.
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).ok();
+    let folder = File::open(path.parent().unwrap_or(path))?;
+    folder.lock()?;
+    let mut db = Connection::open(path)?;
+    db.busy_timeout(Duration::from_secs(15))?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    if db.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? == 0 {
+        db.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+    }
+    // The indexer folds the log in, so that no step waits for the disk.
+    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -1000")?;
+    Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
+    Ok(db)
+}

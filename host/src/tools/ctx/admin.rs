@@ -1,0 +1,149 @@
+//! The `ctx_` tools that report on, or change, how the window is kept.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::execute::LANGUAGES;
+use crate::conversation::text::count;
+use crate::sandbox::Access;
+use crate::tools::{Action, Builtin, Output, Workspace};
+use crate::window::insight;
+
+const NO_ARGUMENTS: &str = r#"{"type":"object","properties":{}}"#;
+
+#[derive(Deserialize)]
+pub struct Nothing {}
+
+fn report(workspace: Arc<Workspace>, text: fn(&Workspace) -> Result<String>) -> Result<Action> {
+    Ok(Action::blocking(String::new(), Access::Internal, move |_| text(&workspace).map(Output::plain)))
+}
+
+pub const STATS: Builtin<Nothing> = Builtin {
+    name: "ctx_stats",
+    description: "How much output this conversation has kept out of the window.",
+    schema: NO_ARGUMENTS,
+    prepare: |_, workspace| {
+        report(workspace, |workspace| {
+            let sources = workspace.intake.outputs.sources()?;
+            let tallies = insight::tallies(sources.iter().filter(|source| source.lineage == workspace.intake.lineage));
+            let lines: Vec<_> = tallies.iter().map(|(tool, tally)| format!("{tool}: {tally}")).collect();
+            Ok(if lines.is_empty() { "Nothing has been stored.".into() } else { lines.join("\n") })
+        })
+    },
+};
+
+pub const DOCTOR: Builtin<Nothing> = Builtin {
+    name: "ctx_doctor",
+    description: "Check the store of outputs and the sandbox, and list the installed languages.",
+    schema: NO_ARGUMENTS,
+    prepare: |_, workspace| {
+        report(workspace, |workspace| {
+            let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+            let installed = LANGUAGES
+                .iter()
+                .filter(|language| folders.iter().any(|folder| folder.join(language.program).is_file()));
+            let store = workspace
+                .intake
+                .outputs
+                .sources()
+                .map_or_else(|error| format!("{error:#}"), |sources| count(sources.len(), "source"));
+            let languages = installed.map(|language| language.names[0]).collect::<Vec<_>>().join(", ");
+            Ok(format!("Store: {store}\nSandbox: {:?}\nLanguages: {languages}", workspace.shell.protection().tier))
+        })
+    },
+};
+
+pub const INSIGHT: Builtin<Nothing> = Builtin {
+    name: "ctx_insight",
+    description: "Write a local HTML report for the user, with charts of stored output and tokens.",
+    schema: NO_ARGUMENTS,
+    prepare: |_, workspace| {
+        report(workspace, |workspace| {
+            Ok(format!("Wrote {}", insight::write_report(&workspace.library, &workspace.intake.outputs)?.display()))
+        })
+    },
+};
+
+pub const UPGRADE: Builtin<Nothing> = Builtin {
+    name: "ctx_upgrade",
+    description: "The version of Context Code, and how to upgrade it.",
+    schema: NO_ARGUMENTS,
+    prepare: |_, workspace| {
+        report(workspace, |_| {
+            let how =
+                "These tools are part of it. To upgrade, the user runs `git pull` and `scripts/run` in its checkout.";
+            Ok(format!("Context Code {}. {how}", env!("CARGO_PKG_VERSION")))
+        })
+    },
+};
+
+#[derive(Deserialize)]
+pub struct Purge {
+    scope: Option<Scope>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Scope {
+    #[serde(alias = "session")]
+    Conversation,
+    Project,
+}
+
+pub const PURGE: Builtin<Purge> = Builtin {
+    name: "ctx_purge",
+    description: "Delete stored output for good. The user is asked.",
+    schema: r#"{"type":"object","properties":{"scope":{"enum":["conversation","project"]}}}"#,
+    prepare: |Purge { scope }, workspace| {
+        let is_all = scope == Some(Scope::Project);
+        Ok(Action::blocking(
+            if is_all { "this project's" } else { "this conversation's" }.into(),
+            Access::Purge,
+            move |_| {
+                let mut sources = workspace.intake.outputs.sources()?;
+                sources.retain(|source| is_all || source.lineage == workspace.intake.lineage);
+                workspace
+                    .intake
+                    .outputs
+                    .purge(&sources)
+                    .map(|()| Output::plain(format!("Deleted {}.", count(sources.len(), "source"))))
+            },
+        ))
+    },
+};
+
+#[derive(Deserialize)]
+pub struct Session {
+    #[serde(alias = "profile")]
+    value: Option<String>,
+}
+
+pub const SESSION: Builtin<Session> = Builtin {
+    name: "ctx_session",
+    description: "Show the context profile and the saved snapshot of the work. With value, switch to that profile; its budgets never loosen the present ones.",
+    schema: r#"{"type":"object","properties":{"value":{"type":"string","description":"exploration, bugfix, hotfix, ci-debug, review, or the project's own"}}}"#,
+    prepare: |Session { value }, workspace| {
+        Ok(Action::blocking(value.clone().unwrap_or_default(), Access::Internal, move |_| {
+            let active = &workspace.intake.profile;
+            if let Some(name) = value.filter(|name| !name.is_empty()) {
+                active.set(active.folders.load(&name)?.within(&active.get()));
+            }
+            let (profile, snapshot) = (active.get(), workspace.library.store.snapshot(&workspace.own_conversation)?);
+            let budgets: String = profile
+                .entries()
+                .iter()
+                .filter(|(key, _)| key.starts_with("budget."))
+                .map(|(key, value)| format!("\n{key} = {value}"))
+                .collect();
+            let used = workspace.commands_run.load(Ordering::Relaxed);
+            Ok(Output::plain(format!(
+                "{}{budgets}\nCommands run: {used}\n{}",
+                profile.announcement(),
+                snapshot.unwrap_or_default()
+            )))
+        }))
+    },
+};

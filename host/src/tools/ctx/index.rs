@@ -1,0 +1,109 @@
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::conversation::text::{count, size};
+use crate::knowledge::Library;
+use crate::project::text_file::TextFile;
+use crate::project::{files, walk};
+use crate::sandbox::Access;
+use crate::store::outputs::Source;
+use crate::tools::{Action, Builtin, Output, Workspace};
+use crate::window::{Intake, with_bounded_lines};
+
+const MOST_FILES: usize = 2000;
+
+pub const TOOL: Builtin<Arguments> = Builtin {
+    name: "ctx_index",
+    description: "Index a file, a folder or some text for ctx_search, without reading it.",
+    schema: r#"{"type":"object","properties":{"path":{"type":"string"},"content":{"type":"string"},"source":{"type":"string","description":"a label for content"}}}"#,
+    prepare,
+};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    path: Option<String>,
+    content: Option<String>,
+    source: Option<String>,
+}
+
+fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
+    match (path.filter(|path| !path.is_empty()), content) {
+        (Some(path), _) => {
+            let path = workspace.project.resolve(&path);
+            Ok(Action::blocking(workspace.project.display(&path), Access::Read(path.clone()), move |cancel| {
+                add_path(&path, &workspace.intake, &workspace.library, cancel).map(Output::plain)
+            }))
+        }
+        (None, Some(content)) => {
+            let label = source.unwrap_or_else(|| format!("text {}", &crate::config::digest(content.as_bytes())[..6]));
+            Ok(Action::blocking(label.clone(), Access::Internal, move |_| {
+                let source = workspace.intake.store(
+                    Source { kind: Source::TEXT.into(), label, ..Source::default() },
+                    &with_bounded_lines(content),
+                )?;
+                Ok(Output::plain(format!("Indexed as {}.", source.handle())))
+            }))
+        }
+        (None, None) => bail!("Give path or content."),
+    }
+}
+
+fn stamp(path: &Path) -> Option<String> {
+    path.metadata().ok().map(|found| format!("{} {}.{}", found.len(), found.ctime(), found.ctime_nsec()))
+}
+
+fn add_file(path: &Path, intake: &Intake, library: &Library) -> Result<Source> {
+    let (label, stamp) = (library.project.display(path), stamp(path).unwrap_or_default());
+    let bytes = files::read(path).with_context(|| format!("cannot read {label}"))?;
+    let file = TextFile::decode(&bytes);
+    ensure!(!file.is_binary(), "{label} is not text");
+    intake.store(
+        Source { kind: Source::FILE.into(), label, stamp, ..Source::default() },
+        &with_bounded_lines(file.text.into_owned()),
+    )
+}
+
+/// What is indexed can be searched from any conversation unasked, so secrets never are.
+pub fn add_path(root: &Path, intake: &Intake, library: &Library, cancel: &CancellationToken) -> Result<String> {
+    let hides = library.permissions.hider();
+    ensure!(!hides(root), "a file that may hold secrets is not indexed");
+    if !root.is_dir() {
+        return add_file(root, intake, library)
+            .map(|source| format!("Indexed {} as {}.", count(source.lines as usize, "line"), source.handle()));
+    }
+    let paths = walk::list(root, cancel, |path| !hides(path) && !path.is_symlink());
+    let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|found| found.len()).sum();
+    ensure!(
+        paths.len() <= MOST_FILES && bytes <= files::MAX_BYTES,
+        "it has {} and {}, and the limit is {MOST_FILES} and {}. Name a subfolder",
+        count(paths.len(), "file"),
+        size(bytes),
+        size(files::MAX_BYTES)
+    );
+    let added = paths
+        .iter()
+        .take_while(|_| !cancel.is_cancelled())
+        .filter(|path| add_file(path, intake, library).is_ok())
+        .count();
+    Ok(format!("Indexed {added} of {}. Only text is indexed.", count(paths.len(), "file")))
+}
+
+/// Indexes changed files again, and drops those that are gone or are now hidden.
+pub fn refreshed(sources: Vec<Source>, intake: &Intake, library: &Library) -> Result<Vec<Source>> {
+    let hides = library.permissions.hider();
+    let current = |source: Source| match Some(&source)
+        .filter(|source| source.kind == Source::FILE)
+        .map(|file| library.project.resolve(&file.label))
+    {
+        // A command could have put a link to anywhere in its place.
+        Some(path) if hides(&path) || library.project.display(&path) != source.label => None,
+        Some(path) if stamp(&path)? != source.stamp => add_file(&path, intake, library).ok(),
+        _ => Some(source),
+    };
+    Ok(sources.into_iter().filter_map(current).collect())
+}

@@ -1,0 +1,111 @@
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use super::index;
+use crate::conversation::text::{count, shorten};
+use crate::sandbox::Access;
+use crate::store::outputs::{Hit, Hits, Matching, Source};
+use crate::tools::{Action, Builtin, Output, Workspace};
+
+pub const DEFAULT_LIMIT: usize = 10;
+const MOST_QUERIES: usize = 10;
+/// How much of a long line is shown before its match.
+const MARGIN_BYTES: usize = 100;
+
+pub const TOOL: Builtin<Arguments> = Builtin {
+    name: "ctx_search",
+    description: "Search this conversation's stored outputs and all that was indexed or fetched. Read a hit's path for the lines around it.",
+    schema: r#"{"type":"object","properties":{
+        "queries":{"type":"array","items":{"type":"string"}},
+        "mode":{"enum":["words","literal","regex"]},
+        "source":{"type":"string","description":"output:N, or part of a label"},
+        "limit":{"type":"integer"}
+    },"required":["queries"]}"#,
+    prepare,
+};
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    #[serde(default)]
+    queries: Vec<String>,
+    query: Option<String>,
+    mode: Option<Matching>,
+    source: Option<String>,
+    limit: Option<usize>,
+}
+
+fn prepare(
+    Arguments { mut queries, query, mode, source, limit }: Arguments,
+    workspace: Arc<Workspace>,
+) -> Result<Action> {
+    queries.extend(query);
+    ensure!(!queries.is_empty(), "Give queries.");
+    Ok(Action::blocking(queries.join(", "), Access::Internal, move |_| {
+        let sources = narrowed(
+            index::refreshed(workspace.intake.searchable()?, &workspace.intake, &workspace.library)?,
+            source.as_deref(),
+        );
+        ensure!(
+            !sources.is_empty(),
+            "Nothing is stored there. Short outputs are not stored, and files need ctx_index."
+        );
+        answer(&queries, &sources, mode.unwrap_or_default(), limit.unwrap_or(DEFAULT_LIMIT), &workspace)
+            .map(Output::plain)
+    }))
+}
+
+pub fn narrowed(mut sources: Vec<Source>, wanted: Option<&str>) -> Vec<Source> {
+    sources.retain(|source| {
+        wanted.is_none_or(|wanted| {
+            source.handle() == wanted || !wanted.starts_with("output:") && source.label.contains(wanted)
+        })
+    });
+    sources
+}
+
+pub fn answer(
+    queries: &[String],
+    sources: &[Source],
+    matching: Matching,
+    limit: usize,
+    workspace: &Workspace,
+) -> Result<String> {
+    ensure!(queries.len() <= MOST_QUERIES, "Give at most {MOST_QUERIES} queries.");
+    let one = |query: &String| {
+        let hits = workspace.intake.outputs.search(sources, query, matching, limit.clamp(1, 200))?;
+        let found = describe(&hits, sources, workspace.intake.page_bytes() / queries.len());
+        Ok(if queries.len() > 1 { format!("## {query}\n{found}") } else { found })
+    };
+    Ok(queries.iter().map(one).collect::<Result<Vec<_>>>()?.join("\n"))
+}
+
+/// The hits under their sources, and then the total.
+pub fn describe(hits: &Hits, sources: &[Source], bytes: usize) -> String {
+    let (mut text, mut current, mut shown) = (String::new(), None, 0);
+    for Hit { source, number, line, at } in &hits.first {
+        if text.len() > bytes {
+            break;
+        }
+        if let Some(source) =
+            sources.iter().find(|other| other.id == *source).filter(|_| current.replace(*source) != Some(*source))
+        {
+            text += &format!("{} ({})\n", source.handle(), shorten(&source.label.replace('\n', " "), 80));
+        }
+        let start =
+            if line.len() > 4 * MARGIN_BYTES { line.floor_char_boundary(at.saturating_sub(MARGIN_BYTES)) } else { 0 };
+        text +=
+            &format!("{number}:{}{}\n", if start > 0 { "…" } else { "" }, shorten(&line[start..], 4 * MARGIN_BYTES));
+        shown += 1;
+    }
+    let total = match hits.is_ranked {
+        true => format!("the best lines of {}", count(hits.total, "matching passage")),
+        false if shown < hits.total => format!("{shown} of {}", count(hits.total, "matching line")),
+        false => count(hits.total, "matching line"),
+    };
+    format!(
+        "{text}[{total}{}]",
+        if hits.ran_out_of_time { ". Time ran out, so there may be more: name a source" } else { "" }
+    )
+}

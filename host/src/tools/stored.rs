@@ -1,0 +1,63 @@
+//! The paths that lead to what was kept from the model: `output:N` for a stored output, and `result:N` for a
+//! message that was cleared from the window.
+
+use anyhow::{Context, Result, bail};
+
+use super::ctx::search::describe;
+use super::read::{Span, count_lines, page};
+use super::{Output, Workspace};
+use crate::store::outputs::{Matching, Source};
+
+#[derive(Clone, Copy)]
+pub enum Handle {
+    Output(i64),
+    Result(usize),
+}
+
+fn source(id: i64, workspace: &Workspace) -> Result<Source> {
+    workspace
+        .intake
+        .outputs
+        .source(id)?
+        .with_context(|| format!("There is no output:{id}. It may have expired, so run the command again."))
+}
+
+impl Handle {
+    pub fn parse(path: &str) -> Option<Handle> {
+        // Models put the project's root before any path.
+        match path.rsplit('/').next()?.split_once(':')? {
+            ("output", id) => id.parse().ok().map(Handle::Output),
+            ("result", position) => position.parse().ok().map(Handle::Result),
+            _ => None,
+        }
+    }
+
+    pub fn read(self, span: Span, workspace: &Workspace) -> Result<Output> {
+        match self {
+            Handle::Output(id) => {
+                let total = source(id, workspace)?.lines as usize;
+                let (base, text) = workspace.intake.outputs.text_from(id, span.first, span.bytes)?;
+                page(&text, base, total, span)
+            }
+            Handle::Result(position) => {
+                let message = workspace
+                    .library
+                    .store
+                    .message_at(&workspace.own_conversation, position)?
+                    .context("There is no such result.")?;
+                let (text, images) = message
+                    .results()
+                    .next()
+                    .map_or((message.text(), Vec::new()), |result| (result.text.clone(), result.images.clone()));
+                Ok(Output { images, ..page(&text, 1, count_lines(&text), span)? })
+            }
+        }
+    }
+
+    pub fn grep(self, pattern: &str, limit: usize, workspace: &Workspace) -> Result<Output> {
+        let Handle::Output(id) = self else { bail!("A result is short. Read it.") };
+        let sources = [source(id, workspace)?];
+        let hits = workspace.intake.outputs.search(&sources, pattern, Matching::Regex, limit.clamp(1, 1000))?;
+        Ok(Output::plain(describe(&hits, &sources, workspace.intake.page_bytes())))
+    }
+}

@@ -1,0 +1,147 @@
+//! Output is reduced once, as it enters: stored whole, and given to the model as a digest or a page.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::Result;
+
+use super::digest::{self, Options, Reduced};
+use super::profile::{ActiveProfile, Density};
+use crate::store::outputs::{Outputs, Source};
+
+/// Up to this much passes untouched.
+const SMALL_BYTES: usize = 4096;
+/// The most text that one call returns, where the window allows.
+const PAGE_BYTES: usize = 50_000;
+const OUTPUT_PAGE_BYTES: usize = 30_000;
+/// A stored line is broken at this length, so that all of it can be fetched by line.
+const LONGEST_LINE: usize = 4000;
+
+/// One agent's way into the store of outputs.
+pub struct Intake {
+    pub outputs: Arc<Outputs>,
+    pub profile: Arc<ActiveProfile>,
+    pub lineage: String,
+    /// The window of the model in use, in tokens.
+    window: AtomicUsize,
+}
+
+/// Where an output came from, and what it was wanted for.
+#[derive(Clone, Default)]
+pub struct Origin {
+    pub tool: &'static str,
+    pub label: String,
+    pub intent: String,
+    /// It is paged whatever it looks like.
+    pub is_verbatim: bool,
+}
+
+impl Intake {
+    pub fn new(outputs: Arc<Outputs>, profile: Arc<ActiveProfile>, lineage: String) -> Self {
+        Intake { outputs, profile, lineage, window: usize::MAX.into() }
+    }
+
+    pub fn fit(&self, window: u32) {
+        self.window.store(window as usize, Ordering::Relaxed);
+    }
+
+    /// No result takes more than about a sixth of the window.
+    pub fn within_window(&self, bytes: usize) -> usize {
+        bytes.min((self.window.load(Ordering::Relaxed) / 3 * 2).max(SMALL_BYTES))
+    }
+
+    pub fn page_bytes(&self) -> usize {
+        self.within_window(PAGE_BYTES)
+    }
+
+    /// What the model gets of an output. If that is not all of it, its first line says where the rest is.
+    pub async fn admit(self: &Arc<Self>, text: String, origin: Origin) -> Result<String> {
+        if text.len() <= SMALL_BYTES {
+            return Ok(text);
+        }
+        let intake = self.clone();
+        Ok(tokio::task::spawn_blocking(move || intake.reduce(text, &origin)).await?)
+    }
+
+    fn reduce(&self, text: String, origin: &Origin) -> String {
+        let (profile, page_bytes) = (self.profile.get(), self.within_window(OUTPUT_PAGE_BYTES));
+        let options = Options {
+            page_bytes,
+            budget_bytes: match profile.compression.output_density {
+                Density::Normal => 3000,
+                Density::Terse => 1500,
+                Density::Ultra => 600,
+            }
+            .min(page_bytes / 3),
+            // The usual threshold keeps a kind of line that is up to 0.3% of the output.
+            rare_share: (0.003 * 10f64.powf((0.3 - profile.compression.entropy_threshold) * 4.0)).min(0.05),
+            intent: if profile.pipeline.intent { &origin.intent } else { "" },
+            ranks: profile.pipeline.relevance,
+            collapses: profile.pipeline.compression,
+            compacts: profile.pipeline.translation,
+        };
+        let original = (text.len() <= page_bytes).then(|| text.clone());
+        let mut text = if origin.is_verbatim { text } else { digest::break_between_records(text) };
+        // Breaking a line would spoil a record, so records are read first.
+        let of_records = (!origin.is_verbatim).then(|| digest::of_records(&text, &options)).flatten();
+        if of_records.is_none() {
+            text = with_bounded_lines(text);
+        }
+        let reduce = || match of_records {
+            Some(reduced) => reduced,
+            None if origin.is_verbatim => digest::page(&text, page_bytes),
+            None => digest::reduce(&text, &options),
+        };
+        let store =
+            || self.store(Source { kind: origin.tool.into(), label: origin.label.clone(), ..Source::default() }, &text);
+        // What cannot pass whole is stored while it is being reduced.
+        let (reduced, stored) = std::thread::scope(|scope| {
+            let storing = original.is_none().then(|| scope.spawn(store));
+            (reduce(), storing.and_then(|storing| storing.join().ok()))
+        });
+        let (noun, shown) = match reduced {
+            Reduced::Whole => return original.unwrap_or(text),
+            Reduced::Page(page) => ("Part", page),
+            Reduced::Digest(digest) => ("Digest", digest),
+        };
+        match stored
+            .unwrap_or_else(store)
+            .and_then(|source| self.outputs.note_shown(&source, shown.len()).map(|()| source))
+        {
+            Ok(source) => {
+                format!("[{noun} of {}. Read or Grep that path for the lines left out]\n{shown}", source.handle())
+            }
+            Err(error) => format!("[{noun} only. The rest was not kept: {error:#}]\n{shown}"),
+        }
+    }
+
+    pub fn store(&self, about: Source, text: &str) -> Result<Source> {
+        self.outputs.add(Source { lineage: self.lineage.clone(), ..about }, text)
+    }
+
+    /// What a search covers: this conversation's outputs, and all that was indexed or fetched in the project.
+    pub fn searchable(&self) -> Result<Vec<Source>> {
+        let mut sources = self.outputs.sources()?;
+        sources.retain(|source| {
+            source.lineage == self.lineage || [Source::FILE, Source::PAGE, Source::TEXT].contains(&source.kind.as_str())
+        });
+        Ok(sources)
+    }
+}
+
+pub fn with_bounded_lines(text: String) -> String {
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    if ends.scan(0, |start, end| Some(end - std::mem::replace(start, end))).all(|length| length <= LONGEST_LINE) {
+        return text;
+    }
+    let mut bounded = String::with_capacity(text.len() + text.len() / LONGEST_LINE + 1);
+    for mut line in text.split_inclusive('\n') {
+        while line.len() > LONGEST_LINE + 1 {
+            let (start, rest) = line.split_at(line.floor_char_boundary(LONGEST_LINE));
+            bounded.extend([start, "\n"]);
+            line = rest;
+        }
+        bounded += line;
+    }
+    bounded
+}

@@ -1,0 +1,154 @@
+//! Which part of a conversation is in the window, how large that is, and when clearing some of it pays.
+
+use std::sync::Arc;
+
+use crate::conversation::{Block, Cut, Message, Role, ToolResult};
+use crate::store::Conversation;
+
+/// Rough, but the service's own count corrects it at each reply.
+pub const BYTES_PER_TOKEN: usize = 4;
+const BLOCK_BYTES: usize = 60;
+const IMAGE_BYTES: usize = 1600 * BYTES_PER_TOKEN;
+/// A shorter result is not worth a marker.
+const CLEARED_FROM_BYTES: usize = 400;
+const MARKER_BYTES: usize = 70;
+
+/// Positions in a conversation.
+#[derive(Clone, Copy, Default)]
+pub struct Bounds {
+    pub start: usize,
+    pub cleared_before: usize,
+    /// The latest cut, before which signatures no longer hold.
+    pub unchanged_from: usize,
+}
+
+impl Bounds {
+    pub fn of(messages: &[Arc<Message>]) -> Bounds {
+        let mut bounds = Bounds::default();
+        for (position, cut) in
+            messages.iter().enumerate().rev().filter_map(|(position, message)| Some((position, message.cut?)))
+        {
+            bounds.unchanged_from = bounds.unchanged_from.max(position);
+            match cut {
+                Cut::ResultsBefore(end) => bounds.cleared_before = bounds.cleared_before.max(end),
+                Cut::Everything => return Bounds { start: position, ..bounds },
+            }
+        }
+        bounds
+    }
+
+    pub fn clears(&self, position: usize, result: &ToolResult) -> bool {
+        position < self.cleared_before && clearable_bytes(result) > 0
+    }
+}
+
+/// A skill is instructions, and stays.
+fn clearable_bytes(result: &ToolResult) -> usize {
+    let bytes = result.text.len() + result.images.len() * IMAGE_BYTES;
+    if bytes >= CLEARED_FROM_BYTES && result.tool != "Skill" { bytes - MARKER_BYTES } else { 0 }
+}
+
+/// The messages since the latest summary.
+pub fn visible(conversation: &Conversation) -> &[Arc<Message>] {
+    &conversation.messages()[Bounds::of(conversation.messages()).start..]
+}
+
+fn bytes_of(message: &Message, position: usize, bounds: Bounds) -> usize {
+    let size = |block: &Block| match block {
+        Block::Thinking { .. } if position < bounds.unchanged_from => 0,
+        Block::Text { text, .. } | Block::Thinking { text, .. } => text.len(),
+        Block::ToolCall(call) => call.arguments.len(),
+        Block::ToolResult(result) => {
+            let whole = result.text.len()
+                + result.images.len() * IMAGE_BYTES
+                + result.notes.iter().map(String::len).sum::<usize>();
+            whole - if bounds.clears(position, result) { clearable_bytes(result) } else { 0 }
+        }
+        Block::Image(_) => IMAGE_BYTES,
+    };
+    message.blocks.iter().map(|block| size(block) + BLOCK_BYTES).sum()
+}
+
+/// What fills the window, each part with its tokens.
+pub struct Parts(pub [(&'static str, usize); 6]);
+
+impl Parts {
+    pub fn of(conversation: &Conversation) -> Parts {
+        let (heading, bounds) = (&conversation.heading, Bounds::of(conversation.messages()));
+        let tools = heading.tools.iter().map(|tool| tool.description.len() + tool.schema.len() + BLOCK_BYTES).sum();
+        let mut parts = [
+            ("instructions", heading.system_prompt.len()),
+            ("tools", tools),
+            ("your messages", 0),
+            ("the model's", 0),
+            ("tool results", 0),
+            ("summaries and notes", 0),
+        ];
+        for (position, message) in conversation.messages().iter().enumerate().skip(bounds.start) {
+            let part = match message.role {
+                Role::User => 2,
+                Role::Assistant => 3,
+                Role::Tool => 4,
+                Role::Note => 5,
+            };
+            parts[part].1 += bytes_of(message, position, bounds);
+        }
+        Parts(parts.map(|(name, bytes)| (name, bytes / BYTES_PER_TOKEN)))
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.iter().map(|(_, tokens)| tokens).sum()
+    }
+}
+
+/// The size of the next request: the service's last count and what has come since, or our own estimate if that is more.
+pub fn tokens(conversation: &Conversation) -> usize {
+    let (bounds, mut later) = (Bounds::of(conversation.messages()), 0);
+    let mut unchanged = conversation.messages().iter().enumerate().skip(bounds.unchanged_from).rev();
+    let counted = unchanged.find_map(|(position, message)| {
+        later += bytes_of(message, position, bounds) / 3;
+        message.own_usage().map(|usage| (usage.input as usize).saturating_add(later))
+    });
+    Parts::of(conversation).total().max(counted.unwrap_or(0))
+}
+
+pub fn what_fills(conversation: &Conversation) -> String {
+    let mut parts = Parts::of(conversation).0;
+    parts.sort_by_key(|&(_, tokens)| std::cmp::Reverse(tokens));
+    let advice = match parts[0].0 {
+        "instructions" => "Shorten AGENTS.md or CLAUDE.md and start a new conversation",
+        _ => "Send less, start a new conversation",
+    };
+    let parts = parts.iter().filter(|(_, tokens)| *tokens > 0).map(|(part, tokens)| format!("{part} {tokens}"));
+    format!(
+        "The window is full. Roughly, in tokens: {}.\n{advice}, or choose a model with a larger window.",
+        parts.collect::<Vec<_>>().join(", ")
+    )
+}
+
+/// What clearing old results would do, in tokens.
+pub struct Clearing {
+    pub before: usize,
+    pub freed: usize,
+    /// What follows the first cleared result and stays. The cache must be written again from there.
+    pub rewritten: usize,
+}
+
+/// The newest results stay, up to `kept` tokens of them, and always those that the model has not seen.
+pub fn plan_clearing(conversation: &Conversation, kept: usize) -> Clearing {
+    let (messages, bounds) = (conversation.messages(), Bounds::of(conversation.messages()));
+    let unseen = messages.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);
+    let (mut plan, mut newer, mut after) = (Clearing { before: 0, freed: 0, rewritten: 0 }, 0, 0);
+    for (position, message) in messages.iter().enumerate().skip(bounds.start.max(bounds.cleared_before)).rev() {
+        let clearable = message.results().map(clearable_bytes).sum::<usize>() / BYTES_PER_TOKEN;
+        (newer, after) = (newer + clearable, after + bytes_of(message, position, bounds) / BYTES_PER_TOKEN);
+        if clearable > 0 && newer > kept && position < unseen {
+            plan = Clearing {
+                before: plan.before.max(position + 1),
+                freed: plan.freed + clearable,
+                rewritten: after - plan.freed - clearable,
+            };
+        }
+    }
+    plan
+}
