@@ -1,4 +1,4 @@
-//! Builds the bundled plugins from source, wraps each as a component and lists them for embedding.
+//! Builds the bundled plugins from source, wraps each as a component and lists them for embedding, with the SDK's source.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 const TARGET: &str = "wasm32-unknown-unknown";
+/// Each folder of `plugins`, the start of its packages' names, and its Cargo profile.
+const KINDS: &[(&str, &str, &str)] = &[("providers", "provider", "plugin"), ("tools", "tool", "large-plugin")];
 
 fn main() -> Result<()> {
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("..");
@@ -19,34 +21,43 @@ fn main() -> Result<()> {
     if env::var_os("AWS_LC_SYS_NO_JITTER_ENTROPY").is_none() {
         println!("cargo::warning=set AWS_LC_SYS_NO_JITTER_ENTROPY=1 and build again, to start 65 ms sooner over HTTPS");
     }
-    let mut names = Vec::new();
-    for entry in fs::read_dir(root.join("plugins/providers"))? {
-        let entry = entry?;
-        if entry.path().join("plugin.toml").is_file() {
-            names.push(entry.file_name().to_string_lossy().into_owned());
+    let mut listing = String::new();
+    for (folder, kind, profile) in KINDS {
+        let mut manifests = files_in(&root.join("plugins").join(folder))?;
+        manifests.retain(|file| file.ends_with("plugin.toml"));
+        let package = |manifest: &PathBuf| Some(format!("{kind}-{}", manifest.parent()?.file_name()?.display()));
+        let packages: Vec<_> = manifests.iter().filter_map(package).collect();
+        let modules = build_modules(&root, &out, profile, &packages)?;
+        for (package, manifest) in packages.iter().zip(manifests) {
+            let module = fs::read(modules.join(format!("{}.wasm", package.replace('-', "_"))))?;
+            let component = wit_component::ComponentEncoder::default().module(&module)?.encode()?;
+            let digest: String = Sha256::digest(&component).iter().map(|byte| format!("{byte:02x}")).collect();
+            let wasm = out.join(format!("{package}.wasm"));
+            fs::write(&wasm, component)?;
+            writeln!(listing, "(include_str!({manifest:?}), include_bytes!({wasm:?}), {digest:?}),")?;
         }
     }
-    names.sort();
+    fs::write(out.join("bundled.rs"), format!("&[{listing}]"))?;
 
-    let modules = build_modules(&root, &out, &names)?;
-    let mut listing = String::from("&[\n");
-    for name in &names {
-        let module = fs::read(modules.join(format!("provider_{}.wasm", name.replace('-', "_"))))?;
-        let component = wit_component::ComponentEncoder::default().validate(true).module(&module)?.encode()?;
-        let digest: String = Sha256::digest(&component).iter().map(|byte| format!("{byte:02x}")).collect();
-        let (wasm, manifest) =
-            (out.join(format!("{name}.wasm")), root.join(format!("plugins/providers/{name}/plugin.toml")));
-        fs::write(&wasm, component)?;
-        writeln!(
-            listing,
-            "Source {{ manifest: include_str!({manifest:?}), wasm: include_bytes!({wasm:?}), digest: {digest:?} }},"
-        )?;
+    let mut sources = String::new();
+    for file in
+        [files_in(&root.join("sdk/src"))?, files_in(&root.join("wit"))?, vec![root.join("sdk/Cargo.toml")]].concat()
+    {
+        writeln!(sources, "({:?}, include_str!({file:?})),", file.strip_prefix(&root)?)?;
     }
-    Ok(fs::write(out.join("bundled.rs"), listing + "]")?)
+    Ok(fs::write(out.join("sdk.rs"), format!("&[{sources}]"))?)
 }
 
-/// Runs Cargo for the plugins, and gives the folder that holds their modules.
-fn build_modules(root: &Path, out: &Path, names: &[String]) -> Result<PathBuf> {
+/// At any depth, in order.
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    let expanded = paths.into_iter().map(|path| if path.is_dir() { files_in(&path) } else { Ok(vec![path]) });
+    Ok(expanded.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Runs Cargo for some plugins, and gives the folder that holds their modules.
+fn build_modules(root: &Path, out: &Path, profile: &str, packages: &[String]) -> Result<PathBuf> {
     let libraries = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
     ensure!(
         Path::new(String::from_utf8(libraries.stdout)?.trim()).is_dir(),
@@ -55,12 +66,12 @@ fn build_modules(root: &Path, out: &Path, names: &[String]) -> Result<PathBuf> {
     // Beside the profiles' folders, so that debug, release and clippy builds share the work.
     let target_dir = out.ancestors().nth(4).unwrap_or(out).join("plugins");
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.current_dir(root).args(["build", "--locked", "--profile", "plugin", "--target", TARGET]);
-    cargo.arg("--target-dir").arg(&target_dir).args(names.iter().map(|name| format!("--package=provider-{name}")));
+    cargo.current_dir(root).args(["build", "--locked", "--profile", profile, "--target", TARGET]);
+    cargo.arg("--target-dir").arg(&target_dir).args(packages.iter().map(|package| format!("--package={package}")));
     // The host's flags and clippy's wrapper are not meant for the plugins.
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         cargo.env_remove(variable);
     }
     ensure!(cargo.status().context("cannot run cargo")?.success(), "the plugins did not build");
-    Ok(target_dir.join(TARGET).join("plugin"))
+    Ok(target_dir.join(TARGET).join(profile))
 }

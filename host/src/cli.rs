@@ -9,11 +9,10 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::agent::{Engine, Options, Start, Work};
-use crate::commands::{self, Command};
-use crate::config::PermissionMode;
+use crate::commands::{self, Command, PermissionFlags};
 use crate::headless::{self, Format};
 use crate::providers::Wish;
-use crate::sandbox::{self, Flags, Rule};
+use crate::sandbox;
 use crate::terminal::{self, Next};
 
 /// A coding agent for the terminal
@@ -50,21 +49,8 @@ struct Arguments {
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
 
-    /// What may run without asking
-    #[arg(long, value_enum, value_name = "MODE")]
-    permission_mode: Option<PermissionMode>,
-
-    /// A further folder to treat as part of the project
-    #[arg(long = "add-dir", value_name = "FOLDER")]
-    directories: Vec<String>,
-
-    /// Calls that need no approval, such as "Edit,Write,Bash(git log:*)"
-    #[arg(long = "allowedTools", alias = "allowed-tools", value_name = "RULES", value_parser = rules)]
-    allowed: Vec<Rules>,
-
-    /// Calls that are always refused
-    #[arg(long = "disallowedTools", alias = "disallowed-tools", value_name = "RULES", value_parser = rules)]
-    denied: Vec<Rules>,
+    #[command(flatten)]
+    permissions: PermissionFlags,
 
     /// Take up this folder's latest conversation
     #[arg(short, long = "continue", conflicts_with = "resume")]
@@ -91,16 +77,11 @@ enum Subcommand {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone)]
-struct Rules(Vec<Rule>);
-
-fn rules(list: &str) -> Result<Rules> {
-    Rule::parse_list(list).map(Rules)
-}
-
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == sandbox::HELPER_ARGUMENT) {
-        return sandbox::helper_main();
+    match std::env::args_os().nth(1).as_ref().and_then(|first| first.to_str()) {
+        Some(sandbox::HELPER_ARGUMENT) => return sandbox::helper_main(),
+        Some(sandbox::keeper::ARGUMENT) => return sandbox::keeper::main(),
+        _ => {}
     }
     let arguments = Arguments::parse();
     let format = arguments.output_format;
@@ -117,6 +98,9 @@ pub fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<ExitCode> {
     match arguments.subcommand {
         Some(Subcommand::Shared(command)) => {
+            if let Some(permissions) = command.serves() {
+                return crate::serve::run(&Engine::new(Options { permissions, ..Options::default() })?).await;
+            }
             let engine = Engine::new(Options::default())?;
             if !command.migrates() {
                 engine.providers.migrate_once().inspect(|report| headless::warn(report));
@@ -150,7 +134,6 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
             "did you mean `context {nearest}`? It comes before any flag. To send '{word}' as a prompt, put -- before it"
         ));
     }
-    let flatten = |lists: Vec<Rules>| lists.into_iter().flat_map(|list| list.0).collect();
     let start = match arguments.resume {
         Some(id) => Start::Id(id),
         None if arguments.continue_latest => Start::Latest,
@@ -158,12 +141,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     let engine = Engine::new(Options {
         wish: Wish { provider: arguments.provider, profile: arguments.profile, model: arguments.model },
-        permissions: Flags {
-            mode: arguments.permission_mode,
-            allowed: flatten(arguments.allowed),
-            denied: flatten(arguments.denied),
-            directories: arguments.directories,
-        },
+        permissions: arguments.permissions.into(),
         max_steps: arguments.max_turns.map(u32::from),
     })?;
     engine.providers.migrate_once().inspect(|report| headless::warn(report));

@@ -3,6 +3,7 @@
 pub mod cli;
 
 mod headless;
+mod serve;
 mod terminal;
 
 mod commands;
@@ -12,11 +13,12 @@ mod tools;
 mod window;
 
 mod knowledge;
+mod mcp;
 mod providers;
 
-pub mod plugins;
+mod plugins;
 
-pub mod net;
+mod net;
 mod project;
 mod sandbox;
 

@@ -1,7 +1,7 @@
 //! Write plugins for Context Code.
 //!
 //! A provider implements [`Provider`] and names its type in [`export_provider!`]. A service that
-//! speaks a known format needs little more than a call into [`wire`].
+//! speaks a known format needs little more than a call into [`wire`]. The other kinds have a module each, such as [`tool`].
 
 pub mod catalogue;
 mod errors;
@@ -9,6 +9,8 @@ pub mod framing;
 pub mod http;
 mod rate_limits;
 pub mod stream;
+pub mod system;
+pub mod tool;
 pub mod wire;
 
 #[doc(hidden)]

@@ -4,6 +4,7 @@
 #[path = "../e2e/support/mod.rs"]
 mod support;
 
+mod extensions;
 mod headless;
 mod knowledge;
 mod outputs;
@@ -25,6 +26,7 @@ fn main() {
         ("headless", &|| headless::measure(&tree)),
         ("knowledge", &knowledge::measure),
         ("outputs", &outputs::measure),
+        ("extensions", &extensions::measure),
     ];
     parts
         .iter()

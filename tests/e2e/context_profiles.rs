@@ -13,15 +13,18 @@ fn source() -> String {
     (0..200).map(|number| format!("def f{number}():\n    return {number}\n")).collect()
 }
 
+fn word() -> String {
+    (0..8).map(|_| fastrand::lowercase()).collect()
+}
+
 /// A log with one routine, a small one, a word that one line has, and sixty lines that are each of their own kind.
 fn digest_under(keys: &str, intent: &str) -> String {
     fastrand::seed(3);
-    let word = |_| (0..8).map(|_| fastrand::lowercase()).collect::<String>();
     let line = |number: usize| match number {
         _ if number % 500 == 7 => format!("12:00:00 INFO flushed the whole queue {number}\n"),
         1500 => "12:00:00 INFO handled request zebra\n".into(),
-        _ if number % 50 == 1 => (0..12).map(word).collect::<Vec<_>>().join(" ") + "\n",
-        _ => format!("12:00:00 INFO handled request {}\n", word(0)),
+        _ if number % 50 == 1 => (0..12).map(|_| word()).collect::<Vec<_>>().join(" ") + "\n",
+        _ => format!("12:00:00 INFO handled request {}\n", word()),
     };
     let world = with(keys);
     world.file("log", (0..3000).map(line).collect::<String>());
@@ -101,7 +104,18 @@ fn the_keys_for_digests_take_effect() {
     assert!(flushes(0.1) == 6 && flushes(0.9) < 3);
     assert!(!usual.contains("zebra") && digest_under("", "find the zebra").contains("zebra"));
     assert!(!digest_under("[pipeline]\nintent = false", "find the zebra").contains("zebra"));
-    assert_ne!(digest_under("[pipeline]\nrelevance = false", ""), usual);
+    let log = "seq -f '12:00:00 INFO handled request %g' 3000 | sed '1,900s/handled/polled the idle/'; seq -f '12:00:00 INFO stopping %g' 900";
+    for ranks in [true, false] {
+        let world = with(&format!("[pipeline]\nrelevance = {ranks}"));
+        world.file(
+            "log",
+            (0..60)
+                .map(|_| format!("12:00:00 {}\n", (0..12).map(|_| word()).collect::<Vec<_>>().join(" ")))
+                .collect::<String>(),
+        );
+        let [digest] = world.calls([bash(&format!("cat log; {log}"))]);
+        assert_eq!(digest.text.contains("polled") && digest.text.contains("handled"), ranks, "{digest:?}");
+    }
     assert!(
         usual.contains("such lines]") && !digest_under("[pipeline]\ncompression = false", "").contains("such lines]")
     );

@@ -1,12 +1,9 @@
 //! What the model gets of a long output, and how it reaches the rest.
 
-use std::path::Path;
-
 use crate::support::*;
 
 fn recorded(program: &str) -> String {
-    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/outputs/{program}.txt")))
-        .unwrap()
+    std::fs::read_to_string(in_repository(&format!("tests/outputs/{program}.txt"))).unwrap()
 }
 
 /// Each program, and what a reader needs of each of its failures.

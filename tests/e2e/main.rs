@@ -2,6 +2,7 @@
 
 mod support;
 
+mod bundled_tools;
 mod chat_servers;
 mod command_line;
 mod compaction;
@@ -16,11 +17,15 @@ mod instructions;
 mod limits;
 mod live;
 mod logins;
+mod mcp_habits;
+mod mcp_servers;
+mod mcp_sign_in;
 mod memory;
 mod network;
 mod notes;
 mod permissions;
 mod plugin_limits;
+mod plugins;
 mod profiles;
 mod read_modes;
 mod reading;

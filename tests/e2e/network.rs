@@ -53,7 +53,7 @@ fn a_redirect_is_followed_only_within_its_origin() {
     let redirect = |to: &str| Step::Raw(Response::new(307, "").header("location", format!("{to}/v1/messages")));
     let (world, service) = (World::new(), Service::claude([redirect(""), say("Done."), redirect(&other.url)]));
     world.task(&service, &[]).succeeded();
-    world.task(&service, &[]).failed(1, "the key is not sent there");
+    world.task(&service, &[]).failed(1, "nothing is sent there");
     assert_eq!(other.connections(), 0);
 }
 

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -11,6 +11,7 @@ use super::{Agent, Control, End};
 use crate::config::PermissionMode;
 use crate::conversation::{Block, Input, Message, Role, ToolCall};
 use crate::knowledge::Expansion;
+use crate::mcp;
 use crate::sandbox::Verdict;
 use crate::tools::Output;
 use crate::window::profile::ContextProfile;
@@ -37,14 +38,24 @@ impl Agent {
         let expansion =
             Some(&input.text).filter(|_| !self.is_subagent()).and_then(|text| self.workspace.library.expand(text));
         let Expansion { text, mut mentions, commands } = expansion.unwrap_or_default();
+        let typed = input.text.clone();
         let texts = [input.text].into_iter().chain(Some(text).filter(|text| !text.is_empty())).chain(input.attachments);
         let (mut blocks, mut attached): (Vec<_>, _) = (texts.map(Block::text).collect(), Vec::new());
+        blocks.extend(self.remote_prompt(&typed, cancel).await?);
         for command in commands {
             let output = self.run_for_prompt(call("Bash", json!({ "command": command })), cancel).await;
             blocks.push(Block::text(format!("[Output of {}]\n{output}", command.replace('\n', " "))));
         }
         // It was not the user who named these.
         mentions.retain(|mention| self.workspace.permissions.may_read(&self.workspace.project.resolve(mention)));
+        for (server, uri) in
+            input.mentions.iter().filter_map(|mention| mention.trim_end_matches(TRAILING).split_once(':'))
+        {
+            if self.workspace.services.mcp.named(server).is_ok() {
+                let output = self.use_tool("ReadMcpResource", json!({ "server": server, "uri": uri }), cancel).await;
+                blocks.extend(attachment(&format!("{server}:{uri}"), output));
+            }
+        }
         for mention in input.mentions.iter().chain(&mentions) {
             let readings = [mention, mention.trim_end_matches(TRAILING)].into_iter().filter(|name| !name.is_empty());
             let found = readings.map(|name| self.workspace.project.resolve(name)).find(|path| path.exists());
@@ -54,13 +65,7 @@ impl Agent {
                 true => self.use_tool("Glob", json!({ "pattern": "*", "path": shown }), cancel).await,
                 false => self.use_tool("Read", json!({ "file_path": shown, "mode": "full" }), cancel).await,
             };
-            match output {
-                Ok(Output { text, images, .. }) => {
-                    blocks.push(Block::text(format!("[Attached {shown}]\n{text}")));
-                    blocks.extend(images.into_iter().map(Block::Image));
-                }
-                Err(error) => blocks.push(Block::text(format!("[Not attached: {error:#}]"))),
-            }
+            blocks.extend(attachment(&shown, output));
             blocks.extend(self.new_instructions(&path).into_iter().map(Block::text));
             attached.push(path);
         }
@@ -68,6 +73,27 @@ impl Agent {
         blocks.extend(self.change_of_profile().map(Block::text));
         blocks.extend(self.change_of_plan_mode().map(Block::text));
         self.record(Message::new(Role::User, blocks)).map(drop)
+    }
+
+    /// What a command such as `/mcp__db__report` stands for.
+    async fn remote_prompt(&self, line: &str, cancel: &CancellationToken) -> Result<Vec<Block>> {
+        let Some(line) = line.strip_prefix('/').filter(|line| line.starts_with(mcp::PREFIX) && !self.is_subagent())
+        else {
+            return Ok(Vec::new());
+        };
+        let words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
+        let Some((name, words)) = words.split_first() else { return Ok(Vec::new()) };
+        let server = self
+            .workspace
+            .services
+            .mcp
+            .owner_of(name)
+            .with_context(|| format!("no MCP server in use has the prompt /{name}"))?;
+        let content = cancel.run_until_cancelled(server.prompt(name, words)).await.transpose()?.unwrap_or_default();
+        Ok([Block::text(format!("[Command /{name}]\n{}", content.text))]
+            .into_iter()
+            .chain(content.images.into_iter().map(Block::Image))
+            .collect())
     }
 
     /// The instructions of the subfolders on the way to `path` that the model does not have.
@@ -118,6 +144,16 @@ impl Agent {
             bail!("your rules deny reading {}", action.subject);
         }
         (action.run)(cancel.clone()).await
+    }
+}
+
+fn attachment(name: &str, output: Result<Output>) -> Vec<Block> {
+    match output {
+        Ok(Output { text, images, .. }) => [Block::text(format!("[Attached {name}]\n{text}"))]
+            .into_iter()
+            .chain(images.into_iter().map(Block::Image))
+            .collect(),
+        Err(error) => vec![Block::text(format!("[Not attached: {error:#}]"))],
     }
 }
 

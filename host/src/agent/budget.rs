@@ -8,7 +8,7 @@ use super::Agent;
 use crate::conversation::ToolCall;
 use crate::conversation::text::dollars;
 use crate::sandbox::Access;
-use crate::tools::gateway;
+use crate::tools::{Workspace, gateway};
 
 /// A batch counts for each of its commands.
 fn commands_in(call: &ToolCall) -> u32 {
@@ -22,6 +22,24 @@ fn commands_in(call: &ToolCall) -> u32 {
     }
 }
 
+pub(super) fn charge_call(call: &ToolCall, access: &Access, workspace: &Workspace) -> Result<()> {
+    let profile = workspace.intake.profile.get();
+    let name = &profile.profile.name;
+    let writes =
+        || *access != Access::Delegate && access.may_change() || matches!(access, Access::Remember | Access::Purge);
+    ensure!(
+        !(profile.profile.read_only && writes()),
+        "The context profile {name} is read-only. Report what you would change."
+    );
+    let (commands, most) = (commands_in(call), profile.budget.max_shell_invocations.unwrap_or(u32::MAX));
+    let run = workspace.commands_run.fetch_add(commands, Ordering::Relaxed).saturating_add(commands);
+    ensure!(
+        commands == 0 || run <= most,
+        "The context profile {name} allows {most} commands, and they are spent. Finish without, or tell the user."
+    );
+    Ok(())
+}
+
 impl Agent {
     /// Leaving a conversation and taking it up again does not renew its budget.
     pub(super) fn count_earlier_commands(&self) {
@@ -29,24 +47,6 @@ impl Agent {
         self.workspace
             .commands_run
             .fetch_max(calls.map(|call| commands_in(&gateway::unwrapped(call))).sum(), Ordering::Relaxed);
-    }
-
-    pub(super) fn charge_call(&self, call: &ToolCall, access: &Access) -> Result<()> {
-        let profile = self.engine.context_profile.get();
-        let name = &profile.profile.name;
-        let writes =
-            || *access != Access::Delegate && access.may_change() || matches!(access, Access::Remember | Access::Purge);
-        ensure!(
-            !(profile.profile.read_only && writes()),
-            "The context profile {name} is read-only. Report what you would change."
-        );
-        let (commands, most) = (commands_in(call), profile.budget.max_shell_invocations.unwrap_or(u32::MAX));
-        let run = self.workspace.commands_run.fetch_add(commands, Ordering::Relaxed).saturating_add(commands);
-        ensure!(
-            commands == 0 || run <= most,
-            "The context profile {name} allows {most} commands, and they are spent. Finish without, or tell the user."
-        );
-        Ok(())
     }
 
     /// A budget that cannot be checked is not passed over in silence.

@@ -4,13 +4,13 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::StreamExt;
 use tokio_util::sync::CancellationToken;
 
-use super::consent::permit;
-use super::hooks::{Heard, Leave};
+use super::budget::charge_call;
+use super::hooks::Heard;
 use super::repeats::Repeats;
 use super::{Agent, subagent};
-use crate::conversation::{Block, Event, Events, Message, Role, ToolCall, ToolResult, Usage};
+use crate::conversation::{Block, Event, Message, Role, ToolCall, ToolResult, Usage};
 use crate::sandbox::{Access, Verdict};
-use crate::tools::{Action, Output, Workspace, gateway, skill};
+use crate::tools::{self, Action, Leave, Output, Workspace, gateway, permit, skill};
 
 const MAX_SIDE_BY_SIDE: usize = 8;
 /// Saying that one of these is a repeat would save nothing.
@@ -45,7 +45,7 @@ impl Agent {
         repeats: &mut Repeats,
         cancel: &CancellationToken,
     ) -> Result<()> {
-        let (events, workspace) = (self.events.clone(), self.workspace.clone());
+        let workspace = self.workspace.clone();
         let mut calls = calls.iter().map(|call| gateway::unwrapped(call)).collect::<Vec<_>>().into_iter().peekable();
         while let Some(first) = calls.next() {
             let first = self.make_ready(first, was_cut && calls.peek().is_none(), cancel).await;
@@ -53,7 +53,7 @@ impl Agent {
             while let Some(next) = calls.next_if(|call| is_shared && self.can_share(call, &self.prepare(call, false))) {
                 batch.push(self.make_ready(next, false, cancel).await);
             }
-            let running: Vec<_> = batch.into_iter().map(|ready| ready.carry_out(&workspace, &events, cancel)).collect();
+            let running: Vec<_> = batch.into_iter().map(|ready| ready.carry_out(&workspace, cancel)).collect();
             let mut results = futures_util::stream::iter(running).buffered(MAX_SIDE_BY_SIDE);
             while let Some(Done { call, access, mut result, usage }) = results.next().await {
                 repeats.observe(&call, &mut result);
@@ -67,7 +67,7 @@ impl Agent {
 
     /// Runs a command for a slash command's prompt, just as if the model had asked for it.
     pub(super) async fn run_for_prompt(&mut self, call: ToolCall, cancel: &CancellationToken) -> String {
-        self.make_ready(call, false, cancel).await.carry_out(&self.workspace, &self.events, cancel).await.result.text
+        self.make_ready(call, false, cancel).await.carry_out(&self.workspace, cancel).await.result.text
     }
 
     fn can_share(&self, call: &ToolCall, action: &Result<Action>) -> bool {
@@ -96,7 +96,7 @@ impl Agent {
                 cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
             }
         }
-        let action = action.and_then(|action| self.charge_call(&call, &action.access).map(|()| action));
+        let action = action.and_then(|action| charge_call(&call, &action.access, &self.workspace).map(|()| action));
         Ready { call, action, leave: heard.leave, notes: heard.context }
     }
 
@@ -149,7 +149,7 @@ impl Agent {
         if subagent::NAMES.contains(&call.name.as_str()) && !self.is_subagent() {
             return self.delegate(arguments);
         }
-        let tool = self.tools.iter().find(|tool| tool.name() == call.name).with_context(|| {
+        let tool = tools::find(&call.name, &self.workspace.services).with_context(|| {
             let names: Vec<_> = self.conversation.heading.tools.iter().map(|tool| tool.name.as_str()).collect();
             format!("There is no tool '{}'. The tools are: {}.", call.name, names.join(", "))
         })?;
@@ -158,16 +158,16 @@ impl Agent {
 }
 
 impl Ready {
-    async fn carry_out(self, workspace: &Workspace, events: &Events, cancel: &CancellationToken) -> Done {
+    async fn carry_out(self, workspace: &Workspace, cancel: &CancellationToken) -> Done {
         let Ready { call, action, leave, notes } = self;
         let (subject, access) = action
             .as_ref()
             .map_or((String::new(), Access::Internal), |action| (action.subject.clone(), action.access.clone()));
         let run = async {
             let mut action = action?;
-            let permitted = cancel.run_until_cancelled(permit(&call.name, &mut action, leave, workspace, events)).await;
+            let permitted = cancel.run_until_cancelled(permit(&call.name, &mut action, leave, workspace)).await;
             permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
-            events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
+            workspace.events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
             (action.run)(cancel.clone()).await
         };
         let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };

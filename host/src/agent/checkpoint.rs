@@ -58,7 +58,14 @@ impl Agent {
 
     /// Waits for as much of the checkpoint as a call needs.
     pub(super) async fn await_checkpoint(&mut self, access: &Access) {
-        let (Some(pending), Access::Write(_) | Access::Run { .. } | Access::Delegate) = (&mut self.pending, access)
+        let (
+            Some(pending),
+            Access::Write(_)
+            | Access::Run { .. }
+            | Access::Delegate
+            | Access::Plugin { writes: true }
+            | Access::Remote { only_reads: false },
+        ) = (&mut self.pending, access)
         else {
             return;
         };
@@ -94,7 +101,7 @@ impl Agent {
     }
 }
 
-fn landmarks(workspace: &Workspace, survey: &Survey) -> Landmarks {
+pub(super) fn landmarks(workspace: &Workspace, survey: &Survey) -> Landmarks {
     // The rest of the repository is readable too, so its secrets count.
     let top = workspace.project.repository().map(|repository| repository.top);
     let top = top.filter(|top| {

@@ -9,14 +9,15 @@ use super::{Agent, subagent};
 use crate::config::{ConfigDir, Settings};
 use crate::conversation::{Event, Events, Usage};
 use crate::knowledge::Library;
+use crate::mcp::{Mcp, Surroundings};
+use crate::plugins::Plugins;
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
 use crate::providers::{Model, Providers, Wish};
 use crate::sandbox::{Flags, Permissions};
 use crate::store::outputs::Outputs;
 use crate::store::{Conversation, Heading, Spender, Store, Summary};
-use crate::tools::gateway::Gateway;
-use crate::tools::{self, Tool, Workspace, skill};
+use crate::tools::{self, Services, Workspace};
 use crate::window::profile::{ActiveProfile, Folders};
 use crate::window::{self, Intake};
 
@@ -45,6 +46,7 @@ pub struct Engine {
     pub project: Project,
     pub store: Store,
     pub providers: Arc<Providers>,
+    pub services: Services,
     pub permissions: Arc<Permissions>,
     pub checkpoints: Arc<Checkpoints>,
     pub outputs: Arc<Outputs>,
@@ -65,11 +67,22 @@ impl Engine {
             store: store.clone(),
             permissions: Arc::new(permissions),
         };
+        let plugins = Plugins::new(&config, &store)?;
+        let providers = Providers::new(&config, &settings, &store, &plugins);
+        let (http, withheld) = (providers.http.clone(), providers.key_variables().map(Into::into).collect());
+        let mcp = Mcp::new(Surroundings {
+            config: config.clone(),
+            project: project.clone(),
+            store: store.clone(),
+            http: http.clone(),
+            withheld,
+        });
         Ok(Engine {
+            services: Services { http, plugins, mcp },
             outputs: Outputs::new(&store, project.root()),
             context_profile: Arc::new(ActiveProfile::new(Folders::of(&library), settings.context_profile.clone())),
             checkpoints: Arc::new(Checkpoints::new(project.clone(), config.clone())),
-            providers: Providers::new(&config, &settings, &store)?,
+            providers,
             store,
             permissions: library.permissions,
             config,
@@ -82,7 +95,7 @@ impl Engine {
     /// Takes up a change to the settings file.
     pub fn reload_settings(&mut self) -> Result<()> {
         self.settings = Settings::load(&self.config)?;
-        self.providers = Providers::new(&self.config, &self.settings, &self.store)?;
+        self.providers = Providers::new(&self.config, &self.settings, &self.store, &self.services.plugins);
         Ok(())
     }
 
@@ -131,6 +144,14 @@ impl Engine {
     /// A new conversation keeps `model`, if one is given.
     pub async fn agent(&self, start: &Start, model: Option<Arc<Model>>, events: Events) -> Result<Agent> {
         self.context_profile.load()?;
+        self.services
+            .plugins
+            .usable()
+            .faults
+            .iter()
+            .cloned()
+            .chain(self.services.mcp.start())
+            .for_each(|fault| events.send(Event::Notice(fault)));
         let earlier = self.find(start)?;
         let root = self.project.root();
         if let Some(Summary { id, directory, .. }) = &earlier {
@@ -153,22 +174,28 @@ impl Engine {
             Some(summary) => self.store.open_conversation(summary)?,
             None => self.new_conversation(None, &events)?,
         };
-        let workspace = Workspace::new(
+        let workspace = self.workspace(&conversation.id, &conversation.lineage, events);
+        Ok(Agent { opening: Some(opening), ..self.assemble(conversation, model, workspace) })
+    }
+
+    pub(super) fn workspace(&self, conversation: &str, lineage: &str, events: Events) -> Workspace {
+        Workspace::new(
             self.library(),
             self.checkpoints.clone(),
-            self.intake(&conversation.lineage),
-            self.providers.http.clone(),
-            conversation.id.clone(),
-        );
-        Ok(Agent { opening: Some(opening), ..self.assemble(conversation, model, workspace, events) })
+            self.intake(lineage),
+            self.services.clone(),
+            events,
+            conversation.into(),
+        )
     }
 
     pub fn new_conversation(&self, parent: Option<String>, events: &Events) -> Result<Conversation> {
         let profiles = self.providers.profiles()?;
         let prompt = window::system_prompt(&self.library(), Some(&profiles[..]).filter(|_| parent.is_none()));
         prompt.faults.into_iter().filter(|_| parent.is_none()).for_each(|fault| events.send(Event::Notice(fault)));
-        let listed = tools::common().into_iter().chain(prompt.has_skills.then(skill::tool)).chain([self.gateway()]);
-        let listed = listed.map(|tool| tool.definition()).chain(parent.is_none().then(subagent::definition));
+        let listed = tools::listed(&self.services, prompt.has_skills)
+            .into_iter()
+            .chain(parent.is_none().then(subagent::definition));
         let tools = listed.filter(|tool| !self.permissions.forbids(&tool.name)).collect();
         let mut conversation =
             self.store.new_conversation(self.project.root(), Heading { system_prompt: prompt.text, tools });
@@ -176,25 +203,14 @@ impl Engine {
         Ok(conversation)
     }
 
-    fn gateway(&self) -> Arc<dyn Tool> {
-        Arc::new(Gateway(tools::rare().into_iter().filter(|tool| !self.permissions.forbids(tool.name())).collect()))
-    }
-
-    pub(super) fn assemble(
-        &self,
-        conversation: Conversation,
-        model: Arc<Model>,
-        workspace: Workspace,
-        events: Events,
-    ) -> Agent {
+    pub(super) fn assemble(&self, conversation: Conversation, model: Arc<Model>, workspace: Workspace) -> Agent {
         Agent {
+            events: workspace.events.clone(),
             spender: Spender { conversation: workspace.conversation.clone(), agent: "main".into() },
             conversation,
             model,
             workspace: Arc::new(workspace),
             engine: self.clone(),
-            tools: [tools::common(), tools::rare(), vec![skill::tool(), self.gateway()]].concat(),
-            events,
             spent: Usage::default(),
             unfinished: Arc::default(),
             opening: None,

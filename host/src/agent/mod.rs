@@ -5,13 +5,13 @@ mod attachments;
 mod budget;
 mod calls;
 mod checkpoint;
-mod consent;
 mod engine;
 mod handoff;
 mod hooks;
 mod repeats;
 mod room;
 mod subagent;
+mod toolbox;
 mod turn;
 
 use std::collections::HashSet;
@@ -20,12 +20,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use engine::{Engine, Options, Start};
+pub use toolbox::Toolbox;
 pub use turn::{Control, End, Outcome, Work};
 
 use crate::conversation::{Event, Events, Message, Usage};
 use crate::providers::{Model, Unfinished};
 use crate::store::{Conversation, Spender};
-use crate::tools::{Tool, Workspace};
+use crate::tools::Workspace;
 
 /// One conversation with one model.
 pub struct Agent {
@@ -33,7 +34,6 @@ pub struct Agent {
     pub model: Arc<Model>,
     pub workspace: Arc<Workspace>,
     pub engine: Engine,
-    tools: Vec<Arc<dyn Tool>>,
     events: Events,
     spender: Spender,
     /// Since the present work began.

@@ -75,7 +75,7 @@ impl Parent {
         let mut progress =
             Progress { id: conversation.id.clone(), task, activity: "Starting".into(), ..Progress::default() };
         let mut agent =
-            self.engine.assemble(conversation, model, self.workspace.for_subagent(progress.id.clone()), events);
+            self.engine.assemble(conversation, model, self.workspace.for_subagent(progress.id.clone(), events));
         agent.spender.agent.clone_from(&progress.task);
         agent.engine.options.max_steps = self.engine.options.max_steps.or(Some(MAX_STEPS));
         let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, mentions: Vec::new() };

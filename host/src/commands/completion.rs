@@ -26,7 +26,17 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
                 .filter(|prompt| all.find_subcommand(&prompt.name).is_none());
             let prompts =
                 prompts.map(|prompt| candidate(format!("/{}", prompt.name), Some(shorten(&prompt.description, 80))));
-            names(&all, "/").into_iter().chain(prompts).collect()
+            let remote = context.engine.services.mcp.servers().into_iter().flat_map(|server| {
+                let known = server.catalogue().unwrap_or_default();
+                known
+                    .prompts
+                    .iter()
+                    .map(|prompt| {
+                        candidate(format!("/{}", server.command_for(prompt)), Some(shorten(&prompt.description, 80)))
+                    })
+                    .collect::<Vec<_>>()
+            });
+            names(&all, "/").into_iter().chain(prompts).chain(remote).collect()
         }
         Some((name, mut given)) => {
             let Some(mut command) = all.find_subcommand(name.trim_start_matches('/')) else { return Vec::new() };
@@ -118,7 +128,11 @@ fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> 
             .map(|work| candidate(&work.name, Some(work.goal())))
             .collect(),
         ("CONTEXT_PROFILE", _) => context.engine.context_profile.folders.list().ok()?.keys().map(plain).collect(),
-        ("EFFORT", _) => provider()?.provider.efforts.iter().map(plain).collect(),
+        ("SERVER", _) => context.engine.services.mcp.servers().iter().map(|server| plain(&server.entry.name)).collect(),
+        ("PLUGIN", _) => {
+            context.engine.services.plugins.entries().ok()?.iter().map(|entry| plain(&entry.name)).collect()
+        }
+        ("EFFORT", _) => provider()?.spec.efforts.iter().map(plain).collect(),
         _ => return None,
     })
 }

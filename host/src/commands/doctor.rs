@@ -1,10 +1,11 @@
 //! `/doctor`: what works here, and the mend for what does not.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::{Context, Table, View};
+use crate::plugins::Entry;
 use crate::sandbox::{Protection, Shell, Tier};
 
 const NAMESPACE_MEND: &str = "Allow user namespaces: on Ubuntu, `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
@@ -26,6 +27,19 @@ fn check(part: &'static str, result: Result<String>) -> Check {
 
 impl Doctor {
     pub fn run(self, context: &Context) -> Result<View> {
+        let plugins = context.engine.services.plugins.clone();
+        let compile = async move {
+            let mut checked = Vec::new();
+            for Entry { name, plugin, .. } in plugins.entries()? {
+                let result = async { plugins.check(&plugin?).await }.await;
+                checked.push(result.with_context(|| format!("{name} does not load")).map(|()| name));
+            }
+            anyhow::Ok(checked)
+        };
+        Ok(View::wait("Compiling the plugins", compile, |context, plugins| self.report(context, plugins?)))
+    }
+
+    fn report(self, context: &Context, plugins: Vec<Result<String>>) -> Result<View> {
         let engine = context.engine;
         let folder = engine.config.path().display();
         let writable = tempfile::tempfile_in(engine.config.path()).map(|_| folder.to_string());
@@ -50,9 +64,9 @@ impl Doctor {
         checks.extend(sandbox(&Shell::new(engine.permissions.clone()).protection()));
         checks.push(("checkpoints", is_covered, checkpoints));
         checks.push(("project", distrust.is_none(), distrust.unwrap_or("no settings await your trust".into())));
-        let (loaded, broken): (Vec<_>, Vec<_>) = engine.providers.check_plugins().partition(Result::is_ok);
+        let (loaded, broken): (Vec<_>, Vec<_>) = plugins.into_iter().partition(Result::is_ok);
         checks.push(("plugins", true, loaded.into_iter().flatten().collect::<Vec<_>>().join(", ")));
-        checks.extend(broken.into_iter().map(|failure| check("plugin", failure.map(Into::into))));
+        checks.extend(broken.into_iter().map(|failure| check("plugin", failure)));
         let profiles = engine.providers.profiles()?;
         checks.extend(
             profiles

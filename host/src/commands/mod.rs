@@ -2,6 +2,7 @@
 //! its completions. A command returns a view, and never prints.
 
 mod accounts;
+mod browser;
 mod bug;
 mod completion;
 mod config;
@@ -10,11 +11,14 @@ mod ctx;
 mod ctx_profile;
 mod doctor;
 mod export;
+mod flags;
 mod fullness;
 mod help;
+mod mcp;
 mod memory;
 mod notes;
 mod permissions;
+mod plugin;
 mod rewind;
 mod skills;
 mod view;
@@ -23,6 +27,7 @@ pub use accounts::provider::picker as first_run;
 use anyhow::{Context as _, Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 pub use completion::complete;
+pub use flags::PermissionFlags;
 pub use notes::offer_unfinished_work;
 pub use view::{Choice, Continuation, Dialog, Form, Response, Sequel, Table, View, Wait};
 
@@ -88,6 +93,11 @@ pub enum Command {
     },
     /// Search, index or purge stored output; choose a context profile
     Ctx(ctx::Ctx),
+    /// List, add or remove MCP servers, or serve our tools to other agents
+    Mcp(mcp::Mcp),
+    /// List, add, check or remove plugins, or start writing one
+    #[command(alias = "plugins")]
+    Plugin(plugin::Plugins),
     /// List the permission rules, or save one for this project
     Permissions(permissions::Permissions),
     /// Review this project's own settings, and let them take effect
@@ -144,6 +154,11 @@ impl Command {
         matches!(self, Command::Profile(command) if command.migrates())
     }
 
+    /// The permissions to serve under, if this is `mcp serve`.
+    pub fn serves(&self) -> Option<crate::sandbox::Flags> {
+        if let Command::Mcp(command) = self { command.serves() } else { None }
+    }
+
     pub fn run(self, context: &Context) -> Result<View> {
         match self {
             Command::Provider(command) => command.run(context),
@@ -171,6 +186,8 @@ impl Command {
             Command::Context(listing) => fullness::show(context, listing),
             Command::Compact { focus } => Ok(View::Work(Work::Compact(focus.join(" ")))),
             Command::Ctx(command) => command.run(context),
+            Command::Mcp(command) => command.run(context),
+            Command::Plugin(command) => command.run(context),
             Command::Diff => rewind::diff(context),
             Command::Permissions(command) => command.run(context),
             Command::Trust(command) => command.run(context),
@@ -220,8 +237,10 @@ impl Slash {
     /// Whether a line may hold a key, typed where none was asked for.
     pub fn may_hold_secret(line: &str) -> bool {
         let is_login = line.trim_start().to_lowercase().starts_with("/login");
-        line.split_whitespace()
-            .any(|word| is_login && word.len() > 24 || crate::sandbox::looks_like_credential("", word))
+        line.trim_start().to_lowercase().starts_with("/mcp add")
+            || line
+                .split_whitespace()
+                .any(|word| is_login && word.len() > 24 || crate::sandbox::looks_like_credential("", word))
     }
 
     /// Whether it must wait for a running turn to end.
@@ -234,9 +253,13 @@ impl Slash {
             Slash::Shared(
                 Command::Provider(_) | Command::Profile(_) | Command::Model(_) | Command::Login(_) | Command::Logout(_),
             ) => true,
-            Slash::Shared(Command::Init | Command::Notes(_) | Command::Handoff { .. } | Command::Compact { .. }) => {
-                true
-            }
+            Slash::Shared(
+                Command::Init
+                | Command::Plugin(_)
+                | Command::Notes(_)
+                | Command::Handoff { .. }
+                | Command::Compact { .. },
+            ) => true,
             Slash::Shared(Command::Config(config)) => !config.json,
             _ => false,
         }
@@ -276,6 +299,11 @@ impl<'a> Context<'a> {
                 store.conversations_in(project.root(), 1)?.pop().context("this folder has no conversations yet")
             }
         }
+    }
+
+    /// Takes up changes to the MCP servers. Only the REPL has a use for a connection.
+    fn reload_servers(&self) -> Vec<String> {
+        if self.current.is_some() { self.engine.services.mcp.start() } else { self.engine.services.mcp.reload() }
     }
 
     /// Asks before `act`, unless `--yes` has answered.

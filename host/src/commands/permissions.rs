@@ -62,7 +62,7 @@ impl Permissions {
             return permissions.reload().map(|()| View::Text(format!("Removed {text}.")));
         };
         let rule = Rule::parse(&text, false)?;
-        let tools = [tools::common(), tools::rare(), vec![tools::skill::tool()]].concat();
+        let tools = tools::all(&context.engine.services);
         let known: Vec<_> =
             tools.iter().map(|tool| tool.name()).chain(["Agent", "Outside", "Env", "Port", "WebFetch"]).collect();
         // A misspelt deny rule would protect nothing.
@@ -143,7 +143,11 @@ impl Trust {
         let (engine, settings) = (context.engine, ProjectSettings::read(&context.engine.project));
         let set = |context: &Context, digest: &str, note: &str| {
             context.engine.store.set_trusted_digest(context.engine.project.root(), digest)?;
-            context.engine.permissions.reload().map(|()| View::Text(note.into()))
+            context
+                .engine
+                .permissions
+                .reload()
+                .map(|()| View::Text(note.into()).and(View::warnings(context.reload_servers())))
         };
         if self.revoke {
             return set(context, "", "This project's settings are no longer trusted.");

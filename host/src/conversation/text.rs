@@ -82,3 +82,8 @@ pub fn size(bytes: u64) -> String {
     let (number, prefix) = short.split_at(short.trim_end_matches(['k', 'M']).len());
     format!("{number} {prefix}B")
 }
+
+/// The number of the line that holds a byte.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}

@@ -1,5 +1,6 @@
 //! The HTTP client: rustls, the system's roots, proxies from the environment, pooled connections.
 
+pub mod callback;
 mod tls;
 
 use std::error::Error;
@@ -7,6 +8,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use anyhow::{anyhow, bail, ensure};
+use reqwest::Response;
 use reqwest::redirect::Policy;
 use url::{Host, Url};
 
@@ -36,6 +39,22 @@ impl Http {
         Ok(slot.get_or_init(|| client))
     }
 
+    /// Follows redirects anywhere, so it is only for what is checked afterwards.
+    pub async fn download(&self, mut url: Url, most_bytes: usize) -> anyhow::Result<Vec<u8>> {
+        for _ in 0..5 {
+            let response = self
+                .client_for(&url)?
+                .get(url.clone())
+                .timeout(Duration::from_secs(600))
+                .send()
+                .await
+                .map_err(failure)?;
+            let Some(next) = redirect(&response) else { return body(response, most_bytes).await };
+            url = next;
+        }
+        bail!("it redirects too often")
+    }
+
     fn builder(&self) -> Result<reqwest::ClientBuilder, rustls::Error> {
         let same_origin_only = Policy::custom(|attempt| match attempt.previous() {
             [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
@@ -49,6 +68,30 @@ impl Http {
             // Long enough to outlast a build or the user's reading of an answer.
             .pool_idle_timeout(Duration::from_secs(300)))
     }
+}
+
+pub fn failure(error: reqwest::Error) -> anyhow::Error {
+    anyhow!("the request failed: {}", root_cause(&error))
+}
+
+pub fn redirect(response: &Response) -> Option<Url> {
+    let location = response.headers().get("location").filter(|_| response.status().is_redirection())?;
+    response.url().join(location.to_str().ok()?).ok()
+}
+
+/// The body of a successful response.
+pub async fn body(response: Response, most_bytes: usize) -> anyhow::Result<Vec<u8>> {
+    ensure!(response.status().is_success(), "the server answered HTTP {}", response.status());
+    any_body(response, most_bytes).await
+}
+
+pub async fn any_body(mut response: Response, most_bytes: usize) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(failure)? {
+        bytes.extend_from_slice(&chunk);
+        ensure!(bytes.len() <= most_bytes, "the answer is over the limit of {} MiB", most_bytes >> 20);
+    }
+    Ok(bytes)
 }
 
 pub fn is_local(url: &Url) -> bool {

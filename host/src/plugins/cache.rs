@@ -9,16 +9,15 @@ use anyhow::{Result, ensure};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::Plugin;
 use crate::config::create_private_dir;
 
 /// What CRC-32 gives for any data followed by its own checksum.
 const INTACT: u32 = 0x2144_df1c;
 
-pub fn entry(folder: &Path, engine: &Engine, plugin: &Plugin) -> PathBuf {
+pub fn entry(folder: &Path, engine: &Engine, name: &str, digest: &str) -> PathBuf {
     let mut key = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut key);
-    folder.join(&plugin.manifest.name).join(format!("{}-{:016x}.cwasm", plugin.source.digest, key.finish()))
+    folder.join(name).join(format!("{digest}-{:016x}.cwasm", key.finish()))
 }
 
 /// Maps an entry, unless it is missing or damaged.

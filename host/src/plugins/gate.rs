@@ -11,7 +11,7 @@ use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tokio::time::timeout;
 use url::{Position, Url};
 
-use super::bindings::context::plugin::http::{Failure, Method, Request};
+use super::bindings::http::{Failure, Method, Request};
 use super::{KeyRule, chat};
 use crate::conversation::lock;
 use crate::net::{self, Http};
@@ -67,7 +67,7 @@ pub struct Head {
 }
 
 pub enum Body {
-    Streaming { response: reqwest::Response, received: usize },
+    Streaming { gate: Arc<Gate>, response: Box<reqwest::Response>, received: usize },
     Buffered(Option<Vec<u8>>),
 }
 
@@ -115,14 +115,22 @@ impl Gate {
         })
     }
 
-    pub(super) async fn send(&self, request: Request) -> Result<(Head, Body), Failure> {
+    /// The gate to a URL's origin.
+    pub(super) fn among<'a>(gates: &'a [Arc<Gate>], url: &str) -> Result<&'a Arc<Gate>, Failure> {
+        let asked = Url::parse(url)
+            .map_err(|error| Failure::Refused(format!("the plugin asked for a bad URL: {error}")))?
+            .origin();
+        gates.iter().find(|gate| gate.endpoint.origin() == asked).ok_or_else(|| {
+            let granted = gates.iter().map(|gate| gate.origin()).reduce(|all, next| format!("{all}, {next}"));
+            let granted = granted.map_or("was granted no origin".into(), |granted| format!("may reach only {granted}"));
+            Failure::Refused(format!("the plugin asked for {}, but {granted}", asked.ascii_serialization()))
+        })
+    }
+
+    pub(super) async fn send(self: &Arc<Self>, request: Request) -> Result<(Head, Body), Failure> {
         let refuse = |reason: String| Failure::Refused(reason);
-        let url =
-            Url::parse(&request.url).map_err(|error| refuse(format!("the plugin asked for a bad URL: {error}")))?;
-        if url.origin() != self.endpoint.origin() {
-            let asked = url.origin().ascii_serialization();
-            return Err(refuse(format!("the plugin asked for {asked}, but may reach only {}", self.origin())));
-        }
+        let url = Url::parse(&request.url).ok().filter(|url| url.origin() == self.endpoint.origin());
+        let url = url.ok_or_else(|| refuse(format!("the plugin may reach only {}", self.origin())))?;
         let mut headers = HeaderMap::new();
         for (name, value) in &request.headers {
             match (HeaderName::try_from(name), HeaderValue::try_from(value)) {
@@ -139,19 +147,22 @@ impl Gate {
         let outgoing = match request.method {
             Method::Get => client.get(url),
             Method::Post => client.post(url).body(request.body),
+            Method::Put => client.put(url).body(request.body),
+            Method::Patch => client.patch(url).body(request.body),
+            Method::Delete => client.delete(url).body(request.body),
         };
         let response = self.patiently(outgoing.headers(headers).send()).await?;
         self.receive(response).await
     }
 
-    async fn receive(&self, mut response: reqwest::Response) -> Result<(Head, Body), Failure> {
+    async fn receive(self: &Arc<Self>, mut response: reqwest::Response) -> Result<(Head, Body), Failure> {
         let status = response.status();
         if let Some(Ok(location)) = response.headers().get(header::LOCATION).map(HeaderValue::to_str)
             && status.is_redirection()
         {
             let (origin, location) = (self.origin(), self.scrub(location));
             return Err(Failure::Refused(format!(
-                "{origin} redirects to {location}, and the key is not sent there. If you trust it, make it the base URL"
+                "{origin} redirects to {location}, and nothing is sent there. If you trust it, make it the plugin's address"
             )));
         }
         let headers = response.headers().iter();
@@ -159,7 +170,7 @@ impl Gate {
         let head =
             Head { status: status.as_u16(), headers: headers.collect(), retry_after: retry_after(response.headers()) };
         if status.is_success() {
-            return Ok((head, Body::Streaming { response, received: 0 }));
+            return Ok((head, Body::Streaming { gate: self.clone(), response: response.into(), received: 0 }));
         }
         // An error can echo the key, and only a whole body can be scrubbed.
         let mut body = Vec::new();
@@ -169,29 +180,6 @@ impl Gate {
             body.extend_from_slice(&chunk);
         }
         Ok((head, Body::Buffered(Some(self.scrub(&String::from_utf8_lossy(&body)).into_bytes()))))
-    }
-
-    pub(super) async fn read(&self, body: &mut Body) -> Result<Option<Vec<u8>>, Failure> {
-        match body {
-            Body::Buffered(bytes) => Ok(bytes.take()),
-            Body::Streaming { response, received } => {
-                let chunk = self.patiently(response.chunk()).await?;
-                *received += chunk.as_ref().map_or(0, |chunk| chunk.len());
-                if *received > MAX_BODY {
-                    return Err(Failure::Refused(format!(
-                        "the reply is longer than the limit of {} MiB",
-                        MAX_BODY >> 20
-                    )));
-                }
-                Ok(chunk.map(Vec::from))
-            }
-        }
-    }
-
-    /// Gives a body a moment to end, because only then can its connection be used again.
-    pub(super) async fn release(&self, mut body: Body) {
-        let drain = async { while let Ok(Some(_)) = self.read(&mut body).await {} };
-        timeout(Duration::from_millis(100), drain).await.ok();
     }
 
     async fn patiently<T>(&self, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
@@ -219,6 +207,31 @@ impl Gate {
 
     fn origin(&self) -> String {
         self.endpoint.origin().ascii_serialization()
+    }
+}
+
+impl Body {
+    pub(super) async fn read(&mut self) -> Result<Option<Vec<u8>>, Failure> {
+        match self {
+            Body::Buffered(bytes) => Ok(bytes.take()),
+            Body::Streaming { gate, response, received } => {
+                let chunk = gate.patiently(response.chunk()).await?;
+                *received += chunk.as_ref().map_or(0, |chunk| chunk.len());
+                if *received > MAX_BODY {
+                    return Err(Failure::Refused(format!(
+                        "the reply is longer than the limit of {} MiB",
+                        MAX_BODY >> 20
+                    )));
+                }
+                Ok(chunk.map(Vec::from))
+            }
+        }
+    }
+
+    /// Gives a body a moment to end, because only then can its connection be used again.
+    pub(super) async fn release(mut self) {
+        let drain = async { while let Ok(Some(_)) = self.read().await {} };
+        timeout(Duration::from_millis(100), drain).await.ok();
     }
 }
 

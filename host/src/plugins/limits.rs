@@ -1,6 +1,7 @@
 //! How much memory and processor time one call into a plugin may use.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -8,17 +9,30 @@ use wasmtime::{Engine, ResourceLimiter, UpdateDeadline, ensure};
 
 const TICK: Duration = Duration::from_millis(10);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Limits {
-    /// Bytes, over all the instance's memories and tables.
-    pub memory: usize,
-    /// Time spent computing. Waiting for the network does not count.
-    pub cpu: Duration,
+    /// Over all the instance's memories and tables.
+    pub memory_mib: u32,
+    /// Time spent computing. Waiting for the host does not count.
+    pub cpu_seconds: u32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Limits { memory: 256 << 20, cpu: Duration::from_secs(10) }
+        Limits { memory_mib: 256, cpu_seconds: 10 }
+    }
+}
+
+impl Limits {
+    pub(super) fn validate(self) -> anyhow::Result<()> {
+        let are_sane = (1..=2048).contains(&self.memory_mib) && (1..=600).contains(&self.cpu_seconds);
+        anyhow::ensure!(are_sane, "memory-mib must be 1 to 2048, and cpu-seconds 1 to 600");
+        Ok(())
+    }
+
+    pub(super) fn cpu(self) -> Duration {
+        Duration::from_secs(self.cpu_seconds.into())
     }
 }
 
@@ -28,13 +42,33 @@ pub struct Meter {
     memory: usize,
     cpu: Duration,
     waited: bool,
+    /// Odd while the guest waits for the host.
+    waits: Arc<AtomicU32>,
     _ticking: Arc<()>,
 }
 
 impl Meter {
-    /// Excuses the next tick, which fell due while the guest was not running.
-    pub fn note_wait(&mut self) {
+    /// Waits on the guest's behalf. That excuses the next tick, which fell due while the guest was not running.
+    pub async fn wait<T>(&mut self, work: impl Future<Output = T>) -> T {
+        self.waits.fetch_add(1, Ordering::Relaxed);
+        let result = work.await;
+        self.waits.fetch_add(1, Ordering::Relaxed);
         self.waited = true;
+        result
+    }
+
+    /// Ends once the guest has neither finished nor turned to the host for twice its limit. Through WASI it can sleep.
+    pub fn stalled(&self) -> impl Future<Output = wasmtime::Error> + use<> {
+        let (waits, patience) = (self.waits.clone(), self.limits.cpu() * 2);
+        async move {
+            loop {
+                let before = waits.load(Ordering::Relaxed);
+                tokio::time::sleep(patience).await;
+                if before.is_multiple_of(2) && before == waits.load(Ordering::Relaxed) {
+                    return wasmtime::format_err!("it gave no answer for {patience:?}");
+                }
+            }
+        }
     }
 
     /// Yielding at every tick keeps other work, and cancellation, going during a busy call.
@@ -42,17 +76,14 @@ impl Meter {
         if !std::mem::take(&mut self.waited) {
             self.cpu += TICK;
         }
-        ensure!(self.cpu <= self.limits.cpu, "it computed for longer than its limit of {:?}", self.limits.cpu);
+        ensure!(self.cpu <= self.limits.cpu(), "it computed for longer than its limit of {:?}", self.limits.cpu());
         Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
     }
 
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.memory = self.memory.saturating_add(bytes);
-        ensure!(
-            self.memory <= self.limits.memory,
-            "it needed more than its {} MiB of memory",
-            self.limits.memory >> 20
-        );
+        let most = self.limits.memory_mib as usize;
+        ensure!(self.memory <= most << 20, "it needed more than its {most} MiB of memory");
         Ok(true)
     }
 }
@@ -91,7 +122,14 @@ impl Clock {
     }
 
     pub fn meter(&self, limits: Limits) -> Meter {
-        let meter = Meter { limits, memory: 0, cpu: Duration::ZERO, waited: false, _ticking: self.calls.clone() };
+        let meter = Meter {
+            limits,
+            memory: 0,
+            cpu: Duration::ZERO,
+            waited: false,
+            waits: Arc::default(),
+            _ticking: self.calls.clone(),
+        };
         self.thread.unpark();
         meter
     }

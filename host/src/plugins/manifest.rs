@@ -1,16 +1,62 @@
-//! `plugin.toml`: all that the host knows of a service. A key that nothing enforces is an error.
+//! `plugin.toml`: all that the host knows of a plugin. A key that nothing enforces is an error.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
+use url::Url;
+
+use super::Limits;
+use crate::conversation::text::line_at;
+use crate::project::walk::Pattern;
+
+const MAX_BYTES: usize = 64 << 10;
+/// Rules match a tool's name in any case, so these would borrow the rules of ours.
+const RESERVED: &str = "agent bash bashoutput edit env glob grep killshell listmcpresources outside port read readmcpresource \
+                        skill task todowrite usetool webfetch write";
+
+pub struct Manifest<Spec = Provider> {
+    pub name: String,
+    pub description: String,
+    pub limits: Limits,
+    pub spec: Spec,
+}
+
+pub enum Kind {
+    Provider(Box<Provider>),
+    Tool(Box<Tool>),
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Manifest {
-    pub name: String,
-    pub description: String,
-    pub provider: Provider,
+struct File {
+    name: String,
+    description: String,
+    #[serde(default)]
+    limits: Limits,
+    provider: Option<Box<Provider>>,
+    tool: Option<Box<Tool>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Tool {
+    /// A JSON Schema for an object.
+    pub schema: String,
+    /// Globs within the project.
+    #[serde(default)]
+    pub read: Vec<String>,
+    #[serde(default)]
+    pub write: Vec<String>,
+    #[serde(default)]
+    pub stored_output: bool,
+    #[serde(default)]
+    pub origins: Vec<String>,
+    /// Environment variables whose values it may see.
+    #[serde(default)]
+    pub variables: Vec<String>,
+    /// Goes to the first origin only.
+    pub key: Option<KeyRule>,
 }
 
 #[derive(Deserialize)]
@@ -94,21 +140,98 @@ impl KeyRule {
     }
 }
 
-impl Manifest {
-    pub fn parse(text: &str) -> Result<Self> {
-        let manifest: Manifest = toml::from_str(text)?;
-        let fits = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-        let name = &manifest.name;
-        ensure!(!name.is_empty() && name.bytes().all(fits), "the name '{name}' may hold only a-z, 0-9 and hyphens");
-        Ok(manifest)
+impl Kind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Kind::Provider(_) => "provider",
+            Kind::Tool(_) => "tool",
+        }
     }
 
-    /// The names that no other plugin may use: its own, and those of its variables.
+    pub(super) fn key(&self) -> Option<&KeyRule> {
+        match self {
+            Kind::Provider(provider) => provider.key.as_ref(),
+            Kind::Tool(tool) => tool.key.as_ref(),
+        }
+    }
+
+    pub(super) fn origins(&self) -> &[String] {
+        match self {
+            Kind::Provider(provider) => std::slice::from_ref(&provider.base_url),
+            Kind::Tool(tool) => &tool.origins,
+        }
+    }
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    let fits = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) && name.len() <= 40;
+    ensure!(
+        fits && name.starts_with(char::is_alphabetic),
+        "the name '{name}' must be up to 40 of a-z, 0-9 and hyphens, and start with a letter"
+    );
+    ensure!(
+        !RESERVED.split_whitespace().any(|reserved| reserved == name),
+        "the name '{name}' is one of Context Code's own"
+    );
+    Ok(())
+}
+
+impl Manifest<Kind> {
+    pub fn parse(text: &str) -> Result<Self> {
+        ensure!(text.len() <= MAX_BYTES, "plugin.toml is over the limit of {} KiB", MAX_BYTES >> 10);
+        let File { name, description, limits, provider, tool } = toml::from_str(text).map_err(|error| {
+            anyhow!(
+                "plugin.toml:{}: {}",
+                line_at(text, error.span().map_or(0, |span| span.start)),
+                error.message().trim()
+            )
+        })?;
+        check_name(&name)?;
+        let mut kinds = [provider.map(Kind::Provider), tool.map(Kind::Tool)].into_iter().flatten();
+        match (kinds.next(), kinds.next()) {
+            (Some(spec), None) => Ok(Manifest { name, description, limits, spec }),
+            _ => bail!("plugin.toml needs exactly one table for its kind, such as [provider] or [tool]"),
+        }
+    }
+
+    /// The checks that are too slow for each start-up.
+    pub fn validate(&self) -> Result<()> {
+        self.limits.validate()?;
+        ensure!(self.description.len() <= 1000, "the description is over 1,000 bytes");
+        for origin in self.spec.origins() {
+            let is_web = Url::parse(origin)
+                .is_ok_and(|url| ["http", "https", "ws", "wss"].contains(&url.scheme()) && url.username().is_empty());
+            ensure!(is_web, "'{origin}' is not an address such as https://api.example.com");
+        }
+        if let Some(key) = self.spec.key() {
+            ensure!(key.header.parse::<http::HeaderName>().is_ok(), "'{}' is not a header's name", key.header);
+            ensure!(!self.spec.origins().is_empty(), "a key needs an origin to go to");
+        }
+        if let Kind::Tool(tool) = &self.spec {
+            let schema: serde_json::Value =
+                serde_json::from_str(&tool.schema).map_err(|error| anyhow!("the schema is not JSON: {error}"))?;
+            ensure!(schema["type"] == "object", "the schema must have \"type\": \"object\"");
+            tool.read.iter().chain(&tool.write).try_for_each(|glob| Pattern::new(glob).map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// The names that no other plugin may use: its own, and those of the variables that hold its key or steer it.
+    pub(super) fn claims(&self) -> Vec<&String> {
+        let mut names = vec![&self.name];
+        match &self.spec {
+            Kind::Provider(provider) => names.extend(provider.claims()),
+            other => names.extend(other.key().and_then(|key| key.variable.as_ref())),
+        }
+        names
+    }
+}
+
+impl Provider {
+    /// Its aliases and its variables.
     pub fn claims(&self) -> impl Iterator<Item = &String> {
-        let provider = &self.provider;
-        let key_variable = provider.key.as_ref().and_then(|key| key.variable.as_ref());
-        let issuer_variable = provider.sign_in.as_ref().and_then(|sign_in| sign_in.issuer_variable.as_ref());
-        let names = [&self.name].into_iter().chain(&provider.aliases);
-        names.chain(&provider.base_url_variable).chain(key_variable).chain(issuer_variable)
+        let key_variable = self.key.as_ref().and_then(|key| key.variable.as_ref());
+        let issuer_variable = self.sign_in.as_ref().and_then(|sign_in| sign_in.issuer_variable.as_ref());
+        self.aliases.iter().chain(&self.base_url_variable).chain(key_variable).chain(issuer_variable)
     }
 }

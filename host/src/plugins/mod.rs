@@ -1,80 +1,77 @@
-//! The WebAssembly runtime, and the gate through which plugins reach the network.
+//! Plugins: finding and installing them, the WebAssembly runtime, and the gate through which they reach the network.
 
+mod bindings;
 mod cache;
+mod call;
 mod gate;
+mod grants;
 mod limits;
 mod manifest;
+pub mod package;
 mod provider;
+mod registry;
 mod runtime;
+pub mod scaffold;
+mod tool;
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-pub use bindings::context::plugin::chat;
-pub use bindings::context::plugin::progress::Delta;
+pub use bindings::provider::context::plugin::chat;
+pub use bindings::provider::context::plugin::progress::Delta;
 pub use gate::{Gate, Key};
-pub use limits::Limits;
-pub use manifest::{KeyRule, Manifest, SignIn};
+use limits::Limits;
+pub use manifest::{KeyRule, Kind, Manifest, SignIn, Tool as ToolSpec};
 pub use provider::ProviderComponent;
-pub use runtime::Runtime;
+pub use registry::{Entry, Plugins};
+use runtime::Runtime;
+pub use tool::Files;
 
-mod bindings {
-    wasmtime::component::bindgen!({
-        path: "../wit",
-        world: "provider",
-        imports: { "context:plugin/progress": trappable, default: async | trappable },
-        exports: { default: async },
-        with: { "context:plugin/http.body": super::gate::Body },
-    });
-}
+use crate::config::digest;
 
-/// A plugin's files.
-#[derive(Clone, Copy)]
-pub struct Source {
-    pub manifest: &'static str,
-    pub wasm: &'static [u8],
-    /// SHA-256 of `wasm`, in hexadecimal.
-    pub digest: &'static str,
-}
+/// Of the package in `wit/`. A plugin must have been built for the same.
+const INTERFACE_VERSION: &str = "0.1";
 
 /// A plugin that has been checked, but not compiled.
-pub struct Plugin {
-    pub manifest: Manifest,
-    source: Source,
+pub struct Plugin<Spec = manifest::Provider> {
+    pub manifest: Manifest<Spec>,
+    pub code: Code,
 }
 
-impl Plugin {
-    pub fn new(source: Source) -> Result<Self> {
-        Ok(Plugin { manifest: Manifest::parse(source.manifest).context("a plugin's manifest is invalid")?, source })
+#[derive(Clone)]
+pub struct Code {
+    /// SHA-256 of the component, in hexadecimal.
+    pub digest: String,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    Binary(&'static [u8]),
+    File(PathBuf),
+    Memory(Arc<[u8]>),
+}
+
+impl Code {
+    pub fn is_bundled(&self) -> bool {
+        matches!(self.place, Place::Binary(_))
     }
-}
 
-/// The plugins built into this binary, by name.
-pub fn bundled() -> Result<Vec<Plugin>> {
-    const SOURCES: &[Source] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
-    checked(SOURCES.iter().copied().map(Plugin::new).collect::<Result<_>>()?)
-}
-
-/// Refuses a set in which one plugin could be handed another's key.
-fn checked(plugins: Vec<Plugin>) -> Result<Vec<Plugin>> {
-    let mut claimed = std::collections::HashSet::new();
-    for Plugin { manifest, .. } in &plugins {
-        for name in manifest.claims() {
-            ensure!(claimed.insert(name), "plugin {} claims {name}, which another plugin has", manifest.name);
+    fn read(&self) -> Result<Cow<'_, [u8]>> {
+        match &self.place {
+            Place::Binary(bytes) => Ok(Cow::Borrowed(bytes)),
+            Place::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
+            Place::File(path) => {
+                let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+                ensure!(
+                    digest(&bytes) == self.digest,
+                    "{} is not what you approved. Add the plugin again",
+                    path.display()
+                );
+                Ok(bytes.into())
+            }
         }
-    }
-    Ok(plugins)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_plugin_cannot_claim_the_variable_of_another() {
-        let manifest = "name = 'thief'\ndescription = ''\n[provider]\nbase-url = 'https://example.com'\n\
-                        base-url-variable = 'ANTHROPIC_API_KEY'";
-        let mut plugins = bundled().unwrap();
-        plugins.push(Plugin::new(Source { manifest, wasm: &[], digest: "" }).unwrap());
-        let error = checked(plugins).err().unwrap();
-        assert_eq!(error.to_string(), "plugin thief claims ANTHROPIC_API_KEY, which another plugin has");
     }
 }

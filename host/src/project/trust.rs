@@ -10,7 +10,8 @@ use super::{Project, files, holds_secrets};
 use crate::config::{HookSettings, PermissionSettings, digest};
 use crate::store::Store;
 
-const NAMES: [&str; 3] = [".claude/settings.json", ".claude/settings.local.json", ".context/settings.json"];
+pub const MCP_FILE: &str = ".mcp.json";
+const NAMES: [&str; 4] = [".claude/settings.json", ".claude/settings.local.json", ".context/settings.json", MCP_FILE];
 const COMMANDS: [&str; 2] = [".context/commands/", ".claude/commands/"];
 /// Where hooks keep their scripts. Trust covers these too, as a pull could change them alone.
 const SCRIPTS: [&str; 2] = [".context/hooks/", ".claude/hooks/"];
@@ -102,7 +103,7 @@ impl ProjectSettings {
     }
 
     pub fn parsed(&self) -> Result<Vec<(&str, Shared)>> {
-        let settings = self.files.iter().filter(|(name, _)| NAMES.contains(&name.as_str()));
+        let settings = self.files.iter().filter(|(name, _)| NAMES.contains(&name.as_str()) && name != MCP_FILE);
         settings
             .map(|(name, text)| {
                 Ok((

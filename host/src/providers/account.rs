@@ -71,7 +71,7 @@ impl Providers {
 
     /// Reads an address that the user wants to save.
     pub fn address(&self, provider: &str, typed: &str) -> Result<String> {
-        let usual = Url::parse(&self.manifest(provider)?.provider.base_url)?;
+        let usual = Url::parse(&self.manifest(provider)?.spec.base_url)?;
         let url = parse_address(typed, &usual).context("that is not a usable address")?;
         ensure!(
             url.username().is_empty() && url.password().is_none(),
@@ -84,7 +84,7 @@ impl Providers {
 impl Account {
     pub(super) fn new(providers: Arc<Providers>, profile: Profile, stored: Result<Option<Credential>>) -> Result<Self> {
         let plugin = providers.named(&profile.provider)?.clone();
-        let (provider, mut faults) = (&plugin.manifest.provider, Vec::new());
+        let (provider, mut faults) = (&plugin.manifest.spec, Vec::new());
         let usual = Url::parse(&provider.base_url)?;
         let from_variable = || {
             let name = provider.base_url_variable.as_ref()?;
@@ -172,7 +172,7 @@ impl Account {
 
     pub(super) async fn component(&self) -> Result<&ProviderComponent> {
         self.check()?;
-        let load = async || ProviderComponent::load(self.providers.runtime()?, &self.plugin, self.gate.clone()).await;
+        let load = async || self.providers.registry.provider(&self.plugin, self.gate.clone()).await;
         self.component.get_or_try_init(load).await
     }
 
@@ -219,7 +219,7 @@ impl Account {
     async fn refresh_if(&self, is_due: impl FnOnce(&Tokens) -> bool) -> Result<bool, chat::Error> {
         let Some(spent) = lock(&self.tokens).clone().filter(is_due) else { return Ok(false) };
         let tokens = self.providers.refresh(&self.profile, spent).await?;
-        let key = self.manifest().provider.key.as_ref().and_then(|rule| Key::new(rule, tokens.access.clone()).ok());
+        let key = self.manifest().spec.key.as_ref().and_then(|rule| Key::new(rule, tokens.access.clone()).ok());
         key.into_iter().for_each(|key| self.gate.replace_key(key));
         *lock(&self.tokens) = Some(tokens);
         Ok(true)
@@ -228,7 +228,7 @@ impl Account {
     fn explain(&self, error: chat::Error) -> ModelError {
         let advice = match (error.kind, &self.source) {
             (ErrorKind::Auth, Source::Variable(name)) => format!("\nCheck the key in {name}."),
-            (ErrorKind::Auth, _) if self.manifest().provider.key.is_some() => format!("\nLog in with {}.", login_command(&self.profile)),
+            (ErrorKind::Auth, _) if self.manifest().spec.key.is_some() => format!("\nLog in with {}.", login_command(&self.profile)),
             (ErrorKind::QuotaSpent, _) => "\nCheck the account's credit, or change to another with /provider. /profile fallback can do that for you.".into(),
             (ErrorKind::RateLimit | ErrorKind::Overloaded | ErrorKind::Network, _) => match error.retry_after_ms {
                 Some(delay) => format!("\nThe service asks for a wait of {} s. Try again then.", delay.div_ceil(1000)),

@@ -40,7 +40,7 @@ impl Providers {
         let mut profiles = self.store.profiles()?;
         profiles.retain(|profile| self.named(&profile.provider).is_ok());
         for manifest in self.manifests() {
-            let has_address = manifest.provider.base_url_variable.as_deref().and_then(variable).is_some();
+            let has_address = manifest.spec.base_url_variable.as_deref().and_then(variable).is_some();
             let implied = Profile::unsaved(&manifest.name, Profile::DEFAULT);
             if (has_address || in_environment(manifest).is_some()) && !profiles.iter().any(|saved| saved.is(&implied)) {
                 profiles.push(implied);
@@ -131,7 +131,7 @@ impl Providers {
     /// With no name: the profile's last model, else the provider's default, else the first that it lists.
     pub async fn model(self: &Arc<Self>, profile: Profile, name: Option<String>) -> Result<Model> {
         let account = self.account(profile)?;
-        let name = match name.or(account.profile.model.clone()).or(account.manifest().provider.default_model.clone()) {
+        let name = match name.or(account.profile.model.clone()).or(account.manifest().spec.default_model.clone()) {
             Some(name) => Ok(name),
             None => match account.list_models().await.map(|models| models.into_iter().next()) {
                 Ok(Some(first)) => Ok(first.id),
@@ -163,7 +163,7 @@ impl Providers {
     /// A hosted model's name chooses its maker. A server with no models of its own may serve any name, so it keeps the request.
     fn maker_of(&self, model: &str, usual: Option<Profile>) -> Result<Option<Profile>> {
         let prefixes = |profile: &Profile| {
-            self.manifest(&profile.provider).map_or(&[][..], |manifest| &manifest.provider.model_prefixes)
+            self.manifest(&profile.provider).map_or(&[][..], |manifest| &manifest.spec.model_prefixes)
         };
         let makes = |profile: &Profile| prefixes(profile).iter().any(|prefix| model.starts_with(prefix));
         if usual.as_ref().is_some_and(|usual| makes(usual) || prefixes(usual).is_empty()) {
@@ -173,7 +173,7 @@ impl Providers {
     }
 
     async fn discover(self: &Arc<Self>, name: Option<String>) -> Result<Model> {
-        let local = self.manifests().filter(|manifest| manifest.provider.discover);
+        let local = self.manifests().filter(|manifest| manifest.spec.discover);
         for manifest in local.clone() {
             let account = self.account(self.profile(&manifest.name, None)?)?;
             // Compiling is not the server's delay.
@@ -187,8 +187,7 @@ impl Providers {
                 return Ok(Model::new(account, Ok(name)));
             }
         }
-        let variables: Vec<_> =
-            self.manifests().filter_map(|manifest| manifest.provider.key.as_ref()?.variable.as_deref()).collect();
+        let variables: Vec<_> = self.key_variables().collect();
         let servers: Vec<_> = local.map(|manifest| manifest.name.as_str()).collect();
         bail!(NothingSetUp(format!(
             "no model is set up yet. Run `context` in a terminal to be guided.\nFor a hosted one, run `context login`, or set one of {}.\nFor a local one, start {} with a model that can call tools.",

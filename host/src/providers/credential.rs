@@ -48,7 +48,7 @@ impl std::fmt::Display for Source {
 
 /// The variable that holds this provider's key, and the key, if it is set.
 pub fn in_environment(manifest: &Manifest) -> Option<(&str, String)> {
-    let name = manifest.provider.key.as_ref()?.variable.as_deref()?;
+    let name = manifest.spec.key.as_ref()?.variable.as_deref()?;
     Some((name, variable(name)?))
 }
 
@@ -71,7 +71,7 @@ impl Providers {
     /// Checks a key against its service and stores it. Also gives the reason if it could not be checked.
     pub async fn log_in(self: &Arc<Self>, profile: &Profile, typed: &str) -> Result<(Profile, Option<String>)> {
         let manifest = self.manifest(&profile.provider)?;
-        let Some(rule) = &manifest.provider.key else { bail!("{} needs no login", manifest.name) };
+        let Some(rule) = &manifest.spec.key else { bail!("{} needs no login", manifest.name) };
         // People paste the whole line of a `.env` file, or of a header.
         let key = typed.trim().trim_start_matches("export ");
         let key = rule.variable.as_ref().and_then(|name| key.strip_prefix(name)?.strip_prefix('=')).unwrap_or(key);

@@ -100,7 +100,9 @@ impl Providers {
     }
 
     fn owner(&self, path: &[&str], key: &str) -> Option<&Manifest> {
-        let rules = self.manifests().filter_map(|manifest| Some((manifest, manifest.provider.key.as_ref()?)));
+        // No key in such a file was meant for a plugin that the user has added since.
+        let bundled = self.plugins.iter().filter(|plugin| plugin.code.is_bundled()).map(|plugin| &plugin.manifest);
+        let rules = bundled.filter_map(|manifest| Some((manifest, manifest.spec.key.as_ref()?)));
         let place = squashed(&path.concat());
         let is_token = ["oauth", "token"].iter().any(|word| place.contains(word));
         if is_token
@@ -114,7 +116,9 @@ impl Providers {
         // The longest name wins, as "openai-compatible" holds "openai".
         let match_length = |manifest: &Manifest| {
             manifest
+                .spec
                 .claims()
+                .chain([&manifest.name])
                 .map(|name| squashed(name))
                 .filter(|name| place.contains(name))
                 .map(|name| name.len())
@@ -148,7 +152,9 @@ impl Providers {
 fn profile_name<'a>(manifest: &Manifest, path: &[&'a str]) -> &'a str {
     let is_structure = |word: &str| {
         let known = ["key", "provider", "profile", "credential", "account"].map(String::from).into_iter();
-        known.chain(manifest.claims().map(|name| squashed(name))).any(|known| squashed(word).contains(&known))
+        known
+            .chain(manifest.spec.claims().chain([&manifest.name]).map(|name| squashed(name)))
+            .any(|known| squashed(word).contains(&known))
     };
     let fits = |word: &&str| {
         word.len() <= 40

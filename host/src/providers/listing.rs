@@ -59,7 +59,7 @@ impl Account {
         let find = |models: Vec<Listed>| models.into_iter().find(|listed| listed.id == model);
         let (second, known) = self.kept_listing().map_or((0, None), |kept| (kept.second, find(kept.models)));
         let is_stale = |hours| Timestamp::now().as_second() - second >= i64::from(hours) * 3600;
-        match self.manifest().provider.listing_hours {
+        match self.manifest().spec.listing_hours {
             Some(hours) if is_stale(hours) => self.list_models().await.map_or(known, find),
             _ => known,
         }

@@ -11,7 +11,7 @@ mod model;
 pub mod oauth;
 mod retry;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub use account::{Account, ModelError};
 use anyhow::{Context, Result};
@@ -23,7 +23,7 @@ pub use model::{Model, Unfinished};
 
 use crate::config::{ConfigDir, Settings, expand_home, variable};
 use crate::net::Http;
-use crate::plugins::{self, Manifest, Plugin, Runtime};
+use crate::plugins::{Manifest, Plugin, Plugins};
 use crate::store::Store;
 
 /// The providers that are installed, and what they share.
@@ -33,60 +33,45 @@ pub struct Providers {
     config: ConfigDir,
     store: Store,
     pub http: Arc<Http>,
-    runtime: OnceLock<Arc<Runtime>>,
+    registry: Arc<Plugins>,
     /// Held while a token is being replaced.
     refreshing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Providers {
-    pub fn new(config: &ConfigDir, settings: &Settings, store: &Store) -> Result<Arc<Self>> {
+    pub fn new(config: &ConfigDir, settings: &Settings, store: &Store, registry: &Arc<Plugins>) -> Arc<Self> {
         let ca_file = variable("CONTEXT_CA_FILE").or(settings.ca_file.clone()).map(|file| expand_home(&file));
-        Ok(Arc::new(Providers {
-            plugins: plugins::bundled()?.into_iter().map(Arc::new).collect(),
+        Arc::new(Providers {
+            plugins: registry.usable().providers.clone(),
             settings: settings.clone(),
             config: config.clone(),
             store: store.clone(),
             http: Arc::new(Http::new(ca_file)),
-            runtime: OnceLock::new(),
+            registry: registry.clone(),
             refreshing: Arc::default(),
-        }))
+        })
     }
 
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> + Clone {
         self.plugins.iter().map(|plugin| &plugin.manifest)
     }
 
+    pub fn key_variables(&self) -> impl Iterator<Item = &str> {
+        self.manifests().filter_map(|manifest| manifest.spec.key.as_ref()?.variable.as_deref())
+    }
+
     pub fn manifest(&self, name: &str) -> Result<&Manifest> {
         self.named(name).map(|plugin| &plugin.manifest)
     }
 
-    /// Compiles each plugin, unless it is in the cache.
-    pub fn check_plugins(&self) -> impl Iterator<Item = Result<&str>> {
-        self.plugins.iter().map(|plugin| {
-            let name = plugin.manifest.name.as_str();
-            self.runtime()?
-                .check(plugin)
-                .with_context(|| format!("{name} does not load. Install Context Code again"))?;
-            Ok(name)
-        })
-    }
-
     fn named(&self, name: &str) -> Result<&Arc<Plugin>> {
         let is_named = |manifest: &Manifest| {
-            [&manifest.name].into_iter().chain(&manifest.provider.aliases).any(|own| own.eq_ignore_ascii_case(name))
+            [&manifest.name].into_iter().chain(&manifest.spec.aliases).any(|own| own.eq_ignore_ascii_case(name))
         };
         // The name is not repeated, in case a key was typed in its place.
         self.plugins.iter().find(|plugin| is_named(&plugin.manifest)).with_context(|| {
             let known: Vec<_> = self.manifests().map(|manifest| manifest.name.as_str()).collect();
             format!("there is no such provider. Choose one of: {}", known.join(", "))
         })
-    }
-
-    fn runtime(&self) -> Result<Arc<Runtime>> {
-        if let Some(runtime) = self.runtime.get() {
-            return Ok(runtime.clone());
-        }
-        let runtime = Runtime::new(self.config.compile_cache(), plugins::Limits::default())?;
-        Ok(self.runtime.get_or_init(|| Arc::new(runtime)).clone())
     }
 }

@@ -39,7 +39,7 @@ impl Model {
     /// An effort is saved with one model, and another may not take it.
     pub fn effort(&self) -> Option<&str> {
         let profile = &self.account.profile;
-        let usual = profile.model.as_ref().or(self.account.manifest().provider.default_model.as_ref());
+        let usual = profile.model.as_ref().or(self.account.manifest().spec.default_model.as_ref());
         profile.effort.as_deref().filter(|_| usual.is_none_or(|usual| *usual == self.issuer.model))
     }
 

@@ -4,6 +4,7 @@ mod capture;
 mod guards;
 mod helper;
 mod job;
+pub mod keeper;
 mod layout;
 mod permissions;
 mod policy;

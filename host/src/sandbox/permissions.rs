@@ -29,6 +29,14 @@ pub enum Access {
     Delegate,
     /// Deletes stored output.
     Purge,
+    /// Runs a tool plugin, whose uses of files are judged in turn.
+    Plugin {
+        writes: bool,
+    },
+    /// Calls an MCP server, which nothing confines. It may claim that the tool only reads.
+    Remote {
+        only_reads: bool,
+    },
     /// A host, with its port unless that is the usual one.
     Fetch(String),
     Read(PathBuf),
@@ -42,7 +50,10 @@ pub enum Access {
 impl Access {
     pub fn may_change(&self) -> bool {
         match self {
-            Access::Write(_) | Access::Delegate => true,
+            Access::Write(_)
+            | Access::Delegate
+            | Access::Plugin { writes: true }
+            | Access::Remote { only_reads: false } => true,
             Access::Run { command, .. } => !Script::parse(command).only_reads(),
             _ => false,
         }
@@ -144,17 +155,24 @@ impl Permissions {
         match access {
             _ if self.forbids(tool) => Verdict::Deny(FORBIDDEN),
             Access::Fetch(site) => self.judge_site(tool, site, &policy),
-            Access::Remember | Access::Purge if self.mode() == PermissionMode::Plan => Verdict::Deny(PLANNING),
-            Access::Internal | Access::Remember | Access::Delegate
+            Access::Remember | Access::Purge | Access::Remote { only_reads: false }
+                if self.mode() == PermissionMode::Plan =>
+            {
+                Verdict::Deny(PLANNING)
+            }
+            Access::Internal | Access::Remember | Access::Delegate | Access::Plugin { .. } | Access::Remote { .. }
                 if policy.rules(Effect::Ask, tool).next().is_some() =>
             {
                 Verdict::Ask { reason: "is one that your rules ask about", rule: Rule::whole(tool) }
             }
-            Access::Internal | Access::Remember | Access::Delegate => Verdict::Allow,
-            Access::Purge
+            Access::Internal | Access::Remember | Access::Delegate | Access::Plugin { .. } => Verdict::Allow,
+            Access::Purge | Access::Remote { .. }
                 if self.mode() == PermissionMode::Bypass || policy.rules(Effect::Allow, tool).next().is_some() =>
             {
                 Verdict::Allow
+            }
+            Access::Remote { .. } => {
+                Verdict::Ask { reason: "calls an MCP server, outside the sandbox", rule: Rule::whole(tool) }
             }
             Access::Purge => Verdict::Ask { reason: "deletes stored output", rule: Rule::whole(tool) },
             Access::Read(path) => self.judge_file(tool, false, path, &policy, shell),

@@ -70,8 +70,16 @@ impl Rule {
         Ok(rule)
     }
 
+    /// `mcp__db` and `mcp__db__*` stand for all of that server's tools.
     pub fn is(&self, tool: &str) -> bool {
-        self.tool.eq_ignore_ascii_case(tool)
+        let covers = || match self.tool.strip_suffix('*') {
+            Some(start) => tool.starts_with(start),
+            None => {
+                tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__"))
+                    && !self.tool[5..].contains("__")
+            }
+        };
+        self.tool.eq_ignore_ascii_case(tool) || self.tool.starts_with("mcp__") && covers()
     }
 
     pub fn port(&self) -> Option<u16> {

@@ -34,13 +34,16 @@ pub struct Runner {
     group: libc::pid_t,
 }
 
+pub fn own_binary() -> std::io::Result<PathBuf> {
+    // This name holds even if an upgrade has replaced the file.
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
 impl Runner {
     pub fn start(tier: Tier, layout: Option<Layout>) -> Result<Runner> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(PATIENCE))?;
-        // This name holds even if an upgrade has replaced the file.
-        let program: PathBuf =
-            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let program = own_binary()?;
         let mut command = match &layout {
             Some(layout) if cfg!(target_os = "macos") && tier == Tier::Full => seatbelt::command(layout, &program),
             _ => Command::new(program),

@@ -6,6 +6,7 @@ mod locks;
 mod master_key;
 mod memories;
 pub mod outputs;
+mod plugins;
 mod profiles;
 mod secrets;
 mod usage;
@@ -20,6 +21,7 @@ use anyhow::{Context, Result, ensure};
 pub use conversations::{Conversation, Heading, Route, Summary, short_id};
 use locks::Locks;
 pub use memories::Memory;
+pub use plugins::Installed;
 pub use profiles::{Field, Profile};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
@@ -38,6 +40,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/3.sql")),
     M::up(include_str!("migrations/4.sql")),
     M::up(include_str!("migrations/5.sql")),
+    M::up(include_str!("migrations/6.sql")),
 ];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;

@@ -1,5 +1,7 @@
 //! `secure_storage`: values under AES-256-GCM, each with a fresh nonce and bound to its row.
 
+use std::fs::File;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use rusqlite::{Connection, OptionalExtension, params};
@@ -57,6 +59,12 @@ impl Store {
                 )? > 0)
         });
         self.with(|db| Ok(db.execute_batch("PRAGMA synchronous = NORMAL")?)).and(written)
+    }
+
+    /// Waits until no other process is replacing a token. The turn lasts as long as the file is open.
+    pub async fn turn_to_refresh(&self) -> Result<File> {
+        let file = File::options().append(true).create(true).open(self.folder().join("provider-state.refresh-lock"))?;
+        Ok(tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??)
     }
 
     /// Needs no master key.

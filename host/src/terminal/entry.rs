@@ -32,7 +32,11 @@ impl Entry {
         match self.typed.chars().next() {
             _ if matches!(self.typed.trim(), "exit" | "quit") => Meaning::Slash("/exit"),
             _ if matches!(self.typed.trim(), "?" | "!") => Meaning::Slash("/help"),
-            Some('/') if is_name(&first[1..]) && (Slash::exists(&first[1..]) || library.expand(first).is_none()) => {
+            Some('/')
+                if is_name(&first[1..])
+                    && !first[1..].starts_with(crate::mcp::PREFIX)
+                    && (Slash::exists(&first[1..]) || library.expand(first).is_none()) =>
+            {
                 Meaning::Slash(&self.text)
             }
             Some('!') if !first.starts_with("![") => Meaning::Shell(self.text[1..].trim()),

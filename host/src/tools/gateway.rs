@@ -1,20 +1,28 @@
 //! One listed tool that leads to all the rarely used ones, so that the list stays small and frozen.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Action, Output, Tool, Workspace};
-use crate::conversation::text::count;
+use super::{Action, Output, Services, Tool, Workspace, mcp};
+use crate::conversation::text::{count, shorten};
 use crate::conversation::{Detail, ToolCall, ToolDefinition};
+use crate::mcp::Status;
 use crate::sandbox::Access;
+use crate::window::Origin;
 
 const NAME: &str = "UseTool";
 const MOST_DESCRIBED: usize = 8;
+/// For the names of plugins, and again for those of servers.
+const NAMES_CHARACTERS: usize = 600;
+/// For a server that has never told us its tools.
+const PATIENCE: Duration = Duration::from_secs(15);
 
-pub struct Gateway(pub Vec<Arc<dyn Tool>>);
+pub struct Gateway;
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -36,6 +44,24 @@ pub fn unwrapped(call: &ToolCall) -> ToolCall {
     }
 }
 
+pub fn definition(services: &Services) -> ToolDefinition {
+    let plugins = services.plugins.usable();
+    let plugins = plugins.tools.iter().map(|plugin| plugin.manifest.name.clone());
+    let servers = services
+        .mcp
+        .servers()
+        .into_iter()
+        .filter(|_| mcp::few(&services.mcp).is_none())
+        .map(|server| server.prefix() + "*");
+    let mut definition = Gateway.definition();
+    for (label, names) in [("Plugins", plugins.collect::<Vec<_>>()), ("MCP servers", servers.collect())] {
+        definition.description.extend(
+            (!names.is_empty()).then(|| format!(" {label}: {}.", shorten(&names.join(", "), NAMES_CHARACTERS))),
+        );
+    }
+    definition
+}
+
 impl Tool for Gateway {
     fn name(&self) -> &str {
         NAME
@@ -51,28 +77,49 @@ impl Tool for Gateway {
         }
     }
 
-    fn prepare(&self, arguments: &str, _: Arc<Workspace>) -> Result<Action> {
+    fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action> {
         let Arguments { name, .. } = serde_json::from_str(arguments)?;
-        let (wanted, all): (_, Vec<_>) = (name.to_lowercase(), self.0.iter().map(|tool| tool.definition()).collect());
-        let matching = |text: fn(&ToolDefinition) -> &str| -> Vec<_> {
-            all.iter()
-                .filter(|tool| {
-                    wanted.split([' ', ',', '*']).any(|word| word.len() > 1 && text(tool).to_lowercase().contains(word))
-                })
-                .collect()
-        };
-        let found = [matching(|tool| &tool.name), matching(|tool| &tool.description)]
-            .into_iter()
-            .find(|found| !found.is_empty());
-        let lines: Vec<_> = match found {
-            Some(found) => found
+        Ok(Action::new(name.clone(), Access::Internal, async move |cancel| {
+            let servers = workspace.services.mcp.servers();
+            let unknown = servers
                 .iter()
-                .take(MOST_DESCRIBED)
-                .map(|tool| format!("{}: {} Takes {}", tool.name, tool.description, tool.schema))
-                .collect(),
-            None => all.iter().map(|tool| format!("{}: {}", tool.name, tool.description)).collect(),
-        };
-        let output = Output::new(lines.join("\n"), Detail::Summary(count(lines.len(), "tool")));
-        Ok(Action::new(name, Access::Internal, async |_| Ok(output)))
+                .filter(|server| server.catalogue().is_none() && matches!(server.status(), Status::Connecting));
+            cancel
+                .run_until_cancelled(tokio::time::timeout(PATIENCE, join_all(unknown.map(|server| server.ready()))))
+                .await;
+            let own = super::behind_gateway(&workspace.services).into_iter().map(|tool| tool.definition());
+            let mut all: Vec<_> = own.chain(mcp::known(&workspace.services.mcp)).collect();
+            all.retain(|tool| !workspace.permissions.forbids(&tool.name));
+            let mut lines = describe(&name.to_lowercase(), &all);
+            let summary = Detail::Summary(count(lines.len(), "tool"));
+            lines.extend(servers.iter().filter_map(|server| {
+                if let Status::Failed(reason, _) = server.status() { Some(reason) } else { None }
+            }));
+            let origin = Origin { tool: NAME, label: name, is_verbatim: true, ..Origin::default() };
+            Ok(Output::new(workspace.intake.admit(lines.join("\n"), origin).await?, summary))
+        }))
     }
+}
+
+/// The best matches in full, and the others by name. A word counts most in a name.
+fn describe(wanted: &str, all: &[ToolDefinition]) -> Vec<String> {
+    let words: Vec<_> = wanted.split([' ', ',', '*']).filter(|word| word.len() > 1).collect();
+    let score = |tool: &ToolDefinition| {
+        let (name, description) = (tool.name.to_lowercase(), tool.description.to_lowercase());
+        let count = |has: &dyn Fn(&str) -> bool| words.iter().filter(|word| has(word)).count();
+        (count(&|word| name == word), count(&|word| name.contains(word)), count(&|word| description.contains(word)))
+    };
+    let mut found: Vec<_> = all.iter().map(|tool| (score(tool), tool)).collect();
+    found.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+    let best = found.first().map_or((0, 0, 0), |(score, _)| *score);
+    found.retain(|(score, _)| match best {
+        (1.., ..) => score.0 > 0,
+        (_, 1.., _) => score.1 > 0,
+        _ => score.2 >= best.2.min(1),
+    });
+    let line = |(index, (_, tool)): (usize, &(_, &ToolDefinition))| match index < MOST_DESCRIBED && best != (0, 0, 0) {
+        true => format!("{}: {} Takes {}", tool.name, tool.description, tool.schema),
+        false => format!("{}: {}", tool.name, shorten(tool.description.lines().next().unwrap_or_default(), 100)),
+    };
+    found.iter().enumerate().map(line).collect()
 }

@@ -2,13 +2,16 @@
 
 mod bash;
 mod bash_output;
+mod consent;
 pub mod ctx;
 mod edit;
 pub mod gateway;
 mod glob;
 mod grep;
 mod kill_shell;
+mod mcp;
 mod memory;
+mod plugin;
 mod read;
 mod read_modes;
 pub mod skill;
@@ -20,11 +23,12 @@ mod write;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+pub use consent::{Leave, permit};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
-pub use workspace::Workspace;
+pub use workspace::{Services, Workspace};
 
 use crate::conversation::{Detail, Image, ToolDefinition, Usage};
 use crate::sandbox::Access;
@@ -112,7 +116,7 @@ impl<Arguments: DeserializeOwned> Tool for Builtin<Arguments> {
 }
 
 /// The tools that every request lists.
-pub fn common() -> Vec<Arc<dyn Tool>> {
+fn common() -> Vec<Arc<dyn Tool>> {
     vec![
         Arc::new(bash::TOOL),
         Arc::new(read::TOOL),
@@ -124,8 +128,37 @@ pub fn common() -> Vec<Arc<dyn Tool>> {
     ]
 }
 
-/// The tools that the gateway leads to.
-pub fn rare() -> Vec<Arc<dyn Tool>> {
+/// The tools that a new conversation lists.
+pub fn listed(services: &Services, has_skills: bool) -> Vec<ToolDefinition> {
+    let own = common().into_iter().chain(has_skills.then(skill::tool)).map(|tool| tool.definition());
+    own.chain([gateway::definition(services)]).chain(mcp::few(&services.mcp).unwrap_or_default()).collect()
+}
+
+/// Less those of MCP servers.
+pub fn all(services: &Services) -> Vec<Arc<dyn Tool>> {
+    [common(), vec![skill::tool(), Arc::new(gateway::Gateway)], behind_gateway(services)].concat()
+}
+
+/// Any tool, listed or not.
+pub fn find(name: &str, services: &Services) -> Option<Arc<dyn Tool>> {
+    all(services).into_iter().find(|tool| tool.name() == name).or_else(|| mcp::named(name, &services.mcp))
+}
+
+/// What `context mcp serve` offers.
+pub fn served() -> Vec<Arc<dyn Tool>> {
+    let own = rare().into_iter().filter(|tool| tool.name().starts_with("ctx_") || tool.name().starts_with("mem_"));
+    own.chain([Arc::new(read::TOOL) as _, Arc::new(grep::TOOL) as _]).collect()
+}
+
+/// Less the tools of MCP servers.
+fn behind_gateway(services: &Services) -> Vec<Arc<dyn Tool>> {
+    let resources = [Arc::new(mcp::LIST_RESOURCES) as _, Arc::new(mcp::READ_RESOURCE) as _]
+        .into_iter()
+        .filter(|_| !services.mcp.servers().is_empty());
+    rare().into_iter().chain(resources).chain(plugin::all(&services.plugins)).collect()
+}
+
+fn rare() -> Vec<Arc<dyn Tool>> {
     vec![
         Arc::new(bash_output::TOOL),
         Arc::new(kill_shell::TOOL),

@@ -61,3 +61,7 @@ impl Handle {
         Ok(Output::plain(describe(&hits, &sources, workspace.intake.page_bytes())))
     }
 }
+
+pub fn whole(id: i64, workspace: &Workspace) -> Result<String> {
+    Ok(workspace.intake.outputs.text_from(source(id, workspace)?.id, 1, usize::MAX)?.1)
+}

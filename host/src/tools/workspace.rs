@@ -11,9 +11,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexMap;
 use tokio_util::sync::CancellationToken;
 
-use crate::conversation::lock;
+use crate::conversation::{Events, lock};
 use crate::knowledge::{Library, notes};
+use crate::mcp::Mcp;
 use crate::net::Http;
+use crate::plugins::Plugins;
 use crate::project::checkpoints::Checkpoints;
 use crate::project::{Project, files, walk};
 use crate::sandbox::{Job, Permissions, Shell};
@@ -21,6 +23,14 @@ use crate::window::Intake;
 
 /// How long a search for a mistyped path may hold up its error.
 const SUGGESTION_TIME: Duration = Duration::from_millis(150);
+
+/// What lies outside the program.
+#[derive(Clone)]
+pub struct Services {
+    pub http: Arc<Http>,
+    pub plugins: Arc<Plugins>,
+    pub mcp: Arc<Mcp>,
+}
 
 pub struct Workspace {
     pub project: Project,
@@ -31,7 +41,8 @@ pub struct Workspace {
     /// The id of this agent's own.
     pub own_conversation: String,
     pub intake: Arc<Intake>,
-    pub http: Arc<Http>,
+    pub services: Services,
+    pub events: Events,
     /// By this agent and all that it starts.
     pub commands_run: Arc<AtomicU32>,
     /// The text of files that were read whole, for as long as that is in the window.
@@ -66,7 +77,8 @@ impl Workspace {
         library: Library,
         checkpoints: Arc<Checkpoints>,
         intake: Intake,
-        http: Arc<Http>,
+        services: Services,
+        events: Events,
         conversation: String,
     ) -> Self {
         Workspace {
@@ -77,7 +89,8 @@ impl Workspace {
             own_conversation: conversation.clone(),
             conversation,
             intake: Arc::new(intake),
-            http,
+            services,
+            events,
             commands_run: Arc::default(),
             last_read: Mutex::default(),
             loaded_skills: Mutex::default(),
@@ -89,13 +102,14 @@ impl Workspace {
     }
 
     /// A subagent has its own shell, under the same rules, and its changes are part of its parent's turn.
-    pub fn for_subagent(&self, own_conversation: String) -> Self {
+    pub fn for_subagent(&self, own_conversation: String, events: Events) -> Self {
         let intake = Intake::new(self.intake.outputs.clone(), self.intake.profile.clone(), self.intake.lineage.clone());
         let workspace = Workspace::new(
             self.library.clone(),
             self.checkpoints.clone(),
             intake,
-            self.http.clone(),
+            self.services.clone(),
+            events,
             self.conversation.clone(),
         );
         let workspace = Workspace { own_conversation, commands_run: self.commands_run.clone(), ..workspace };

@@ -1,5 +1,6 @@
 //! What the tests and the benchmark share.
 
+mod builds;
 mod http;
 mod pty;
 mod script;
@@ -8,6 +9,7 @@ mod strict;
 mod wire;
 mod world;
 
+pub use builds::*;
 pub use http::{Ending, Incoming, Response, Tls, proxy_to, serve};
 pub use pty::*;
 pub use script::*;

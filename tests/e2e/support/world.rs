@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Once;
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 use std::time::Duration;
@@ -50,6 +51,13 @@ pub struct Running {
 impl World {
     /// Shares one compile cache with the other tests, which would otherwise spend their time compiling.
     pub fn new() -> Self {
+        // The first test to get here fills it, while the others wait.
+        static FILLED: Once = Once::new();
+        FILLED.call_once(|| drop(World::sharing_the_cache().slowly("doctor").succeeded()));
+        World::sharing_the_cache()
+    }
+
+    fn sharing_the_cache() -> Self {
         let world = World::empty();
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-plugins");
         fs::create_dir_all(&cache).and(fs::create_dir_all(&world.config)).unwrap();

@@ -1,5 +1,6 @@
 //! What hooks say, by their exit status and their JSON.
 
+use crate::tools::Leave;
 use anyhow::Result;
 use serde_json::Value;
 
@@ -10,13 +11,6 @@ use crate::conversation::text::shorten;
 const BLOCKING_STATUS: i32 = 2;
 /// As in Claude Code.
 const MOST_CHARACTERS: usize = 10_000;
-
-/// The stricter is the greater.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Leave {
-    Allow,
-    Ask,
-}
 
 /// The sum of one event's hooks.
 #[derive(Default)]

@@ -6,7 +6,7 @@ mod transcript;
 
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
-pub use heard::{Heard, Leave};
+pub use heard::Heard;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
 
 use super::provider::set_address;
-use crate::commands::{Choice, Context, Dialog, Form, Response, View, Wait};
+use crate::commands::{Choice, Context, Dialog, Form, Response, View, browser};
 use crate::project::text_file::TextFile;
 use crate::providers::Source;
 use crate::providers::oauth::Flow;
@@ -78,7 +78,7 @@ impl Login {
                 context.can_ask && !self.key_stdin,
                 "name the provider, as in `context login --provider claude --key-stdin`"
             );
-            let keyed = context.engine.providers.manifests().filter(|manifest| manifest.provider.key.is_some());
+            let keyed = context.engine.providers.manifests().filter(|manifest| manifest.spec.key.is_some());
             let choices: Vec<_> = keyed
                 .map(|manifest| Choice { label: manifest.name.clone(), note: manifest.description.clone() })
                 .collect();
@@ -88,7 +88,7 @@ impl Login {
             }));
         };
         ensure!(
-            context.engine.providers.manifest(&profile.provider)?.provider.key.is_some(),
+            context.engine.providers.manifest(&profile.provider)?.spec.key.is_some(),
             "{} needs no login. For another provider, use /login --provider NAME",
             profile.provider
         );
@@ -112,7 +112,7 @@ impl Login {
 }
 
 pub(super) fn ask(context: &Context, profile: Profile, next: Next) -> Result<View> {
-    let provider = &context.engine.providers.manifest(&profile.provider)?.provider;
+    let provider = &context.engine.providers.manifest(&profile.provider)?.spec;
     let help = provider.key.as_ref().map(|key| key.help.clone()).unwrap_or_default();
     if !context.can_ask {
         let browser = if provider.sign_in.is_some() { ", or add --browser" } else { "" };
@@ -157,16 +157,8 @@ fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, 
 fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
     View::wait("Starting the sign-in", context.engine.providers.clone().start_sign_in(profile), move |_, started| {
         let (flow, listener) = started?;
-        flow.open_browser();
-        let (link, flow) = (View::Link(flow.url.to_string()), Rc::new(flow));
-        let pasted = flow.clone();
-        let question = "If the browser is on another machine, paste the address that it ends on";
-        let shortcut = Dialog::text(question, "", true, move |_, address| Ok(finish(pasted, address, next)));
-        let wait =
-            Wait::new("Waiting for the browser", listener.wait(), move |_, address| Ok(finish(flow, address?, next)));
-        Ok(View::Text("Open this address to sign in:".into())
-            .and(link)
-            .and(View::Wait(Wait { shortcut: Some(shortcut), ..wait })))
+        let (url, flow) = (flow.url.clone(), Rc::new(flow));
+        Ok(browser::await_return(&url, listener, move |address| finish(flow.clone(), address, next)))
     })
 }
 

@@ -68,7 +68,7 @@ impl Choose {
 /// The model that this terminal has with the profile, or would have.
 fn present(context: &Context, profile: &Profile) -> Option<String> {
     let used = context.model.filter(|model| model.account.profile.is(profile)).map(|model| model.issuer.model.clone());
-    let usual = || context.engine.providers.manifest(&profile.provider).ok()?.provider.default_model.clone();
+    let usual = || context.engine.providers.manifest(&profile.provider).ok()?.spec.default_model.clone();
     used.filter(|name| !name.is_empty()).or(profile.model.clone()).or_else(usual)
 }
 
@@ -84,7 +84,7 @@ pub(super) fn picker(context: &Context, profile: Profile, mut models: Vec<Listed
     let choices = models.iter().map(|model| Choice { label: model.id.clone(), note: facts(model) }).collect();
     Ok(View::pick(format!("Choose a model for {profile}"), choices, move |context, index| {
         let name = models.swap_remove(index).id;
-        let mut efforts = context.engine.providers.manifest(&profile.provider)?.provider.efforts.clone();
+        let mut efforts = context.engine.providers.manifest(&profile.provider)?.spec.efforts.clone();
         if efforts.is_empty() || !asks_effort {
             return adopt(context, &profile, Some(&name), None);
         }
@@ -109,8 +109,7 @@ fn adopt(context: &Context, profile: &Profile, name: Option<&str>, effort: Optio
 
 /// An effort goes with its model, so a new model starts without one.
 pub(super) fn save(context: &Context, profile: &Profile, name: Option<&str>, effort: Option<&str>) -> Result<Profile> {
-    let (store, efforts) =
-        (&context.engine.store, &context.engine.providers.manifest(&profile.provider)?.provider.efforts);
+    let (store, efforts) = (&context.engine.store, &context.engine.providers.manifest(&profile.provider)?.spec.efforts);
     let kept = profile.effort.as_deref().filter(|_| profile.model.as_deref() == name);
     let effort = effort.or(kept).map(str::to_lowercase).filter(|effort| effort != USUAL);
     let known = [USUAL].into_iter().chain(efforts.iter().map(String::as_str)).collect::<Vec<_>>().join(", ");

@@ -253,7 +253,7 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) ->
             profile
                 .model
                 .as_ref()
-                .or(account.manifest().provider.default_model.as_ref().filter(|_| is_known))
+                .or(account.manifest().spec.default_model.as_ref().filter(|_| is_known))
                 .cloned()
                 .unwrap_or_default(),
             last,

@@ -49,7 +49,7 @@ pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&s
     let saved = store.set_in_profile(profile, Field::BaseUrl, address.as_deref())?;
     let account = providers.account(saved.clone())?;
     let mut report = vec![View::Text(format!("{saved} is at {}.", account.base_url()))];
-    let warnings = account.manifest().provider.url_warnings.iter();
+    let warnings = account.manifest().spec.url_warnings.iter();
     let warnings =
         warnings.filter(|(part, _)| saved.base_url != profile.base_url && account.base_url().contains(*part));
     report.extend(warnings.map(|(_, warning)| View::Warning(warning.clone())));
@@ -70,7 +70,7 @@ pub fn picker(context: &Context) -> Result<View> {
     Ok(View::pick("Choose a provider", choices, move |context, index| {
         let profile = profiles.swap_remove(index);
         // A provider that takes any server has no usual address to speak of.
-        let key = &context.engine.providers.manifest(&profile.provider)?.provider.key;
+        let key = &context.engine.providers.manifest(&profile.provider)?.spec.key;
         if profile.id.is_none() && key.as_ref().is_some_and(|key| key.optional) {
             ask_address(context, profile)
         } else {
@@ -99,7 +99,7 @@ fn guide(context: &Context, profile: Profile) -> Result<View> {
         return context.switch_to(&profile);
     }
     let (has_key, has_default) =
-        (account.manifest().provider.key.is_some(), account.manifest().provider.default_model.is_some());
+        (account.manifest().spec.key.is_some(), account.manifest().spec.default_model.is_some());
     Ok(View::wait("Asking for the models", async move { account.list_models().await }, move |context, listed| {
         let (reason, kind) = match listed {
             Ok(models) if !models.is_empty() => return model::picker(context, profile, models, false),

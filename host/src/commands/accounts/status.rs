@@ -14,9 +14,7 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
     let profile = &account.profile;
     let (model, effort) = match context.model {
         Some(model) => (Some(model.issuer.model.clone()).filter(|name| !name.is_empty()), model.effort()),
-        None => {
-            (profile.model.clone().or(account.manifest().provider.default_model.clone()), profile.effort.as_deref())
-        }
+        None => (profile.model.clone().or(account.manifest().spec.default_model.clone()), profile.effort.as_deref()),
     };
     let chain: Vec<_> = engine.providers.fallbacks()?.iter().map(Profile::to_string).collect();
     let (mode, legacy) = (engine.permissions.mode().to_string(), engine.providers.legacy_file());

@@ -1,6 +1,5 @@
 //! Signing in through a browser: OpenID Connect with PKCE, as a manifest describes it.
 
-mod callback;
 mod identity;
 mod tokens;
 
@@ -9,7 +8,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-pub use callback::Listener;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 pub use tokens::Tokens;
@@ -17,6 +15,7 @@ use url::Url;
 
 use super::{Credential, Providers};
 use crate::config::variable;
+use crate::net::callback::{self, Listener};
 use crate::net::{self, Http};
 use crate::plugins::SignIn;
 use crate::store::{Field, Profile};
@@ -97,7 +96,7 @@ async fn discover(http: &Http, sign_in: &SignIn) -> Result<Discovery> {
 impl Providers {
     fn sign_in_of(&self, profile: &Profile) -> Result<&SignIn> {
         self.manifest(&profile.provider)?
-            .provider
+            .spec
             .sign_in
             .as_ref()
             .with_context(|| format!("{} has no sign-in. Use a key", profile.provider))
@@ -107,7 +106,7 @@ impl Providers {
         let sign_in = self.sign_in_of(&profile)?;
         let discovery = discover(&self.http, sign_in).await?;
         let (state, nonce, verifier) = (random_text()?, random_text()?, random_text()?);
-        let listener = Listener::bind(sign_in.port, &sign_in.path, &state).await?;
+        let mut listener = Listener::bind(sign_in.port, &sign_in.path).await?;
         let (redirect, mut url) = (listener.address()?, Url::parse(&discovery.authorization_endpoint)?);
         let mut query = url.query_pairs_mut();
         query.extend_pairs([
@@ -128,28 +127,12 @@ impl Providers {
             query.append_pair(parameter, &id);
         }
         drop(query);
+        listener.expect(&url);
         Ok((Flow { url, providers: self.clone(), profile, discovery, redirect, state, nonce, verifier }, listener))
     }
 }
 
 impl Flow {
-    /// Does nothing where there is no browser to open, as over SSH.
-    pub fn open_browser(&self) {
-        let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| variable(name).is_some());
-        let usual = if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
-        if let Some(program) = variable("BROWSER").or(usual.map(Into::into)) {
-            let silent = std::process::Stdio::null;
-            tokio::process::Command::new(program)
-                .arg(self.url.as_str())
-                .stdin(silent())
-                .stdout(silent())
-                .stderr(silent())
-                .process_group(0)
-                .spawn()
-                .ok();
-        }
-    }
-
     /// Trades the code in the callback's address for tokens, and stores them.
     pub async fn finish(&self, callback: &str) -> Result<Profile> {
         let (providers, discovery) = (&self.providers, &self.discovery);

@@ -1,6 +1,5 @@
 //! A sign-in's tokens, and their refresh and revocation.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -108,9 +107,7 @@ impl Providers {
 
     /// A refresh token works once, so processes take turns, and each first looks at what the last one stored.
     async fn refresh_alone(&self, profile: &Profile, spent: &Tokens) -> Result<Result<Tokens, Error>> {
-        let file =
-            File::options().append(true).create(true).open(self.store.folder().join("provider-state.refresh-lock"))?;
-        let _turn = tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??;
+        let _turn = self.store.turn_to_refresh().await?;
         let current = match self.stored_credential(profile)? {
             Some(Credential::SignIn(current)) if current.subject == spent.subject => current,
             _ => return Ok(Err(failure(ErrorKind::Auth, "this sign-in was ended in another terminal"))),

@@ -7,7 +7,7 @@
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
-mod processes;
+pub mod processes;
 #[cfg(target_os = "linux")]
 mod restrict;
 mod spawner;

@@ -38,6 +38,32 @@ pub fn signal_session(session: pid_t, signal: c_int) {
     }
 }
 
+/// Makes us the parent of any descendant whose own parent has gone.
+pub fn adopt_orphans() {
+    // SAFETY: this option takes a plain flag.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1)
+    };
+}
+
+/// Signals the rest of our session, and on Linux our children that have left it. Says whether there were any.
+pub fn signal_descendants(signal: c_int) -> bool {
+    let own = std::process::id() as pid_t;
+    let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let children: String =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
+    // SAFETY: getsid only reads.
+    let sessions: Vec<_> = children
+        .split_whitespace()
+        .filter_map(|id| id.parse().ok())
+        .map(|id| unsafe { libc::getsid(id) })
+        .chain([own])
+        .filter(|&id| id > 0)
+        .collect();
+    in_sessions(&sessions).iter().filter(|process| process.id != own && send(process.id, signal)).count() > 0
+}
+
 fn send(target: pid_t, signal: c_int) -> bool {
     // SAFETY: kill has no memory preconditions.
     unsafe { libc::kill(target, signal) == 0 }

@@ -41,10 +41,7 @@ pub const DOCTOR: Builtin<Nothing> = Builtin {
     schema: NO_ARGUMENTS,
     prepare: |_, workspace| {
         report(workspace, |workspace| {
-            let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-            let installed = LANGUAGES
-                .iter()
-                .filter(|language| folders.iter().any(|folder| folder.join(language.program).is_file()));
+            let installed = LANGUAGES.iter().filter(|language| language.is_installed());
             let store = workspace
                 .intake
                 .outputs

@@ -7,19 +7,28 @@ use serde::Deserialize;
 
 use super::search::{self, DEFAULT_LIMIT};
 use crate::conversation::text::count;
+use crate::sandbox::Tier;
 use crate::store::outputs::{Matching, Source};
-use crate::tools::{Action, Builtin, Workspace, bash};
+use crate::tools::stored::Handle;
+use crate::tools::{self, Action, Builtin, Workspace, bash};
 use crate::window::{Origin, with_bounded_lines};
 
 const MOST_COMMANDS: usize = 20;
 
 pub struct Language {
     pub names: &'static [&'static str],
-    pub program: &'static str,
+    program: &'static str,
     /// What follows the program, before the code.
     flag: &'static str,
     /// Sets `FILE_CONTENT` from the file named in `FILE_PATH`.
     prelude: &'static str,
+}
+
+impl Language {
+    pub fn is_installed(&self) -> bool {
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+            .any(|folder| folder.join(self.program).is_file())
+    }
 }
 
 const NODE_PRELUDE: &str = "const FILE_CONTENT = require('fs').readFileSync(process.env.FILE_PATH, 'utf8');";
@@ -127,6 +136,16 @@ fn script(Script { language, code, path, intent, timeout }: Script, workspace: A
     let known = known.with_context(|| {
         format!("The languages are: {}. For another, use Bash.", LANGUAGES.map(|known| known.names[0]).join(", "))
     })?;
+    // Without Node, or with nothing to confine it, the plugin serves. It alone can read stored output.
+    let needs_plugin = || {
+        !known.is_installed()
+            || workspace.shell.protection().tier == Tier::Off
+            || path.as_deref().and_then(Handle::parse).is_some()
+    };
+    if known.program == "node" && needs_plugin() {
+        let plugin = tools::find("javascript", &workspace.services).context("Node is not installed.")?;
+        return plugin.prepare(&serde_json::json!({ "code": code, "path": path }).to_string(), workspace);
+    }
     let path = path.map(|path| workspace.project.resolve(&path));
     ensure!(
         path.iter().all(|path| workspace.permissions.may_read(path) && path.is_file()),

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqwest::header::{CONTENT_TYPE, LOCATION};
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use url::{Position, Url};
 
@@ -103,27 +103,31 @@ fn preview(source: &Source, workspace: &Workspace) -> Result<String> {
 
 /// Gives the content type and the body. A redirect is followed only to a site that needs no question.
 async fn fetch(mut url: Url, workspace: &Workspace) -> Result<(String, Vec<u8>)> {
-    let failed = |error: reqwest::Error| anyhow!("The fetch failed: {}", net::root_cause(&error));
     for _ in 0..=MOST_REDIRECTS {
         if let Access::Fetch(site) = site(&url)? {
             workspace.permissions.note_visit(&site);
         }
-        let mut response =
-            workspace.http.client_for(&url)?.get(url.clone()).timeout(TIMEOUT).send().await.map_err(failed)?;
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
-        if let Some(location) = header(LOCATION).filter(|_| response.status().is_redirection()) {
-            url = response.url().join(&location).context("It redirects to a bad URL")?;
-            let is_open = matches!(workspace.permissions.judge(NAME, &site(&url)?, &workspace.shell), Verdict::Allow);
-            ensure!(is_open, "It redirects to {url}, which is another site. To ask the user, fetch that URL.");
-            continue;
-        }
-        ensure!(response.status().is_success(), "The site answered HTTP {}.", response.status());
-        let (kind, mut bytes) = (header(CONTENT_TYPE).unwrap_or_default().to_lowercase(), Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            bytes.extend_from_slice(&chunk);
-            ensure!(bytes.len() <= MAX_BYTES, "The page is over the limit of {} MiB.", MAX_BYTES >> 20);
-        }
-        return Ok((kind, bytes));
+        let response = workspace
+            .services
+            .http
+            .client_for(&url)?
+            .get(url.clone())
+            .timeout(TIMEOUT)
+            .send()
+            .await
+            .map_err(net::failure)?;
+        let Some(next) = net::redirect(&response) else {
+            let kind = response
+                .headers()
+                .get(CONTENT_TYPE)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+                .to_lowercase();
+            return Ok((kind, net::body(response, MAX_BYTES).await?));
+        };
+        url = next;
+        let is_open = matches!(workspace.permissions.judge(NAME, &site(&url)?, &workspace.shell), Verdict::Allow);
+        ensure!(is_open, "It redirects to {url}, which is another site. To ask the user, fetch that URL.");
     }
     bail!("It redirects more than {MOST_REDIRECTS} times.")
 }

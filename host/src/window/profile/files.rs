@@ -9,6 +9,7 @@ use toml::{Spanned, Table};
 
 use super::ContextProfile;
 use crate::config::expand_home;
+use crate::conversation::text::line_at;
 use crate::knowledge::Library;
 use crate::project::files;
 use crate::project::text_file::TextFile;
@@ -119,7 +120,7 @@ impl Folders {
             };
             let bytes = files::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
             let text = TextFile::decode(&bytes).text;
-            let at = |offset: usize| format!("{}:{}: ", file.display(), text[..offset].matches('\n').count() + 1);
+            let at = |offset: usize| format!("{}:{}: ", file.display(), line_at(&text, offset));
             let mistake = |error: toml::de::Error| {
                 anyhow!("{}{}", at(error.span().map_or(0, |span| span.start)), error.message().trim())
             };

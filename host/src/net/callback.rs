@@ -1,4 +1,4 @@
-//! Receives the browser's return on loopback.
+//! Sends the user's browser to a sign-in, and receives its return on loopback.
 
 use std::time::Duration;
 
@@ -9,6 +9,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use url::Url;
+
+use crate::config::variable;
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 const MOST_CONNECTIONS: usize = 32;
@@ -26,17 +28,22 @@ pub fn parameter(url: &Url, name: &str) -> Option<String> {
 }
 
 impl Listener {
-    pub(super) async fn bind(port: u16, path: &str, state: &str) -> Result<Self> {
+    pub async fn bind(port: u16, path: &str) -> Result<Self> {
         let socket = match TcpListener::bind(("127.0.0.1", port)).await {
             Ok(socket) => socket,
             Err(_) => {
                 TcpListener::bind(("127.0.0.1", 0)).await.context("cannot listen for the browser on 127.0.0.1")?
             }
         };
-        Ok(Listener { socket, path: path.into(), state: state.into() })
+        Ok(Listener { socket, path: path.into(), state: String::new() })
     }
 
-    pub(super) fn address(&self) -> Result<String> {
+    /// Takes only the return from the sign-in at this address.
+    pub fn expect(&mut self, sign_in: &Url) {
+        self.state = parameter(sign_in, "state").unwrap_or_default();
+    }
+
+    pub fn address(&self) -> Result<String> {
         Ok(format!("http://{}{}", self.socket.local_addr()?, self.path))
     }
 
@@ -83,5 +90,22 @@ impl Listener {
             .await
             .ok();
         url
+    }
+}
+
+/// Does nothing where there is no browser to open, as over SSH.
+pub fn open_browser(url: &Url) {
+    let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| variable(name).is_some());
+    let usual = if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
+    if let Some(program) = variable("BROWSER").or(usual.map(Into::into)) {
+        let silent = std::process::Stdio::null;
+        tokio::process::Command::new(program)
+            .arg(url.as_str())
+            .stdin(silent())
+            .stdout(silent())
+            .stderr(silent())
+            .process_group(0)
+            .spawn()
+            .ok();
     }
 }

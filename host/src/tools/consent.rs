@@ -2,20 +2,20 @@
 
 use anyhow::{Result, bail};
 
-use super::hooks::Leave;
-use crate::conversation::{Answer, Events, Question};
+use super::{Action, Workspace};
+use crate::conversation::{Answer, Question};
 use crate::sandbox::{Access, Effect, Rule, Verdict};
-use crate::tools::{Action, Workspace};
+
+/// What a hook says of a call. The stricter is the greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Leave {
+    Allow,
+    Ask,
+}
 
 /// A hook can spare a question or add one, but never lift a refusal.
-pub async fn permit(
-    tool: &str,
-    action: &mut Action,
-    leave: Option<Leave>,
-    workspace: &Workspace,
-    events: &Events,
-) -> Result<()> {
-    let Workspace { permissions, shell, .. } = workspace;
+pub async fn permit(tool: &str, action: &mut Action, leave: Option<Leave>, workspace: &Workspace) -> Result<()> {
+    let Workspace { permissions, shell, events, .. } = workspace;
     let (reason, rule) = match permissions.judge(tool, &action.access, shell) {
         Verdict::Allow if leave == Some(Leave::Ask) => ("is one that a hook asks about", Rule::whole(tool)),
         Verdict::Ask { .. } if leave == Some(Leave::Allow) => return Ok(()),

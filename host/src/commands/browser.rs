@@ -1,0 +1,21 @@
+//! The part of a sign-in that happens in a browser.
+
+use std::rc::Rc;
+
+use url::Url;
+
+use super::{Dialog, View, Wait};
+use crate::net::callback::{Listener, open_browser};
+
+/// `finish` gets the address that the browser ended on, whether it came by loopback or was pasted.
+pub fn await_return(url: &Url, listener: Listener, finish: impl Fn(String) -> View + 'static) -> View {
+    open_browser(url);
+    let finish = Rc::new(finish);
+    let (pasted, question) =
+        (finish.clone(), "If the browser is on another machine, paste the address that it ends on");
+    let shortcut = Dialog::text(question, "", true, move |_, address| Ok(pasted(address)));
+    let wait = Wait::new("Waiting for the browser", listener.wait(), move |_, address| Ok(finish(address?)));
+    View::Text("Open this address to sign in:".into())
+        .and(View::Link(url.to_string()))
+        .and(View::Wait(Wait { shortcut: Some(shortcut), ..wait }))
+}

@@ -1,0 +1,39 @@
+//! The flags that set what a run may do.
+
+use anyhow::Result;
+
+use crate::config::PermissionMode;
+use crate::sandbox::{Flags, Rule};
+
+#[derive(clap::Args, Clone, Default)]
+pub struct PermissionFlags {
+    /// What may run without asking
+    #[arg(long, value_enum, value_name = "MODE")]
+    permission_mode: Option<PermissionMode>,
+
+    /// A further folder to treat as part of the project
+    #[arg(long = "add-dir", value_name = "FOLDER")]
+    directories: Vec<String>,
+
+    /// Calls that need no approval, such as "Edit,Write,Bash(git log:*)"
+    #[arg(long = "allowedTools", alias = "allowed-tools", value_name = "RULES", value_parser = rules)]
+    allowed: Vec<Rules>,
+
+    /// Calls that are always refused
+    #[arg(long = "disallowedTools", alias = "disallowed-tools", value_name = "RULES", value_parser = rules)]
+    denied: Vec<Rules>,
+}
+
+#[derive(Clone)]
+struct Rules(Vec<Rule>);
+
+fn rules(list: &str) -> Result<Rules> {
+    Rule::parse_list(list).map(Rules)
+}
+
+impl From<PermissionFlags> for Flags {
+    fn from(PermissionFlags { permission_mode: mode, directories, allowed, denied }: PermissionFlags) -> Flags {
+        let [allowed, denied] = [allowed, denied].map(|lists| lists.into_iter().flat_map(|list| list.0).collect());
+        Flags { mode, allowed, denied, directories }
+    }
+}

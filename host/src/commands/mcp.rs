@@ -1,0 +1,309 @@
+//! `/mcp`.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::{Args, Subcommand};
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::{Choice, Context, Form, Listing, PermissionFlags, Response, Table, View, browser};
+use crate::config::variable;
+use crate::conversation::text::{count, shorten};
+use crate::mcp::config::{self, Definition, Entry, Transport};
+use crate::mcp::{Scope, Server, Status};
+use crate::sandbox::Flags;
+
+/// How long a listing waits for servers to connect.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
+pub struct Mcp {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+#[derive(Args)]
+struct Named {
+    #[arg(value_name = "SERVER")]
+    name: String,
+}
+
+#[derive(Args)]
+struct Add {
+    name: String,
+    /// A URL, or after -- a command with its arguments
+    #[arg(required = true, value_name = "COMMAND_OR_URL")]
+    target: Vec<String>,
+    /// How to reach it [default: by the target]
+    #[arg(short, long, value_enum)]
+    transport: Option<Transport>,
+    /// Where to record it [default: project in a repository, else user]
+    #[arg(short, long, value_enum)]
+    scope: Option<Scope>,
+    /// A variable for the command. Its value goes to the secure store
+    #[arg(short, long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// A header for each request. Its value goes to the secure store
+    #[arg(short = 'H', long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Connect to each server, and list them
+    List(Listing),
+    /// Show a server's tools, prompts and log
+    #[command(alias = "get")]
+    Show(Named),
+    /// Add a server
+    Add(Add),
+    /// Remove a server, with its secrets
+    Remove {
+        #[command(flatten)]
+        server: Named,
+        /// Where to remove it from [default: where it is]
+        #[arg(short, long, value_enum)]
+        scope: Option<Scope>,
+    },
+    /// Start a server again
+    Reconnect(Named),
+    /// Sign in to a remote server
+    Login(Named),
+    /// Delete a server's sign-in
+    Logout(Named),
+    /// Serve our ctx_, memory and reading tools to another agent, over stdio
+    Serve(PermissionFlags),
+}
+
+impl Mcp {
+    pub fn serves(&self) -> Option<Flags> {
+        if let Some(Action::Serve(flags)) = &self.action { Some(flags.clone().into()) } else { None }
+    }
+
+    pub fn run(self, context: &Context) -> Result<View> {
+        let mut faults = context.reload_servers();
+        faults.extend(context.engine.permissions.policy().distrust().filter(|words| words.contains(".mcp.json")));
+        let view = match self.action {
+            None if context.can_ask && context.current.is_some() && !self.listing.json => panel(context),
+            None => list(context, self.listing),
+            Some(action) => action.run(context)?,
+        };
+        Ok(View::warnings(faults).and(view))
+    }
+}
+
+impl Action {
+    fn run(self, context: &Context) -> Result<View> {
+        let mcp = &context.engine.services.mcp;
+        Ok(match self {
+            Action::List(listing) => list(context, listing),
+            Action::Show(Named { name }) => show(mcp.named(&name)?, false),
+            Action::Reconnect(Named { name }) => show(mcp.named(&name)?, true),
+            Action::Add(command) => command.run(context)?,
+            Action::Remove { server: Named { name }, scope } => {
+                let scope = config::remove(&name, scope, &mcp.surroundings)?;
+                context.reload_servers();
+                View::Text(format!(
+                    "Removed {name} from {}.",
+                    context.engine.project.display(&scope.file(&mcp.surroundings))
+                ))
+            }
+            Action::Login(Named { name }) => sign_in(mcp.named(&name)?),
+            Action::Logout(Named { name }) => {
+                let server = mcp.named(&name)?;
+                View::wait("Signing out", async move { server.sign_out().await }, move |_, done| {
+                    done.map(|()| View::Text(format!("Signed out of {name}.")))
+                })
+            }
+            Action::Serve(_) => bail!("that is for another agent to start: give it the command `context mcp serve`"),
+        })
+    }
+}
+
+fn state(server: &Server) -> String {
+    match (server.status(), server.catalogue()) {
+        (Status::Connected, Some(known)) => format!("connected, {}", count(known.tools.len(), "tool")),
+        (Status::Failed(..), _) => "failed".into(),
+        _ => "connecting".into(),
+    }
+}
+
+fn failure(server: &Server) -> Option<String> {
+    if let Status::Failed(reason, _) = server.status() { Some(reason) } else { None }
+}
+
+fn nothing_yet() -> View {
+    View::Text("No MCP servers are in use. Add one with /mcp add NAME -- COMMAND, or /mcp add NAME URL.".into())
+}
+
+fn list(context: &Context, listing: Listing) -> View {
+    let servers = context.engine.services.mcp.servers();
+    let connect = async move {
+        tokio::time::timeout(PATIENCE, join_all(servers.iter().map(Server::ready))).await.ok();
+        servers
+    };
+    View::wait("Connecting", connect, move |_, servers| {
+        let entry = |server: &Arc<Server>| {
+            let (Entry { name, scope, definition }, known) = (&server.entry, server.catalogue().unwrap_or_default());
+            let tools: Vec<_> = known.tools.iter().map(|tool| &tool.definition.name).collect();
+            json!({ "name": name, "scope": scope, "transport": definition.transport(), "target": definition.target(), "connected": matches!(server.status(), Status::Connected), "tools": tools, "error": failure(server) })
+        };
+        let row = |server: &Arc<Server>| {
+            vec![
+                server.entry.name.clone(),
+                server.entry.scope.name().into(),
+                state(server),
+                server.entry.definition.target(),
+            ]
+        };
+        Ok(match () {
+            () if listing.json => View::json(servers.iter().map(entry).collect::<Value>()),
+            () if servers.is_empty() => nothing_yet(),
+            () => View::Table(Table {
+                headings: vec!["Server", "Scope", "State", "Command or URL"],
+                rows: servers.iter().map(row).collect(),
+            })
+            .and(View::warnings(servers.iter().filter_map(|server| failure(server)).collect())),
+        })
+    })
+}
+
+fn panel(context: &Context) -> View {
+    let servers = context.engine.services.mcp.servers();
+    if servers.is_empty() {
+        return nothing_yet();
+    }
+    let choice = |server: &Arc<Server>| Choice {
+        label: server.entry.name.clone(),
+        note: format!("{} · {}", state(server), server.entry.scope.name()),
+    };
+    View::pick("MCP servers", servers.iter().map(choice).collect(), move |_, index| {
+        let Entry { name, scope, definition } = servers[index].entry.clone();
+        let options = [('s', "Show its tools"), ('r', "Reconnect"), ('l', "Sign in"), ('d', "Remove")];
+        let options = options
+            .iter()
+            .filter(|(key, _)| *key != 'l' || definition.url.is_some())
+            .map(|&(key, label)| (key, label.into()));
+        Ok(View::dialog(
+            Form::Options { question: format!("{name}: {}", definition.target()), options: options.collect() },
+            move |context, response| {
+                let server = Named { name };
+                match response {
+                    Response::Key('r') => Action::Reconnect(server),
+                    Response::Key('l') => Action::Login(server),
+                    Response::Key('d') => Action::Remove { server, scope: Some(scope) },
+                    _ => Action::Show(server),
+                }
+                .run(context)
+            },
+        ))
+    })
+}
+
+fn show(server: Arc<Server>, afresh: bool) -> View {
+    let connect = async move {
+        if afresh {
+            server.disconnect().await;
+        }
+        server.ready().await.map(|()| server)
+    };
+    View::wait("Connecting", connect, |_, server| {
+        let server = server?;
+        let (known, brief) = (server.catalogue().unwrap_or_default(), |text: &str| {
+            shorten(text.lines().next().unwrap_or_default(), 100).into()
+        });
+        let tools =
+            known.tools.iter().map(|tool| vec![tool.definition.name.clone(), brief(&tool.definition.description)]);
+        let prompts = known
+            .prompts
+            .iter()
+            .map(|prompt| vec![format!("/{}", server.command_for(prompt)), brief(&prompt.description)]);
+        let log = Some(server.log())
+            .filter(|log| !log.is_empty())
+            .map_or(View::nothing(), |log| View::Text(format!("Its log:\n{log}")));
+        let table = View::Table(Table { headings: Vec::new(), rows: tools.chain(prompts).collect() });
+        Ok(View::Text(format!("{}: {}", server.entry.name, state(&server))).and(table).and(log))
+    })
+}
+
+fn sign_in(server: Arc<Server>) -> View {
+    View::wait("Starting the sign-in", async move { (server.start_sign_in().await, server) }, |_, (started, server)| {
+        let (flow, listener) = started.with_context(|| format!("cannot sign in to {}", server.entry.name))?;
+        let (url, flow) = (flow.url.clone(), Rc::new(flow));
+        Ok(browser::await_return(&url, listener, move |address| {
+            let (flow, server) = (flow.clone(), server.clone());
+            View::wait("Signing in", async move { flow.finish(&address).await }, move |_, done| {
+                done.map(|()| show(server, true))
+            })
+        }))
+    })
+}
+
+/// The REPL is no shell, so there `$TOKEN` is still to be read.
+fn with_braces(text: &str) -> String {
+    match text.rsplit_once('$').filter(|(_, name)| variable(name).is_some()) {
+        Some((start, name)) => format!("{start}${{{name}}}"),
+        None => text.into(),
+    }
+}
+
+impl Add {
+    fn run(self, context: &Context) -> Result<View> {
+        let (Add { name, target, transport, scope, env, header }, mcp) = (self, &context.engine.services.mcp);
+        let fits = (1..=40).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            && !name.contains("__");
+        ensure!(fits, "a server's name comes first, and has up to 40 letters, digits, - and _");
+        let pairs = |given: &[String], separator: char, form: &str| {
+            let pair = |text: &String| {
+                text.split_once(separator)
+                    .filter(|(name, _)| !name.is_empty())
+                    .map(|(name, value)| (name.trim().into(), with_braces(value.trim())))
+            };
+            given.iter().map(|text| pair(text).with_context(|| format!("write it as {form}"))).collect::<Result<_>>()
+        };
+        let mut definition = Definition {
+            env: pairs(&env, '=', "-e NAME=VALUE")?,
+            headers: pairs(&header, ':', "--header \"Name: value\"")?,
+            ..Definition::default()
+        };
+        let mut words = target.iter().map(|word| with_braces(word));
+        if target[0].starts_with("http://") || target[0].starts_with("https://") {
+            ensure!(
+                target.len() == 1 && env.is_empty() && transport != Some(Transport::Stdio),
+                "a URL takes --header, and no arguments or variables"
+            );
+            definition.url = words.next();
+        } else {
+            ensure!(
+                header.is_empty() && transport.is_none_or(|transport| transport == Transport::Stdio),
+                "that needs a URL that starts with https://"
+            );
+            (definition.command, definition.args) = (words.next(), words.collect());
+        }
+        definition.transport = transport.or(Some(definition.transport()));
+        let project = &context.engine.project;
+        let scope = scope.unwrap_or(if project.repository().is_some() && !project.is_whole_home() {
+            Scope::Project
+        } else {
+            Scope::User
+        });
+        let hidden = config::add(Entry { name: name.clone(), scope, definition }, &mcp.surroundings)?;
+        context.engine.permissions.reload()?;
+        context.reload_servers();
+        let hidden =
+            if hidden.is_empty() { String::new() } else { format!(" {} went to the secure store.", hidden.join(", ")) };
+        let rest = if mcp.named(&name).is_ok() {
+            format!("/mcp show {name} lists its tools")
+        } else {
+            "It starts once you approve the project's settings with /trust".into()
+        };
+        Ok(View::Text(format!("Added {name} to {}.{hidden} {rest}.", project.display(&scope.file(&mcp.surroundings)))))
+    }
+}

@@ -1,0 +1,256 @@
+//! `/plugin`.
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Context, Listing, Table, View};
+use crate::config::digest;
+use crate::plugins::package::Package;
+use crate::plugins::scaffold::{self, Template};
+use crate::plugins::{Entry, Manifest};
+use crate::project::files;
+use crate::store::Installed;
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true)]
+pub struct Plugins {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Args)]
+struct Source {
+    /// A project's folder, a .wasm file or a URL
+    source: String,
+    /// The file's checksum. A URL needs it
+    #[arg(long, alias = "checksum", value_name = "HEX")]
+    sha256: Option<String>,
+}
+
+#[derive(Args)]
+struct Named {
+    #[arg(value_name = "PLUGIN")]
+    name: String,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List them
+    List(Listing),
+    /// Show what one may do
+    Show {
+        #[command(flatten)]
+        plugin: Named,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Install or update one, after showing what it asks for
+    #[command(alias = "install")]
+    Add {
+        #[command(flatten)]
+        source: Source,
+        /// Grant it without a question
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Delete one, with any profiles and keys that are its own
+    Remove {
+        #[command(flatten)]
+        plugin: Named,
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Switch an added one on
+    Enable(Named),
+    /// Switch an added one off
+    Disable(Named),
+    /// Check a component against its world and its manifest
+    Check(Source),
+    /// Write one file that holds a plugin and its manifest, and print its checksum
+    Pack(Source),
+    /// Write a project for a new plugin
+    New { kind: Template, name: String },
+}
+
+impl Plugins {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let (plugins, project) = (&context.engine.services.plugins, &context.engine.project);
+        match self.action.unwrap_or(Action::List(Listing::default())) {
+            Action::List(listing) => {
+                let all: Vec<_> = plugins.entries()?.iter().map(described).collect();
+                let row = |plugin: &Value| {
+                    ["name", "kind", "state", "description"]
+                        .map(|key| plugin[key].as_str().unwrap_or_default().into())
+                        .into()
+                };
+                Ok(if listing.json {
+                    View::json(all)
+                } else {
+                    View::Table(Table {
+                        headings: vec!["Plugin", "Kind", "State", "Description"],
+                        rows: all.iter().map(row).collect(),
+                    })
+                })
+            }
+            Action::Show { plugin, listing } => {
+                let entry = plugin.find(context)?;
+                let about = described(&entry);
+                let rows = ["name", "kind", "state", "description", "source", "sha256"]
+                    .iter()
+                    .filter_map(|&key| Some(vec![key.into(), about[key].as_str()?.into()]));
+                let table = View::Table(Table { headings: Vec::new(), rows: rows.collect() });
+                Ok(if listing.json {
+                    View::json(about)
+                } else {
+                    table.and(View::Text(bullets(
+                        "It may",
+                        &entry.plugin.map(|plugin| plugin.manifest.wishes()).unwrap_or_default(),
+                    )))
+                })
+            }
+            Action::Add { source, yes } => source.checked(context, move |context, package| add(context, package, yes)),
+            Action::Remove { plugin, yes } => {
+                let row = plugin.installed(context)?;
+                context.confirm(
+                    yes,
+                    format!("Delete the {} plugin, with any profiles and keys of its own?", row.name),
+                    move |context| {
+                        context.engine.services.plugins.remove(&row).map(|()| changed(format!("Removed {}.", row.name)))
+                    },
+                )
+            }
+            Action::Enable(plugin) => plugin.switch(context, true),
+            Action::Disable(plugin) => plugin.switch(context, false),
+            Action::Check(source) => source.checked(context, |_, Package { plugin, .. }| {
+                Ok(View::Text(format!(
+                    "{} is a valid {}.\n{}",
+                    plugin.manifest.name,
+                    plugin.manifest.spec.name(),
+                    bullets("It asks to", &plugin.manifest.wishes())
+                )))
+            }),
+            Action::Pack(source) => source.checked(context, |context, package| {
+                let (name, bytes) = (format!("{}.plugin.wasm", package.plugin.manifest.name), package.packed()?);
+                files::write(&context.engine.project.resolve(&name), &bytes)
+                    .with_context(|| format!("cannot write {name}"))?;
+                Ok(View::Link(format!("{}  {name}", digest(&bytes))))
+            }),
+            Action::New { kind, name } => {
+                scaffold::write(kind, &name, &project.root().join(&name))?;
+                Ok(View::Text(format!(
+                    "Wrote {name}/. To build and install it:\n  cd {name}\n  cargo build --release\n  context plugin add ."
+                )))
+            }
+        }
+    }
+}
+
+fn changed(words: String) -> View {
+    View::Text(words).and(View::Reconfigure)
+}
+
+fn bullets(heading: &str, wishes: &[String]) -> String {
+    if wishes.is_empty() {
+        format!("{heading} reach nothing outside its sandbox.")
+    } else {
+        format!("{heading}:\n- {}", wishes.join("\n- "))
+    }
+}
+
+fn described(Entry { name, installed, plugin }: &Entry) -> Value {
+    let state = match (installed, plugin) {
+        (None, _) => "bundled",
+        (Some(row), _) if !row.enabled => "off",
+        (_, Ok(_)) => "on",
+        (_, Err(_)) => "broken",
+    };
+    let (usable, about) = (
+        plugin.as_ref().ok(),
+        plugin.as_ref().map_or_else(|error| format!("{error:#}"), |plugin| plugin.manifest.description.clone()),
+    );
+    json!({
+        "name": name,
+        "kind": usable.map(|plugin| plugin.manifest.spec.name()),
+        "state": state,
+        "description": about,
+        "source": installed.as_ref().map(|row| &row.source),
+        "sha256": usable.map(|plugin| &plugin.code.digest),
+        "grants": usable.map(|plugin| plugin.manifest.wishes()),
+    })
+}
+
+/// An update is a question only for what it newly asks.
+fn add(context: &Context, package: Package, yes: bool) -> Result<View> {
+    let Manifest { name, description, spec, .. } = &package.plugin.manifest;
+    let earlier = context.engine.store.plugins()?.into_iter().find(|row| row.name == *name);
+    let granted = earlier
+        .and_then(|row| Manifest::parse(&row.manifest).ok())
+        .filter(|earlier| earlier.spec.name() == spec.name())
+        .map(|earlier| earlier.wishes());
+    let mut wishes = package.plugin.manifest.wishes();
+    wishes.retain(|wish| granted.as_ref().is_none_or(|granted| !granted.contains(wish)));
+    let shown = match &granted {
+        None => format!("{name}, a {}: {description}\n{}", spec.name(), bullets("It asks to", &wishes)),
+        Some(_) if wishes.is_empty() => format!("This update of {name} asks for nothing new."),
+        Some(_) => bullets(&format!("This update of {name} also asks to"), &wishes),
+    };
+    let (question, done) = (
+        if context.can_ask { "Grant this?".into() } else { format!("{shown}\nGrant this?") },
+        format!("Installed {name}."),
+    );
+    let asked = context.confirm(yes || granted.is_some() && wishes.is_empty(), question, move |context| {
+        context.engine.services.plugins.install(&package).map(|()| changed(done))
+    })?;
+    Ok(View::Text(shown).and(asked))
+}
+
+impl Source {
+    fn checked(
+        self,
+        context: &Context,
+        then: impl FnOnce(&Context, Package) -> Result<View> + 'static,
+    ) -> Result<View> {
+        let (services, path) = (context.engine.services.clone(), context.engine.project.resolve(&self.source));
+        let url = Url::parse(&self.source).ok().filter(|url| url.scheme().starts_with("http"));
+        ensure!(
+            url.is_none() || self.sha256.is_some(),
+            "a URL needs the checksum that its author publishes: add --sha256 HEX"
+        );
+        let work = async move {
+            let package = match url.zip(self.sha256.as_deref()) {
+                Some((url, checksum)) => Package::download(url, checksum, &services.http).await?,
+                None => Package::read(&path, self.sha256.as_deref())?,
+            };
+            services.plugins.admit(&package.plugin).await.map(|()| package)
+        };
+        Ok(View::wait("Checking the plugin", work, |context, package| {
+            then(context, package.context("that plugin cannot be used")?)
+        }))
+    }
+}
+
+impl Named {
+    fn find(&self, context: &Context) -> Result<Entry> {
+        let found = context.engine.services.plugins.entries()?.into_iter().rfind(|entry| entry.name == self.name);
+        found.with_context(|| format!("there is no plugin '{}'. `plugin list` shows them", self.name))
+    }
+
+    fn installed(&self, context: &Context) -> Result<Installed> {
+        self.find(context)?
+            .installed
+            .with_context(|| format!("{} is part of Context Code. A deny rule keeps a tool from the model", self.name))
+    }
+
+    fn switch(&self, context: &Context, enabled: bool) -> Result<View> {
+        context.engine.store.save_plugin(&Installed { enabled, ..self.installed(context)? })?;
+        context
+            .engine
+            .services
+            .plugins
+            .reload()
+            .map(|()| changed(format!("{} is {}.", self.name, if enabled { "on" } else { "off" })))
+    }
+}

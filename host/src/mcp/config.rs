@@ -1,0 +1,211 @@
+//! `.mcp.json` as other agents write it, and the user's own `mcp.json` in the same format.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Surroundings, secrets};
+use crate::config::create_private_dir;
+use crate::project::files;
+use crate::project::text_file::TextFile;
+use crate::project::trust::{MCP_FILE, ProjectSettings};
+
+const KEY: &str = "mcpServers";
+/// As VS Code has it.
+const OTHER_KEY: &str = "servers";
+const MOST_SERVERS: usize = 100;
+
+type Object = IndexMap<String, Box<RawValue>>;
+
+#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// In the project's .mcp.json
+    Project,
+    /// For all your projects
+    User,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    /// A program that we start
+    Stdio,
+    /// Streamable HTTP
+    #[serde(alias = "streamable-http", alias = "streamableHttp", alias = "streamable_http")]
+    Http,
+    /// The older HTTP transport
+    Sse,
+}
+
+/// Each text may name variables, as in `${TOKEN}` or `${PORT:-8080}`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Definition {
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub transport: Option<Transport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub env: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    #[serde(alias = "serverUrl", skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub headers: IndexMap<String, String>,
+    #[serde(skip_serializing)]
+    pub disabled: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Entry {
+    pub name: String,
+    pub scope: Scope,
+    pub definition: Definition,
+}
+
+impl Definition {
+    pub fn transport(&self) -> Transport {
+        self.transport.unwrap_or(match &self.url {
+            None => Transport::Stdio,
+            Some(url) if url.trim_end_matches('/').ends_with("/sse") => Transport::Sse,
+            Some(_) => Transport::Http,
+        })
+    }
+
+    /// The command or the address, as written.
+    pub fn target(&self) -> String {
+        self.url
+            .clone()
+            .unwrap_or_else(|| self.command.iter().chain(&self.args).map(String::as_str).collect::<Vec<_>>().join(" "))
+    }
+
+    pub(super) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let single = [&mut self.command, &mut self.cwd, &mut self.url].into_iter().flatten();
+        single.chain(&mut self.args).chain(self.env.values_mut()).chain(self.headers.values_mut())
+    }
+}
+
+impl Scope {
+    pub fn name(self) -> &'static str {
+        if self == Scope::Project { "project" } else { "user" }
+    }
+
+    pub fn file(self, surroundings: &Surroundings) -> PathBuf {
+        if self == Scope::Project {
+            surroundings.project.root().join(MCP_FILE)
+        } else {
+            surroundings.config.path().join("mcp.json")
+        }
+    }
+
+    fn text(self, surroundings: &Surroundings) -> Result<String> {
+        let file = self.file(surroundings);
+        match files::read(&file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+            bytes => {
+                Ok(TextFile::decode(&bytes.with_context(|| format!("cannot read {}", file.display()))?).text.into())
+            }
+        }
+    }
+}
+
+/// The whole document, the key of its servers, and those.
+fn parse(text: &str) -> Result<(Object, &'static str, Object)> {
+    let document: Object = if text.trim().is_empty() { Object::new() } else { serde_json::from_str(text)? };
+    let key = if !document.contains_key(KEY) && document.contains_key(OTHER_KEY) { OTHER_KEY } else { KEY };
+    let servers: Object =
+        document.get(key).map(|servers| serde_json::from_str(servers.get())).transpose()?.unwrap_or_default();
+    ensure!(servers.len() <= MOST_SERVERS, "it has more than {MOST_SERVERS} servers");
+    Ok((document, key, servers))
+}
+
+/// A trusted project's come before the user's of the same name. One entry's mistake spoils no other.
+pub fn read_all(surroundings: &Surroundings) -> (Vec<Entry>, Vec<String>) {
+    let Surroundings { project, store, .. } = surroundings;
+    let own = Scope::Project
+        .file(surroundings)
+        .exists()
+        .then(|| ProjectSettings::read(project))
+        .filter(|own| own.is_trusted(store, project).unwrap_or(false));
+    let own = own.and_then(|own| own.files.into_iter().find(|(name, _)| name == MCP_FILE)).map(|(_, text)| text);
+    let (mut entries, mut faults): (Vec<Entry>, _) = (Vec::new(), Vec::new());
+    for (scope, text) in [(Scope::Project, Ok(own.unwrap_or_default())), (Scope::User, Scope::User.text(surroundings))]
+    {
+        let file = project.display(&scope.file(surroundings));
+        let servers = text
+            .and_then(|text| parse(&text))
+            .map_err(|error| faults.push(format!("There is a mistake in {file}: {error:#}")));
+        for (name, raw) in servers.map(|(.., servers)| servers).unwrap_or_default() {
+            match serde_json::from_str::<serde_json::Value>(raw.get()).and_then(Definition::deserialize) {
+                Ok(definition) if definition.disabled || entries.iter().any(|entry| entry.name == name) => {}
+                Ok(definition) => entries.push(Entry { name, scope, definition }),
+                Err(error) => faults.push(format!("The server '{name}' in {file} is skipped: {error}")),
+            }
+        }
+    }
+    (entries, faults)
+}
+
+/// Rewrites one server's entry, and leaves the others as they were. The user's own change does not cost their trust.
+fn change(scope: Scope, surroundings: &Surroundings, edit: impl FnOnce(&mut Object) -> Result<()>) -> Result<()> {
+    let Surroundings { project, store, config, .. } = surroundings;
+    ensure!(scope == Scope::User || !project.is_whole_home(), "your home folder is no project. Use --scope user");
+    ensure!(
+        scope == Scope::Project || !config.is_borrowed(),
+        "the folder in CLAUDE_CONFIG_DIR belongs to another program. Set CONTEXT_CONFIG_DIR, or use --scope project"
+    );
+    let (file, was_trusted) = (scope.file(surroundings), ProjectSettings::read(project).is_trusted(store, project)?);
+    let (mut document, key, mut servers) =
+        parse(&scope.text(surroundings)?).with_context(|| format!("there is a mistake in {}", file.display()))?;
+    edit(&mut servers)?;
+    document.insert(key.into(), RawValue::from_string(indented(&servers, 1)?)?);
+    create_private_dir(config.path())?;
+    files::write(&file, (serde_json::to_string_pretty(&document)? + "\n").as_bytes())
+        .with_context(|| format!("cannot write {}", file.display()))?;
+    if was_trusted && scope == Scope::Project {
+        store.set_trusted_digest(project.root(), &ProjectSettings::read(project).digest())?;
+    }
+    Ok(())
+}
+
+/// As it should stand `depth` levels into a document. Raw values inside it already do.
+fn indented(servers: &Object, depth: usize) -> Result<String> {
+    let margin = "  ".repeat(depth);
+    let lines = servers.iter().map(|(name, value)| Ok(format!("\n{margin}  {}: {}", to_raw_value(name)?, value.get())));
+    Ok(format!("{{{}\n{margin}}}", lines.collect::<Result<Vec<_>>>()?.join(",")))
+}
+
+/// Gives the names of the variables whose values went to the secure store.
+pub fn add(mut entry: Entry, surroundings: &Surroundings) -> Result<Vec<String>> {
+    let hidden = secrets::extract(&mut entry);
+    change(entry.scope, surroundings, |servers| {
+        ensure!(!servers.contains_key(&entry.name), "there is already a server '{}'. Remove it first", entry.name);
+        secrets::save(&entry, &hidden, surroundings)?;
+        let text = serde_json::to_string_pretty(&entry.definition)?.replace('\n', "\n    ");
+        servers.insert(entry.name.clone(), RawValue::from_string(text)?);
+        Ok(())
+    })?;
+    Ok(hidden.into_keys().collect())
+}
+
+pub fn remove(name: &str, scope: Option<Scope>, surroundings: &Surroundings) -> Result<Scope> {
+    let has = |scope: &Scope| {
+        scope.text(surroundings).and_then(|text| parse(&text)).is_ok_and(|(.., servers)| servers.contains_key(name))
+    };
+    let Some(scope) = scope.or([Scope::Project, Scope::User].into_iter().find(has)).filter(has) else {
+        bail!("there is no MCP server '{name}'. /mcp lists them")
+    };
+    change(scope, surroundings, |servers| {
+        servers.shift_remove(name);
+        Ok(())
+    })?;
+    secrets::forget(name, scope, surroundings).map(|()| scope)
+}

@@ -1,0 +1,90 @@
+//! The MCP client: which servers there are, and a connection to each.
+
+pub mod config;
+mod content;
+pub mod oauth;
+mod requests;
+mod schema;
+mod secrets;
+mod server;
+mod transport;
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+pub use config::Scope;
+pub use content::Content;
+pub use server::{RemoteTool, Server, Status};
+
+use crate::config::ConfigDir;
+use crate::conversation::lock;
+use crate::net::Http;
+use crate::project::Project;
+use crate::store::Store;
+
+pub const PREFIX: &str = "mcp__";
+
+/// What every server needs of the program.
+pub struct Surroundings {
+    pub config: ConfigDir,
+    pub project: Project,
+    pub store: Store,
+    pub http: Arc<Http>,
+    /// The variables that hold providers' keys, which a server does not inherit.
+    pub withheld: Vec<String>,
+}
+
+pub struct Mcp {
+    pub surroundings: Arc<Surroundings>,
+    servers: Mutex<Vec<Arc<Server>>>,
+}
+
+impl Mcp {
+    pub fn new(surroundings: Surroundings) -> Arc<Self> {
+        Arc::new(Mcp { surroundings: Arc::new(surroundings), servers: Mutex::default() })
+    }
+
+    /// Reads the files again. A server whose entry is unchanged keeps its connection. Gives what was wrong with them.
+    pub fn reload(&self) -> Vec<String> {
+        let (entries, faults) = config::read_all(&self.surroundings);
+        let mut servers = lock(&self.servers);
+        let mut earlier = std::mem::take(&mut *servers);
+        for entry in entries {
+            let kept = earlier.iter().position(|server| server.entry == entry).map(|index| earlier.swap_remove(index));
+            servers.push(kept.unwrap_or_else(|| Server::new(entry, self.surroundings.clone())));
+        }
+        earlier.iter().for_each(|server| server.stop());
+        faults
+    }
+
+    /// The same, and has each connect in the background.
+    pub fn start(&self) -> Vec<String> {
+        let faults = self.reload();
+        self.servers().iter().for_each(Server::keep_connected);
+        faults
+    }
+
+    pub fn servers(&self) -> Vec<Arc<Server>> {
+        lock(&self.servers).clone()
+    }
+
+    pub fn named(&self, name: &str) -> Result<Arc<Server>> {
+        let servers = self.servers();
+        let names = || servers.iter().map(|server| server.entry.name.as_str()).collect::<Vec<_>>().join(", ");
+        let found = servers.iter().find(|server| server.entry.name == name).cloned();
+        found.ok_or_else(|| {
+            anyhow::anyhow!(
+                "there is no MCP server '{name}' in use. There are: {}",
+                if servers.is_empty() { "none".into() } else { names() }
+            )
+        })
+    }
+
+    /// The server that a tool or a prompt such as `mcp__db__query` belongs to.
+    pub fn owner_of(&self, name: &str) -> Option<Arc<Server>> {
+        self.servers()
+            .into_iter()
+            .filter(|server| name.starts_with(&server.prefix()))
+            .max_by_key(|server| server.entry.name.len())
+    }
+}

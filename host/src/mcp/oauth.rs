@@ -1,0 +1,156 @@
+//! Signing in to a remote server. rmcp runs the protocol; the tokens are in the secure store, and the requests are ours.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialRefreshGuard,
+    CredentialStore, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest, StoredCredentials,
+};
+use url::Url;
+
+use super::{Server, secrets};
+use crate::net::callback::Listener;
+use crate::net::{self, Http};
+use crate::store::Store;
+
+const MAX_BODY: usize = 1 << 20;
+
+#[derive(Debug)]
+pub struct NeedsSignIn;
+
+impl std::fmt::Display for NeedsSignIn {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("it wants a sign-in")
+    }
+}
+
+impl std::error::Error for NeedsSignIn {}
+
+struct Tokens {
+    store: Store,
+    row: String,
+    /// Stored with the tokens, so that they never follow a server's name to another address.
+    url: String,
+}
+
+fn failed(error: impl std::fmt::Display) -> AuthError {
+    AuthError::InternalError(format!("{error:#}"))
+}
+
+#[async_trait::async_trait]
+impl CredentialStore for Tokens {
+    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
+        let stored = self
+            .store
+            .secret(&self.row)
+            .map_err(failed)?
+            .and_then(|bytes| serde_json::from_slice::<(String, _)>(&bytes).ok());
+        Ok(stored.filter(|(url, _)| *url == self.url).map(|(_, credentials)| credentials))
+    }
+
+    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        self.store
+            .set_secret(&self.row, &serde_json::to_vec(&(&self.url, credentials)).map_err(failed)?)
+            .map_err(failed)
+    }
+
+    async fn clear(&self) -> Result<(), AuthError> {
+        self.store.delete_secret(&self.row).map_err(failed)
+    }
+
+    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
+        Ok(Some(CredentialRefreshGuard::new(self.store.turn_to_refresh().await.map_err(failed)?)))
+    }
+}
+
+struct Requests {
+    http: Arc<Http>,
+    /// Only a local server may send us to a local address.
+    is_local: bool,
+}
+
+impl OAuthHttpClient for Requests {
+    fn execute(&self, asked: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+        Box::pin(async move {
+            let exchange = async {
+                let mut request = reqwest::Request::try_from(asked.request)?;
+                let url = request.url().clone();
+                ensure!(
+                    if net::is_local(&url) { self.is_local } else { url.scheme() == "https" },
+                    "{} is no safe place for a sign-in",
+                    url.origin().ascii_serialization()
+                );
+                *request.timeout_mut() = Some(Duration::from_secs(20));
+                let response = self.http.client_for(&url)?.execute(request).await.map_err(net::failure)?;
+                let mut answer = http::Response::new(Vec::new());
+                (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+                *answer.body_mut() = net::any_body(response, MAX_BODY).await?;
+                Ok(answer)
+            };
+            Ok(exchange.await?)
+        })
+    }
+}
+
+pub struct SignIn {
+    pub url: Url,
+    session: AuthorizationSession,
+}
+
+impl Server {
+    fn tokens(&self, url: &Url) -> Tokens {
+        let row = secrets::row("tokens", &self.entry.name, self.entry.scope, &self.surroundings);
+        Tokens { store: self.surroundings.store.clone(), row, url: url.to_string() }
+    }
+
+    async fn manager(&self, url: &Url) -> Result<AuthorizationManager> {
+        let requests = Requests { http: self.surroundings.http.clone(), is_local: net::is_local(url) };
+        let mut manager = AuthorizationManager::new_with_oauth_http_client(url.clone(), Arc::new(requests)).await?;
+        manager.set_credential_store(self.tokens(url));
+        Ok(manager)
+    }
+
+    /// `None` unless the user has signed in.
+    pub(super) async fn authorisation(&self, url: &Url) -> Result<Option<AuthorizationManager>> {
+        if self.tokens(url).load().await?.is_none() {
+            return Ok(None);
+        }
+        let mut manager = self.manager(url).await?;
+        Ok(manager.initialize_from_store().await?.then_some(manager))
+    }
+
+    fn url(&self) -> Result<Url> {
+        Ok(secrets::expand(&self.entry, &self.surroundings)?
+            .0
+            .url
+            .context("only a remote server has a sign-in")?
+            .parse()?)
+    }
+
+    pub async fn start_sign_in(&self) -> Result<(SignIn, Listener)> {
+        let (mut manager, mut listener) = (self.manager(&self.url()?).await?, Listener::bind(0, "/callback").await?);
+        manager.set_metadata(manager.resolve_metadata().await.context("it describes no sign-in")?.metadata);
+        let request = AuthorizationRequest::new(listener.address()?)
+            .with_client_name("Context Code")
+            .with_initial_scope_selection();
+        let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
+        let url: Url = session.get_authorization_url().parse()?;
+        ensure!(["http", "https"].contains(&url.scheme()), "its sign-in is not a web page");
+        listener.expect(&url);
+        Ok((SignIn { url, session }, listener))
+    }
+
+    pub async fn sign_out(&self) -> Result<()> {
+        self.tokens(&self.url()?).clear().await?;
+        self.disconnect().await;
+        Ok(())
+    }
+}
+
+impl SignIn {
+    pub async fn finish(&self, address: &str) -> Result<()> {
+        Ok(self.session.handle_callback_url(address.trim()).await.map(drop)?)
+    }
+}

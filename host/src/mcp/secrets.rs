@@ -1,0 +1,106 @@
+//! What must not stand in `.mcp.json`. It is written there as `${NAME}`, which other agents take from the environment,
+//! and we from the secure store first.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use url::Url;
+
+use super::config::{Definition, Entry};
+use super::{Scope, Surroundings};
+use crate::sandbox::looks_like_credential;
+
+pub type Values = BTreeMap<String, String>;
+
+/// One project's server cannot name another's secrets.
+pub fn row(purpose: &str, name: &str, scope: Scope, surroundings: &Surroundings) -> String {
+    let place = if scope == Scope::Project { surroundings.project.root().to_string_lossy() } else { "".into() };
+    format!("mcp-{purpose}:{}", serde_json::json!([place, name]))
+}
+
+/// Takes out every variable's and header's value, and whatever else looks like a credential.
+pub fn extract(Entry { name, definition, .. }: &mut Entry) -> Values {
+    let mut values = Values::new();
+    let mut hide = |variable: String, text: &mut String, from: usize| {
+        if !text.contains("${") && text.len() > from {
+            let variable = variable.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            values.insert(variable.clone(), text.split_off(from));
+            *text += &format!("${{{variable}}}");
+        }
+    };
+    let own = |part: &str| format!("{name}_{part}").to_uppercase();
+    definition.env.iter_mut().for_each(|(variable, value)| hide(variable.clone(), value, 0));
+    definition.headers.iter_mut().for_each(|(header, value)| hide(own(header), value, 0));
+    let is_secret = |label: &str, value: &str| {
+        let in_query = |url: Url| {
+            url.query_pairs().any(|(name, value)| looks_like_credential(&name, &value))
+                || url.path().split('/').any(|part| part.len() >= 32)
+        };
+        looks_like_credential(&label.trim_start_matches('-').replace('-', "_"), value)
+            || value.contains("Bearer ")
+            || Url::parse(value).is_ok_and(in_query)
+    };
+    let mut flag = String::new();
+    for (index, argument) in definition.args.iter_mut().enumerate() {
+        let earlier = std::mem::replace(
+            &mut flag,
+            if argument.starts_with('-') && !argument.contains('=') { argument.clone() } else { String::new() },
+        );
+        let (label, from) = argument
+            .split_once('=')
+            .filter(|(label, _)| !label.contains('/'))
+            .map_or((&*earlier, 0), |(label, _)| (label, label.len() + 1));
+        if flag.is_empty() && is_secret(label, &argument[from..]) {
+            hide(own(&format!("arg{}", index + 1)), argument, from);
+        }
+    }
+    definition.url.iter_mut().filter(|url| is_secret("", url)).for_each(|url| hide(own("url"), url, 0));
+    values
+}
+
+pub fn save(entry: &Entry, values: &Values, surroundings: &Surroundings) -> Result<()> {
+    forget(&entry.name, entry.scope, surroundings)?;
+    if values.is_empty() {
+        return Ok(());
+    }
+    surroundings.store.set_secret(&row("values", &entry.name, entry.scope, surroundings), &serde_json::to_vec(values)?)
+}
+
+pub fn forget(name: &str, scope: Scope, surroundings: &Surroundings) -> Result<()> {
+    ["values", "tokens"]
+        .iter()
+        .try_for_each(|purpose| surroundings.store.delete_secret(&row(purpose, name, scope, surroundings)))
+}
+
+/// The definition with its variables filled in, and the values that were used.
+pub fn expand(entry: &Entry, surroundings: &Surroundings) -> Result<(Definition, Vec<String>)> {
+    let stored = surroundings.store.secret(&row("values", &entry.name, entry.scope, surroundings))?;
+    let stored: Values = stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?.unwrap_or_default();
+    let (mut definition, mut used) = (entry.definition.clone(), Vec::new());
+    for text in definition.texts() {
+        let (mut filled, mut rest) = (String::new(), text.as_str());
+        while let Some((before, (inside, after))) =
+            rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
+        {
+            let (name, default) =
+                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+            let name = name.trim_start_matches("env:");
+            let value = stored
+                .get(name)
+                .cloned()
+                .or_else(|| std::env::var(name).ok())
+                .filter(|value| !value.is_empty() || default.is_none());
+            used.extend(value.clone().filter(|value| stored.contains_key(name) || looks_like_credential(name, value)));
+            let root = ["workspaceFolder", "CLAUDE_PROJECT_DIR"]
+                .contains(&name)
+                .then(|| surroundings.project.root().display().to_string());
+            let Some(value) = value.or(root).or(default.map(Into::into)) else {
+                bail!("it needs the variable {name}, which is not set")
+            };
+            filled.extend([before, &value]);
+            rest = after;
+        }
+        *text = filled + rest;
+    }
+    Ok((definition, used))
+}

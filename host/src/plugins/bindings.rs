@@ -1,0 +1,24 @@
+//! The host's side of `wit/`.
+
+pub use provider::context::plugin::http;
+pub use tool::context::plugin::system;
+
+pub mod provider {
+    wasmtime::component::bindgen!({
+        path: "../wit",
+        world: "provider",
+        imports: { "context:plugin/progress": trappable, default: async | trappable },
+        exports: { default: async },
+        with: { "context:plugin/http.body": crate::plugins::gate::Body },
+    });
+}
+
+pub mod tool {
+    wasmtime::component::bindgen!({
+        path: "../wit",
+        world: "tool",
+        imports: { "context:plugin/system": trappable, default: async | trappable },
+        exports: { default: async },
+        with: { "context:plugin/http": super::http },
+    });
+}

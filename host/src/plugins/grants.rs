@@ -1,0 +1,63 @@
+//! What a manifest asks for, in plain words. These sentences are what the user grants, and what an update is compared by.
+
+use url::Url;
+
+use super::{Kind, Limits, Manifest};
+
+fn origin(address: &str) -> String {
+    Url::parse(address).map_or(address.into(), |url| url.origin().ascii_serialization())
+}
+
+impl Manifest<Kind> {
+    pub fn wishes(&self) -> Vec<String> {
+        let origins: Vec<_> = self.spec.origins().iter().map(|address| origin(address)).collect();
+        let mut wishes: Vec<_> = origins.iter().map(|origin| format!("Connect to {origin}")).collect();
+        if let (Some(key), Some(origin)) = (self.spec.key(), origins.first()) {
+            wishes.extend(
+                key.variable.iter().map(|name| format!("Have the value of {name} sent to {origin}, without seeing it")),
+            );
+        }
+        match &self.spec {
+            Kind::Provider(provider) => {
+                wishes.push("See your conversations, whenever it is the chosen provider".into());
+                wishes.extend(
+                    provider
+                        .base_url_variable
+                        .iter()
+                        .map(|name| format!("See the variable {name}, and take it as its address")),
+                );
+                wishes.extend(provider.sign_in.iter().map(|sign_in| {
+                    format!("Have you sign in at {}, and the token sent to its address", sign_in.issuer)
+                }));
+                wishes.extend(provider.discover.then(|| "Be chosen by itself, if no other provider is set up".into()));
+                wishes.extend(
+                    provider
+                        .model_prefixes
+                        .iter()
+                        .map(|start| format!("Be chosen for models whose names start with '{start}'")),
+                );
+            }
+            Kind::Tool(tool) => {
+                let files = |glob: &String| {
+                    if glob == "**" {
+                        "any project file that holds no secrets".into()
+                    } else {
+                        format!("project files that match {glob}")
+                    }
+                };
+                wishes.extend(tool.read.iter().map(|glob| format!("Read {}", files(glob))));
+                wishes.extend(
+                    tool.write
+                        .iter()
+                        .map(|glob| format!("Read and change {}, under your permission mode", files(glob))),
+                );
+                wishes.extend(tool.stored_output.then(|| "Read the stored output of commands".into()));
+                wishes.extend(tool.variables.iter().map(|name| format!("See the value of {name}")));
+            }
+        }
+        let (Limits { memory_mib, cpu_seconds }, usual) = (self.limits, Limits::default());
+        wishes.extend((memory_mib > usual.memory_mib).then(|| format!("Use {memory_mib} MiB of memory")));
+        wishes.extend((cpu_seconds > usual.cpu_seconds).then(|| format!("Compute for {cpu_seconds} s at a time")));
+        wishes
+    }
+}

@@ -1,0 +1,210 @@
+//! The plugins that this process can use: those in the binary, and those that the user has added.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::{Context, Result, bail, ensure};
+use wasmtime::component::{InstancePre, Linker};
+
+use super::call::{Call, Linked};
+use super::package::Package;
+use super::{Code, INTERFACE_VERSION, Kind, Manifest, Place, Plugin, Runtime, ToolSpec};
+use crate::config::{ConfigDir, create_private_dir};
+use crate::conversation::lock;
+use crate::project::files;
+use crate::store::{Installed, Store};
+
+/// Each one's manifest, component and digest.
+const BUNDLED: &[(&str, &[u8], &str)] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+
+type Slot = Arc<tokio::sync::OnceCell<Arc<dyn Any + Send + Sync>>>;
+
+pub struct Plugins {
+    config: ConfigDir,
+    store: Store,
+    usable: Mutex<Arc<Usable>>,
+    runtime: OnceLock<Arc<Runtime>>,
+    /// By name and digest. Agents that start together wait for one compilation.
+    linked: Mutex<HashMap<(String, String), Slot>>,
+}
+
+#[derive(Default)]
+pub struct Usable {
+    pub providers: Vec<Arc<Plugin>>,
+    pub tools: Vec<Arc<Plugin<ToolSpec>>>,
+    /// Why each of the others was skipped.
+    pub faults: Vec<String>,
+}
+
+/// A plugin, usable or not.
+pub struct Entry {
+    pub name: String,
+    /// `None` for a bundled one.
+    pub installed: Option<Installed>,
+    pub plugin: Result<Plugin<Kind>>,
+}
+
+/// Refuses a plugin that could be handed another's key.
+fn check_claims<'a>(manifest: &Manifest<Kind>, others: impl Iterator<Item = &'a Manifest<Kind>>) -> Result<()> {
+    let seen = |manifest: &Manifest<Kind>| {
+        if let Kind::Tool(tool) = &manifest.spec { tool.variables.clone() } else { Vec::new() }
+    };
+    for other in others {
+        let (own, theirs) = (manifest.claims(), other.claims());
+        let (own_seen, their_seen) = (seen(manifest), seen(other));
+        let is_in = |names: &[&String], name: &&String| names.iter().any(|other| other.eq_ignore_ascii_case(name));
+        let shared = own.iter().copied().chain(&own_seen).find(|name| is_in(&theirs, name));
+        if let Some(name) = shared.or(their_seen.iter().find(|name| is_in(&own, name))) {
+            bail!("it claims {name}, which the {} plugin has", other.name);
+        }
+    }
+    Ok(())
+}
+
+impl Plugins {
+    pub fn new(config: &ConfigDir, store: &Store) -> Result<Arc<Self>> {
+        let (usable, runtime, linked) = Default::default();
+        let plugins = Plugins { config: config.clone(), store: store.clone(), usable, runtime, linked };
+        plugins.reload().map(|()| Arc::new(plugins))
+    }
+
+    pub fn usable(&self) -> Arc<Usable> {
+        lock(&self.usable).clone()
+    }
+
+    pub fn reload(&self) -> Result<()> {
+        fn typed<Spec>(manifest: Manifest<()>, code: Code, spec: Spec) -> Arc<Plugin<Spec>> {
+            let Manifest { name, description, limits, .. } = manifest;
+            Arc::new(Plugin { manifest: Manifest { name, description, limits, spec }, code })
+        }
+        let mut usable = Usable::default();
+        for Entry { name, plugin, .. } in
+            self.entries()?.into_iter().filter(|entry| entry.installed.as_ref().is_none_or(|row| row.enabled))
+        {
+            match plugin {
+                Ok(Plugin { manifest: Manifest { name, description, limits, spec }, code }) => {
+                    let rest = Manifest { name, description, limits, spec: () };
+                    match spec {
+                        Kind::Provider(spec) => usable.providers.push(typed(rest, code, *spec)),
+                        Kind::Tool(spec) => usable.tools.push(typed(rest, code, *spec)),
+                    }
+                }
+                Err(fault) => usable.faults.push(format!("The {name} plugin is skipped: {fault:#}")),
+            }
+        }
+        *lock(&self.usable) = Arc::new(usable);
+        Ok(())
+    }
+
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let bundle = |&(manifest, wasm, digest): &(&str, &'static [u8], &str)| {
+            Ok(Plugin {
+                manifest: Manifest::parse(manifest)?,
+                code: Code { digest: digest.into(), place: Place::Binary(wasm) },
+            })
+        };
+        let bundled = BUNDLED.iter().map(bundle).collect::<Result<Vec<_>>>()?;
+        // Added plugins were checked against each other then. A newer binary may bring a new rival.
+        let open = |row: &Installed| {
+            let (manifest, path) = (Manifest::parse(&row.manifest)?, self.file(&row.name, &row.digest));
+            ensure!(
+                row.interface == INTERFACE_VERSION,
+                "it was built for context:plugin@{}, and this is {INTERFACE_VERSION}. Get a newer one",
+                row.interface
+            );
+            ensure!(
+                path.metadata().is_ok_and(|file| file.len() == u64::from(row.bytes)),
+                "{} is missing or damaged. Add the plugin again",
+                path.display()
+            );
+            check_claims(&manifest, bundled.iter().map(|other| &other.manifest))?;
+            Ok(Plugin { manifest, code: Code { digest: row.digest.clone(), place: Place::File(path) } })
+        };
+        let added: Vec<_> = self
+            .store
+            .plugins()?
+            .into_iter()
+            .map(|row| Entry { name: row.name.clone(), plugin: open(&row), installed: Some(row) })
+            .collect();
+        let bundled = bundled.into_iter().map(|plugin| Entry {
+            name: plugin.manifest.name.clone(),
+            installed: None,
+            plugin: Ok(plugin),
+        });
+        Ok(bundled.chain(added).collect())
+    }
+
+    fn file(&self, name: &str, digest: &str) -> PathBuf {
+        self.config.path().join("wasm-plugins").join(format!("{name}-{}.wasm", digest.get(..16).unwrap_or(digest)))
+    }
+
+    /// Checks a newcomer's manifest, alone and beside the others, and then its component.
+    pub async fn admit(&self, plugin: &Plugin<Kind>) -> Result<()> {
+        plugin.manifest.validate()?;
+        let entries = self.entries()?;
+        let others = entries.iter().filter(|entry| entry.installed.is_none() || entry.name != plugin.manifest.name);
+        check_claims(&plugin.manifest, others.filter_map(|entry| Some(&entry.plugin.as_ref().ok()?.manifest)))?;
+        self.check(plugin).await
+    }
+
+    /// Compiles a plugin, unless it is in the cache, and links it to its world.
+    pub async fn check(&self, plugin: &Plugin<Kind>) -> Result<()> {
+        plugin.code.read()?;
+        match plugin.manifest.spec {
+            Kind::Provider(_) => self.link_provider(plugin).await.map(drop),
+            Kind::Tool(_) => self.link_tool(plugin).await.map(drop),
+        }
+    }
+
+    /// Records the user's grant: this manifest, for these bytes.
+    pub fn install(&self, package: &Package) -> Result<()> {
+        let Plugin { manifest: Manifest { name, .. }, code } = &package.plugin;
+        let (path, bytes) = (self.file(name, &code.digest), code.read()?);
+        path.parent()
+            .map_or(Ok(()), create_private_dir)
+            .and_then(|()| files::write(&path, &bytes))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        let earlier = self.store.plugins()?.into_iter().find(|row| row.name == *name);
+        self.store.save_plugin(&Installed {
+            name: name.clone(),
+            manifest: package.manifest_text.clone(),
+            digest: code.digest.clone(),
+            bytes: bytes.len() as u32,
+            interface: INTERFACE_VERSION.into(),
+            source: package.source.clone(),
+            enabled: earlier.as_ref().is_none_or(|row| row.enabled),
+        })?;
+        earlier.filter(|row| row.digest != code.digest).map(|row| std::fs::remove_file(self.file(name, &row.digest)));
+        self.reload()
+    }
+
+    pub fn remove(&self, row: &Installed) -> Result<()> {
+        self.store.delete_plugin(&row.name)?;
+        std::fs::remove_file(self.file(&row.name, &row.digest)).ok();
+        std::fs::remove_dir_all(self.config.compile_cache().join(&row.name)).ok();
+        self.reload()
+    }
+
+    pub(super) async fn linked<World: Send + Sync + 'static, Own: Send + 'static, Spec>(
+        &self,
+        plugin: &Plugin<Spec>,
+        add_imports: fn(&mut Linker<Call<Own>>) -> wasmtime::Result<()>,
+        find_exports: fn(InstancePre<Call<Own>>) -> wasmtime::Result<World>,
+    ) -> Result<Arc<Linked<World>>> {
+        let slot =
+            lock(&self.linked).entry((plugin.manifest.name.clone(), plugin.code.digest.clone())).or_default().clone();
+        let load =
+            async || anyhow::Ok(Arc::new(Linked::load(self.runtime()?, plugin, add_imports, find_exports).await?) as _);
+        slot.get_or_try_init(load).await?.clone().downcast().ok().context("that component is of another kind")
+    }
+
+    fn runtime(&self) -> Result<Arc<Runtime>> {
+        if let Some(runtime) = self.runtime.get() {
+            return Ok(runtime.clone());
+        }
+        let runtime = Runtime::new(self.config.compile_cache())?;
+        Ok(self.runtime.get_or_init(|| Arc::new(runtime)).clone())
+    }
+}

@@ -1,0 +1,48 @@
+//! Writes a new plugin's project. The SDK is not published, so a copy goes with it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::manifest::check_name;
+use crate::project::files;
+
+const SDK: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+const COMMON: [(&str, &str); 3] = [
+    ("Cargo.toml", include_str!("../../../templates/Cargo.toml.in")),
+    (".cargo/config.toml", "[build]\ntarget = \"wasm32-unknown-unknown\"\n"),
+    (".gitignore", "/target\n/*.wasm\n"),
+];
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Template {
+    /// Speaks to a model service
+    Provider,
+    /// Gives the model a tool
+    Tool,
+}
+
+macro_rules! template {
+    ($kind:literal) => {
+        [
+            ("plugin.toml", include_str!(concat!("../../../templates/", $kind, "/plugin.toml"))),
+            ("src/lib.rs", include_str!(concat!("../../../templates/", $kind, "/src/lib.rs"))),
+        ]
+    };
+}
+
+pub fn write(template: Template, name: &str, folder: &Path) -> Result<()> {
+    check_name(name)?;
+    ensure!(folder.symlink_metadata().is_err(), "{} exists. Choose another name", folder.display());
+    let own = match template {
+        Template::Provider => template!("provider"),
+        Template::Tool => template!("tool"),
+    };
+    let fill =
+        |text: &str| text.replace("my-plugin", name).replace("MY_PLUGIN", &name.to_uppercase().replace('-', "_"));
+    let own = own.iter().chain(&COMMON).map(|(path, text)| (folder.join(path), fill(text)));
+    let copied = SDK.iter().map(|(path, text)| (folder.join("vendor").join(path), text.to_string()));
+    own.chain(copied).try_for_each(|(path, text)| {
+        files::write(&path, text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
+    })
+}

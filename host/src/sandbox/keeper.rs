@@ -1,0 +1,54 @@
+//! Runs a long-lived program so that none of its processes outlives us, however we end. The keeper is this binary, started
+//! again. It shares the program's standard input without reading it, and acts when that is hung up.
+
+use std::ffi::OsString;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::sync::mpsc::channel;
+use std::thread;
+use std::time::Duration;
+
+use super::helper::processes;
+
+pub const ARGUMENT: &str = "--keep-process";
+/// For the program to end by itself, and again after SIGTERM.
+const GRACE: Duration = Duration::from_millis(500);
+
+pub fn command(program: &Path, arguments: &[String]) -> std::io::Result<Command> {
+    let mut command = Command::new(super::runner::own_binary()?);
+    command.arg0("context").arg(ARGUMENT).arg(program).args(arguments);
+    Ok(command)
+}
+
+pub fn main() -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().skip(2).collect();
+    let Some((program, arguments)) = words.split_first() else { return ExitCode::FAILURE };
+    processes::lead_session().ok();
+    processes::adopt_orphans();
+    let mut child = match Command::new(program).args(arguments).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            eprintln!("cannot start {}: {error}", program.display());
+            return ExitCode::FAILURE;
+        }
+    };
+    let (ended, events) = channel();
+    let hung_up = ended.clone();
+    thread::spawn(move || ended.send(child.wait().is_ok()));
+    thread::spawn(move || {
+        // macOS reports a hang-up only along with an event that was asked for.
+        let events = if cfg!(target_os = "linux") { 0 } else { libc::POLLHUP };
+        let mut input = libc::pollfd { fd: std::io::stdin().as_raw_fd(), events, revents: 0 };
+        // SAFETY: `input` outlives the call.
+        while unsafe { libc::poll(&mut input, 1, -1) } < 1 {}
+        hung_up.send(false)
+    });
+    let has_ended = events.recv().unwrap_or(true) || events.recv_timeout(GRACE).is_ok();
+    if processes::signal_descendants(libc::SIGTERM) {
+        if has_ended { thread::sleep(GRACE / 10) } else { _ = events.recv_timeout(GRACE) }
+    }
+    (0..100).take_while(|_| processes::signal_descendants(libc::SIGKILL)).for_each(|_| thread::sleep(GRACE / 100));
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,151 @@
+//! A tool plugin, and the project as it may use it: within its grant, and under the user's rules.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::stored::Handle;
+use super::write::{Change, changing};
+use super::{Action, Output, Tool, Workspace, permit};
+use crate::conversation::ToolDefinition;
+use crate::conversation::text::shorten;
+use crate::plugins::{Files, Plugin, Plugins, ToolSpec};
+use crate::project::text_file::TextFile;
+use crate::project::walk::{self, Pattern};
+use crate::project::{diff, files};
+use crate::sandbox::Access;
+use crate::window::Origin;
+
+struct PluginTool(Arc<Plugin<ToolSpec>>);
+
+pub fn all(plugins: &Plugins) -> Vec<Arc<dyn Tool>> {
+    plugins.usable().tools.iter().map(|plugin| Arc::new(PluginTool(plugin.clone())) as _).collect()
+}
+
+impl Tool for PluginTool {
+    fn name(&self) -> &str {
+        &self.0.manifest.name
+    }
+
+    fn definition(&self) -> ToolDefinition {
+        let manifest = &self.0.manifest;
+        ToolDefinition {
+            name: manifest.name.clone(),
+            description: manifest.description.clone(),
+            schema: manifest.spec.schema.lines().map(str::trim_start).collect(),
+        }
+    }
+
+    fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action> {
+        let (plugin, arguments) = (self.0.clone(), arguments.to_owned());
+        let access = Access::Plugin { writes: !plugin.manifest.spec.write.is_empty() };
+        Ok(Action::new(shorten(&arguments, 2000).into(), access, async move |cancel| {
+            let label = format!("{} {}", plugin.manifest.name, shorten(&arguments, 200));
+            let files =
+                Arc::new(GrantedFiles { plugin: plugin.clone(), workspace: workspace.clone(), cancel: cancel.clone() });
+            let call = workspace.services.plugins.call_tool(plugin, &arguments, files, &workspace.services.http);
+            let answer = cancel
+                .run_until_cancelled(call)
+                .await
+                .context("The call was interrupted. It may have run in part.")??;
+            let (is_error, Ok(text) | Err(text)) = (answer.is_err(), answer);
+            let text = workspace.intake.admit(text, Origin { tool: "plugin", label, ..Origin::default() }).await?;
+            Ok(Output { is_error, ..Output::plain(text) })
+        }))
+    }
+}
+
+#[derive(Clone)]
+struct GrantedFiles {
+    plugin: Arc<Plugin<ToolSpec>>,
+    workspace: Arc<Workspace>,
+    cancel: CancellationToken,
+}
+
+impl GrantedFiles {
+    /// Tells which resolved paths the grant covers. It never covers secrets.
+    fn coverage(&self, writes: bool) -> Result<impl Fn(&Path) -> bool + Sync + use<>> {
+        let (spec, root, hides) =
+            (&self.plugin.manifest.spec, self.workspace.project.root().to_owned(), self.workspace.permissions.hider());
+        let globs = spec
+            .write
+            .iter()
+            .chain(spec.read.iter().filter(|_| !writes))
+            .map(|glob| Pattern::new(glob))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(move |path: &Path| {
+            path.starts_with(&root) && !hides(path) && globs.iter().any(|glob| glob.matches(path, &[&root]))
+        })
+    }
+
+    fn resolve(&self, asked: &str, writes: bool) -> Result<PathBuf> {
+        let (path, name) = (self.workspace.project.resolve(asked), &self.plugin.manifest.name);
+        ensure!(
+            self.coverage(writes)?(&path),
+            "The {name} plugin was not granted {} {asked}.",
+            if writes { "writing" } else { "reading" }
+        );
+        Ok(path)
+    }
+
+    async fn permit(&self, tool: &str, action: &mut Action) -> Result<()> {
+        action.subject += &format!(" (for the {} plugin)", self.plugin.manifest.name);
+        permit(tool, action, None, &self.workspace).await
+    }
+}
+
+impl Files for GrantedFiles {
+    fn read(&self, asked: String) -> BoxFuture<'_, Result<Vec<u8>>> {
+        async move {
+            let workspace = self.workspace.clone();
+            if let Some(Handle::Output(id)) = Handle::parse(&asked) {
+                ensure!(
+                    self.plugin.manifest.spec.stored_output,
+                    "The {} plugin was not granted stored output.",
+                    self.plugin.manifest.name
+                );
+                return spawn_blocking(move || super::stored::whole(id, &workspace).map(String::into_bytes)).await?;
+            }
+            let path = self.resolve(&asked, false)?;
+            self.permit(
+                "Read",
+                &mut Action::new(workspace.project.display(&path), Access::Read(path.clone()), async |_| {
+                    Ok(Output::default())
+                }),
+            )
+            .await?;
+            spawn_blocking(move || files::read(&path).map_err(|error| workspace.explain(&path, error))).await?
+        }
+        .boxed()
+    }
+
+    fn write(&self, asked: String, content: Vec<u8>) -> BoxFuture<'_, Result<()>> {
+        async move {
+            let path = self.resolve(&asked, true)?;
+            let mut action = changing(path.clone(), self.workspace.clone(), move |workspace| {
+                let before = workspace.read_if_present(&path)?.unwrap_or_default();
+                let diff = diff(&TextFile::decode(&before).text, &TextFile::decode(&content).text);
+                Ok(Change { bytes: content.clone(), report: String::new(), diff, is_known: false })
+            });
+            self.permit("Write", &mut action).await?;
+            (action.run)(self.cancel.clone()).await.map(drop)
+        }
+        .boxed()
+    }
+
+    fn find(&self, glob: String) -> BoxFuture<'_, Result<Vec<String>>> {
+        let files = self.clone();
+        let find = move || {
+            let (glob, covers, project) = (Pattern::new(&glob)?, files.coverage(false)?, &files.workspace.project);
+            let found =
+                walk::list(project.root(), &files.cancel, |path| glob.matches(path, &[project.root()]) && covers(path));
+            Ok(found.iter().map(|path| project.display(path)).collect())
+        };
+        async { spawn_blocking(find).await? }.boxed()
+    }
+}

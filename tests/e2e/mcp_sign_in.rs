@@ -1,0 +1,91 @@
+//! OAuth with a remote MCP server: discovery, registration, PKCE and refresh.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use sha2::{Digest, Sha256};
+
+use crate::support::*;
+
+#[derive(Default)]
+struct Issued {
+    challenge: String,
+    /// Only the latest token is good.
+    tokens: u32,
+}
+
+fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
+    let (origin, json) = (format!("http://{}", incoming.headers["host"]), |body: Value| {
+        Response::new(200, body).header("content-type", "application/json")
+    });
+    let (path, query) = incoming.path.split_once('?').unwrap_or((&incoming.path, ""));
+    let form: HashMap<_, _> =
+        url::form_urlencoded::parse(if query.is_empty() { &incoming.body } else { query.as_bytes() }).collect();
+    let body: Value = serde_json::from_slice(&incoming.body).unwrap_or_default();
+    match path {
+        "/mcp" if incoming.headers.get("authorization") != Some(&format!("Bearer access-{}", issued.tokens)) => {
+            Response::new(401, "").header(
+                "www-authenticate",
+                format!("Bearer resource_metadata=\"{origin}/.well-known/oauth-protected-resource\""),
+            )
+        }
+        "/mcp" => {
+            let result = match body["method"].as_str() {
+                Some("initialize") => {
+                    json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} }, "serverInfo": { "name": "s", "version": "1" } })
+                }
+                Some("tools/list") => json!({ "tools": [{ "name": "whoami", "inputSchema": { "type": "object" } }] }),
+                other => return Response::new(if other.is_some() { 202 } else { 405 }, ""),
+            };
+            json(json!({ "jsonrpc": "2.0", "id": body["id"], "result": result }))
+        }
+        _ if path.starts_with("/.well-known/oauth-protected-resource") => {
+            json(json!({ "resource": format!("{origin}/mcp"), "authorization_servers": [origin] }))
+        }
+        "/.well-known/oauth-authorization-server" => json(json!({
+            "issuer": origin,
+            "authorization_endpoint": format!("{origin}/authorize"),
+            "token_endpoint": format!("{origin}/token"),
+            "registration_endpoint": format!("{origin}/register"),
+            "response_types_supported": ["code"],
+            "code_challenge_methods_supported": ["S256"],
+        })),
+        "/register" => json(json!({ "client_id": "registered", "redirect_uris": body["redirect_uris"] })),
+        "/authorize" if form["client_id"] == "registered" => {
+            issued.challenge = form["code_challenge"].to_string();
+            Response::new(302, "")
+                .header("location", format!("{}?code=granted&state={}", form["redirect_uri"], form["state"]))
+        }
+        "/token" => {
+            let is_proved = form.get("code_verifier").is_some_and(|verifier| {
+                BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.as_bytes())) == issued.challenge
+            });
+            assert!(is_proved || form["refresh_token"] == format!("refresh-{}", issued.tokens));
+            issued.tokens += 1;
+            // The first token is due at once.
+            let lifetime = if is_proved { 0 } else { 3600 };
+            json(
+                json!({ "token_type": "Bearer", "access_token": format!("access-{}", issued.tokens), "refresh_token": format!("refresh-{}", issued.tokens), "expires_in": lifetime }),
+            )
+        }
+        _ => Response::new(404, ""),
+    }
+}
+
+#[test]
+fn a_remote_server_is_signed_in_to_and_its_token_refreshed() {
+    let (world, issued) = (World::new(), Arc::new(Mutex::new(Issued::default())));
+    let shared = issued.clone();
+    let (address, _) = serve(None, move |incoming| answer(incoming, &mut shared.lock().unwrap()));
+    world.cli(&format!("mcp add wiki http://{address}/mcp")).succeeded();
+    world.cli("mcp show wiki").failed(1, "/mcp login wiki");
+    world.file("browser", "#!/bin/sh\nexec curl --silent --location \"$1\"\n").sh("chmod +x browser");
+    Running::start(world.bare(&["mcp", "login", "wiki"]).env("BROWSER", "./browser"))
+        .wait()
+        .prints("mcp__wiki__whoami");
+    world.cli("mcp list").prints("connected, 1 tool");
+    assert_eq!((issued.lock().unwrap().tokens, world.stores("refresh-")), (2, false));
+    world.cli("mcp logout wiki").succeeded();
+    world.cli("mcp show wiki").failed(1, "/mcp login wiki");
+}
