@@ -98,10 +98,11 @@ pub fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<ExitCode> {
     match arguments.subcommand {
         Some(Subcommand::Shared(command)) => {
-            if let Some(permissions) = command.serves() {
-                return crate::serve::run(&Engine::new(Options { permissions, ..Options::default() })?).await;
+            let permissions = command.permissions().cloned().unwrap_or_default().into();
+            let engine = Engine::new(Options { permissions, ..Options::default() })?;
+            if command.serves() {
+                return crate::serve::run(&engine).await;
             }
-            let engine = Engine::new(Options::default())?;
             if !command.migrates() {
                 engine.providers.migrate_once().inspect(|report| headless::warn(report));
             }
@@ -109,7 +110,8 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
                 Next::Exit(status) => Ok(status),
                 Next::Open(start) => terminal::run(engine, start, None).await,
                 Next::Work(work) => {
-                    let start = if matches!(work, Work::Prompt(_)) { Start::New } else { Start::Latest };
+                    let start =
+                        if matches!(work, Work::Prompt(_) | Work::Errand(_)) { Start::New } else { Start::Latest };
                     headless::run(&engine, &start, work, Format::Text).await
                 }
             };

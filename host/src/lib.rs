@@ -8,6 +8,8 @@ mod terminal;
 
 mod commands;
 
+mod teams;
+
 mod agent;
 mod tools;
 mod window;

@@ -7,6 +7,7 @@ pub mod catalogue;
 mod errors;
 pub mod framing;
 pub mod http;
+pub mod policy;
 mod rate_limits;
 pub mod stream;
 pub mod system;

@@ -9,6 +9,7 @@ mod headless;
 mod knowledge;
 mod outputs;
 mod repl;
+mod teams;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -26,6 +27,7 @@ fn main() {
         ("headless", &|| headless::measure(&tree)),
         ("knowledge", &knowledge::measure),
         ("outputs", &outputs::measure),
+        ("teams", &teams::measure),
         ("extensions", &extensions::measure),
     ];
     parts

@@ -20,6 +20,8 @@ fn answers_from_a_file(provider: &str) {
     let task = &format!("Read the file {}/notes.txt and tell me the door code.", world.project.display());
     let mut command =
         world.bare(&["-p", task, "--model", "smollm2-tools", "--max-turns", "6", "--output-format", "stream-json"]);
+    // Among nine tools it picks the wrong one about half the time.
+    command.args(["--disallowedTools", "Bash,Edit,Write,Grep,Glob,TodoWrite,UseTool,Agent"]);
     let finished = Running::start(&mut command).wait_up_to(Duration::from_secs(900)).succeeded();
 
     let events = finished.json_lines();

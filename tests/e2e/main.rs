@@ -45,4 +45,8 @@ mod store;
 mod streams;
 mod subagents;
 mod tasks;
+mod team_merges;
+mod team_remedies;
+mod team_runs;
+mod team_setup;
 mod toolchains;

@@ -50,7 +50,7 @@ fn subagents_work_side_by_side_show_progress_and_are_undone_with_their_turn() {
     let service = Service::claude(steps);
     let mut repl = world.repl(&service, &["Go"]);
     service.request(4);
-    repl.wait_for("◦ look around · 1 step · $");
+    repl.wait_for("◦ look around · 1 step · 110 tokens · $");
     drop(release);
     assert_eq!(repl.wait_idle("Done.").matches("● Agent look around · 2 steps · 220 tokens · $").count(), 2);
     assert_eq!(world.text("made"), "met\n");

@@ -43,7 +43,7 @@ impl Agent {
         let (mut blocks, mut attached): (Vec<_>, _) = (texts.map(Block::text).collect(), Vec::new());
         blocks.extend(self.remote_prompt(&typed, cancel).await?);
         for command in commands {
-            let output = self.run_for_prompt(call("Bash", json!({ "command": command })), cancel).await;
+            let output = self.run_for_prompt(call("Bash", json!({ "command": command })), cancel).await.text;
             blocks.push(Block::text(format!("[Output of {}]\n{output}", command.replace('\n', " "))));
         }
         // It was not the user who named these.

@@ -66,8 +66,8 @@ impl Agent {
     }
 
     /// Runs a command for a slash command's prompt, just as if the model had asked for it.
-    pub(super) async fn run_for_prompt(&mut self, call: ToolCall, cancel: &CancellationToken) -> String {
-        self.make_ready(call, false, cancel).await.carry_out(&self.workspace, cancel).await.result.text
+    pub(super) async fn run_for_prompt(&mut self, call: ToolCall, cancel: &CancellationToken) -> ToolResult {
+        self.make_ready(call, false, cancel).await.carry_out(&self.workspace, cancel).await.result
     }
 
     fn can_share(&self, call: &ToolCall, action: &Result<Action>) -> bool {

@@ -6,6 +6,7 @@ mod budget;
 mod calls;
 mod checkpoint;
 mod engine;
+mod errand;
 mod handoff;
 mod hooks;
 mod repeats;
@@ -13,6 +14,7 @@ mod room;
 mod subagent;
 mod toolbox;
 mod turn;
+mod worker;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -20,8 +22,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use engine::{Engine, Options, Start};
+pub use errand::{Ending, Errand, find_secrets};
 pub use toolbox::Toolbox;
 pub use turn::{Control, End, Outcome, Work};
+pub use worker::{Hire, Worker};
 
 use crate::conversation::{Event, Events, Message, Usage};
 use crate::providers::{Model, Unfinished};

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Control, End, Engine, Work};
+use super::{Agent, End, Engine, Hire, Work};
 use crate::conversation::text::{count, dollars, shorten, tokens};
-use crate::conversation::{Detail, Event, Events, Input, Progress, Role, ToolDefinition, lock};
+use crate::conversation::{Detail, Input, ToolDefinition, lock};
 use crate::providers::Model;
 use crate::sandbox::Access;
 use crate::store::short_id;
@@ -17,8 +17,6 @@ use crate::tools::{Action, Output, Workspace};
 /// Models also know it by its older name.
 pub const NAMES: [&str; 2] = ["Agent", "Task"];
 const MOST_BRIEFED_SKILLS: usize = 5;
-/// Nobody steers a subagent, so it cannot go on for ever.
-const MAX_STEPS: u32 = 200;
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -41,7 +39,6 @@ struct Parent {
     engine: Engine,
     model: Arc<Model>,
     workspace: Arc<Workspace>,
-    events: Events,
 }
 
 impl Agent {
@@ -55,12 +52,8 @@ impl Agent {
         let task =
             arguments.description.as_deref().filter(|words| !words.trim().is_empty()).unwrap_or(&arguments.prompt);
         let task: String = shorten(task.trim().lines().next().unwrap_or_default(), 60).into();
-        let parent = Parent {
-            engine: self.engine.clone(),
-            model: self.model.clone(),
-            workspace: self.workspace.clone(),
-            events: self.events.clone(),
-        };
+        let parent =
+            Parent { engine: self.engine.clone(), model: self.model.clone(), workspace: self.workspace.clone() };
         // As a task of its own, it keeps working while its neighbours' results are stored.
         Ok(Action::new(task.clone(), Access::Delegate, async |cancel| {
             tokio::spawn(parent.run(arguments, task, cancel)).await?
@@ -70,28 +63,17 @@ impl Agent {
 
 impl Parent {
     async fn run(self, arguments: Arguments, task: String, cancel: CancellationToken) -> Result<Output> {
-        let (model, (events, mut inbox)) = (self.model_for(&arguments).await?, self.events.branch());
-        let conversation = self.engine.new_conversation(Some(self.workspace.conversation.clone()), &events)?;
-        let mut progress =
-            Progress { id: conversation.id.clone(), task, activity: "Starting".into(), ..Progress::default() };
-        let mut agent =
-            self.engine.assemble(conversation, model, self.workspace.for_subagent(progress.id.clone(), events));
-        agent.spender.agent.clone_from(&progress.task);
-        agent.engine.options.max_steps = self.engine.options.max_steps.or(Some(MAX_STEPS));
-        let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, mentions: Vec::new() };
-
-        let control = Control::ending_with(cancel);
-        let mut turn = Box::pin(agent.run(Work::Prompt(input), &control));
-        let outcome = loop {
-            tokio::select! {
-                biased;
-                Some(event) = inbox.recv() => self.pass_on(event, &mut progress),
-                outcome = &mut turn => break outcome,
-            }
+        let brief = Hire {
+            conversation: None,
+            parent: self.workspace.conversation.clone(),
+            model: self.model_for(&arguments).await?,
+            library: self.workspace.library.clone(),
+            label: task,
         };
-        std::iter::from_fn(|| inbox.try_recv().ok()).for_each(|event| self.pass_on(event, &mut progress));
-        let (usage, id) = (outcome.usage, short_id(&progress.id).to_owned());
-        self.events.send(Event::Subagent(Progress { is_done: true, ..progress }));
+        let mut worker = self.engine.worker(brief, &self.workspace)?;
+        let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, mentions: Vec::new() };
+        let outcome = worker.run(Work::Prompt(input), cancel).await;
+        let (usage, id) = (outcome.usage, short_id(&worker.agent.conversation.id));
         let failure = match outcome.end {
             End::Failed(error) => Some(format!("failed: {error:#}")),
             End::Interrupted => Some("was interrupted".into()),
@@ -147,24 +129,5 @@ impl Parent {
         Vec::from_iter(
             (!blocks.is_empty()).then(|| format!("[Rules from skills that may apply]\n{}", blocks.join("\n\n"))),
         )
-    }
-
-    fn pass_on(&self, event: Event, progress: &mut Progress) {
-        match event {
-            Event::Approval(_) => return self.events.send(event),
-            Event::Notice(notice) => return self.events.send(Event::Notice(format!("{}: {notice}", progress.task))),
-            Event::Failover(failover) => {
-                return self.events.send(Event::Notice(format!("{}: {failover}", progress.task)));
-            }
-            Event::Retrying(_) => progress.activity = "Retrying".into(),
-            Event::ToolStarted { tool, subject } => progress.activity = format!("{tool} {}", shorten(&subject, 200)),
-            Event::Stored(message) => {
-                progress.activity = "Working".into();
-                progress.steps += u32::from(message.role == Role::Assistant);
-                progress.usage += message.usage.unwrap_or_default();
-            }
-            _ => return,
-        }
-        self.events.send(Event::Subagent(progress.clone()));
     }
 }

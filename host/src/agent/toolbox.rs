@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::budget::charge_call;
-use super::{Engine, checkpoint};
+use super::{Engine, find_secrets};
 use crate::conversation::{Events, ToolCall, ToolDefinition};
 use crate::sandbox::Access;
 use crate::tools::{self, Output, Workspace, permit};
@@ -15,9 +15,7 @@ pub struct Toolbox(Arc<Workspace>);
 
 impl Toolbox {
     pub fn new(engine: &Engine, events: Events) -> Result<Self> {
-        engine.context_profile.load()?;
-        let id = uuid::Uuid::new_v4().to_string();
-        Ok(Toolbox(Arc::new(engine.workspace(&id, &id, events))))
+        engine.office(&uuid::Uuid::new_v4().to_string(), events).map(Toolbox)
     }
 
     pub fn definitions(&self) -> Vec<ToolDefinition> {
@@ -34,11 +32,8 @@ impl Toolbox {
             .with_context(|| format!("There is no tool '{}'.", call.name))?
             .prepare(&call.arguments, workspace.clone())?;
         charge_call(&call, &action.access, &workspace)?;
-        if matches!(action.access, Access::Run { .. }) && !workspace.project.is_whole_home() {
-            let find_secrets = move || {
-                workspace.shell.set_landmarks(checkpoint::landmarks(&workspace, &workspace.checkpoints.survey()))
-            };
-            tokio::task::spawn_blocking(find_secrets).await?;
+        if matches!(action.access, Access::Run { .. }) {
+            find_secrets(&workspace).await?;
         }
         permit(&call.name, &mut action, None, &self.0).await?;
         (action.run)(cancel).await

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::Agent;
 use super::hooks::Blocked;
 use super::repeats::Repeats;
+use super::{Agent, Errand};
 use crate::conversation::lock;
 use crate::conversation::{Block, Input, Message, Role, ToolCall, Usage};
 use crate::plugins::chat::Stop;
@@ -47,6 +47,9 @@ pub enum Work {
     Handoff(Option<String>),
     /// With what the summary should attend to.
     Compact(String),
+    /// Takes up a turn that was cut short, or gives its answer if it had ended.
+    Continue,
+    Errand(Errand),
 }
 
 #[derive(Default)]
@@ -83,28 +86,39 @@ impl Agent {
     }
 
     async fn perform(&mut self, work: Work, control: &Control, outcome: &mut Outcome) -> Result<End> {
-        if !matches!(work, Work::Shell(_)) {
+        if !matches!(work, Work::Shell(_) | Work::Errand(_)) {
             self.model.check()?;
         }
         self.conversation.read_all()?;
         self.answer_abandoned_calls()?;
         self.count_earlier_commands();
         match work {
-            Work::Prompt(input) => self.take_steps(input, control, outcome).await,
+            Work::Prompt(input) => {
+                self.record_input(input, &control.cancel).await?;
+                self.take_steps(control, outcome).await
+            }
+            Work::Continue => match self.conversation.messages().last().filter(|last| last.role == Role::Assistant) {
+                Some(last) => {
+                    outcome.answer = last.text();
+                    Ok(End::Done)
+                }
+                None => self.take_steps(control, outcome).await,
+            },
+            Work::Errand(errand) => self.run_errand(errand, control, outcome).await,
             Work::Shell(command) => self.run_command(&command, control).await,
             Work::Compact(focus) => self.compact_on_request(&focus, control).await,
             Work::Handoff(name) => self.hand_off(name, control).await,
         }
     }
 
-    async fn take_steps(&mut self, input: Input, control: &Control, outcome: &mut Outcome) -> Result<End> {
-        self.record_input(input, &control.cancel).await?;
+    async fn take_steps(&mut self, control: &Control, outcome: &mut Outcome) -> Result<End> {
         let mut objections = 0;
         let mut repeats = Repeats::default();
         loop {
             let Some(reply) = control.cancel.run_until_cancelled(self.next_reply(control)).await.transpose()? else {
                 outcome.answer = std::mem::take(&mut lock(&self.unfinished));
-                if !outcome.answer.trim().is_empty() {
+                // A worker's half answer would pass for a whole one when it is taken up again.
+                if !outcome.answer.trim().is_empty() && !self.is_subagent() {
                     self.record(Message::new(Role::Assistant, vec![Block::text(&outcome.answer)]))?;
                 }
                 return Ok(End::Interrupted);

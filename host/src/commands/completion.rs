@@ -2,7 +2,7 @@
 
 use clap::{Arg, CommandFactory};
 
-use super::{Choice, Context, Slash, conversations};
+use super::{Choice, Context, Slash, conversations, teams};
 use crate::conversation::text::shorten;
 
 fn candidate(value: impl Into<String>, description: Option<impl ToString>) -> Choice {
@@ -54,9 +54,9 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
                 let Some(argument) = expected(command, given) else { return Vec::new() };
                 match argument.get_value_names().and_then(<[_]>::first).map(|name| name.as_str()) {
                     Some("COMMAND") => names(&all, ""),
-                    Some(kind) if argument.get_possible_values().is_empty() => {
-                        values(kind, given, context).unwrap_or_default()
-                    }
+                    Some(kind) if argument.get_possible_values().is_empty() => values(kind, given, context)
+                        .or_else(|| teams::values(kind, given, word, context))
+                        .unwrap_or_default(),
                     _ => argument
                         .get_possible_values()
                         .iter()

@@ -31,6 +31,13 @@ fn rules(list: &str) -> Result<Rules> {
     Rule::parse_list(list).map(Rules)
 }
 
+impl PermissionFlags {
+    pub fn are_given(&self) -> bool {
+        self.permission_mode.is_some()
+            || !(self.directories.is_empty() && self.allowed.is_empty() && self.denied.is_empty())
+    }
+}
+
 impl From<PermissionFlags> for Flags {
     fn from(PermissionFlags { permission_mode: mode, directories, allowed, denied }: PermissionFlags) -> Flags {
         let [allowed, denied] = [allowed, denied].map(|lists| lists.into_iter().flat_map(|list| list.0).collect());

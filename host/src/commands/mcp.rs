@@ -14,7 +14,6 @@ use crate::config::variable;
 use crate::conversation::text::{count, shorten};
 use crate::mcp::config::{self, Definition, Entry, Transport};
 use crate::mcp::{Scope, Server, Status};
-use crate::sandbox::Flags;
 
 /// How long a listing waits for servers to connect.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -82,8 +81,8 @@ enum Action {
 }
 
 impl Mcp {
-    pub fn serves(&self) -> Option<Flags> {
-        if let Some(Action::Serve(flags)) = &self.action { Some(flags.clone().into()) } else { None }
+    pub fn permissions(&self) -> Option<&PermissionFlags> {
+        if let Some(Action::Serve(flags)) = &self.action { Some(flags) } else { None }
     }
 
     pub fn run(self, context: &Context) -> Result<View> {

@@ -21,6 +21,7 @@ mod permissions;
 mod plugin;
 mod rewind;
 mod skills;
+mod teams;
 mod view;
 
 pub use accounts::provider::picker as first_run;
@@ -93,6 +94,20 @@ pub enum Command {
     },
     /// Search, index or purge stored output; choose a context profile
     Ctx(ctx::Ctx),
+    /// Choose which providers work in teams, or set a team up
+    Workspace(teams::workspace::Workspaces),
+    /// Make a team from the profiles that are ready
+    TeamAuto(teams::auto::Auto),
+    /// List, create or change the agents that teams are made of
+    Agent(teams::agent::Agents),
+    /// List, create or change teams
+    Team(teams::team::Teams),
+    /// Have a team plan a goal, and then carry it out
+    Orchestrate(teams::orchestrate::Orchestrate),
+    /// Inspect, resume, mend or cancel a team's runs
+    Run(teams::run::Runs),
+    /// List or create the policies that choose agents
+    Policy(teams::policy::Policies),
     /// List, add or remove MCP servers, or serve our tools to other agents
     Mcp(mcp::Mcp),
     /// List, add, check or remove plugins, or start writing one
@@ -154,9 +169,18 @@ impl Command {
         matches!(self, Command::Profile(command) if command.migrates())
     }
 
-    /// The permissions to serve under, if this is `mcp serve`.
-    pub fn serves(&self) -> Option<crate::sandbox::Flags> {
-        if let Command::Mcp(command) = self { command.serves() } else { None }
+    pub fn serves(&self) -> bool {
+        matches!(self, Command::Mcp(command) if command.permissions().is_some())
+    }
+
+    /// The flags of a command that runs tools.
+    pub fn permissions(&self) -> Option<&PermissionFlags> {
+        match self {
+            Command::Mcp(command) => command.permissions(),
+            Command::Orchestrate(command) => Some(&command.permissions),
+            Command::Run(command) => command.permissions(),
+            _ => None,
+        }
     }
 
     pub fn run(self, context: &Context) -> Result<View> {
@@ -186,6 +210,13 @@ impl Command {
             Command::Context(listing) => fullness::show(context, listing),
             Command::Compact { focus } => Ok(View::Work(Work::Compact(focus.join(" ")))),
             Command::Ctx(command) => command.run(context),
+            Command::Workspace(command) => command.run(context),
+            Command::TeamAuto(command) => command.run(context),
+            Command::Agent(command) => command.run(context),
+            Command::Team(command) => command.run(context),
+            Command::Orchestrate(command) => command.run(context),
+            Command::Run(command) => command.run(context),
+            Command::Policy(command) => command.run(context),
             Command::Mcp(command) => command.run(context),
             Command::Plugin(command) => command.run(context),
             Command::Diff => rewind::diff(context),
@@ -221,6 +252,7 @@ impl Slash {
         }
         // Other prose has apostrophes that open no quotation.
         let words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
+        let words = if name == "orchestrate" { teams::orchestrate::words(line) } else { words };
         match Slash::try_parse_from([name.clone()].into_iter().chain(words.into_iter().skip(1))) {
             Err(error) if error.use_stderr() => {
                 let message = error.to_string();
@@ -260,6 +292,8 @@ impl Slash {
                 | Command::Handoff { .. }
                 | Command::Compact { .. },
             ) => true,
+            Slash::Shared(Command::Workspace(_)) => true,
+            Slash::Shared(command) if command.permissions().is_some() => true,
             Slash::Shared(Command::Config(config)) => !config.json,
             _ => false,
         }
@@ -269,6 +303,9 @@ impl Slash {
         match self {
             Slash::Help(command) => command.run(context),
             Slash::Clear => Ok(View::Open(Start::New)),
+            Slash::Shared(command) if command.permissions().is_some_and(PermissionFlags::are_given) => {
+                bail!("those flags are for a shell. Here, Shift-Tab changes the mode and /permissions the rules")
+            }
             Slash::Shared(command) => command.run(context),
             Slash::Plan(command) => command.run(context),
             Slash::Exit => Ok(View::Exit),

@@ -84,6 +84,10 @@ pub enum Form {
     Confirm {
         question: String,
     },
+    /// Enter goes on. `keys` says what that does, and what Esc does.
+    Proceed {
+        keys: String,
+    },
     /// Each option has a key, and the first is the default.
     Options {
         question: String,

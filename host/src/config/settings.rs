@@ -23,6 +23,7 @@ pub struct Settings {
     /// Certificates to trust on top of the system's, in PEM.
     pub ca_file: Option<String>,
     pub context_profile: Option<String>,
+    pub team_limit_per_profile: Option<NonZeroU32>,
     pub bell: Option<bool>,
     pub bell_after_seconds: Option<u64>,
     /// By `PROVIDER/MODEL`, or by the model's name alone.
@@ -78,6 +79,8 @@ pub enum Setting {
     MaxRetries,
     /// A PEM file of further certificates to trust
     CaFile,
+    /// How many of a team's agents may use one profile at once
+    TeamLimitPerProfile,
     /// Whether the bell may ring: true or false
     Bell,
     /// How long a turn runs before its end or its question rings the bell

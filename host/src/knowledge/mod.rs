@@ -95,6 +95,9 @@ impl Library {
 
     /// The same for every worktree and subfolder of a repository.
     pub fn main_checkout(&self) -> PathBuf {
+        if self.project.is_worktree() {
+            return Library { project: self.project.original().clone(), ..self.clone() }.main_checkout();
+        }
         let common =
             self.project.repository().map(|repository| repository.common).filter(|common| common.ends_with(".git"));
         let home = std::env::home_dir().unwrap_or_default();

@@ -22,3 +22,7 @@ pub mod tool {
         with: { "context:plugin/http": super::http },
     });
 }
+
+pub mod policy {
+    wasmtime::component::bindgen!({ path: "../wit", world: "policy", exports: { default: async } });
+}

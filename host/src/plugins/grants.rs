@@ -37,6 +37,7 @@ impl Manifest<Kind> {
                         .map(|start| format!("Be chosen for models whose names start with '{start}'")),
                 );
             }
+            Kind::Policy(_) => wishes.push("Choose among your agents, whenever it is the chosen policy".into()),
             Kind::Tool(tool) => {
                 let files = |glob: &String| {
                     if glob == "**" {

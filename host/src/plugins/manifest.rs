@@ -25,6 +25,7 @@ pub struct Manifest<Spec = Provider> {
 pub enum Kind {
     Provider(Box<Provider>),
     Tool(Box<Tool>),
+    Policy(Policy),
 }
 
 #[derive(Deserialize)]
@@ -36,6 +37,17 @@ struct File {
     limits: Limits,
     provider: Option<Box<Provider>>,
     tool: Option<Box<Tool>>,
+    policy: Option<Policy>,
+}
+
+/// Each mode with each objective is a policy.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    /// With a description of each.
+    pub modes: BTreeMap<String, String>,
+    /// With the weights of each.
+    pub objectives: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +98,8 @@ pub struct Provider {
     /// What to tell a user who sets an address that holds this text.
     #[serde(default)]
     pub url_warnings: BTreeMap<String, String>,
+    /// What `/team-auto` gives it.
+    pub preferred_domain: Option<String>,
     pub key: Option<KeyRule>,
     pub sign_in: Option<SignIn>,
 }
@@ -145,6 +159,7 @@ impl Kind {
         match self {
             Kind::Provider(_) => "provider",
             Kind::Tool(_) => "tool",
+            Kind::Policy(_) => "policy",
         }
     }
 
@@ -152,6 +167,7 @@ impl Kind {
         match self {
             Kind::Provider(provider) => provider.key.as_ref(),
             Kind::Tool(tool) => tool.key.as_ref(),
+            Kind::Policy(_) => None,
         }
     }
 
@@ -159,6 +175,7 @@ impl Kind {
         match self {
             Kind::Provider(provider) => std::slice::from_ref(&provider.base_url),
             Kind::Tool(tool) => &tool.origins,
+            Kind::Policy(_) => &[],
         }
     }
 }
@@ -179,7 +196,7 @@ pub fn check_name(name: &str) -> Result<()> {
 impl Manifest<Kind> {
     pub fn parse(text: &str) -> Result<Self> {
         ensure!(text.len() <= MAX_BYTES, "plugin.toml is over the limit of {} KiB", MAX_BYTES >> 10);
-        let File { name, description, limits, provider, tool } = toml::from_str(text).map_err(|error| {
+        let File { name, description, limits, provider, tool, policy } = toml::from_str(text).map_err(|error| {
             anyhow!(
                 "plugin.toml:{}: {}",
                 line_at(text, error.span().map_or(0, |span| span.start)),
@@ -187,7 +204,8 @@ impl Manifest<Kind> {
             )
         })?;
         check_name(&name)?;
-        let mut kinds = [provider.map(Kind::Provider), tool.map(Kind::Tool)].into_iter().flatten();
+        let mut kinds =
+            [provider.map(Kind::Provider), tool.map(Kind::Tool), policy.map(Kind::Policy)].into_iter().flatten();
         match (kinds.next(), kinds.next()) {
             (Some(spec), None) => Ok(Manifest { name, description, limits, spec }),
             _ => bail!("plugin.toml needs exactly one table for its kind, such as [provider] or [tool]"),
@@ -221,6 +239,7 @@ impl Manifest<Kind> {
         let mut names = vec![&self.name];
         match &self.spec {
             Kind::Provider(provider) => names.extend(provider.claims()),
+            Kind::Policy(policy) => names.extend(policy.modes.keys()),
             other => names.extend(other.key().and_then(|key| key.variable.as_ref())),
         }
         names

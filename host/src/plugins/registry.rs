@@ -10,7 +10,7 @@ use wasmtime::component::{InstancePre, Linker};
 
 use super::call::{Call, Linked};
 use super::package::Package;
-use super::{Code, INTERFACE_VERSION, Kind, Manifest, Place, Plugin, Runtime, ToolSpec};
+use super::{Code, INTERFACE_VERSION, Kind, Manifest, Place, Plugin, PolicySpec, Runtime, ToolSpec};
 use crate::config::{ConfigDir, create_private_dir};
 use crate::conversation::lock;
 use crate::project::files;
@@ -34,6 +34,7 @@ pub struct Plugins {
 pub struct Usable {
     pub providers: Vec<Arc<Plugin>>,
     pub tools: Vec<Arc<Plugin<ToolSpec>>>,
+    pub policies: Vec<Arc<Plugin<PolicySpec>>>,
     /// Why each of the others was skipped.
     pub faults: Vec<String>,
 }
@@ -89,6 +90,7 @@ impl Plugins {
                     match spec {
                         Kind::Provider(spec) => usable.providers.push(typed(rest, code, *spec)),
                         Kind::Tool(spec) => usable.tools.push(typed(rest, code, *spec)),
+                        Kind::Policy(spec) => usable.policies.push(typed(rest, code, spec)),
                     }
                 }
                 Err(fault) => usable.faults.push(format!("The {name} plugin is skipped: {fault:#}")),
@@ -155,6 +157,7 @@ impl Plugins {
         match plugin.manifest.spec {
             Kind::Provider(_) => self.link_provider(plugin).await.map(drop),
             Kind::Tool(_) => self.link_tool(plugin).await.map(drop),
+            Kind::Policy(_) => self.link_policy(plugin).await.map(drop),
         }
     }
 

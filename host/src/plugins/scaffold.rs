@@ -20,6 +20,8 @@ pub enum Template {
     Provider,
     /// Gives the model a tool
     Tool,
+    /// Chooses a team's agents
+    Policy,
 }
 
 macro_rules! template {
@@ -37,6 +39,7 @@ pub fn write(template: Template, name: &str, folder: &Path) -> Result<()> {
     let own = match template {
         Template::Provider => template!("provider"),
         Template::Tool => template!("tool"),
+        Template::Policy => template!("policy"),
     };
     let fill =
         |text: &str| text.replace("my-plugin", name).replace("MY_PLUGIN", &name.to_uppercase().replace('-', "_"));

@@ -8,6 +8,8 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 use xattr::FileExt;
 
+/// How the name of a file starts while it is being written. Only a kill leaves one behind.
+pub const DRAFT: &str = ".context-draft-";
 pub const MAX_BYTES: u64 = 128 << 20;
 
 /// Closing any descriptor of a file drops all of the process's locks on it, so only the store
@@ -61,7 +63,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn draft_in(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(".context-").permissions(Permissions::from_mode(mode)).tempfile_in(folder)
+    tempfile::Builder::new().prefix(DRAFT).permissions(Permissions::from_mode(mode)).tempfile_in(folder)
 }
 
 fn twin_of(file: &File, original: &Metadata, folder: &Path) -> io::Result<NamedTempFile> {
@@ -89,4 +91,14 @@ fn overwrite(file: &mut File, old_length: u64, bytes: &[u8]) -> io::Result<()> {
     }
     file.write_all(replacing)?;
     file.set_len(bytes.len() as u64)
+}
+
+/// Removes what a killed write has left in a folder.
+pub fn remove_drafts(folder: &Path) {
+    let drafts = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes()));
+    drafts.for_each(|draft| _ = fs::remove_file(draft.path()));
 }

@@ -11,8 +11,10 @@ pub mod repository_map;
 pub mod text_file;
 pub mod trust;
 pub mod walk;
+pub mod worktrees;
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 pub use diff::{count_changes, diff};
@@ -27,6 +29,14 @@ const MAX_LINKS: u32 = 40;
 pub struct Project {
     root: PathBuf,
     is_whole_home: bool,
+    copy_of: Option<Arc<Original>>,
+}
+
+/// What a team's worktree stands for.
+struct Original {
+    project: Project,
+    /// The folders of the user's that the worktree links to.
+    borrowed: Vec<PathBuf>,
 }
 
 impl Project {
@@ -34,11 +44,28 @@ impl Project {
         let root =
             Path::new(".").canonicalize().context("cannot find the current folder. Change to one that exists")?;
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        Ok(Project { is_whole_home: root.parent().is_none() || home.is_some_and(|home| home.starts_with(&root)), root })
+        Ok(Project {
+            is_whole_home: root.parent().is_none() || home.is_some_and(|home| home.starts_with(&root)),
+            root,
+            copy_of: None,
+        })
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// The user's own folder, whose settings, trust and rules hold in its worktrees too.
+    pub fn original(&self) -> &Project {
+        self.copy_of.as_ref().map_or(self, |original| &original.project)
+    }
+
+    pub fn is_worktree(&self) -> bool {
+        self.copy_of.is_some()
+    }
+
+    pub fn borrowed(&self) -> &[PathBuf] {
+        self.copy_of.as_ref().map_or(&[], |original| &original.borrowed)
     }
 
     pub fn repository(&self) -> Option<repository::Repository> {

@@ -97,6 +97,17 @@ impl Model {
         Ok(reply)
     }
 
+    /// By the user's settings, else the service's listing.
+    pub async fn prices(&self) -> Option<Prices> {
+        let (Issuer { provider, model, .. }, account) = (&self.issuer, &self.account);
+        if let Some(set) = account.providers.settings.for_model(provider, model).prices {
+            return Some(set);
+        }
+        let known = account.known_models();
+        let listed = if known.is_empty() { account.list_models().await.ok()? } else { known };
+        listed.into_iter().find(|listed| listed.id == *model)?.prices
+    }
+
     pub fn usage_of(reply: &chat::Reply) -> Usage {
         let chat::Usage { input, output, cache_read, cache_write } = reply.usage;
         Usage { input, output, cache_read, cache_write, cost: reply.cost }

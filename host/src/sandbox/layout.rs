@@ -59,15 +59,20 @@ pub fn readable(project: &Project, config: &ConfigDir) -> Vec<PathBuf> {
     });
     let toolchains = TOOLCHAIN_VARIABLES.split(' ').filter_map(variable).map(PathBuf::from).chain(programs);
     // A command could turn a folder of the project into a link to anywhere.
-    let toolchains =
-        toolchains.filter(|path| path.is_absolute() && !home.starts_with(path) && !path.starts_with(project.root()));
+    let toolchains = toolchains
+        .filter(|path| path.is_absolute() && !home.starts_with(path) && !path.starts_with(project.original().root()));
     let fixed = SYSTEM.split_ascii_whitespace().chain(PERSONAL.split_ascii_whitespace()).map(|path| home.join(path));
     // Without the rest of its repository in view, git would take those files for deleted.
     let repository = project
         .repository()
         .map(|repository| repository.top)
         .filter(|top| !home.starts_with(top) && top != project.root());
-    fixed.chain(toolchains).chain(repository).chain([config.path().join("skills")]).collect()
+    fixed
+        .chain(toolchains)
+        .chain(repository)
+        .chain(project.borrowed().iter().cloned())
+        .chain([config.path().join("skills")])
+        .collect()
 }
 
 pub fn credentials(config: &ConfigDir) -> Vec<PathBuf> {
@@ -82,7 +87,7 @@ pub fn credentials(config: &ConfigDir) -> Vec<PathBuf> {
 impl Layout {
     pub fn of(permissions: &Permissions, scratch: &Path) -> Layout {
         let (project, config, policy) = (&permissions.project, &permissions.config, permissions.policy());
-        let cache = project.resolve(&config.project_data(project.root()).join("cache").to_string_lossy());
+        let cache = project.resolve(&config.project_data(project.original().root()).join("cache").to_string_lossy());
         let mut writable = vec![project.root().into(), cache.clone()];
         writable.extend(project.repository().map(|repository| repository.common));
         writable.extend(policy.directories.iter().map(|(folder, _)| folder.clone()));

@@ -16,7 +16,7 @@ mod script;
 mod seatbelt;
 mod shell;
 
-pub use guards::Landmarks;
+pub use guards::{Landmarks, steers_programs};
 pub use helper::main as helper_main;
 pub use job::Job;
 pub use layout::looks_like_credential;

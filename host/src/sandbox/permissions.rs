@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -76,39 +77,62 @@ pub struct Permissions {
     store: Store,
     flags: Flags,
     /// The mode, and the one to return to from planning.
-    mode: Mutex<(PermissionMode, PermissionMode)>,
-    policy: Mutex<Arc<Policy>>,
-    visited_sites: Mutex<HashSet<String>>,
+    mode: Arc<Mutex<(PermissionMode, PermissionMode)>>,
+    only_reads: bool,
+    /// With the count of changes that it has taken up.
+    policy: Mutex<(Arc<Policy>, u32)>,
+    /// Of the rules, by any agent of this process.
+    changes: Arc<AtomicU32>,
+    visited_sites: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Permissions {
     pub fn new(project: Project, config: ConfigDir, store: Store, settings: &Settings, flags: Flags) -> Result<Self> {
         let policy = Policy::load(&project, &store, settings, &flags)?;
-        let mode = Mutex::new((flags.mode.unwrap_or(policy.default_mode), PermissionMode::Default));
-        Ok(Permissions {
+        let mode = Arc::new(Mutex::new((flags.mode.unwrap_or(policy.default_mode), PermissionMode::Default)));
+        let (policy, (changes, visited_sites)) = (Mutex::new((Arc::new(policy), 0)), Default::default());
+        Ok(Permissions { project, config, store, flags, mode, only_reads: false, policy, changes, visited_sites })
+    }
+
+    /// For a team's agent: the user's mode and rules as they change, in its own folder.
+    pub fn for_member(&self, project: Project, only_reads: bool) -> Result<Self> {
+        let own = Permissions::new(
             project,
-            config,
-            store,
-            flags,
-            mode,
-            policy: Mutex::new(Arc::new(policy)),
-            visited_sites: Mutex::default(),
+            self.config.clone(),
+            self.store.clone(),
+            &Settings::load(&self.config)?,
+            self.flags.clone(),
+        )?;
+        lock(&own.policy).1 = self.changes.load(Ordering::Relaxed);
+        Ok(Permissions {
+            mode: self.mode.clone(),
+            only_reads,
+            changes: self.changes.clone(),
+            visited_sites: self.visited_sites.clone(),
+            ..own
         })
     }
 
     /// Takes up changed settings, trust and saved rules.
     pub fn reload(&self) -> Result<()> {
-        *lock(&self.policy) =
-            Arc::new(Policy::load(&self.project, &self.store, &Settings::load(&self.config)?, &self.flags)?);
+        *lock(&self.policy) = (self.load()?, self.changes.fetch_add(1, Ordering::Relaxed) + 1);
         Ok(())
     }
 
+    fn load(&self) -> Result<Arc<Policy>> {
+        Policy::load(&self.project, &self.store, &Settings::load(&self.config)?, &self.flags).map(Arc::new)
+    }
+
     pub fn policy(&self) -> Arc<Policy> {
-        lock(&self.policy).clone()
+        let (mut policy, changes) = (lock(&self.policy), self.changes.load(Ordering::Relaxed));
+        if policy.1 != changes {
+            *policy = (self.load().unwrap_or(policy.0.clone()), changes);
+        }
+        policy.0.clone()
     }
 
     pub fn mode(&self) -> PermissionMode {
-        lock(&self.mode).0
+        if self.only_reads { PermissionMode::Plan } else { lock(&self.mode).0 }
     }
 
     pub fn set_mode(&self, mode: PermissionMode) {
@@ -123,7 +147,7 @@ impl Permissions {
 
     /// Keeps a rule for this project, outside the repository.
     pub fn save(&self, effect: Effect, rule: &Rule) -> Result<()> {
-        self.store.save_rule(self.project.root(), effect.name(), &rule.to_string(), rule.literal)?;
+        self.store.save_rule(self.project.original().root(), effect.name(), &rule.to_string(), rule.literal)?;
         self.reload()
     }
 
@@ -135,19 +159,25 @@ impl Permissions {
     /// Tells which files a search must pass over, and a sandboxed command must not see.
     pub fn hider(&self) -> impl Fn(&Path) -> bool + Send + Sync + use<> {
         let (policy, guards_secrets) = (self.policy(), self.mode() != PermissionMode::Bypass);
-        let (credentials, skills) = (layout::credentials(&self.config), self.users_skills());
+        let (credentials, open) = (layout::credentials(&self.config), self.open_folders());
         move |path| {
             let is_secret = || {
                 holds_secrets(path)
-                    || credentials.iter().any(|hidden| is_under(path, hidden)) && !is_under(path, &skills)
+                    || credentials.iter().any(|hidden| is_under(path, hidden))
+                        && !open.iter().any(|folder| is_under(path, folder))
             };
             policy.names(Effect::Deny, false, path) || guards_secrets && is_secret() && !opens(&policy, false, path)
         }
     }
 
-    /// The one part of the config folder that the model may read.
-    fn users_skills(&self) -> PathBuf {
-        self.project.resolve(&self.config.path().join("skills").to_string_lossy())
+    /// The parts of the config folder that the model may read: the user's skills, and its own worktree.
+    fn open_folders(&self) -> Vec<PathBuf> {
+        let worktree =
+            self.project.is_worktree().then(|| self.project.repository()).flatten().map(|repository| repository.top);
+        [self.project.resolve(&self.config.path().join("skills").to_string_lossy())]
+            .into_iter()
+            .chain(worktree)
+            .collect()
     }
 
     pub fn judge(&self, tool: &str, access: &Access, shell: &Shell) -> Verdict {
@@ -261,7 +291,9 @@ impl Permissions {
         let is_personal =
             || self.project.is_whole_home() && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         let reason = if holds_secrets(path) && !path.is_dir()
-            || layout::credentials(&self.config).iter().any(under) && (writes || !under(&self.users_skills()))
+            || layout::credentials(&self.config).iter().any(under)
+                && !(self.project.is_worktree() && path.starts_with(root))
+                && (writes || !self.open_folders().iter().any(under))
             || is_personal()
         {
             "opens a file that may hold secrets"

@@ -62,8 +62,8 @@ impl Policy {
     pub fn load(project: &Project, store: &Store, settings: &Settings, flags: &Flags) -> Result<Policy> {
         let mut policy = Policy { hooks: vec![settings.hooks.clone()], ..Policy::default() };
         policy.add_settings(&settings.permissions, "your settings", project)?;
-        let own = ProjectSettings::read(project);
-        if own.is_trusted(store, project)? {
+        let own = ProjectSettings::read(project.original());
+        if own.is_trusted(store, project.original())? {
             for (name, settings) in own.parsed()? {
                 let users_mode = policy.default_mode;
                 policy.add_settings(&settings.permissions, name, project)?;
@@ -76,7 +76,7 @@ impl Policy {
         } else {
             policy.untrusted = own.names().collect();
         }
-        for (effect, text, literal) in store.saved_rules(project.root())? {
+        for (effect, text, literal) in store.saved_rules(project.original().root())? {
             let effect = clap::ValueEnum::from_str(&effect, false).map_err(anyhow::Error::msg)?;
             policy.add(effect, Rule::parse(&text, literal)?, "saved for this project", project);
         }
@@ -84,7 +84,7 @@ impl Policy {
             rules.iter().for_each(|rule| policy.add(effect, rule.clone(), "the command line", project));
         }
         for directory in &flags.directories {
-            let path = project.resolve(directory);
+            let path = project.original().resolve(directory);
             ensure!(path.is_dir(), "--add-dir: {} is not a folder", path.display());
             policy.directories.push((path, "the command line".into()));
         }
@@ -104,8 +104,9 @@ impl Policy {
                 );
             }
         }
-        self.directories
-            .extend(settings.additional_directories.iter().map(|path| (project.resolve(path), source.into())));
+        self.directories.extend(
+            settings.additional_directories.iter().map(|path| (project.original().resolve(path), source.into())),
+        );
         let mode = settings.default_mode.as_deref().and_then(|mode| clap::ValueEnum::from_str(mode, true).ok());
         self.default_mode = mode.unwrap_or(self.default_mode);
         Ok(())

@@ -131,6 +131,10 @@ impl Store {
         }
     }
 
+    pub fn has_conversation(&self, id: &str) -> Result<bool> {
+        self.with(|db| Ok(db.prepare_cached("SELECT 1 FROM conversations WHERE id = ?")?.exists([id])?))
+    }
+
     pub fn open_conversation(&self, summary: &Summary) -> Result<Conversation> {
         let lock = self.claim(summary)?;
         Ok(Conversation { row: Some((summary.number, lock)), ..self.read_conversation(summary)? })

@@ -8,7 +8,9 @@ mod memories;
 pub mod outputs;
 mod plugins;
 mod profiles;
+pub mod runs;
 mod secrets;
+pub mod teams;
 mod usage;
 
 use std::fs::OpenOptions;
@@ -24,7 +26,7 @@ pub use memories::Memory;
 pub use plugins::Installed;
 pub use profiles::{Field, Profile};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
+use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -41,6 +43,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/4.sql")),
     M::up(include_str!("migrations/5.sql")),
     M::up(include_str!("migrations/6.sql")),
+    M::up(include_str!("migrations/7.sql")),
 ];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;
@@ -97,6 +100,10 @@ impl Store {
         self.with(|db| Ok(db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?))
     }
 
+    fn execute(&self, statement: &str, values: impl Params) -> Result<usize> {
+        self.with(|db| Ok(db.prepare_cached(statement)?.execute(values)?))
+    }
+
     fn transaction<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.with(|db| {
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -110,6 +117,15 @@ impl Store {
         let mut connection = lock(&self.connection);
         work(&mut connection).with_context(|| format!("cannot use the store at {}", self.path.display()))
     }
+}
+
+fn rows<T>(
+    db: &Connection,
+    query: &str,
+    values: impl Params,
+    read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    Ok(db.prepare_cached(query)?.query_map(values, read)?.collect::<Result<_, _>>()?)
 }
 
 impl Drop for Store {
@@ -137,6 +153,7 @@ fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
         is_ours || read("SELECT count(*) FROM sqlite_schema")? == 0,
         "another program wrote it, so it was left untouched. Set CONTEXT_CONFIG_DIR to a folder of our own, or move that file aside"
     );
+    connection.set_prepared_statement_cache_capacity(48);
     let (version, latest) = (read("PRAGMA user_version")?, MIGRATIONS.len() as i64);
     ensure!(version <= latest, "a newer Context Code wrote it; upgrade to open it");
     // With a write-ahead log, a commit survives our own crash without waiting for the disk.

@@ -102,10 +102,10 @@ impl Workspace {
     }
 
     /// A subagent has its own shell, under the same rules, and its changes are part of its parent's turn.
-    pub fn for_subagent(&self, own_conversation: String, events: Events) -> Self {
+    pub fn for_subagent(&self, own_conversation: String, library: Library, events: Events) -> Self {
         let intake = Intake::new(self.intake.outputs.clone(), self.intake.profile.clone(), self.intake.lineage.clone());
         let workspace = Workspace::new(
-            self.library.clone(),
+            library,
             self.checkpoints.clone(),
             intake,
             self.services.clone(),
@@ -113,8 +113,10 @@ impl Workspace {
             self.conversation.clone(),
         );
         let workspace = Workspace { own_conversation, commands_run: self.commands_run.clone(), ..workspace };
-        workspace.shell.set_landmarks(self.shell.landmarks());
-        workspace.set_turn(*lock(&self.turn));
+        if !workspace.project.is_worktree() {
+            workspace.shell.set_landmarks(self.shell.landmarks());
+            workspace.set_turn(*lock(&self.turn));
+        }
         workspace
     }
 
@@ -144,13 +146,17 @@ impl Workspace {
     }
 
     pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let write = || {
+        self.change(path, || {
             // A running command could have swapped a folder for a link since the path was judged.
             ensure!(self.project.resolve(&path.to_string_lossy()) == path, "the path now leads elsewhere");
             Ok(files::write(path, bytes)?)
-        };
+        })
+    }
+
+    /// Makes a change to one file part of the turn, for `/undo`.
+    pub fn change(&self, path: &Path, change: impl Fn() -> Result<()>) -> Result<()> {
         let turn = *lock(&self.turn);
-        let written = turn.map_or_else(write, |turn| self.checkpoints.around_write(turn, path, write));
+        let written = turn.map_or_else(&change, |turn| self.checkpoints.around_write(turn, path, &change));
         notes::keep_out_of_git(self.project.root());
         written.with_context(|| format!("Cannot write {}", self.project.display(path)))
     }

@@ -6,6 +6,7 @@ mod pty;
 mod script;
 mod service;
 mod strict;
+mod team;
 mod wire;
 mod world;
 
@@ -15,5 +16,6 @@ pub use pty::*;
 pub use script::*;
 pub use serde_json::{Value, json};
 pub use service::{KEY, Request, Service, ToolResult};
+pub use team::*;
 pub use wire::Wire;
 pub use world::{Finished, PATIENCE, Running, World};

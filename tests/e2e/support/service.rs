@@ -25,6 +25,8 @@ pub struct Service {
     shared: Arc<(Mutex<State>, Condvar)>,
 }
 
+type Mind = Box<dyn FnMut(&Request) -> Step + Send>;
+
 #[derive(Default)]
 struct State {
     steps: VecDeque<Step>,
@@ -33,6 +35,8 @@ struct State {
     /// What further paths answer to a request with the key.
     pages: HashMap<&'static str, Value>,
     other_keys: Vec<String>,
+    /// Writes the next step when the script has none.
+    mind: Option<Mind>,
     /// The largest request that it takes, and its answer whenever it is asked for a summary.
     window: Option<(usize, &'static str)>,
 }
@@ -55,6 +59,13 @@ pub struct ToolResult {
 impl Service {
     pub fn new(wire: Wire, steps: impl IntoIterator<Item = Step>) -> Self {
         Service::start(wire, None, steps)
+    }
+
+    /// For agents that work side by side, whose requests come in no fixed order.
+    pub fn deciding(wire: Wire, mind: impl FnMut(&Request) -> Step + Send + 'static) -> Self {
+        let service = Service::new(wire, []);
+        service.shared.0.lock().unwrap().mind = Some(Box::new(mind));
+        service
     }
 
     pub fn claude(steps: impl IntoIterator<Item = Step>) -> Self {
@@ -195,6 +206,7 @@ impl State {
         if self.window.is_some() && memchr::memmem::find(&incoming.body, b"replaced by your summary").is_some() {
             self.steps.push_front(super::say(summary));
         }
+        self.steps.extend(self.mind.as_mut().zip(self.requests.last()).map(|(mind, request)| mind(request)));
         let fits = if incoming.body.len() <= most { Ok(()) } else { Err(anyhow::anyhow!("prompt is too long")) };
         let next = fits
             .and(strict::check(wire, issuer, &body))

@@ -148,7 +148,7 @@ impl Agent {
             PermissionMode::Default | PermissionMode::Ask => "default",
         }
         .into();
-        let (input, root) = (input.to_string(), self.workspace.project.root());
+        let (input, root) = (input.to_string(), self.workspace.project.original().root());
         let endings =
             cancel.run_until_cancelled(join_all(hooks.iter().map(|hook| process::run(hook, &input, root)))).await;
         for (hook, ending) in hooks.iter().zip(endings.into_iter().flatten()) {

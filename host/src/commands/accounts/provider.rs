@@ -90,7 +90,7 @@ fn ask_address(context: &Context, profile: Profile) -> Result<View> {
 }
 
 /// Asks for whatever the profile still lacks, and then switches to it.
-fn guide(context: &Context, profile: Profile) -> Result<View> {
+pub fn guide(context: &Context, profile: Profile) -> Result<View> {
     let account = context.engine.providers.account(profile.clone())?;
     if account.source == Source::Missing && account.check().is_err() {
         return login::ask(context, profile, guide);

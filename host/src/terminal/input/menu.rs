@@ -80,6 +80,7 @@ impl Menu {
             Some(_) if label.contains(char::is_whitespace) => format!("@\"{label}\" "),
             Some(_) if label.ends_with('/') => format!("@{label}"),
             Some(_) => format!("@{label} "),
+            None if label.ends_with([':', '=']) => label.clone(),
             None => format!("{label} "),
         };
         buffer.replace(self.start..self.made_for.len(), &text);

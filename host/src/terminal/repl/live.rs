@@ -2,6 +2,7 @@
 
 use super::Repl;
 use crate::config::PermissionMode;
+use crate::conversation::Progress;
 use crate::conversation::text::{count, dollars, shorten, tokens};
 use crate::terminal::entry::Entry;
 use crate::terminal::render::Line;
@@ -26,15 +27,12 @@ impl Repl {
             lower.append(widget.view(width, height.saturating_sub(1)));
         } else {
             if let Some(asking) = &self.asking {
+                lower.lines.extend(self.board(height / 4));
                 lower.lines.extend(asking.lines(width));
             } else if let Some(turn) = &self.session.turn {
                 let output = self.session.workspace.shell.latest_output(OUTPUT_ROWS.min(height / 4));
                 lower.lines.extend(Line::each_of(DIM, &output).map(|line| Line::new(PLAIN, "  ").join(line)));
-                lower.lines.extend(self.subagents.values().map(|agent| {
-                    let spent =
-                        format!(" · {} · {} · ", count(agent.steps as usize, "step"), dollars(agent.usage.cost));
-                    Line::new(ACCENT, "  ◦ ").add(PLAIN, &agent.task).add(DIM, spent).add(DIM, &agent.activity)
-                }));
+                lower.lines.extend(self.board(height / 2));
                 let stopping = turn.control.cancel.is_cancelled().then(|| Line::new(PLAIN, "Stopping"));
                 lower.lines.push(progress::spinner(
                     stopping.as_ref().unwrap_or(&self.activity),
@@ -63,6 +61,23 @@ impl Repl {
             live.lines[row] = live.lines[row].inverted_at(column);
         }
         live
+    }
+
+    /// A line for each subagent, or member of a team.
+    fn board(&self, rows: usize) -> Vec<Line> {
+        let line = |agent: &Progress| {
+            let spent = [
+                count(agent.steps as usize, "step"),
+                tokens(agent.usage.input + agent.usage.output) + " tokens",
+                dollars(agent.usage.cost),
+            ];
+            let spent = if agent.steps == 0 { String::new() } else { format!(" · {}", spent.join(" · ")) };
+            Line::new(ACCENT, "  ◦ ").add(PLAIN, &agent.task).add(DIM, spent).add(DIM, " · ").add(DIM, &agent.activity)
+        };
+        let mut agents: Vec<_> = self.subagents.values().collect();
+        agents.sort_by_key(|agent| agent.steps == 0);
+        let rest = (agents.len() > rows).then(|| Line::new(DIM, format!("  ◦ {} more", agents.len() - rows)));
+        agents.into_iter().take(rows).map(line).chain(rest).collect()
     }
 
     fn prompt(&self) -> Live {

@@ -57,7 +57,8 @@ impl Repl {
 
     pub(super) fn begin(&mut self, work: Work) {
         self.activity = match &work {
-            Work::Prompt(_) => Line::new(PLAIN, "Working"),
+            Work::Prompt(_) | Work::Continue => Line::new(PLAIN, "Working"),
+            Work::Errand(_) => Line::new(PLAIN, "The team is working"),
             Work::Shell(command) => tool::call("!", command),
             Work::Compact(_) => Line::new(PLAIN, "Compacting"),
             Work::Handoff(_) => Line::new(PLAIN, "Writing the handoff"),

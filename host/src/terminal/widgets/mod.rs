@@ -32,6 +32,7 @@ enum Kind {
         list: List,
         keys: Vec<char>,
     },
+    Proceed,
     Text {
         buffer: Buffer,
         hidden: bool,
@@ -49,6 +50,7 @@ impl From<Form> for Widget {
                 }
             }
             Form::Options { question, options } => Widget::options(question, &options),
+            Form::Proceed { keys } => Widget { title: keys, kind: Kind::Proceed },
             Form::Confirm { question } => Widget::options(question, &[('n', "No".into()), ('y', "Yes".into())]),
             Form::Text { question, initial, hidden } => {
                 Widget { title: question, kind: Kind::Text { buffer: Buffer::new(&initial), hidden } }
@@ -73,6 +75,7 @@ impl Widget {
     /// Gives the response if the key completes one. Backing out is the caller's business.
     pub fn press(&mut self, key: Key) -> Option<Response> {
         match (&mut self.kind, key) {
+            (Kind::Proceed, (_, code)) => return (code == KeyCode::Enter).then_some(Response::Key('y')),
             (Kind::Text { buffer, .. }, (_, KeyCode::Enter)) => return Some(Response::Text(buffer.text().into())),
             (Kind::Text { buffer, .. }, _) => buffer.press(key),
             (Kind::Options { list, keys }, (_, KeyCode::Enter)) => return Some(Response::Key(keys[list.position()])),
@@ -114,6 +117,7 @@ impl Widget {
         let mut live = Live { lines: Line::new(BOLD, &self.title).wrapped(width, &Line::default()), cursor: None };
         let room = height.saturating_sub(live.lines.len() + 2).max(1);
         let hint = match &self.kind {
+            Kind::Proceed => return live,
             Kind::Picker { list, query, can_delete, matching, .. } => {
                 live.append(query.view(Line::new(DIM, "Search: "), width, 1, None));
                 live.lines.extend(list.lines(width, room.min(10)));

@@ -1,0 +1,63 @@
+//! Work that a layer above does in a conversation's name, such as a team's run. It is one prompt to `/undo`, and the
+//! model hears how it went.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+
+use super::{Agent, Control, End, Engine, Outcome, checkpoint};
+use crate::conversation::{Block, Event, Events, Message, Role};
+use crate::sandbox::Access;
+use crate::tools::Workspace;
+
+/// How it ended, and its report.
+pub type Ending = (End, String);
+
+pub struct Errand {
+    /// It stands in the conversation as the user's words.
+    pub title: String,
+    #[allow(clippy::type_complexity, reason = "a boxed async closure has no shorter name")]
+    pub work: Box<dyn for<'a> FnOnce(&'a mut Agent, &'a Control) -> BoxFuture<'a, Result<Ending>> + Send>,
+}
+
+impl Agent {
+    pub(super) async fn run_errand(&mut self, errand: Errand, control: &Control, outcome: &mut Outcome) -> Result<End> {
+        self.record(Message::new(Role::User, vec![Block::text(errand.title)]))?;
+        let (end, report) =
+            (errand.work)(self, control).await.unwrap_or_else(|error| (End::Failed(error), String::new()));
+        let report =
+            Some(report).filter(|report| !report.is_empty()).inspect(|report| outcome.answer.clone_from(report));
+        report.iter().for_each(|report| self.events.send(Event::TextDelta(report.clone())));
+        let message = report.map_or(Message::new(Role::Note, vec![Block::text("[That did not finish]")]), |report| {
+            Message::new(Role::Assistant, vec![Block::text(report)])
+        });
+        self.record(message).map(|_| end)
+    }
+
+    /// Takes the checkpoint now. What the user changed before this is not the errand's to take back.
+    pub async fn begin_changes(&mut self) {
+        self.start_checkpoint();
+        self.await_checkpoint(&Access::Write(PathBuf::new())).await;
+    }
+}
+
+impl Engine {
+    /// For workers that no conversation employs.
+    pub fn office(&self, id: &str, events: Events) -> Result<Arc<Workspace>> {
+        self.context_profile.load().map(|_| Arc::new(self.workspace(id, id, events)))
+    }
+}
+
+/// Tells a workspace's sandbox where the secrets are, as a prompt's checkpoint otherwise does.
+pub async fn find_secrets(workspace: &Arc<Workspace>) -> Result<()> {
+    let workspace = workspace.clone();
+    if !workspace.project.is_whole_home() {
+        tokio::task::spawn_blocking(move || {
+            workspace.shell.set_landmarks(checkpoint::landmarks(&workspace, &workspace.checkpoints.survey()))
+        })
+        .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! The commands about teams and their runs.
+
+pub mod agent;
+pub mod auto;
+pub mod orchestrate;
+pub mod policy;
+pub mod run;
+mod run_views;
+pub mod team;
+pub mod workspace;
+
+use super::{Choice, Context, Listing, Table, View};
+use crate::teams::{roster, selection};
+
+const COMMON_DOMAINS: [&str; 8] = ["frontend", "backend", "docs", "planning", "tests", "review", "database", "devops"];
+
+/// JSON if it is asked for; else a table, or `empty` if that has no rows.
+fn listed<T: serde::Serialize>(
+    items: &[T],
+    listing: Listing,
+    headings: &[&'static str],
+    row: impl Fn(&T) -> Vec<String>,
+    empty: &str,
+) -> View {
+    match (listing.json, items.is_empty()) {
+        (true, _) => View::json(items),
+        (false, true) => View::Text(empty.into()),
+        (false, false) => View::Table(Table { headings: headings.into(), rows: items.iter().map(row).collect() }),
+    }
+}
+
+fn facts<const N: usize>(facts: [(&str, String); N]) -> View {
+    View::Table(Table {
+        headings: Vec::new(),
+        rows: facts
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| vec![name.into(), value])
+            .collect(),
+    })
+}
+
+/// Completions for the values that these commands take. `word` is what has been typed of one.
+pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Option<Vec<Choice>> {
+    let (engine, choice) =
+        (context.engine, |label: &str, note: &str| Choice { label: label.into(), note: note.into() });
+    let agents = || engine.store.agents().unwrap_or_default().into_iter();
+    let runs = || engine.store.runs_in(engine.project.root(), 50).unwrap_or_default();
+    let domains = |start: &str| COMMON_DOMAINS.map(|domain| choice(&format!("{start}{domain}"), ""));
+    Some(match kind {
+        "TEAM" => engine
+            .store
+            .teams()
+            .ok()?
+            .iter()
+            .map(|team| choice(&team.name, team.orchestrator.as_deref().unwrap_or_default()))
+            .collect(),
+        "PROVIDER/AGENT" => {
+            agents().map(|agent| choice(&agent.name, agent.role.as_deref().unwrap_or_default())).collect()
+        }
+        "AGENT" => agents()
+            .filter_map(|agent| Some(choice(agent.name.strip_prefix(given.first()?)?.strip_prefix('/')?, "")))
+            .collect(),
+        "DOMAIN" => {
+            let team = given.first().and_then(|first| {
+                roster::team(engine, &engine.store.find_run(first).map_or(first.to_string(), |run| run.team)).ok()
+            });
+            let own = team
+                .iter()
+                .flat_map(|team| team.domains.keys())
+                .filter(|name| !COMMON_DOMAINS.contains(&name.as_str()))
+                .map(|name| choice(name, ""));
+            own.chain(domains("")).collect()
+        }
+        "RUN" => runs().iter().map(|run| choice(run.short_id(), &format!("{} · {}", run.state, run.goal))).collect(),
+        "TASK" => {
+            let run =
+                given.first().and_then(|id| engine.store.find_run(id).ok()).or_else(|| runs().into_iter().next())?;
+            engine
+                .store
+                .ledger(&run.id, |ledger| ledger.tasks())
+                .ok()?
+                .iter()
+                .map(|task| choice(task.short_id(), &format!("{} · {}", task.domain, task.state)))
+                .collect()
+        }
+        "POLICY" => {
+            selection::all(engine).ok()?.iter().map(|policy| choice(&policy.name, &policy.description)).collect()
+        }
+        "ASSIGNMENT" => match word.split_inclusive([':', '=']).next().filter(|start| start.ends_with([':', '='])) {
+            Some(start) => domains(start)
+                .into_iter()
+                .chain(
+                    agents()
+                        .filter(|_| start.ends_with('='))
+                        .map(|agent| choice(&format!("{start}{}", agent.name), "")),
+                )
+                .collect(),
+            None => {
+                let profiles = engine
+                    .providers
+                    .profiles()
+                    .ok()?
+                    .into_iter()
+                    .map(|profile| choice(&format!("{profile}:"), "then a domain"));
+                profiles.chain([choice("orchestrator=", "then a domain or an agent")]).collect()
+            }
+        },
+        _ => return None,
+    })
+}

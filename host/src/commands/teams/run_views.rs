@@ -1,0 +1,164 @@
+//! A run as people see it.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Context, Listing, Table, View, facts, listed};
+use crate::conversation::Usage;
+use crate::conversation::text::{age, dollars, shorten, tokens};
+use crate::store::runs::{Run, RunMessage, RunState, Task, TaskState};
+use crate::store::short_id;
+use crate::teams::{control, roster};
+
+const LATEST_MESSAGES: usize = 5;
+
+fn one_line(text: &str, characters: usize) -> String {
+    shorten(text.lines().next().unwrap_or_default(), characters).into()
+}
+
+fn state(context: &Context, run: &Run) -> String {
+    let is_abandoned = run.state == RunState::InProgress && control::claim(context.engine, run).is_ok();
+    if is_abandoned { "in_progress (interrupted)".into() } else { run.state.to_string() }
+}
+
+pub fn list(context: &Context, listing: Listing) -> Result<View> {
+    let runs = context.engine.store.runs_in(context.engine.project.root(), if listing.json { u32::MAX } else { 50 })?;
+    let row = |run: &Run| {
+        let created = age(jiff::Timestamp::from_millisecond(run.created_ms).unwrap_or_default());
+        vec![run.short_id().into(), run.team.clone(), state(context, run), created, one_line(&run.goal, 80)]
+    };
+    Ok(listed(
+        &runs,
+        listing,
+        &["Run", "Team", "State", "Created", "Goal"],
+        row,
+        "This folder has no runs. Start one with /orchestrate TEAM GOAL.",
+    ))
+}
+
+pub fn tasks(tasks: &[Task]) -> View {
+    let row = |task: &Task| {
+        let domain = if task.parent.is_some() { format!("└ {}", task.domain) } else { task.domain.clone() };
+        let about = if task.note.is_empty() { &task.brief } else { &task.note };
+        vec![
+            task.short_id().into(),
+            domain,
+            task.state.to_string(),
+            task.agent.clone().unwrap_or("unassigned".into()),
+            one_line(about, 100),
+        ]
+    };
+    View::Table(Table { headings: vec!["Task", "Domain", "State", "Agent", ""], rows: tasks.iter().map(row).collect() })
+}
+
+pub fn messages<'a>(messages: impl Iterator<Item = &'a RunMessage>, tasks: &[Task]) -> View {
+    let entry = |message: &RunMessage| {
+        let time = jiff::Timestamp::from_millisecond(message.time_ms)
+            .unwrap_or_default()
+            .to_zoned_datetime(jiff::tz::TimeZone::system())
+            .strftime("%T");
+        let domain = tasks.iter().find(|task| Some(&task.id) == message.task.as_ref()).map(|task| &task.domain);
+        let heading: Vec<_> =
+            [&message.kind].into_iter().chain(domain).chain(&message.agent).map(String::as_str).collect();
+        format!(
+            "{time} {}{}",
+            heading.join(" · "),
+            message.text.lines().map(|line| format!("\n  {line}")).collect::<String>()
+        )
+    };
+    View::Text(messages.map(entry).reduce(|all, next| all + "\n" + &next).unwrap_or("No messages.".into()))
+}
+
+pub fn plan(context: &Context, run: &Run, all: &[Task]) -> Result<View> {
+    let orchestrator = roster::team(context.engine, &run.team)?.orchestrator.unwrap_or_default();
+    let heading = facts([
+        ("run", run.id.clone()),
+        ("goal", run.goal.clone()),
+        ("orchestrator", orchestrator),
+        ("contracts", run.contracts.clone().unwrap_or_default()),
+    ]);
+    let row = |task: &Task| {
+        let after: String = all
+            .iter()
+            .filter(|other| task.depends_on.contains(&other.id))
+            .map(|other| format!("After {}. ", other.domain))
+            .collect();
+        let about = if task.state == TaskState::Completed { task.note.clone() } else { after + &task.brief };
+        vec![task.domain.clone(), task.state.to_string(), task.agent.clone().unwrap_or("unassigned".into()), about]
+    };
+    let count = |state| all.iter().filter(|task| task.state == state).count();
+    let counts = format!(
+        "Ready: {} · Waiting: {} · Blocked: {}",
+        count(TaskState::Ready),
+        count(TaskState::Pending),
+        count(TaskState::Blocked)
+    );
+    let warnings = all
+        .iter()
+        .filter(|task| task.is_stuck())
+        .map(|task| format!("Warning: {}: {}", task.domain, task.note))
+        .collect();
+    let table =
+        View::Table(Table { headings: vec!["Domain", "State", "Agent", "Task"], rows: all.iter().map(row).collect() });
+    Ok(View::Several(vec![
+        View::Text(format!("Plan for {}", run.team)),
+        heading,
+        table,
+        View::Text(counts),
+        View::warnings(warnings),
+    ]))
+}
+
+pub fn show(context: &Context, run: &Run, listing: Listing) -> Result<View> {
+    let (all, log, attempts, report) = context
+        .engine
+        .store
+        .ledger(&run.id, |ledger| Ok((ledger.tasks()?, ledger.messages()?, ledger.attempts()?, ledger.report()?)))?;
+    let mut usage = Usage::default();
+    attempts.iter().for_each(|attempt| usage += attempt.usage);
+    if listing.json {
+        return Ok(View::json(json!({ "run": run, "tasks": all, "usage": usage, "report": report })));
+    }
+    let spent = format!("{} tokens, {}", tokens(usage.input + usage.output), dollars(usage.cost));
+    let heading = facts([
+        ("run", run.id.clone()),
+        ("team", run.team.clone()),
+        ("goal", run.goal.clone()),
+        ("state", state(context, run)),
+        ("policy", run.policy.clone()),
+        ("its tasks took", spent),
+    ]);
+    Ok(heading.and(tasks(&all)).and(messages(log.iter().skip(log.len().saturating_sub(LATEST_MESSAGES)), &all)))
+}
+
+pub fn task(context: &Context, task: &Task, listing: Listing) -> Result<View> {
+    let (mut log, mut attempts, job) = context
+        .engine
+        .store
+        .ledger(&task.run, |ledger| Ok((ledger.messages()?, ledger.attempts()?, ledger.job(&task.id)?)))?;
+    log.retain(|message| message.task.as_ref() == Some(&task.id));
+    attempts.retain(|attempt| attempt.task == task.id);
+    if listing.json {
+        return Ok(View::json(json!({ "task": task, "messages": log, "results": attempts })));
+    }
+    let folder = control::folder(context.engine, &context.engine.store.find_run(&task.run)?);
+    let heading = facts([
+        ("task", task.id.clone()),
+        ("run", short_id(&task.run).into()),
+        ("domain", task.domain.clone()),
+        ("agent", task.agent.clone().unwrap_or("unassigned".into())),
+        ("state", format!("{} {}", task.state, task.note)),
+        ("brief", task.brief.clone()),
+        (
+            "worktree",
+            job.as_ref()
+                .and_then(|job| Some(folder.join(job.worktree.as_ref()?).display().to_string()))
+                .unwrap_or_default(),
+        ),
+        (
+            "transcript",
+            job.map(|job| format!("/export --conversation {}", short_id(&job.conversation))).unwrap_or_default(),
+        ),
+    ]);
+    Ok(heading.and(messages(log.iter(), std::slice::from_ref(task))))
+}

@@ -1,0 +1,219 @@
+//! `/team`.
+
+use anyhow::{Context as _, Result, ensure};
+use clap::{Args, Subcommand};
+
+use super::{Choice, Context, Listing, Table, View, facts, listed};
+use crate::store::Profile;
+use crate::store::teams::{Domain, Team};
+use crate::teams::roster;
+
+const NO_TEAMS: &str = "No teams yet. /team-auto makes one from your profiles, and /workspace setup guides you.";
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true)]
+pub struct Teams {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Args)]
+pub(super) struct Orchestrator {
+    /// [default: choose from a list]
+    #[arg(value_name = "TEAM")]
+    team: Option<String>,
+    /// [default: choose from a list]
+    #[arg(value_name = "PROVIDER/AGENT")]
+    agent: Option<String>,
+}
+
+#[derive(Args)]
+struct Place {
+    #[arg(value_name = "TEAM")]
+    team: String,
+    #[arg(value_name = "DOMAIN")]
+    domain: String,
+}
+
+#[derive(Args)]
+struct Seat {
+    #[command(flatten)]
+    place: Place,
+    #[arg(value_name = "PROVIDER/AGENT")]
+    agent: String,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List them
+    List(Listing),
+    /// Create an empty one
+    Create { name: String },
+    /// Show one's orchestrator, domains and members
+    Show {
+        #[arg(value_name = "TEAM")]
+        team: String,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Choose who coordinates the whole team
+    Orchestrator(Orchestrator),
+    /// Put an agent in charge of a domain
+    Domain(Seat),
+    /// Add an agent that a domain's lead can delegate to
+    AddMember {
+        #[command(flatten)]
+        seat: Seat,
+        #[arg(default_value = "member")]
+        role: String,
+    },
+    /// Take a member out of a domain
+    RemoveMember(Seat),
+    /// Take a domain out of a team
+    RemoveDomain(Place),
+    /// Set the command that must pass before a run's work is applied
+    Test {
+        #[arg(value_name = "TEAM")]
+        team: String,
+        /// Leave it out for none
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<String>,
+    },
+    /// Delete a team. Its agents and runs stay
+    Remove {
+        #[arg(value_name = "TEAM")]
+        team: String,
+    },
+}
+
+pub(super) fn show(team: &Team) -> View {
+    let row = |(name, domain): (&String, &Domain)| {
+        let members: Vec<_> = domain.members.iter().map(|(agent, role)| format!("{agent} ({role})")).collect();
+        let members =
+            if members.is_empty() && domain.lead.is_some() { "autonomous".into() } else { members.join(", ") };
+        vec![name.clone(), domain.lead.clone().unwrap_or("unassigned".into()), members]
+    };
+    let heading = facts([
+        ("team", team.name.clone()),
+        ("orchestrator", team.orchestrator.clone().unwrap_or("none".into())),
+        ("test command", team.test_command.clone().unwrap_or_default()),
+    ]);
+    if team.domains.is_empty() {
+        heading
+    } else {
+        heading.and(View::Table(Table {
+            headings: vec!["Domain", "Lead", "Members"],
+            rows: team.domains.iter().map(row).collect(),
+        }))
+    }
+}
+
+fn change(context: &Context, name: &str, change: impl FnOnce(&mut Team) -> Result<()>) -> Result<View> {
+    let mut team = roster::team(context.engine, name)?;
+    change(&mut team)?;
+    context.engine.store.save_team(&team).map(|()| show(&team))
+}
+
+impl Teams {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let engine = context.engine;
+        let missing = |domain: &str| format!("it has no domain '{domain}'. /team domain adds one");
+        match self.action.unwrap_or(Action::List(Listing::default())) {
+            Action::List(listing) => {
+                let row = |team: &Team| {
+                    vec![
+                        team.name.clone(),
+                        team.orchestrator.clone().unwrap_or_default(),
+                        team.domains.keys().cloned().collect::<Vec<_>>().join(", "),
+                    ]
+                };
+                Ok(listed(&engine.store.teams()?, listing, &["Team", "Orchestrator", "Domains"], row, NO_TEAMS))
+            }
+            Action::Create { name } => {
+                ensure!(roster::team(engine, &name).is_err(), "the team {name} exists. /team show {name} shows it");
+                engine.store.save_team(&roster::team_or_new(engine, &name, &[])?)?;
+                Ok(View::Text(format!(
+                    "Created {name}. Next: /team orchestrator {name} PROVIDER/AGENT, and /team domain {name} DOMAIN PROVIDER/AGENT."
+                )))
+            }
+            Action::Show { team, listing } => {
+                roster::team(engine, &team).map(|team| if listing.json { View::json(team) } else { show(&team) })
+            }
+            Action::Orchestrator(command) => command.run(context),
+            Action::Domain(Seat { place: Place { team, domain }, agent }) => change(context, &team, |team| {
+                Profile::check_name(&domain)?;
+                team.domains.entry(domain).or_default().lead =
+                    Some(roster::promote(engine, roster::agent(engine, &agent)?)?);
+                Ok(())
+            }),
+            Action::AddMember { seat: Seat { place: Place { team, domain }, agent }, role } => {
+                change(context, &team, |team| {
+                    team.domains
+                        .get_mut(&domain)
+                        .with_context(|| missing(&domain))?
+                        .members
+                        .insert(roster::agent(engine, &agent)?.name, role);
+                    Ok(())
+                })
+            }
+            Action::RemoveMember(Seat { place: Place { team, domain }, agent }) => change(context, &team, |team| {
+                let members = &mut team.domains.get_mut(&domain).with_context(|| missing(&domain))?.members;
+                members
+                    .remove(&roster::agent(engine, &agent)?.name)
+                    .map(drop)
+                    .with_context(|| format!("{agent} is not a member of {domain}"))
+            }),
+            Action::RemoveDomain(Place { team, domain }) => {
+                change(context, &team, |team| team.domains.remove(&domain).map(drop).with_context(|| missing(&domain)))
+            }
+            Action::Test { team, command } => change(context, &team, |team| {
+                team.test_command = Some(command.join(" ")).filter(|command| !command.is_empty());
+                Ok(())
+            }),
+            Action::Remove { team } => engine
+                .store
+                .delete_team(&roster::team(engine, &team)?.name)
+                .map(|()| View::Text(format!("Removed {team}."))),
+        }
+    }
+}
+
+impl Orchestrator {
+    pub(super) fn run(self, context: &Context) -> Result<View> {
+        let engine = context.engine;
+        ensure!(
+            context.can_ask || self.agent.is_some(),
+            "name the team and the agent, as in `team orchestrator core-dev claude/lead`"
+        );
+        let choice = |label: String, note: Option<String>| Choice { label, note: note.unwrap_or_default() };
+        let choices: Vec<_> = match (&self.team, &self.agent) {
+            (Some(team), Some(agent)) => {
+                return change(context, team, |team| {
+                    roster::promote(engine, roster::agent(engine, agent)?).map(|name| team.orchestrator = Some(name))
+                });
+            }
+            (Some(_), None) => engine
+                .store
+                .agents()?
+                .into_iter()
+                .filter(|agent| agent.enabled)
+                .map(|agent| choice(agent.name, agent.role))
+                .collect(),
+            (None, _) => engine.store.teams()?.into_iter().map(|team| choice(team.name, team.orchestrator)).collect(),
+        };
+        ensure!(!choices.is_empty(), "there is nothing to choose from. /team-auto makes a team and its agents");
+        Ok(View::pick(
+            if self.team.is_some() { "Who coordinates it?" } else { "Which team?" },
+            choices.clone(),
+            move |context, index| {
+                let chosen = Some(choices[index].label.clone());
+                if self.team.is_some() {
+                    Orchestrator { agent: chosen, ..self }
+                } else {
+                    Orchestrator { team: chosen, ..self }
+                }
+                .run(context)
+            },
+        ))
+    }
+}

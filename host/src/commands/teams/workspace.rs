@@ -1,0 +1,242 @@
+//! `/workspace`: which providers may work in teams, and the quick way to a team.
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::team::{self, Orchestrator};
+use super::{COMMON_DOMAINS, Choice, Context, Listing, View, agent, listed};
+use crate::commands::Dialog;
+use crate::commands::accounts::provider::guide;
+use crate::store::Profile;
+use crate::teams::roster::{self, USUAL_DOMAINS};
+
+const HELP: &str = "A workspace is a provider that may work in teams. A team has domains, each led by an agent, and an agent uses a profile.\n\
+                    For example: /workspace setup core-dev orchestrator=backend claude/main:frontend openai/work:backend";
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true)]
+pub struct Workspaces {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Args)]
+struct Named {
+    #[arg(value_name = "PROVIDER")]
+    provider: String,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the providers, and whether each may work in teams
+    List(Listing),
+    /// Show one, with its agents
+    Show(Named),
+    /// Let a provider's agents work
+    Enable(Named),
+    /// Keep a provider's agents from being given work
+    Disable(Named),
+    /// Create or update a team, guided or in one line
+    Setup {
+        /// [default: be guided]
+        #[arg(value_name = "TEAM")]
+        team: Option<String>,
+        /// PROVIDER/PROFILE:DOMAIN, or orchestrator=DOMAIN or orchestrator=PROVIDER/AGENT
+        #[arg(value_name = "ASSIGNMENT")]
+        assignments: Vec<String>,
+    },
+    /// Choose who coordinates a team
+    Orchestrator(Orchestrator),
+}
+
+impl Workspaces {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let switch =
+            |Named { provider }, enabled| {
+                let name = &context.engine.providers.manifest(&provider)?.name;
+                context.engine.store.set_workspace(name, enabled).map(|()| {
+                    View::Text(format!("{name} is {} for teams.", if enabled { "enabled" } else { "disabled" }))
+                })
+            };
+        match self.action.unwrap_or(Action::List(Listing::default())) {
+            Action::List(listing) => list(context, None, listing),
+            Action::Show(Named { provider }) => {
+                let name = &context.engine.providers.manifest(&provider)?.name;
+                Ok(list(context, Some(name), Listing::default())?.and(agent::list(
+                    context,
+                    Some(name),
+                    Listing::default(),
+                )?))
+            }
+            Action::Enable(named) => switch(named, true),
+            Action::Disable(named) => switch(named, false),
+            Action::Setup { team: Some(team), assignments } if !assignments.is_empty() => {
+                set_up(context, &team, &assignments)
+            }
+            Action::Setup { .. } if !context.can_ask => bail!("give the team and its domains.\n{HELP}"),
+            Action::Setup { team: Some(team), .. } => choose_orchestrator(team),
+            Action::Setup { team: None, .. } => Ok(wizard()),
+            Action::Orchestrator(command) => command.run(context),
+        }
+    }
+}
+
+fn list(context: &Context, only: Option<&String>, listing: Listing) -> Result<View> {
+    let (store, providers) = (&context.engine.store, &context.engine.providers);
+    let (enabled, profiles, agents) = (store.workspaces()?, providers.profiles()?, store.agents()?);
+    let describe = |name: &String| {
+        let own: Vec<_> =
+            profiles.iter().filter(|profile| profile.provider == *name).map(|profile| profile.name.as_str()).collect();
+        let state = enabled.get(name).map_or("not in use", |&enabled| if enabled { "enabled" } else { "disabled" });
+        json!({ "provider": name, "state": state, "profiles": own.join(", "), "agents": agents.iter().filter(|agent| agent.provider() == name).count() })
+    };
+    let all: Vec<_> = providers
+        .manifests()
+        .map(|manifest| &manifest.name)
+        .filter(|name| only.is_none_or(|only| only == *name))
+        .map(describe)
+        .collect();
+    let row = |each: &Value| {
+        ["provider", "state", "profiles", "agents"]
+            .map(|key| each[key].as_str().map_or(each[key].to_string(), Into::into))
+            .into()
+    };
+    Ok(listed(&all, listing, &["Workspace", "State", "Profiles", "Agents"], row, ""))
+}
+
+/// Nothing is saved unless all of it can be.
+fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View> {
+    let engine = context.engine;
+    let (mut team, mut seats, mut wanted) = (roster::team_or_new(engine, name, &USUAL_DOMAINS)?, Vec::new(), None);
+    for word in assignments {
+        match (word.strip_prefix("orchestrator="), word.rsplit_once(':')) {
+            (Some(who), _) => wanted = Some(who),
+            (None, Some((profile, domain))) => {
+                Profile::check_name(domain).with_context(|| format!("'{word}' needs a domain after its colon"))?;
+                ensure!(
+                    seats.iter().all(|(_, taken)| *taken != domain),
+                    "{domain} is given twice. /team add-member adds a second agent"
+                );
+                let by_provider =
+                    engine.providers.manifest(profile).and_then(|_| engine.providers.profile(profile, None));
+                seats.push((by_provider.or_else(|_| engine.providers.find_profile(profile))?, domain));
+            }
+            (None, None) => bail!("write '{word}' as PROVIDER/PROFILE:DOMAIN, as in claude/main:frontend"),
+        }
+    }
+    let lead = |(profile, domain): &(Profile, &str)| format!("{}/{domain}-lead", profile.provider);
+    let mut own_profile = None;
+    let orchestrator = match wanted {
+        None => team.orchestrator.clone().or(seats.first().map(lead)),
+        Some(who) => {
+            let seated =
+                seats.iter().find(|seat| seat.1 == who || lead(seat) == who || seat.0.to_string() == who).map(lead);
+            let known = seated
+                .or_else(|| team.domains.get(who)?.lead.clone())
+                .or_else(|| Some(roster::agent(engine, who).ok()?.name));
+            own_profile = known
+                .is_none()
+                .then(|| {
+                    engine
+                        .providers
+                        .find_profile(who)
+                        .ok()
+                        .with_context(|| format!("'{who}' is no domain with a lead, no agent and no profile"))
+                })
+                .transpose()?;
+            known
+        }
+    };
+    for (profile, domain) in &seats {
+        engine.store.set_workspace(&profile.provider, true)?;
+        team.domains.entry(domain.to_string()).or_default().lead =
+            Some(roster::promote(engine, roster::hire(engine, profile, &format!("{domain}-lead"), Some(domain))?)?);
+    }
+    let orchestrator = own_profile
+        .map(|profile| roster::hire(engine, &profile, &format!("{}-orchestrator", profile.name), None))
+        .or(orchestrator.map(|name| roster::agent(engine, &name)));
+    team.orchestrator = orchestrator.map(|agent| roster::promote(engine, agent?)).transpose()?;
+    engine.store.save_team(&team)?;
+    Ok(team::show(&team).and(View::Text(format!("Give it work with /orchestrate {name} GOAL."))))
+}
+
+fn choices<const N: usize>(entries: [(&str, &str); N]) -> Vec<Choice> {
+    entries.map(|(label, note)| Choice { label: label.into(), note: note.into() }).into()
+}
+
+fn wizard() -> View {
+    let steps = [
+        ("Prepare a provider and profile", "Log in and choose a model"),
+        ("Create a team and choose its orchestrator", ""),
+        ("Show the workspaces", ""),
+        ("Show help and an example", ""),
+    ];
+    View::pick("Set up a team", choices(steps), |context, step| match step {
+        0 => Ok(new_profile(context, guide)),
+        1 => Ok(View::Dialog(Dialog::text("The team's name", "core-dev", false, |_, name| {
+            Profile::check_name(&name).and_then(|()| choose_orchestrator(name))
+        }))),
+        2 => Ok(list(context, None, Listing::default())?.and(wizard())),
+        _ => Ok(View::Text(HELP.into()).and(wizard())),
+    })
+}
+
+fn new_profile(context: &Context, then: impl FnOnce(&Context, Profile) -> Result<View> + 'static) -> View {
+    let providers: Vec<_> = context
+        .engine
+        .providers
+        .manifests()
+        .map(|manifest| Choice { label: manifest.name.clone(), note: manifest.description.clone() })
+        .collect();
+    View::pick("Which provider?", providers.clone(), move |_, index| {
+        Ok(View::Dialog(Dialog::text("The profile's name", "main", false, move |context, name| {
+            then(
+                context,
+                context
+                    .engine
+                    .store
+                    .save_profile(&context.engine.providers.profile_or_new(&providers[index].label, Some(&name))?)?,
+            )
+        })))
+    })
+}
+
+fn choose_orchestrator(team: String) -> Result<View> {
+    let sources = [
+        ("A domain's lead", ""),
+        ("An existing profile", ""),
+        ("A new profile", ""),
+        ("An existing agent", ""),
+        ("Type it", "A domain, or PROVIDER/AGENT"),
+    ];
+    Ok(View::pick("Who orchestrates it?", choices(sources), move |context, source| {
+        let finish = move |context: &Context, who: String| {
+            let line = format!("/workspace setup {team} orchestrator={who} ");
+            let words = if context.current.is_some() {
+                "Add PROVIDER/PROFILE:DOMAIN for each domain. Tab completes them.".into()
+            } else {
+                format!("Now run: context {}PROVIDER/PROFILE:DOMAIN ...", &line[1..])
+            };
+            View::Text(words).and(View::Draft(line))
+        };
+        let names: Vec<String> = match source {
+            0 => COMMON_DOMAINS.map(Into::into).into(),
+            1 => context.engine.providers.profiles()?.iter().map(ToString::to_string).collect(),
+            2 => {
+                return Ok(new_profile(context, move |context, profile| {
+                    Ok(finish(context, profile.to_string()).and(guide(context, profile)?))
+                }));
+            }
+            3 => context.engine.store.agents()?.into_iter().map(|agent| agent.name).collect(),
+            _ => {
+                return Ok(View::Dialog(Dialog::text("The orchestrator", "", false, move |context, who| {
+                    Ok(finish(context, who))
+                })));
+            }
+        };
+        ensure!(!names.is_empty(), "there are none yet");
+        let listed = names.iter().map(|name| Choice { label: name.clone(), note: String::new() }).collect();
+        Ok(View::pick("Which?", listed, move |context, index| Ok(finish(context, names[index].clone()))))
+    }))
+}

@@ -1,0 +1,36 @@
+//! Calls into a policy component.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::bindings::policy::PolicyPre;
+use super::call::{Call, Linked};
+use super::selection::{Decision, Question};
+use super::{Plugin, Plugins, PolicySpec};
+use crate::conversation::text::shorten;
+
+impl Plugins {
+    pub(super) async fn link_policy<Spec>(&self, plugin: &Plugin<Spec>) -> Result<Arc<Linked<PolicyPre<Call<()>>>>> {
+        self.linked(plugin, |_| Ok(()), PolicyPre::new).await
+    }
+
+    /// The decision names candidates only.
+    pub async fn choose(&self, plugin: &Plugin<PolicySpec>, question: &Question) -> Result<Decision> {
+        let linked = self.link_policy(plugin).await?;
+        let run = linked.run((), (Vec::new(), 0), async |world, store| {
+            world.instantiate_async(&mut *store).await?.context_plugin_selection().call_choose(store, question).await
+        });
+        let (mut decision, is_candidate) =
+            (run.await?, |agent: &String| question.candidates.iter().any(|candidate| candidate.agent == *agent));
+        ensure!(
+            decision.chosen.iter().all(is_candidate),
+            "the {} plugin chose an agent that it was not offered",
+            plugin.manifest.name
+        );
+        decision.scores.retain(|score| is_candidate(&score.agent));
+        decision.scores.truncate(question.candidates.len());
+        decision.scores.iter_mut().for_each(|score| score.reason = shorten(&score.reason, 500).into());
+        Ok(decision)
+    }
+}

@@ -1,0 +1,96 @@
+//! Carries the difference between two commits into the user's files.
+
+use std::fs::{self, Permissions};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::{Worktrees, git};
+use crate::project::files;
+
+const LINK: &str = "120000";
+const PROGRAM: &str = "100755";
+
+pub struct Change {
+    pub path: PathBuf,
+    /// `None` where there is no file.
+    before: Option<Vec<u8>>,
+    after: Option<Vec<u8>>,
+    /// git's, before and after.
+    modes: [String; 2],
+}
+
+impl Worktrees {
+    /// Deletions come first, as a file may take a folder's place.
+    pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
+        let listing =
+            self.git().bytes(&["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules", from, to], b"").await?;
+        let parts: Vec<_> = git::paths(&listing).collect();
+        let entries: Vec<_> = parts
+            .chunks_exact(2)
+            .filter_map(|pair| {
+                Some((<[&str; 5]>::try_from(pair[0].to_str()?[1..].split(' ').collect::<Vec<_>>()).ok()?, pair[1]))
+            })
+            .collect();
+        let asked: String =
+            entries.iter().map(|([_, _, before, after, _], _)| format!("{before}\n{after}\n")).collect();
+        let answers = self.git().bytes(&["cat-file", "--batch=%(objectsize)"], asked.as_bytes()).await?;
+        let mut rest = &answers[..];
+        let mut next = |id: &str| {
+            let (head, body) = rest.split_at(memchr::memchr(b'\n', rest).context("git's answer is cut short")? + 1);
+            let size = String::from_utf8_lossy(head).trim().parse::<usize>().ok();
+            rest = body.get(size.map_or(0, |size| size + 1)..).unwrap_or_default();
+            anyhow::ensure!(size.is_some() || id.bytes().all(|digit| digit == b'0'), "git has lost the object {id}");
+            Ok(size.and_then(|size| body.get(..size)).map(<[u8]>::to_vec))
+        };
+        let change = |([old_mode, mode, before, after, _], path): ([&str; 5], _)| {
+            Ok(Change {
+                path: self.top.join(path),
+                before: next(before)?,
+                after: next(after)?,
+                modes: [old_mode.into(), mode.into()],
+            })
+        };
+        let mut changes = entries.into_iter().map(change).collect::<Result<Vec<_>>>()?;
+        changes.sort_by_key(|change| change.after.is_some());
+        Ok(changes)
+    }
+}
+
+impl Change {
+    /// Whether the file is still what this change was made from, so that it overwrites nobody's work.
+    pub fn is_current(&self) -> bool {
+        let present = self
+            .path
+            .read_link()
+            .map(|target| target.into_os_string().into_vec())
+            .or_else(|_| fs::read(&self.path))
+            .ok();
+        present == self.before || present == self.after
+    }
+
+    pub fn apply(&self) -> std::io::Result<()> {
+        let ([old_mode, mode], folder) = (&self.modes, self.path.parent().unwrap_or(&self.path));
+        if self.path.is_symlink() || self.path.is_file() && (self.after.is_none() || mode == LINK) {
+            fs::remove_file(&self.path)?;
+        }
+        let Some(content) = &self.after else {
+            _ = folder.ancestors().try_for_each(fs::remove_dir);
+            return Ok(());
+        };
+        if mode == LINK {
+            return fs::create_dir_all(folder).and_then(|()| symlink(std::ffi::OsStr::from_bytes(content), &self.path));
+        }
+        files::write(&self.path, content)?;
+        if (old_mode == PROGRAM) != (mode == PROGRAM) {
+            let bits = self.path.metadata()?.permissions().mode() & !0o111;
+            fs::set_permissions(
+                &self.path,
+                Permissions::from_mode(if mode == PROGRAM { bits | (bits & 0o444) >> 2 } else { bits }),
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! What a run is made of.
+
+use rusqlite::ToSql;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::Usage;
+use crate::store::short_id;
+
+/// An enum that is stored and shown by its name in snake case.
+macro_rules! named {
+    ($(#[$about:meta])* $name:ident { $($(#[$each:meta])* $variant:ident),* $(,)? }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum $name { $($(#[$each])* $variant),* }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+
+        impl ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                Ok(self.to_string().into())
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                serde_json::from_value(value.as_str()?.into()).map_err(FromSqlError::other)
+            }
+        }
+    };
+}
+
+named!(RunState { Planned, InProgress, Completed, Failed, Cancelled });
+named!(TaskState { Pending, Ready, InProgress, Completed, Failed, Blocked });
+named!(
+    /// Why a task is failed or blocked.
+    Cause {
+        NoAgent,
+        /// Its agent is disabled, or lacks a profile, a model or a key.
+        Setup,
+        /// Its key was refused. That is never tried again unasked.
+        Auth,
+        /// A rate limit, a spent quota or an outage, which another agent may not have.
+        Service,
+        Cancelled,
+        Other,
+    }
+);
+
+#[derive(Clone, Serialize)]
+pub struct Run {
+    pub id: String,
+    pub directory: String,
+    pub team: String,
+    pub goal: String,
+    pub policy: String,
+    pub state: RunState,
+    pub contracts: Option<String>,
+    #[serde(skip)]
+    pub base: Option<String>,
+    #[serde(skip)]
+    pub merged: Option<String>,
+    pub created_ms: i64,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Task {
+    pub id: String,
+    pub run: String,
+    pub domain: String,
+    pub parent: Option<String>,
+    pub agent: Option<String>,
+    #[serde(skip)]
+    pub profile: Option<i64>,
+    pub brief: String,
+    pub depends_on: Vec<String>,
+    pub state: TaskState,
+    pub cause: Option<Cause>,
+    pub note: String,
+    #[serde(skip)]
+    pub is_split: bool,
+    #[serde(skip)]
+    pub result: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub key: String,
+    pub conversation: String,
+    pub worktree: Option<String>,
+    pub start: Option<String>,
+    pub failure: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct RunMessage {
+    pub task: Option<String>,
+    pub kind: String,
+    pub agent: Option<String>,
+    pub text: String,
+    pub time_ms: i64,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Attempt {
+    pub task: String,
+    pub agent: String,
+    pub succeeded: bool,
+    pub text: String,
+    pub steps: u32,
+    pub duration_ms: i64,
+    pub usage: Usage,
+    #[serde(skip)]
+    pub active_profile: Option<i64>,
+}
+
+impl Run {
+    pub fn short_id(&self) -> &str {
+        short_id(&self.id)
+    }
+}
+
+impl Task {
+    pub fn new(run: &str, domain: &str, agent: Option<String>) -> Task {
+        let (parent, profile, brief, depends_on, cause, note, is_split, result) = Default::default();
+        let (id, run, domain) = (uuid::Uuid::new_v4().to_string(), run.into(), domain.into());
+        Task {
+            id,
+            run,
+            domain,
+            parent,
+            agent,
+            profile,
+            brief,
+            depends_on,
+            state: TaskState::Pending,
+            cause,
+            note,
+            is_split,
+            result,
+        }
+    }
+
+    pub fn short_id(&self) -> &str {
+        short_id(&self.id)
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        matches!(self.state, TaskState::Failed | TaskState::Blocked)
+    }
+
+    pub fn stop(&mut self, state: TaskState, cause: Cause, note: impl Into<String>) {
+        (self.state, self.cause, self.note) = (state, Some(cause), note.into());
+    }
+
+    /// Lets it be looked at afresh.
+    pub fn reopen(&mut self) {
+        (self.state, self.cause, self.note) = (TaskState::Pending, None, String::new());
+    }
+}

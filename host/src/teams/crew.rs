@@ -1,0 +1,167 @@
+//! What a run's agents share, and how one of them is set to work. A job that was cut short is taken up where it stopped.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, anyhow};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::{prompts, roster};
+use crate::agent::{End, Engine, Hire, Outcome, Work, Worker};
+use crate::conversation::{Event, lock};
+use crate::knowledge::Library;
+use crate::project::worktrees::Worktrees;
+use crate::store::runs::{Job, Ledger, Run};
+use crate::tools::Workspace;
+
+const LIMIT_PER_PROFILE: usize = 4;
+
+pub struct Crew {
+    pub engine: Engine,
+    pub run: Run,
+    /// Of the conversation that the run was started from.
+    pub employer: Arc<Workspace>,
+    /// Without them, all work in the user's own files, and writers take turns.
+    pub worktrees: Option<Worktrees>,
+    /// Held while a conflict is being mended.
+    pub mending: tokio::sync::Mutex<()>,
+    /// By profile. `None` is the turn to write.
+    slots: Mutex<HashMap<Option<i64>, Arc<Semaphore>>>,
+}
+
+/// The error of work that was told to stop.
+#[derive(Debug)]
+pub struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+pub struct Posting<'a> {
+    pub agent: &'a str,
+    pub profile: Option<i64>,
+    /// Such as a domain, or "planning".
+    pub label: &'a str,
+    pub only_reads: bool,
+}
+
+pub struct Hand<'a> {
+    crew: &'a Crew,
+    pub worker: Worker,
+    job: Job,
+    _slots: Vec<OwnedSemaphorePermit>,
+}
+
+impl Crew {
+    pub fn new(engine: Engine, run: Run, employer: Arc<Workspace>, worktrees: Option<Worktrees>) -> Self {
+        Crew { engine, run, employer, worktrees, mending: Default::default(), slots: Mutex::default() }
+    }
+
+    pub fn ledger<T>(&self, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
+        self.engine.store.ledger(&self.run.id, work)
+    }
+
+    pub fn tell(&self, words: String) {
+        self.employer.events.send(Event::Notice(words));
+    }
+
+    pub fn orchestrator(&self) -> Result<String> {
+        roster::orchestrator(&self.engine, &roster::team(&self.engine, &self.run.team)?)
+    }
+
+    /// The job with this key. If it is new, `start` gives the commit for its worktree, or `None` for the user's own files.
+    pub async fn job(&self, key: &str, name: &str, start: impl Future<Output = Result<Option<String>>>) -> Result<Job> {
+        if let Some(job) =
+            self.ledger(|ledger| ledger.job(key))?.filter(|job| job.worktree.is_none() || self.worktrees.is_some())
+        {
+            return Ok(job);
+        }
+        let mut job = Job {
+            key: key.into(),
+            conversation: uuid::Uuid::new_v4().to_string(),
+            worktree: None,
+            start: start.await?,
+            failure: None,
+        };
+        if let Some((worktrees, commit)) = self.worktrees.as_ref().zip(job.start.as_ref()) {
+            job.worktree = Some(worktrees.add(name, commit).await?);
+        }
+        self.ledger(|ledger| ledger.save_job(&job)).map(|()| job)
+    }
+
+    /// What a job's worktree holds now, as a commit.
+    pub async fn collect(&self, job: &Job) -> Result<Option<String>> {
+        let Some(((worktrees, name), start)) =
+            self.worktrees.as_ref().zip(job.worktree.as_ref()).zip(job.start.as_ref())
+        else {
+            return Ok(None);
+        };
+        worktrees.collect(name, start).await.map(Some)
+    }
+
+    /// Waits for a free place on the agent's profile.
+    pub async fn hire(&self, posting: Posting<'_>, job: &Job, cancel: &CancellationToken) -> Result<Hand<'_>> {
+        let model = roster::model(&self.engine, posting.agent, posting.profile).await?;
+        let limit = self.engine.settings.team_limit_per_profile.map_or(LIMIT_PER_PROFILE, |limit| limit.get() as usize);
+        let turn = (job.worktree.is_none() && !posting.only_reads).then_some((None, 1));
+        let mut slots = Vec::new();
+        for (key, size) in turn.into_iter().chain([(model.account.profile.id, limit)]) {
+            let slot = lock(&self.slots).entry(key).or_insert_with(|| Arc::new(Semaphore::new(size))).clone();
+            slots.push(cancel.run_until_cancelled(slot.acquire_owned()).await.ok_or(Interrupted)??);
+        }
+        let project = self
+            .worktrees
+            .as_ref()
+            .zip(job.worktree.as_ref())
+            .map_or(self.engine.project.clone(), |(worktrees, name)| worktrees.project_in(name));
+        let permissions = Arc::new(self.engine.permissions.for_member(project.clone(), posting.only_reads)?);
+        let library = Library { project, permissions, ..self.engine.library() };
+        let hire = Hire {
+            conversation: Some(job.conversation.clone()),
+            parent: self.run.id.clone(),
+            model,
+            library,
+            label: format!("{} · {}", posting.label, posting.agent),
+        };
+        Ok(Hand { crew: self, worker: self.engine.worker(hire, &self.employer)?, job: job.clone(), _slots: slots })
+    }
+}
+
+impl Hand<'_> {
+    /// Starts the job with this prompt, or else carries on with it.
+    pub async fn work(&mut self, prompt: String, cancel: &CancellationToken) -> Result<Outcome> {
+        let work = match &self.job.failure {
+            _ if self.worker.agent.conversation.len() == 0 => Work::Prompt(prompt.into()),
+            Some(failure) => Work::Prompt(prompts::again(failure).into()),
+            None => Work::Continue,
+        };
+        self.perform(work, cancel).await
+    }
+
+    pub async fn perform(&mut self, work: Work, cancel: &CancellationToken) -> Result<Outcome> {
+        self.note_failure(None)?;
+        let mut outcome = self.worker.run(work, cancel.clone()).await;
+        self.worker.agent.settle().await;
+        let failure = match std::mem::take(&mut outcome.end) {
+            End::Interrupted => return Err(Interrupted.into()),
+            End::Failed(error) => error,
+            End::OutOfSteps => anyhow!("it ran out of steps"),
+            _ => return Ok(outcome),
+        };
+        self.note_failure(Some(format!("{failure:#}"))).and(Err(failure))
+    }
+
+    /// The next try is told of it.
+    pub fn note_failure(&mut self, failure: Option<String>) -> Result<()> {
+        if std::mem::replace(&mut self.job.failure, failure) == self.job.failure {
+            Ok(())
+        } else {
+            self.crew.ledger(|ledger| ledger.save_job(&self.job))
+        }
+    }
+}

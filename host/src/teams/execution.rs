@@ -1,0 +1,254 @@
+//! A run from start to report: starts each task when it is ready, and watches the store for what other terminals want.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use futures_util::FutureExt;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::crew::{Crew, Interrupted, Posting};
+use super::{control, prompts};
+use crate::agent::{Agent, End, Ending, Engine, Errand, find_secrets};
+use crate::config::{PermissionMode, digest};
+use crate::conversation::text::shorten;
+use crate::conversation::{Event, Progress};
+use crate::project::worktrees::Worktrees;
+use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
+
+const WATCH_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Aim {
+    Finish,
+    /// Take what has completed, unchecked, and run nothing.
+    Apply,
+}
+
+pub fn errand(engine: &Engine, run: Run, aim: Aim) -> Result<Errand> {
+    ensure!(
+        run.directory == engine.project.root().to_string_lossy(),
+        "run {} belongs to {}. Run it from there",
+        run.short_id(),
+        run.directory
+    );
+    ensure!(
+        engine.permissions.mode() != PermissionMode::Plan,
+        "a run changes files, and this is plan mode. Leave it with Shift-Tab"
+    );
+    let claim = control::claim(engine, &run)?;
+    let title = format!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal);
+    Ok(Errand {
+        title,
+        work: Box::new(move |host, control| {
+            async move { (execute(host, run, aim, &control.cancel).await, drop(claim)).0 }.boxed()
+        }),
+    })
+}
+
+async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken) -> Result<Ending> {
+    let (store, id, cancel) = (host.engine.store.clone(), run.id.clone(), outer.child_token());
+    store.ledger(&id, |ledger| {
+        // Nothing else holds the run, so these were cut short.
+        let cut_short = ledger.tasks()?.into_iter().filter(|task| task.state == TaskState::InProgress);
+        cut_short.map(|task| Task { state: TaskState::Ready, ..task }).try_for_each(|task| ledger.save(&task))?;
+        ledger.change_run(|run| run.state = RunState::InProgress)
+    })?;
+    let watch = async {
+        while store.find_run(&id).is_ok_and(|run| run.state != RunState::Cancelled) {
+            tokio::time::sleep(WATCH_EVERY).await;
+        }
+        cancel.cancel();
+        std::future::pending().await
+    };
+    let ended = tokio::select! {
+        ended = Box::pin(drive(host, run.clone(), aim, &cancel)) => ended,
+        never = watch => never,
+    };
+    match ended {
+        Err(error) if error.is::<Interrupted>() && outer.is_cancelled() => {
+            Ok((End::Interrupted, format!("Stopped. /run resume {} carries on.", run.short_id())))
+        }
+        Err(error) if error.is::<Interrupted>() => {
+            Ok((End::Failed(anyhow!("run {} was cancelled", run.short_id())), String::new()))
+        }
+        Err(error) => {
+            store.ledger(&id, |ledger| {
+                ledger
+                    .change_run(|run| run.state = RunState::Failed)
+                    .and_then(|_| ledger.note("run.failed", None, None, &format!("{error:#}")))
+            })?;
+            Err(error.context(format!("run {} failed", run.short_id())))
+        }
+        done => done,
+    }
+}
+
+async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken) -> Result<Ending> {
+    let (engine, folder) = (host.engine.clone(), control::folder(&host.engine, &run));
+    let (worktrees, surveyed) = tokio::join!(
+        Worktrees::open(&engine.project, folder.clone(), engine.permissions.hider()),
+        find_secrets(&host.workspace)
+    );
+    let (worktrees, ()) = (worktrees?, surveyed?);
+    let mut crew = Crew::new(engine.clone(), engine.store.find_run(&run.id)?, host.workspace.clone(), None);
+    control::review(&engine, &run)?;
+    if crew.run.contracts.is_none() {
+        crew.plan(cancel).await?;
+    }
+    let base = match worktrees {
+        Ok(worktrees) => Some(crew.worktrees.insert(worktrees).present(crew.run.base.as_deref()).await?),
+        Err(reason) => {
+            ensure!(crew.run.base.is_none(), "{reason}, and this run's work is in git");
+            crew.tell(format!("{reason}, so the agents take turns in your own files"));
+            host.begin_changes().await;
+            None
+        }
+    };
+    crew.run = crew.ledger(|ledger| ledger.change_run(|run| run.base = base))?;
+    let crew = Arc::new(crew);
+    if aim == Aim::Finish {
+        run_tasks(&crew, cancel).await?;
+    }
+
+    let (tasks, id) = (crew.ledger(|ledger| ledger.tasks())?, run.short_id());
+    let (unstaffed, stuck): (Vec<_>, Vec<_>) = tasks
+        .iter()
+        .filter(|task| task.state != TaskState::Completed)
+        .partition(|task| task.cause == Some(Cause::NoAgent));
+    let unfinished: String = stuck
+        .iter()
+        .map(|task| {
+            format!(
+                "\n  {} {} is {}. {}",
+                task.short_id(),
+                task.domain,
+                task.state,
+                shorten(&task.note.replace('\n', " "), 300)
+            )
+        })
+        .collect();
+    if !stuck.is_empty() && aim == Aim::Finish {
+        let kept = if crew.worktrees.is_some() {
+            format!(" Your files are untouched; /run apply {id} takes what has completed.")
+        } else {
+            String::new()
+        };
+        bail!("not every task completed:{unfinished}\nUse /run retry {id}, /run fallback {id} or /run reassign.{kept}");
+    }
+    let mut outcome = crew.integrate(host, aim == Aim::Finish, cancel).await?;
+    if !stuck.is_empty() {
+        crew.ledger(|ledger| {
+            ledger
+                .change_run(|run| run.state = RunState::Failed)
+                .and_then(|_| ledger.note("run.applied", None, None, &outcome))
+        })?;
+        return Ok((End::Done, format!("{outcome}\nStill unfinished:{unfinished}")));
+    }
+    if !unstaffed.is_empty() {
+        let names: Vec<_> = unstaffed.iter().map(|task| task.domain.as_str()).collect();
+        outcome += &format!(
+            "\nWarning: no agent for {}. To add that work: /team domain {} DOMAIN PROVIDER/AGENT, then /run retry {id}.",
+            names.join(", "),
+            run.team
+        );
+    }
+    let (author, summary) = summarise(&crew, &tasks, cancel).await?;
+    let report = format!("{summary}\n\nRun {id} completed. {outcome}");
+    crew.ledger(|ledger| {
+        ledger.change_run(|run| run.state = RunState::Completed)?;
+        ledger.forget_commits().and_then(|()| ledger.note("run-report", None, author.as_deref(), &report))
+    })?;
+    tokio::task::spawn_blocking(move || std::fs::remove_dir_all(folder)).await?.ok();
+    Ok((End::Done, report))
+}
+
+/// The orchestrator's words, or if it cannot give any, the domains' own.
+async fn summarise(crew: &Crew, tasks: &[Task], cancel: &CancellationToken) -> Result<(Option<String>, String)> {
+    let reports =
+        prompts::reports(tasks.iter().filter(|task| task.parent.is_none()), &crew.ledger(|ledger| ledger.attempts())?);
+    let write = async {
+        let (agent, job) = (
+            crew.orchestrator()?,
+            crew.job(&format!("report {}", digest(reports.as_bytes())), "report", async { Ok(None) }).await?,
+        );
+        let mut hand = crew
+            .hire(Posting { agent: &agent, profile: None, label: "report", only_reads: true }, &job, cancel)
+            .await?;
+        let answer = hand.work(prompts::run_report(&crew.run, &reports), cancel).await?.answer;
+        anyhow::Ok((Some(agent), answer))
+    };
+    match write.await {
+        Err(error) if !error.is::<Interrupted>() => {
+            Ok((None, format!("The orchestrator wrote no report ({error:#}). The domains said:\n\n{reports}")))
+        }
+        written => written,
+    }
+}
+
+/// Returns when nothing is running and nothing can start.
+async fn run_tasks(crew: &Arc<Crew>, cancel: &CancellationToken) -> Result<()> {
+    let (mut running, mut stoppers, mut waiting) =
+        (JoinSet::new(), HashMap::<String, CancellationToken>::new(), HashMap::new());
+    loop {
+        let tasks = control::release(&crew.engine, &crew.run)?;
+        for task in &tasks {
+            match (stoppers.get(&task.id), task.state) {
+                (Some(stopper), TaskState::Blocked | TaskState::Ready)
+                    if task.cause.is_none_or(|cause| cause == Cause::Cancelled) =>
+                {
+                    stopper.cancel()
+                }
+                (None, TaskState::Ready) if !cancel.is_cancelled() => {
+                    let started = Task { state: TaskState::InProgress, ..task.clone() };
+                    if crew.ledger(|ledger| {
+                        Ok(ledger.task(&task.id)? == *task
+                            && ledger.record(&started, "task.started", "").map(|()| true)?)
+                    })? {
+                        let (crew, stopper) =
+                            (crew.clone(), stoppers.entry(task.id.clone()).or_insert(cancel.child_token()).clone());
+                        running.spawn(async move { (started.id.clone(), crew.carry_out(started, stopper).await) });
+                    }
+                }
+                _ => {}
+            }
+        }
+        show_waiting(crew, &tasks, &mut waiting, !running.is_empty());
+        tokio::select! {
+            ended = running.join_next() => match ended.transpose()? {
+                Some((id, recorded)) => drop((stoppers.remove(&id), recorded?)),
+                None if cancel.is_cancelled() => bail!(Interrupted),
+                None => return Ok(()),
+            },
+            () = tokio::time::sleep(WATCH_EVERY) => {}
+        }
+    }
+}
+
+/// Keeps a line on the board for each task that waits for others.
+fn show_waiting(crew: &Crew, tasks: &[Task], shown: &mut HashMap<String, String>, is_running: bool) {
+    for task in tasks {
+        let awaited =
+            tasks.iter().filter(|other| task.depends_on.contains(&other.id) && other.state != TaskState::Completed);
+        let names: Vec<_> = awaited
+            .map(|other| other.agent.as_ref().filter(|_| other.parent.is_some()).unwrap_or(&other.domain).as_str())
+            .collect();
+        let activity =
+            (is_running && task.state == TaskState::Pending).then(|| format!("Waiting for {}", names.join(", ")));
+        let before = shown.remove(&task.id);
+        shown.extend(activity.clone().map(|activity| (task.id.clone(), activity)));
+        if before != activity {
+            let label = format!("{} · {}", task.domain, task.agent.as_deref().unwrap_or_default());
+            let progress = Progress {
+                id: task.id.clone(),
+                task: label,
+                is_done: activity.is_none(),
+                activity: activity.unwrap_or_default(),
+                ..Progress::default()
+            };
+            crew.employer.events.send(Event::Subagent(progress));
+        }
+    }
+}

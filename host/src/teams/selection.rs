@@ -1,0 +1,168 @@
+//! Policies: what they are told of each agent, and the record of what they decide.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures_util::future::join_all;
+
+use super::{control, roster};
+use crate::agent::Engine;
+use crate::plugins::selection::{self, Candidate, Decision, Occasion, Question};
+use crate::plugins::{Plugin, PolicySpec};
+use crate::store::runs::{Cause, Task, TaskState};
+use crate::store::teams::{TeamAgent, Weights};
+
+/// Leaves every task with the agent that it has.
+pub const MANUAL: &str = "manual:balanced";
+/// How often a task may move to another agent without being asked to.
+pub const MOST_FALLBACKS: usize = 2;
+
+#[derive(Clone)]
+pub struct Policy {
+    pub name: String,
+    pub description: String,
+    pub mode: String,
+    pub weights: Weights,
+    pub plugin: Arc<Plugin<PolicySpec>>,
+}
+
+/// Each plugin's modes by its objectives, and then the user's own.
+pub fn all(engine: &Engine) -> Result<Vec<Policy>> {
+    let mut policies = Vec::new();
+    for plugin in &engine.services.plugins.usable().policies {
+        for (mode, description) in &plugin.manifest.spec.modes {
+            let policy = |(objective, weights): (&String, &Weights)| Policy {
+                name: format!("{mode}:{objective}"),
+                description: description.clone(),
+                mode: mode.clone(),
+                weights: weights.clone(),
+                plugin: plugin.clone(),
+            };
+            policies.extend(plugin.manifest.spec.objectives.iter().map(policy));
+        }
+    }
+    for (name, base, weights) in engine.store.own_policies()? {
+        if let Some(mut policy) = policies.iter().find(|policy| policy.name == base).cloned() {
+            policy.weights.extend(weights);
+            policies.push(Policy { name, description: format!("Your own, from {base}"), ..policy });
+        }
+    }
+    Ok(policies)
+}
+
+/// A mode alone means its first objective.
+pub fn find(engine: &Engine, name: &str) -> Result<Policy> {
+    let all = all(engine)?;
+    let found = all.iter().find(|policy| policy.name == name).or_else(|| all.iter().find(|policy| policy.mode == name));
+    found.cloned().with_context(|| format!("there is no policy '{name}'. /policy list shows them"))
+}
+
+/// The agents that can work, with all that is known of them.
+pub async fn candidates(engine: &Engine) -> Result<Vec<Candidate>> {
+    let (records, spending) = (&engine.store.track_records()?, &engine.store.spending(None)?);
+    let describe = async |agent: TeamAgent| {
+        let model = roster::model(engine, &agent.name, None).await.ok()?;
+        let (prices, limits) = tokio::join!(model.prices(), model.account.limits());
+        let paid =
+            spending.iter().rfind(|part| part.profile.provider == agent.provider() && part.model == model.issuer.model);
+        let paid =
+            paid.and_then(|part| Some(part.usage.cost? * 1e6 / (part.usage.input + part.usage.output).max(1) as f64));
+        let now = jiff::Timestamp::now().as_millisecond();
+        let used =
+            limits.unwrap_or_default().limits.into_iter().filter_map(|limit| {
+                Some(if limit.resets_ms.is_some_and(|time| time < now) { 0.0 } else { limit.used? })
+            });
+        let (_, successes, failures, latency_ms) =
+            records.iter().find(|(name, ..)| *name == agent.name).cloned().unwrap_or_default();
+        Some(Candidate {
+            capabilities: agent.role.iter().chain(&agent.capabilities).map(|word| word.to_lowercase()).collect(),
+            agent: agent.name,
+            model: model.issuer.model.clone(),
+            is_assigned: false,
+            price: prices.map(|prices| prices.input * 0.9 + prices.output * 0.1).or(paid),
+            latency_ms,
+            successes,
+            failures,
+            quota_left: used.reduce(f64::max).map(|used| 1.0 - used),
+        })
+    };
+    Ok(join_all(engine.store.agents()?.into_iter().map(describe)).await.into_iter().flatten().collect())
+}
+
+/// Asks a policy about one task, and stores its reasons. It changes nothing.
+pub async fn consult(
+    engine: &Engine,
+    policy: &Policy,
+    occasion: Occasion,
+    task: &Task,
+    candidates: &[Candidate],
+    kind: &str,
+) -> Result<Decision> {
+    let mut candidates = candidates.to_vec();
+    candidates.iter_mut().for_each(|candidate| candidate.is_assigned = task.agent.as_ref() == Some(&candidate.agent));
+    if occasion != Occasion::Assignment {
+        let attempts = engine.store.ledger(&task.run, |ledger| ledger.attempts())?;
+        let failed: Vec<_> = attempts
+            .iter()
+            .filter(|attempt| attempt.task == task.id && !attempt.succeeded)
+            .map(|attempt| &attempt.agent)
+            .collect();
+        // An agent on the same account would meet the same limit.
+        let account = |name: &str| roster::agent(engine, name).ok().and_then(|agent| agent.profile);
+        let spent: Vec<_> =
+            failed.iter().map(|name| account(name)).filter(|_| task.cause != Some(Cause::Other)).collect();
+        candidates.retain(|candidate| {
+            !candidate.is_assigned && !failed.contains(&&candidate.agent) && !spent.contains(&account(&candidate.agent))
+        });
+    }
+    let about = selection::Task { domain: task.domain.clone(), brief: task.brief.clone() };
+    let question = Question {
+        mode: policy.mode.clone(),
+        weights: policy.weights.clone().into_iter().collect(),
+        occasion,
+        task: about,
+        candidates,
+    };
+    let decision = engine.services.plugins.choose(&policy.plugin, &question).await?;
+    engine.store.ledger(&task.run, |ledger| {
+        ledger.note(kind, Some(task), decision.chosen.as_deref(), &explain(policy, task, &decision))
+    })?;
+    Ok(decision)
+}
+
+pub fn explain(policy: &Policy, task: &Task, decision: &Decision) -> String {
+    let verdict = decision.chosen.as_ref().map_or("leaves it as it is".into(), |agent| format!("chooses {agent}"));
+    let scores: String = decision
+        .scores
+        .iter()
+        .map(|score| format!("\n  {:.2} {}: {}", score.value, score.agent, score.reason))
+        .collect();
+    format!(
+        "{}: {} {verdict}{}",
+        task.domain,
+        policy.name,
+        if scores.is_empty() { ", as no other agent can work" } else { &scores }
+    )
+}
+
+/// The same, and then does as it says. Gives its explanation.
+pub async fn apply(
+    engine: &Engine,
+    policy: &Policy,
+    occasion: Occasion,
+    task: &Task,
+    candidates: &[Candidate],
+) -> Result<String> {
+    let decision = consult(engine, policy, occasion, task, candidates, "policy.scores").await?;
+    let other = decision.chosen.as_ref().filter(|chosen| task.agent.as_ref() != Some(chosen));
+    if let Some(agent) = other {
+        let kind = if occasion == Occasion::Assignment { "policy.assign" } else { "policy.fallback" };
+        control::reassign(engine, task, agent, kind, &format!(", by {}", policy.name))?;
+    }
+    Ok(explain(policy, task, &decision))
+}
+
+/// Whether a policy may give it to another agent.
+pub fn is_open(task: &Task) -> bool {
+    !matches!(task.state, TaskState::Completed | TaskState::InProgress) && task.cause != Some(Cause::Cancelled)
+}
