@@ -10,8 +10,12 @@ use sha2::{Digest, Sha256};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 /// Each folder of `plugins`, the start of its packages' names, and its Cargo profile.
-const KINDS: &[(&str, &str, &str)] =
-    &[("providers", "provider", "plugin"), ("policies", "policy", "plugin"), ("tools", "tool", "large-plugin")];
+const KINDS: &[(&str, &str, &str)] = &[
+    ("providers", "provider", "plugin"),
+    ("policies", "policy", "plugin"),
+    ("tools", "tool", "large-plugin"),
+    ("bridges", "bridge", "large-plugin"),
+];
 
 fn main() -> Result<()> {
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("..");

@@ -8,6 +8,7 @@ mod terminal;
 
 mod commands;
 
+mod bridges;
 mod teams;
 
 mod agent;

@@ -55,6 +55,13 @@ impl Api<'_> {
     }
 }
 
+impl Failure {
+    pub fn words(&self) -> &str {
+        let (Failure::Refused(words) | Failure::Broken(words) | Failure::Silent(words)) = self;
+        words
+    }
+}
+
 impl Response {
     /// `name` is in lower case.
     pub fn header(&self, name: &str) -> Option<&str> {

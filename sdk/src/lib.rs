@@ -3,6 +3,8 @@
 //! A provider implements [`Provider`] and names its type in [`export_provider!`]. A service that
 //! speaks a known format needs little more than a call into [`wire`]. The other kinds have a module each, such as [`tool`].
 
+#[cfg(feature = "bridge")]
+pub mod bridge;
 pub mod catalogue;
 mod errors;
 pub mod framing;
@@ -28,7 +30,7 @@ pub use bindings::context::plugin::chat::{
     Account, Allowance, Block, Error, ErrorKind, Image, ListedModel, Message, ModelInfo, Prices, Renewal, Reply,
     Request, Role, Stop, Text, Tool, ToolCall, ToolResult, Usage,
 };
-pub use serde_json::{Value, json};
+pub use serde_json::{Value, from_slice, json};
 
 /// A model service. `wit/provider.wit` documents each function.
 pub trait Provider {

@@ -1,6 +1,6 @@
 //! The clock and randomness, for tools and bridges.
 
-pub use crate::tool::bindings::context::plugin::system::{now_ms, random};
+pub use crate::tool::bindings::context::plugin::system::{now_ms, random, uptime_ms};
 
 /// Serves the `getrandom` crate, in a plugin that is built with `--cfg getrandom_backend="custom"`.
 #[macro_export]

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod bridges;
 mod bundled_tools;
 mod chat_servers;
 mod command_line;
@@ -49,4 +50,6 @@ mod team_merges;
 mod team_remedies;
 mod team_runs;
 mod team_setup;
+mod telegram;
 mod toolchains;
+mod whatsapp;

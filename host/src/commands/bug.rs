@@ -11,7 +11,6 @@ use super::{Context, View};
 use crate::config::variable;
 use crate::conversation::{Block, Message};
 use crate::project::files;
-use crate::sandbox::looks_like_credential;
 
 const LATEST_MESSAGES: usize = 40;
 
@@ -50,7 +49,10 @@ impl Bug {
         }
         let name = format!("bug-reports/{}.md", jiff::Timestamp::now().strftime("%F-%H%M%S%.3f"));
         let path = engine.config.path().join(name);
-        let report = redact(sections.join("\n\n") + "\n", &engine.project.root().to_string_lossy());
+        let report = redact(
+            engine.secrets(&[]).scrub(&(sections.join("\n\n") + "\n")),
+            &engine.project.root().to_string_lossy(),
+        );
         files::write(&path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(View::Text(format!("Wrote {}\nNothing was sent. Read it before you share it.", path.display())))
     }
@@ -69,14 +71,9 @@ fn shape(message: &Message) -> String {
     format!("{:?}: {}", message.role, blocks.collect::<Vec<_>>().join(", "))
 }
 
-/// Removes the environment's credentials, and the paths that name the user and their project.
+/// Removes the paths that name the user and their project.
 fn redact(report: String, project: &str) -> String {
-    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let secrets = names
-        .filter_map(|name| variable(&name).filter(|value| looks_like_credential(&name, value)))
-        .filter(|value| value.len() >= 6)
-        .map(|value| (value, "[secret]"));
     let home = env::home_dir().unwrap_or_default().to_string_lossy().into_owned();
     let paths = [(project.to_owned(), "[project]"), (home, "~")].into_iter().filter(|(path, _)| path.len() > 1);
-    secrets.chain(paths).fold(report, |report, (private, mask)| report.replace(&private, mask))
+    paths.fold(report, |report, (private, mask)| report.replace(&private, mask))
 }

@@ -132,6 +132,7 @@ fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> 
         ("PLUGIN", _) => {
             context.engine.services.plugins.entries().ok()?.iter().map(|entry| plain(&entry.name)).collect()
         }
+        ("BRIDGE", _) => context.bridges.plugins().iter().map(|plugin| plain(&plugin.manifest.name)).collect(),
         ("EFFORT", _) => provider()?.spec.efforts.iter().map(plain).collect(),
         _ => return None,
     })

@@ -30,7 +30,12 @@ impl Doctor {
         let plugins = context.engine.services.plugins.clone();
         let compile = async move {
             let mut checked = Vec::new();
-            for Entry { name, plugin, .. } in plugins.entries()? {
+            // The bundled bridges take long to compile, which only their users should wait for.
+            let is_wanted = |entry: &Entry| {
+                entry.installed.is_some()
+                    || plugins.usable().bridges.iter().all(|bridge| bridge.manifest.name != entry.name)
+            };
+            for Entry { name, plugin, .. } in plugins.entries()?.into_iter().filter(is_wanted) {
                 let result = async { plugins.check(&plugin?).await }.await;
                 checked.push(result.with_context(|| format!("{name} does not load")).map(|()| name));
             }

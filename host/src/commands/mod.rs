@@ -2,6 +2,7 @@
 //! its completions. A command returns a view, and never prints.
 
 mod accounts;
+mod bridges;
 mod browser;
 mod bug;
 mod completion;
@@ -24,8 +25,10 @@ mod skills;
 mod teams;
 mod view;
 
+use std::io::Read;
+
 pub use accounts::provider::picker as first_run;
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 pub use completion::complete;
 pub use flags::PermissionFlags;
@@ -33,6 +36,8 @@ pub use notes::offer_unfinished_work;
 pub use view::{Choice, Continuation, Dialog, Form, Response, Sequel, Table, View, Wait};
 
 use crate::agent::{Engine, Start, Work};
+use crate::bridges::Bridges;
+use crate::project::text_file::TextFile;
 use crate::providers::Model;
 use crate::store::Summary;
 
@@ -110,6 +115,14 @@ pub enum Command {
     Policy(teams::policy::Policies),
     /// List, add or remove MCP servers, or serve our tools to other agents
     Mcp(mcp::Mcp),
+    /// Carry on the conversation in Telegram
+    #[command(visible_aliases = ["tele", "bot"])]
+    Telegram(bridges::Named),
+    /// Carry on the conversation in WhatsApp
+    #[command(visible_aliases = ["wa", "whats"])]
+    Whatsapp(bridges::Named),
+    /// List the bridges to phones, or manage one that you have added
+    Bridge(bridges::Bridge),
     /// List, add, check or remove plugins, or start writing one
     #[command(alias = "plugins")]
     Plugin(plugin::Plugins),
@@ -154,6 +167,7 @@ pub enum Slash {
 /// What a command may look at.
 pub struct Context<'a> {
     pub engine: &'a Engine,
+    pub bridges: Bridges,
     /// The id of the REPL's conversation.
     pub current: Option<&'a str>,
     /// The REPL's model.
@@ -218,6 +232,9 @@ impl Command {
             Command::Run(command) => command.run(context),
             Command::Policy(command) => command.run(context),
             Command::Mcp(command) => command.run(context),
+            Command::Telegram(command) => command.run(context, "telegram"),
+            Command::Whatsapp(command) => command.run(context, "whatsapp"),
+            Command::Bridge(command) => command.run(context),
             Command::Plugin(command) => command.run(context),
             Command::Diff => rewind::diff(context),
             Command::Permissions(command) => command.run(context),
@@ -268,7 +285,9 @@ impl Slash {
 
     /// Whether a line may hold a key, typed where none was asked for.
     pub fn may_hold_secret(line: &str) -> bool {
-        let is_login = line.trim_start().to_lowercase().starts_with("/login");
+        let is_login = ["/login", "/tele", "/bot", "/bridge"]
+            .iter()
+            .any(|name| line.trim_start().to_lowercase().starts_with(name));
         line.trim_start().to_lowercase().starts_with("/mcp add")
             || line
                 .split_whitespace()
@@ -323,7 +342,7 @@ pub fn nearest(typed: &str, parent: &clap::Command) -> Option<String> {
 impl<'a> Context<'a> {
     /// For a command that runs outside the REPL.
     pub fn of_shell(engine: &'a Engine, can_ask: bool) -> Self {
-        Context { engine, current: None, model: None, errors: &[], can_ask }
+        Context { engine, bridges: Bridges::without_listener(engine), current: None, model: None, errors: &[], can_ask }
     }
 
     /// The conversation with this id; else the REPL's; else this folder's latest.
@@ -336,6 +355,13 @@ impl<'a> Context<'a> {
                 store.conversations_in(project.root(), 1)?.pop().context("this folder has no conversations yet")
             }
         }
+    }
+
+    fn key_from_stdin(&self) -> Result<String> {
+        ensure!(self.current.is_none(), "--key-stdin is for a shell. Here, the key is asked for");
+        let mut bytes = Vec::new();
+        std::io::stdin().take(1 << 16).read_to_end(&mut bytes).context("cannot read standard input")?;
+        Ok(TextFile::decode(&bytes).text.into())
     }
 
     /// Takes up changes to the MCP servers. Only the REPL has a use for a connection.

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::{FutureExt, LocalBoxFuture};
 
+use qrcode::render::unicode::Dense1x2;
+use qrcode::{EcLevel, QrCode};
+
 use super::Context;
 use crate::agent::{Start, Work};
 use crate::conversation::Input;
@@ -17,6 +20,8 @@ pub enum View {
     /// Never wrapped, so that it can be clicked and copied.
     Link(String),
     Table(Table),
+    /// Rows of a QR code, in which the blocks stand for what is light.
+    Qr(String),
     /// The hunks of one file's unified diff.
     Diff {
         file: String,
@@ -155,6 +160,12 @@ impl View {
             Response::Chosen(index) => then(context, index),
             _ => Ok(View::nothing()),
         })
+    }
+
+    pub fn qr(text: &str) -> Result<View> {
+        let code = QrCode::with_error_correction_level(text, EcLevel::L)
+            .map_err(|error| anyhow::anyhow!("cannot draw the QR code: {error}"))?;
+        Ok(View::Qr(code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build()))
     }
 
     pub fn prompt(input: impl Into<Input>) -> View {

@@ -146,6 +146,11 @@ pub struct Approval {
 }
 
 impl Approval {
+    /// Whether it still waits for an answer.
+    pub fn is_open(&self) -> bool {
+        !self.reply.is_closed() && self.reply.capacity() > 0
+    }
+
     /// Only the first answer counts.
     pub fn answer(&self, answer: Answer) {
         self.reply.try_send(answer).ok();

@@ -30,13 +30,17 @@ impl Http {
         if url.scheme() == "https" {
             self.roots.load_in_background();
         }
-        // A proxy's "localhost" is not ours, so local servers are always reached directly.
         let slot = if is_local(url) { &self.direct } else { &self.proxied };
         if let Some(client) = slot.get() {
             return Ok(client);
         }
-        let client = if is_local(url) { self.builder()?.no_proxy() } else { self.builder()? }.build()?;
+        let client = self.builder(url, &["h2", "http/1.1"])?.build()?;
         Ok(slot.get_or_init(|| client))
+    }
+
+    /// A WebSocket grows out of HTTP/1.1, so the server must not be offered a later version.
+    pub fn upgrading_client(&self, url: &Url) -> anyhow::Result<reqwest::Client> {
+        Ok(self.builder(url, &["http/1.1"])?.build()?)
     }
 
     /// Follows redirects anywhere, so it is only for what is checked afterwards.
@@ -55,14 +59,15 @@ impl Http {
         bail!("it redirects too often")
     }
 
-    fn builder(&self) -> Result<reqwest::ClientBuilder, rustls::Error> {
+    fn builder(&self, url: &Url, versions: &[&str]) -> Result<reqwest::ClientBuilder, rustls::Error> {
         let same_origin_only = Policy::custom(|attempt| match attempt.previous() {
             [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
             _ => attempt.stop(),
         });
-        Ok(reqwest::Client::builder()
+        // A proxy's "localhost" is not ours, so local servers are always reached directly.
+        Ok(if is_local(url) { reqwest::Client::builder().no_proxy() } else { reqwest::Client::builder() }
             .user_agent(concat!("context-code/", env!("CARGO_PKG_VERSION")))
-            .tls_backend_preconfigured(tls::config(self.roots.clone())?)
+            .tls_backend_preconfigured(tls::config(self.roots.clone(), versions)?)
             .redirect(same_origin_only)
             .connect_timeout(Duration::from_secs(20))
             // Long enough to outlast a build or the user's reading of an answer.

@@ -20,10 +20,10 @@ pub struct Roots {
     verifier: OnceLock<Result<Verifier, Error>>,
 }
 
-pub fn config(roots: Arc<Roots>) -> Result<ClientConfig, Error> {
+pub fn config(roots: Arc<Roots>, versions: &[&str]) -> Result<ClientConfig, Error> {
     let builder = ClientConfig::builder_with_provider(roots.crypto.clone()).with_safe_default_protocol_versions()?;
     let mut config = builder.dangerous().with_custom_certificate_verifier(roots).with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    config.alpn_protocols = versions.iter().map(|&version| version.into()).collect();
     Ok(config)
 }
 

@@ -26,3 +26,13 @@ pub mod tool {
 pub mod policy {
     wasmtime::component::bindgen!({ path: "../wit", world: "policy", exports: { default: async } });
 }
+
+pub mod bridge {
+    wasmtime::component::bindgen!({
+        path: "../wit",
+        world: "bridge",
+        imports: { default: async | trappable },
+        exports: { default: async },
+        with: { "context:plugin/http": super::http, "context:plugin/system": super::system },
+    });
+}

@@ -110,6 +110,10 @@ impl<Own> system::Host for Call<Own> {
         Ok(jiff::Timestamp::now().as_millisecond() as u64)
     }
 
+    fn uptime_ms(&mut self) -> wasmtime::Result<u64> {
+        Ok(self.meter.began.elapsed().as_millis() as u64)
+    }
+
     fn random(&mut self, count: u32) -> wasmtime::Result<Vec<u8>> {
         ensure!(count <= MAX_RANDOM_BYTES, "it asked for more than {MAX_RANDOM_BYTES} random bytes at once");
         let mut bytes = vec![0; count as usize];
@@ -123,15 +127,12 @@ impl<Own: Send> http::Host for Call<Own> {
         self.requests_left -= 1;
         let exchange = async { Gate::among(&self.gates, &request.url)?.send(request).await };
         Ok(match self.meter.wait(exchange).await {
-            Ok((head, body)) => {
-                let retry_after_ms = head.retry_after.map(|delay| delay.as_millis().try_into().unwrap_or(u64::MAX));
-                Ok(http::Response {
-                    status: head.status,
-                    headers: head.headers,
-                    retry_after_ms,
-                    body: self.resources.push(body)?,
-                })
-            }
+            Ok((head, body)) => Ok(http::Response {
+                status: head.status,
+                headers: head.headers,
+                retry_after_ms: head.retry_after_ms,
+                body: self.resources.push(body)?,
+            }),
             Err(failure) => Err(failure),
         })
     }

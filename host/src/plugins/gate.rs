@@ -5,18 +5,24 @@ use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::Upgraded;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tokio::time::timeout;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::{Position, Url};
 
 use super::bindings::http::{Failure, Method, Request};
-use super::{KeyRule, chat};
+use super::{Key, chat};
 use crate::conversation::lock;
 use crate::net::{self, Http};
 
 const MAX_BODY: usize = 256 << 20;
+/// Of a reply or a frame that is taken whole.
+pub const MAX_MESSAGE: usize = 32 << 20;
 const MAX_ERROR_BODY: usize = 1 << 20;
 /// Headers that decide where a request goes or where it ends.
 const RESERVED: [HeaderName; 6] = [
@@ -27,28 +33,6 @@ const RESERVED: [HeaderName; 6] = [
     header::UPGRADE,
     header::PROXY_AUTHORIZATION,
 ];
-
-/// A secret, and the header that carries it.
-pub struct Key {
-    secret: String,
-    name: HeaderName,
-    value: HeaderValue,
-}
-
-impl Key {
-    pub fn new(rule: &KeyRule, secret: String) -> Result<Self> {
-        Key::in_header(rule.header.parse()?, &rule.prefix, secret)
-            .context("the key holds characters that no key has. Copy it again")
-    }
-
-    fn in_header(name: HeaderName, prefix: &str, secret: String) -> Option<Self> {
-        let mut value = HeaderValue::from_str(&format!("{prefix}{secret}"))
-            .ok()
-            .filter(|_| secret.bytes().all(|byte| byte.is_ascii_graphic()))?;
-        value.set_sensitive(true);
-        Some(Key { secret, name, value })
-    }
-}
 
 /// The network as one account's plugin may use it.
 pub struct Gate {
@@ -63,7 +47,7 @@ pub struct Gate {
 pub struct Head {
     pub status: u16,
     pub headers: Vec<(String, String)>,
-    pub retry_after: Option<Duration>,
+    pub retry_after_ms: Option<u64>,
 }
 
 pub enum Body {
@@ -76,7 +60,9 @@ impl Gate {
         // A password in the address is a key like any other.
         let login = &endpoint[Position::BeforeUsername..Position::AfterPassword];
         let login = BASE64_STANDARD.encode(percent_encoding::percent_decode_str(login).collect::<Vec<_>>());
-        let basic = Key::in_header(header::AUTHORIZATION, "Basic ", login).filter(|key| !key.secret.is_empty());
+        let basic = Some(login)
+            .filter(|login| !login.is_empty())
+            .and_then(|login| Key::in_header(header::AUTHORIZATION, "Basic ", login));
         endpoint.set_password(None).and(endpoint.set_username("")).ok();
         Gate {
             http,
@@ -107,43 +93,81 @@ impl Gate {
 
     /// Removes every key from `text`.
     pub fn scrub(&self, text: &str) -> String {
-        // A placeholder such as "x" is no secret, and replacing it would garble the text.
-        let keys = lock(&self.keys);
-        let secrets = keys.iter().map(|key| &key.secret).filter(|secret| secret.len() >= 8);
-        secrets.fold(text.to_owned(), |text, secret| {
-            text.replace(secret, "[key]").replace(&secret.replace('/', "\\/"), "[key]")
-        })
+        lock(&self.keys).iter().fold(text.into(), |text, key| key.scrub(text))
+    }
+
+    /// An endpoint whose host starts with `*.` covers the hosts under the rest.
+    fn covers(&self, url: &Url) -> bool {
+        let rest = |url: &Url| (url.scheme().to_owned(), url.port_or_known_default());
+        match self.endpoint.domain().and_then(|host| host.strip_prefix('*')) {
+            Some(ending) => {
+                rest(url) == rest(&self.endpoint) && url.domain().is_some_and(|host| host.ends_with(ending))
+            }
+            None => url.origin() == self.endpoint.origin(),
+        }
     }
 
     /// The gate to a URL's origin.
     pub(super) fn among<'a>(gates: &'a [Arc<Gate>], url: &str) -> Result<&'a Arc<Gate>, Failure> {
-        let asked = Url::parse(url)
-            .map_err(|error| Failure::Refused(format!("the plugin asked for a bad URL: {error}")))?
-            .origin();
-        gates.iter().find(|gate| gate.endpoint.origin() == asked).ok_or_else(|| {
+        let asked =
+            Url::parse(url).map_err(|error| Failure::Refused(format!("the plugin asked for a bad URL: {error}")))?;
+        gates.iter().find(|gate| gate.covers(&asked)).ok_or_else(|| {
             let granted = gates.iter().map(|gate| gate.origin()).reduce(|all, next| format!("{all}, {next}"));
             let granted = granted.map_or("was granted no origin".into(), |granted| format!("may reach only {granted}"));
-            Failure::Refused(format!("the plugin asked for {}, but {granted}", asked.ascii_serialization()))
+            Failure::Refused(format!("the plugin asked for {}, but {granted}", asked.origin().ascii_serialization()))
         })
     }
 
-    pub(super) async fn send(self: &Arc<Self>, request: Request) -> Result<(Head, Body), Failure> {
-        let refuse = |reason: String| Failure::Refused(reason);
-        let url = Url::parse(&request.url).ok().filter(|url| url.origin() == self.endpoint.origin());
-        let url = url.ok_or_else(|| refuse(format!("the plugin may reach only {}", self.origin())))?;
+    /// Checks what a plugin asks for, and adds the keys.
+    fn admit(&self, url: &str, wanted: &[(String, String)]) -> Result<(Url, HeaderMap), Failure> {
+        let url = Url::parse(url).ok().filter(|url| self.covers(url));
+        let mut url = url.ok_or_else(|| Failure::Refused(format!("the plugin may reach only {}", self.origin())))?;
         let mut headers = HeaderMap::new();
-        for (name, value) in &request.headers {
+        for (name, value) in wanted {
             match (HeaderName::try_from(name), HeaderValue::try_from(value)) {
                 (Ok(name), Ok(value)) if !RESERVED.contains(&name) && headers.len() < 100 => {
                     headers.append(name, value)
                 }
-                _ => return Err(refuse(format!("the plugin may not send the header '{name}'"))),
+                _ => return Err(Failure::Refused(format!("the plugin may not send the header '{name}'"))),
             };
         }
-        for key in lock(&self.keys).iter() {
-            headers.insert(&key.name, key.value.clone());
+        lock(&self.keys).iter().for_each(|key| key.put_in(&mut url, &mut headers));
+        Ok((url, headers))
+    }
+
+    pub(super) async fn connect(
+        &self,
+        url: &str,
+        headers: &[(String, String)],
+    ) -> Result<WebSocketStream<Upgraded>, Failure> {
+        let ((url, headers), nonce) = (self.admit(url, headers)?, generate_key());
+        let client = self.http.upgrading_client(&url).map_err(unusable)?;
+        let request =
+            client.get(url).headers(headers).header(header::CONNECTION, "Upgrade").header(header::UPGRADE, "websocket");
+        let response = self
+            .patiently(
+                request.header(header::SEC_WEBSOCKET_VERSION, 13).header(header::SEC_WEBSOCKET_KEY, &nonce).send(),
+            )
+            .await?;
+        if response
+            .headers()
+            .get(header::SEC_WEBSOCKET_ACCEPT)
+            .is_none_or(|proof| *proof != derive_accept_key(nonce.as_bytes()))
+        {
+            return Err(Failure::Broken(format!(
+                "{} answered HTTP {}, and opened no WebSocket",
+                self.origin(),
+                response.status()
+            )));
         }
-        let client = self.http.client_for(&url).map_err(|error| refuse(format!("{error:#}")))?;
+        let limits = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE)).max_frame_size(Some(MAX_MESSAGE));
+        Ok(WebSocketStream::from_raw_socket(self.patiently(response.upgrade()).await?, Role::Client, Some(limits))
+            .await)
+    }
+
+    pub(super) async fn send(self: &Arc<Self>, request: Request) -> Result<(Head, Body), Failure> {
+        let (url, headers) = self.admit(&request.url, &request.headers)?;
+        let client = self.http.client_for(&url).map_err(unusable)?;
         let outgoing = match request.method {
             Method::Get => client.get(url),
             Method::Post => client.post(url).body(request.body),
@@ -165,10 +189,11 @@ impl Gate {
                 "{origin} redirects to {location}, and nothing is sent there. If you trust it, make it the plugin's address"
             )));
         }
+        let retry_after_ms =
+            retry_after(response.headers()).map(|delay| delay.as_millis().try_into().unwrap_or(u64::MAX));
         let headers = response.headers().iter();
         let headers = headers.filter_map(|(name, value)| Some((name.to_string(), self.scrub(value.to_str().ok()?))));
-        let head =
-            Head { status: status.as_u16(), headers: headers.collect(), retry_after: retry_after(response.headers()) };
+        let head = Head { status: status.as_u16(), headers: headers.collect(), retry_after_ms };
         if status.is_success() {
             return Ok((head, Body::Streaming { gate: self.clone(), response: response.into(), received: 0 }));
         }
@@ -184,7 +209,7 @@ impl Gate {
 
     async fn patiently<T>(&self, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
         match timeout(self.idle_timeout, work).await {
-            Ok(result) => result.map_err(|error| self.explain(error)),
+            Ok(result) => result.map_err(|error| self.explain(error.without_url())),
             Err(_) => Err(Failure::Silent(format!("{} sent nothing for {:?}", self.origin(), self.idle_timeout))),
         }
     }
@@ -201,8 +226,12 @@ impl Gate {
                 Failure::Refused(format!("nothing is listening at {origin}. Start the server, or correct its address"))
             }
             _ if error.is_connect() => Failure::Broken(format!("cannot connect to {origin}: {cause}")),
-            _ => Failure::Broken(format!("the connection to {origin} broke: {cause}")),
+            _ => self.broke(cause),
         }
+    }
+
+    pub(super) fn broke(&self, cause: &dyn std::error::Error) -> Failure {
+        Failure::Broken(format!("the connection to {} broke: {cause}", self.origin()))
     }
 
     fn origin(&self) -> String {
@@ -233,6 +262,10 @@ impl Body {
         let drain = async { while let Ok(Some(_)) = self.read().await {} };
         timeout(Duration::from_millis(100), drain).await.ok();
     }
+}
+
+fn unusable(error: anyhow::Error) -> Failure {
+    Failure::Refused(format!("{error:#}"))
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

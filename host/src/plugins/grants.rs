@@ -38,6 +38,12 @@ impl Manifest<Kind> {
                 );
             }
             Kind::Policy(_) => wishes.push("Choose among your agents, whenever it is the chosen policy".into()),
+            Kind::Bridge(bridge) => {
+                wishes.push(
+                    "See your prompts and the answers, and give the agent prompts, whenever it is switched on".into(),
+                );
+                wishes.extend(bridge.approvals.then(|| "Answer the agent's requests for approval".into()));
+            }
             Kind::Tool(tool) => {
                 let files = |glob: &String| {
                     if glob == "**" {

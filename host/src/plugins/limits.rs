@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wasmtime::{Engine, ResourceLimiter, UpdateDeadline, ensure};
 
@@ -44,7 +44,9 @@ pub struct Meter {
     waited: bool,
     /// Odd while the guest waits for the host.
     waits: Arc<AtomicU32>,
-    _ticking: Arc<()>,
+    ticking: Arc<()>,
+    clock: Thread,
+    pub began: Instant,
 }
 
 impl Meter {
@@ -54,6 +56,16 @@ impl Meter {
         let result = work.await;
         self.waits.fetch_add(1, Ordering::Relaxed);
         self.waited = true;
+        result
+    }
+
+    /// A wait of a guest that lives long. It earns back time to compute, and lets the clock sleep.
+    pub async fn rest<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let (began, ticking) = (Instant::now(), Arc::downgrade(&std::mem::take(&mut self.ticking)));
+        let result = self.wait(work).await;
+        (self.waited, self.cpu) = (began.elapsed() >= TICK, self.cpu.saturating_sub(began.elapsed() / 2));
+        self.ticking = ticking.upgrade().unwrap_or_default();
+        self.clock.unpark();
         result
     }
 
@@ -128,7 +140,9 @@ impl Clock {
             cpu: Duration::ZERO,
             waited: false,
             waits: Arc::default(),
-            _ticking: self.calls.clone(),
+            ticking: self.calls.clone(),
+            clock: self.thread.clone(),
+            began: Instant::now(),
         };
         self.thread.unpark();
         meter

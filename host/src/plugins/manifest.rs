@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use regex::Regex;
 use serde::Deserialize;
 use url::Url;
 
@@ -11,6 +12,7 @@ use crate::conversation::text::line_at;
 use crate::project::walk::Pattern;
 
 const MAX_BYTES: usize = 64 << 10;
+const MAX_KEY_BYTES: usize = 8192;
 /// Rules match a tool's name in any case, so these would borrow the rules of ours.
 const RESERVED: &str = "agent bash bashoutput edit env glob grep killshell listmcpresources outside port read readmcpresource \
                         skill task todowrite usetool webfetch write";
@@ -26,6 +28,7 @@ pub enum Kind {
     Provider(Box<Provider>),
     Tool(Box<Tool>),
     Policy(Policy),
+    Bridge(Box<Bridge>),
 }
 
 #[derive(Deserialize)]
@@ -38,6 +41,44 @@ struct File {
     provider: Option<Box<Provider>>,
     tool: Option<Box<Tool>>,
     policy: Option<Policy>,
+    bridge: Option<Box<Bridge>>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Bridge {
+    pub origins: Vec<String>,
+    /// The wizard's first step.
+    pub intro: String,
+    /// Goes to the first origin only.
+    pub key: Option<KeyRule>,
+    /// Set if it links with a QR code: how to scan one.
+    pub links: Option<String>,
+    /// Whether senders are phone numbers.
+    pub phone_numbers: bool,
+    pub approvals: bool,
+    pub spacing_ms: u64,
+    /// In UTF-16 units.
+    pub message_size: usize,
+    pub legacy: Option<Legacy>,
+}
+
+impl Default for Bridge {
+    fn default() -> Self {
+        let (origins, intro, key, links, phone_numbers, approvals, legacy) = Default::default();
+        Bridge { origins, intro, key, links, phone_numbers, approvals, legacy, spacing_ms: 500, message_size: 2000 }
+    }
+}
+
+/// The names of a bridge's entry in a legacy file, and of that entry's fields.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Legacy {
+    pub entry: String,
+    pub key: Option<String>,
+    pub allowed: String,
+    pub recipient: String,
+    pub running: String,
 }
 
 /// Each mode with each objective is a policy.
@@ -109,7 +150,12 @@ pub struct Provider {
 #[serde(deny_unknown_fields)]
 pub struct KeyRule {
     pub variable: Option<String>,
+    #[serde(default)]
     pub header: String,
+    /// Instead of a header: the text in a request's path that the key replaces.
+    pub placeholder: Option<String>,
+    /// A regular expression that every key matches.
+    pub pattern: Option<String>,
     #[serde(default)]
     pub prefix: String,
     #[serde(default)]
@@ -149,6 +195,18 @@ pub struct SignIn {
 }
 
 impl KeyRule {
+    /// The key in what was pasted, which may be a whole line of a `.env` file, or of a header.
+    pub fn read<'a>(&self, typed: &'a str) -> Result<&'a str> {
+        let key = typed.trim().trim_start_matches("export ");
+        let key = self.variable.as_ref().and_then(|name| key.strip_prefix(name)?.strip_prefix('=')).unwrap_or(key);
+        let key = key.trim_matches(['"', '\'']).trim_start_matches("Bearer ");
+        ensure!(!key.is_empty(), "no key was given");
+        ensure!(key.len() <= MAX_KEY_BYTES, "that is too long for a key. Copy it again");
+        let fits = self.pattern.as_deref().map(Regex::new).transpose()?.is_none_or(|pattern| pattern.is_match(key));
+        ensure!(fits, "that is not a key of this service. {}", self.help);
+        Ok(key)
+    }
+
     pub fn refuses(&self, secret: &str) -> bool {
         self.refused.iter().any(|start| secret.starts_with(start))
     }
@@ -160,6 +218,7 @@ impl Kind {
             Kind::Provider(_) => "provider",
             Kind::Tool(_) => "tool",
             Kind::Policy(_) => "policy",
+            Kind::Bridge(_) => "bridge",
         }
     }
 
@@ -167,6 +226,7 @@ impl Kind {
         match self {
             Kind::Provider(provider) => provider.key.as_ref(),
             Kind::Tool(tool) => tool.key.as_ref(),
+            Kind::Bridge(bridge) => bridge.key.as_ref(),
             Kind::Policy(_) => None,
         }
     }
@@ -175,6 +235,7 @@ impl Kind {
         match self {
             Kind::Provider(provider) => std::slice::from_ref(&provider.base_url),
             Kind::Tool(tool) => &tool.origins,
+            Kind::Bridge(bridge) => &bridge.origins,
             Kind::Policy(_) => &[],
         }
     }
@@ -196,16 +257,19 @@ pub fn check_name(name: &str) -> Result<()> {
 impl Manifest<Kind> {
     pub fn parse(text: &str) -> Result<Self> {
         ensure!(text.len() <= MAX_BYTES, "plugin.toml is over the limit of {} KiB", MAX_BYTES >> 10);
-        let File { name, description, limits, provider, tool, policy } = toml::from_str(text).map_err(|error| {
-            anyhow!(
-                "plugin.toml:{}: {}",
-                line_at(text, error.span().map_or(0, |span| span.start)),
-                error.message().trim()
-            )
-        })?;
+        let File { name, description, limits, provider, tool, policy, bridge } =
+            toml::from_str(text).map_err(|error| {
+                anyhow!(
+                    "plugin.toml:{}: {}",
+                    line_at(text, error.span().map_or(0, |span| span.start)),
+                    error.message().trim()
+                )
+            })?;
         check_name(&name)?;
         let mut kinds =
-            [provider.map(Kind::Provider), tool.map(Kind::Tool), policy.map(Kind::Policy)].into_iter().flatten();
+            [provider.map(Kind::Provider), tool.map(Kind::Tool), policy.map(Kind::Policy), bridge.map(Kind::Bridge)]
+                .into_iter()
+                .flatten();
         match (kinds.next(), kinds.next()) {
             (Some(spec), None) => Ok(Manifest { name, description, limits, spec }),
             _ => bail!("plugin.toml needs exactly one table for its kind, such as [provider] or [tool]"),
@@ -217,13 +281,34 @@ impl Manifest<Kind> {
         self.limits.validate()?;
         ensure!(self.description.len() <= 1000, "the description is over 1,000 bytes");
         for origin in self.spec.origins() {
-            let is_web = Url::parse(origin)
-                .is_ok_and(|url| ["http", "https", "ws", "wss"].contains(&url.scheme()) && url.username().is_empty());
-            ensure!(is_web, "'{origin}' is not an address such as https://api.example.com");
+            let host = Url::parse(origin)
+                .ok()
+                .filter(|url| ["http", "https"].contains(&url.scheme()) && url.username().is_empty());
+            let host = host
+                .as_ref()
+                .and_then(Url::host_str)
+                .map(|host| host.strip_prefix("*.").filter(|rest| rest.contains('.')).unwrap_or(host));
+            ensure!(
+                host.is_some_and(|host| !host.contains('*')),
+                "'{origin}' is not an address such as https://api.example.com"
+            );
         }
         if let Some(key) = self.spec.key() {
-            ensure!(key.header.parse::<http::HeaderName>().is_ok(), "'{}' is not a header's name", key.header);
-            ensure!(!self.spec.origins().is_empty(), "a key needs an origin to go to");
+            let has_place = key
+                .placeholder
+                .as_ref()
+                .map_or(key.header.parse::<http::HeaderName>().is_ok(), |text| !text.is_empty());
+            ensure!(has_place, "'{}' is not a header's name", key.header);
+            key.pattern.as_deref().map(Regex::new).transpose()?;
+            ensure!(
+                self.spec.origins().first().is_some_and(|origin| !origin.contains('*')),
+                "a key needs an origin to go to"
+            );
+        }
+        if let Kind::Bridge(bridge) = &self.spec {
+            ensure!(!bridge.origins.is_empty(), "a bridge needs an origin");
+            let are_sane = bridge.message_size >= 200 && bridge.spacing_ms <= 60_000;
+            ensure!(are_sane, "message-size must be at least 200, and spacing-ms at most 60000");
         }
         if let Kind::Tool(tool) = &self.spec {
             let schema: serde_json::Value =

@@ -1,10 +1,12 @@
 //! Plugins: finding and installing them, the WebAssembly runtime, and the gate through which they reach the network.
 
 mod bindings;
+mod bridge;
 mod cache;
 mod call;
 mod gate;
 mod grants;
+mod key;
 mod limits;
 mod manifest;
 pub mod package;
@@ -14,18 +16,23 @@ mod registry;
 mod runtime;
 pub mod scaffold;
 mod tool;
+mod vault;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+pub use bindings::bridge::context::plugin::exchange;
+pub use bindings::bridge::exports::context::plugin::messenger::Trouble;
 pub use bindings::policy::exports::context::plugin::selection;
 pub use bindings::provider::context::plugin::chat;
 pub use bindings::provider::context::plugin::progress::Delta;
-pub use gate::{Gate, Key};
+pub use bridge::{Access, Wires};
+pub use gate::Gate;
+pub use key::Key;
 use limits::Limits;
-pub use manifest::{KeyRule, Kind, Manifest, Policy as PolicySpec, SignIn, Tool as ToolSpec};
+pub use manifest::{Bridge as BridgeSpec, KeyRule, Kind, Manifest, Policy as PolicySpec, SignIn, Tool as ToolSpec};
 pub use provider::ProviderComponent;
 pub use registry::{Entry, Plugins};
 use runtime::Runtime;

@@ -10,7 +10,7 @@ use wasmtime::component::{InstancePre, Linker};
 
 use super::call::{Call, Linked};
 use super::package::Package;
-use super::{Code, INTERFACE_VERSION, Kind, Manifest, Place, Plugin, PolicySpec, Runtime, ToolSpec};
+use super::{BridgeSpec, Code, INTERFACE_VERSION, Kind, Manifest, Place, Plugin, PolicySpec, Runtime, ToolSpec};
 use crate::config::{ConfigDir, create_private_dir};
 use crate::conversation::lock;
 use crate::project::files;
@@ -23,7 +23,7 @@ type Slot = Arc<tokio::sync::OnceCell<Arc<dyn Any + Send + Sync>>>;
 
 pub struct Plugins {
     config: ConfigDir,
-    store: Store,
+    pub(super) store: Store,
     usable: Mutex<Arc<Usable>>,
     runtime: OnceLock<Arc<Runtime>>,
     /// By name and digest. Agents that start together wait for one compilation.
@@ -35,6 +35,7 @@ pub struct Usable {
     pub providers: Vec<Arc<Plugin>>,
     pub tools: Vec<Arc<Plugin<ToolSpec>>>,
     pub policies: Vec<Arc<Plugin<PolicySpec>>>,
+    pub bridges: Vec<Arc<Plugin<BridgeSpec>>>,
     /// Why each of the others was skipped.
     pub faults: Vec<String>,
 }
@@ -90,6 +91,7 @@ impl Plugins {
                     match spec {
                         Kind::Provider(spec) => usable.providers.push(typed(rest, code, *spec)),
                         Kind::Tool(spec) => usable.tools.push(typed(rest, code, *spec)),
+                        Kind::Bridge(spec) => usable.bridges.push(typed(rest, code, *spec)),
                         Kind::Policy(spec) => usable.policies.push(typed(rest, code, spec)),
                     }
                 }
@@ -157,6 +159,7 @@ impl Plugins {
         match plugin.manifest.spec {
             Kind::Provider(_) => self.link_provider(plugin).await.map(drop),
             Kind::Tool(_) => self.link_tool(plugin).await.map(drop),
+            Kind::Bridge(_) => self.link_bridge(plugin).await.map(drop),
             Kind::Policy(_) => self.link_policy(plugin).await.map(drop),
         }
     }

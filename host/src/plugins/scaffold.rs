@@ -22,6 +22,8 @@ pub enum Template {
     Tool,
     /// Chooses a team's agents
     Policy,
+    /// Carries the conversation to phones
+    Bridge,
 }
 
 macro_rules! template {
@@ -39,10 +41,15 @@ pub fn write(template: Template, name: &str, folder: &Path) -> Result<()> {
     let own = match template {
         Template::Provider => template!("provider"),
         Template::Tool => template!("tool"),
+        Template::Bridge => template!("bridge"),
         Template::Policy => template!("policy"),
     };
-    let fill =
-        |text: &str| text.replace("my-plugin", name).replace("MY_PLUGIN", &name.to_uppercase().replace('-', "_"));
+    let features = if matches!(template, Template::Bridge) { "[\"bridge\"]" } else { "[]" };
+    let fill = |text: &str| {
+        text.replace("SDK_FEATURES", features)
+            .replace("my-plugin", name)
+            .replace("MY_PLUGIN", &name.to_uppercase().replace('-', "_"))
+    };
     let own = own.iter().chain(&COMMON).map(|(path, text)| (folder.join(path), fill(text)));
     let copied = SDK.iter().map(|(path, text)| (folder.join("vendor").join(path), text.to_string()));
     own.chain(copied).try_for_each(|(path, text)| {

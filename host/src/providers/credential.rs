@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::oauth::Tokens;
@@ -11,8 +11,6 @@ use crate::config::variable;
 use crate::plugins::Manifest;
 use crate::plugins::chat::ErrorKind;
 use crate::store::Profile;
-
-const MAX_KEY_BYTES: usize = 8192;
 
 /// Its JSON is what `secure_storage` holds.
 #[derive(Clone, Serialize, Deserialize)]
@@ -72,12 +70,7 @@ impl Providers {
     pub async fn log_in(self: &Arc<Self>, profile: &Profile, typed: &str) -> Result<(Profile, Option<String>)> {
         let manifest = self.manifest(&profile.provider)?;
         let Some(rule) = &manifest.spec.key else { bail!("{} needs no login", manifest.name) };
-        // People paste the whole line of a `.env` file, or of a header.
-        let key = typed.trim().trim_start_matches("export ");
-        let key = rule.variable.as_ref().and_then(|name| key.strip_prefix(name)?.strip_prefix('=')).unwrap_or(key);
-        let key = key.trim_matches(['"', '\'']).trim_start_matches("Bearer ");
-        ensure!(!key.is_empty(), "no key was given");
-        ensure!(key.len() <= MAX_KEY_BYTES, "that is too long for a key. Copy it again");
+        let key = rule.read(typed)?;
         let credential = Credential::Key(key.into());
         let account = Account::new(self.clone(), profile.clone(), Ok(Some(credential.clone())))?;
         account.check()?;

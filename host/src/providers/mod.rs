@@ -14,6 +14,7 @@ mod retry;
 use std::sync::Arc;
 
 pub use account::{Account, ModelError};
+pub use address::parse_address;
 use anyhow::{Context, Result};
 pub use choice::{NothingSetUp, Wish};
 pub use credential::{Credential, Source};

@@ -28,6 +28,7 @@ pub use profiles::{Field, Profile};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
+pub use secrets::{bridge_row, vault_rows};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use usage::{Spender, Spending};
@@ -105,18 +106,20 @@ impl Store {
     }
 
     fn transaction<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.with(|db| {
-            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let result = work(&transaction)?;
-            transaction.commit()?;
-            Ok(result)
-        })
+        self.with(|db| in_transaction(db, work))
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let mut connection = lock(&self.connection);
         work(&mut connection).with_context(|| format!("cannot use the store at {}", self.path.display()))
     }
+}
+
+fn in_transaction<T>(db: &mut Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let result = work(&transaction)?;
+    transaction.commit()?;
+    Ok(result)
 }
 
 fn rows<T>(

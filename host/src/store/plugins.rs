@@ -35,11 +35,12 @@ impl Store {
         self.with(|db| Ok(db.execute("REPLACE INTO plugins VALUES (?, ?, ?, ?, ?, ?, ?)", values).map(drop)?))
     }
 
-    /// Its profiles go too, or a later plugin of that name would inherit their keys.
+    /// Its profiles and stored data go too, or a later plugin of that name would inherit their keys.
     pub fn delete_plugin(&self, name: &str) -> Result<()> {
         for profile in self.profiles()?.iter().filter(|profile| profile.provider == name) {
             self.remove_profile(profile)?;
         }
+        self.delete_plugin_data(name)?;
         self.with(|db| Ok(db.execute("DELETE FROM plugins WHERE name = ?", [name]).map(drop)?))
     }
 }

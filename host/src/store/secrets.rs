@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Store, master_key};
+use super::{Store, in_transaction, master_key, rows};
 
 const LOST: &str = "Nothing was deleted. Restore it, or run `context logout --all` and log in again";
 
@@ -19,13 +19,30 @@ fn stored(db: &Connection, name: &str) -> Result<Option<Vec<u8>>> {
     Ok(db.query_row("SELECT value FROM secure_storage WHERE key = ?", [name], |row| row.get(0)).optional()?)
 }
 
+fn write(db: &Connection, key: &LessSafeKey, name: &str, value: Option<&[u8]>) -> Result<()> {
+    let Some(value) = value else {
+        return Ok(db.execute("DELETE FROM secure_storage WHERE key = ?", [name]).map(drop)?);
+    };
+    let (mut nonce, mut sealed) = ([0; NONCE_LEN], value.to_vec());
+    getrandom::fill(&mut nonce).map_err(|error| anyhow!("no randomness is available: {error}"))?;
+    key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(name), &mut sealed)?;
+    let mut statement = db.prepare_cached("REPLACE INTO secure_storage VALUES (?, ?)")?;
+    Ok(statement.execute(params![name, [&nonce[..], &sealed].concat()]).map(drop)?)
+}
+
+pub fn bridge_row(plugin: &str) -> String {
+    format!("bridge:{plugin}")
+}
+
+/// How the names of a vault's rows start.
+pub fn vault_rows(plugin: &str) -> String {
+    format!("vault:{plugin}:")
+}
+
 impl Store {
     pub fn secret(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let Some(value) = self.with(|db| stored(db, name))? else { return Ok(None) };
-        let plain = decrypt(&self.cipher(false)?, name, value);
-        plain
-            .map(Some)
-            .with_context(|| format!("{} does not open this credential. {LOST}", master_key::place(self.folder())))
+        let sealed = self.with(|db| stored(db, name))?.map(|value| (name.into(), value));
+        Ok(self.open_all(sealed.into_iter().collect())?.pop())
     }
 
     pub fn set_secret(&self, name: &str, value: &[u8]) -> Result<()> {
@@ -34,31 +51,75 @@ impl Store {
 
     /// Writes a secret if the present one passes `expected`, and says whether it did. It is on disk on return.
     pub fn swap_secret(&self, name: &str, value: &[u8], expected: impl FnOnce(Option<&[u8]>) -> bool) -> Result<bool> {
-        let _making_key = self.locks.wait_for_setup()?;
-        let rows: Vec<(String, Vec<u8>)> = self.with(|db| {
-            Ok(db
-                .prepare("SELECT key, value FROM secure_storage")?
-                .query_map([], |row| row.try_into())?
-                .collect::<Result<_, _>>()?)
-        })?;
-        // A second key would leave the user with two, each opening only some of the rows.
-        let key = self.cipher(rows.is_empty())?;
-        let fits = rows.is_empty() || rows.into_iter().any(|(name, value)| decrypt(&key, &name, value).is_some());
-        ensure!(fits, "{} does not open the stored credentials. {LOST}", master_key::place(self.folder()));
+        self.write_secrets(|db, key| {
+            let passes = expected(stored(db, name)?.and_then(|old| decrypt(key, name, old)).as_deref());
+            passes.then(|| write(db, key, name, Some(value))).transpose().map(|_| passes)
+        })
+    }
 
-        let (mut nonce, mut sealed) = ([0; NONCE_LEN], value.to_vec());
-        getrandom::fill(&mut nonce).map_err(|error| anyhow!("no randomness is available: {error}"))?;
-        key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(name), &mut sealed)?;
-        self.with(|db| Ok(db.execute_batch("PRAGMA synchronous = FULL")?))?;
-        let written = self.transaction(|db| {
-            let passes = expected(stored(db, name)?.and_then(|old| decrypt(&key, name, old)).as_deref());
-            Ok(passes
-                && db.execute(
-                    "REPLACE INTO secure_storage VALUES (?, ?)",
-                    params![name, [&nonce[..], &sealed].concat()],
-                )? > 0)
-        });
-        self.with(|db| Ok(db.execute_batch("PRAGMA synchronous = NORMAL")?)).and(written)
+    /// Writes those that have a value and deletes the others, all or none.
+    pub fn change_secrets(&self, changes: &[(String, Option<Vec<u8>>)]) -> Result<()> {
+        self.write_secrets(|db, key| {
+            changes.iter().try_for_each(|(name, value)| write(db, key, name, value.as_deref()))
+        })
+    }
+
+    fn write_secrets<T>(&self, work: impl FnOnce(&Connection, &LessSafeKey) -> Result<T>) -> Result<T> {
+        let _making_key = self.locks.wait_for_setup()?;
+        let some = self.sealed("1 LIMIT 20", "")?;
+        // A second key would leave the user with two, each opening only some of the rows.
+        let key = self.cipher(some.is_empty())?;
+        let fits = some.is_empty() || some.into_iter().any(|(name, value)| decrypt(&key, &name, value).is_some());
+        ensure!(fits, "{} does not open the stored credentials. {LOST}", master_key::place(self.folder()));
+        self.with(|db| {
+            db.execute_batch("PRAGMA synchronous = FULL")?;
+            let written = in_transaction(db, |db| work(db, &key));
+            db.execute_batch("PRAGMA synchronous = NORMAL").map_err(Into::into).and(written)
+        })
+    }
+
+    fn sealed(&self, condition: &str, start: &str) -> Result<Vec<(String, Vec<u8>)>> {
+        let query = format!("SELECT key, value FROM secure_storage WHERE key GLOB ? || '*' AND {condition}");
+        self.with(|db| rows(db, &query, [start], |row| row.try_into()))
+    }
+
+    /// The secrets whose names have this start.
+    pub fn secrets_under(&self, start: &str) -> Result<Vec<Vec<u8>>> {
+        self.open_all(self.sealed("1", start)?)
+    }
+
+    /// Every secret but those in plugins' vaults.
+    pub fn credentials(&self) -> Result<Vec<Vec<u8>>> {
+        self.open_all(self.sealed("key NOT GLOB 'vault:*'", "")?)
+    }
+
+    fn open_all(&self, sealed: Vec<(String, Vec<u8>)>) -> Result<Vec<Vec<u8>>> {
+        if sealed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let key = self.cipher(false)?;
+        let plain: Option<_> = sealed.into_iter().map(|(name, value)| decrypt(&key, &name, value)).collect();
+        plain.with_context(|| format!("{} does not open this credential. {LOST}", master_key::place(self.folder())))
+    }
+
+    /// Deletes those that the master key no longer opens, which would keep any new one from being stored.
+    pub fn delete_unreadable_secrets(&self) -> Result<()> {
+        let key = master_key::load(self.folder())?.and_then(|_| self.cipher(false).ok());
+        for (name, value) in self.sealed("1", "")? {
+            if key.as_ref().and_then(|key| decrypt(key, &name, value)).is_none() {
+                self.execute("DELETE FROM secure_storage WHERE key = ?", [name])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes a plugin's vault, and its settings as a bridge. Needs no master key.
+    pub fn delete_plugin_data(&self, plugin: &str) -> Result<()> {
+        self.execute(
+            "DELETE FROM secure_storage WHERE key = ? OR key GLOB ? || '*'",
+            [bridge_row(plugin), vault_rows(plugin)],
+        )?;
+        self.empty_log()
     }
 
     /// Waits until no other process is replacing a token. The turn lasts as long as the file is open.

@@ -1,5 +1,6 @@
 //! Something that the user has sent: a prompt, a `/command` or a `!command`.
 
+use crate::bridges::Origin;
 use crate::commands::Slash;
 use crate::conversation::Input;
 use crate::knowledge::Library;
@@ -9,6 +10,7 @@ pub struct Entry {
     /// As it stood in the draft, with large pastes as labels.
     pub typed: String,
     pub text: String,
+    pub phone: Option<Origin>,
 }
 
 pub enum Meaning<'a> {
@@ -19,7 +21,7 @@ pub enum Meaning<'a> {
 
 impl From<String> for Entry {
     fn from(text: String) -> Self {
-        Entry { typed: text.clone(), text }
+        Entry { typed: text.clone(), text, phone: None }
     }
 }
 
@@ -30,6 +32,9 @@ impl Entry {
         // "/usr/bin/env is missing" and "// a comment" are prompts.
         let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
         match self.typed.chars().next() {
+            // The bridges have checked a phone's command. Its prompt attaches nothing, as that would bypass the rules.
+            Some('/') if self.phone.is_some() => Meaning::Slash(&self.text),
+            _ if self.phone.is_some() => Meaning::Prompt(self.text.clone().into()),
             _ if matches!(self.typed.trim(), "exit" | "quit") => Meaning::Slash("/exit"),
             _ if matches!(self.typed.trim(), "?" | "!") => Meaning::Slash("/help"),
             Some('/')

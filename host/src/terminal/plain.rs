@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use tokio::sync::mpsc;
 
 use super::entry::{Entry, Meaning};
-use super::render::style::PLAIN;
+use super::render::style::{PLAIN, QR};
 use super::render::table::Table;
 use super::render::{Line, tool};
 use super::session::{Happening, Session};
@@ -66,6 +66,10 @@ pub fn print_view(view: &View) -> Result<()> {
                 .join("\n")
         }
         View::Text(text) | View::Link(text) => printable(text.trim_end()).into_owned(),
+        View::Qr(rows) if io::stdout().is_terminal() && screen::wants_colour() => {
+            rows.lines().map(|row| format!("{QR}{row}{QR:#}")).collect::<Vec<_>>().join("\n")
+        }
+        View::Qr(rows) => rows.clone(),
         View::Warning(text) => return Ok(writeln!(io::stderr(), "{}", printable(text))?),
         View::Table(table) => {
             let width = if io::stdout().is_terminal() { screen::size().0 } else { usize::MAX };

@@ -8,6 +8,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinHandle;
 
 use crate::agent::{Agent, Control, End, Engine, Outcome, Start, Work};
+use crate::bridges::Bridges;
 use crate::commands::Context;
 use crate::conversation::{Event, Events, Message, Usage, lock};
 use crate::providers::{Model, Wish};
@@ -15,6 +16,7 @@ use crate::tools::Workspace;
 
 pub struct Session {
     pub engine: Engine,
+    pub bridges: Bridges,
     pub id: String,
     pub model: Arc<Model>,
     pub workspace: Arc<Workspace>,
@@ -51,6 +53,7 @@ impl Session {
         let agent = engine.agent(start, None, events.clone()).await?;
         let (id, model, usage) = (String::new(), agent.model.clone(), Usage::default());
         let mut session = Session {
+            bridges: Bridges::without_listener(&engine),
             engine,
             id,
             model,
@@ -70,6 +73,7 @@ impl Session {
     pub fn context(&self, can_ask: bool) -> Context<'_> {
         Context {
             engine: &self.engine,
+            bridges: self.bridges.clone(),
             current: Some(&self.id),
             model: Some(&self.model),
             errors: &self.errors,
@@ -98,6 +102,7 @@ impl Session {
 
     /// Takes up changed settings, and keeps the model.
     pub async fn reconfigure(&mut self) -> Result<()> {
+        self.bridges.drop_outdated();
         self.engine.reload_settings()?;
         let model = self.engine.providers.choose(&Wish::default(), Some(&self.model.route())).await?;
         self.agent.iter_mut().for_each(|agent| agent.engine = self.engine.clone());

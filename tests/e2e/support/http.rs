@@ -119,7 +119,7 @@ pub fn proxy_to(target: SocketAddr) -> (String, Arc<Mutex<Vec<String>>>) {
     (format!("http://{address}"), log)
 }
 
-fn listen(on_connection: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> SocketAddr {
+pub fn listen(on_connection: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> SocketAddr {
     let (listener, on_connection) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(on_connection));
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {

@@ -1,21 +1,25 @@
 //! What the tests and the benchmark share.
 
 mod builds;
+mod chat_log;
 mod http;
 mod pty;
 mod script;
 mod service;
 mod strict;
 mod team;
+mod telegram;
 mod wire;
 mod world;
 
 pub use builds::*;
-pub use http::{Ending, Incoming, Response, Tls, proxy_to, serve};
+pub use chat_log::{ChatLog, Received};
+pub use http::{Ending, Incoming, Response, Tls, listen, proxy_to, serve};
 pub use pty::*;
 pub use script::*;
 pub use serde_json::{Value, json};
 pub use service::{KEY, Request, Service, ToolResult};
 pub use team::*;
+pub use telegram::*;
 pub use wire::Wire;
 pub use world::{Finished, PATIENCE, Running, World};

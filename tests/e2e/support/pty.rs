@@ -110,12 +110,23 @@ impl Terminal {
     /// Waits until the display, between two frames, is as described. Gives the screen.
     #[track_caller]
     pub fn wait_until(&self, what: &str, is_so: impl Fn(&Display) -> bool) -> String {
+        self.wait_up_to(PATIENCE, what, is_so)
+    }
+
+    /// For what follows the compiling of a large plugin.
+    #[track_caller]
+    pub fn wait_long_for(&self, text: &str) -> String {
+        self.wait_up_to(5 * PATIENCE, text, |display| display.screen().contains(text))
+    }
+
+    #[track_caller]
+    fn wait_up_to(&self, patience: std::time::Duration, what: &str, is_so: impl Fn(&Display) -> bool) -> String {
         let is_settled = |display: &Display| !display.is_mid_frame() && is_so(display);
         let display = self.shared.0.lock().unwrap();
         let (display, _) = self
             .shared
             .1
-            .wait_timeout_while(display, PATIENCE, |display| !is_settled(display) && !display.closed)
+            .wait_timeout_while(display, patience, |display| !is_settled(display) && !display.closed)
             .unwrap();
         let (happened, screen) = (is_settled(&display), display.screen());
         drop(display);

@@ -1,14 +1,12 @@
 //! `/login` and `/logout`.
 
-use std::io::Read;
 use std::rc::Rc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::provider::set_address;
 use crate::commands::{Choice, Context, Dialog, Form, Response, View, browser};
-use crate::project::text_file::TextFile;
 use crate::providers::Source;
 use crate::providers::oauth::Flow;
 use crate::store::Profile;
@@ -99,12 +97,7 @@ impl Login {
         };
         let next: Next = |context, profile| context.switch_to(&profile);
         Ok(report.and(match (self.key_stdin, self.browser) {
-            (true, _) => {
-                ensure!(context.current.is_none(), "--key-stdin is for a shell. Here, /login asks for the key");
-                let mut bytes = Vec::new();
-                std::io::stdin().take(1 << 16).read_to_end(&mut bytes).context("cannot read standard input")?;
-                save_key(context, profile, TextFile::decode(&bytes).text.into_owned(), false, next)
-            }
+            (true, _) => save_key(context, profile, context.key_from_stdin()?, false, next),
             (_, true) => sign_in(context, profile, next),
             _ => ask(context, profile, next)?,
         }))
@@ -184,6 +177,9 @@ impl Logout {
             }
         }
         profiles.retain(|profile| profile.has_credential);
+        if self.all {
+            context.engine.store.delete_unreadable_secrets()?;
+        }
         Ok(log_out(context, profiles, |context, profiles| {
             let mut lines = Vec::from_iter(profiles.is_empty().then(|| "No credentials are stored.".to_owned()));
             for profile in profiles {

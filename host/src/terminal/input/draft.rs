@@ -67,7 +67,7 @@ impl Draft {
     }
 
     pub fn take(&mut self) -> Entry {
-        let entry = Entry { typed: self.buffer.text().into(), text: self.full_text() };
+        let entry = Entry { typed: self.buffer.text().into(), text: self.full_text(), phone: None };
         self.buffer.edit(EditCommand::Clear);
         entry
     }

@@ -1,7 +1,7 @@
 //! Only the terminal's own palette is used, and never its yellow, white or black, so that
 //! everything is readable on both light and dark backgrounds.
 
-use anstyle::{AnsiColor, Style};
+use anstyle::{Ansi256Color, AnsiColor, Color, Style};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -9,6 +9,9 @@ pub const DIM: Style = Style::new().dimmed();
 pub const ACCENT: Style = AnsiColor::Cyan.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
+/// A scanner needs true black and white, whatever the theme.
+pub const QR: Style =
+    Style::new().fg_color(Some(Color::Ansi256(Ansi256Color(231)))).bg_color(Some(Color::Ansi256(Ansi256Color(16))));
 pub const NOTICE: Style = AnsiColor::Magenta.on_default();
 
 /// `top` laid over `base`.

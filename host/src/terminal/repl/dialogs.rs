@@ -8,11 +8,12 @@ use crossterm::event::{KeyCode, KeyModifiers};
 use futures_util::future::LocalBoxFuture;
 
 use super::Repl;
+use crate::bridges::Origin;
 use crate::commands::{Choice, Continuation, Form, Response, Sequel, View, Wait};
 use crate::conversation::text::shorten;
 use crate::terminal::describe_opened;
 use crate::terminal::input::Key;
-use crate::terminal::render::style::{BOLD, DIM, NOTICE, PLAIN};
+use crate::terminal::render::style::{BOLD, DIM, NOTICE, PLAIN, QR};
 use crate::terminal::render::table::Table;
 use crate::terminal::render::{Line, tool};
 
@@ -27,6 +28,8 @@ pub struct Waiting {
     pub label: Line,
     pub started: Instant,
     pub work: LocalBoxFuture<'static, Sequel>,
+    /// Who gave the command, if a phone did.
+    pub phone: Option<Origin>,
     /// Whether the open dialog is its shortcut.
     owns_dialog: bool,
 }
@@ -39,23 +42,31 @@ impl Repl {
     }
 
     pub(super) async fn show(&mut self, view: Result<View>) {
+        self.show_to(view, None).await;
+    }
+
+    /// A phone that gave the command is shown the view too.
+    pub(super) async fn show_to(&mut self, view: Result<View>, phone: Option<Origin>) {
         let shown = async {
             for view in view?.into_parts() {
-                self.show_part(view).await?;
+                phone.iter().for_each(|phone| self.tell_view(phone, &view));
+                self.show_part(view, phone.clone()).await?;
             }
-            Ok(())
+            anyhow::Ok(())
         };
         if let Err(error) = shown.await {
+            phone.iter().for_each(|phone| self.tell(phone, &format!("{error:#}")));
             self.report(&error);
             self.return_follow_ups();
         }
     }
 
-    async fn show_part(&mut self, view: View) -> Result<()> {
+    async fn show_part(&mut self, view: View, phone: Option<Origin>) -> Result<()> {
         match view {
             View::Text(text) => self.transcript.note(PLAIN, &text),
             View::Warning(text) => self.transcript.note(NOTICE, &text),
             View::Link(address) => self.transcript.add([Line::new(PLAIN, address)]),
+            View::Qr(rows) => self.transcript.add(Line::each_of(QR, &rows)),
             View::Table(table) => self.transcript.add(Table::from(&table).lines(self.screen.width)),
             View::Diff { file, hunks } => {
                 self.transcript.add([Line::new(BOLD, file)].into_iter().chain(tool::diff(&hunks)))
@@ -74,6 +85,7 @@ impl Repl {
                     label: Line::new(PLAIN, label),
                     started: Instant::now(),
                     work,
+                    phone,
                     owns_dialog: shortcut.is_some(),
                 });
                 self.dialog = shortcut.map(|dialog| (dialog.form.into(), Purpose::Command(dialog.then)));

@@ -1,6 +1,7 @@
 //! Lays out the live area: the unfinished answer, the spinner, the queue, the draft and the status.
 
 use super::Repl;
+use crate::bridges::State;
 use crate::config::PermissionMode;
 use crate::conversation::Progress;
 use crate::conversation::text::{count, dollars, shorten, tokens};
@@ -130,6 +131,12 @@ impl Repl {
             .clone()
             .add(mode_style, " mode")
             .add(NOTICE, context_profile.map(|name| format!(" · {name}")).unwrap_or_default());
+        let bridges = session.bridges.states().into_iter().fold(Line::default(), |line, (name, state)| match state {
+            State::Off => line,
+            State::Online(_) => line.add(DIM, format!(" · {name}")),
+            _ => line.add(DIM, " · ").add(NOTICE, format!("{name} offline")),
+        });
+        let (mode, short_mode) = (mode.join(bridges.clone()), short_mode.join(bridges));
         let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
         let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
         let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);

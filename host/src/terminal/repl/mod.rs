@@ -5,6 +5,7 @@ mod approval;
 mod dialogs;
 mod keys;
 mod live;
+mod phones;
 mod turns;
 
 use std::collections::VecDeque;
@@ -17,6 +18,7 @@ use dialogs::{Purpose, Waiting};
 use futures_util::future::{Fuse, FutureExt, LocalBoxFuture, OptionFuture};
 use indexmap::IndexMap;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::entry::Entry;
@@ -30,6 +32,7 @@ use super::transcript::Transcript;
 use super::tty::RawMode;
 use super::widgets::Widget;
 use super::widgets::progress::SPINNER_STEP;
+use crate::bridges::{Mirror, Tidings};
 use crate::commands::{self, Command};
 use crate::conversation::{Events, Progress};
 use crate::signals;
@@ -39,6 +42,8 @@ const FRAME: Duration = Duration::from_millis(16);
 
 struct Repl {
     session: Session,
+    mirror: Mirror,
+    tidings: Receiver<Tidings>,
     screen: Screen,
     transcript: Transcript,
     /// `None` while another program has the terminal.
@@ -66,10 +71,12 @@ struct Repl {
     raw_mode: RawMode,
 }
 
-pub async fn run(session: Session, prompt: Option<String>) -> Result<ExitCode> {
+pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCode> {
     let (project, history) = (session.engine.project.clone(), session.engine.config.prompt_history());
     let mut repl = Repl {
         raw_mode: RawMode::enter()?,
+        tidings: session.bridges.listen(),
+        mirror: Mirror::new(session.bridges.clone()),
         session,
         screen: Screen::new(),
         transcript: Transcript::default(),
@@ -120,6 +127,7 @@ impl Repl {
             self.show(Ok(commands::offer_unfinished_work(&self.session.context(true)))).await;
         }
         self.draw()?;
+        self.start_bridges();
         self.menu.files.refresh();
         self.warm_up();
 
@@ -154,10 +162,12 @@ impl Repl {
                     self.screen.invalidate();
                 }
                 Some(sequel) = OptionFuture::from(self.waiting.as_mut().map(|waiting| &mut waiting.work)) => {
+                    let phone = self.waiting.as_mut().and_then(|waiting| waiting.phone.take());
                     self.stop_waiting();
-                    self.show(sequel(&self.session.context(true))).await;
+                    self.show_to(sequel(&self.session.context(phone.is_none())), phone).await;
                 }
                 happening = self.session.next() => self.witness(happening?).await,
+                Some(tidings) = self.tidings.recv() => self.hear(tidings).await,
                 () = self.menu.files.refreshed() => self.menu.list_files(),
                 () = &mut self.warm_up => {}
                 () = sleep_until(next_frame), if is_stale || is_animated => {}

@@ -6,6 +6,7 @@ use crate::agent::{End, Start, Work};
 use crate::commands::{Slash, View};
 use crate::config::PermissionMode;
 use crate::conversation::Event;
+use crate::conversation::text::shorten;
 use crate::terminal::entry::{Entry, Meaning};
 use crate::terminal::render::style::{DIM, NOTICE, PLAIN};
 use crate::terminal::render::{Line, tool};
@@ -29,6 +30,10 @@ impl Repl {
         {
             self.history.add(entry.text.trim_end());
         }
+        self.submit(entry, as_follow_up).await;
+    }
+
+    pub(super) async fn submit(&mut self, entry: Entry, as_follow_up: bool) {
         let waits = |line| Slash::read(line).is_ok_and(|command| command.needs_idle());
         match (&self.session.turn, entry.meaning(&self.session.engine.library())) {
             _ if self.waiting.is_some() => self.follow_ups.push_back(entry),
@@ -49,8 +54,9 @@ impl Repl {
             Meaning::Shell(command) => self.begin(Work::Shell(command.into())),
             Meaning::Slash(line) => {
                 self.transcript.echo(line);
-                let view = Slash::read(line).and_then(|command| command.run(&self.session.context(true)));
-                self.show(view).await;
+                let view =
+                    Slash::read(line).and_then(|command| command.run(&self.session.context(entry.phone.is_none())));
+                self.show_to(view, entry.phone.clone()).await;
             }
         }
     }
@@ -98,6 +104,10 @@ impl Repl {
     }
 
     pub(super) async fn witness(&mut self, happening: Happening) {
+        match &happening {
+            Happening::Event(event) => self.mirror.event(event, &self.session.workspace),
+            Happening::Ended(end, _) => self.mirror.end(end, &self.session.workspace),
+        }
         let event = match happening {
             Happening::Event(Event::Subagent(progress)) if progress.is_done => {
                 return drop(self.subagents.shift_remove(&progress.id));
@@ -176,7 +186,13 @@ impl Repl {
     /// What was queued counted on the success of what ran, so the user gets to think again.
     pub(super) fn return_follow_ups(&mut self) {
         while let Some(entry) = self.follow_ups.pop_back() {
-            self.draft.restore(&entry);
+            match &entry.phone {
+                Some(phone) => self.tell(
+                    phone,
+                    &format!("Not run, as what came before it did not finish: {}", shorten(&entry.text, 80)),
+                ),
+                None => self.draft.restore(&entry),
+            }
         }
     }
 

@@ -1,0 +1,105 @@
+//! Decides what a message from a phone may do.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::channel::Channel;
+use super::queue::Kind;
+use super::settings::Attempt;
+use super::{Settings, Tidings};
+use crate::conversation::text::shorten;
+use crate::plugins::exchange::Incoming;
+
+const MAX_BYTES: usize = 256 << 10;
+const HELP: &str = "Write a prompt, or one of /status, /model NAME, /provider NAME [profile NAME] and /stop. \
+                    Anything else that starts with / or ! is for the terminal only.";
+
+/// Who wrote, and where.
+#[derive(Clone, PartialEq)]
+pub struct Origin {
+    pub bridge: String,
+    pub sender: String,
+}
+
+pub struct Call {
+    pub origin: Origin,
+    pub wish: Wish,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Wish {
+    /// A prompt, or one of the few slash commands that a phone may give.
+    Enter(String),
+    Stop,
+    /// With the question's number, and the words that answer it.
+    Answer(Option<u32>, String),
+}
+
+fn wish(text: &str) -> Option<Wish> {
+    let (command, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    let (command, words) = (command.to_lowercase(), rest.split_whitespace().collect::<Vec<_>>());
+    // No flag or quoting, and no address, to which a key would then go.
+    let is_name = |word: &&str| {
+        word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_alphanumeric() || "._:/@+-".contains(c))
+    };
+    match (command.as_str(), &words[..]) {
+        ("/stop", []) => Some(Wish::Stop),
+        ("/yes", [] | [_]) | ("/no", []) | ("/no", [_]) => {
+            Some(Wish::Answer(words.first().and_then(|word| word.parse().ok()), command[1..].into()))
+        }
+        // A reason must not be taken for an answer of its own.
+        ("/no", [number, reason @ ..]) => Some(Wish::Answer(number.parse().ok(), format!("no, {}", reason.join(" ")))),
+        ("/status", []) | ("/model", [] | [_]) | ("/provider", [] | [_] | [_, "profile", _])
+            if words.iter().all(is_name) =>
+        {
+            Some(Wish::Enter(format!("{command} {}", words.join(" ")).trim_end().into()))
+        }
+        _ if text.is_empty() || text.starts_with(['/', '!']) => None,
+        _ => Some(Wish::Enter(text.into())),
+    }
+}
+
+/// The digits of `/start 123456`, or of those alone.
+fn pairing_code(text: &str) -> Option<&str> {
+    let digits = text.get(..6).filter(|start| start.eq_ignore_ascii_case("/start")).map_or(text, |_| text[6..].trim());
+    (digits.len() == 6 && digits.bytes().all(|byte| byte.is_ascii_digit())).then_some(digits)
+}
+
+impl Channel {
+    pub(super) async fn receive(&self, message: Incoming, settings: &Settings, started: Timestamp) -> Result<()> {
+        let (sender, text) = (&message.sender, message.text.trim());
+        let (is_allowed, reply) =
+            (settings.allowed.contains(sender), |words: &str| self.post(Kind::Plain, sender, words, Vec::new()));
+        if message.is_group || sender.len() > 200 {
+            return Ok(());
+        }
+        if let Some(digits) = pairing_code(text).filter(|_| !is_allowed || text.starts_with('/')) {
+            match Settings::change(&self.engine.store, self.name(), |settings| {
+                settings.try_code(sender, digits, Timestamp::now())
+            })? {
+                Attempt::Paired => {
+                    self.notify(format!("paired with {sender}"));
+                    reply(&format!("Paired. {HELP}"));
+                    return Ok(());
+                }
+                Attempt::LastTry => self.notify("the pairing code is void, after too many wrong tries"),
+                Attempt::Failed => {}
+            }
+        }
+        // The service's clock is heeded only for a backlog, so that a wrong one here cannot silence the bridge.
+        let is_stale = message.is_backlog && i128::from(message.sent_ms) < started.as_millisecond().into();
+        match (wish(text), self.tidings.get()) {
+            _ if !is_allowed => {}
+            _ if is_stale => reply(&format!("Not run, as the bridge was off when you sent it: {}", shorten(text, 80))),
+            _ if text.len() > MAX_BYTES => {
+                reply(&format!("Not run, as it is over the limit of {} KiB.", MAX_BYTES >> 10))
+            }
+            (Some(wish), Some(tidings)) => {
+                let origin = Origin { bridge: self.name().into(), sender: sender.clone() };
+                tidings.send(Tidings::Call(Call { origin, wish })).await.ok();
+            }
+            _ => reply(HELP),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! The conversation on phones. Plugins carry the messages; who is heeded and what is sent is decided here, once for all.
+
+mod channel;
+mod inbound;
+mod legacy;
+mod mirror;
+mod people;
+mod queue;
+mod settings;
+mod split;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+pub use channel::{Running, State};
+pub use inbound::{Call, Origin, Wish};
+pub use mirror::Mirror;
+pub use people::read_people;
+pub use settings::Settings;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use crate::agent::Engine;
+use crate::conversation::lock;
+use crate::plugins::{Access, BridgeSpec, Plugin, Trouble};
+
+const UNLINK_PATIENCE: Duration = Duration::from_secs(20);
+
+pub type BridgePlugin = Arc<Plugin<BridgeSpec>>;
+
+/// What the bridges tell the REPL.
+pub enum Tidings {
+    /// For the terminal alone.
+    Notice(String),
+    Call(Call),
+}
+
+/// The bridges of one process.
+#[derive(Clone)]
+pub struct Bridges {
+    engine: Engine,
+    serving: Arc<Mutex<BTreeMap<String, Running>>>,
+    /// `None` where no REPL listens, and so no bridge serves.
+    tidings: Option<mpsc::Sender<Tidings>>,
+}
+
+impl Bridges {
+    pub fn without_listener(engine: &Engine) -> Self {
+        Bridges { engine: engine.clone(), serving: Arc::default(), tidings: None }
+    }
+
+    pub fn listen(&mut self) -> mpsc::Receiver<Tidings> {
+        let (sender, receiver) = mpsc::channel(64);
+        self.tidings = Some(sender);
+        receiver
+    }
+
+    pub fn can_serve(&self) -> bool {
+        self.tidings.is_some()
+    }
+
+    pub fn plugins(&self) -> Vec<BridgePlugin> {
+        self.engine.services.plugins.usable().bridges.clone()
+    }
+
+    pub fn plugin(&self, name: &str) -> Result<BridgePlugin> {
+        let found = self.plugins().into_iter().find(|plugin| plugin.manifest.name == name);
+        found.with_context(|| format!("there is no bridge '{name}'. /bridge lists them"))
+    }
+
+    fn serving(&self) -> MutexGuard<'_, BTreeMap<String, Running>> {
+        lock(&self.serving)
+    }
+
+    /// Starts those that were on, and gives what the user should know.
+    pub fn resume(&self) -> Vec<String> {
+        let resume = |plugin: &BridgePlugin| {
+            let is_on = Settings::of(&self.engine.store, &plugin.manifest.name)?.is_on;
+            is_on.then(|| self.connect(plugin).map(|running| self.adopt(running))).transpose()
+        };
+        let faults = self
+            .plugins()
+            .into_iter()
+            .filter_map(|plugin| Some(format!("{}: {:#}", plugin.manifest.name, resume(&plugin).err()?)));
+        faults.collect()
+    }
+
+    /// Lets go of those whose plugin has been removed, switched off or replaced.
+    pub fn drop_outdated(&self) {
+        let plugins = self.plugins();
+        self.serving().retain(|_, running| plugins.iter().any(|plugin| running.runs(plugin)));
+    }
+
+    /// Connects a bridge, which heeds nobody until it is switched on.
+    pub fn connect(&self, plugin: &BridgePlugin) -> Result<Running> {
+        self.serving().remove(&plugin.manifest.name);
+        Running::start(&self.engine, plugin.clone())
+    }
+
+    fn adopt(&self, running: Running) {
+        if let Some(tidings) = &self.tidings {
+            running.serve(tidings.clone());
+            self.serving().insert(running.name().into(), running);
+        }
+    }
+
+    /// Outside the REPL this is only recorded, for the next one.
+    pub fn switch_on(&self, plugin: &BridgePlugin, connected: Option<Running>) -> Result<()> {
+        Settings::change(&self.engine.store, &plugin.manifest.name, |settings| settings.is_on = true)?;
+        if self.can_serve() {
+            self.adopt(connected.map_or_else(|| self.connect(plugin), Ok)?);
+        }
+        Ok(())
+    }
+
+    pub fn switch_off(&self, name: &str) -> Result<()> {
+        self.serving().remove(name);
+        Settings::change(&self.engine.store, name, |settings| settings.is_on = false).map(drop)
+    }
+
+    pub fn state(&self, name: &str) -> State {
+        let here = self.serving().get(name).map(Running::state).filter(|state| *state != State::Off);
+        here.unwrap_or_else(|| {
+            if channel::claim(&self.engine.config, name).is_ok() { State::Off } else { State::Elsewhere }
+        })
+    }
+
+    /// Those that this process runs.
+    pub fn states(&self) -> Vec<(String, State)> {
+        self.serving().iter().map(|(name, running)| (name.clone(), running.state())).collect()
+    }
+
+    /// Fails if the service refuses the key. Gives the reason if it could not be asked.
+    pub async fn verify(self, plugin: BridgePlugin, access: Access) -> Result<Option<String>> {
+        let services = &self.engine.services;
+        match services.plugins.call_bridge(&plugin, access, &services.http, None).await? {
+            Ok(()) => Ok(None),
+            Err(Trouble::Passing(reason)) => Ok(Some(reason)),
+            Err(Trouble::Lasting(reason)) => bail!("the key was not saved: {reason}"),
+        }
+    }
+
+    /// Deletes all that is stored for a bridge. Says whether its service, if it knew this device, was told.
+    pub async fn unlink(self, plugin: BridgePlugin) -> Result<bool> {
+        let (name, store) = (&plugin.manifest.name, &self.engine.store);
+        ensure!(self.state(name) != State::Elsewhere, "{}", channel::ELSEWHERE);
+        self.serving().remove(name);
+        let is_linked = plugin.manifest.spec.links.is_some()
+            && Settings::of(store, name).is_ok_and(|settings| settings.account.is_some());
+        let was_told = !is_linked || timeout(UNLINK_PATIENCE, self.connect(&plugin)?.unlink()).await == Ok(true);
+        store.delete_plugin_data(name).map(|()| was_told)
+    }
+}

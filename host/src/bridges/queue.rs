@@ -1,0 +1,83 @@
+//! What waits to go to one service.
+
+use std::collections::VecDeque;
+
+use super::split::units;
+use crate::conversation::Approval;
+use crate::conversation::text::count;
+use crate::plugins::exchange::Outgoing;
+
+const MOST: usize = 200;
+
+#[derive(Clone)]
+pub enum Kind {
+    Plain,
+    Markdown,
+    /// Neighbours are joined.
+    Tool,
+    /// Never dropped, and not sent once it has been answered.
+    Question(Approval),
+}
+
+pub struct Item {
+    pub kind: Kind,
+    pub message: Outgoing,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    items: VecDeque<Item>,
+    /// Since the last note that said so.
+    dropped: usize,
+}
+
+impl Item {
+    pub fn new(kind: Kind, to: &str, text: String) -> Item {
+        let is_markdown = matches!(kind, Kind::Markdown);
+        Item { kind, message: Outgoing { to: to.into(), text, is_markdown, buttons: Vec::new() } }
+    }
+
+    fn is_moot(&self) -> bool {
+        matches!(&self.kind, Kind::Question(approval) if !approval.is_open())
+    }
+}
+
+impl Queue {
+    pub fn push(&mut self, item: Item, size: usize) {
+        let latest = self.items.iter_mut().rfind(|earlier| earlier.message.to == item.message.to);
+        if let (Some(Item { kind: Kind::Tool, message }), Kind::Tool) = (latest, &item.kind)
+            && units(&message.text) + units(&item.message.text) < size
+        {
+            return message.text.extend(["\n", &item.message.text]);
+        }
+        self.items.retain(|item| !item.is_moot());
+        self.items.push_back(item);
+        if self.items.len() > MOST
+            && let Some(oldest) = self.items.iter().position(|item| !matches!(item.kind, Kind::Question(_)))
+        {
+            self.items.remove(oldest);
+            self.dropped += 1;
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<Item> {
+        self.items.retain(|item| !item.is_moot());
+        let to = &self.items.front()?.message.to;
+        match std::mem::take(&mut self.dropped) {
+            0 => self.items.pop_front(),
+            dropped => Some(Item::new(
+                Kind::Plain,
+                to,
+                format!("⚠️ Dropped {}, which the terminal still has.", count(dropped, "older message")),
+            )),
+        }
+    }
+
+    pub fn put_back(&mut self, item: Item) {
+        self.items.push_front(item);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+}

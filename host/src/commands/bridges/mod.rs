@@ -1,0 +1,238 @@
+//! `/telegram`, `/whatsapp` and `/bridge`. They differ only in what the bridge's manifest says.
+
+mod panel;
+mod wizard;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{Context, Listing, Table, View};
+use crate::bridges::{BridgePlugin, Running, Settings, State, read_people};
+
+#[derive(Args)]
+#[command(disable_help_subcommand = true)]
+pub struct Bridge {
+    /// [default: list them]
+    #[arg(value_name = "BRIDGE")]
+    name: Option<String>,
+    #[command(flatten)]
+    rest: Named,
+}
+
+/// Without an action: the wizard, or once it is set up, the panel.
+#[derive(Args)]
+#[command(disable_help_subcommand = true)]
+pub struct Named {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Args)]
+struct People {
+    /// Phone numbers with their country codes, or users' ids
+    #[arg(required = true, allow_hyphen_values = true)]
+    who: Vec<String>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Set it up, switch it on and show a pairing code
+    Setup(wizard::Setup),
+    /// Link this device with a QR code
+    Link,
+    /// Switch it on, also for later starts
+    Start,
+    /// Switch it off
+    Stop,
+    /// Show its state, and who may write
+    Status(Listing),
+    /// Show a new code, with which one more phone can pair
+    Pair(Listing),
+    /// Let people write to the agent
+    Allow(People),
+    /// Take people off the list
+    Deny(People),
+    /// Choose who gets the conversation and answers approvals
+    Recipient(People),
+    /// Unlink it, and delete its keys and settings
+    Unlink {
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+impl Bridge {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let Some(name) = self.name else {
+            ensure!(self.rest.action.is_none(), "name the bridge first, as in /bridge telegram status");
+            let row = |plugin: BridgePlugin| {
+                let name = plugin.manifest.name.clone();
+                vec![name.clone(), context.bridges.state(&name).to_string(), plugin.manifest.description.clone()]
+            };
+            let rows = context.bridges.plugins().into_iter().map(row).collect();
+            return Ok(View::Table(Table { headings: vec!["Bridge", "State", "Description"], rows }));
+        };
+        self.rest.run(context, &name)
+    }
+}
+
+impl Named {
+    pub fn run(self, context: &Context, name: &str) -> Result<View> {
+        let (bridge, imported) =
+            (Subject(context.bridges.plugin(name)?), View::warnings(context.bridges.import_legacy()));
+        Ok(imported.and(match self.action {
+            Some(action) => bridge.act(context, action)?,
+            None if !context.can_ask => bridge.status(context, Listing::default())?,
+            None if bridge.is_set_up(context)? => bridge.panel(context)?,
+            None => wizard::Setup::default().run(context, bridge)?,
+        }))
+    }
+}
+
+/// The bridge that a command is about.
+#[derive(Clone)]
+struct Subject(BridgePlugin);
+
+impl Subject {
+    fn name(&self) -> &str {
+        &self.0.manifest.name
+    }
+
+    /// How the user gives one of its actions.
+    fn command(&self, context: &Context, action: &str) -> String {
+        let (start, kind) = (
+            if context.current.is_some() { "/" } else { "context " },
+            if self.0.code.is_bundled() { "" } else { "bridge " },
+        );
+        format!("{start}{kind}{} {action}", self.name())
+    }
+
+    fn settings(&self, context: &Context) -> Result<Settings> {
+        Settings::of(&context.engine.store, self.name())
+    }
+
+    fn change<T>(&self, context: &Context, change: impl FnMut(&mut Settings) -> T) -> Result<T> {
+        Settings::change(&context.engine.store, self.name(), change)
+    }
+
+    fn is_set_up(&self, context: &Context) -> Result<bool> {
+        let (spec, settings) = (&self.0.manifest.spec, self.settings(context)?);
+        let lacks_key = spec.key.as_ref().is_some_and(|rule| !rule.optional) && settings.key.is_none();
+        Ok(!lacks_key && (spec.links.is_none() || settings.account.is_some()) && settings != Settings::default())
+    }
+
+    fn act(self, context: &Context, action: Action) -> Result<View> {
+        if matches!(action, Action::Start | Action::Pair(_)) {
+            ensure!(
+                self.is_set_up(context)?,
+                "{} is not set up. Start with `{}`",
+                self.name(),
+                self.command(context, "setup")
+            );
+        }
+        match action {
+            Action::Setup(setup) => setup.run(context, self),
+            Action::Link => wizard::link_only(context, self),
+            Action::Start => self.start(context, None),
+            Action::Stop => {
+                context.bridges.switch_off(self.name())?;
+                Ok(View::Text(format!("{} is off.", self.name())))
+            }
+            Action::Status(listing) => self.status(context, listing),
+            Action::Pair(listing) => self.pair(context, listing),
+            Action::Allow(people) => self.edit(context, &people.who.join(" "), Settings::allow),
+            Action::Deny(people) => self.edit(context, &people.who.join(" "), Settings::deny),
+            Action::Recipient(people) => self.choose_recipient(context, &people.who.join(" ")),
+            Action::Unlink { yes } => {
+                context.confirm(yes, format!("Unlink {}, and delete its keys and settings?", self.name()), |context| {
+                    Ok(self.unlink(context))
+                })
+            }
+        }
+    }
+
+    fn start(&self, context: &Context, connected: Option<Running>) -> Result<View> {
+        context.bridges.switch_on(&self.0, connected)?;
+        let when = if context.bridges.can_serve() { "" } else { " It starts with the next REPL." };
+        let started = View::Text(format!("{} is on.{when}", self.name()));
+        Ok(if self.settings(context)?.recipient.is_none() {
+            started.and(self.pair(context, Listing::default())?)
+        } else {
+            started
+        })
+    }
+
+    fn pair(&self, context: &Context, listing: Listing) -> Result<View> {
+        let code = self.change(context, |settings| settings.offer_pairing(jiff::Timestamp::now()))?;
+        let bot = self.settings(context)?.account.filter(|name| !name.is_empty()).unwrap_or("the bot".into());
+        Ok(match listing.json {
+            true => View::json(json!({ "bridge": self.name(), "code": code })),
+            false => View::Text(format!("To pair your phone, send this to {bot} within 10 minutes:"))
+                .and(View::Link(format!("/start {code}"))),
+        })
+    }
+
+    fn read_people(&self, context: &Context, typed: &str) -> Result<Vec<String>> {
+        let (people, own) = (read_people(&self.0.manifest.spec, typed)?, self.settings(context)?.account);
+        ensure!(
+            own.is_none_or(|own| !people.contains(&own)),
+            "that is the bot's own number. Give the one that you will write from"
+        );
+        Ok(people)
+    }
+
+    fn edit(&self, context: &Context, typed: &str, edit: fn(&mut Settings, &str)) -> Result<View> {
+        let people = self.read_people(context, typed)?;
+        self.change(context, |settings| people.iter().for_each(|person| edit(settings, person)))?;
+        let allowed = self.settings(context)?.allowed;
+        Ok(View::Text(format!("Allowed: {}.", if allowed.is_empty() { "nobody".into() } else { allowed.join(", ") })))
+    }
+
+    fn choose_recipient(&self, context: &Context, typed: &str) -> Result<View> {
+        let people = self.read_people(context, typed)?;
+        ensure!(people.len() == 1, "there is one recipient. Others can be allowed to write");
+        self.change(context, |settings| {
+            settings.allow(&people[0]);
+            settings.recipient = Some(people[0].clone());
+        })?;
+        Ok(View::Text(format!("The recipient is {}.", people[0])))
+    }
+
+    fn status(&self, context: &Context, listing: Listing) -> Result<View> {
+        let (settings, state) = (self.settings(context)?, context.bridges.state(self.name()));
+        let state = match state {
+            State::Off if settings.is_on => "on, but no REPL is running it".into(),
+            State::Off if !self.is_set_up(context)? => {
+                format!("not set up. Start with `{}`", self.command(context, "setup"))
+            }
+            state => state.to_string(),
+        };
+        let Settings { is_on, account, recipient, allowed, .. } = settings;
+        if listing.json {
+            return Ok(View::json(
+                json!({ "bridge": self.name(), "on": is_on, "state": state, "account": account, "recipient": recipient, "allowed": allowed }),
+            ));
+        }
+        let rows = [
+            ("State", Some(state)),
+            ("Account", account),
+            ("Recipient", recipient),
+            ("Allowed", Some(allowed.join(", "))),
+        ];
+        let rows = rows
+            .into_iter()
+            .filter_map(|(name, value)| Some(vec![name.into(), value.filter(|value| !value.is_empty())?]));
+        Ok(View::Table(Table { headings: Vec::new(), rows: rows.collect() }))
+    }
+
+    fn unlink(self, context: &Context) -> View {
+        View::wait("Unlinking", context.bridges.clone().unlink(self.0.clone()), move |_, was_told| {
+            let doubt =
+                (!was_told?).then(|| "The service was not told, so remove this device on the phone too.".into());
+            Ok(View::Text(format!("Deleted the keys and settings of {}.", self.name()))
+                .and(View::warnings(doubt.into_iter().collect())))
+        })
+    }
+}

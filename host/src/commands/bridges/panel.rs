@@ -1,0 +1,45 @@
+//! The panel of a bridge that is set up.
+
+use anyhow::Result;
+
+use super::{Action, People, Subject};
+use crate::bridges::State;
+use crate::commands::{Choice, Context, Dialog, Listing, View};
+
+#[derive(Clone, Copy)]
+enum Pick {
+    Now(fn() -> Action),
+    /// After asking whom it is about.
+    About(fn(People) -> Action),
+}
+
+impl Subject {
+    pub(super) fn panel(self, context: &Context) -> Result<View> {
+        let (state, links) = (context.bridges.state(self.name()), self.0.manifest.spec.links.is_some());
+        let is_stopped = matches!(state, State::Stopped(_) | State::Off);
+        let entries = [
+            ("Start", is_stopped, Pick::Now(|| Action::Start)),
+            ("Stop", state != State::Off || self.settings(context)?.is_on, Pick::Now(|| Action::Stop)),
+            ("Link again", links && matches!(state, State::Stopped(_) | State::Linking(_)), Pick::Now(|| Action::Link)),
+            ("Pair a phone", true, Pick::Now(|| Action::Pair(Listing::default()))),
+            ("Allow someone", true, Pick::About(Action::Allow)),
+            ("Remove someone", true, Pick::About(Action::Deny)),
+            ("Change the recipient", true, Pick::About(Action::Recipient)),
+            ("Unlink", true, Pick::Now(|| Action::Unlink { yes: false })),
+        ];
+        let offered = entries.into_iter().filter(|(_, is_offered, _)| *is_offered);
+        let (choices, picks): (_, Vec<_>) =
+            offered.map(|(label, _, pick)| (Choice { label: label.into(), note: String::new() }, pick)).unzip();
+        let question = if self.0.manifest.spec.phone_numbers { "Their number" } else { "Their id" };
+        Ok(self.status(context, Listing::default())?.and(View::pick(
+            self.name().to_owned(),
+            choices,
+            move |context, index| match picks[index] {
+                Pick::Now(action) => self.act(context, action()),
+                Pick::About(action) => Ok(View::Dialog(Dialog::text(question, "", false, move |context, typed| {
+                    self.act(context, action(People { who: vec![typed] }))
+                }))),
+            },
+        )))
+    }
+}

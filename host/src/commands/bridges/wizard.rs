@@ -1,0 +1,215 @@
+//! Setting a bridge up. The manifest decides which steps there are.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Args;
+
+use super::Subject;
+use crate::bridges::{Running, Settings, State};
+use crate::commands::{Context, Dialog, Form, Listing, View};
+use crate::plugins::Access;
+use crate::providers::parse_address;
+
+#[derive(Args, Default)]
+pub struct Setup {
+    /// Read the token from standard input, and ask nothing
+    #[arg(long)]
+    key_stdin: bool,
+    /// Use this server, such as a Bot API server of your own
+    #[arg(long, value_name = "URL")]
+    api_url: Option<String>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Intro,
+    Key,
+    Link,
+    Recipient,
+    AllowList,
+    Start,
+}
+
+struct Wizard {
+    bridge: Subject,
+    steps: VecDeque<Step>,
+    total: usize,
+    address: Option<String>,
+    /// Kept from the link on. Backing out drops it, which disconnects.
+    connected: Option<Running>,
+}
+
+impl Setup {
+    pub(super) fn run(self, context: &Context, bridge: Subject) -> Result<View> {
+        let spec = &bridge.0.manifest.spec;
+        let usual = spec.origins.first().context("the bridge has no origin")?.parse()?;
+        let address =
+            self.api_url.map(|typed| parse_address(typed.trim(), &usual).context("--api-url is not an address"));
+        let address = address.transpose()?.map(String::from);
+        if self.key_stdin {
+            ensure!(spec.key.is_some(), "{} takes no key. Leave out --key-stdin", bridge.name());
+            let key = context.key_from_stdin()?;
+            return save_key(context, bridge.clone(), (&key, address), move |context, saved| {
+                let warning = saved?;
+                context.bridges.switch_on(&bridge.0, None)?;
+                let on = (!self.listing.json)
+                    .then(|| View::Text(format!("{} is on. It starts with the next REPL.", bridge.name())));
+                Ok(warning.and(on.unwrap_or(View::nothing())).and(bridge.pair(context, self.listing)?))
+            });
+        }
+        let flag = if spec.key.is_some() { ", or pipe the token in with --key-stdin" } else { "" };
+        ensure!(context.can_ask, "this asks questions. Run it in a terminal{flag}");
+        let numbers = spec.phone_numbers;
+        let steps = [
+            (Step::Intro, true),
+            (Step::Key, spec.key.is_some()),
+            (Step::Link, spec.links.is_some()),
+            (Step::Recipient, numbers),
+            (Step::AllowList, numbers),
+            (Step::Start, true),
+        ];
+        let steps: VecDeque<_> = steps.into_iter().filter(|(_, applies)| *applies).map(|(step, _)| step).collect();
+        Wizard { bridge, total: steps.len(), steps, address, connected: None }.next(context)
+    }
+}
+
+pub(super) fn link_only(context: &Context, bridge: Subject) -> Result<View> {
+    ensure!(
+        bridge.0.manifest.spec.links.is_some(),
+        "{} has no QR code. Use `{}`",
+        bridge.name(),
+        bridge.command(context, "setup")
+    );
+    let address = bridge.settings(context)?.address;
+    Wizard { bridge, steps: [Step::Intro, Step::Link, Step::Start].into(), total: 3, address, connected: None }
+        .next(context)
+}
+
+/// Who was paired with one account or server is a stranger to another, and so are its stored keys.
+fn save_access(context: &Context, bridge: &Subject, Access { key, address }: Access) -> Result<()> {
+    let is_same = |settings: &Settings| (&settings.key, &settings.address) == (&key, &address);
+    if !is_same(&bridge.settings(context)?) {
+        ensure!(
+            context.bridges.state(bridge.name()) != State::Elsewhere,
+            "another terminal has this bridge. Stop it there first"
+        );
+        context.bridges.switch_off(bridge.name())?;
+        context.engine.store.delete_plugin_data(bridge.name())?;
+    }
+    bridge.change(context, |settings| (settings.key, settings.address) = (key.clone(), address.clone()))
+}
+
+/// `then` gets a warning to show, if the key could not be checked.
+fn save_key(
+    context: &Context,
+    bridge: Subject,
+    (typed, address): (&str, Option<String>),
+    then: impl FnOnce(&Context, Result<View>) -> Result<View> + 'static,
+) -> Result<View> {
+    let key = match bridge.0.manifest.spec.key.as_ref().context("the bridge takes no key")?.read(typed) {
+        Ok(key) => Some(key.to_owned()),
+        Err(error) => return then(context, Err(error)),
+    };
+    let access = Access { key, address };
+    Ok(View::wait(
+        "Checking the token",
+        context.bridges.clone().verify(bridge.0.clone(), access.clone()),
+        move |context, doubt| {
+            let saved = doubt.and_then(|doubt| save_access(context, &bridge, access).map(|()| doubt));
+            then(
+                context,
+                saved.map(|doubt| {
+                    View::warnings(
+                        doubt.iter().map(|reason| format!("The token could not be checked: {reason}")).collect(),
+                    )
+                }),
+            )
+        },
+    ))
+}
+
+impl Wizard {
+    fn title(&self, words: &str) -> String {
+        format!("Step {} of {}: {words}", self.total - self.steps.len(), self.total)
+    }
+
+    fn next(mut self, context: &Context) -> Result<View> {
+        self.steps.pop_front().map_or(Ok(View::nothing()), |step| self.take(context, step))
+    }
+
+    fn take(mut self, context: &Context, step: Step) -> Result<View> {
+        let plugin = self.bridge.0.clone();
+        let proceed = |keys: &str| Form::Proceed { keys: keys.into() };
+        Ok(match step {
+            Step::Intro => {
+                View::Text(format!("{}\n{}", self.title(&plugin.manifest.description), plugin.manifest.spec.intro)).and(
+                    View::dialog(proceed("Enter goes on · Esc cancels"), move |context, _| {
+                        if plugin.manifest.spec.key.is_none() {
+                            save_access(context, &self.bridge, Access { key: None, address: self.address.clone() })?;
+                        }
+                        self.next(context)
+                    }),
+                )
+            }
+            Step::Key => View::Dialog(Dialog::text(self.title("paste the token"), "", true, move |context, typed| {
+                save_key(context, self.bridge.clone(), (&typed, self.address.clone()), move |context, saved| {
+                    self.after(context, step, saved)
+                })
+            })),
+            Step::Link => {
+                self.connected = Some(context.bridges.connect(&plugin)?);
+                View::Text(self.title("link this device")).and(self.follow_link(context, State::Compiling)?)
+            }
+            Step::Recipient | Step::AllowList => {
+                let question = match step {
+                    Step::Recipient => "your own number, as +57 300 123 4567 (empty: pair with a code)",
+                    _ => "other numbers that may write, with commas (empty: none)",
+                };
+                View::Dialog(Dialog::text(self.title(question), "", false, move |context, typed| {
+                    let saved = match step {
+                        _ if typed.is_empty() => Ok(View::nothing()),
+                        Step::Recipient => self.bridge.choose_recipient(context, &typed),
+                        _ => self.bridge.edit(context, &typed, Settings::allow),
+                    };
+                    self.after(context, step, saved)
+                }))
+            }
+            Step::Start => View::Text(self.title("start the bridge"))
+                .and(View::dialog(proceed("Enter starts it · Esc leaves it off"), move |context, _| {
+                    self.bridge.start(context, self.connected)
+                })),
+        })
+    }
+
+    /// Goes on, or asks again.
+    fn after(self, context: &Context, step: Step, result: Result<View>) -> Result<View> {
+        Ok(match result {
+            Ok(report) => report.and(self.next(context)?),
+            Err(error) => View::Warning(format!("{error:#}")).and(self.take(context, step)?),
+        })
+    }
+
+    /// Shows each state until the device is online.
+    fn follow_link(self, context: &Context, state: State) -> Result<View> {
+        let (shown, label) = match &state {
+            State::Online(_) => return Ok(View::Text(format!("Linked, and {state}.")).and(self.next(context)?)),
+            State::Stopped(_) | State::Off | State::Elsewhere => bail!("{} {state}", self.bridge.name()),
+            State::Compiling => (View::nothing(), "Compiling the plugin, which is needed only once"),
+            State::Connecting => (View::nothing(), "Connecting"),
+            State::Retrying(reason) => (View::Warning(format!("Not online yet: {reason}")), "Connecting"),
+            State::Linking(code) => {
+                let how = View::Text(self.bridge.0.manifest.spec.links.clone().unwrap_or_default());
+                (how.and(View::qr(code)?), "Waiting for the scan")
+            }
+        };
+        let changed = async move {
+            let Some(running) = &self.connected else { return (self, State::Off) };
+            let next = running.wait_for(|now| *now != state).await;
+            (self, next)
+        };
+        Ok(shown.and(View::wait(label, changed, |context, (wizard, state)| wizard.follow_link(context, state))))
+    }
+}

@@ -1,0 +1,54 @@
+//! A secret, and the place in a request where the gate puts it.
+
+use anyhow::{Context, Result};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use super::KeyRule;
+
+pub struct Key {
+    secret: String,
+    place: Place,
+}
+
+enum Place {
+    Header(HeaderName, HeaderValue),
+    /// Instead of this text in the path.
+    Path(String),
+}
+
+impl Key {
+    pub fn new(rule: &KeyRule, secret: String) -> Result<Self> {
+        let key = match &rule.placeholder {
+            Some(placeholder) => {
+                let stays_in_segment =
+                    secret.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":_-".contains(&byte));
+                stays_in_segment.then(|| Key { secret, place: Place::Path(placeholder.clone()) })
+            }
+            None => Key::in_header(rule.header.parse()?, &rule.prefix, secret),
+        };
+        key.context("the key holds characters that no key has. Copy it again")
+    }
+
+    pub(super) fn in_header(name: HeaderName, prefix: &str, secret: String) -> Option<Self> {
+        let mut value = HeaderValue::from_str(&format!("{prefix}{secret}"))
+            .ok()
+            .filter(|_| secret.bytes().all(|byte| byte.is_ascii_graphic()))?;
+        value.set_sensitive(true);
+        Some(Key { secret, place: Place::Header(name, value) })
+    }
+
+    pub(super) fn put_in(&self, url: &mut Url, headers: &mut HeaderMap) {
+        match &self.place {
+            Place::Header(name, value) => drop(headers.insert(name, value.clone())),
+            Place::Path(placeholder) => url.set_path(&url.path().replacen(placeholder, &self.secret, 1)),
+        }
+    }
+
+    /// Takes it out of `text`, also as JSON or a URL would spell it.
+    pub(super) fn scrub(&self, text: String) -> String {
+        // A placeholder such as "x" is no secret, and replacing it would garble the text.
+        let spellings = [self.secret.clone(), self.secret.replace('/', "\\/"), self.secret.replace(':', "%3A")];
+        spellings.iter().filter(|_| self.secret.len() >= 8).fold(text, |text, secret| text.replace(secret, "[key]"))
+    }
+}
