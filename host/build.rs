@@ -1,4 +1,4 @@
-//! Builds the bundled plugins from source, wraps each as a component and lists them for embedding, with the SDK's source.
+//! Builds the bundled plugins from source, wraps each as a compressed component and lists them for embedding, with the SDK's source.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -37,8 +37,8 @@ fn main() -> Result<()> {
             let module = fs::read(modules.join(format!("{}.wasm", package.replace('-', "_"))))?;
             let component = wit_component::ComponentEncoder::default().module(&module)?.encode()?;
             let digest: String = Sha256::digest(&component).iter().map(|byte| format!("{byte:02x}")).collect();
-            let wasm = out.join(format!("{package}.wasm"));
-            fs::write(&wasm, component)?;
+            let wasm = out.join(format!("{package}.wasm.deflate"));
+            fs::write(&wasm, miniz_oxide::deflate::compress_to_vec(&component, 6))?;
             writeln!(listing, "(include_str!({manifest:?}), include_bytes!({wasm:?}), {digest:?}),")?;
         }
     }

@@ -9,6 +9,7 @@ use super::hooks::Heard;
 use super::repeats::Repeats;
 use super::{Agent, subagent};
 use crate::conversation::{Block, Event, Message, Role, ToolCall, ToolResult, Usage};
+use crate::project::files;
 use crate::sandbox::{Access, Verdict};
 use crate::tools::{self, Action, Leave, Output, Workspace, gateway, permit, skill};
 
@@ -129,11 +130,16 @@ impl Agent {
         result.is_repeat = drops_repeats && is_worth_it && earlier.any(|other| other.text == result.text);
     }
 
-    /// Answers the calls that an earlier process left open when it was killed.
+    /// Answers the calls that an earlier process left open when it was killed, and clears up after its writes.
     pub(super) fn answer_abandoned_calls(&mut self) -> Result<()> {
         let messages = self.conversation.messages();
         let answered = messages.iter().rev().take_while(|message| message.role == Role::Tool).count();
         let Some(reply) = messages.iter().nth_back(answered).cloned() else { return Ok(()) };
+        for call in reply.calls().skip(answered) {
+            if let Ok(Action { access: Access::Write(path), .. }) = self.prepare(&gateway::unwrapped(call), false) {
+                path.parent().into_iter().for_each(files::remove_drafts);
+            }
+        }
         let abandoned = |call| Message::new(Role::Tool, vec![Block::ToolResult(ToolResult::failure(call, ABANDONED))]);
         reply.calls().skip(answered).try_for_each(|call| self.record(abandoned(call)).map(drop))
     }

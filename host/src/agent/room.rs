@@ -124,8 +124,9 @@ impl Agent {
         self.record(Message {
             cut: Some(cut),
             ..Message::new(Role::Note, pieces.into_iter().map(Block::text).collect())
-        })
-        .map(drop)
+        })?;
+        window::shed(&mut self.conversation);
+        Ok(())
     }
 
     /// Counts a call toward the next snapshot.

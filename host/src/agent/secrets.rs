@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::Engine;
+use crate::config::text_file::TextFile;
 use crate::config::variable;
-use crate::project::text_file::TextFile;
 use crate::project::{files, holds_secrets};
 use crate::sandbox::looks_like_credential;
 

@@ -92,6 +92,7 @@ impl Agent {
         self.conversation.read_all()?;
         self.answer_abandoned_calls()?;
         self.count_earlier_commands();
+        window::shed(&mut self.conversation);
         match work {
             Work::Prompt(input) => {
                 self.record_input(input, &control.cancel).await?;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
 use super::{BridgePlugin, Bridges, Settings, read_people};
+use crate::config::text_file::TextFile;
 use crate::project::files;
-use crate::project::text_file::TextFile;
 
 const FILES: [&str; 5] = [".config.json", "config.json", ".context.json", ".credentials.json", "../.context.json"];
 

@@ -37,7 +37,7 @@ pub use view::{Choice, Continuation, Dialog, Form, Response, Sequel, Table, View
 
 use crate::agent::{Engine, Start, Work};
 use crate::bridges::Bridges;
-use crate::project::text_file::TextFile;
+use crate::config::text_file::TextFile;
 use crate::providers::Model;
 use crate::store::Summary;
 

@@ -5,11 +5,11 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::{Context, Listing, Table, View};
+use crate::config::text_file::TextFile;
 use crate::conversation::text::{count, shorten};
 use crate::knowledge::skill_import::SOURCES;
 use crate::knowledge::{Library, Origin, Skill, registry};
 use crate::project::files;
-use crate::project::text_file::TextFile;
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]

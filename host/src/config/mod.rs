@@ -2,6 +2,7 @@
 
 mod hooks;
 mod settings;
+pub mod text_file;
 
 use std::env;
 use std::fs::DirBuilder;

@@ -1,7 +1,6 @@
 //! `settings.json`. Unknown keys are ignored, as the file may be shared with another program.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::text_file::read_settings;
 use super::{ConfigDir, HookSettings};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -136,11 +136,7 @@ impl Settings {
 
 fn read<T: DeserializeOwned + Default>(dir: &ConfigDir) -> Result<T> {
     let file = dir.settings_file();
-    let bytes = match std::fs::read(&file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        read => read.with_context(|| format!("cannot read {}", file.display()))?,
-    };
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = read_settings(&file)?;
     if text.trim().is_empty() {
         return Ok(T::default());
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::project::text_file::TextFile;
+use crate::config::text_file::TextFile;
 
 /// Several times the largest window of any model.
 const MAX_BYTES: u64 = 16 << 20;

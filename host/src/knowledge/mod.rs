@@ -19,13 +19,13 @@ pub use prompts::Expansion;
 pub use skills::Skill;
 
 use crate::config::ConfigDir;
+use crate::config::text_file;
 use crate::project::Project;
-use crate::project::text_file::TextFile;
 use crate::sandbox::Permissions;
 use crate::store::Store;
 
 /// About 60,000 tokens.
-const MAX_DOCUMENT_BYTES: u64 = 256 << 10;
+const MAX_DOCUMENT_BYTES: usize = 256 << 10;
 
 /// It holds nothing: each question is answered from the files as they are now.
 #[derive(Clone)]
@@ -107,11 +107,5 @@ impl Library {
 }
 
 fn read_text(path: &Path) -> Result<String> {
-    let found = path.metadata()?;
-    ensure!(found.is_file(), "it is not a file");
-    ensure!(found.len() <= MAX_DOCUMENT_BYTES, "it is over the limit of {} KiB. Split it", MAX_DOCUMENT_BYTES >> 10);
-    let bytes = std::fs::read(path)?;
-    let file = TextFile::decode(&bytes);
-    ensure!(!file.is_binary(), "it is not text");
-    Ok(if file.text.contains('\r') { file.text.replace("\r\n", "\n") } else { file.text.into_owned() })
+    Ok(text_file::read_text(path, MAX_DOCUMENT_BYTES)?)
 }

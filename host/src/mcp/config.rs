@@ -1,6 +1,5 @@
 //! `.mcp.json` as other agents write it, and the user's own `mcp.json` in the same format.
 
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,8 +9,9 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Surroundings, secrets};
 use crate::config::create_private_dir;
+use crate::config::text_file::{MAX_SETTINGS_BYTES, read_settings};
+use crate::conversation::text::line_at;
 use crate::project::files;
-use crate::project::text_file::TextFile;
 use crate::project::trust::{MCP_FILE, ProjectSettings};
 
 const KEY: &str = "mcpServers";
@@ -107,18 +107,13 @@ impl Scope {
     }
 
     fn text(self, surroundings: &Surroundings) -> Result<String> {
-        let file = self.file(surroundings);
-        match files::read(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-            bytes => {
-                Ok(TextFile::decode(&bytes.with_context(|| format!("cannot read {}", file.display()))?).text.into())
-            }
-        }
+        read_settings(&self.file(surroundings))
     }
 }
 
 /// The whole document, the key of its servers, and those.
 fn parse(text: &str) -> Result<(Object, &'static str, Object)> {
+    ensure!(text.len() <= MAX_SETTINGS_BYTES, "it is over the limit of {} KiB", MAX_SETTINGS_BYTES >> 10);
     let document: Object = if text.trim().is_empty() { Object::new() } else { serde_json::from_str(text)? };
     let key = if !document.contains_key(KEY) && document.contains_key(OTHER_KEY) { OTHER_KEY } else { KEY };
     let servers: Object =
@@ -140,14 +135,15 @@ pub fn read_all(surroundings: &Surroundings) -> (Vec<Entry>, Vec<String>) {
     for (scope, text) in [(Scope::Project, Ok(own.unwrap_or_default())), (Scope::User, Scope::User.text(surroundings))]
     {
         let file = project.display(&scope.file(surroundings));
-        let servers = text
-            .and_then(|text| parse(&text))
-            .map_err(|error| faults.push(format!("There is a mistake in {file}: {error:#}")));
-        for (name, raw) in servers.map(|(.., servers)| servers).unwrap_or_default() {
+        let parsed = text.and_then(|text| Ok((parse(&text)?.2, text)));
+        let (servers, text) =
+            parsed.map_err(|error| faults.push(format!("There is a mistake in {file}: {error:#}"))).unwrap_or_default();
+        for (name, raw) in servers {
+            let line = || line_at(&text, text.find(raw.get()).unwrap_or(0));
             match serde_json::from_str::<serde_json::Value>(raw.get()).and_then(Definition::deserialize) {
                 Ok(definition) if definition.disabled || entries.iter().any(|entry| entry.name == name) => {}
                 Ok(definition) => entries.push(Entry { name, scope, definition }),
-                Err(error) => faults.push(format!("The server '{name}' in {file} is skipped: {error}")),
+                Err(error) => faults.push(format!("The server '{name}' in {file}:{} is skipped: {error}", line())),
             }
         }
     }

@@ -11,7 +11,7 @@ use super::Limits;
 use crate::conversation::text::line_at;
 use crate::project::walk::Pattern;
 
-const MAX_BYTES: usize = 64 << 10;
+pub(super) const MAX_BYTES: usize = 64 << 10;
 const MAX_KEY_BYTES: usize = 8192;
 /// Rules match a tool's name in any case, so these would borrow the rules of ours.
 const RESERVED: &str = "agent bash bashoutput edit env glob grep killshell listmcpresources outside port read readmcpresource \

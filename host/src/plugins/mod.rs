@@ -33,6 +33,7 @@ pub use gate::Gate;
 pub use key::Key;
 use limits::Limits;
 pub use manifest::{Bridge as BridgeSpec, KeyRule, Kind, Manifest, Policy as PolicySpec, SignIn, Tool as ToolSpec};
+use miniz_oxide::inflate::decompress_to_vec;
 pub use provider::ProviderComponent;
 pub use registry::{Entry, Plugins};
 use runtime::Runtime;
@@ -58,6 +59,7 @@ pub struct Code {
 
 #[derive(Clone)]
 enum Place {
+    /// Compressed.
     Binary(&'static [u8]),
     File(PathBuf),
     Memory(Arc<[u8]>),
@@ -70,7 +72,9 @@ impl Code {
 
     fn read(&self) -> Result<Cow<'_, [u8]>> {
         match &self.place {
-            Place::Binary(bytes) => Ok(Cow::Borrowed(bytes)),
+            Place::Binary(bytes) => {
+                decompress_to_vec(bytes).map(Cow::Owned).ok().context("this program is damaged. Install it again")
+            }
             Place::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
             Place::File(path) => {
                 let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;

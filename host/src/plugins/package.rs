@@ -7,11 +7,11 @@ use url::Url;
 use wasm_encoder::{CustomSection, Section};
 use wasmparser::{Parser, Payload};
 
-use super::{Code, Kind, Manifest, Place, Plugin};
+use super::{Code, Kind, Manifest, Place, Plugin, manifest};
 use crate::config::digest;
+use crate::config::text_file::{TextFile, read_text};
 use crate::net::Http;
 use crate::project::files;
-use crate::project::text_file::TextFile;
 
 const MANIFEST: &str = "plugin.toml";
 /// The custom section in which a packed plugin carries its manifest.
@@ -25,7 +25,7 @@ pub struct Package {
 }
 
 fn text_of(path: &Path) -> Result<String> {
-    Ok(TextFile::decode(&files::read(path).with_context(|| format!("cannot read {}", path.display()))?).text.into())
+    read_text(path, manifest::MAX_BYTES).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// The latest of what a build may have left in a project's folder.

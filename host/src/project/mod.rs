@@ -8,7 +8,6 @@ pub mod outline;
 pub mod replace;
 mod repository;
 pub mod repository_map;
-pub mod text_file;
 pub mod trust;
 pub mod walk;
 pub mod worktrees;

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use anyhow::{Result, bail, ensure};
 use similar::{Algorithm, DiffTag};
 
-use super::text_file::{line_ending, with_line_ending};
+use crate::config::text_file::{line_ending, with_line_ending};
 use crate::conversation::text::shorten;
 
 /// Widths that a model may have taken a tab for, likeliest first.

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::text_file::TextFile;
 use super::{Project, files, outline, walk};
+use crate::config::text_file::TextFile;
 use crate::conversation::lock;
 use crate::conversation::text::{count, shorten};
 

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::text_file::TextFile;
 use super::{Project, files, holds_secrets};
+use crate::config::text_file::{MAX_SETTINGS_BYTES, TextFile};
 use crate::config::{HookSettings, PermissionSettings, digest};
 use crate::store::Store;
 
@@ -106,6 +106,11 @@ impl ProjectSettings {
         let settings = self.files.iter().filter(|(name, _)| NAMES.contains(&name.as_str()) && name != MCP_FILE);
         settings
             .map(|(name, text)| {
+                ensure!(
+                    text.len() <= MAX_SETTINGS_BYTES,
+                    "{name} is over the limit of {} KiB",
+                    MAX_SETTINGS_BYTES >> 10
+                );
                 Ok((
                     name.as_str(),
                     serde_json::from_str(text).with_context(|| format!("there is a mistake in {name}"))?,

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{Credential, Providers};
+use crate::config::text_file::TextFile;
 use crate::plugins::Manifest;
 use crate::project::files;
-use crate::project::text_file::TextFile;
 use crate::store::{Field, Profile};
 
 const TRIED: &str = "legacy-credentials-tried";

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::project::text_file::TextFile;
+use crate::config::text_file::TextFile;
 
 const HEAD_BYTES: usize = 12 << 20;
 /// Failures are mostly reported last.

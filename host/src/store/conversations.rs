@@ -218,8 +218,8 @@ impl Store {
                 row: None,
                 directory: summary.directory.clone(),
                 id: summary.id.clone(),
- parent: None,
- lineage: summary.lineage.clone(),
+                parent: None,
+                lineage: summary.lineage.clone(),
                 heading: Heading { system_prompt, tools: serde_json::from_str(&tools)? },
                 usage: usage.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default(),
                 messages: read_messages(db, summary.number, unread..usize::MAX)?,
@@ -253,7 +253,23 @@ impl Conversation {
         Ok(())
     }
 
-    /// Until `read_all`, only the latest.
+    /// Every message as it is stored.
+    pub fn read_whole(&self) -> Result<Vec<Arc<Message>>> {
+        self.row
+            .as_ref()
+            .map_or(Ok(Vec::new()), |(number, _)| self.store.with(|db| read_messages(db, *number, 0..usize::MAX)))
+    }
+
+    /// Replaces messages with lighter ones, in memory alone.
+    pub fn lighten(&mut self, lighter: impl Fn(usize, &Message) -> Option<Message>) {
+        for (position, message) in self.messages.iter_mut().enumerate() {
+            if let Some(lighter) = lighter(position, message) {
+                *message = Arc::new(lighter);
+            }
+        }
+    }
+
+    /// Until `read_all`, only the latest. Those that have left the window may have been lightened.
     pub fn messages(&self) -> &[Arc<Message>] {
         &self.messages
     }

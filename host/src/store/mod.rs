@@ -19,14 +19,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 pub use conversations::{Conversation, Heading, Route, Summary, short_id};
 use locks::Locks;
 pub use memories::Memory;
 pub use plugins::Installed;
 pub use profiles::{Field, Profile};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 pub use secrets::{bridge_row, vault_rows};
 use serde::Serialize;
@@ -66,7 +66,9 @@ impl Store {
             let connection = Arc::new(Mutex::new(connect(&path, &locks)?));
             anyhow::Ok(Store { connection, locks, path: Arc::new(path.clone()) })
         };
-        open().with_context(|| format!("cannot open {} (CONTEXT_CONFIG_DIR chooses the folder)", path.display()))
+        open()
+            .map_err(with_advice)
+            .with_context(|| format!("cannot open {} (CONTEXT_CONFIG_DIR chooses the folder)", path.display()))
     }
 
     /// Looks for damage, and says where the store is.
@@ -111,8 +113,30 @@ impl Store {
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let mut connection = lock(&self.connection);
-        work(&mut connection).with_context(|| format!("cannot use the store at {}", self.path.display()))
+        work(&mut connection)
+            .map_err(with_advice)
+            .with_context(|| format!("cannot use the store at {}", self.path.display()))
     }
+}
+
+/// Adds what to do about a fault of the file or its disk.
+fn with_advice(error: anyhow::Error) -> anyhow::Error {
+    let fault = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>());
+    let (cause, advice) = match fault.and_then(rusqlite::Error::sqlite_error_code) {
+        Some(ErrorCode::DiskFull) => ("the disk is full", "Make room, and --continue takes the conversation up again"),
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            ("another program keeps it locked", "Close that, and try again")
+        }
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => {
+            ("it is read-only", "Let your user write to it and to its folder")
+        }
+        Some(ErrorCode::SystemIoFailure) => ("the disk failed", "See whether it is full"),
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            ("it is damaged", "Restore a backup, or move it and its -wal file aside to start afresh")
+        }
+        _ => return error,
+    };
+    anyhow!("{cause}. {advice}")
 }
 
 fn in_transaction<T>(db: &mut Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {

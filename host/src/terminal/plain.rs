@@ -14,9 +14,9 @@ use super::session::{Happening, Session};
 use super::{answer_in_words, describe_opened, screen, tty};
 use crate::agent::{End, Start, Work};
 use crate::commands::{Slash, View};
+use crate::config::text_file::TextFile;
 use crate::conversation::text::printable;
 use crate::conversation::{Answer, Approval, Block, Event, Role};
-use crate::project::text_file::TextFile;
 use crate::signals::{self, Ending};
 
 const WIDTH: usize = 120;

@@ -1,5 +1,6 @@
 //! The conversation as lines: what is finished, for the scrollback, and what is still being written.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anstyle::Style;
@@ -11,6 +12,7 @@ use crate::conversation::{Block, Detail, Message, Question, Role, ToolResult};
 
 /// How much of a long prompt is echoed.
 const ECHOED_LINES: usize = 20;
+const EXPANDABLE_RESULTS: usize = 100;
 /// How much of a resumed conversation is shown again.
 const REPLAYED_BYTES: usize = 40_000;
 
@@ -31,8 +33,8 @@ pub struct Transcript {
     stream: Option<Stream>,
     /// The diff in the latest question, which its result need not repeat.
     approved_diff: Option<String>,
-    /// The messages that hold tool results, and how many of them have been expanded since the last one.
-    results: Vec<Arc<Message>>,
+    /// The messages that hold tool results, latest first, and how many of them have been expanded since the last one.
+    results: VecDeque<Arc<Message>>,
     expanded: usize,
 }
 
@@ -158,7 +160,8 @@ impl Transcript {
         }
         for result in message.results() {
             self.result(result);
-            self.results.push(message.clone());
+            self.results.push_front(message.clone());
+            self.results.truncate(EXPANDABLE_RESULTS);
             self.expanded = 0;
         }
     }
@@ -175,7 +178,7 @@ impl Transcript {
 
     /// Shows in full the latest result that has not been. Says whether there was one.
     pub fn expand(&mut self) -> bool {
-        let Some(message) = self.results.iter().nth_back(self.expanded).cloned() else { return false };
+        let Some(message) = self.results.get(self.expanded).cloned() else { return false };
         self.expanded += 1;
         self.add(message.results().flat_map(tool::expanded));
         true

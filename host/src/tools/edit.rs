@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::workspace::Knowledge;
 use super::write::{Change, changing};
 use super::{Action, Builtin, Workspace};
+use crate::config::text_file::TextFile;
 use crate::project::replace::replace;
-use crate::project::text_file::TextFile;
 use crate::project::{diff, files};
 
 pub const TOOL: Builtin<Arguments> = Builtin {

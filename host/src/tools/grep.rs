@@ -13,11 +13,11 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Action, Builtin, Output, Workspace, stored};
+use crate::config::text_file::TextFile;
 use crate::conversation::Detail;
 use crate::conversation::lock;
 use crate::conversation::text::count;
 use crate::project::files;
-use crate::project::text_file::TextFile;
 use crate::project::walk::{self, Pattern};
 use crate::sandbox::Access;
 

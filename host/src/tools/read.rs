@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::stored::Handle;
 use super::{Action, Builtin, Output, Workspace, read_modes};
+use crate::config::text_file::TextFile;
 use crate::conversation::Detail;
 use crate::conversation::text::count;
-use crate::project::text_file::TextFile;
 use crate::project::{files, image, repository_map};
 use crate::sandbox::Access;
 use crate::window::BYTES_PER_TOKEN;

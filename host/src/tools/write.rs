@@ -6,10 +6,10 @@ use serde::Deserialize;
 
 use super::workspace::Knowledge;
 use super::{Action, Builtin, Output, Workspace};
+use crate::config::text_file::{TextFile, line_ending, with_line_ending};
 use crate::conversation::Detail;
 use crate::conversation::text::count;
 use crate::project::diff;
-use crate::project::text_file::{TextFile, line_ending, with_line_ending};
 use crate::sandbox::Access;
 
 pub const TOOL: Builtin<Arguments> = Builtin {

@@ -7,6 +7,7 @@ mod intake;
 mod measure;
 pub mod profile;
 mod prompt;
+mod shed;
 mod snapshot;
 pub mod summary;
 
@@ -15,4 +16,5 @@ pub use history::{message_from, request};
 pub use intake::{Intake, Origin, with_bounded_lines};
 pub use measure::{BYTES_PER_TOKEN, Parts, plan_clearing, tokens, visible, what_fills};
 pub use prompt::system_prompt;
+pub use shed::shed;
 pub use snapshot::snapshot;

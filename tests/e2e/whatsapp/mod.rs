@@ -9,16 +9,17 @@ use server::{BOT, Person, Server};
 use crate::support::*;
 
 const MANIFEST: &str = include_str!("../../../plugins/bridges/whatsapp/plugin.toml");
-const BUNDLED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bridge-whatsapp.wasm"));
+const BUNDLED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bridge-whatsapp.wasm.deflate"));
 const OWNER_OF_BOT: Person = Person("573001234567", "111000");
 const COLLEAGUE: Person = Person("34600111222", "222000");
 const STRANGER: Person = Person("447700900123", "333000");
 
 /// The bundled component, but for the 32 bytes of the key that it trusts.
 fn trusting_our_root() -> Vec<u8> {
-    let places: Vec<_> = memchr::memmem::find_iter(BUNDLED, &wacore::noise::WA_CERT_PUB_KEY).collect();
+    let bundled = miniz_oxide::inflate::decompress_to_vec(BUNDLED).unwrap();
+    let places: Vec<_> = memchr::memmem::find_iter(&bundled, &wacore::noise::WA_CERT_PUB_KEY).collect();
     assert_eq!(places.len(), 1);
-    [&BUNDLED[..places[0]], noise::public(&noise::root()), &BUNDLED[places[0] + 32..]].concat()
+    [&bundled[..places[0]], noise::public(&noise::root()), &bundled[places[0] + 32..]].concat()
 }
 
 /// Reads the QR code as a camera would.

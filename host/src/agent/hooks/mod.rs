@@ -136,8 +136,8 @@ impl Agent {
             return heard;
         }
         // Only the hooks that look back get a transcript, as writing one takes time.
-        let messages = if access.is_some() { &[] } else { self.conversation.messages() };
-        let (transcript, mut input) = (transcript::write(messages).ok(), input());
+        let messages = if access.is_some() { Ok(Vec::new()) } else { self.conversation.read_whole() };
+        let (transcript, mut input) = (messages.and_then(|messages| transcript::write(&messages)).ok(), input());
         input["hook_event_name"] = event.into();
         input["session_id"] = self.workspace.conversation.as_str().into();
         input["cwd"] = self.workspace.shell.directory().to_string_lossy().into();

@@ -11,8 +11,8 @@ use rusqlite::{OptionalExtension, params};
 use super::survey::is_in_git;
 use super::vault::{Vault, Version, is_saved};
 use super::{Checkpoints, record, snapshot};
+use crate::config::text_file::TextFile;
 use crate::project::diff;
-use crate::project::text_file::TextFile;
 
 /// The turns to take back.
 pub enum Span<'a> {

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use reedline::EditCommand;
 
 use super::Buffer;
+use crate::config::text_file::TextFile;
 use crate::config::variable;
 use crate::conversation::text::count;
-use crate::project::text_file::TextFile;
 use crate::terminal::entry::Entry;
 
 const MOST_LINES_SHOWN: usize = 12;

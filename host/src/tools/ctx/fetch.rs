@@ -7,9 +7,9 @@ use serde::Deserialize;
 use url::{Position, Url};
 
 use super::search::{self, DEFAULT_LIMIT};
+use crate::config::text_file::TextFile;
 use crate::conversation::text::count;
 use crate::net;
-use crate::project::text_file::TextFile;
 use crate::sandbox::{Access, Verdict};
 use crate::store::outputs::{Matching, Source};
 use crate::tools::{Action, Builtin, Output, Workspace};

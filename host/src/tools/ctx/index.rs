@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use crate::config::text_file::TextFile;
 use crate::conversation::text::{count, size};
 use crate::knowledge::Library;
-use crate::project::text_file::TextFile;
 use crate::project::{files, walk};
 use crate::sandbox::Access;
 use crate::store::outputs::Source;

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use toml::{Spanned, Table};
 
 use super::ContextProfile;
 use crate::config::expand_home;
+use crate::config::text_file::read_settings;
 use crate::conversation::text::line_at;
 use crate::knowledge::Library;
-use crate::project::files;
-use crate::project::text_file::TextFile;
 
 /// The name that chooses no profile.
 const NONE: &str = "none";
@@ -118,8 +117,7 @@ impl Folders {
                 inherit(&mut merged, table);
                 break;
             };
-            let bytes = files::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            let text = TextFile::decode(&bytes).text;
+            let text = read_settings(&file)?;
             let at = |offset: usize| format!("{}:{}: ", file.display(), line_at(&text, offset));
             let mistake = |error: toml::de::Error| {
                 anyhow!("{}{}", at(error.span().map_or(0, |span| span.start)), error.message().trim())

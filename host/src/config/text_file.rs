@@ -1,13 +1,18 @@
 //! A user's file as text, and the way back to the same bytes.
 
 use std::borrow::Cow;
+use std::io::{self, ErrorKind};
+use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// The detector is slow, and this much text from the first doubtful byte settles the question.
 const SAMPLE_BYTES: usize = 64 * 1024;
+
+/// Of settings, lists of MCP servers and context profiles.
+pub const MAX_SETTINGS_BYTES: usize = 1 << 20;
 
 pub struct TextFile<'a> {
     /// Without any byte-order mark, and with its own line endings.
@@ -54,6 +59,32 @@ impl<'a> TextFile<'a> {
             bytes.extend_from_slice(&encoded);
         }
         Ok(bytes)
+    }
+}
+
+/// Reads a file that a person has written, with `\n` for its line endings.
+pub fn read_text(path: &Path, most_bytes: usize) -> io::Result<String> {
+    let refuse = |reason: &str| Err(io::Error::other(reason));
+    match path.metadata()? {
+        found if !found.is_file() => return refuse("it is not a file"),
+        found if found.len() > most_bytes as u64 => {
+            return refuse(&format!("it is over the limit of {} KiB", most_bytes >> 10));
+        }
+        _ => {}
+    }
+    let bytes = std::fs::read(path)?;
+    match TextFile::decode(&bytes) {
+        file if file.is_binary() => refuse("it is not text"),
+        TextFile { text, .. } if text.contains('\r') => Ok(text.replace("\r\n", "\n")),
+        TextFile { text, .. } => Ok(text.into_owned()),
+    }
+}
+
+/// A missing file is as good as an empty one.
+pub fn read_settings(path: &Path) -> Result<String> {
+    match read_text(path, MAX_SETTINGS_BYTES) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        text => text.with_context(|| format!("cannot read {}", path.display())),
     }
 }
 
