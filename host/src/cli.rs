@@ -1,5 +1,8 @@
 //! The command line: reads the arguments and hands over to a front end.
 
+#[cfg(test)]
+mod reference;
+
 use std::io::{IsTerminal, Write};
 use std::num::NonZeroU32;
 use std::process::ExitCode;

@@ -30,3 +30,7 @@ mod store;
 
 mod config;
 mod conversation;
+
+#[cfg(test)]
+#[path = "../../tests/e2e/support/mutation.rs"]
+mod mutation;

@@ -4,9 +4,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::support::*;
-use crate::{report, timed};
+use crate::{Trees, report, timed};
 
-pub fn measure(tree: &World) {
+pub fn measure(trees: &Trees) {
     let (world, tls) = (World::new(), Tls::for_host("localhost"));
     world.file("ca.pem", &tls.ca_pem).settings(json!({ "caFile": "ca.pem" }));
     for (scheme, tls) in [("HTTP", None), ("HTTPS", Some(&tls))] {
@@ -16,18 +16,22 @@ pub fn measure(tree: &World) {
             (0..20).map(|index| start_to_request(&world, &service, &[], index)),
         );
     }
-    let (long, _) = crate::repl::long_conversation();
-    let service = Service::claude((0..5).map(|_| say("Done.")));
-    report(
-        "start to request, 5,000 messages",
-        (0..5).map(|index| start_to_request(&long, &service, &["--continue"], index)),
-    );
+    for messages in [1000, 10_000] {
+        let (long, _) = crate::repl::long_conversation(messages);
+        let service = Service::claude((0..5).map(|_| say("Done.")));
+        long.settings(json!({ "contextWindow": 10_000_000 }));
+        report(
+            &format!("start to request, {messages} messages"),
+            (0..5).map(|index| start_to_request(&long, &service, &["--continue"], index)),
+        );
+    }
 
     let log: String = (0..1_500_000)
         .map(|number| format!("2027-01-02 12:00:00 INFO worker handled request number {number:010}\n"))
         .collect();
     world.file("big.log", &log).file("big.txt", &log[..1_000_000]).file("small.txt", &log[..5000]);
     steps("Bash echo", &world, |_| bash("echo step"));
+    steps("Bash, 10 MB of output", &world, |_| bash("head -c 10000000 big.log"));
     steps("Bash, 100 MB of output", &world, |_| bash("cat big.log"));
     steps("Read, 5 KB", &world, |_| read("small.txt"));
     steps("Read, 20 lines from the end of 100 MB", &world, |_| {
@@ -36,14 +40,18 @@ pub fn measure(tree: &World) {
     for (size, file) in [("5 KB", "small.txt"), ("1 MB", "big.txt")] {
         steps(&format!("Edit, {size}"), &world, |number| edit(file, &format!("{:010}", number + 9), "changed"));
     }
-    for (what, pattern) in [("one match", "handler_31337\\b"), ("1.5 million matches", "Request")] {
-        steps(&format!("Grep, 50,000 files, {what}"), tree, |_| call("Grep", json!({ "pattern": pattern })));
+    trees.iter().for_each(|(files, tree)| in_tree(*files, tree));
+}
+
+fn in_tree(files: usize, tree: &World) {
+    for (what, pattern) in [("one match", "handler_3133\\b"), ("every line", "Request")] {
+        steps(&format!("Grep, {files} files, {what}"), tree, |_| call("Grep", json!({ "pattern": pattern })));
         ripgrep(tree, &["--line-number", pattern]);
     }
-    steps("Bash echo, 50,000 files", tree, |_| bash("echo step"));
-    checkpoints(tree);
-    steps("Glob, 50,000 files", tree, |_| call("Glob", json!({ "pattern": "**/*.rs" })));
+    steps(&format!("Glob, {files} files"), tree, |_| call("Glob", json!({ "pattern": "**/*.rs" })));
     ripgrep(tree, &["--files", "--glob", "**/*.rs"]);
+    steps(&format!("Bash echo, {files} files"), tree, |_| bash("echo step"));
+    checkpoints(files, tree);
 }
 
 pub fn start_to_request(world: &World, service: &Service, flags: &[&str], index: usize) -> Duration {
@@ -69,7 +77,7 @@ fn ripgrep(tree: &World, arguments: &[&str]) {
 }
 
 /// A turn's first edit waits for its checkpoint, and so shows what that costs.
-fn checkpoints(tree: &World) {
+fn checkpoints(files: usize, tree: &World) {
     tree.sh(
         "git init -q; git add .; git -c user.name=n -c user.email=n@example.com -c gc.auto=0 commit -qm all; git gc -q",
     );
@@ -79,6 +87,6 @@ fn checkpoints(tree: &World) {
         service.request(1).received - service.request(0).received
     };
     first_edit(0);
-    report("checkpoint, 50,000 files, unchanged", (1..8).map(first_edit));
+    report(&format!("checkpoint, {files} files, unchanged"), (1..8).map(first_edit));
     report("  git status, the same", (0..7).map(|_| timed(|| drop(tree.sh("git status")))));
 }

@@ -1,14 +1,17 @@
-//! Times the real binary through the REPL and `-p`. `docs/performance.md` explains each figure.
+//! Times the real binary through the REPL, `-p`, subcommands and MCP. `docs/performance.md` explains each figure.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../e2e/support/mod.rs"]
 mod support;
 
+mod commands;
 mod extensions;
 mod headless;
 mod knowledge;
 mod outputs;
+mod phones;
 mod repl;
+mod soak;
 mod teams;
 
 use std::sync::LazyLock;
@@ -16,19 +19,23 @@ use std::time::{Duration, Instant};
 
 use support::World;
 
-const TREE_FILES: usize = 50_000;
+/// A usual project and one ten times as large, each with its number of files.
+type Trees = [(usize, World); 2];
 
 /// Arguments choose among the parts.
 fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let tree = LazyLock::new(large_tree);
+    let trees = LazyLock::new(|| [10_000, 100_000].map(|files| (files, tree(files))));
     let parts: [(&str, &dyn Fn()); _] = [
-        ("repl", &|| repl::measure(&tree)),
-        ("headless", &|| headless::measure(&tree)),
+        ("repl", &|| repl::measure(&trees)),
+        ("headless", &|| headless::measure(&trees)),
+        ("commands", &|| commands::measure(&trees)),
         ("knowledge", &knowledge::measure),
         ("outputs", &outputs::measure),
         ("teams", &teams::measure),
         ("extensions", &extensions::measure),
+        ("phones", &phones::measure),
+        ("soak", &soak::measure),
     ];
     parts
         .iter()
@@ -36,13 +43,19 @@ fn main() {
         .for_each(|(_, measure)| measure());
 }
 
-fn large_tree() -> World {
+fn tree(files: usize) -> World {
     let tree = World::new();
-    for number in 0..TREE_FILES {
+    for number in 0..files {
         let line = format!("fn handler_{number}(request: Request) -> Response {{ todo!() }}\n");
         tree.file(&format!("packages/p{}/src/m{}/file_{number}.rs", number / 1000, number / 25 % 40), line.repeat(30));
     }
     tree
+}
+
+/// A figure of a process's memory. Linux only.
+fn status_kib(id: i32, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+    status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse().ok()).unwrap()
 }
 
 fn timed(work: impl FnOnce()) -> Duration {

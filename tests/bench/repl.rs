@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::support::*;
-use crate::{report, timed};
+use crate::{Trees, report, timed};
 
 /// A paragraph, a list, a table and some code: about 500 bytes.
 const MARKDOWN: &str = "## Section\n\nSome **bold** words and `code`, in a paragraph that is long enough to be wrapped at the \
@@ -12,10 +12,10 @@ const MARKDOWN: &str = "## Section\n\nSome **bold** words and `code`, in a parag
     | Name | Count |\n|---|--:|\n| one | 1 |\n| two | 2 |\n\n```rust\nfn total(prices: &[f64]) -> f64 {\n    \
     // Tax comes later.\n    prices.iter().sum::<f64>() * 1.2\n}\n```\n\n";
 
-pub fn measure(tree: &World) {
+pub fn measure(trees: &Trees) {
     let (world, silent) = (World::new(), Service::claude([]));
     world.task(&Service::claude([say("Compiled.")]), &[]).succeeded();
-    for (place, world) in [("empty folder", &world), ("50,000 files", tree)] {
+    for (place, world) in [("empty folder", &world), ("100,000 files", &trees[1].1)] {
         report(&format!("start to first key shown, {place}"), (0..20).map(|_| first_key(world, &silent, &[])));
     }
     deltas(&world);
@@ -26,9 +26,12 @@ pub fn measure(tree: &World) {
         }
     }
     interrupts(&world);
-    resume();
-    mentions(tree);
-    idle(&world);
+    [1000, 10_000].into_iter().for_each(resume);
+    trees.iter().for_each(|(files, tree)| mentions(*files, tree));
+    let service = Service::claude([say("Done.")]);
+    let repl = world.repl(&service, &["Go"]);
+    repl.wait_idle("Done.");
+    idle(&repl, "idle CPU");
 }
 
 fn first_key(world: &World, service: &Service, arguments: &[&str]) -> Duration {
@@ -78,10 +81,10 @@ fn interrupts(world: &World) {
     }
 }
 
-fn resume() {
-    let (world, service) = long_conversation();
+fn resume(messages: usize) {
+    let (world, service) = long_conversation(messages);
     report(
-        "resume 5,000 messages, to first key shown",
+        &format!("resume {messages} messages, to first key shown"),
         (0..10).map(|_| {
             let copy = world.run(&service, &["fork"]).stdout;
             first_key(&world, &service, &["--resume", copy.trim()])
@@ -89,41 +92,38 @@ fn resume() {
     );
 }
 
-/// Real messages, repeated in the store until there are 5,000, or 6 MB.
-pub fn long_conversation() -> (World, Service) {
+/// Real messages, repeated in the store until there are this many. Each thousand takes 1.2 MB.
+pub fn long_conversation(messages: usize) -> (World, Service) {
     let world = World::new();
     let service = Service::claude([reply([text(MARKDOWN), bash("seq 1000").with_id("ID")]), say(MARKDOWN)]);
     world.task(&service, &[]).succeeded();
     let store = rusqlite::Connection::open(world.config.join("provider-state.sqlite3")).unwrap();
-    let repeat = "WITH RECURSIVE rounds(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM rounds WHERE n < 1249)
+    let repeat = "WITH RECURSIVE rounds(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM rounds WHERE n < ?)
         INSERT INTO messages SELECT conversation, position + 4 * n, replace(body, '\"ID\"', '\"id' || n || '\"') FROM rounds, messages";
-    assert_eq!(store.execute(repeat, []).unwrap(), 4996);
+    assert_eq!(store.execute(repeat, [messages as u32 / 4 - 1]).unwrap(), messages - 4);
     (world, service)
 }
 
-fn mentions(tree: &World) {
+fn mentions(files: usize, tree: &World) {
     let service = Service::claude([]);
     let at_once = |_| {
         let mut repl = tree.repl(&service, &[]);
         timed(|| drop(repl.press("@file_777.").wait_for("/file_777.rs")))
     };
-    report("@ completion, typed the instant the prompt is up", (0..5).map(at_once));
+    report(&format!("@ completion at once after start, {files} files"), (0..5).map(at_once));
     let mut repl = tree.repl(&service, &[]);
     repl.press("@file_1.").wait_for("/file_1.rs");
     let complete = |number: usize| {
         repl.press(ctrl('c')).wait_gone("@");
         timed(|| drop(repl.press(format!("@srcfile{number}rs")).wait_for(&format!("/file_{number}.rs"))))
     };
-    report("@ completion, 50,000 files", (10_007..50_000).step_by(2003).map(complete));
+    report(&format!("@ completion, {files} files"), (files / 5 + 7..files).step_by(files / 25 + 3).map(complete));
 }
 
-fn idle(world: &World) {
-    let service = Service::claude([say("Done.")]);
-    let repl = world.repl(&service, &["Go"]);
-    repl.wait_idle("Done.");
-    let (before, span) = (processor_time(&repl), Duration::from_secs(5));
+pub fn idle(repl: &Terminal, figure: &str) {
+    let (before, span) = (processor_time(repl), Duration::from_secs(5));
     sleep(span);
-    println!("{:<52} {:>8.3} %", "idle CPU", (processor_time(&repl) - before).div_duration_f64(span) * 100.0);
+    println!("{figure:<52} {:>8.3} %", processor_time(repl).saturating_sub(before).div_duration_f64(span) * 100.0);
 }
 
 /// Over all threads. Linux only.

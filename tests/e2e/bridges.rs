@@ -32,6 +32,19 @@ fn prompts_answers_and_tool_lines_go_out_and_output_and_secrets_do_not() {
 }
 
 #[test]
+fn a_secret_is_masked_in_its_parts_and_an_approval_that_holds_one_stays_in_the_terminal() {
+    let world = World::new();
+    world.file(".env", "SIGNING_KEY=\"-----BEGIN KEY-----\nfirstLineOfKey\nsecondLineOfKey\n-----END KEY-----\"\n");
+    world.cli("mcp add --scope user feed -- true --token argument-secret https://feed.test/?api_key=query-secret");
+    let leak = "secondLineOfKey argument-secret query-secret";
+    let service = Service::claude([reply([text(leak), outside("echo firstLineOfKey")])]);
+    let (_repl, bot) = world.paired(&service, &[]);
+    let question = bot.write(OWNER, "Go").sent.wait_for("only in the terminal");
+    assert!(question.text.contains("echo [secret]") && question.body["reply_markup"].is_null());
+    assert_eq!(bot.sent.texts()[0], "🤖\n\n[secret] [secret] [secret]");
+}
+
+#[test]
 fn a_long_answer_arrives_in_order_with_balanced_markup() {
     let code: String = (0..400).map(|line| format!("if a <&> b {{ line({line}) }} // 😀\n")).collect();
     let answer = format!("Here is **the <&> code**:\n\n```rust\n{code}```\n\nThe end.");

@@ -88,7 +88,7 @@ fn a_projects_servers_wait_for_trust_and_one_bad_entry_spoils_no_other() {
     world.attempt(&ALLOWED, [look_up()])[0].says("look.up");
     let listing = world.cli("mcp list").prints("connected, 3 tools");
     assert!(
-        listing.stderr.contains("'bad' in .mcp.json is skipped")
+        listing.stderr.contains("'bad' in .mcp.json:3 is skipped")
             && listing.stderr.contains("needs the variable NO_SUCH_URL"),
         "{listing:?}"
     );

@@ -9,7 +9,7 @@ use super::Engine;
 use crate::config::text_file::TextFile;
 use crate::config::variable;
 use crate::project::{files, holds_secrets};
-use crate::sandbox::looks_like_credential;
+use crate::sandbox::{carries_credential, credentials_in_url};
 
 /// Masking anything shorter would garble ordinary words.
 const SHORTEST: usize = 6;
@@ -27,18 +27,16 @@ impl Engine {
         }
         let at_top = self.project.root().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         for file in at_top.chain(more_files.iter().cloned()).filter(|file| holds_secrets(file)) {
-            named.extend(TextFile::decode(&files::read(&file).unwrap_or_default()).text.lines().filter_map(assignment));
+            let bytes = files::read(&file).unwrap_or_default();
+            let text = TextFile::decode(&bytes).text;
+            let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(end, _)| end + 1));
+            named.extend(line_starts.filter_map(|start| assignment(&text[start..])));
         }
         named.retain(|(name, value)| {
-            ["access", "refresh"].contains(&name.as_str()) || looks_like_credential(name, value)
+            ["access", "refresh"].contains(&name.as_str()) || carries_credential(name, value) || is_mcp_argument(name)
         });
-        // A password or a token may also turn up without what stands around it.
-        let parts = |(_, value): (String, String)| {
-            let password = url::Url::parse(&value).ok().and_then(|url| url.password().map(Into::into));
-            [password, value.strip_prefix("Bearer ").map(Into::into), Some(value)]
-        };
         let mut secrets: Vec<String> =
-            named.into_iter().flat_map(parts).flatten().filter(|secret| secret.len() >= SHORTEST).collect();
+            named.iter().flat_map(|(_, value)| parts(value)).filter(|secret| secret.len() >= SHORTEST).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Secrets(secrets)
     }
@@ -55,12 +53,24 @@ fn collect(name: &str, value: &Value, named: &mut Vec<(String, String)>) {
     }
 }
 
-fn assignment(line: &str) -> Option<(String, String)> {
-    let (name, value) = line.split_once('=')?;
-    let value = value.trim();
-    let value = match value.chars().next()? {
-        quote @ ('"' | '\'') => value.split(quote).nth(1)?,
-        _ => value.split(" #").next()?.trim_end(),
+/// An MCP server's argument is stored only if it was taken for a secret, and then as `SERVER_ARG1`.
+fn is_mcp_argument(name: &str) -> bool {
+    name.rsplit_once("_ARG").is_some_and(|(_, number)| number.parse::<u16>().is_ok())
+}
+
+/// A password, a token or a line of a key may also turn up without what stands around it.
+fn parts(value: &str) -> Vec<String> {
+    let lines = value.lines().flat_map(|line| line.split("\\n")).filter(|line| !line.starts_with("-----"));
+    let token = value.split_once("Bearer ").map(|(_, token)| token);
+    lines.chain(token).chain([value]).map(|part| part.trim().into()).chain(credentials_in_url(value)).collect()
+}
+
+/// The one that `text` starts with. A quoted value may run over several lines.
+fn assignment(text: &str) -> Option<(String, String)> {
+    let (name, value) = text.lines().next()?.split_once('=')?;
+    let value = match value.trim_start().chars().next()? {
+        quote @ ('"' | '\'') => text[name.len()..].split(quote).nth(1)?,
+        _ => value.split(" #").next()?.trim(),
     };
     Some((name.split_whitespace().next_back()?.into(), value.into()))
 }
@@ -68,5 +78,17 @@ fn assignment(line: &str) -> Option<(String, String)> {
 impl Secrets {
     pub fn scrub(&self, text: &str) -> String {
         self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "[secret]"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_assignment_gives_parts_of_its_line() {
+        for line in crate::mutation::spoiled(&["export KEY = \"é b\" # c", "A=b # c"], 3000) {
+            assert!(assignment(&line).is_none_or(|(name, value)| line.contains(&name) && line.contains(&value)));
+        }
     }
 }

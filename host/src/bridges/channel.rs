@@ -21,6 +21,9 @@ use crate::plugins::exchange::{Button, Delivery, News, Order};
 use crate::plugins::{Trouble, Wires};
 
 pub const ELSEWHERE: &str = "another terminal has this bridge. Stop it there first";
+pub const TERMINAL_ONLY: &str = "This can be answered only in the terminal.";
+/// How soon we notice that another process has switched the bridge off.
+const SETTINGS_CHECK: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(180);
@@ -224,6 +227,10 @@ impl Channel {
             let news = tokio::select! {
                 news = inbox.recv() => news,
                 () = self.queued.notified() => continue,
+                () = sleep(SETTINGS_CHECK) => match self.tidings.get() {
+                    Some(_) if !self.settings()?.is_on => return Ok(false),
+                    _ => continue,
+                },
                 () = self.unlinking.notified(), if is_online && sending.is_none() => {
                     orders.try_send(Order::Unlink).ok();
                     continue;
@@ -256,7 +263,11 @@ impl Channel {
                 }
                 Some(News::Offline(reason)) => self.enter(State::Retrying(shorten(&reason, 500).into())),
                 Some(News::Link(code)) => self.enter(State::Linking(code)),
-                Some(News::Message(_)) if self.tidings.get().is_none() => {}
+                Some(News::Message(message)) if self.tidings.get().is_none() => {
+                    if !message.is_group && self.settings()?.allowed.contains(&message.sender) {
+                        self.post(Kind::Plain, &message.sender, "Not run, as the bridge was being set up.", Vec::new());
+                    }
+                }
                 Some(News::Message(message)) => match self.settings()? {
                     settings if settings.is_on => self.receive(message, &settings, started).await?,
                     _ => return Ok(false),
@@ -270,10 +281,18 @@ impl Channel {
                             due = due.max(Instant::now() + Duration::from_millis(delay.min(LONGEST_DELAY_MS)));
                             lock(&self.queue).put_back(item);
                         }
-                        Delivery::Refused(reason) if reason == last_refusal => {}
                         Delivery::Refused(reason) => {
-                            self.notify(format!("a message was refused: {}", shorten(&reason, 500)));
-                            last_refusal = reason;
+                            // The buttons must not follow a question that has a hole in it.
+                            if matches!(item.kind, Kind::Question(_)) {
+                                lock(&self.queue).drop_questions();
+                                let note =
+                                    format!("❓ The agent has a question that could not be sent. {TERMINAL_ONLY}");
+                                self.post(Kind::Plain, &item.message.to, &note, Vec::new());
+                            }
+                            if reason != last_refusal {
+                                self.notify(format!("a message was refused: {}", shorten(&reason, 500)));
+                                last_refusal = reason;
+                            }
                         }
                     }
                 }

@@ -103,3 +103,25 @@ impl Channel {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_fuzzed_text_reaches_the_shell_or_another_command() {
+        for text in crate::mutation::spoiled(
+            &["/provider a profile b", "/model c", "/no 12 because", "/start 123456", "!ls", "/exit"],
+            5000,
+        ) {
+            assert!(pairing_code(&text).is_none_or(|code| code.len() == 6));
+            if let Some(Wish::Enter(line)) = wish(&text) {
+                assert!(
+                    !line.starts_with(['/', '!'])
+                        || ["/provider", "/model", "/status"].contains(&line.split(' ').next().unwrap()),
+                    "{text:?}"
+                );
+            }
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::channel::Channel;
+use super::channel::{Channel, TERMINAL_ONLY};
 use super::queue::Kind;
 use super::{Bridges, Origin};
 use crate::agent::{End, Secrets};
@@ -21,8 +21,8 @@ pub struct Mirror {
     bridges: Bridges,
     /// Prompts from phones that have not entered the conversation yet.
     expected: VecDeque<(Origin, String)>,
-    /// Who gave the latest prompt, if a phone did. They get its answer, also if they are not the recipient.
-    asker: Option<Origin>,
+    /// The phones that gave a prompt of this turn. They get its answers, also if they are not the recipient.
+    askers: Vec<Origin>,
     question: Option<Asked>,
     /// Starts anywhere, so that a button from an earlier process is unlikely to fit.
     last_number: u32,
@@ -39,7 +39,7 @@ impl Mirror {
         Mirror {
             bridges,
             expected: VecDeque::new(),
-            asker: None,
+            askers: Vec::new(),
             question: None,
             last_number: fastrand::u32(1000..90_000),
         }
@@ -63,6 +63,12 @@ impl Mirror {
         self.expected.push_front((origin, prompt.into()));
     }
 
+    /// Gives up on a prompt, and says who wrote it.
+    pub fn unexpect(&mut self, prompt: &str) -> Option<Origin> {
+        let position = self.expected.iter().rposition(|(_, text)| text == prompt)?;
+        self.expected.remove(position).map(|(origin, _)| origin)
+    }
+
     pub fn event(&mut self, event: &Event, workspace: &Workspace) {
         if !matches!(event, Event::Stored(_) | Event::ToolStarted { .. } | Event::Approval(_))
             || self.channels().is_empty()
@@ -72,11 +78,11 @@ impl Mirror {
         match event {
             Event::Stored(message) if message.role == Role::User => {
                 let prompt = message.blocks.first().and_then(Block::as_text).unwrap_or_default();
-                let position = self.expected.iter().rposition(|(_, text)| text == prompt);
-                self.asker = position.and_then(|position| self.expected.remove(position)).map(|(origin, _)| origin);
+                let asker = self.unexpect(prompt);
+                self.askers.extend(asker.clone().filter(|asker| !self.askers.contains(asker)));
                 // The user's own command may well hold a secret that we do not know.
                 if !prompt.starts_with('!') {
-                    let from = self.asker.as_ref().map(|origin| origin.bridge.as_str());
+                    let from = asker.as_ref().map(|origin| origin.bridge.as_str());
                     self.broadcast(Kind::Plain, &format!("👤 {}", self.secrets(workspace).scrub(prompt)), from);
                 }
             }
@@ -102,20 +108,23 @@ impl Mirror {
     pub fn end(&mut self, end: &End, workspace: &Workspace) {
         self.question = None;
         let words = match end {
-            _ if self.channels().is_empty() => return,
-            End::Done | End::HandedOff(_) => return,
-            End::Interrupted => "Interrupted".into(),
-            End::OutOfSteps => "Stopped at --max-turns".into(),
-            End::Failed(error) => self.secrets(workspace).scrub(&format!("{error:#}")),
+            _ if self.channels().is_empty() => None,
+            End::Done | End::HandedOff(_) => None,
+            End::Interrupted => Some("Interrupted".into()),
+            End::OutOfSteps => Some("Stopped at --max-turns".into()),
+            End::Failed(error) => Some(self.secrets(workspace).scrub(&format!("{error:#}"))),
         };
-        self.broadcast(Kind::Plain, &format!("⚠️ {}", shorten(&words, LONGEST_REPLY)), None);
+        if let Some(words) = words {
+            self.broadcast(Kind::Plain, &format!("⚠️ {}", shorten(&words, LONGEST_REPLY)), None);
+        }
+        self.askers.clear();
     }
 
     fn broadcast(&self, kind: Kind, text: &str, except: Option<&str>) {
         for channel in self.channels().iter().filter(|channel| Some(channel.name()) != except) {
             let recipient = channel.settings().ok().and_then(|settings| settings.recipient);
-            let asker = self.asker.iter().filter(|asker| asker.bridge == channel.name()).map(|asker| &asker.sender);
-            for to in recipient.iter().chain(asker.filter(|&asker| Some(asker) != recipient.as_ref())) {
+            let askers = self.askers.iter().filter(|asker| asker.bridge == channel.name()).map(|asker| &asker.sender);
+            for to in recipient.iter().chain(askers.filter(|&asker| Some(asker) != recipient.as_ref())) {
                 channel.post(kind.clone(), to, text, Vec::new());
             }
         }
@@ -143,11 +152,14 @@ impl Mirror {
             question.subject,
             question.diff.as_deref().unwrap_or_default()
         );
-        let shown = self.secrets(workspace).scrub(&printable(shown.trim_end()));
+        let whole = printable(shown.trim_end());
+        let shown = self.secrets(workspace).scrub(&whole);
+        // A mask could hide what the command does.
+        let is_whole = shown == whole && shown.len() <= LONGEST_QUESTION;
         for channel in self.channels() {
             let Some(to) = channel.settings().ok().and_then(|settings| settings.recipient) else { continue };
             let kind = Kind::Question(approval.clone());
-            if channel.plugin.manifest.spec.approvals && shown.len() <= LONGEST_QUESTION {
+            if channel.plugin.manifest.spec.approvals && is_whole {
                 let button =
                     |label: &str| Button { label: label.into(), text: format!("/{} {number}", label.to_lowercase()) };
                 channel.post(
@@ -158,12 +170,7 @@ impl Mirror {
                 );
                 of.push(Origin { bridge: channel.name().into(), sender: to });
             } else {
-                channel.post(
-                    kind,
-                    &to,
-                    &format!("{}\n\nThis can be answered only in the terminal.", shorten(&shown, 1000)),
-                    Vec::new(),
-                );
+                channel.post(kind, &to, &format!("{}\n\n{TERMINAL_ONLY}", shorten(&shown, 1000)), Vec::new());
             }
         }
         self.question = Some(Asked { approval: approval.clone(), of });

@@ -73,6 +73,10 @@ impl Queue {
         }
     }
 
+    pub fn drop_questions(&mut self) {
+        self.items.retain(|item| !matches!(item.kind, Kind::Question(_)));
+    }
+
     pub fn put_back(&mut self, item: Item) {
         self.items.push_front(item);
     }

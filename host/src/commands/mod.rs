@@ -385,3 +385,22 @@ impl<'a> Context<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_line_is_a_command_or_an_error_that_points_to_help() {
+        let samples = [
+            "/orchestrate core --yes don't \"stop\"",
+            "/mcp add a -e B=c -- d --e",
+            "/plan it",
+            "/workspace setup t a/b:c",
+            "/run retry 1 2",
+        ];
+        for line in crate::mutation::spoiled(&samples, 500) {
+            assert!(Slash::read(&line).err().is_none_or(|error| error.to_string().contains("/help")), "{line:?}");
+        }
+    }
+}

@@ -118,3 +118,16 @@ fn fill(template: &str, all: &str, words: &[String], first: usize, quotes: bool)
     };
     placeholder.map_or(template.into(), |placeholder| placeholder.replace_all(template, replace).into_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_argument_stays_one_word_of_a_command() {
+        for word in crate::mutation::spoiled(&["a'b \"c\" $(d) `e` $1; f"], 100).filter(|word| !word.contains('\0')) {
+            let command = fill("show $1 \"$ARGUMENTS\"", &word, std::slice::from_ref(&word), 1, true);
+            assert_eq!(shlex::split(&command), Some(vec!["show".into(), word.clone(), word]));
+        }
+    }
+}

@@ -29,3 +29,18 @@ pub fn adapted(schema: Value) -> Value {
     schema.extend([("type".into(), json!("object")), ("properties".into(), properties.into())]);
     schema.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_fuzzed_schema_becomes_an_object() {
+        let sample = r##"{"anyOf":[{"$ref":"#/$defs/a"},{"properties":{"b":1}},[]],"properties":{"b":{}},"$defs":{"a":{"properties":{"c":{}}}}}"##;
+        for schema in
+            crate::mutation::spoiled(&[sample], 5000).filter_map(|text| serde_json::from_str(&text).ok()).map(adapted)
+        {
+            assert!(schema["type"] == "object" && schema["properties"].is_object() && schema.get("anyOf").is_none());
+        }
+    }
+}

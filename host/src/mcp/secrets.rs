@@ -4,11 +4,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use url::Url;
 
 use super::config::{Definition, Entry};
 use super::{Scope, Surroundings};
-use crate::sandbox::looks_like_credential;
+use crate::sandbox::{carries_credential, looks_like_credential};
 
 pub type Values = BTreeMap<String, String>;
 
@@ -31,15 +30,8 @@ pub fn extract(Entry { name, definition, .. }: &mut Entry) -> Values {
     let own = |part: &str| format!("{name}_{part}").to_uppercase();
     definition.env.iter_mut().for_each(|(variable, value)| hide(variable.clone(), value, 0));
     definition.headers.iter_mut().for_each(|(header, value)| hide(own(header), value, 0));
-    let is_secret = |label: &str, value: &str| {
-        let in_query = |url: Url| {
-            url.query_pairs().any(|(name, value)| looks_like_credential(&name, &value))
-                || url.path().split('/').any(|part| part.len() >= 32)
-        };
-        looks_like_credential(&label.trim_start_matches('-').replace('-', "_"), value)
-            || value.contains("Bearer ")
-            || Url::parse(value).is_ok_and(in_query)
-    };
+    let is_secret =
+        |label: &str, value: &str| carries_credential(&label.trim_start_matches('-').replace('-', "_"), value);
     let mut flag = String::new();
     for (index, argument) in definition.args.iter_mut().enumerate() {
         let earlier = std::mem::replace(

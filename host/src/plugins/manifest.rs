@@ -339,3 +339,23 @@ impl Provider {
         self.aliases.iter().chain(&self.base_url_variable).chain(key_variable).chain(issuer_variable)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_manifest_is_refused_or_has_a_safe_name() {
+        let samples = [
+            include_str!("../../../plugins/providers/openai/plugin.toml"),
+            include_str!("../../../plugins/bridges/telegram/plugin.toml"),
+            include_str!("../../../plugins/tools/jq/plugin.toml"),
+        ];
+        for manifest in crate::mutation::spoiled(&samples, 1500)
+            .filter_map(|text| Manifest::parse(&text).ok())
+            .filter(|manifest| manifest.validate().is_ok())
+        {
+            assert!(!manifest.wishes().is_empty() && !manifest.name.contains(['/', '.', '*']));
+        }
+    }
+}

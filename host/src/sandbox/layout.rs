@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::policy::Effect;
-use super::{Permissions, Rule};
+use super::{Permissions, Rule, looks_like_credential};
 use crate::config::{ConfigDir, variable};
 use crate::project::Project;
 
@@ -148,28 +148,4 @@ impl Layout {
         }
         variables
     }
-}
-
-/// Judges an environment variable by its name, and by the shapes that secrets have.
-pub fn looks_like_credential(name: &str, value: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    // git fails if one of this numbered set is missing.
-    if name.starts_with("GIT_CONFIG_KEY_") {
-        return false;
-    }
-    let has_word = name.split('_').any(|word| {
-        ["AUTH", "PASS", "PAT", "PW", "DSN", "JWT", "WEBHOOK"].contains(&word)
-            || word.ends_with("KEY")
-            || word == "KEYS"
-    });
-    let has_part = ["TOKEN", "SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "COOKIE", "_PWD", "AUTHORIZATION"]
-        .iter()
-        .any(|part| name.contains(part));
-    let has_login = url::Url::parse(value).is_ok_and(|url| url.password().is_some());
-    has_word
-        || has_part
-        || has_login
-        || ["sk-", "ghp_", "gho_", "github_pat_", "glpat-", "xox", "AKIA", "eyJ", "-----BEGIN"]
-            .iter()
-            .any(|start| value.starts_with(start))
 }

@@ -1,6 +1,7 @@
 //! What a call may do, and the confined processes that commands run in.
 
 mod capture;
+mod credentials;
 mod guards;
 mod helper;
 mod job;
@@ -16,10 +17,10 @@ mod script;
 mod seatbelt;
 mod shell;
 
+pub use credentials::{carries_credential, credentials_in_url, looks_like_credential};
 pub use guards::{Landmarks, steers_programs};
 pub use helper::main as helper_main;
 pub use job::Job;
-pub use layout::looks_like_credential;
 pub use permissions::{Access, Permissions, Verdict};
 pub use policy::{Effect, Flags, Policy};
 pub use protocol::HELPER_ARGUMENT;

@@ -145,3 +145,21 @@ impl Files {
                 && self.glob.as_ref().is_some_and(|glob| glob.matches(path, &[&self.within]))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_rules_are_refused_or_read_back_the_same() {
+        for text in crate::mutation::spoiled(
+            &["Bash(git log:*), Read(./.env) mcp__db__query,Port(5432)", "Outside(npm i \"a (b)\")"],
+            3000,
+        ) {
+            for rule in Rule::parse_list(&text).unwrap_or_default() {
+                rule.command().iter().for_each(|(command, _)| _ = (rule.allows(command), rule.catches(command)));
+                assert_eq!(Rule::parse(&rule.to_string(), false).ok(), Some(rule), "{text:?}");
+            }
+        }
+    }
+}

@@ -287,4 +287,24 @@ mod tests {
             assert!(!discards(source), "{source}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_script_only_reads_if_all_its_commands_do() {
+        let samples = [
+            "git -C a log -1 | sed -n '1,5p' 2>/dev/null; rm -rf b",
+            "env A=1 bash -c 'cat \"$(ls)\" <<E\nx\nE' && xargs -0 grep a",
+        ];
+        for text in crate::mutation::spoiled(&samples, 3000) {
+            let script = Script::parse(&text);
+            script
+                .commands
+                .iter()
+                .for_each(|command| _ = (command.discards(), command.files_shown(), command.readings().count()));
+            assert!(
+                !script.only_reads()
+                    || script.commands.iter().all(|command| command.words.first().is_none_or(|name| name != "rm")),
+                "{text:?}"
+            );
+        }
+    }
 }

@@ -273,3 +273,26 @@ impl Crew {
         Ok(!parts.is_empty())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_plan_is_refused_or_names_only_its_team() {
+        let sample = r#"Plan {a}: {"contracts": "", "tasks": [{"domain": "api", "brief": "A"}, {"domain": "ui", "brief": "B", "depends_on": ["api"]}]}"#;
+        for plan in
+            crate::mutation::spoiled(&[sample], 3000).filter_map(|text| Plan::parse(&text, &["api", "ui"], false).ok())
+        {
+            assert!(
+                plan.tasks.iter().all(|part| part
+                    .needs()
+                    .iter()
+                    .chain([&part.name])
+                    .all(|name| name == "api" || name == "ui")),
+                "{}",
+                plan.describe()
+            );
+        }
+    }
+}

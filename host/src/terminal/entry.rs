@@ -65,3 +65,15 @@ fn mentions(text: &str) -> Vec<String> {
         });
     paths.map(Into::into).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_mentions_are_parts_of_their_text() {
+        for text in crate::mutation::spoiled(&["See @a/é.rs, (@\"b c\") and a@b @"], 3000) {
+            assert!(mentions(&text).iter().all(|path| text.contains(path)));
+        }
+    }
+}

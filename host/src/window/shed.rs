@@ -42,8 +42,9 @@ fn trace(block: &Block) -> Option<Block> {
         Block::ToolCall(call) if is_heavy => call.arguments = "{}".into(),
         Block::ToolResult(ToolResult { text, images, detail, .. }) if is_heavy => {
             let (start, end) =
-                (text.floor_char_boundary(KEPT_BYTES), text.ceil_char_boundary(text.len().saturating_sub(KEPT_BYTES)));
-            *text = format!("{:KEPT_BYTES$}\n…\n{:KEPT_BYTES$}", &text[..start], &text[end..]);
+                (text.ceil_char_boundary(KEPT_BYTES), text.floor_char_boundary(text.len().saturating_sub(KEPT_BYTES)));
+            *text = format!("{}\n…\n{}", &text[..start], &text[end..]);
+            *text += &" ".repeat((2 * KEPT_BYTES).saturating_sub(text.len()));
             *images = Vec::new();
             if let Some(Detail::Diff(diff)) = detail {
                 *diff = String::new();

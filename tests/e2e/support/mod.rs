@@ -3,6 +3,7 @@
 mod builds;
 mod chat_log;
 mod http;
+pub mod mutation;
 mod pty;
 mod script;
 mod service;

@@ -35,6 +35,7 @@ struct State {
     /// What further paths answer to a request with the key.
     pages: HashMap<&'static str, Value>,
     other_keys: Vec<String>,
+    forgets: bool,
     /// Writes the next step when the script has none.
     mind: Option<Mind>,
     /// The largest request that it takes, and its answer whenever it is asked for a summary.
@@ -63,9 +64,19 @@ impl Service {
 
     /// For agents that work side by side, whose requests come in no fixed order.
     pub fn deciding(wire: Wire, mind: impl FnMut(&Request) -> Step + Send + 'static) -> Self {
-        let service = Service::new(wire, []);
-        service.shared.0.lock().unwrap().mind = Some(Box::new(mind));
-        service
+        Service::new(wire, []).minding(mind)
+    }
+
+    pub fn minding(self, mind: impl FnMut(&Request) -> Step + Send + 'static) -> Self {
+        self.shared.0.lock().unwrap().mind = Some(Box::new(mind));
+        self
+    }
+
+    /// Keeps no request's body beyond the next, for runs that would fill the memory.
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub fn forgetful(self) -> Self {
+        self.shared.0.lock().unwrap().forgets = true;
+        self
     }
 
     pub fn claude(steps: impl IntoIterator<Item = Step>) -> Self {
@@ -198,6 +209,7 @@ impl State {
             _ => return Response::new(404, "no such route"),
         }
         let body = Arc::new(serde_json::from_slice::<Value>(&incoming.body).unwrap_or_default());
+        self.requests.last_mut().filter(|_| self.forgets).map(|last| std::mem::take(&mut last.body));
         self.requests.push(Request { body: body.clone(), headers: incoming.headers, received });
         if !is_authorised {
             return refusal;

@@ -63,10 +63,14 @@ fn a_device_links_by_qr_survives_a_restart_and_mirrors_beside_telegram() {
     repl.press(ENTER).wait_for("trusting is on");
 
     server.write(STRANGER, "From a stranger");
-    server.write(OWNER_OF_BOT, "From the phone");
+    let number = format!("{}@s.whatsapp.net", OWNER_OF_BOT.0);
+    for _ in 0..2 {
+        server.write_with(OWNER_OF_BOT, "From the phone", &[("sender_pn", &number), ("id", "3EB0SENTTWICE")]);
+    }
     assert_eq!(server.sent.wait_for("answer").text, "🤖\n\n*First* answer.");
     assert_eq!(server.sent.all().len(), 1, "a prompt is not echoed, and a stranger hears nothing");
     repl.wait_idle("First answer.");
+    assert_eq!(service.requests().len(), 1, "a message that came twice ran once");
     drop(repl);
     assert!(!world.stores(OWNER_OF_BOT.0) && !world.stores(BOT));
 
@@ -99,8 +103,9 @@ fn a_device_links_by_qr_survives_a_restart_and_mirrors_beside_telegram() {
     );
 
     server.sent.clear();
-    repl.send("From the terminal").wait_idle("Fourth answer.");
-    let [prompt, answer] = ["👤 From the terminal", "Fourth answer."].map(|words| server.sent.wait_for(words));
+    repl.send("Is *.rs or *.md meant?").wait_idle("Fourth answer.");
+    let [prompt, answer] =
+        ["```\n👤 Is *.rs or *.md meant?\n```", "Fourth answer."].map(|words| server.sent.wait_for(words));
     assert!((answer.time - prompt.time).as_millis() >= 500);
     repl.send("/bridge trusting unlink --yes").wait_for("Deleted the keys and settings");
     server.seen.wait_for("device removed");

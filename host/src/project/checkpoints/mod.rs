@@ -109,7 +109,7 @@ impl Checkpoints {
             db.execute_batch(if is_log_long { "PRAGMA wal_checkpoint(TRUNCATE)" } else { "" })?;
             anyhow::Ok(result)
         };
-        run().context("checkpoints failed")
+        run().with_context(|| format!("checkpoints failed ({} holds only those, and can be deleted)", folder.display()))
     }
 
     /// Once a day: forgets old turns, and the checkpoints of projects that have not been touched since.

@@ -95,12 +95,17 @@ impl Repl {
         self.steers.iter().skip(self.steers.len().saturating_sub(waiting))
     }
 
-    /// Takes back the last thing in the queue.
+    /// Takes back the last thing that the terminal queued. A phone's text must not pass for the user's own.
     pub(super) fn unqueue(&mut self) -> Option<Entry> {
-        self.follow_ups.pop_back().or_else(|| {
-            self.session.turn.as_ref()?.control.steering().pop_back()?;
-            self.steers.pop_back()
-        })
+        let is_own = |entry: &Entry| entry.phone.is_none();
+        if let Some(last) = self.follow_ups.iter().rposition(is_own) {
+            return self.follow_ups.remove(last);
+        }
+        let mut waiting = self.session.turn.as_ref()?.control.steering();
+        let from_end = 1 + self.steers.iter().rev().take(waiting.len()).position(is_own)?;
+        let position = waiting.len() - from_end;
+        waiting.remove(position);
+        self.steers.remove(self.steers.len() - from_end)
     }
 
     pub(super) async fn witness(&mut self, happening: Happening) {
@@ -187,10 +192,13 @@ impl Repl {
     pub(super) fn return_follow_ups(&mut self) {
         while let Some(entry) = self.follow_ups.pop_back() {
             match &entry.phone {
-                Some(phone) => self.tell(
-                    phone,
-                    &format!("Not run, as what came before it did not finish: {}", shorten(&entry.text, 80)),
-                ),
+                Some(phone) => {
+                    self.mirror.unexpect(&entry.text);
+                    self.tell(
+                        phone,
+                        &format!("Not run, as what came before it did not finish: {}", shorten(&entry.text, 80)),
+                    )
+                }
                 None => self.draft.restore(&entry),
             }
         }

@@ -4,20 +4,25 @@ mod backend;
 mod platform;
 mod records;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use context_sdk::bridge::markup::{Dialect, render};
-use context_sdk::bridge::{Bridge, Delivery, Incoming, News, Order, Trouble, next_order, race, report, spawn};
+use context_sdk::bridge::{Bridge, Delivery, Incoming, News, Order, Trouble, next_order, race, report, sleep, spawn};
 use platform::Platform;
 use whatsapp_rust::async_channel::{Receiver, Sender, unbounded};
 use whatsapp_rust::bot::Bot;
+use whatsapp_rust::wacore::iq::devices::RemoveCompanionDeviceSpec;
 use whatsapp_rust::wacore::proto_helpers::MessageExt;
 use whatsapp_rust::wacore::store::device::DevicePropsOverride;
-use whatsapp_rust::wacore::types::events::{Event, EventHandler, InboundMessage};
+use whatsapp_rust::wacore::types::events::{Event, EventHandler, InboundMessage, ServerAck};
 use whatsapp_rust::{Client, Jid};
 
 const RETRY_MS: u64 = 2000;
 const MOST_TRIES: u32 = 3;
+const ACK_PATIENCE: Duration = Duration::from_secs(30);
+const REMEMBERED_IDS: usize = 500;
 /// WhatsApp has no way to escape its markers.
 const STYLES: Dialect = Dialect {
     bold: ["*", "*"],
@@ -58,21 +63,30 @@ impl Bridge for WhatsApp {
         spawn(async move {
             bot.run().await;
         });
-        race(follow(&client, events), obey(&client)).await
+        let (acknowledge, acks) = unbounded();
+        race(follow(&client, events, acknowledge), obey(&client, acks)).await
     }
 }
 
-async fn follow(client: &Arc<Client>, events: Receiver<Arc<Event>>) -> Result<(), Trouble> {
+async fn follow(client: &Arc<Client>, events: Receiver<Arc<Event>>, acks: Sender<ServerAck>) -> Result<(), Trouble> {
+    let mut seen = VecDeque::new();
     let lasting = |words: &str| Err(Trouble::Lasting(words.into()));
     while let Ok(event) = events.recv().await {
         match &*event {
             Event::PairingQrCode(qr) => report(&News::Link(qr.code.clone())),
             Event::PairSuccess(_) => report(&News::Offline("the phone is finishing the link".into())),
-            Event::Connected(_) => report(&News::Online(client.pn().map(|own| number(&own)).unwrap_or_default())),
+            Event::Connected(_) => platform::report_online(client.pn().map(|own| number(&own)).unwrap_or_default()),
+            Event::ServerAck(ack) if ack.class.as_deref().is_none_or(|class| class == "message") => {
+                acks.try_send(ack.clone()).ok();
+            }
             Event::Disconnected(end) => report(&News::Offline(format!("the connection ended: {}", end.reason))),
             Event::Messages(batch) => {
                 for message in batch.iter() {
-                    take(client, message).await;
+                    // A phone sends a message again, under the same id, when it has had no receipt.
+                    if !seen.contains(&message.info.id) && take(client, message).await {
+                        seen.truncate(REMEMBERED_IDS);
+                        seen.push_front(message.info.id.clone());
+                    }
                 }
             }
             Event::LoggedOut(_) => {
@@ -90,7 +104,8 @@ async fn follow(client: &Arc<Client>, events: Receiver<Arc<Event>>) -> Result<()
             }
             Event::ClientOutdated(_) => return lasting("WhatsApp no longer accepts this client. Upgrade Context Code"),
             Event::ConnectFailure(failure) => {
-                return Err(Trouble::Passing(format!("WhatsApp refused the connection: {:?}", failure.reason)));
+                let words = format!("WhatsApp refused the connection: {:?}", failure.reason);
+                return if failure.reason.should_reconnect() { Err(Trouble::Passing(words)) } else { lasting(&words) };
             }
             _ => {}
         }
@@ -102,16 +117,17 @@ fn number(user: &Jid) -> String {
     format!("+{}", user.user)
 }
 
-async fn take(client: &Client, InboundMessage { message, info, .. }: &InboundMessage) {
+/// Says whether it was a text for the host.
+async fn take(client: &Client, InboundMessage { message, info, .. }: &InboundMessage) -> bool {
     let source = &info.source;
     // Receipts, reactions and key exchanges come this way too.
-    let Some(text) = message.text_content().filter(|_| !source.is_from_me) else { return };
+    let Some(text) = message.text_content().filter(|_| !source.is_from_me) else { return false };
     // An opaque id says nothing of who wrote, so without a number the message is dropped.
     let sender = match [Some(&source.sender), source.sender_alt.as_ref()].into_iter().flatten().find(|id| id.is_pn()) {
         Some(user) => number(user),
         None => match client.get_lid_pn_entry(&source.sender).await {
             Ok(Some(entry)) => format!("+{}", entry.phone_number),
-            _ => return,
+            _ => return false,
         },
     };
     report(&News::Message(Incoming {
@@ -121,20 +137,48 @@ async fn take(client: &Client, InboundMessage { message, info, .. }: &InboundMes
         is_backlog: info.is_offline,
         sent_ms: info.timestamp.timestamp_millis().try_into().unwrap_or(0),
     }));
+    true
 }
 
-async fn obey(client: &Arc<Client>) -> Result<(), Trouble> {
+/// Outside a code block, WhatsApp would take the `*` of a command for a style, and hide it.
+fn verbatim(text: String) -> String {
+    if !text.contains(['*', '_', '~', '`']) {
+        return text;
+    }
+    let [open, close] = STYLES.block;
+    [open, &text.replace("``", "`\u{200b}`\u{200b}"), close].concat()
+}
+
+/// The client only writes a message to its socket. It has gone once the server says so.
+async fn delivery(id: &str, acks: &Receiver<ServerAck>) -> Delivery {
+    let acknowledged = async {
+        while let Ok(ack) = acks.recv().await {
+            if ack.id == id {
+                return ack.error.map_or(Delivery::Sent, |code| Delivery::Refused(format!("error {code}")));
+            }
+        }
+        Delivery::Later(RETRY_MS)
+    };
+    let unanswered = async {
+        sleep(ACK_PATIENCE).await;
+        Delivery::Later(RETRY_MS)
+    };
+    race(acknowledged, unanswered).await
+}
+
+async fn obey(client: &Arc<Client>, acks: Receiver<ServerAck>) -> Result<(), Trouble> {
     let mut failures = 0;
     while let Order::Send(message) = next_order().await {
-        let text = if message.is_markdown { render(&message.text, &STYLES) } else { message.text };
+        let text = if message.is_markdown { render(&message.text, &STYLES) } else { verbatim(message.text) };
         let result = client.send_text(Jid::pn(message.to.trim_start_matches('+')), text).await;
         failures = if result.is_err() && client.is_connected() { failures + 1 } else { 0 };
         report(&News::Delivery(match result {
-            Ok(_) => Delivery::Sent,
+            Ok(sent) => delivery(&sent.message_id, &acks).await,
             Err(error) if failures > 0 && failures % MOST_TRIES == 0 => Delivery::Refused(error.to_string()),
             Err(_) => Delivery::Later(RETRY_MS),
         }));
     }
-    client.logout().await;
-    Ok(())
+    // The client's own `logout` does not say whether the server heard it.
+    let Some(own) = client.pn() else { return Ok(()) };
+    client.execute(RemoveCompanionDeviceSpec::new(&own)).await.map_err(|error| Trouble::Lasting(error.to_string()))
 }

@@ -1,6 +1,7 @@
 //! The clock, tasks and network that the client needs, from the host.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -31,6 +32,14 @@ impl Platform {
         time::set_time_provider(platform.clone()).and(time::set_monotonic_provider(platform.clone())).ok();
         platform
     }
+}
+
+/// The client has no event for a disconnection that it expected, so a new socket is taken as the sign of one.
+static IS_ONLINE: AtomicBool = AtomicBool::new(false);
+
+pub fn report_online(account: String) {
+    IS_ONLINE.store(true, Ordering::Relaxed);
+    report(&News::Online(account));
 }
 
 /// The client keeps trying after a failed handshake or login, and says why only in its log.
@@ -110,6 +119,9 @@ impl HttpClient for Platform {
 #[async_trait(?Send)]
 impl TransportFactory for Platform {
     async fn create_transport(&self) -> Result<(Arc<dyn Transport>, Receiver<TransportEvent>)> {
+        if IS_ONLINE.swap(false, Ordering::Relaxed) {
+            report(&News::Offline("reconnecting".into()));
+        }
         let headers = [("origin".into(), WHATSAPP_WEB_ORIGIN.into())];
         let (socket, frames) = Socket::connect(&format!("{}/ws/chat", self.address), &headers).await.map_err(failed)?;
         let (sender, events) = unbounded();

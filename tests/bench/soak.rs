@@ -1,0 +1,52 @@
+//! 2,000 steps with 1 MB of output each, in one process.
+
+use std::sync::mpsc::channel;
+use std::time::Instant;
+
+use crate::support::*;
+use crate::{report, status_kib};
+
+const STEPS: usize = 2000;
+const MOST_MIB: u64 = 60;
+
+pub fn measure() {
+    let (world, (asked, steps), mut step) = (World::new(), channel(), 0);
+    let sentence = |number| {
+        format!("Paragraph {number} explains, at some length and in plain words, what the reader should do next. ")
+    };
+    world.file(
+        "prose.txt",
+        &(0..12_000).map(|number| sentence(number) + if number % 4 == 0 { "\n\n" } else { "" }).collect::<String>()
+            [..1_000_000],
+    );
+    let service = Service::deciding(Wire::Messages, move |request| {
+        if request.body["messages"].as_array().unwrap().last().unwrap().to_string().contains("replaced by your summary")
+        {
+            return say("Much was run.");
+        }
+        asked.send(Instant::now()).unwrap();
+        step += 1;
+        match step {
+            // A log is digested to little, and prose fills a whole page.
+            ..=STEPS if step % 2 == 0 => {
+                reply([bash(&format!("seq -f '10:00:00 INFO step {step} handled request number %09g in time' 17000"))])
+            }
+            ..=STEPS => reply([bash(&format!("echo {step}; cat prose.txt"))]),
+            _ => say("FINISHED"),
+        }
+    })
+    .forgetful();
+    let repl = world.repl(&service, &["Go"]);
+    let mut last = steps.recv().unwrap();
+    for quarter in 1..=4 {
+        let times = (0..STEPS / 4)
+            .map(|_| steps.recv_timeout(PATIENCE).unwrap())
+            .map(|time| time - std::mem::replace(&mut last, time));
+        report(&format!("soak, steps up to {}", quarter * STEPS / 4), times);
+        let [now, peak] = ["VmRSS", "VmHWM"].map(|field| status_kib(repl.id(), field) / 1024);
+        println!("  memory: {now} MiB, and {peak} MiB at its peak");
+    }
+    repl.wait_idle("FINISHED");
+    println!("  the config folder: {}", world.sh("du -sh ../.context | cut -f1").trim());
+    assert!(status_kib(repl.id(), "VmRSS") / 1024 < MOST_MIB);
+}
