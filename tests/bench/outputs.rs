@@ -25,6 +25,13 @@ pub fn measure() {
     world.file("log", &(0..80_000).map(line).collect::<String>()[..5_000_000]);
     steps("Bash, 5 MB that is discarded", &world, |_| bash("cat log | wc -l"));
 
+    for records in [10_000, 100_000] {
+        let list: Value =
+            (0..records).map(|id| json!({ "id": id, "name": format!("item {id}"), "state": "open" })).collect();
+        world.file("list.json", list.to_string());
+        steps(&format!("Bash, {records} JSON records"), &world, |_| bash("cat list.json"));
+    }
+
     let search = |(query, mode): (&str, &str)| reply([call("ctx_search", json!({ "queries": [query], "mode": mode }))]);
     let queries = [
         ("lease", "words"),

@@ -8,6 +8,8 @@ use crate::{report, status_kib};
 
 const STEPS: usize = 2000;
 const MOST_MIB: u64 = 60;
+/// Stored output up to its cap, with its index and the log.
+const MOST_DISK_MIB: u64 = 1536;
 
 pub fn measure() {
     let (world, (asked, steps), mut step) = (World::new(), channel(), 0);
@@ -47,6 +49,7 @@ pub fn measure() {
         println!("  memory: {now} MiB, and {peak} MiB at its peak");
     }
     repl.wait_idle("FINISHED");
-    println!("  the config folder: {}", world.sh("du -sh ../.context | cut -f1").trim());
-    assert!(status_kib(repl.id(), "VmRSS") / 1024 < MOST_MIB);
+    print!("{}", world.sh("cd ../.context; du -m *.sqlite3*"));
+    let disk: u64 = world.sh("du -sm ../.context | cut -f1").trim().parse().unwrap();
+    assert!(status_kib(repl.id(), "VmRSS") / 1024 < MOST_MIB && disk < MOST_DISK_MIB);
 }

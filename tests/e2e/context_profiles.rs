@@ -51,6 +51,7 @@ fn profiles_inherit_key_by_key_and_the_nearest_file_wins() {
     world.cli("ctx profile diff hotfix review").prints("budget.max_context_tokens");
     world.cli("ctx profile create new --from bugfix").succeeded();
     world.cli("ctx profile create new").failed(1, "exists");
+    world.file(".lean-ctx/profiles/ours.toml", "").cli("ctx profile create ours").failed(1, "has that name");
     world.cli("ctx profile set new").succeeded();
     assert!(world.ask("Hi").mentions("[Context profile: new]"));
     let chosen =

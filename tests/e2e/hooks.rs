@@ -119,4 +119,7 @@ fn a_cloned_hook_runs_only_while_it_and_its_script_are_as_trusted() {
     assert!(runs("marker"));
     world.file(".claude/hooks/start.sh", "touch changed");
     assert!(!runs("changed"));
+    world.file(".claude/hooks/start.sh", ". .claude/hooks/.lib.sh").cli("trust --yes").succeeded();
+    world.file(".claude/hooks/.lib.sh", "touch hidden");
+    assert!(!runs("hidden"));
 }

@@ -43,6 +43,9 @@ fn a_memory_is_found_later_in_its_project_and_the_users_everywhere() {
 fn the_user_lists_searches_edits_and_forgets() {
     let world = World::new();
     world.cli("memory add Deploy on Fridays").prints("memory 1");
+    let other = World::new();
+    other.cli("memory add Never push --force --user").succeeded();
+    other.cli("memory list --json").prints("\"Never push --force\"").prints("\"scope\": \"user\"");
     world.cli("memory edit 1 Never deploy zebras").succeeded();
     world.cli("memory search deploying").prints("Never deploy zebras");
     world.cli("memory search Fridays").prints("No memories");

@@ -118,3 +118,15 @@ fn a_background_job_can_be_read_awaited_and_killed() {
     );
     unknown.fails("1 to 2");
 }
+
+#[test]
+fn the_output_of_a_killed_job_is_digested() {
+    let chatty = "seq -f 'INFO request %g' 90000; echo > ready; sleep 600";
+    let [.., killed] = World::new().calls([
+        bash("mkfifo ready"),
+        call("Bash", json!({ "command": chatty, "run_in_background": true })),
+        bash("cat ready"),
+        call("KillShell", json!({ "shell_id": 1 })),
+    ]);
+    assert!(killed.says("output:").says("[killed]").text.len() < 5000);
+}

@@ -47,7 +47,11 @@ fn a_run_left_planned_is_resumed_and_a_domain_with_no_agent_is_added_later() {
     repl.send("/orchestrate t Don't stop --policy manual:cost").wait_for("Esc leaves it planned");
     repl.press(ESC).wait_gone("Esc leaves it planned");
     world.cli("run list").prints("planned").prints("Don't stop\n");
-    repl.send(&format!("/run resume {}", world.latest_run())).wait_idle("no agent for docs, frontend, planning");
+    repl.send(&format!("/run resume {}", &world.latest_run()[..4])).wait_idle("no agent for docs, frontend, planning");
+    let requests = |line: &str| world.cli(line).stdout.matches("planning ·").count();
+    assert_eq!((requests("cost"), requests("cost --all")), (1, 1));
+    repl.send("/team").wait_for("claude/backend-lead");
+    assert!(!repl.wait_idle("claude/backend-lead").contains("default-team"));
     world.cli("team domain t docs claude/backend-lead").succeeded();
     world.on_run("retry").prints("no agent for frontend, planning");
     assert_eq!(world.text("file1"), "file0\n");

@@ -1,26 +1,20 @@
 //! What the user brings into a conversation: mentioned files, and the output of their own commands.
 //! The tools do the work, but without a question, as the user is the one asking.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Control, End};
-use crate::config::PermissionMode;
+use crate::conversation::text;
 use crate::conversation::{Block, Input, Message, Role, ToolCall};
 use crate::knowledge::Expansion;
 use crate::mcp;
 use crate::sandbox::Verdict;
 use crate::tools::Output;
-use crate::window::profile::ContextProfile;
 
 /// Punctuation that may follow a mention in a sentence.
 const TRAILING: [char; 9] = ['.', ',', ';', ':', '?', '!', ')', '\'', '"'];
-const PLAN_ON: &str =
-    "[Plan mode]\nNothing can be changed now. Investigate, then end with a short, concrete plan for me to approve.";
-const PLAN_OFF: &str = "[Plan mode is over]\nYou can make changes again.";
 
 impl Agent {
     /// Runs the user's command, and stores it with its output for the model's next turn.
@@ -81,7 +75,7 @@ impl Agent {
         else {
             return Ok(Vec::new());
         };
-        let words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
+        let words = text::words(line);
         let Some((name, words)) = words.split_first() else { return Ok(Vec::new()) };
         let server = self
             .workspace
@@ -94,46 +88,6 @@ impl Agent {
             .into_iter()
             .chain(content.images.into_iter().map(Block::Image))
             .collect())
-    }
-
-    /// The instructions of the subfolders on the way to `path` that the model does not have.
-    pub(super) fn new_instructions(&mut self, path: &Path) -> Vec<String> {
-        let found = self.workspace.library.instructions_toward(path, &mut self.visited);
-        self.notify(found.faults);
-        let is_known = |text: &str| {
-            let notes = self.conversation.messages().iter().flat_map(|message| {
-                let notes = message.results().flat_map(|result| &result.notes).map(String::as_str);
-                notes.chain(message.blocks.iter().filter_map(Block::as_text))
-            });
-            notes.chain([self.conversation.heading.system_prompt.as_str()]).any(|known| known.contains(text))
-        };
-        found.items.iter().map(ToString::to_string).filter(|text| !is_known(text)).collect()
-    }
-
-    /// What must be said again when the history that said it is gone.
-    pub(super) fn standing_orders(&self) -> Vec<String> {
-        let profile = Some(self.engine.context_profile.get()).filter(|profile| !profile.profile.name.is_empty());
-        let plan = (self.workspace.permissions.mode() == PermissionMode::Plan).then(|| PLAN_ON.into());
-        profile.map(|profile| profile.announcement()).into_iter().chain(plan).collect()
-    }
-
-    fn change_of_profile(&self) -> Option<String> {
-        let prompts = self.conversation.messages().iter().rev().filter(|message| message.role == Role::User);
-        let latest = prompts
-            .flat_map(|message| message.blocks.iter().filter_map(Block::as_text))
-            .find(|text| text.starts_with("[Context profile: "));
-        let unsaid = ContextProfile::default().announcement();
-        Some(self.engine.context_profile.get().announcement()).filter(|present| present != latest.unwrap_or(&unsaid))
-    }
-
-    /// The system prompt is frozen, so the model hears of plan mode with the user's next words.
-    fn change_of_plan_mode(&self) -> Option<&'static str> {
-        let prompts = self.conversation.messages().iter().rev().filter(|message| message.role == Role::User);
-        let latest = prompts
-            .filter_map(|message| message.blocks.last()?.as_text())
-            .find(|text| [PLAN_ON, PLAN_OFF].contains(text));
-        let is_on = self.workspace.permissions.mode() == PermissionMode::Plan;
-        (is_on != (latest == Some(PLAN_ON))).then_some(if is_on { PLAN_ON } else { PLAN_OFF })
     }
 
     async fn use_tool(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Output> {

@@ -103,10 +103,11 @@ impl Agent {
 
 pub(super) fn landmarks(workspace: &Workspace, survey: &Survey) -> Landmarks {
     // The rest of the repository is readable too, so its secrets count.
-    let top = workspace.project.repository().map(|repository| repository.top);
-    let top = top.filter(|top| {
-        top != workspace.project.root() && std::env::home_dir().is_none_or(|home| !home.starts_with(top))
-    });
+    let top = workspace
+        .project
+        .own_repository()
+        .map(|repository| repository.top)
+        .filter(|top| top != workspace.project.root());
     let rest = top.map(|top| workspace.checkpoints.survey_of(&[top]));
     let (hides, mut landmarks) = (workspace.permissions.hider(), Landmarks::default());
     for path in survey.paths().chain(rest.iter().flat_map(Survey::paths)) {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 
 use super::{Agent, Control, End, Engine, Outcome, checkpoint};
-use crate::conversation::{Block, Event, Events, Message, Role};
+use crate::conversation::{Block, Event, Events, Message, Role, Usage};
 use crate::sandbox::Access;
 use crate::tools::Workspace;
 
@@ -25,6 +25,7 @@ pub struct Errand {
 impl Agent {
     pub(super) async fn run_errand(&mut self, errand: Errand, control: &Control, outcome: &mut Outcome) -> Result<End> {
         self.record(Message::new(Role::User, vec![Block::text(errand.title)]))?;
+        let before = self.total_spending()?;
         let (end, report) =
             (errand.work)(self, control).await.unwrap_or_else(|error| (End::Failed(error), String::new()));
         let report =
@@ -33,7 +34,14 @@ impl Agent {
         let message = report.map_or(Message::new(Role::Note, vec![Block::text("[That did not finish]")]), |report| {
             Message::new(Role::Assistant, vec![Block::text(report)])
         });
-        self.record(message).map(|_| end)
+        let usage = Some(self.total_spending()?.since(before));
+        self.record(Message { usage, ..message }).map(|_| end)
+    }
+
+    fn total_spending(&self) -> Result<Usage> {
+        let mut sum = Usage::default();
+        self.engine.store.spending(Some(&self.spender.conversation))?.into_iter().for_each(|part| sum += part.usage);
+        Ok(sum)
     }
 
     /// Takes the checkpoint now. What the user changed before this is not the errand's to take back.

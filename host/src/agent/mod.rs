@@ -1,5 +1,6 @@
 //! The loop: input in, events out. Every front end drives this one engine.
 
+mod announcements;
 mod asking;
 mod attachments;
 mod budget;

@@ -8,11 +8,9 @@ use serde_json::Value;
 use super::Engine;
 use crate::config::text_file::TextFile;
 use crate::config::variable;
+use crate::conversation::text::mask;
 use crate::project::{files, holds_secrets};
 use crate::sandbox::{carries_credential, credentials_in_url};
-
-/// Masking anything shorter would garble ordinary words.
-const SHORTEST: usize = 6;
 
 pub struct Secrets(Vec<String>);
 
@@ -35,8 +33,7 @@ impl Engine {
         named.retain(|(name, value)| {
             ["access", "refresh"].contains(&name.as_str()) || carries_credential(name, value) || is_mcp_argument(name)
         });
-        let mut secrets: Vec<String> =
-            named.iter().flat_map(|(_, value)| parts(value)).filter(|secret| secret.len() >= SHORTEST).collect();
+        let mut secrets: Vec<String> = named.iter().flat_map(|(_, value)| parts(value)).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Secrets(secrets)
     }
@@ -77,7 +74,7 @@ fn assignment(text: &str) -> Option<(String, String)> {
 
 impl Secrets {
     pub fn scrub(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "[secret]"))
+        mask(text, self.0.iter().map(String::as_str), "[secret]")
     }
 }
 

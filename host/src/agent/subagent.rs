@@ -13,6 +13,7 @@ use crate::providers::Model;
 use crate::sandbox::Access;
 use crate::store::short_id;
 use crate::tools::{Action, Output, Workspace};
+use crate::window::Origin;
 
 /// Models also know it by its older name.
 pub const NAMES: [&str; 2] = ["Agent", "Task"];
@@ -63,6 +64,7 @@ impl Agent {
 
 impl Parent {
     async fn run(self, arguments: Arguments, task: String, cancel: CancellationToken) -> Result<Output> {
+        let origin = Origin { tool: "Agent", label: task.clone(), is_verbatim: true, ..Origin::default() };
         let brief = Hire {
             conversation: None,
             parent: self.workspace.conversation.clone(),
@@ -83,14 +85,15 @@ impl Parent {
         let summary = format!(
             "{} · {} tokens · {} · {id}",
             count(outcome.steps as usize, "step"),
-            tokens(usage.input.saturating_add(usage.output)),
+            tokens(usage.total()),
             dollars(usage.cost)
         );
+        let answer = self.workspace.intake.admit(outcome.answer, origin).await?;
         Ok(Output {
             is_error: failure.is_some(),
             detail: failure.is_none().then_some(Detail::Summary(summary)),
-            text: failure.map_or(outcome.answer.clone(), |failure| {
-                format!("The subagent {failure}. It may have made changes.\n{}", outcome.answer)
+            text: failure.map_or(answer.clone(), |failure| {
+                format!("The subagent {failure}. It may have made changes.\n{answer}")
             }),
             usage: Some(usage),
             images: Vec::new(),

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-pub use channel::{Running, State};
+pub use channel::{ELSEWHERE, Running, State};
 pub use inbound::{Call, Origin, Wish};
 pub use mirror::Mirror;
 pub use people::read_people;
@@ -145,7 +145,7 @@ impl Bridges {
     /// Deletes all that is stored for a bridge. Says whether its service, if it knew this device, was told.
     pub async fn unlink(self, plugin: BridgePlugin) -> Result<bool> {
         let (name, store) = (&plugin.manifest.name, &self.engine.store);
-        ensure!(self.state(name) != State::Elsewhere, "{}", channel::ELSEWHERE);
+        ensure!(self.state(name) != State::Elsewhere, ELSEWHERE);
         self.serving().remove(name);
         let is_linked = plugin.manifest.spec.links.is_some()
             && Settings::of(store, name).is_ok_and(|settings| settings.account.is_some());

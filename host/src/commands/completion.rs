@@ -68,6 +68,8 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
     };
     let word = word.to_lowercase();
     candidates.retain(|candidate| candidate.label.to_lowercase().starts_with(&word));
+    // Enter takes the first, and `/team` must not become `/team-auto`.
+    candidates.sort_by_key(|candidate| candidate.label.to_lowercase() != word);
     candidates
 }
 

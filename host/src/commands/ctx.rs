@@ -50,6 +50,8 @@ enum Action {
     Insight,
     /// List, show, compare, create or choose context profiles
     Profile(ctx_profile::Profiles),
+    /// The same as `context doctor`
+    Doctor(super::doctor::Doctor),
 }
 
 impl Ctx {
@@ -57,6 +59,7 @@ impl Ctx {
         let (engine, library, intake) = (context.engine, context.engine.library(), context.engine.intake(""));
         match self.action.unwrap_or(Action::Stats(Listing::default())) {
             Action::Profile(command) => command.run(context),
+            Action::Doctor(command) => command.run(context),
             Action::Stats(listing) => stats(context, listing),
             Action::Search { words, mode, source, limit, listing } => {
                 let find = move || {

@@ -1,6 +1,6 @@
 //! `/ctx profile`.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
@@ -79,6 +79,10 @@ impl Profiles {
                 let path = base.join(format!("profiles/{name}.toml"));
                 let shown = engine.project.display(&path);
                 ensure!(path.symlink_metadata().is_err(), "{shown} exists. Edit it, or choose another name");
+                if let Some(Some(other)) = active.folders.list()?.get(&name).filter(|_| from.as_ref() != Some(&name)) {
+                    let other = engine.project.display(other);
+                    bail!("{other} has that name. Edit it, choose another name, or extend it with --from {name}");
+                }
                 let parent = from.map(|parent| format!("inherits = \"{parent}\"\n")).unwrap_or_default();
                 let text = format!(
                     "[profile]\nname = \"{name}\"\n{parent}\n# `context ctx profile show {name}` lists every key.\n[budget]\n# max_cost_usd = 2.0\n"

@@ -40,7 +40,7 @@ enum Action {
         /// For every project
         #[arg(long)]
         user: bool,
-        #[arg(required = true)]
+        #[arg(required = true, allow_hyphen_values = true)]
         text: Vec<String>,
     },
     /// Change one's text
@@ -74,7 +74,9 @@ impl Memories {
             Action::Show { id } => {
                 library.memory(id).map(|memory| View::Text(format!("{}\n\n{}", memory.title, memory.content)))
             }
-            Action::Add { user, text } => {
+            Action::Add { user, mut text } => {
+                // The text may hold flags, so ours is not parsed once the text has begun.
+                let user = text.pop_if(|last| last == "--user").is_some() || user;
                 let content = text.join(" ");
                 save(
                     context,

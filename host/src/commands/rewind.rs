@@ -9,6 +9,7 @@ use crate::conversation::text::{count, shorten};
 use crate::conversation::{Block, Role};
 use crate::project::checkpoints::{Span, Step};
 use crate::store::Summary;
+use crate::teams;
 
 const MOST_LISTED: usize = 40;
 
@@ -147,7 +148,8 @@ fn go_back(context: &Context, summary: Summary, point: Point, scope: Scope) -> R
                     .current
                     .map(|_| View::Open(Start::Id(copy)))
                     .into_iter()
-                    .chain([note, View::Draft(point.words)]),
+                    .chain([note])
+                    .chain((!teams::is_title(&point.words)).then_some(View::Draft(point.words))),
             );
         }
         views.push(View::Text("/redo takes this back.".into()));

@@ -139,6 +139,9 @@ pub enum Answer {
     No(String),
 }
 
+/// How the words of the user's own refusal start.
+pub const USER_SAID_NO: &str = "The user said no";
+
 #[derive(Clone, Debug)]
 pub struct Approval {
     pub question: Arc<Question>,

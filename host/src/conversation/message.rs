@@ -10,7 +10,7 @@ pub struct Message {
     /// Who wrote an assistant's message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer: Option<Issuer>,
-    /// Of the request that it answers. With a subagent's result, of all its work.
+    /// Of the request that it answers. With a subagent's result or a team's report, of all that work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -137,6 +137,22 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
+impl Usage {
+    pub fn total(&self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+
+    pub fn since(self, earlier: Usage) -> Usage {
+        Usage {
+            input: self.input.saturating_sub(earlier.input),
+            output: self.output.saturating_sub(earlier.output),
+            cache_read: self.cache_read.saturating_sub(earlier.cache_read),
+            cache_write: self.cache_write.saturating_sub(earlier.cache_write),
+            cost: self.cost.zip(earlier.cost).map(|(own, earlier)| own - earlier),
+        }
+    }
+}
+
 impl Default for Usage {
     fn default() -> Self {
         Usage { input: 0, output: 0, cache_read: 0, cache_write: 0, cost: Some(0.0) }
@@ -187,7 +203,7 @@ impl Message {
 
     /// The usage of a request of this conversation's own, which shows how full its window is.
     pub fn own_usage(&self) -> Option<Usage> {
-        self.usage.filter(|_| self.role == Role::Assistant)
+        self.usage.filter(|_| self.role == Role::Assistant && self.issuer.is_some())
     }
 
     /// The visible text.

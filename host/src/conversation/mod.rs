@@ -4,7 +4,7 @@ mod event;
 mod message;
 pub mod text;
 
-pub use event::{Answer, Approval, Event, Events, Failover, Progress, Question, Retry};
+pub use event::{Answer, Approval, Event, Events, Failover, Progress, Question, Retry, USER_SAID_NO};
 pub use message::{
     Block, Cut, Detail, Image, Input, Issuer, Message, Role, Todo, TodoStatus, ToolCall, ToolDefinition, ToolResult,
     Usage,

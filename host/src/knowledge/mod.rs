@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+pub use document::with_fences;
 pub use memory::MAX_MEMORY_CHARACTERS;
 pub use prompts::Expansion;
 pub use skills::Skill;
@@ -80,10 +81,9 @@ impl Library {
         format!("Skipped {}", self.project.display(path))
     }
 
-    /// From the top of the repository down to where `context` was started. The home folder is nobody's project.
+    /// From the top of the repository down to where `context` was started.
     pub fn project_folders(&self) -> Vec<PathBuf> {
-        let (root, home) = (self.project.root(), std::env::home_dir().unwrap_or_default());
-        let top = self.project.repository().map(|repository| repository.top).filter(|top| !home.starts_with(top));
+        let (root, top) = (self.project.root(), self.project.own_repository().map(|repository| repository.top));
         let mut folders: Vec<_> = root
             .ancestors()
             .take_while(|folder| folder.starts_with(top.as_deref().unwrap_or(root)))

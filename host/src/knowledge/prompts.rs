@@ -5,6 +5,7 @@ use std::path::Path;
 use super::document::{Document, mentions};
 use super::{Found, Library, Origin};
 use crate::config::expand_home;
+use crate::conversation::text;
 use crate::project::trust::{ProjectSettings, files_under};
 
 pub struct Prompt {
@@ -35,7 +36,8 @@ fn prompt(name: String, text: &str) -> Prompt {
 
 /// `git/commit.md` is `/git:commit`.
 fn name_of(relative: &Path) -> Option<String> {
-    Some(relative.to_str()?.strip_suffix(".md")?.replace('/', ":").replace(' ', "-"))
+    let is_shown = |name: &&str| !name.split('/').any(|part| part.starts_with('.'));
+    Some(relative.to_str().filter(is_shown)?.strip_suffix(".md")?.replace('/', ":").replace(' ', "-"))
 }
 
 impl Library {
@@ -78,7 +80,7 @@ impl Library {
         let exact = prompts.iter().find(|prompt| prompt.name.eq_ignore_ascii_case(name));
         let template =
             &exact.or_else(|| prompts.iter().find(|prompt| prompt.name.rsplit(':').next() == Some(name)))?.template;
-        let words = shlex::split(arguments).unwrap_or_else(|| arguments.split_whitespace().map(Into::into).collect());
+        let words = text::words(arguments);
         // Claude Code counted from $1, and later from $0.
         let first = usize::from(!template.contains("$0"));
         let fill = |text: &str, quotes: bool| fill(text, arguments.trim(), &words, first, quotes);

@@ -17,16 +17,9 @@ use crate::store::Store;
 
 const MAX_BODY: usize = 1 << 20;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("it wants a sign-in")]
 pub struct NeedsSignIn;
-
-impl std::fmt::Display for NeedsSignIn {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("it wants a sign-in")
-    }
-}
-
-impl std::error::Error for NeedsSignIn {}
 
 struct Tokens {
     store: Store,

@@ -132,7 +132,7 @@ impl Server {
         format!(
             "mcp-catalogue:{}",
             digest(
-                json!([self.entry.name, self.entry.definition, self.surroundings.project.root()])
+                json!([self.entry.name, self.entry.definition, self.surroundings.project.root().to_string_lossy()])
                     .to_string()
                     .as_bytes()
             )
@@ -158,10 +158,7 @@ impl Server {
     }
 
     pub(super) fn scrub(&self, text: &str) -> String {
-        lock(&self.secrets)
-            .iter()
-            .filter(|secret| secret.len() >= 8)
-            .fold(text.into(), |text, secret| text.replace(secret, "[secret]"))
+        crate::conversation::text::mask(text, lock(&self.secrets).iter().map(String::as_str), "[secret]")
     }
 
     pub(super) fn keep_connected(self: &Arc<Self>) {

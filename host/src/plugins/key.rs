@@ -1,5 +1,6 @@
 //! A secret, and the place in a request where the gate puts it.
 
+use crate::conversation::text::mask;
 use anyhow::{Context, Result};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
@@ -45,10 +46,7 @@ impl Key {
         }
     }
 
-    /// Takes it out of `text`, also as JSON or a URL would spell it.
     pub(super) fn scrub(&self, text: String) -> String {
-        // A placeholder such as "x" is no secret, and replacing it would garble the text.
-        let spellings = [self.secret.clone(), self.secret.replace('/', "\\/"), self.secret.replace(':', "%3A")];
-        spellings.iter().filter(|_| self.secret.len() >= 8).fold(text, |text, secret| text.replace(secret, "[key]"))
+        mask(&text, [&*self.secret], "[key]")
     }
 }

@@ -71,6 +71,12 @@ impl Project {
         repository::Repository::holding(&self.root)
     }
 
+    /// As above, unless it holds the home folder, as one of dotfiles does. That is nobody's project.
+    pub fn own_repository(&self) -> Option<repository::Repository> {
+        self.repository()
+            .filter(|repository| std::env::home_dir().is_none_or(|home| !home.starts_with(&repository.top)))
+    }
+
     /// Whether it is the home folder or one above it, which no sandbox or checkpoint can usefully cover.
     pub fn is_whole_home(&self) -> bool {
         self.is_whole_home

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use similar::{Algorithm, DiffTag};
@@ -122,7 +123,8 @@ fn splice(result: &mut String, original: &str, found: &Match, ending: &str) {
     }
     let [original, old, new] =
         [original, &found.old, &found.new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    for change in similar::capture_diff_slices(Algorithm::Myers, &old, &new) {
+    let deadline = Some(Instant::now() + Duration::from_secs(1));
+    for change in similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline) {
         match change.tag() {
             DiffTag::Equal => result.push_str(&original[change.old_range()].concat()),
             _ => {

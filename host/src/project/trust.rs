@@ -36,8 +36,10 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
         return Vec::new();
     }
     let mut walk = ignore::WalkBuilder::new(folder);
-    walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(4)).sort_by_file_name(Ord::cmp);
-    walk.filter_entry(|entry| !matches!(entry.file_name().to_str(), Some("__pycache__" | "node_modules")));
+    walk.standard_filters(false).follow_links(true).max_depth(Some(4)).sort_by_file_name(Ord::cmp);
+    walk.filter_entry(|entry| {
+        !matches!(entry.file_name().to_str(), Some("__pycache__" | "node_modules" | ".git" | ".venv" | ".DS_Store"))
+    });
     let is_made = |path: &PathBuf| {
         path.extension().is_some_and(|ending| ["log", "jsonl", "json", "txt"].iter().any(|made| ending == *made))
     };

@@ -1,6 +1,5 @@
 //! One profile, ready for use: its endpoint and credential behind a gate, and its plugin.
 
-use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -40,7 +39,8 @@ pub struct Account {
 }
 
 /// A failure that retrying did not cure.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct ModelError {
     pub kind: ErrorKind,
     /// The service's own words.
@@ -48,14 +48,6 @@ pub struct ModelError {
     /// Those, with their source and what to do next.
     message: String,
 }
-
-impl fmt::Display for ModelError {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for ModelError {}
 
 impl From<anyhow::Error> for ModelError {
     fn from(error: anyhow::Error) -> Self {

@@ -23,16 +23,9 @@ pub struct Wish {
 }
 
 /// The error when there is nothing to choose from.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct NothingSetUp(String);
-
-impl std::fmt::Display for NothingSetUp {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for NothingSetUp {}
 
 impl Providers {
     /// The saved ones, most recently active first, and then those that only the environment describes.

@@ -63,10 +63,7 @@ pub fn readable(project: &Project, config: &ConfigDir) -> Vec<PathBuf> {
         .filter(|path| path.is_absolute() && !home.starts_with(path) && !path.starts_with(project.original().root()));
     let fixed = SYSTEM.split_ascii_whitespace().chain(PERSONAL.split_ascii_whitespace()).map(|path| home.join(path));
     // Without the rest of its repository in view, git would take those files for deleted.
-    let repository = project
-        .repository()
-        .map(|repository| repository.top)
-        .filter(|top| !home.starts_with(top) && top != project.root());
+    let repository = project.own_repository().map(|repository| repository.top).filter(|top| top != project.root());
     fixed
         .chain(toolchains)
         .chain(repository)

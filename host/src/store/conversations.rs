@@ -186,12 +186,12 @@ impl Store {
     /// Makes it the one that `--continue` takes up.
     pub fn make_latest(&self, summary: &Summary) -> Result<()> {
         let values = [Timestamp::now().as_millisecond(), summary.number];
-        self.with(|db| Ok(db.execute("UPDATE conversations SET updated_ms = ? WHERE number = ?", values).map(drop)?))
+        self.execute("UPDATE conversations SET updated_ms = ? WHERE number = ?", values).map(drop)
     }
 
     pub fn delete_conversation(&self, summary: &Summary) -> Result<()> {
         let _claim = self.claim(summary)?;
-        self.with(|db| Ok(db.execute("DELETE FROM conversations WHERE id = ?1 OR parent = ?1", [&summary.id])?))?;
+        self.execute("DELETE FROM conversations WHERE id = ?1 OR parent = ?1", [&summary.id])?;
         self.empty_log()
     }
 

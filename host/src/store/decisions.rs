@@ -18,13 +18,13 @@ impl Store {
 
     pub fn save_rule(&self, project: &Path, effect: &str, rule: &str, literal: bool) -> Result<()> {
         let values = params![project.to_string_lossy(), effect, rule, literal];
-        self.with(|db| Ok(db.execute("REPLACE INTO project_rules VALUES (?, ?, ?, ?)", values).map(drop)?))
+        self.execute("REPLACE INTO project_rules VALUES (?, ?, ?, ?)", values).map(drop)
     }
 
     /// Says whether there was such a rule.
     pub fn remove_rule(&self, project: &Path, rule: &str) -> Result<bool> {
         let values = params![project.to_string_lossy(), rule];
-        self.with(|db| Ok(db.execute("DELETE FROM project_rules WHERE directory = ? AND rule = ?", values)? > 0))
+        Ok(self.execute("DELETE FROM project_rules WHERE directory = ? AND rule = ?", values)? > 0)
     }
 
     pub fn trusted_digest(&self, project: &Path) -> Result<Option<String>> {
@@ -35,6 +35,6 @@ impl Store {
     /// An empty digest trusts nothing.
     pub fn set_trusted_digest(&self, project: &Path, digest: &str) -> Result<()> {
         let values = params![project.to_string_lossy(), digest];
-        self.with(|db| Ok(db.execute("REPLACE INTO project_trust VALUES (?, ?)", values).map(drop)?))
+        self.execute("REPLACE INTO project_trust VALUES (?, ?)", values).map(drop)
     }
 }

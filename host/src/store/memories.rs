@@ -66,7 +66,7 @@ impl Store {
     }
 
     pub fn forget(&self, id: i64) -> Result<()> {
-        self.with(|db| Ok(db.execute("DELETE FROM memories WHERE id = ?", [id])?))?;
+        self.execute("DELETE FROM memories WHERE id = ?", [id])?;
         self.empty_log()
     }
 

@@ -32,7 +32,7 @@ impl Store {
 
     pub fn save_plugin(&self, row: &Installed) -> Result<()> {
         let values = params![row.name, row.manifest, row.digest, row.bytes, row.interface, row.source, row.enabled];
-        self.with(|db| Ok(db.execute("REPLACE INTO plugins VALUES (?, ?, ?, ?, ?, ?, ?)", values).map(drop)?))
+        self.execute("REPLACE INTO plugins VALUES (?, ?, ?, ?, ?, ?, ?)", values).map(drop)
     }
 
     /// Its profiles and stored data go too, or a later plugin of that name would inherit their keys.
@@ -41,6 +41,6 @@ impl Store {
             self.remove_profile(profile)?;
         }
         self.delete_plugin_data(name)?;
-        self.with(|db| Ok(db.execute("DELETE FROM plugins WHERE name = ?", [name]).map(drop)?))
+        self.execute("DELETE FROM plugins WHERE name = ?", [name]).map(drop)
     }
 }

@@ -130,7 +130,7 @@ impl Store {
 
     /// Needs no master key.
     pub fn delete_secret(&self, name: &str) -> Result<()> {
-        self.with(|db| Ok(db.execute("DELETE FROM secure_storage WHERE key = ?", [name])?))?;
+        self.execute("DELETE FROM secure_storage WHERE key = ?", [name])?;
         self.empty_log()
     }
 

@@ -67,6 +67,15 @@ impl Store {
         })
     }
 
+    /// Moves what was spent before any conversation took the work on. `label` goes before each agent's name.
+    pub fn pass_on_spending(&self, from: &str, to: &str, label: &str) -> Result<()> {
+        self.execute(
+            "UPDATE token_usage SET conversation = ?2, agent = ?3 || agent WHERE conversation = ?1",
+            [from, to, label],
+        )
+        .map(drop)
+    }
+
     /// For one conversation, or for all time.
     pub fn spending(&self, conversation: Option<&str>) -> Result<Vec<Spending>> {
         let query = format!(

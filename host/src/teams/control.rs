@@ -112,16 +112,15 @@ pub fn release(engine: &Engine, run: &Run) -> Result<Vec<Task>> {
 }
 
 pub fn cancel(engine: &Engine, run: &Run) -> Result<()> {
-    engine.store.ledger(&run.id, |ledger| {
-        ensure!(
-            ledger.run()?.state != RunState::Completed,
-            "run {} has completed. /undo takes its changes back",
-            run.short_id()
-        );
-        ledger
-            .change_run(|run| run.state = RunState::Cancelled)
-            .and_then(|_| ledger.note("run.cancelled", None, None, "Cancelled by the user."))
-    })
+    let was_open = engine.store.ledger(&run.id, |ledger| {
+        if ledger.run()?.state == RunState::Completed {
+            return Ok(false);
+        }
+        ledger.change_run(|run| run.state = RunState::Cancelled)?;
+        ledger.note("run.cancelled", None, None, "Cancelled by the user.").map(|()| true)
+    })?;
+    ensure!(was_open, "run {} has completed. /undo takes its changes back", run.short_id());
+    Ok(())
 }
 
 /// Changes a task that has not completed.

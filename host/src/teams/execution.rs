@@ -38,6 +38,11 @@ pub fn errand(engine: &Engine, run: Run, aim: Aim) -> Result<Errand> {
         engine.permissions.mode() != PermissionMode::Plan,
         "a run changes files, and this is plan mode. Leave it with Shift-Tab"
     );
+    ensure!(
+        aim != Aim::Apply || run.state != RunState::Completed,
+        "run {} has completed, and was applied then. If you undid that, /redo brings it back",
+        run.short_id()
+    );
     let claim = control::claim(engine, &run)?;
     let title = format!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal);
     Ok(Errand {
@@ -48,8 +53,14 @@ pub fn errand(engine: &Engine, run: Run, aim: Aim) -> Result<Errand> {
     })
 }
 
+/// Whether a prompt is one that `errand` wrote for the user.
+pub fn is_title(prompt: &str) -> bool {
+    prompt.strip_prefix("Run ").and_then(|rest| rest.get(8..)).is_some_and(|rest| rest.starts_with(" of the team "))
+}
+
 async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken) -> Result<Ending> {
     let (store, id, cancel) = (host.engine.store.clone(), run.id.clone(), outer.child_token());
+    store.pass_on_spending(&id, &host.conversation.id, &format!("run {}, ", run.short_id()))?;
     store.ledger(&id, |ledger| {
         // Nothing else holds the run, so these were cut short.
         let cut_short = ledger.tasks()?.into_iter().filter(|task| task.state == TaskState::InProgress);
@@ -75,11 +86,7 @@ async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken
             Ok((End::Failed(anyhow!("run {} was cancelled", run.short_id())), String::new()))
         }
         Err(error) => {
-            store.ledger(&id, |ledger| {
-                ledger
-                    .change_run(|run| run.state = RunState::Failed)
-                    .and_then(|_| ledger.note("run.failed", None, None, &format!("{error:#}")))
-            })?;
+            store.ledger(&id, |ledger| ledger.fail(&error))?;
             Err(error.context(format!("run {} failed", run.short_id())))
         }
         done => done,

@@ -10,7 +10,7 @@ use super::{control, prompts, roster, selection};
 use crate::agent::{Engine, Work, find_secrets};
 use crate::conversation::{Events, Role};
 use crate::plugins::selection::Occasion;
-use crate::store::runs::{Run, RunState, Task, TaskState};
+use crate::store::runs::{Run, Task, TaskState};
 
 const MAX_PLAN_BYTES: usize = 200_000;
 
@@ -129,11 +129,7 @@ pub async fn plan_alone(engine: Engine, run: Run) -> Result<()> {
     let crew = Crew::new(engine, run, office, None);
     let planned = crew.plan(&CancellationToken::new()).await;
     if let Err(error) = &planned {
-        crew.ledger(|ledger| {
-            ledger
-                .change_run(|run| run.state = RunState::Failed)
-                .and_then(|_| ledger.note("run.failed", None, None, &format!("{error:#}")))
-        })?;
+        crew.ledger(|ledger| ledger.fail(error))?;
     }
     planned
 }

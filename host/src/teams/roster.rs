@@ -21,7 +21,7 @@ pub fn agent(engine: &Engine, reference: &str) -> Result<TeamAgent> {
         .agents()?
         .into_iter()
         .find(|agent| agent.name == full)
-        .with_context(|| format!("there is no agent {full}. /agent list shows them"))
+        .with_context(|| format!("there is no agent {full}. /agent list shows them, and /agent create makes one"))
 }
 
 pub fn team(engine: &Engine, name: &str) -> Result<Team> {

@@ -65,8 +65,7 @@ pub async fn candidates(engine: &Engine) -> Result<Vec<Candidate>> {
         let (prices, limits) = tokio::join!(model.prices(), model.account.limits());
         let paid =
             spending.iter().rfind(|part| part.profile.provider == agent.provider() && part.model == model.issuer.model);
-        let paid =
-            paid.and_then(|part| Some(part.usage.cost? * 1e6 / (part.usage.input + part.usage.output).max(1) as f64));
+        let paid = paid.and_then(|part| Some(part.usage.cost? * 1e6 / part.usage.total().max(1) as f64));
         let now = jiff::Timestamp::now().as_millisecond();
         let used =
             limits.unwrap_or_default().limits.into_iter().filter_map(|limit| {

@@ -23,6 +23,7 @@ use crate::agent::{Engine, Start};
 use crate::commands::{self, Command, Context, View};
 use crate::config::variable;
 use crate::conversation::Answer;
+use crate::conversation::USER_SAID_NO;
 use crate::conversation::text::count;
 use crate::providers::NothingSetUp;
 
@@ -60,8 +61,8 @@ fn answer_in_words(words: &str) -> Answer {
     match words.trim().to_lowercase().as_str() {
         "y" | "yes" => Answer::Once,
         "always" => Answer::Always,
-        "" | "n" | "no" => Answer::No("The user said no. Do not work around it; ask what they want instead.".into()),
-        _ => Answer::No(format!("The user said no: {}", words.trim())),
+        "" | "n" | "no" => Answer::No(format!("{USER_SAID_NO}. Do not work around it; ask what they want instead.")),
+        _ => Answer::No(format!("{USER_SAID_NO}: {}", words.trim())),
     }
 }
 

@@ -132,7 +132,7 @@ impl Session {
             self.window_used = 0;
         }
         if let Some(usage) = message.own_usage() {
-            self.window_used = usage.input.saturating_add(usage.output);
+            self.window_used = usage.total();
         }
     }
 

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Workspace};
 use crate::sandbox::Access;
+use crate::window::Origin;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "KillShell",
@@ -21,12 +22,11 @@ pub struct Arguments {
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let (command, job) = workspace.job(&arguments.shell_id)?;
+    let origin = Origin { tool: "KillShell", label: command.clone(), ..Origin::default() };
     Ok(Action::new(command, Access::Internal, async move |_| {
         let state = if job.is_over() { "[it had already ended]" } else { "[killed]" };
         job.kill().await;
-        Ok(Output {
-            text: format!("{}\n{state}", job.take_output()).trim_start_matches('\n').into(),
-            ..Output::default()
-        })
+        let output = workspace.intake.admit(job.take_output(), origin).await?;
+        Ok(Output::plain(format!("{output}\n{state}").trim_start_matches('\n').into()))
     }))
 }

@@ -11,6 +11,7 @@ use super::{Action, Builtin, Output, Workspace, read_modes};
 use crate::config::text_file::TextFile;
 use crate::conversation::Detail;
 use crate::conversation::text::count;
+use crate::conversation::text::count_lines;
 use crate::project::{files, image, repository_map};
 use crate::sandbox::Access;
 use crate::window::BYTES_PER_TOKEN;
@@ -132,10 +133,6 @@ fn read(path: &Path, mode: ReadMode, span: Span, workspace: &Workspace) -> Resul
         read_modes::remember(path, &file.text, workspace);
     }
     Ok(output)
-}
-
-pub fn count_lines(text: &str) -> usize {
-    memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(!text.is_empty() && !text.ends_with('\n'))
 }
 
 /// `text` starts at line `base` of `total`.

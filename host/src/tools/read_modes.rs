@@ -8,6 +8,7 @@ use super::workspace::Knowledge;
 use super::{Output, Workspace};
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Detail, lock};
+use crate::knowledge::with_fences;
 use crate::project::{diff, outline};
 use crate::window::profile::ReadMode;
 
@@ -71,9 +72,11 @@ pub fn reduced(
     let is_default = workspace.intake.profile.get().read.default_mode == mode;
     let chosen: BTreeSet<usize> = match path.extension().and_then(|ending| ending.to_str()) {
         _ if is_default && text.len() < SMALL_BYTES => return None,
-        Some("md" | "markdown") => (0..lines.len())
-            .filter(|&index| lines[index].trim_start_matches('#').starts_with(' ') && lines[index].starts_with('#'))
-            .collect(),
+        Some("md" | "markdown") => {
+            let is_heading = |line: &str| line.starts_with('#') && line.trim_start_matches('#').starts_with(' ');
+            let headings = with_fences(text).enumerate().filter(|(_, (line, is_code))| !is_code && is_heading(line));
+            headings.map(|(index, _)| index).collect()
+        }
         _ => {
             let wanted = |found: &outline::Declaration| {
                 if mode == ReadMode::Map { found.depth == 0 } else { !found.name.is_empty() }

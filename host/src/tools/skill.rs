@@ -8,6 +8,7 @@ use crate::conversation::text::{count, shorten};
 use crate::conversation::{Detail, lock};
 use crate::knowledge::Skill;
 use crate::sandbox::Access;
+use crate::window::Origin;
 
 pub const NAME: &str = "Skill";
 const MOST_FOUND: usize = 10;
@@ -37,7 +38,8 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let [name, file, query] =
         [arguments.skill, arguments.file, arguments.query].map(|given| given.filter(|given| !given.is_empty()));
     let subject = [&name, &file, &query].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-    Ok(Action::blocking(subject, Access::Internal, move |_| {
+    let origin = Origin { tool: "Skill", label: subject.clone(), is_verbatim: true, ..Origin::default() };
+    Ok(Action::new(subject, Access::Internal, async move |_| {
         let skills = workspace.library.skills();
         let list = |words: &str| -> Vec<_> {
             let line = |skill: &&Skill| format!("{}: {}", skill.name, shorten(&skill.description, 300));
@@ -55,6 +57,6 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         let text = workspace.library.open_skill(skill, file.as_deref())?;
         lock(&workspace.loaded_skills).insert(skill.name.clone());
         let lines = count(text.lines().count(), "line");
-        Ok(Output::new(text, Detail::Summary(lines)))
+        Ok(Output::new(workspace.intake.admit(text, origin).await?, Detail::Summary(lines)))
     }))
 }

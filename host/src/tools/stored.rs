@@ -4,8 +4,9 @@
 use anyhow::{Context, Result, bail};
 
 use super::ctx::search::describe;
-use super::read::{Span, count_lines, page};
+use super::read::{Span, page};
 use super::{Output, Workspace};
+use crate::conversation::text::count_lines;
 use crate::store::outputs::{Matching, Source};
 
 #[derive(Clone, Copy)]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use crate::conversation::USER_SAID_NO;
 use crate::conversation::text::shorten;
 use crate::conversation::{Detail, Message, ToolResult};
 
@@ -33,7 +34,7 @@ pub fn snapshot(messages: &[Arc<Message>]) -> String {
             (_, _, Some(Detail::Todos(todos))) if !std::mem::replace(&mut has_tasks, true) => {
                 tasks.extend(todos.iter().filter(|todo| !todo.is_done()).map(|todo| one_line(&todo.content, 100)));
             }
-            (_, true, _) if text.starts_with("The user said no") => {
+            (_, true, _) if text.starts_with(USER_SAID_NO) => {
                 _ = decisions.insert(format!("{} ({})", one_line(text, 100), one_line(subject, 40)))
             }
             (_, true, _) if errors.len() < 4 && !mended.contains(&subject) => {

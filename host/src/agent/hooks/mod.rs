@@ -19,16 +19,9 @@ use crate::sandbox::{Access, Rule};
 const MOST_OBJECTIONS: u32 = 8;
 
 /// The error for a prompt that a hook would not let through.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("a hook blocked this prompt, so it was not sent: {0}")]
 pub struct Blocked(String);
-
-impl std::fmt::Display for Blocked {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "a hook blocked this prompt, so it was not sent: {}", self.0)
-    }
-}
-
-impl std::error::Error for Blocked {}
 
 /// A list of names, or else a regular expression.
 fn matches(matcher: &str, subject: &str) -> Result<bool> {

@@ -37,11 +37,7 @@ pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
     let (stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
     stdin.write_all_at(format!("{input}\n").as_bytes(), 0)?;
     let mut bash = tokio::process::Command::new("bash");
-    bash.args(["-c", command])
-        .current_dir(root)
-        .env("CLAUDE_PROJECT_DIR", root)
-        .env("CONTEXT_PROJECT_DIR", root)
-        .process_group(0);
+    bash.args(["-c", command]).current_dir(root).env("CLAUDE_PROJECT_DIR", root).process_group(0);
     let mut child = bash
         .stdin(stdin)
         .stdout(stdout.try_clone()?)

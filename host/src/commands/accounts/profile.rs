@@ -241,7 +241,7 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) ->
         let is_known = profile.id.is_some() || is_connected(account) || is_active(account);
         let name = if is_known { profile.to_string() } else { profile.provider.clone() };
         let state = match (is_connected(account), &account.source) {
-            (true, Source::Missing) => "connected: own address".into(),
+            (true, Source::Missing) => "own address, no key".into(),
             (true, source) => format!("connected: {source}"),
             (false, Source::Missing | Source::NotNeeded) => "disconnected".into(),
             (false, _) => "unusable: see /doctor".into(),

@@ -41,6 +41,7 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
         ("Model", model.or(Some("none saved. /model chooses one".into()))),
         ("Effort", effort.map(Into::into)),
         ("Window", window),
+        ("Context profile", Some(engine.context_profile.get().profile.name.clone()).filter(|name| !name.is_empty())),
         ("Address", Some(account.base_url().into())),
         (
             "Credential",

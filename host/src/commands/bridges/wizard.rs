@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
 
 use super::Subject;
+use crate::bridges::ELSEWHERE;
 use crate::bridges::{Running, Settings, State};
 use crate::commands::{Context, Dialog, Form, Listing, View};
 use crate::plugins::Access;
@@ -92,10 +93,7 @@ pub(super) fn link_only(context: &Context, bridge: Subject) -> Result<View> {
 fn save_access(context: &Context, bridge: &Subject, Access { key, address }: Access) -> Result<()> {
     let is_same = |settings: &Settings| (&settings.key, &settings.address) == (&key, &address);
     if !is_same(&bridge.settings(context)?) {
-        ensure!(
-            context.bridges.state(bridge.name()) != State::Elsewhere,
-            "another terminal has this bridge. Stop it there first"
-        );
+        ensure!(context.bridges.state(bridge.name()) != State::Elsewhere, ELSEWHERE);
         context.bridges.switch_off(bridge.name())?;
         context.engine.store.delete_plugin_data(bridge.name())?;
     }

@@ -119,7 +119,7 @@ pub fn show(context: &Context, run: &Run, listing: Listing) -> Result<View> {
     if listing.json {
         return Ok(View::json(json!({ "run": run, "tasks": all, "usage": usage, "report": report })));
     }
-    let spent = format!("{} tokens, {}", tokens(usage.input + usage.output), dollars(usage.cost));
+    let spent = format!("{} tokens, {}", tokens(usage.total()), dollars(usage.cost));
     let heading = facts([
         ("run", run.id.clone()),
         ("team", run.team.clone()),

@@ -49,8 +49,7 @@ impl Worktrees {
         folder: PathBuf,
         hides: impl Fn(&Path) -> bool + Send + Sync + 'static,
     ) -> Result<Result<Self, &'static str>> {
-        let home = std::env::home_dir().unwrap_or_default();
-        let Some(repository) = project.repository().filter(|repository| !home.starts_with(&repository.top)) else {
+        let Some(repository) = project.own_repository() else {
             return Ok(Err("This folder is not a git repository"));
         };
         let user = || Git::new(&repository.top);

@@ -60,17 +60,12 @@ async fn fetch(http: &Http, address: &str, form: &[(&str, &str)]) -> Result<(u16
         body if body.is_empty() => client.get(url),
         body => client.post(url).header("content-type", "application/x-www-form-urlencoded").body(body),
     };
-    let exchange = async {
-        let (mut response, mut body) =
-            (request.header("accept", "application/json").timeout(TIMEOUT).send().await?, Vec::new());
-        while body.len() < MAX_BODY
-            && let Some(chunk) = response.chunk().await?
-        {
-            body.extend_from_slice(&chunk);
-        }
-        reqwest::Result::Ok((response.status().as_u16(), serde_json::from_slice(&body).unwrap_or_default()))
-    };
-    exchange.await.map_err(|error| anyhow!("cannot reach {origin}: {}", net::root_cause(&error)))
+    let response = request.header("accept", "application/json").timeout(TIMEOUT).send().await;
+    let response = response.map_err(|error| anyhow!("cannot reach {origin}: {}", net::root_cause(&error)))?;
+    let status = response.status().as_u16();
+    let body =
+        net::any_body(response, MAX_BODY).await.with_context(|| format!("cannot read the answer of {origin}"))?;
+    Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
 }
 
 async fn discover(http: &Http, sign_in: &SignIn) -> Result<Discovery> {

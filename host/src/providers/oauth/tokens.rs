@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Discovery, fetch};
-use crate::conversation::text::shorten;
+use crate::conversation::text::{mask, shorten};
 use crate::net::Http;
 use crate::plugins::chat::{Error, ErrorKind};
 use crate::providers::{Credential, Providers};
@@ -57,13 +57,8 @@ impl Tokens {
         let Some(access) = answer["access_token"].as_str().filter(|_| status == 200) else {
             let places = ["/error_description", "/error/message", "/error"];
             let words = places.iter().find_map(|place| answer.pointer(place)?.as_str()).unwrap_or("no reason given");
-            let secrets = grant
-                .iter()
-                .skip(1)
-                .map(|(_, value)| *value)
-                .chain([self.access.as_str()])
-                .filter(|secret| secret.len() >= 8);
-            let words = secrets.fold(words.to_owned(), |words, secret| words.replace(secret, "[secret]"));
+            let secrets = grant.iter().skip(1).map(|(_, value)| *value).chain([self.access.as_str()]);
+            let words = mask(words, secrets, "[secret]");
             let kind = if status == 429 || status >= 500 { ErrorKind::Overloaded } else { ErrorKind::Auth };
             return Err(failure(
                 kind,

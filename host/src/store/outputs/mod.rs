@@ -18,10 +18,12 @@ pub use search::{Hit, Hits, Matching};
 
 use super::Store;
 use crate::conversation::lock;
+use crate::conversation::text::count_lines;
 
 const MIGRATIONS: &[M] = &[M::up(include_str!("schema.sql"))];
 /// A chunk ends at the first line end past this.
 const CHUNK_BYTES: usize = 3500;
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// One project's view of the database, which is opened on first use.
 pub struct Outputs {
@@ -83,8 +85,7 @@ impl Outputs {
                 )?;
             }
             let count = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count() as u32;
-            let (bytes, lines) =
-                (text.len() as u32, count(text) + u32::from(!text.is_empty() && !text.ends_with('\n')));
+            let (bytes, lines) = (text.len() as u32, count_lines(text) as u32);
             let values =
                 params![self.project, about.lineage, about.kind, about.label, about.stamp, bytes, lines, about.shown];
             db.execute("INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, unixepoch())", values)?;
@@ -173,9 +174,11 @@ impl Outputs {
             Some(db) => work(db),
             closed => work(closed.insert(connect(&self.path)?)),
         };
-        run().with_context(|| {
-            format!("cannot use {}. It holds only stored output, and can be deleted", self.path.display())
-        })
+        run().with_context(|| self.advice())
+    }
+
+    fn advice(&self) -> String {
+        format!("cannot use {}. It holds only stored output, and can be deleted", self.path.display())
     }
 }
 
@@ -185,7 +188,7 @@ fn connect(path: &Path) -> Result<Connection> {
     let folder = File::open(path.parent().unwrap_or(path))?;
     folder.lock()?;
     let mut db = Connection::open(path)?;
-    db.busy_timeout(Duration::from_secs(15))?;
+    db.busy_timeout(PATIENCE)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     if db.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? == 0 {
         db.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;

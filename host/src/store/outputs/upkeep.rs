@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::{Outputs, connect};
+use super::{Outputs, PATIENCE, connect};
+use crate::store::rows;
 
 const KEPT_SECONDS: i64 = 14 * 24 * 3600;
 const SWEPT_EVERY_SECONDS: i64 = 24 * 3600;
@@ -15,6 +16,7 @@ const SWEPT_EVERY_SECONDS: i64 = 24 * 3600;
 const MOST_BYTES: i64 = 512 << 20;
 /// The longest that a step can be held up is the time to index this many.
 const CHUNKS_AT_ONCE: u32 = 48;
+const BATCHES_PER_FOLD: u32 = 64;
 
 /// Indexes some chunks, and says whether there may be more.
 pub(super) fn index_some(db: &mut Connection) -> Result<bool> {
@@ -29,6 +31,14 @@ pub(super) fn index_some(db: &mut Connection) -> Result<bool> {
         [CHUNKS_AT_ONCE],
     )?;
     Ok(db.commit().map(|()| true)?)
+}
+
+/// The first pass holds up no step. Alone it would never catch up with a busy agent, and the log would grow without end.
+fn fold_log(db: &Connection) -> Result<()> {
+    db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
+    db.busy_timeout(Duration::from_millis(200))?;
+    db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    Ok(db.busy_timeout(PATIENCE)?)
 }
 
 impl Outputs {
@@ -48,18 +58,23 @@ impl Outputs {
 
     fn keep_up(&self) -> Result<()> {
         let mut db = connect(&self.path)?;
-        self.expire(&db)?;
+        // The last process may have left before it could.
+        db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
         loop {
-            db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
-            for _ in 0..64 {
-                while self.writers.load(Ordering::SeqCst) > 0 {
-                    std::thread::sleep(Duration::from_millis(1));
-                }
+            self.expire(&db)?;
+            for _ in 0..BATCHES_PER_FOLD {
+                self.give_way();
                 if !index_some(&mut db)? {
-                    return Ok(db.execute_batch("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")?);
+                    return fold_log(&db);
                 }
             }
-            self.expire(&db)?;
+            fold_log(&db)?;
+        }
+    }
+
+    fn give_way(&self) {
+        while self.writers.load(Ordering::SeqCst) > 0 {
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 
@@ -71,21 +86,25 @@ impl Outputs {
 
     /// Does at once what the indexer does in passing.
     pub fn sweep(&self) -> Result<()> {
-        if self.path.exists() { self.with(|db| self.expire(db)) } else { Ok(()) }
+        if !self.path.exists() {
+            return Ok(());
+        }
+        connect(&self.path).and_then(|db| self.expire(&db)).with_context(|| self.advice())
     }
 
     fn expire(&self, db: &Connection) -> Result<()> {
-        let over = "DELETE FROM sources WHERE id IN (SELECT id FROM (SELECT id, sum(bytes) OVER (ORDER BY id DESC) AS total FROM sources) WHERE total > ?)";
-        let total: f64 = db.query_row("SELECT total(bytes) FROM sources", [], |row| row.get(0))?;
-        let mut removed = if total > MOST_BYTES as f64 { db.execute(over, [MOST_BYTES / 10 * 9])? } else { 0 };
+        let over = "SELECT id FROM (SELECT id, sum(bytes) OVER (ORDER BY id DESC) AS total FROM sources) WHERE total > ? ORDER BY id";
+        // One at a time, so that no step waits for them all. New output takes their pages.
+        for id in rows(db, over, [MOST_BYTES], |row| row.get::<_, i64>(0))? {
+            self.give_way();
+            db.execute("DELETE FROM sources WHERE id = ?", [id])?;
+        }
         let now = jiff::Timestamp::now().as_second();
         if db.query_row("SELECT swept FROM progress", [], |row| row.get::<_, i64>(0))? < now - SWEPT_EVERY_SECONDS {
             let living = serde_json::to_string(&self.conversations.lineages_used_since(now - KEPT_SECONDS)?)?;
             let expired = "DELETE FROM sources WHERE stored < ? AND lineage NOT IN (SELECT value FROM json_each(?))";
-            removed += db.execute(expired, rusqlite::params![now - KEPT_SECONDS, living])?;
+            db.execute(expired, rusqlite::params![now - KEPT_SECONDS, living])?;
             db.execute("UPDATE progress SET swept = ?", [now])?;
-        }
-        if removed > 0 {
             db.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.count();
         }
         Ok(())

@@ -138,6 +138,11 @@ impl Ledger<'_> {
         Ok(self.db.prepare_cached(upsert)?.execute(values).map(drop)?)
     }
 
+    pub fn fail(&self, error: &anyhow::Error) -> Result<()> {
+        self.change_run(|run| run.state = RunState::Failed)?;
+        self.note("run.failed", None, None, &format!("{error:#}"))
+    }
+
     pub fn note(&self, kind: &str, task: Option<&Task>, agent: Option<&str>, text: &str) -> Result<()> {
         let values = params![self.run, task.map(|task| &task.id), kind, agent, text, Timestamp::now().as_millisecond()];
         self.db.prepare_cached("INSERT INTO orchestration_messages VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;

@@ -69,7 +69,10 @@ impl Menu {
     /// Whether Enter should take the selection. It should not fill in an argument that the user left out.
     pub fn takes_enter(&self) -> bool {
         let word = self.made_for.get(self.start..).unwrap_or_default();
-        let is_typed_out = |choice: &Choice| choice.label == word.trim_start_matches('@');
+        // A command takes the start of an id as it is.
+        let is_id =
+            |label: &str| label.len() >= 8 && [label, word].concat().bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_typed_out = |choice: &Choice| choice.label == word.trim_start_matches('@') || is_id(&choice.label);
         self.list.selected().is_some_and(|choice| self.list.was_moved() || !word.is_empty() && !is_typed_out(choice))
     }
 

@@ -69,7 +69,7 @@ impl Repl {
         let line = |agent: &Progress| {
             let spent = [
                 count(agent.steps as usize, "step"),
-                tokens(agent.usage.input + agent.usage.output) + " tokens",
+                tokens(agent.usage.total()) + " tokens",
                 dollars(agent.usage.cost),
             ];
             let spent = if agent.steps == 0 { String::new() } else { format!(" · {}", spent.join(" · ")) };

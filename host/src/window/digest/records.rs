@@ -63,11 +63,12 @@ pub fn digest(text: &str, options: &Options) -> Option<String> {
     if columns.is_empty() {
         columns = choose_columns(&values, records.len(), (options.budget_bytes / records.len()).min(160));
     }
+    let totals: HashMap<&str, usize> = values.iter().map(|(&name, counts)| (name, counts.values().sum())).collect();
     // What a record has that nearly all the others lack.
     let is_odd = |name: &str, value: &str| {
         let counts = &values[name];
         let is_rare = |count: usize| count * 10 <= records.len();
-        let is_enumerated = counts.len() <= 6 || is_rare(counts.values().sum());
+        let is_enumerated = counts.len() <= 6 || is_rare(totals[name]);
         let fails = || value.len() < 300 && counts[value] < records.len() && FAILURE.is_match(value.as_bytes());
         noun == "records" && (is_enumerated && is_rare(counts[value]) || name.contains("err") && fails())
     };

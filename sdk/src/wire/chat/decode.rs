@@ -169,7 +169,10 @@ impl Chunks {
         let fits = |(own, call): &(Option<u64>, ToolCall)| {
             (id.is_empty() || call.id == id) && (index.is_none() || own.is_none() || *own == index)
         };
-        let is_whole = |call: &ToolCall| serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+        // Some servers name the tool in every fragment, and parsing all the arguments each time would be quadratic.
+        let is_whole = |call: &ToolCall| {
+            call.arguments.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok()
+        };
         let brings_arguments = !fragment["function"]["arguments"].is_null() && fragment["function"]["arguments"] != "";
         let starts_another = |call: &ToolCall| !name.is_empty() && brings_arguments && is_whole(call);
         let position = self.calls.iter().rposition(fits).filter(|&position| !starts_another(&self.calls[position].1));

@@ -1,0 +1,135 @@
+//! A line that starts with a slash: which command it is, and when that may run.
+
+use anyhow::{Result, bail};
+use clap::{CommandFactory, Parser};
+
+use super::{Command, Context, PermissionFlags, View, help, permissions, teams};
+use crate::agent::Start;
+use crate::conversation::text;
+
+#[derive(Parser)]
+#[command(multicall = true, disable_help_subcommand = true)]
+pub enum Slash {
+    /// Show the commands and keys, or one command's options
+    Help(help::Help),
+    /// Start a new conversation
+    #[command(alias = "new")]
+    Clear,
+    /// Have the model propose a plan before it changes anything
+    Plan(permissions::Plan),
+    #[command(flatten)]
+    Shared(Command),
+    /// Leave Context Code
+    #[command(alias = "quit")]
+    Exit,
+}
+
+impl Slash {
+    /// Ours cannot be replaced by a project's command or skill.
+    pub fn exists(name: &str) -> bool {
+        name.is_empty() || Slash::command().find_subcommand(name.to_lowercase()).is_some()
+    }
+
+    /// Reads a line that starts with a slash.
+    pub fn read(line: &str) -> Result<Slash> {
+        let line = line.trim().trim_start_matches('/');
+        let name = line.split_whitespace().next().unwrap_or("help").to_lowercase();
+        if !Slash::exists(&name) {
+            let hint = nearest(&name, &Slash::command()).map(|nearest| format!(" Did you mean /{nearest}?"));
+            bail!("there is no command /{name}.{} /help lists them all", hint.unwrap_or_default());
+        }
+        // A task is prose, and is taken as it was typed.
+        if let Some((_, task)) =
+            line.split_once(char::is_whitespace).filter(|(_, task)| name == "plan" && !task.starts_with('-'))
+        {
+            return Ok(Slash::Plan(permissions::Plan { go: false, task: vec![task.trim().into()] }));
+        }
+        let words = text::words(line);
+        let words = if name == "orchestrate" { teams::orchestrate::words(line) } else { words };
+        match Slash::try_parse_from([name.clone()].into_iter().chain(words.into_iter().skip(1))) {
+            Err(error) if error.use_stderr() => {
+                let message = error.to_string();
+                let complaint = message.split("\n\nUsage:").next().and_then(|text| text.split("\n\nFor more").next());
+                bail!(
+                    "{}\n/help {name} shows how to use it",
+                    complaint.unwrap_or_default().trim_start_matches("error: ")
+                )
+            }
+            parsed => Ok(parsed.unwrap_or(Slash::Help(help::Help { command: Some(name) }))),
+        }
+    }
+
+    /// Whether a line may hold a key, typed where none was asked for.
+    pub fn may_hold_secret(line: &str) -> bool {
+        let is_login = ["/login", "/tele", "/bot", "/bridge"]
+            .iter()
+            .any(|name| line.trim_start().to_lowercase().starts_with(name));
+        line.trim_start().to_lowercase().starts_with("/mcp add")
+            || line
+                .split_whitespace()
+                .any(|word| is_login && word.len() > 24 || crate::sandbox::looks_like_credential("", word))
+    }
+
+    /// Whether it must wait for a running turn to end.
+    pub fn needs_idle(&self) -> bool {
+        match self {
+            Slash::Clear | Slash::Plan(_) => true,
+            Slash::Shared(
+                Command::Resume(_) | Command::Fork(_) | Command::Undo(_) | Command::Rewind(_) | Command::Redo(_),
+            ) => true,
+            Slash::Shared(
+                Command::Provider(_) | Command::Profile(_) | Command::Model(_) | Command::Login(_) | Command::Logout(_),
+            ) => true,
+            Slash::Shared(
+                Command::Init
+                | Command::Plugin(_)
+                | Command::Notes(_)
+                | Command::Handoff { .. }
+                | Command::Compact { .. },
+            ) => true,
+            Slash::Shared(Command::Workspace(_)) => true,
+            Slash::Shared(command) if command.permissions().is_some() => true,
+            Slash::Shared(Command::Config(config)) => !config.json,
+            _ => false,
+        }
+    }
+
+    pub fn run(self, context: &Context) -> Result<View> {
+        match self {
+            Slash::Help(command) => command.run(context),
+            Slash::Clear => Ok(View::Open(Start::New)),
+            Slash::Shared(command) if command.permissions().is_some_and(PermissionFlags::are_given) => {
+                bail!("those flags are for a shell. Here, Shift-Tab changes the mode and /permissions the rules")
+            }
+            Slash::Shared(command) => command.run(context),
+            Slash::Plan(command) => command.run(context),
+            Slash::Exit => Ok(View::Exit),
+        }
+    }
+}
+
+/// The subcommand that `typed` is most likely a slip for.
+pub fn nearest(typed: &str, parent: &clap::Command) -> Option<String> {
+    let names = parent.get_subcommands().map(|command| command.get_name());
+    let distance = |name: &str| if name.starts_with(typed) { 1 } else { strsim::damerau_levenshtein(typed, name) };
+    names.filter(|name| distance(name) <= 1 + typed.len() / 6).min_by_key(|name| distance(name)).map(Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_line_is_a_command_or_an_error_that_points_to_help() {
+        let samples = [
+            "/orchestrate core --yes don't \"stop\"",
+            "/mcp add a -e B=c -- d --e",
+            "/plan it",
+            "/workspace setup t a/b:c",
+            "/run retry 1 2",
+        ];
+        for line in crate::mutation::spoiled(&samples, 500) {
+            assert!(Slash::read(&line).err().is_none_or(|error| error.to_string().contains("/help")), "{line:?}");
+        }
+    }
+}
