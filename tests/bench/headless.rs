@@ -44,6 +44,8 @@ pub fn measure(trees: &Trees) {
 }
 
 fn in_tree(files: usize, tree: &World) {
+    // Until a project's first checkpoint is whole, it shares the processor with whatever else is timed.
+    report(&format!("first checkpoint, {files} files"), [first_edit(tree, 0)]);
     for (what, pattern) in [("one match", "handler_3133\\b"), ("every line", "Request")] {
         steps(&format!("Grep, {files} files, {what}"), tree, |_| call("Grep", json!({ "pattern": pattern })));
         ripgrep(tree, &["--line-number", pattern]);
@@ -77,16 +79,17 @@ fn ripgrep(tree: &World, arguments: &[&str]) {
 }
 
 /// A turn's first edit waits for its checkpoint, and so shows what that costs.
+fn first_edit(tree: &World, number: usize) -> Duration {
+    let service = Service::claude([reply([write(&format!("note{number}"), "")]), say("Done.")]);
+    tree.task(&service, &[]).succeeded();
+    service.request(1).received - service.request(0).received
+}
+
 fn checkpoints(files: usize, tree: &World) {
     tree.sh(
         "git init -q; git add .; git -c user.name=n -c user.email=n@example.com -c gc.auto=0 commit -qm all; git gc -q",
     );
-    let first_edit = |number: usize| {
-        let service = Service::claude([reply([write(&format!("note{number}"), "")]), say("Done.")]);
-        tree.task(&service, &[]).succeeded();
-        service.request(1).received - service.request(0).received
-    };
-    first_edit(0);
-    report(&format!("checkpoint, {files} files, unchanged"), (1..8).map(first_edit));
+    first_edit(tree, 1);
+    report(&format!("checkpoint, {files} files, unchanged"), (2..9).map(|number| first_edit(tree, number)));
     report("  git status, the same", (0..7).map(|_| timed(|| drop(tree.sh("git status")))));
 }

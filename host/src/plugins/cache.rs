@@ -33,13 +33,12 @@ pub fn load(engine: &Engine, entry: &Path) -> Result<Component> {
 }
 
 /// Writes an entry in place of the plugin's older ones.
-pub fn save(entry: &Path, component: &Component) -> Result<()> {
+pub fn save(entry: &Path, code: &[u8]) -> Result<()> {
     let folder = entry.parent().unwrap_or(entry);
     create_private_dir(folder)?;
-    let code = component.serialize()?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&code)?;
-    file.write_all(&crc32fast::hash(&code).to_le_bytes())?;
+    file.write_all(code)?;
+    file.write_all(&crc32fast::hash(code).to_le_bytes())?;
     file.persist(entry)?;
     for other in std::fs::read_dir(folder)?.flatten().map(|other| other.path()) {
         if other != entry && other.extension() == entry.extension() {

@@ -4,10 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use wasmtime::component::Component;
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, OptLevel};
 
 use super::limits::Clock;
 use super::{Code, cache};
+
+/// Up to this size a plugin is a provider or the like, whose first start matters more than its loops.
+const SMALL_BYTES: usize = 512 << 10;
 
 pub struct Runtime {
     pub(super) engine: Engine,
@@ -17,9 +20,7 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn new(cache: PathBuf) -> Result<Self> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).generate_address_map(false).wasm_backtrace_max_frames(None);
-        let engine = Engine::new(&config).map_err(anyhow::Error::from).context("cannot start the plugin runtime")?;
+        let engine = Engine::new(&config()).map_err(anyhow::Error::from).context("cannot start the plugin runtime")?;
         Ok(Runtime { clock: Clock::start(&engine)?, engine, cache })
     }
 
@@ -34,8 +35,18 @@ impl Runtime {
     }
 }
 
+fn config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).generate_address_map(false).wasm_backtrace_max_frames(None);
+    config
+}
+
 fn compile(engine: &Engine, wasm: &[u8], entry: &Path) -> Result<Component> {
-    let component = Component::from_binary(engine, wasm)?;
+    let level = if wasm.len() <= SMALL_BYTES { OptLevel::None } else { OptLevel::Speed };
+    let code = Engine::new(config().cranelift_opt_level(level))?.precompile_component(wasm)?;
     // Without a cache the next start is slower, and nothing else. Mapped from there, the code costs less memory.
-    Ok(cache::save(entry, &component).and_then(|()| cache::load(engine, entry)).unwrap_or(component))
+    cache::save(entry, &code).and_then(|()| cache::load(engine, entry)).or_else(|_| {
+        // SAFETY: wasmtime has just made these bytes.
+        Ok(unsafe { Component::deserialize(engine, &code) }?)
+    })
 }
