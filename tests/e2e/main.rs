@@ -34,6 +34,8 @@ mod profiles;
 mod read_modes;
 mod reading;
 mod recordings;
+#[cfg(target_os = "linux")]
+mod releases;
 mod repl_commands;
 mod repl_input;
 mod repl_screen;

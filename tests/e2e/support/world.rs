@@ -58,11 +58,23 @@ impl World {
     }
 
     fn sharing_the_cache() -> Self {
-        let world = World::empty();
+        World::empty().with_shared_cache()
+    }
+
+    fn with_shared_cache(self) -> Self {
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-plugins");
-        fs::create_dir_all(&cache).and(fs::create_dir_all(&world.config)).unwrap();
-        std::os::unix::fs::symlink(cache, world.config.join("compiled-plugins")).unwrap();
-        world
+        fs::create_dir_all(&cache).and(fs::create_dir_all(&self.config)).unwrap();
+        std::os::unix::fs::symlink(cache, self.config.join("compiled-plugins")).unwrap();
+        self
+    }
+
+    /// Makes a world whose home is `/tmp/NAME`, for stored data that holds absolute paths. The caller must make sure
+    /// that no other test uses the name.
+    pub fn named(name: &str) -> Self {
+        drop(World::new());
+        fs::remove_dir_all(Path::new("/tmp").join(name)).ok();
+        let folder = tempfile::Builder::new().prefix(name).rand_bytes(0).tempdir_in("/tmp").unwrap();
+        World::inside(folder).with_shared_cache()
     }
 
     /// As whoever runs the tests, as an ordinary user if that is root, and on the second tier.
@@ -108,7 +120,10 @@ impl World {
 
     /// With no config folder at all.
     pub fn empty() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        World::inside(tempfile::tempdir().unwrap())
+    }
+
+    fn inside(folder: TempDir) -> Self {
         let home = folder.path().canonicalize().unwrap();
         fs::create_dir(home.join("project")).unwrap();
         World { _folder: folder, kind: Kind::Usual, project: home.join("project"), config: home.join(".context"), home }
