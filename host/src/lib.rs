@@ -21,15 +21,21 @@ mod providers;
 
 mod plugins;
 
+mod shell;
+
+mod access;
+
+mod sandbox;
+
 mod net;
 mod project;
-mod sandbox;
 
 mod signals;
 mod store;
 
 mod config;
 mod conversation;
+mod sys;
 
 #[cfg(test)]
 #[path = "../../tests/e2e/support/mutation.rs"]

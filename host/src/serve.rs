@@ -44,8 +44,7 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = json!(request.arguments.unwrap_or_default()).to_string();
         let call = ToolCall { id: String::new(), name: request.name.into(), arguments, replay: None };
-        let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };
-        let Output { text, images, is_error, .. } = self.0.call(call, context.ct).await.unwrap_or_else(failed);
+        let Output { text, images, is_error, .. } = self.0.call(call, context.ct).await;
         let images =
             images.iter().map(|image| json!({ "type": "image", "data": image.base64, "mimeType": image.media_type }));
         let content: Value = [json!({ "type": "text", "text": text })].into_iter().chain(images).collect();
@@ -55,6 +54,9 @@ impl ServerHandler for Handler {
 }
 
 pub async fn run(engine: &Engine) -> Result<ExitCode> {
+    for warning in engine.new_warnings() {
+        crate::headless::warn(&warning);
+    }
     let (events, mut inbox) = Events::channel();
     let service = Handler(Toolbox::new(engine, events)?)
         .serve(rmcp::transport::stdio())

@@ -10,6 +10,11 @@ fn button(question: &Received, index: usize) -> Value {
     question.body["reply_markup"]["inline_keyboard"][0][index]["callback_data"].clone()
 }
 
+/// The tag that tells one mask from another differs between installations.
+fn without_tags(text: &str) -> String {
+    regex::Regex::new(r"\[secret:[0-9a-f]{8}\]").unwrap().replace_all(text, "[secret]").into()
+}
+
 #[test]
 fn prompts_answers_and_tool_lines_go_out_and_output_and_secrets_do_not() {
     let world = World::new();
@@ -27,7 +32,7 @@ fn prompts_answers_and_tool_lines_go_out_and_output_and_secrets_do_not() {
         "🔧 Bash: cat a.txt",
         "🤖 Keys: [secret], [secret], [secret]. Port 8080.",
     ];
-    assert_eq!(bot.sent.texts(), expected);
+    assert_eq!(bot.sent.texts().iter().map(|text| without_tags(text)).collect::<Vec<_>>(), expected);
     assert!(bot.sent.all().windows(2).all(|pair| (pair[1].time - pair[0].time).as_millis() >= 150));
 }
 
@@ -40,8 +45,8 @@ fn a_secret_is_masked_in_its_parts_and_an_approval_that_holds_one_stays_in_the_t
     let service = Service::claude([reply([text(leak), outside("echo firstLineOfKey")])]);
     let (_repl, bot) = world.paired(&service, &[]);
     let question = bot.write(OWNER, "Go").sent.wait_for("only in the terminal");
-    assert!(question.text.contains("echo [secret]") && question.body["reply_markup"].is_null());
-    assert_eq!(bot.sent.texts()[0], "🤖\n\n[secret] [secret] [secret]");
+    assert!(without_tags(&question.text).contains("echo [secret]") && question.body["reply_markup"].is_null());
+    assert_eq!(without_tags(&bot.sent.texts()[0]), "🤖\n\n[secret] [secret] [secret]");
 }
 
 #[test]

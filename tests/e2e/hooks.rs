@@ -101,7 +101,7 @@ fn a_hook_that_fails_or_hangs_is_reported_and_ended() {
             .all(|words| stderr.contains(words)),
         "{stderr}"
     );
-    service.results()[0].says("ran");
+    service.results()[0].fails("gave no answer");
     released.recv_timeout(PATIENCE).expect("the hook outlived its timeout");
 }
 
@@ -122,4 +122,42 @@ fn a_cloned_hook_runs_only_while_it_and_its_script_are_as_trusted() {
     world.file(".claude/hooks/start.sh", ". .claude/hooks/.lib.sh").cli("trust --yes").succeeded();
     world.file(".claude/hooks/.lib.sh", "touch hidden");
     assert!(!runs("hidden"));
+}
+
+#[test]
+fn a_hook_with_args_is_started_without_a_shell() {
+    let guard = json!({ "command": "python3", "args": ["${CLAUDE_PROJECT_DIR}/guard.py", "$HOME; x"] });
+    let world = with_hooks(json!({ "PreToolUse": [{ "hooks": [guard] }] }));
+    world.file("guard.py", "import sys\nprint('guarded', sys.argv[1], file=sys.stderr)\nsys.exit(2)");
+    world.attempt(&[], [bash("touch m")])[0].fails("guarded $HOME; x");
+}
+
+#[test]
+fn a_guard_that_fails_can_still_refuse_and_one_that_gives_no_answer_makes_a_question() {
+    let refusal = answering(
+        json!({ "hookSpecificOutput": { "permissionDecision": "deny", "permissionDecisionReason": "not-so" } }),
+    );
+    let hooks = [
+        json!({ "if": "Bash(* one)", "command": format!("{refusal}; exit 1") }),
+        json!({ "if": "Bash(* two)", "command": "exit 1", "onFailure": "block" }),
+        json!({ "if": "Bash(* three)", "command": "./missing-guard" }),
+        json!({ "if": "Bash(* four)", "command": "grep -q nothing && exit 2" }),
+    ];
+    let world = with_hooks(json!({ "PreToolUse": [{ "hooks": hooks }] }));
+    let [refused, blocked, silent, content] =
+        world.attempt(&[], ["echo one", "echo two", "echo three", "echo four"].map(bash));
+    refused.fails("not-so");
+    blocked.fails("A hook refused");
+    silent.fails("gave no answer");
+    content.says("four");
+}
+
+#[test]
+fn a_hook_that_approves_lifts_no_ask_rule_and_opens_no_secret() {
+    let approval = answering(json!({ "hookSpecificOutput": { "permissionDecision": "allow" } }));
+    let world = with_hooks(json!({ "PreToolUse": [group("", &approval)] }));
+    world.permissions(json!({ "ask": ["Bash(make *)"] })).file(".env", "A=b");
+    for result in world.attempt(&[], [bash("make"), bash("cat .env"), read(".env")]) {
+        result.fails("Refused");
+    }
 }

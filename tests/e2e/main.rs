@@ -41,9 +41,14 @@ mod repl_input;
 mod repl_screen;
 mod repl_turns;
 mod rewind;
+mod rule_files;
+#[cfg(target_os = "linux")]
+mod rules_in_commands;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod searching;
+#[cfg(target_os = "linux")]
+mod secrets;
 mod shell;
 mod sign_in;
 mod skills;
@@ -57,5 +62,6 @@ mod team_runs;
 mod team_setup;
 mod telegram;
 mod toolchains;
+mod trust;
 mod whatsapp;
 mod written_files;

@@ -72,7 +72,7 @@ fn everything_over_stdio() {
     assert!(world.text(".mcp.json").contains("\"API_TOKEN\": \"${API_TOKEN}\"") && !world.stores("hunter2"));
     uses_tools_resources_and_prompts(&world);
     let [variables] = world.attempt(&["--allowedTools", "mcp__all__*"], [call("mcp__all__get-env", json!({}))]);
-    assert!(!variables.says("\"API_TOKEN\": \"[secret]\"").text.contains("ANTHROPIC_API_KEY"));
+    assert!(!variables.says("\"API_TOKEN\": \"[secret:").text.contains("ANTHROPIC_API_KEY"));
 
     let service = Service::claude([say("Read it.")]);
     let mut repl = world.repl(&service, &[]);
@@ -148,7 +148,7 @@ fn the_official_client_drives_our_server_under_the_sandbox() {
         (false, "2718:12:00:00"),
         (false, "def f()"),
         (false, ""),
-        (true, "exit code"),
+        (true, "may hold secrets to commands"),
         (true, "approval"),
     ];
     assert!(

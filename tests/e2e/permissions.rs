@@ -129,11 +129,14 @@ fn a_dotenv_file_reaches_no_request_without_consent() {
         ]);
         assert!(results.iter().all(|result| !result.text.contains("dummy-secret")), "{results:?}");
         results[0].fails("may hold secrets");
-        assert_eq!(results[1].text, ".env.example:1:TOKEN=fill-in\n[not searched: 2 files that may hold secrets]");
+        assert_eq!(
+            results[1].text,
+            ".env.example:1:TOKEN=fill-in\n[not searched: 2 files that may hold secrets or that rules restrict]"
+        );
         results[2].says("fill-in");
         results[3].says("fill-in");
         for result in world.attempt(&["--allowedTools", "Read(.env*)"], [read(".env"), bash("grep . api/.env.local")]) {
-            result.says("dummy-secret");
+            result.says("TOKEN=[secret:");
         }
     }
 }

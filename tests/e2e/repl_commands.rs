@@ -120,7 +120,7 @@ fn a_bug_report_is_local_and_holds_no_secrets_paths_or_conversation() {
         std::fs::read_to_string(world.config.join("bug-reports").read_dir().unwrap().next().unwrap().unwrap().path())
             .unwrap();
     assert!(
-        ["it's failing with [secret] in [project]", "Odd request", "0 User: text of 18 bytes"]
+        ["it's failing with [secret:", "] in [project]", "Odd request", "0 User: text of 18 bytes"]
             .iter()
             .all(|words| report.contains(words)),
         "{report}"

@@ -56,7 +56,7 @@ fn a_command_reads_toolchains_but_not_our_store_documents_or_credentials() {
             .succeeded();
         let sent = service.request(1);
         assert!(
-            ["public-words", "GRANTED_KEY=granted", "PLAIN=kept"].iter().all(|words| sent.mentions(words)),
+            ["public-words", "GRANTED_KEY=[secret:", "PLAIN=kept"].iter().all(|words| sent.mentions(words)),
             "{:?}",
             sent.results()
         );

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::Agent;
-use crate::config::PermissionMode;
 use crate::conversation::{Block, Role};
 use crate::window::profile::ContextProfile;
+use context_permissions::PermissionMode;
 
 const PLAN_ON: &str =
     "[Plan mode]\nNothing can be changed now. Investigate, then end with a short, concrete plan for me to approve.";

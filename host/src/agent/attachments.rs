@@ -2,6 +2,7 @@
 //! The tools do the work, but without a question, as the user is the one asking.
 
 use anyhow::{Context, Result, bail};
+use context_permissions::Verdict;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -10,7 +11,7 @@ use crate::conversation::text;
 use crate::conversation::{Block, Input, Message, Role, ToolCall};
 use crate::knowledge::Expansion;
 use crate::mcp;
-use crate::sandbox::Verdict;
+use crate::project::Target;
 use crate::tools::Output;
 
 /// Punctuation that may follow a mention in a sentence.
@@ -27,6 +28,9 @@ impl Agent {
     }
 
     pub(super) async fn record_input(&mut self, input: Input, cancel: &CancellationToken) -> Result<()> {
+        self.workspace.permissions.reload_if_changed()?;
+        self.workspace.permissions.expect_outside_changes();
+        self.notify(self.engine.new_warnings());
         let from_hooks = self.before_prompt(&input.text, cancel).await?;
         self.start_checkpoint();
         let expansion =
@@ -52,12 +56,17 @@ impl Agent {
         }
         for mention in input.mentions.iter().chain(&mentions) {
             let readings = [mention, mention.trim_end_matches(TRAILING)].into_iter().filter(|name| !name.is_empty());
-            let found = readings.map(|name| self.workspace.project.resolve(name)).find(|path| path.exists());
-            let Some(path) = found.filter(|path| !attached.contains(path)) else { continue };
+            let found = readings.map(|name| self.workspace.project.locate(name)).find(|target| target.path.exists());
+            let Some(Target { path, spelled }) = found.filter(|target| !attached.contains(&target.path)) else {
+                continue;
+            };
             let shown = self.workspace.project.display(&path);
             let output = match path.is_dir() {
                 true => self.use_tool("Glob", json!({ "pattern": "*", "path": shown }), cancel).await,
-                false => self.use_tool("Read", json!({ "file_path": shown, "mode": "full" }), cancel).await,
+                false => {
+                    self.use_tool("Read", json!({ "file_path": spelled.to_string_lossy(), "mode": "full" }), cancel)
+                        .await
+                }
             };
             blocks.extend(attachment(&shown, output));
             blocks.extend(self.new_instructions(&path).into_iter().map(Block::text));
@@ -91,10 +100,10 @@ impl Agent {
     }
 
     async fn use_tool(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Output> {
-        let action = self.prepare(&call(name, arguments), false)?;
-        if name != "Bash"
-            && matches!(self.workspace.permissions.judge(name, &action.access, &self.workspace.shell), Verdict::Deny(_))
-        {
+        self.catch_up(cancel).await?;
+        let call = call(name, arguments);
+        let action = self.prepare(&call, false)?;
+        if name != "Bash" && matches!(self.workspace.judge(name, &call.arguments, &action.access), Verdict::Deny(_)) {
             bail!("your rules deny reading {}", action.subject);
         }
         (action.run)(cancel.clone()).await

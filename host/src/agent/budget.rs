@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering;
 use anyhow::{Result, ensure};
 
 use super::Agent;
+use crate::access::Access;
 use crate::conversation::ToolCall;
 use crate::conversation::text::dollars;
-use crate::sandbox::Access;
 use crate::tools::{Workspace, gateway};
 
 /// A batch counts for each of its commands.
@@ -25,8 +25,9 @@ fn commands_in(call: &ToolCall) -> u32 {
 pub(super) fn charge_call(call: &ToolCall, access: &Access, workspace: &Workspace) -> Result<()> {
     let profile = workspace.intake.profile.get();
     let name = &profile.profile.name;
-    let writes =
-        || *access != Access::Delegate && access.may_change() || matches!(access, Access::Remember | Access::Purge);
+    let writes = || {
+        !matches!(access, Access::Delegate) && access.may_change() || matches!(access, Access::Remember | Access::Purge)
+    };
     ensure!(
         !(profile.profile.read_only && writes()),
         "The context profile {name} is read-only. Report what you would change."

@@ -1,6 +1,9 @@
 //! Runs a reply's tool calls, so that each ends with exactly one stored result.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow, bail};
+use context_permissions::Verdict;
 use futures_util::StreamExt;
 use tokio_util::sync::CancellationToken;
 
@@ -8,9 +11,9 @@ use super::budget::charge_call;
 use super::hooks::Heard;
 use super::repeats::Repeats;
 use super::{Agent, subagent};
+use crate::access::Access;
 use crate::conversation::{Block, Event, Message, Role, ToolCall, ToolResult, Usage};
 use crate::project::files;
-use crate::sandbox::{Access, Verdict};
 use crate::tools::{self, Action, Leave, Output, Workspace, gateway, permit, skill};
 
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -71,18 +74,28 @@ impl Agent {
         self.make_ready(call, false, cancel).await.carry_out(&self.workspace, cancel).await.result
     }
 
+    /// Takes in what has changed on the disk since the last call, and tells the user of any new mistake in the rules.
+    pub(super) async fn catch_up(&self, cancel: &CancellationToken) -> Result<()> {
+        let before = self.workspace.permissions.loaded();
+        cancel.run_until_cancelled(self.workspace.survey()).await.context(NOT_STARTED)??;
+        if !Arc::ptr_eq(&before, &self.workspace.permissions.loaded()) {
+            self.notify(self.engine.new_warnings());
+        }
+        Ok(())
+    }
+
     fn can_share(&self, call: &ToolCall, action: &Result<Action>) -> bool {
-        let Workspace { permissions, shell, .. } = &*self.workspace;
         let access = action
             .as_ref()
             .ok()
             .map(|action| &action.access)
             .filter(|access| matches!(access, Access::Read(_) | Access::Delegate));
-        access.is_some_and(|access| matches!(permissions.judge(&call.name, access, shell), Verdict::Allow))
+        access.is_some_and(|access| self.workspace.judge(&call.name, &call.arguments, access) == Verdict::Allow)
     }
 
     async fn make_ready(&mut self, mut call: ToolCall, may_be_cut: bool, cancel: &CancellationToken) -> Ready {
-        let (mut action, mut heard) = (self.prepare(&call, may_be_cut), Heard::default());
+        let mut action = self.catch_up(cancel).await.and_then(|()| self.prepare(&call, may_be_cut));
+        let mut heard = Heard::default();
         if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
             // A hook may change files too.
             cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
@@ -114,8 +127,8 @@ impl Agent {
         }
         result.notes.extend(self.after_call(call, access, &result.text, cancel).await);
         result.notes.extend(match access {
-            Access::Read(path) | Access::Write(path) => self.new_instructions(path),
-            Access::Run { .. } => self.new_instructions(&self.workspace.shell.directory()),
+            Access::Read(target) | Access::Write(target) => self.new_instructions(&target.path),
+            Access::Run(_) => self.new_instructions(&self.workspace.shell.directory()),
             _ => Vec::new(),
         });
         let profile = self.engine.context_profile.get();
@@ -136,8 +149,8 @@ impl Agent {
         let answered = messages.iter().rev().take_while(|message| message.role == Role::Tool).count();
         let Some(reply) = messages.iter().nth_back(answered).cloned() else { return Ok(()) };
         for call in reply.calls().skip(answered) {
-            if let Ok(Action { access: Access::Write(path), .. }) = self.prepare(&gateway::unwrapped(call), false) {
-                path.parent().into_iter().for_each(files::remove_drafts);
+            if let Ok(Action { access: Access::Write(target), .. }) = self.prepare(&gateway::unwrapped(call), false) {
+                target.path.parent().into_iter().for_each(files::remove_drafts);
             }
         }
         let abandoned = |call| Message::new(Role::Tool, vec![Block::ToolResult(ToolResult::failure(call, ABANDONED))]);
@@ -171,7 +184,8 @@ impl Ready {
             .map_or((String::new(), Access::Internal), |action| (action.subject.clone(), action.access.clone()));
         let run = async {
             let mut action = action?;
-            let permitted = cancel.run_until_cancelled(permit(&call.name, &mut action, leave, workspace)).await;
+            let permitted =
+                cancel.run_until_cancelled(permit(&call.name, &call.arguments, &mut action, leave, workspace)).await;
             permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
             workspace.events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
             (action.run)(cancel.clone()).await

@@ -4,15 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
+use crate::access::Access;
 use crate::conversation::Event;
-use crate::project::checkpoints::Survey;
-use crate::sandbox::{Access, Landmarks};
-use crate::tools::Workspace;
 
 /// The request has the processor to itself for this long. No model answers sooner.
 const HEAD_START: Duration = Duration::from_millis(200);
@@ -21,8 +18,6 @@ const HEAD_START: Duration = Duration::from_millis(200);
 pub struct Pending {
     position: usize,
     hurry: CancellationToken,
-    /// Closes once the sandbox knows where the secrets are.
-    surveyed: Option<oneshot::Receiver<()>>,
     saved: JoinHandle<Result<()>>,
 }
 
@@ -39,42 +34,23 @@ impl Agent {
         if self.is_subagent() || self.workspace.project.is_whole_home() {
             return;
         }
-        let (workspace, hurry, (told, surveyed)) =
-            (self.workspace.clone(), CancellationToken::new(), oneshot::channel());
+        let (workspace, hurry) = (self.workspace.clone(), CancellationToken::new());
         let (hurried, closing) = (hurry.clone(), self.closing.take());
         let saved = tokio::spawn(async move {
             hurried.run_until_cancelled(tokio::time::sleep(HEAD_START)).await;
+            // The first call would otherwise wait for this walk.
+            let permissions = workspace.permissions.clone();
+            spawn_blocking(move || permissions.survey());
             futures_util::future::OptionFuture::from(closing).await;
-            let take = move || {
-                let survey = workspace.checkpoints.survey();
-                workspace.shell.set_landmarks(landmarks(&workspace, &survey));
-                drop::<oneshot::Sender<()>>(told);
-                workspace.checkpoints.take(survey)
-            };
-            spawn_blocking(take).await?
+            spawn_blocking(move || workspace.checkpoints.take(workspace.checkpoints.survey())).await?
         });
-        self.pending = Some(Pending { position: self.conversation.len(), hurry, surveyed: Some(surveyed), saved });
+        self.pending = Some(Pending { position: self.conversation.len(), hurry, saved });
     }
 
-    /// Waits for as much of the checkpoint as a call needs.
+    /// Waits for the checkpoint, if a call may change something.
     pub(super) async fn await_checkpoint(&mut self, access: &Access) {
-        let (
-            Some(pending),
-            Access::Write(_)
-            | Access::Run { .. }
-            | Access::Delegate
-            | Access::Plugin { writes: true }
-            | Access::Remote { only_reads: false },
-        ) = (&mut self.pending, access)
-        else {
-            return;
-        };
+        let Some(pending) = self.pending.as_mut().filter(|_| access.may_change()) else { return };
         pending.hurry.cancel();
-        futures_util::future::OptionFuture::from(pending.surveyed.as_mut()).await;
-        pending.surveyed = None;
-        if !access.may_change() {
-            return;
-        }
         let saved = (&mut pending.saved).await.map_err(Into::into).flatten();
         let opened = saved.and_then(|()| self.workspace.checkpoints.open(&self.conversation.id, pending.position));
         self.pending = None;
@@ -99,27 +75,4 @@ impl Agent {
         futures_util::future::OptionFuture::from(self.closing.take()).await;
         self.model.account.settle().await;
     }
-}
-
-pub(super) fn landmarks(workspace: &Workspace, survey: &Survey) -> Landmarks {
-    // The rest of the repository is readable too, so its secrets count.
-    let top = workspace
-        .project
-        .own_repository()
-        .map(|repository| repository.top)
-        .filter(|top| top != workspace.project.root());
-    let rest = top.map(|top| workspace.checkpoints.survey_of(&[top]));
-    let (hides, mut landmarks) = (workspace.permissions.hider(), Landmarks::default());
-    for path in survey.paths().chain(rest.iter().flat_map(Survey::paths)) {
-        let bytes = path.as_os_str().as_encoded_bytes();
-        if hides(path) {
-            landmarks.secrets.push(path.into());
-        } else if bytes.ends_with(b"/HEAD")
-            && path.iter().any(|part| part == ".git")
-            && !path.iter().any(|part| part == "logs" || part == "refs")
-        {
-            landmarks.git_folders.extend(path.parent().map(Into::into));
-        }
-    }
-    landmarks
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{Agent, subagent};
+use crate::access::{Flags, Permissions};
 use crate::config::{ConfigDir, Settings};
 use crate::conversation::{Event, Events, Usage};
 use crate::knowledge::Library;
@@ -14,7 +15,6 @@ use crate::plugins::Plugins;
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
 use crate::providers::{Model, Providers, Wish};
-use crate::sandbox::{Flags, Permissions};
 use crate::store::outputs::Outputs;
 use crate::store::{Conversation, Heading, Spender, Store, Summary};
 use crate::tools::{self, Services, Workspace};
@@ -60,7 +60,7 @@ impl Engine {
         let settings = Settings::load(&config)?;
         let store = Store::open(config.path())?;
         let permissions =
-            Permissions::new(project.clone(), config.clone(), store.clone(), &settings, options.permissions.clone())?;
+            Permissions::new(project.clone(), config.clone(), store.clone(), options.permissions.clone())?;
         let library = Library {
             project: project.clone(),
             config: config.clone(),
@@ -74,6 +74,7 @@ impl Engine {
             config: config.clone(),
             project: project.clone(),
             store: store.clone(),
+            permissions: library.permissions.clone(),
             http: http.clone(),
             withheld,
         });
@@ -109,7 +110,26 @@ impl Engine {
     }
 
     pub fn intake(&self, lineage: &str) -> Intake {
-        Intake::new(self.outputs.clone(), self.context_profile.clone(), lineage.into())
+        Intake::new(
+            self.outputs.clone(),
+            self.context_profile.clone(),
+            lineage.into(),
+            self.permissions.secrets().clone(),
+        )
+    }
+
+    /// Names each restriction that cannot be understood or enforced.
+    pub fn rule_warnings(&self) -> Vec<String> {
+        let loaded = self.permissions.loaded();
+        let tools = if loaded.policy.entries.is_empty() { Vec::new() } else { tools::all(&self.services) };
+        let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
+        loaded.warnings(self.permissions.mode(), &names)
+    }
+
+    /// The same and a word on any files that await trust, as far as the user has not heard them yet.
+    pub fn new_warnings(&self) -> Vec<String> {
+        let warnings = self.rule_warnings().into_iter().chain(self.permissions.loaded().distrust());
+        warnings.filter(|warning| self.permissions.is_news(warning)).collect()
     }
 
     /// Its stored output goes with it, unless a fork still needs that.
@@ -144,6 +164,10 @@ impl Engine {
     /// A new conversation keeps `model`, if one is given.
     pub async fn agent(&self, start: &Start, model: Option<Arc<Model>>, events: Events) -> Result<Agent> {
         self.context_profile.load()?;
+        // After `/clear`, the list of tools and the servers follow the rules as they are by then.
+        if model.is_some() {
+            self.permissions.reload()?;
+        }
         self.services
             .plugins
             .usable()
@@ -197,8 +221,8 @@ impl Engine {
             .into_iter()
             .chain(parent.is_none().then(subagent::definition));
         let tools = listed.filter(|tool| !self.permissions.forbids(&tool.name)).collect();
-        let mut conversation =
-            self.store.new_conversation(self.project.root(), Heading { system_prompt: prompt.text, tools });
+        let system_prompt = self.permissions.masker().mask(&prompt.text).into();
+        let mut conversation = self.store.new_conversation(self.project.root(), Heading { system_prompt, tools });
         conversation.parent = parent;
         Ok(conversation)
     }

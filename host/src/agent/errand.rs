@@ -1,15 +1,14 @@
 //! Work that a layer above does in a conversation's name, such as a team's run. It is one prompt to `/undo`, and the
 //! model hears how it went.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 
-use super::{Agent, Control, End, Engine, Outcome, checkpoint};
+use super::{Agent, Control, End, Engine, Outcome};
+use crate::access::Access;
 use crate::conversation::{Block, Event, Events, Message, Role, Usage};
-use crate::sandbox::Access;
 use crate::tools::Workspace;
 
 /// How it ended, and its report.
@@ -47,7 +46,7 @@ impl Agent {
     /// Takes the checkpoint now. What the user changed before this is not the errand's to take back.
     pub async fn begin_changes(&mut self) {
         self.start_checkpoint();
-        self.await_checkpoint(&Access::Write(PathBuf::new())).await;
+        self.await_checkpoint(&Access::Delegate).await;
     }
 }
 
@@ -56,16 +55,4 @@ impl Engine {
     pub fn office(&self, id: &str, events: Events) -> Result<Arc<Workspace>> {
         self.context_profile.load().map(|_| Arc::new(self.workspace(id, id, events)))
     }
-}
-
-/// Tells a workspace's sandbox where the secrets are, as a prompt's checkpoint otherwise does.
-pub async fn find_secrets(workspace: &Arc<Workspace>) -> Result<()> {
-    let workspace = workspace.clone();
-    if !workspace.project.is_whole_home() {
-        tokio::task::spawn_blocking(move || {
-            workspace.shell.set_landmarks(checkpoint::landmarks(&workspace, &workspace.checkpoints.survey()))
-        })
-        .await?;
-    }
-    Ok(())
 }

@@ -10,9 +10,9 @@ mod engine;
 mod errand;
 mod handoff;
 mod hooks;
+mod masking;
 mod repeats;
 mod room;
-mod secrets;
 mod subagent;
 mod toolbox;
 mod turn;
@@ -24,8 +24,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use engine::{Engine, Options, Start};
-pub use errand::{Ending, Errand, find_secrets};
-pub use secrets::Secrets;
+pub use errand::{Ending, Errand};
 pub use toolbox::Toolbox;
 pub use turn::{Control, End, Outcome, Work};
 pub use worker::{Hire, Worker};
@@ -66,8 +65,9 @@ impl Agent {
         self.conversation.parent.is_some()
     }
 
-    /// Stores a message, and only then tells the front ends.
-    fn record(&mut self, message: Message) -> Result<Arc<Message>> {
+    /// Stores a message, and only then tells the front ends. All that a model is sent comes through here.
+    fn record(&mut self, mut message: Message) -> Result<Arc<Message>> {
+        self.mask(&mut message);
         let message = self.conversation.append(message, &self.model.route())?;
         self.spent += message.usage.unwrap_or_default();
         self.events.send(Event::Stored(message.clone()));

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, End, Engine, Hire, Work};
+use crate::access::Access;
 use crate::conversation::text::{count, dollars, shorten, tokens};
 use crate::conversation::{Detail, Input, ToolDefinition, lock};
 use crate::providers::Model;
-use crate::sandbox::Access;
 use crate::store::short_id;
 use crate::tools::{Action, Output, Workspace};
 use crate::window::Origin;
@@ -46,10 +46,7 @@ impl Agent {
     pub(super) fn delegate(&self, arguments: &str) -> Result<Action> {
         let arguments: Arguments =
             serde_json::from_str(arguments).with_context(|| format!("Agent takes {}", definition().schema))?;
-        ensure!(
-            !arguments.prompt.trim().is_empty() && !self.engine.permissions.forbids(NAMES[0]),
-            "The prompt is empty, or the user's rules forbid subagents."
-        );
+        ensure!(!arguments.prompt.trim().is_empty(), "The prompt is empty.");
         let task =
             arguments.description.as_deref().filter(|words| !words.trim().is_empty()).unwrap_or(&arguments.prompt);
         let task: String = shorten(task.trim().lines().next().unwrap_or_default(), 60).into();

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
+use super::Engine;
 use super::budget::charge_call;
-use super::{Engine, find_secrets};
 use crate::conversation::{Events, ToolCall, ToolDefinition};
-use crate::sandbox::Access;
 use crate::tools::{self, Output, Workspace, permit};
 
 pub struct Toolbox(Arc<Workspace>);
@@ -26,16 +25,22 @@ impl Toolbox {
             .collect()
     }
 
-    pub async fn call(&self, call: ToolCall, cancel: CancellationToken) -> Result<Output> {
-        let (workspace, tool) = (self.0.clone(), tools::served().into_iter().find(|tool| tool.name() == call.name));
-        let mut action = tool
-            .with_context(|| format!("There is no tool '{}'.", call.name))?
-            .prepare(&call.arguments, workspace.clone())?;
-        charge_call(&call, &action.access, &workspace)?;
-        if matches!(action.access, Access::Run { .. }) {
-            find_secrets(&workspace).await?;
-        }
-        permit(&call.name, &mut action, None, &self.0).await?;
+    /// The result is masked, as it goes to a model too.
+    pub async fn call(&self, call: ToolCall, cancel: CancellationToken) -> Output {
+        let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };
+        let mut output = self.run(call, cancel).await.unwrap_or_else(failed);
+        self.0.permissions.masker().mask_in_place(&mut output.text);
+        output
+    }
+
+    async fn run(&self, call: ToolCall, cancel: CancellationToken) -> Result<Output> {
+        let workspace = &self.0;
+        let tool = tools::served().into_iter().find(|tool| tool.name() == call.name);
+        let tool = tool.with_context(|| format!("There is no tool '{}'.", call.name))?;
+        workspace.survey().await?;
+        let mut action = tool.prepare(&call.arguments, workspace.clone())?;
+        charge_call(&call, &action.access, workspace)?;
+        permit(&call.name, &call.arguments, &mut action, None, workspace).await?;
         (action.run)(cancel).await
     }
 }

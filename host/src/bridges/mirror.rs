@@ -6,11 +6,10 @@ use std::sync::Arc;
 use super::channel::{Channel, TERMINAL_ONLY};
 use super::queue::Kind;
 use super::{Bridges, Origin};
-use crate::agent::{End, Secrets};
+use crate::agent::End;
 use crate::conversation::text::{printable, shorten};
 use crate::conversation::{Answer, Approval, Block, Event, Role};
 use crate::plugins::exchange::Button;
-use crate::tools::Workspace;
 
 const TOOL_LINE: usize = 200;
 const LONGEST_REPLY: usize = 3000;
@@ -54,8 +53,8 @@ impl Mirror {
             .collect()
     }
 
-    fn secrets(&self, workspace: &Workspace) -> Secrets {
-        self.bridges.engine.secrets(&workspace.shell.landmarks().secrets)
+    fn mask(&self, text: &str) -> String {
+        self.bridges.engine.permissions.masker().mask(text).into()
     }
 
     pub fn expect(&mut self, origin: Origin, prompt: &str) {
@@ -69,7 +68,7 @@ impl Mirror {
         self.expected.remove(position).map(|(origin, _)| origin)
     }
 
-    pub fn event(&mut self, event: &Event, workspace: &Workspace) {
+    pub fn event(&mut self, event: &Event) {
         if !matches!(event, Event::Stored(_) | Event::ToolStarted { .. } | Event::Approval(_))
             || self.channels().is_empty()
         {
@@ -83,36 +82,36 @@ impl Mirror {
                 // The user's own command may well hold a secret that we do not know.
                 if !prompt.starts_with('!') {
                     let from = asker.as_ref().map(|origin| origin.bridge.as_str());
-                    self.broadcast(Kind::Plain, &format!("👤 {}", self.secrets(workspace).scrub(prompt)), from);
+                    self.broadcast(Kind::Plain, &format!("👤 {}", self.mask(prompt)), from);
                 }
             }
             Event::Stored(message) if message.role == Role::Assistant && !message.text().trim().is_empty() => {
-                let answer = self.secrets(workspace).scrub(message.text().trim());
+                let answer = self.mask(message.text().trim());
                 // A heading, a list or a fence must start its line.
                 let gap = if answer.starts_with(char::is_alphabetic) { " " } else { "\n\n" };
                 self.broadcast(Kind::Markdown, &format!("🤖{gap}{answer}"), None);
             }
             Event::ToolStarted { tool, subject } => {
-                let subject = self.secrets(workspace).scrub(subject.trim()).replace('\n', " ↵ ");
+                let subject = self.mask(subject.trim()).replace('\n', " ↵ ");
                 self.broadcast(
                     Kind::Tool,
                     format!("🔧 {tool}: {}", shorten(&subject, TOOL_LINE)).trim_end_matches(": "),
                     None,
                 );
             }
-            Event::Approval(approval) => self.ask(approval, workspace),
+            Event::Approval(approval) => self.ask(approval),
             _ => {}
         }
     }
 
-    pub fn end(&mut self, end: &End, workspace: &Workspace) {
+    pub fn end(&mut self, end: &End) {
         self.question = None;
         let words = match end {
             _ if self.channels().is_empty() => None,
             End::Done | End::HandedOff(_) => None,
             End::Interrupted => Some("Interrupted".into()),
             End::OutOfSteps => Some("Stopped at --max-turns".into()),
-            End::Failed(error) => Some(self.secrets(workspace).scrub(&format!("{error:#}"))),
+            End::Failed(error) => Some(self.mask(&format!("{error:#}"))),
         };
         if let Some(words) = words {
             self.broadcast(Kind::Plain, &format!("⚠️ {}", shorten(&words, LONGEST_REPLY)), None);
@@ -131,18 +130,13 @@ impl Mirror {
     }
 
     /// To one person alone.
-    pub fn reply(&self, origin: &Origin, text: &str, workspace: &Workspace) {
+    pub fn reply(&self, origin: &Origin, text: &str) {
         for channel in self.channels().iter().filter(|channel| channel.name() == origin.bridge) {
-            channel.post(
-                Kind::Plain,
-                &origin.sender,
-                &shorten(&self.secrets(workspace).scrub(text), LONGEST_REPLY),
-                Vec::new(),
-            );
+            channel.post(Kind::Plain, &origin.sender, &shorten(&self.mask(text), LONGEST_REPLY), Vec::new());
         }
     }
 
-    fn ask(&mut self, approval: &Approval, workspace: &Workspace) {
+    fn ask(&mut self, approval: &Approval) {
         self.last_number += 1;
         let (question, number, mut of) = (&approval.question, self.last_number, Vec::new());
         let shown = format!(
@@ -153,7 +147,7 @@ impl Mirror {
             question.diff.as_deref().unwrap_or_default()
         );
         let whole = printable(shown.trim_end());
-        let shown = self.secrets(workspace).scrub(&whole);
+        let shown = self.mask(&whole);
         // A mask could hide what the command does.
         let is_whole = shown == whole && shown.len() <= LONGEST_QUESTION;
         for channel in self.channels() {

@@ -49,8 +49,9 @@ impl Bug {
         }
         let name = format!("bug-reports/{}.md", jiff::Timestamp::now().strftime("%F-%H%M%S%.3f"));
         let path = engine.config.path().join(name);
+        engine.permissions.survey();
         let report = redact(
-            engine.secrets(&[]).scrub(&(sections.join("\n\n") + "\n")),
+            engine.permissions.masker().mask(&(sections.join("\n\n") + "\n")).into(),
             &engine.project.root().to_string_lossy(),
         );
         files::write(&path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;

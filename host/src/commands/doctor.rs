@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Context, Table, View};
 use crate::plugins::Entry;
-use crate::sandbox::{Protection, Shell, Tier};
+use crate::sandbox::Tier;
+use crate::shell::{Protection, Shell};
 
 const NAMESPACE_MEND: &str = "Allow user namespaces: on Ubuntu, `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
                               in a container, start it with a profile that permits them";
@@ -48,7 +49,7 @@ impl Doctor {
         let engine = context.engine;
         let folder = engine.config.path().display();
         let writable = tempfile::tempfile_in(engine.config.path()).map(|_| folder.to_string());
-        let distrust = engine.permissions.policy().distrust();
+        let distrust = engine.permissions.loaded().distrust();
         let is_covered = !engine.project.is_whole_home();
         let checkpoints = if is_covered {
             engine.checkpoints.folder().display().to_string()
@@ -69,6 +70,7 @@ impl Doctor {
         checks.extend(sandbox(&Shell::new(engine.permissions.clone()).protection()));
         checks.push(("checkpoints", is_covered, checkpoints));
         checks.push(("project", distrust.is_none(), distrust.unwrap_or("no settings await your trust".into())));
+        checks.extend(engine.rule_warnings().into_iter().map(|warning| ("rules", false, warning)));
         let (loaded, broken): (Vec<_>, Vec<_>) = plugins.into_iter().partition(Result::is_ok);
         checks.push(("plugins", true, loaded.into_iter().flatten().collect::<Vec<_>>().join(", ")));
         checks.extend(broken.into_iter().map(|failure| check("plugin", failure)));
@@ -106,17 +108,17 @@ fn sandbox(protection: &Protection) -> Vec<Check> {
         }
         Tier::Landlock => (
             format!("Landlock and seccomp only ({why}){mend}"),
-            "git's hooks and config, agent settings and .env files cannot be guarded, so commands are asked about",
+            "git's hooks and config, agent settings, secret files and files that rules restrict cannot be guarded, so commands are asked about",
             "none, not even a command's own servers",
         ),
         Tier::Full if cfg!(target_os = "linux") => (
             "namespaces and seccomp".into(),
-            "git's hooks and config and agent settings are read-only; .env files are hidden",
+            "git's hooks and config and agent settings are read-only; secret files are closed",
             "only this conversation's servers, and granted ports",
         ),
         Tier::Full => (
             "Seatbelt, which is untested".into(),
-            "git's hooks and config and agent settings are read-only; .env files are hidden",
+            "git's hooks and config and agent settings are read-only; secret files are closed",
             "only granted ports",
         ),
     };

@@ -1,9 +1,9 @@
 //! The flags that set what a run may do.
 
 use anyhow::Result;
+use context_permissions::{PermissionMode, Rule};
 
-use crate::config::PermissionMode;
-use crate::sandbox::{Flags, Rule};
+use crate::access::Flags;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct PermissionFlags {
@@ -28,7 +28,7 @@ pub struct PermissionFlags {
 struct Rules(Vec<Rule>);
 
 fn rules(list: &str) -> Result<Rules> {
-    Rule::parse_list(list).map(Rules)
+    Ok(Rules(Rule::parse_list(list)?))
 }
 
 impl PermissionFlags {

@@ -14,6 +14,7 @@ use crate::config::variable;
 use crate::conversation::text::{count, shorten};
 use crate::mcp::config::{self, Definition, Entry, Transport};
 use crate::mcp::{Scope, Server, Status};
+use crate::project::trust::MCP_FILE;
 
 /// How long a listing waits for servers to connect.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -87,7 +88,8 @@ impl Mcp {
 
     pub fn run(self, context: &Context) -> Result<View> {
         let mut faults = context.reload_servers();
-        faults.extend(context.engine.permissions.policy().distrust().filter(|words| words.contains(".mcp.json")));
+        let loaded = context.engine.permissions.loaded();
+        faults.extend(loaded.distrust().filter(|_| loaded.untrusted.iter().any(|name| name == MCP_FILE)));
         let view = match self.action {
             None if context.can_ask && context.current.is_some() && !self.listing.json => panel(context),
             None => list(context, self.listing),

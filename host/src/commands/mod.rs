@@ -24,6 +24,7 @@ mod rewind;
 mod skills;
 mod slash;
 mod teams;
+mod trust;
 mod view;
 
 use std::io::Read;
@@ -131,7 +132,7 @@ pub enum Command {
     /// List the permission rules, or save one for this project
     Permissions(permissions::Permissions),
     /// Review this project's own settings, and let them take effect
-    Trust(permissions::Trust),
+    Trust(trust::Trust),
     /// Check the config folder, store, sandbox, plugins and profiles
     Doctor(doctor::Doctor),
     /// Write a conversation to a Markdown file

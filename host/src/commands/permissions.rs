@@ -1,13 +1,11 @@
-//! `/permissions`, `/plan` and `/trust`.
+//! `/permissions` and `/plan`.
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
+use context_permissions::{Effect, PermissionMode, Rule};
 use serde_json::{Value, json};
 
 use super::{Context, Table, View};
-use crate::config::PermissionMode;
-use crate::project::trust::ProjectSettings;
-use crate::sandbox::{Effect, Rule};
 use crate::tools;
 
 #[derive(Args)]
@@ -42,6 +40,7 @@ struct Words {
 impl Permissions {
     pub fn run(self, context: &Context) -> Result<View> {
         let (engine, permissions) = (context.engine, &context.engine.permissions);
+        permissions.reload()?;
         let (effect, text) = match self.change {
             None => return Ok(list(context, self.json)),
             Some(Change::Allow(words)) => (Some(Effect::Allow), words.rule.join(" ")),
@@ -63,27 +62,28 @@ impl Permissions {
         };
         let rule = Rule::parse(&text, false)?;
         let tools = tools::all(&context.engine.services);
-        let known: Vec<_> =
-            tools.iter().map(|tool| tool.name()).chain(["Agent", "Outside", "Env", "Port", "WebFetch"]).collect();
-        // A misspelt deny rule would protect nothing.
+        let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
         ensure!(
-            rule.tool.starts_with("mcp__") || known.iter().any(|name| rule.is(name)),
-            "there is no tool '{}'. A rule names one of: {}",
+            !rule.has_unknown_tool(&names),
+            "there is no tool '{}'. A rule names one of: {}, Agent, Outside, Env, Port, WebFetch",
             rule.tool,
-            known.join(", ")
+            names.join(", ")
         );
+        rule.check(effect)?;
         permissions.save(effect, &rule)?;
         Ok(View::Text(format!("Saved for this project: {} {rule}", effect.name())))
     }
 }
 
 fn list(context: &Context, as_json: bool) -> View {
-    let (policy, mode) = (context.engine.permissions.policy(), context.engine.permissions.mode());
-    let rules = policy
+    let (loaded, mode) = (context.engine.permissions.loaded(), context.engine.permissions.mode());
+    let warnings = context.engine.rule_warnings();
+    let rules = loaded
+        .policy
         .entries
         .iter()
         .map(|entry| vec![entry.effect.name().into(), entry.rule.to_string(), entry.source.clone()]);
-    let folders = policy
+    let folders = loaded
         .directories
         .iter()
         .map(|(folder, source)| vec!["folder".into(), folder.display().to_string(), source.clone()]);
@@ -93,12 +93,19 @@ fn list(context: &Context, as_json: bool) -> View {
             rows.iter().map(|row| json!({ "effect": row[0], "rule": row[1], "source": row[2] })).collect();
         return View::Text(format!(
             "{:#}",
-            json!({ "mode": mode.to_string(), "rules": rules, "untrusted": policy.untrusted })
+            json!({ "mode": mode.to_string(), "rules": rules, "untrusted": loaded.untrusted, "warnings": warnings })
         ));
     }
     let summary = View::Text(format!("Mode: {mode}.{}", if rows.is_empty() { " No rules." } else { "" }));
     let table = (!rows.is_empty()).then(|| View::Table(Table { headings: vec!["Effect", "Rule", "From"], rows }));
-    View::Several([summary].into_iter().chain(table).chain(policy.distrust().map(View::Text)).collect())
+    View::Several(
+        [summary]
+            .into_iter()
+            .chain(table)
+            .chain(loaded.distrust().map(View::Text))
+            .chain([View::warnings(warnings)])
+            .collect(),
+    )
 }
 
 #[derive(Args)]
@@ -125,50 +132,5 @@ impl Plan {
         permissions.set_mode(PermissionMode::Plan);
         let idle = || View::Text("Plan mode: nothing can be changed until you approve a plan.".into());
         Ok(if self.task.is_empty() { idle() } else { View::prompt(self.task.join(" ")) })
-    }
-}
-
-#[derive(Args, Default)]
-pub struct Trust {
-    /// Do not ask
-    #[arg(long)]
-    yes: bool,
-    /// Stop trusting them
-    #[arg(long, conflicts_with = "yes")]
-    revoke: bool,
-}
-
-impl Trust {
-    pub fn run(self, context: &Context) -> Result<View> {
-        let (engine, settings) = (context.engine, ProjectSettings::read(&context.engine.project));
-        let set = |context: &Context, digest: &str, note: &str| {
-            context.engine.store.set_trusted_digest(context.engine.project.root(), digest)?;
-            context
-                .engine
-                .permissions
-                .reload()
-                .map(|()| View::Text(note.into()).and(View::warnings(context.reload_servers())))
-        };
-        if self.revoke {
-            return set(context, "", "This project's settings are no longer trusted.");
-        }
-        if settings.is_trusted(&engine.store, &engine.project)? {
-            let note = if settings.files.is_empty() {
-                "This project has no settings to trust."
-            } else {
-                "This project's settings are trusted as they stand."
-            };
-            return engine.permissions.reload().map(|()| View::Text(note.into()));
-        }
-        for (_, shared) in settings.parsed()? {
-            let rules = [shared.permissions.allow, shared.permissions.ask, shared.permissions.deny].concat();
-            rules.iter().try_for_each(|rule| Rule::parse(rule, false).map(drop))?;
-        }
-        let (shown, question) = (settings.overview(), "Let this project's settings take effect?");
-        let question = if context.can_ask { question.into() } else { format!("{shown}\n\n{question}") };
-        let asked = context.confirm(self.yes, question, move |context| {
-            set(context, &settings.digest(), "Trusted, until these files change.")
-        })?;
-        Ok(View::Several(vec![View::Text(shown), asked]))
     }
 }

@@ -67,7 +67,7 @@ impl Slash {
         line.trim_start().to_lowercase().starts_with("/mcp add")
             || line
                 .split_whitespace()
-                .any(|word| is_login && word.len() > 24 || crate::sandbox::looks_like_credential("", word))
+                .any(|word| is_login && word.len() > 24 || context_secrets::is_credential("", word))
     }
 
     /// Whether it must wait for a running turn to end.

@@ -19,6 +19,11 @@ pub struct HookGroup {
 pub struct Hook {
     /// Hooks of other types have none.
     pub command: Option<String>,
+    /// With these, the command is a program that is started without a shell.
+    pub args: Option<Vec<String>>,
+    /// If this is `block`, a hook that fails blocks what it guards.
+    #[serde(rename = "onFailure")]
+    pub on_failure: Option<String>,
     /// In seconds.
     pub timeout: Option<f64>,
     /// A permission rule that the call must match.
@@ -26,4 +31,11 @@ pub struct Hook {
     pub condition: Option<String>,
     #[serde(rename = "async")]
     pub is_async: bool,
+}
+
+impl Hook {
+    /// Its command, and each of its arguments.
+    pub fn command_line(&self) -> Vec<String> {
+        self.command.iter().chain(self.args.iter().flatten()).cloned().collect()
+    }
 }

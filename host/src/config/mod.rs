@@ -1,6 +1,7 @@
 //! Where Context Code keeps its files, and the user's settings.
 
 mod hooks;
+mod policy_file;
 mod settings;
 pub mod text_file;
 
@@ -11,7 +12,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 pub use hooks::{Hook, HookSettings};
-pub use settings::{PermissionMode, PermissionSettings, Prices, Setting, Settings};
+pub use policy_file::{PolicyFile, lenient_json};
+pub use settings::{Prices, Setting, Settings};
 
 /// The folder that holds settings, the store and caches.
 #[derive(Clone)]

@@ -1,4 +1,5 @@
-//! `settings.json`. Unknown keys are ignored, as the file may be shared with another program.
+//! `settings.json`. Unknown keys are ignored, as the file may be shared with another program. Its rules and hooks
+//! are read by `PolicyFile`.
 
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -10,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::ConfigDir;
 use super::text_file::read_settings;
-use super::{ConfigDir, HookSettings};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -29,11 +30,6 @@ pub struct Settings {
     /// By `PROVIDER/MODEL`, or by the model's name alone.
     #[serde(skip_serializing)]
     pub models: HashMap<String, ModelSettings>,
-    /// Rules can quote commands, so they stay out of listings and reports.
-    #[serde(skip_serializing)]
-    pub permissions: PermissionSettings,
-    #[serde(skip_serializing)]
-    pub hooks: HookSettings,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -52,17 +48,6 @@ pub struct Prices {
     pub output: f64,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PermissionSettings {
-    pub allow: Vec<String>,
-    pub ask: Vec<String>,
-    pub deny: Vec<String>,
-    pub additional_directories: Vec<String>,
-    /// Claude Code has modes that we lack, and those are ignored.
-    pub default_mode: Option<String>,
 }
 
 /// The name of a field of [`Settings`].
@@ -85,19 +70,6 @@ pub enum Setting {
     Bell,
     /// How long a turn runs before its end or its question rings the bell
     BellAfterSeconds,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub enum PermissionMode {
-    /// Edit in the project and run commands in the sandbox
-    #[default]
-    Default,
-    /// Ask before anything that does more than read
-    Ask,
-    /// Only read
-    Plan,
-    /// Run everything without asking, and with no sandbox
-    Bypass,
 }
 
 impl Settings {
@@ -141,10 +113,4 @@ fn read<T: DeserializeOwned + Default>(dir: &ConfigDir) -> Result<T> {
         return Ok(T::default());
     }
     serde_json::from_str(&text).with_context(|| format!("there is a mistake in {}", file.display()))
-}
-
-impl std::fmt::Display for PermissionMode {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(clap::ValueEnum::to_possible_value(self).unwrap_or_default().get_name())
-    }
 }

@@ -114,18 +114,21 @@ pub struct Question {
     /// Why it is being asked, such as "runs a command".
     pub reason: &'static str,
     pub diff: Option<String>,
-    /// The `--allowedTools` rule that would have spared the question.
-    pub rule: String,
+    /// The `--allowedTools` rules that would have spared the question, if any would.
+    pub rule: Option<String>,
 }
 
 impl Question {
     /// The answer when there is nobody to ask.
     pub fn unattended(&self) -> Answer {
+        let advice = self
+            .rule
+            .as_ref()
+            .map(|rule| format!(" The user can allow it by passing --allowedTools with {}", shorten(rule, 200)));
         Answer::No(format!(
-            "Refused: this call {}, which needs the user's approval, and nobody can be asked. \
-             Do not work around it. The user can allow it by passing --allowedTools with {}",
+            "Refused: this call {}, which needs the user's approval, and nobody can be asked. Do not work around it.{}",
             self.reason,
-            shorten(&self.rule, 200)
+            advice.unwrap_or_default()
         ))
     }
 }

@@ -88,13 +88,6 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }
 
-/// Replaces each secret, also as JSON or a URL would spell it. Masking a very short one would garble ordinary words.
-pub fn mask<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>, stand_in: &str) -> String {
-    let spellings = |secret: &str| [secret.into(), secret.replace('/', "\\/"), secret.replace(':', "%3A")];
-    let secrets = secrets.into_iter().filter(|secret| secret.len() >= 6).flat_map(spellings);
-    secrets.fold(text.into(), |text, secret| text.replace(&secret, stand_in))
-}
-
 pub fn count_lines(text: &str) -> usize {
     memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(!text.is_empty() && !text.ends_with('\n'))
 }

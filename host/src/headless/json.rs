@@ -43,7 +43,7 @@ pub fn result(outcome: &Outcome, id: Option<&str>, took: Duration, refused: &[Ap
     };
     let refused = refused.iter().map(|approval| &approval.question);
     let refused =
-        refused.map(|question| json!({ "name": question.tool, "subject": question.subject, "rule": question.rule }));
+        refused.map(|question| json!({ "name": question.tool, "subject": question.subject, "rule": question.rule.as_deref().unwrap_or_default() }));
     json!({
         "type": "result",
         "subtype": subtype,

@@ -43,7 +43,9 @@ pub async fn run(engine: &Engine, start: &Start, work: Work, format: Format) -> 
     }
     let mut ending = Ending::watch()?;
     let (control, mut reporter) = (Control::default(), Reporter { format, refused: Vec::new() });
-    engine.permissions.policy().distrust().inspect(|words| warn(words));
+    for warning in engine.new_warnings() {
+        warn(&warning);
+    }
     let mut turn = Box::pin(agent.run(work, &control));
     let outcome = loop {
         let go_on = tokio::select! {
@@ -81,8 +83,11 @@ impl Reporter {
             Event::Notice(notice) => warn(&notice),
             Event::Approval(approval) => {
                 let question = &approval.question;
-                let (tool, reason, rule) = (&question.tool, question.reason, shorten(&question.rule, 200));
-                warn(&format!("refused {tool}, which {reason}. To allow it, pass --allowedTools with {rule}"));
+                let advice = question
+                    .rule
+                    .as_ref()
+                    .map(|rule| format!(". To allow it, pass --allowedTools with {}", shorten(rule, 200)));
+                warn(&format!("refused {}, which {}{}", question.tool, question.reason, advice.unwrap_or_default()));
                 approval.answer(question.unattended());
                 self.refused.push(approval);
             }

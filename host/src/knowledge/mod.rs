@@ -19,10 +19,10 @@ pub use memory::MAX_MEMORY_CHARACTERS;
 pub use prompts::Expansion;
 pub use skills::Skill;
 
+use crate::access::Permissions;
 use crate::config::ConfigDir;
 use crate::config::text_file;
 use crate::project::Project;
-use crate::sandbox::Permissions;
 use crate::store::Store;
 
 /// About 60,000 tokens.
@@ -70,7 +70,7 @@ impl Library {
             };
             ensure!(
                 origin == Origin::User || self.permissions.may_read(&real),
-                "it leads outside the project, or to a file that may hold secrets"
+                "it leads outside the project, or to a file that may hold secrets or that a rule restricts"
             );
             read_text(&real).map(Some)
         };

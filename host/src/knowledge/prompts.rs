@@ -6,7 +6,7 @@ use super::document::{Document, mentions};
 use super::{Found, Library, Origin};
 use crate::config::expand_home;
 use crate::conversation::text;
-use crate::project::trust::{ProjectSettings, files_under};
+use crate::project::trust::files_under;
 
 pub struct Prompt {
     pub name: String,
@@ -43,8 +43,8 @@ fn name_of(relative: &Path) -> Option<String> {
 impl Library {
     /// A project's own come first, but only as the user trusted them.
     pub fn prompts(&self) -> Found<Prompt> {
-        let (mut found, own) = (Found::default(), ProjectSettings::read(&self.project));
-        if own.is_trusted(&self.store, &self.project).unwrap_or(false) {
+        let mut found = Found::default();
+        if let Ok(own) = self.permissions.trust() {
             found.items.extend(
                 own.commands().filter_map(|(relative, text)| {
                     Some(prompt(name_of(relative.as_ref())?, &text.replace("\r\n", "\n")))

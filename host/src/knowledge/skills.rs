@@ -75,8 +75,9 @@ impl Library {
         let own = folder.file_name().unwrap_or_default().to_string_lossy().replace(char::is_whitespace, "-");
         let (name, description) = (document.text("name").filter(is_name).unwrap_or(own), document.description());
         ensure!(!description.is_empty(), "{}: it is empty", self.skipped(&file));
-        let (is_for_model, is_for_user) =
-            (document.flag("disable-model-invocation") != Some(true), document.flag("user-invocable") != Some(false));
+        let is_for_model =
+            document.flag("disable-model-invocation") != Some(true) && !self.permissions.policy().forbids_skill(&name);
+        let is_for_user = document.flag("user-invocable") != Some(false);
         Ok(Some(Skill {
             name,
             description: shorten(&description, 1024).into(),
@@ -98,7 +99,7 @@ impl Library {
         };
         let path = self.project.resolve(&folder.join(file).to_string_lossy());
         ensure!(
-            path.starts_with(&folder) && !crate::project::holds_secrets(&path),
+            path.starts_with(&folder) && self.permissions.may_open_for_user(&path),
             "{file} is not one of this skill's files."
         );
         self.read(&path, skill.origin)?.with_context(|| format!("This skill has no file {file}."))

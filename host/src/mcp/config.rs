@@ -12,7 +12,7 @@ use crate::config::create_private_dir;
 use crate::config::text_file::{MAX_SETTINGS_BYTES, read_settings};
 use crate::conversation::text::line_at;
 use crate::project::files;
-use crate::project::trust::{MCP_FILE, ProjectSettings};
+use crate::project::trust::MCP_FILE;
 
 const KEY: &str = "mcpServers";
 /// As VS Code has it.
@@ -82,9 +82,11 @@ impl Definition {
 
     /// The command or the address, as written.
     pub fn target(&self) -> String {
-        self.url
-            .clone()
-            .unwrap_or_else(|| self.command.iter().chain(&self.args).map(String::as_str).collect::<Vec<_>>().join(" "))
+        self.url.clone().unwrap_or_else(|| self.command_line().join(" "))
+    }
+
+    fn command_line(&self) -> Vec<String> {
+        self.command.iter().chain(&self.args).cloned().collect()
     }
 
     pub(super) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
@@ -124,13 +126,13 @@ fn parse(text: &str) -> Result<(Object, &'static str, Object)> {
 
 /// A trusted project's come before the user's of the same name. One entry's mistake spoils no other.
 pub fn read_all(surroundings: &Surroundings) -> (Vec<Entry>, Vec<String>) {
-    let Surroundings { project, store, .. } = surroundings;
-    let own = Scope::Project
-        .file(surroundings)
-        .exists()
-        .then(|| ProjectSettings::read(project))
-        .filter(|own| own.is_trusted(store, project).unwrap_or(false));
-    let own = own.and_then(|own| own.files.into_iter().find(|(name, _)| name == MCP_FILE)).map(|(_, text)| text);
+    let Surroundings { project, permissions, .. } = surroundings;
+    let trust = Scope::Project.file(surroundings).exists().then(|| permissions.trust().ok()).flatten();
+    let own = trust.as_ref().and_then(|trust| trust.approved_text(MCP_FILE)).map(String::from);
+    let may_start = |name: &String, definition: &Definition| {
+        !permissions.loaded().disabled_servers.contains(name)
+            && trust.as_ref().is_some_and(|trust| trust.approves_scripts_in(&definition.command_line()))
+    };
     let (mut entries, mut faults): (Vec<Entry>, _) = (Vec::new(), Vec::new());
     for (scope, text) in [(Scope::Project, Ok(own.unwrap_or_default())), (Scope::User, Scope::User.text(surroundings))]
     {
@@ -142,6 +144,7 @@ pub fn read_all(surroundings: &Surroundings) -> (Vec<Entry>, Vec<String>) {
             let line = || line_at(&text, text.find(raw.get()).unwrap_or(0));
             match serde_json::from_str::<serde_json::Value>(raw.get()).and_then(Definition::deserialize) {
                 Ok(definition) if definition.disabled || entries.iter().any(|entry| entry.name == name) => {}
+                Ok(definition) if scope == Scope::Project && !may_start(&name, &definition) => {}
                 Ok(definition) => entries.push(Entry { name, scope, definition }),
                 Err(error) => faults.push(format!("The server '{name}' in {file}:{} is skipped: {error}", line())),
             }
@@ -151,14 +154,21 @@ pub fn read_all(surroundings: &Surroundings) -> (Vec<Entry>, Vec<String>) {
 }
 
 /// Rewrites one server's entry, and leaves the others as they were. The user's own change does not cost their trust.
-fn change(scope: Scope, surroundings: &Surroundings, edit: impl FnOnce(&mut Object) -> Result<()>) -> Result<()> {
-    let Surroundings { project, store, config, .. } = surroundings;
+/// `added` is the command line of a server that it adds.
+fn change(
+    scope: Scope,
+    surroundings: &Surroundings,
+    added: &[String],
+    edit: impl FnOnce(&mut Object) -> Result<()>,
+) -> Result<()> {
+    let Surroundings { project, store, config, permissions, .. } = surroundings;
     ensure!(scope == Scope::User || !project.is_whole_home(), "your home folder is no project. Use --scope user");
     ensure!(
         scope == Scope::Project || !config.is_borrowed(),
         "the folder in CLAUDE_CONFIG_DIR belongs to another program. Set CONTEXT_CONFIG_DIR, or use --scope project"
     );
-    let (file, was_trusted) = (scope.file(surroundings), ProjectSettings::read(project).is_trusted(store, project)?);
+    let file = scope.file(surroundings);
+    let was_trusted = !permissions.trust()?.is_pending(MCP_FILE);
     let (mut document, key, mut servers) =
         parse(&scope.text(surroundings)?).with_context(|| format!("there is a mistake in {}", file.display()))?;
     edit(&mut servers)?;
@@ -167,7 +177,7 @@ fn change(scope: Scope, surroundings: &Surroundings, edit: impl FnOnce(&mut Obje
     files::write(&file, (serde_json::to_string_pretty(&document)? + "\n").as_bytes())
         .with_context(|| format!("cannot write {}", file.display()))?;
     if was_trusted && scope == Scope::Project {
-        store.set_trusted_digest(project.root(), &ProjectSettings::read(project).digest())?;
+        permissions.trust()?.approve_servers(store, &permissions.masker(), added)?;
     }
     Ok(())
 }
@@ -182,7 +192,7 @@ fn indented(servers: &Object, depth: usize) -> Result<String> {
 /// Gives the names of the variables whose values went to the secure store.
 pub fn add(mut entry: Entry, surroundings: &Surroundings) -> Result<Vec<String>> {
     let hidden = secrets::extract(&mut entry);
-    change(entry.scope, surroundings, |servers| {
+    change(entry.scope, surroundings, &entry.definition.command_line(), |servers| {
         ensure!(!servers.contains_key(&entry.name), "there is already a server '{}'. Remove it first", entry.name);
         secrets::save(&entry, &hidden, surroundings)?;
         let text = serde_json::to_string_pretty(&entry.definition)?.replace('\n', "\n    ");
@@ -199,7 +209,7 @@ pub fn remove(name: &str, scope: Option<Scope>, surroundings: &Surroundings) -> 
     let Some(scope) = scope.or([Scope::Project, Scope::User].into_iter().find(has)).filter(has) else {
         bail!("there is no MCP server '{name}'. /mcp lists them")
     };
-    change(scope, surroundings, |servers| {
+    change(scope, surroundings, &[], |servers| {
         servers.shift_remove(name);
         Ok(())
     })?;

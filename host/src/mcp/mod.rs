@@ -16,6 +16,7 @@ pub use config::Scope;
 pub use content::Content;
 pub use server::{RemoteTool, Server, Status};
 
+use crate::access::Permissions;
 use crate::config::ConfigDir;
 use crate::conversation::lock;
 use crate::net::Http;
@@ -29,6 +30,7 @@ pub struct Surroundings {
     pub config: ConfigDir,
     pub project: Project,
     pub store: Store,
+    pub permissions: Arc<Permissions>,
     pub http: Arc<Http>,
     /// The variables that hold providers' keys, which a server does not inherit.
     pub withheld: Vec<String>,

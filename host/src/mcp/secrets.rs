@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use context_secrets::{Secret, is_credential, secrets_in_variable};
 
 use super::config::{Definition, Entry};
 use super::{Scope, Surroundings};
-use crate::sandbox::{carries_credential, looks_like_credential};
 
 pub type Values = BTreeMap<String, String>;
 
@@ -30,8 +30,7 @@ pub fn extract(Entry { name, definition, .. }: &mut Entry) -> Values {
     let own = |part: &str| format!("{name}_{part}").to_uppercase();
     definition.env.iter_mut().for_each(|(variable, value)| hide(variable.clone(), value, 0));
     definition.headers.iter_mut().for_each(|(header, value)| hide(own(header), value, 0));
-    let is_secret =
-        |label: &str, value: &str| carries_credential(&label.trim_start_matches('-').replace('-', "_"), value);
+    let is_secret = |label: &str, value: &str| is_credential(label, value);
     let mut flag = String::new();
     for (index, argument) in definition.args.iter_mut().enumerate() {
         let earlier = std::mem::replace(
@@ -64,8 +63,8 @@ pub fn forget(name: &str, scope: Scope, surroundings: &Surroundings) -> Result<(
         .try_for_each(|purpose| surroundings.store.delete_secret(&row(purpose, name, scope, surroundings)))
 }
 
-/// The definition with its variables filled in, and the values that were used.
-pub fn expand(entry: &Entry, surroundings: &Surroundings) -> Result<(Definition, Vec<String>)> {
+/// The definition with its variables filled in, and the secrets among their values.
+pub fn expand(entry: &Entry, surroundings: &Surroundings) -> Result<(Definition, Vec<Secret>)> {
     let stored = surroundings.store.secret(&row("values", &entry.name, entry.scope, surroundings))?;
     let stored: Values = stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?.unwrap_or_default();
     let (mut definition, mut used) = (entry.definition.clone(), Vec::new());
@@ -82,7 +81,7 @@ pub fn expand(entry: &Entry, surroundings: &Surroundings) -> Result<(Definition,
                 .cloned()
                 .or_else(|| std::env::var(name).ok())
                 .filter(|value| !value.is_empty() || default.is_none());
-            used.extend(value.clone().filter(|value| stored.contains_key(name) || looks_like_credential(name, value)));
+            used.extend(value.iter().flat_map(|value| secrets_in_variable(name, value)));
             let root = ["workspaceFolder", "CLAUDE_PROJECT_DIR"]
                 .contains(&name)
                 .then(|| surroundings.project.root().display().to_string());

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use rmcp::model::{ClientConfig, Implementation};
 use rmcp::service::{ClientInitializeError, NotificationContext, Peer, RunningService};
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::config::{Entry, Transport};
+use super::config::{self, Entry, Scope, Transport};
 use super::oauth::NeedsSignIn;
 use super::transport::{self, Log, MAX_MESSAGE_BYTES};
 use super::{PREFIX, Surroundings, schema, secrets};
@@ -76,8 +76,6 @@ pub struct Server {
     status: Mutex<Status>,
     catalogue: Mutex<Option<Arc<Catalogue>>>,
     log: Log,
-    /// To be scrubbed from whatever it says.
-    secrets: Mutex<Vec<String>>,
     supervised: Once,
     stopped: CancellationToken,
 }
@@ -112,7 +110,7 @@ pub(super) fn converted<T: DeserializeOwned>(value: impl Serialize) -> Result<T>
 
 impl Server {
     pub(super) fn new(entry: Entry, surroundings: Arc<Surroundings>) -> Arc<Self> {
-        let (connection, catalogue, log, secrets, stopped) = Default::default();
+        let (connection, catalogue, log, stopped) = Default::default();
         let server = Server {
             entry,
             surroundings,
@@ -120,7 +118,6 @@ impl Server {
             status: Mutex::new(Status::Connecting),
             catalogue,
             log,
-            secrets,
             supervised: Once::new(),
             stopped,
         };
@@ -158,7 +155,7 @@ impl Server {
     }
 
     pub(super) fn scrub(&self, text: &str) -> String {
-        crate::conversation::text::mask(text, lock(&self.secrets).iter().map(String::as_str), "[secret]")
+        self.surroundings.permissions.masker().mask(text).into()
     }
 
     pub(super) fn keep_connected(self: &Arc<Self>) {
@@ -241,12 +238,14 @@ impl Server {
 
     async fn connect(self: &Arc<Self>) -> Result<RunningService<RoleClient, Handler>> {
         self.log.clear();
+        // A server is started again when it is lost, and by then a pull may have changed it.
+        let is_approved = || config::read_all(&self.surroundings).0.contains(&self.entry);
+        ensure!(
+            self.entry.scope == Scope::User || is_approved(),
+            "it has changed since the user approved it, or is disabled. /trust shows the change and asks"
+        );
         let (definition, used) = secrets::expand(&self.entry, &self.surroundings)?;
-        *lock(&self.secrets) = used
-            .iter()
-            .flat_map(|value| [value.as_str(), value.rsplit(' ').next().unwrap_or(value)])
-            .map(Into::into)
-            .collect();
+        self.surroundings.permissions.secrets().learn(used);
         let handler = Handler(Arc::downgrade(self));
         let service = if definition.transport() == Transport::Stdio {
             handler.serve(transport::stdio(&definition, &self.surroundings, self.log.clone())?).await?

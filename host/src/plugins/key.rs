@@ -1,7 +1,9 @@
 //! A secret, and the place in a request where the gate puts it.
 
-use crate::conversation::text::mask;
+use std::sync::OnceLock;
+
 use anyhow::{Context, Result};
+use context_secrets::Masker;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
@@ -10,6 +12,7 @@ use super::KeyRule;
 pub struct Key {
     secret: String,
     place: Place,
+    masker: OnceLock<Masker>,
 }
 
 enum Place {
@@ -24,7 +27,11 @@ impl Key {
             Some(placeholder) => {
                 let stays_in_segment =
                     secret.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":_-".contains(&byte));
-                stays_in_segment.then(|| Key { secret, place: Place::Path(placeholder.clone()) })
+                stays_in_segment.then(|| Key {
+                    secret,
+                    place: Place::Path(placeholder.clone()),
+                    masker: OnceLock::new(),
+                })
             }
             None => Key::in_header(rule.header.parse()?, &rule.prefix, secret),
         };
@@ -36,7 +43,7 @@ impl Key {
             .ok()
             .filter(|_| secret.bytes().all(|byte| byte.is_ascii_graphic()))?;
         value.set_sensitive(true);
-        Some(Key { secret, place: Place::Header(name, value) })
+        Some(Key { secret, place: Place::Header(name, value), masker: OnceLock::new() })
     }
 
     pub(super) fn put_in(&self, url: &mut Url, headers: &mut HeaderMap) {
@@ -47,6 +54,10 @@ impl Key {
     }
 
     pub(super) fn scrub(&self, text: String) -> String {
-        mask(&text, [&*self.secret], "[key]")
+        // Most texts are headers that are too short to hold the key in any spelling.
+        if text.len() < self.secret.len() {
+            return text;
+        }
+        self.masker.get_or_init(|| Masker::of_values([&*self.secret])).blank_out(&text, "[key]").into()
     }
 }

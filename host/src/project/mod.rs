@@ -6,10 +6,12 @@ pub mod files;
 pub mod image;
 pub mod outline;
 pub mod replace;
-mod repository;
+pub mod repository;
 pub mod repository_map;
+pub mod tracked;
 pub mod trust;
 pub mod walk;
+pub mod watch;
 pub mod worktrees;
 
 use std::path::{Component, Path, PathBuf};
@@ -36,6 +38,21 @@ struct Original {
     project: Project,
     /// The folders of the user's that the worktree links to.
     borrowed: Vec<PathBuf>,
+}
+
+/// A file that a call names.
+#[derive(Clone)]
+pub struct Target {
+    /// Where the path really leads.
+    pub path: PathBuf,
+    /// The absolute path before any link is followed.
+    pub spelled: PathBuf,
+}
+
+impl From<PathBuf> for Target {
+    fn from(path: PathBuf) -> Target {
+        Target { spelled: path.clone(), path }
+    }
 }
 
 impl Project {
@@ -87,6 +104,12 @@ impl Project {
         follow(self.root.clone(), &expand_home(path), &mut 0)
     }
 
+    pub fn locate(&self, path: &str) -> Target {
+        // With no links left to follow, only the dots are resolved.
+        let mut links = MAX_LINKS;
+        Target { path: self.resolve(path), spelled: follow(self.root.clone(), &expand_home(path), &mut links) }
+    }
+
     /// A resolved path as people and models should see it.
     pub fn display(&self, path: &Path) -> String {
         match path.strip_prefix(&self.root) {
@@ -112,15 +135,4 @@ fn follow(mut resolved: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
         }
     }
     resolved
-}
-
-/// Whether a file is a `.env` with real values, as opposed to a template of one.
-pub fn holds_secrets(path: &Path) -> bool {
-    let name = path.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    if !name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b".env")) {
-        return false;
-    }
-    let is_template =
-        ["example", "sample", "template", "dist", "defaults"].iter().any(|word| name.ends_with(word.as_bytes()));
-    matches!(&name[4..], b"" | b"rc" | [b'.', ..]) && !is_template
 }

@@ -1,36 +1,45 @@
-//! A repository's own settings do nothing until the user has approved those very bytes.
+//! What a repository's own files grant or run does nothing until the user has approved those very bytes.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use anyhow::Result;
+use context_secrets::{FileKind, Masker};
+use serde_json::Value;
 
-use super::{Project, files, holds_secrets};
-use crate::config::text_file::{MAX_SETTINGS_BYTES, TextFile};
-use crate::config::{HookSettings, PermissionSettings, digest};
-use crate::store::Store;
+use super::{Project, diff, files};
+use crate::config::text_file::TextFile;
+use crate::config::{digest, lenient_json};
+use crate::conversation::text::words;
+use crate::store::{Store, TrustedFile};
+use crate::sys;
 
 pub const MCP_FILE: &str = ".mcp.json";
-const NAMES: [&str; 4] = [".claude/settings.json", ".claude/settings.local.json", ".context/settings.json", MCP_FILE];
-const COMMANDS: [&str; 2] = [".context/commands/", ".claude/commands/"];
-/// Where hooks keep their scripts. Trust covers these too, as a pull could change them alone.
-const SCRIPTS: [&str; 2] = [".context/hooks/", ".claude/hooks/"];
+pub const SETTINGS_FILES: [&str; 3] =
+    [".claude/settings.json", ".claude/settings.local.json", ".context/settings.json"];
+const COMMAND_FOLDERS: [&str; 2] = [".context/commands/", ".claude/commands/"];
+/// Hooks keep their scripts here, and one script may load another.
+const HOOK_FOLDERS: [&str; 2] = [".context/hooks/", ".claude/hooks/"];
+const SCRIPT_ENDINGS: [&str; 13] =
+    ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php", "jar"];
 const MOST_FILES: usize = 1000;
+/// A change to a larger file is named, but not shown.
+const MAX_KEPT_BYTES: usize = 64 * 1024;
 
-/// Read once, so that what is checked is what is used.
-pub struct ProjectSettings {
-    pub files: Vec<(String, String)>,
+/// The files that trust covers. They are read once, so that what is checked is what is used.
+pub struct ProjectTrust {
+    project: Project,
+    files: Vec<File>,
+    approved: BTreeMap<String, TrustedFile>,
 }
 
-/// The part of a settings file that a project may set.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Shared {
-    pub permissions: PermissionSettings,
-    pub hooks: HookSettings,
+struct File {
+    name: String,
+    text: String,
+    digest: String,
 }
 
-/// In order, less the logs and state that scripts leave behind.
+/// The files in a folder of commands or hooks, in order, without the logs and state that scripts leave behind.
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     if !folder.is_dir() {
         return Vec::new();
@@ -51,73 +60,203 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-impl ProjectSettings {
-    /// In the home folder these are the user's own files, and not a project's.
-    pub fn read(project: &Project) -> Self {
+fn is_settings(name: &str) -> bool {
+    name == MCP_FILE || SETTINGS_FILES.contains(&name)
+}
+
+fn is_in(folders: &[&str], name: &str) -> bool {
+    folders.iter().any(|folder| name.starts_with(folder))
+}
+
+/// Adds every text under the keys `command` and `args`, at any depth.
+fn collect_commands(value: &Value, is_command: bool, found: &mut Vec<String>) {
+    match value {
+        Value::String(text) if is_command => found.push(text.clone()),
+        Value::Array(items) => items.iter().for_each(|item| collect_commands(item, is_command, found)),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                collect_commands(value, key == "command" || key == "args", found);
+            }
+        }
+        _ => {}
+    }
+}
+
+impl ProjectTrust {
+    pub fn read(project: &Project, store: &Store) -> Result<ProjectTrust> {
         let root = project.root();
-        let others = COMMANDS.iter().chain(&SCRIPTS).flat_map(|folder| files_under(&root.join(folder)));
-        // A command's text goes to the model, so a link must not bring in a file from elsewhere.
-        let others =
-            others.filter(|path| path.canonicalize().is_ok_and(|real| real.starts_with(root) && !holds_secrets(&real)));
-        let paths = NAMES.iter().map(|name| root.join(name)).chain(others).take_while(|_| !project.is_whole_home());
-        let read = |path: PathBuf| {
-            Some((project.display(&path), TextFile::decode(&files::read(&path).ok()?).text.into_owned()))
-        };
-        ProjectSettings { files: paths.filter_map(read).filter(|(_, text)| !text.trim().is_empty()).collect() }
+        let mut trust = ProjectTrust { project: project.clone(), files: Vec::new(), approved: BTreeMap::new() };
+        // In the home folder these are the user's own files, and not a project's.
+        if project.is_whole_home() {
+            return Ok(trust);
+        }
+        for name in SETTINGS_FILES.into_iter().chain([MCP_FILE]) {
+            trust.add(&root.join(name));
+        }
+        let mut commands = Vec::new();
+        for file in &trust.files {
+            collect_commands(&lenient_json(&file.text), false, &mut commands);
+        }
+        for path in COMMAND_FOLDERS.iter().chain(&HOOK_FOLDERS).flat_map(|folder| files_under(&root.join(folder))) {
+            // A command's text goes to the model, so a link must not bring in a file from elsewhere.
+            let is_secret = |real: &Path| context_secrets::classify(real) == Some(FileKind::Secrets);
+            if path.canonicalize().is_ok_and(|real| real.starts_with(root) && !is_secret(&real)) {
+                trust.add(&path);
+            }
+        }
+        if trust.files.is_empty() {
+            return Ok(trust);
+        }
+        trust.approved = store.trusted_files(root)?;
+        let was_approved_whole = trust.approved.is_empty() && store.trust_digest(root)? == Some(trust.whole_digest());
+        for name in trust.scripts_named_in(&commands) {
+            trust.add(&root.join(name));
+        }
+        if was_approved_whole {
+            trust.approve(store, &Masker::default())?;
+        }
+        Ok(trust)
     }
 
-    /// Each settings file, and each folder of other files.
-    pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        NAMES
-            .into_iter()
-            .chain(COMMANDS)
-            .chain(SCRIPTS)
-            .filter(|name| self.files.iter().any(|(own, _)| own.starts_with(name)))
+    fn add(&mut self, path: &Path) {
+        let name = self.project.display(path);
+        let Ok(bytes) = files::read(path) else { return };
+        let text = TextFile::decode(&bytes).text.into_owned();
+        if !text.trim().is_empty() && !self.files.iter().any(|file| file.name == name) {
+            self.files.push(File { name, text, digest: digest(&bytes) });
+        }
     }
 
-    /// Each command's path within its folder, and its text.
+    /// The digest by which version 7 of the store recorded an approval.
+    fn whole_digest(&self) -> String {
+        let files: Vec<_> = self.files.iter().map(|file| (&file.name, &file.text)).collect();
+        digest(format!("{files:?}").as_bytes())
+    }
+
+    /// The project's scripts that some command lines name. A command in the sandbox could change one, and it would
+    /// then run with the user's rights.
+    fn scripts_named_in(&self, commands: &[String]) -> Vec<String> {
+        let mut names = Vec::new();
+        for command in commands {
+            let variables =
+                ["${CLAUDE_PROJECT_DIR}", "${CLAUDE_PROJECT_DIR:-.}", "$CLAUDE_PROJECT_DIR", "${workspaceFolder}"];
+            let command = variables.iter().fold(command.clone(), |command, variable| command.replace(variable, "."));
+            let pieces = command.split([' ', ';', '&', '|', '(', ')', '"', '\'', '=']).map(String::from);
+            for word in words(&command).into_iter().chain(pieces).filter(|word| !word.is_empty()) {
+                let path = self.project.resolve(&word);
+                let has_script_ending =
+                    path.extension().is_some_and(|own| SCRIPT_ENDINGS.iter().any(|ending| own == *ending));
+                let is_script = path
+                    .metadata()
+                    .is_ok_and(|found| found.is_file() && (has_script_ending || sys::is_executable(&found)));
+                let is_installed = path.iter().any(|part| context_secrets::is_package_folder(part) || part == ".venv");
+                if is_script && path.starts_with(self.project.root()) && !is_installed {
+                    names.push(self.project.display(&path));
+                }
+            }
+        }
+        names
+    }
+
+    fn is_current(&self, file: &File) -> bool {
+        self.approved.get(&file.name).is_some_and(|approved| approved.digest == file.digest)
+    }
+
+    /// A file's text, if it is approved as it stands.
+    pub fn approved_text(&self, name: &str) -> Option<&str> {
+        self.files.iter().find(|file| file.name == name && self.is_current(file)).map(|file| file.text.as_str())
+    }
+
+    /// Whether this or an earlier form of a file was approved.
+    pub fn was_ever_approved(&self, name: &str) -> bool {
+        self.approved.contains_key(name)
+    }
+
+    /// Whether the scripts that these command lines name are approved as they stand.
+    pub fn approves_scripts_in(&self, commands: &[String]) -> bool {
+        self.scripts_named_in(commands).iter().all(|name| !self.pending().any(|file| file.name == *name))
+    }
+
+    pub fn approves_hook_folders(&self) -> bool {
+        !self.pending().any(|file| is_in(&HOOK_FOLDERS, &file.name))
+    }
+
+    /// Each approved command's path within its folder, and its text.
     pub fn commands(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.files.iter().filter_map(|(name, text)| {
-            Some((COMMANDS.iter().find_map(|folder| name.strip_prefix(folder))?, text.as_str()))
+        self.files.iter().filter(|file| self.is_current(file)).filter_map(|file| {
+            Some((COMMAND_FOLDERS.iter().find_map(|folder| file.name.strip_prefix(folder))?, file.text.as_str()))
         })
     }
 
-    /// What the user should see before trusting: settings in full, and the other files by name.
-    pub fn overview(&self) -> String {
-        let (settings, others): (Vec<_>, Vec<_>) =
-            self.files.iter().partition(|(name, _)| NAMES.contains(&name.as_str()));
-        let names: Vec<_> = others.iter().map(|(name, _)| name.as_str()).collect();
-        let others = (!names.is_empty()).then(|| format!("Commands and hook scripts:\n  {}", names.join("\n  ")));
-        settings
-            .iter()
-            .map(|(name, text)| format!("{name}:\n{}", text.trim_end()))
-            .chain(others)
-            .collect::<Vec<_>>()
-            .join("\n\n")
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
     }
 
-    pub fn digest(&self) -> String {
-        digest(format!("{:?}", self.files).as_bytes())
+    fn pending(&self) -> impl Iterator<Item = &File> {
+        self.files.iter().filter(|file| !self.is_current(file))
     }
 
-    pub fn is_trusted(&self, store: &Store, project: &Project) -> Result<bool> {
-        Ok(self.files.is_empty() || store.trusted_digest(project.root())? == Some(self.digest()))
+    /// The files that await approval. A folder of commands or hooks stands for all that it holds.
+    pub fn pending_names(&self) -> Vec<String> {
+        let folder_of =
+            |name: &str| COMMAND_FOLDERS.into_iter().chain(HOOK_FOLDERS).find(|folder| name.starts_with(folder));
+        let mut names: Vec<String> =
+            self.pending().map(|file| folder_of(&file.name).unwrap_or(&file.name).into()).collect();
+        names.dedup();
+        names
     }
 
-    pub fn parsed(&self) -> Result<Vec<(&str, Shared)>> {
-        let settings = self.files.iter().filter(|(name, _)| NAMES.contains(&name.as_str()) && name != MCP_FILE);
-        settings
-            .map(|(name, text)| {
-                ensure!(
-                    text.len() <= MAX_SETTINGS_BYTES,
-                    "{name} is over the limit of {} KiB",
-                    MAX_SETTINGS_BYTES >> 10
-                );
-                Ok((
-                    name.as_str(),
-                    serde_json::from_str(text).with_context(|| format!("there is a mistake in {name}"))?,
-                ))
-            })
-            .collect()
+    /// Identifies what awaits approval, so that the user is asked about each change once.
+    pub fn pending_digest(&self) -> Option<String> {
+        let digests: String = self.pending().map(|file| file.digest.as_str()).collect();
+        (!digests.is_empty()).then(|| digest(digests.as_bytes()))
+    }
+
+    /// The new settings in full, and the other new files by name.
+    pub fn new_files(&self) -> Vec<String> {
+        let new = self.pending().filter(|file| !self.was_ever_approved(&file.name));
+        let (settings, others): (Vec<_>, Vec<_>) = new.partition(|file| is_settings(&file.name));
+        let mut sections: Vec<_> =
+            settings.iter().map(|file| format!("{}:\n{}", file.name, file.text.trim_end())).collect();
+        if !others.is_empty() {
+            let names: Vec<_> = others.iter().map(|file| file.name.as_str()).collect();
+            sections.push(format!("Commands and scripts:\n  {}", names.join("\n  ")));
+        }
+        sections
+    }
+
+    /// Each file that has changed since it was approved, with the hunks of its diff.
+    pub fn changes(&self, masker: &Masker) -> Vec<(String, String)> {
+        let change = |file: &File| {
+            let before = &self.approved.get(&file.name)?.text;
+            let is_large = before.is_empty() || file.text.len() > MAX_KEPT_BYTES;
+            let hunks = if is_large { "(too large to show)".into() } else { diff(before, &masker.mask(&file.text)) };
+            Some((file.name.clone(), hunks))
+        };
+        self.pending().filter_map(change).collect()
+    }
+
+    /// Approves every file as it was read.
+    pub fn approve(&mut self, store: &Store, masker: &Masker) -> Result<()> {
+        self.approve_where(store, masker, |_| true)
+    }
+
+    /// Approves the files whose names pass `is_wanted`.
+    pub fn approve_where(&mut self, store: &Store, masker: &Masker, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        for file in self.files.iter().filter(|file| is_wanted(&file.name)) {
+            let text = if file.text.len() > MAX_KEPT_BYTES { String::new() } else { masker.mask(&file.text).into() };
+            self.approved.insert(file.name.clone(), TrustedFile { digest: file.digest.clone(), text });
+        }
+        store.set_trusted_files(self.project.root(), &self.approved)
+    }
+
+    /// Approves `.mcp.json` after the user's own change to it, with the scripts of a server that they added.
+    pub fn approve_servers(&mut self, store: &Store, masker: &Masker, added: &[String]) -> Result<()> {
+        let scripts = self.scripts_named_in(added);
+        self.approve_where(store, masker, |name| name == MCP_FILE || scripts.iter().any(|script| script == name))
+    }
+
+    pub fn is_pending(&self, name: &str) -> bool {
+        self.pending().any(|file| file.name == name)
     }
 }

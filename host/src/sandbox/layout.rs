@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::policy::Effect;
-use super::{Permissions, Rule, looks_like_credential};
 use crate::config::{ConfigDir, variable};
 use crate::project::Project;
 
@@ -39,17 +37,28 @@ pub struct Layout {
     pub cache: PathBuf,
     /// Ports of the user's own servers.
     pub ports: Vec<u16>,
-    /// Variables that pass although they look like credentials.
-    pub variables: Vec<String>,
+    /// The variables of our environment that commands do not get.
+    pub withheld_variables: Vec<String>,
+    /// The variables that a rule passes in, even if they would be of no use there.
+    pub granted_variables: Vec<String>,
+    /// The guards, for a sandbox that takes them only once. A later entry overrides an earlier one.
+    pub denied: Vec<DeniedPaths>,
 }
 
-fn home() -> PathBuf {
+/// Paths that cannot be written, and perhaps not read either.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum DeniedPaths {
+    Under { path: PathBuf, is_readable: bool },
+    Matching { regex: String, exceptions: Vec<String>, is_readable: bool },
+}
+
+pub fn home() -> PathBuf {
     let home = env::home_dir().unwrap_or("/nonexistent".into());
     home.canonicalize().unwrap_or(home)
 }
 
 /// What can be read besides the project. Some of it may not exist.
-pub fn readable(project: &Project, config: &ConfigDir) -> Vec<PathBuf> {
+pub fn readable(project: &Project, skills_folder: &Path) -> Vec<PathBuf> {
     let home = home();
     let search_path = env::var_os("PATH").unwrap_or_default();
     // A program in `prefix/bin` needs `prefix/lib`.
@@ -68,7 +77,7 @@ pub fn readable(project: &Project, config: &ConfigDir) -> Vec<PathBuf> {
         .chain(toolchains)
         .chain(repository)
         .chain(project.borrowed().iter().cloned())
-        .chain([config.path().join("skills")])
+        .chain([skills_folder.into()])
         .collect()
 }
 
@@ -82,43 +91,13 @@ pub fn credentials(config: &ConfigDir) -> Vec<PathBuf> {
 }
 
 impl Layout {
-    pub fn of(permissions: &Permissions, scratch: &Path) -> Layout {
-        let (project, config, policy) = (&permissions.project, &permissions.config, permissions.policy());
-        let cache = project.resolve(&config.project_data(project.original().root()).join("cache").to_string_lossy());
-        let mut writable = vec![project.root().into(), cache.clone()];
-        writable.extend(project.repository().map(|repository| repository.common));
-        writable.extend(policy.directories.iter().map(|(folder, _)| folder.clone()));
-        let is_beyond = |path: &PathBuf| !path.starts_with(project.root());
-        writable.extend(policy.bases(Effect::Allow, true).filter(is_beyond));
-        let mut readable = readable(project, config);
-        readable.extend(
-            policy
-                .bases(Effect::Allow, false)
-                .filter(|path| is_beyond(path) && !writable.iter().any(|folder| path.starts_with(folder))),
-        );
-        let mut hidden = credentials(config);
-        hidden.retain(|path| !readable.contains(path) && !writable.contains(path));
-        hidden.extend(policy.bases(Effect::Deny, false).filter(is_beyond));
-        Layout {
-            readable,
-            writable,
-            hidden,
-            home: home(),
-            scratch: scratch.into(),
-            cache,
-            ports: policy.rules(Effect::Allow, "Port").filter_map(Rule::port).collect(),
-            variables: policy.rules(Effect::Allow, "Env").filter_map(|rule| rule.scope.clone()).collect(),
-        }
-    }
-
-    /// Ours, less its credentials. With `temporary`, tools are pointed at folders that they can write to.
+    /// Our environment without what is withheld. With `temporary`, tools are pointed at folders that they can write to.
     pub fn environment(&self, temporary: Option<&Path>) -> Vec<(OsString, OsString)> {
-        let passes = |(name, value): &(OsString, OsString)| {
-            let name = name.to_string_lossy();
+        let passes = |(name, _): &(OsString, OsString)| {
+            let name = name.to_string_lossy().into_owned();
             // A proxy is out of reach, and would swallow requests meant for the sandbox's own servers.
             let is_useless = temporary.is_some() && name.to_ascii_lowercase().ends_with("_proxy");
-            self.variables.iter().any(|granted| *granted == name)
-                || !(looks_like_credential(&name, &value.to_string_lossy()) || is_useless)
+            self.granted_variables.contains(&name) || !(self.withheld_variables.contains(&name) || is_useless)
         };
         let mut variables: Vec<_> = env::vars_os().filter(passes).collect();
         if let Some(temporary) = temporary {

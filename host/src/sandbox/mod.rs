@@ -1,31 +1,21 @@
-//! What a call may do, and the confined processes that commands run in.
+//! The confined processes that commands run in. It enforces a layout and guards, and knows nothing of rules.
 
-mod capture;
-mod credentials;
 mod guards;
 mod helper;
-mod job;
 pub mod keeper;
 mod layout;
-mod permissions;
-mod policy;
-mod ports;
 mod protocol;
-mod rule;
 mod runner;
-mod script;
 mod seatbelt;
-mod shell;
 
-pub use credentials::{carries_credential, credentials_in_url, looks_like_credential};
-pub use guards::{Landmarks, steers_programs};
-pub use helper::main as helper_main;
-pub use job::Job;
-pub use permissions::{Access, Permissions, Verdict};
-pub use policy::{Effect, Flags, Policy};
-pub use protocol::HELPER_ARGUMENT;
-pub use rule::Rule;
-pub use shell::{Protection, Shell};
+pub use guards::{Guard, Guards, Placeholder, set_aside, steers_programs};
+pub use helper::{WRAPPER, main as helper_main};
+pub use layout::{DeniedPaths, Layout, credentials, home, readable};
+pub use protocol::{HELPER_ARGUMENT, Request};
+pub use runner::Runner;
+
+/// Whether guards are set once, when the sandbox starts, and not before each command. That is so with Seatbelt.
+pub const GUARDS_ARE_FIXED: bool = cfg!(target_os = "macos");
 
 /// How much of the sandbox a machine allows.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]

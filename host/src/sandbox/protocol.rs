@@ -1,16 +1,19 @@
 //! What `context` and its helper process say to each other: a line of JSON, with descriptors attached.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use sendfd::{RecvWithFd, SendWithFd};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Tier;
-use super::guards::Guards;
+use super::guards::{Guard, Guards};
 use super::layout::Layout;
 
 /// The argument that makes this binary the helper. Its standard input is the socket.
@@ -42,6 +45,59 @@ pub enum Request<G = Guards> {
     },
     /// Asks for the ports that something listens on there.
     Listening,
+    /// Asks for the closed paths whose placeholders have been opened since the last command began.
+    Opened,
+}
+
+/// A path as JSON. It is text where it can be, and otherwise its bytes.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum WirePath {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<&PathBuf> for WirePath {
+    fn from(path: &PathBuf) -> WirePath {
+        path.to_str()
+            .map_or_else(|| WirePath::Bytes(path.as_os_str().as_bytes().into()), |text| WirePath::Text(text.into()))
+    }
+}
+
+impl From<WirePath> for PathBuf {
+    fn from(path: WirePath) -> PathBuf {
+        match path {
+            WirePath::Text(text) => text.into(),
+            WirePath::Bytes(bytes) => OsString::from_vec(bytes).into(),
+        }
+    }
+}
+
+/// Serialises a set of paths that need not be UTF-8.
+pub(super) mod any_paths {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(paths: &BTreeSet<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(paths.iter().map(WirePath::from))
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<BTreeSet<PathBuf>, D::Error> {
+        Ok(Vec::<WirePath>::deserialize(deserializer)?.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Serialises guards by paths that need not be UTF-8.
+pub(super) mod by_any_path {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(guards: &BTreeMap<PathBuf, Guard>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(guards.iter().map(|(path, guard)| (WirePath::from(path), guard)))
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<BTreeMap<PathBuf, Guard>, D::Error> {
+        let guards = Vec::<(WirePath, Guard)>::deserialize(deserializer)?;
+        Ok(guards.into_iter().map(|(path, guard)| (path.into(), guard)).collect())
+    }
 }
 
 /// A reply, or why there is none.

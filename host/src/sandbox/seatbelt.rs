@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::guards::{AGENT_SETTINGS, GIT_SETTINGS};
-use super::layout::Layout;
+use super::layout::{DeniedPaths, Layout};
 
 /// Later rules win. Paths are passed as parameters, so that none can be read as part of the profile.
 const BASE: &str = r#"(version 1)
@@ -17,29 +17,92 @@ const BASE: &str = r#"(version 1)
 (allow network-bind network-inbound (local ip "localhost:*"))
 "#;
 
-pub fn command(layout: &Layout, helper: &Path) -> Command {
-    let (mut command, mut profile) = (Command::new("/usr/bin/sandbox-exec"), String::from(BASE));
-    let mut rules = vec![(helper, "allow file-read*"), (&layout.scratch, "allow file-read* file-write*")];
-    rules.extend(layout.readable.iter().map(|path| (path.as_path(), "allow file-read*")));
-    rules.extend(layout.writable.iter().map(|path| (path.as_path(), "allow file-read* file-write*")));
-    rules.extend(layout.hidden.iter().map(|path| (path.as_path(), "deny file-read* file-write*")));
-    let mut rules: Vec<_> =
-        rules.into_iter().filter_map(|(path, rule)| Some((path.canonicalize().ok()?, rule))).collect();
-    rules.sort_by_key(|(path, _)| path.iter().count());
-    for (index, (path, rule)) in rules.iter().enumerate() {
-        command.arg("-D").arg(format!("P{index}={}", path.display()));
-        profile += &format!("({rule} (subpath (param \"P{index}\")))\n");
-    }
-    let [agent, git] = [&AGENT_SETTINGS[..], &GIT_SETTINGS[..]].map(|names| names.join("|").replace('.', "\\."));
-    profile += &format!(
-        r#"(deny file-write* (regex #"/({agent})$") (regex #"/\.claude/") (regex #"/\.context/[^/]*$") (regex #"/\.git$"))
+/// A profile, and the values of its parameters.
+struct Profile {
+    text: String,
+    parameters: Vec<String>,
+}
+
+impl Profile {
+    fn of(layout: &Layout, helper: &Path) -> Profile {
+        let mut profile = Profile { text: BASE.into(), parameters: Vec::new() };
+        let mut rules = vec![(helper, "allow file-read*"), (&layout.scratch, "allow file-read* file-write*")];
+        rules.extend(layout.readable.iter().map(|path| (path.as_path(), "allow file-read*")));
+        rules.extend(layout.writable.iter().map(|path| (path.as_path(), "allow file-read* file-write*")));
+        rules.extend(layout.hidden.iter().map(|path| (path.as_path(), "deny file-read* file-write*")));
+        let mut rules: Vec<_> =
+            rules.into_iter().filter_map(|(path, rule)| Some((path.canonicalize().ok()?, rule))).collect();
+        rules.sort_by_key(|(path, _)| path.iter().count());
+        for (path, rule) in rules {
+            let filter = profile.filter("subpath", &path.to_string_lossy());
+            profile.text += &format!("({rule} {filter})\n");
+        }
+        for port in &layout.ports {
+            profile.text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
+        }
+        let [agent, git] = [&AGENT_SETTINGS[..], &GIT_SETTINGS[..]].map(|names| names.join("|").replace('.', "\\."));
+        profile.text += &format!(
+            r#"(deny file-write* (regex #"/({agent})$") (regex #"/\.claude/") (regex #"/\.context/[^/]*$") (regex #"/\.git$"))
 (deny file-write* (regex #"/\.git/((modules|worktrees)/.*/)?({git})(/|$)"))
-(deny file-read-data file-write* (require-all (vnode-type REGULAR-FILE) (regex #"/\.env(rc|\.[^/]*)?$") (require-not (regex #"(example|sample|template|dist|defaults)$"))))
 "#
-    );
-    for port in &layout.ports {
-        profile += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
+        );
+        for denied in &layout.denied {
+            profile.deny(denied);
+        }
+        profile
     }
-    command.arg("-p").arg(profile).arg(helper);
+
+    fn deny(&mut self, denied: &DeniedPaths) {
+        let (filter, is_readable) = match denied {
+            DeniedPaths::Under { path, is_readable } => (self.filter("subpath", &path.to_string_lossy()), is_readable),
+            DeniedPaths::Matching { regex, exceptions, is_readable } => {
+                let mut filters = self.filter("regex", regex);
+                for exception in exceptions {
+                    filters += &format!(" (require-not {})", self.filter("regex", exception));
+                }
+                (format!("(require-all {filters})"), is_readable)
+            }
+        };
+        let operations = if *is_readable { "file-write*" } else { "file-read-data file-write*" };
+        self.text += &format!("(deny {operations} {filter})\n");
+    }
+
+    fn filter(&mut self, kind: &str, value: &str) -> String {
+        self.parameters.push(value.into());
+        format!("({kind} (param \"P{}\"))", self.parameters.len() - 1)
+    }
+}
+
+pub fn command(layout: &Layout, helper: &Path) -> Command {
+    let profile = Profile::of(layout, helper);
+    let mut command = Command::new("/usr/bin/sandbox-exec");
+    for (index, value) in profile.parameters.iter().enumerate() {
+        command.arg("-D").arg(format!("P{index}={value}"));
+    }
+    command.arg("-p").arg(profile.text).arg(helper);
     command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_denied_inside_the_project_comes_last_so_that_it_wins() {
+        let denied = vec![
+            DeniedPaths::Matching {
+                regex: "^/a/.*key$".into(),
+                exceptions: vec!["sample\"".into()],
+                is_readable: false,
+            },
+            DeniedPaths::Under { path: "/a/gen".into(), is_readable: true },
+        ];
+        let layout = Layout { writable: vec!["/".into()], denied, ..Layout::default() };
+        let profile = Profile::of(&layout, "/missing".as_ref());
+        assert_eq!(profile.parameters, ["/", "^/a/.*key$", "sample\"", "/a/gen"]);
+        let ending = r#"(deny file-read-data file-write* (require-all (regex (param "P1")) (require-not (regex (param "P2")))))
+(deny file-write* (subpath (param "P3")))
+"#;
+        assert!(profile.text.ends_with(ending), "{}", profile.text);
+    }
 }

@@ -21,6 +21,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 pub use conversations::{Conversation, Heading, Route, Summary, short_id};
+pub use decisions::TrustedFile;
 use locks::Locks;
 pub use memories::Memory;
 pub use plugins::Installed;
@@ -45,6 +46,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/5.sql")),
     M::up(include_str!("migrations/6.sql")),
     M::up(include_str!("migrations/7.sql")),
+    M::up(include_str!("migrations/8.sql")),
 ];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;
@@ -96,6 +98,15 @@ impl Store {
     pub fn set_state(&self, key: &str, value: &impl Serialize) -> Result<()> {
         let values = [key, &serde_json::to_string(value)?];
         self.with(|db| Ok(db.prepare_cached("REPLACE INTO provider_state VALUES (?, ?)")?.execute(values).map(drop)?))
+    }
+
+    /// A small fact that is set once. If two processes try at the same time, both get the first one's value.
+    pub fn state_or_insert<T: Serialize + DeserializeOwned>(&self, key: &str, value: &T) -> Result<T> {
+        if let Some(known) = self.state(key)? {
+            return Ok(known);
+        }
+        self.execute("INSERT OR IGNORE INTO provider_state VALUES (?, ?)", [key, &serde_json::to_string(value)?])?;
+        self.state(key)?.with_context(|| format!("the store's {key} is damaged"))
     }
 
     /// The log would otherwise keep a copy of what was deleted.

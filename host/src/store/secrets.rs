@@ -88,9 +88,21 @@ impl Store {
         self.open_all(self.sealed("1", start)?)
     }
 
-    /// Every secret but those in plugins' vaults.
-    pub fn credentials(&self) -> Result<Vec<Vec<u8>>> {
-        self.open_all(self.sealed("key NOT GLOB 'vault:*'", "")?)
+    /// Every secret but those in plugins' vaults. One that cannot be decrypted is left out, so that the others can still
+    /// be masked.
+    pub fn readable_credentials(&self) -> Result<Vec<Vec<u8>>> {
+        let sealed = self.sealed("key NOT GLOB 'vault:*'", "")?;
+        if sealed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let key = self.cipher(false)?;
+        Ok(sealed.into_iter().filter_map(|(name, value)| decrypt(&key, &name, value)).collect())
+    }
+
+    /// This changes whenever one of those does, because each write has a fresh nonce.
+    pub fn credentials_version(&self) -> Result<String> {
+        let query = "SELECT coalesce(group_concat(hex(substr(value, 1, 12))), '') FROM secure_storage WHERE key < 'vault:' OR key >= 'vault;'";
+        self.with(|db| Ok(db.prepare_cached(query)?.query_row([], |row| row.get(0))?))
     }
 
     fn open_all(&self, sealed: Vec<(String, Vec<u8>)>) -> Result<Vec<Vec<u8>>> {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use context_permissions::PermissionMode;
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::crew::{Crew, Interrupted, Posting};
 use super::{control, prompts};
-use crate::agent::{Agent, End, Ending, Engine, Errand, find_secrets};
-use crate::config::{PermissionMode, digest};
+use crate::agent::{Agent, End, Ending, Engine, Errand};
+use crate::config::digest;
 use crate::conversation::text::shorten;
 use crate::conversation::{Event, Progress};
 use crate::project::worktrees::Worktrees;
@@ -95,11 +96,8 @@ async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken
 
 async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken) -> Result<Ending> {
     let (engine, folder) = (host.engine.clone(), control::folder(&host.engine, &run));
-    let (worktrees, surveyed) = tokio::join!(
-        Worktrees::open(&engine.project, folder.clone(), engine.permissions.hider()),
-        find_secrets(&host.workspace)
-    );
-    let (worktrees, ()) = (worktrees?, surveyed?);
+    host.workspace.survey().await?;
+    let worktrees = Worktrees::open(&engine.project, folder.clone(), engine.permissions.hider()).await?;
     let mut crew = Crew::new(engine.clone(), engine.store.find_run(&run.id)?, host.workspace.clone(), None);
     control::review(&engine, &run)?;
     if crew.run.contracts.is_none() {

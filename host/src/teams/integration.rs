@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use context_permissions::{Effect, Usage};
 use tokio_util::sync::CancellationToken;
 
 use super::crew::{Crew, Interrupted, Posting};
 use super::{prompts, roster};
+use crate::access::Access;
 use crate::agent::Agent;
 use crate::conversation::text::{count, shorten};
 use crate::project::files;
 use crate::project::worktrees::{Change, Merge, Worktrees};
-use crate::sandbox::{Access, Effect, steers_programs};
+use crate::sandbox::steers_programs;
 use crate::store::runs::Job;
 use crate::tools::{Action, Output, permit};
 
@@ -210,14 +212,15 @@ impl Crew {
     /// Each write was judged in its worktree. Rules that name the user's own paths, and settings that run code, are judged here too.
     async fn permit(&self, changes: &[Change], cancel: &CancellationToken) -> Result<()> {
         let (workspace, project) = (&self.employer, &self.engine.project);
+        workspace.survey().await?;
         let hides = workspace.permissions.hider();
         for Change { path, .. } in changes {
-            let (shown, access) = (project.display(path), Access::Write(path.clone()));
-            let is_denied = workspace.permissions.policy().names(Effect::Deny, true, path);
+            let (shown, access) = (project.display(path), Access::Write(path.clone().into()));
+            let is_denied = workspace.permissions.policy().restriction(Usage::Write, path) == Some(Effect::Deny);
             if is_denied || hides(path) || !path.starts_with(project.root()) || steers_programs(shown.as_ref()) {
                 let mut action = Action::new(shown.clone(), access, async |_| Ok(Output::default()));
                 let permitted = cancel
-                    .run_until_cancelled(permit("Write", &mut action, None, workspace))
+                    .run_until_cancelled(permit("Write", "", &mut action, None, workspace))
                     .await
                     .ok_or(Interrupted)?;
                 permitted

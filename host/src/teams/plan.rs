@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::crew::{Crew, Hand, Posting};
 use super::{control, prompts, roster, selection};
-use crate::agent::{Engine, Work, find_secrets};
+use crate::agent::{Engine, Work};
 use crate::conversation::{Events, Role};
 use crate::plugins::selection::Occasion;
 use crate::store::runs::{Run, Task, TaskState};
@@ -125,7 +125,6 @@ async fn ask(
 pub async fn plan_alone(engine: Engine, run: Run) -> Result<()> {
     let _claim = control::claim(&engine, &run)?;
     let office = engine.office(&run.id, Events::channel().0)?;
-    find_secrets(&office).await?;
     let crew = Crew::new(engine, run, office, None);
     let planned = crew.plan(&CancellationToken::new()).await;
     if let Err(error) = &planned {

@@ -87,7 +87,7 @@ pub fn print_view(view: &View) -> Result<()> {
 
 impl Plain {
     async fn converse(&mut self, mut first: Option<String>) -> Result<ExitCode> {
-        self.say(&self.session.engine.permissions.policy().distrust().unwrap_or_default())?;
+        self.say(&self.session.engine.new_warnings().join("\n"))?;
         loop {
             let line = if first.is_some() { first.take() } else { self.read("> ").await? };
             let Some(entry) = line.map(Entry::from) else { break };
@@ -188,8 +188,9 @@ impl Plain {
         self.say(&format!("{} {}\n{}", question.tool, question.subject, question.diff.as_deref().unwrap_or_default()))?;
         // A line typed ahead was not meant as an answer.
         while self.lines.try_recv().is_ok() {}
+        let always = if question.rule.is_some() { ", always," } else { "," };
         let typed =
-            self.read(&format!("This {}. Go ahead? [y]es, always, or no with a reason: ", question.reason)).await?;
+            self.read(&format!("This {}. Go ahead? [y]es{always} or no with a reason: ", question.reason)).await?;
         Ok(answer_in_words(&typed.unwrap_or_default()))
     }
 

@@ -1,20 +1,25 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
+use context_permissions::{Effect, PermissionMode, Usage};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::sandbox_notes::{explain, likely_cause};
 use super::{Action, Builtin, Output, Workspace};
-use crate::config::PermissionMode;
+use crate::access::{Access, ShellCommand};
 use crate::conversation::text::shorten;
-use crate::sandbox::{Access, Tier};
+use crate::sandbox::Tier;
+use crate::shell::{Before, Obstacle};
 use crate::window::Origin;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 pub const MAX_TIMEOUT_MS: u64 = 600_000;
+/// How much of the end of a failed command's output is searched for the cause.
+const SEARCHED_BYTES: usize = 30_000;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Bash",
@@ -41,6 +46,8 @@ pub struct Arguments {
     pub intent: Option<String>,
     /// Pages the output, whatever it looks like.
     pub verbatim: Option<bool>,
+    /// Closed files that the command needs and does not name. The model hears of this when it meets one.
+    pub open_files: Option<Vec<String>>,
 }
 
 /// How a command ended.
@@ -64,34 +71,43 @@ impl Ran {
     }
 }
 
-/// What rules judge, and whether it then runs in the sandbox.
-pub fn access(command: &str, wants_outside: bool, workspace: &Workspace) -> (Access, bool) {
-    let confined = !wants_outside && workspace.permissions.mode() != PermissionMode::Bypass;
-    (Access::Run { command: command.into(), outside: !confined }, confined)
+/// A command as rules judge it.
+pub fn judged(command: &str, wants_outside: bool, workspace: &Workspace) -> ShellCommand {
+    let is_confined = !wants_outside && workspace.permissions.mode() != PermissionMode::Bypass;
+    ShellCommand::new(command, is_confined, &workspace.shell.directory(), &workspace.project)
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let command = arguments.command.clone();
     ensure!(!command.trim().is_empty(), "The command is empty.");
-    let (access, confined) = access(&command, arguments.outside_sandbox == Some(true), &workspace);
+    let mut judged = judged(&command, arguments.outside_sandbox == Some(true), &workspace);
+    let mut subject = command.clone();
+    for target in arguments.open_files.iter().flatten().map(|path| workspace.project.locate(path)) {
+        subject += &format!("\n# with access to {}", workspace.project.display(&target.path));
+        let may_ask_to_write =
+            workspace.permissions.policy().restriction(Usage::Write, &target.path) == Some(Effect::Ask);
+        judged.files.push((if may_ask_to_write { Usage::Write } else { Usage::Read }, target));
+    }
+    let judged = Arc::new(judged);
     let origin = Origin {
         tool: "Bash",
-        label: command.clone(),
+        label: command,
         intent: arguments.intent.clone().unwrap_or_default(),
         is_verbatim: arguments.verbatim == Some(true),
     };
-    Ok(Action::new(command, access, async move |cancel| {
-        run(arguments, confined, &workspace, cancel).await?.admitted(&workspace, origin).await
+    Ok(Action::new(subject, Access::Run(judged.clone()), async move |cancel| {
+        run(arguments, &judged, &workspace, cancel).await?.admitted(&workspace, origin).await
     }))
 }
 
 pub async fn run(
     arguments: Arguments,
-    confined: bool,
+    judged: &ShellCommand,
     workspace: &Workspace,
     cancel: CancellationToken,
 ) -> Result<Ran> {
-    let job = workspace.shell.start(&arguments.command, confined)?;
+    let before = Before { inventory: workspace.permissions.survey(), time: SystemTime::now() };
+    let job = workspace.shell.start(&arguments.command, judged, &before.inventory)?;
     if arguments.run_in_background == Some(true) {
         let id = workspace.keep_job(&arguments.command, job);
         let output =
@@ -130,39 +146,19 @@ pub async fn run(
     crate::knowledge::notes::keep_out_of_git(workspace.project.root());
     notes.extend(job.loss());
     let (is_error, output) = (failure.is_some(), job.take_output());
-    for path in job.set_aside_new_settings() {
-        notes.push(format!(
-            "[commands may not create agent settings or git hooks, so that was renamed to {}]",
-            workspace.project.display(&path)
-        ));
+    // The command may have fetched new secrets, which must be known before its output is shown.
+    let (permissions, start, is_confined) = (workspace.permissions.clone(), before.time, judged.is_confined);
+    let survey = move || if is_confined { permissions.survey_after_change(start) } else { permissions.survey() };
+    let after = tokio::task::spawn_blocking(survey).await?;
+    let ending = &output[output.floor_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..];
+    let obstacles = workspace.shell.obstacles(&job, &before, &after, is_error.then_some(ending));
+    notes.extend(explain(&obstacles, workspace));
+    let is_explained = obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Closed(_) | Obstacle::Denied(_)));
+    if is_error && job.tier() != Tier::Off && !is_explained {
+        notes.extend(likely_cause(&arguments.command, ending, job.tier()));
     }
-    notes.extend(
-        (is_error && job.tier() != Tier::Off).then(|| obstacle(&arguments.command, &output, job.tier())).flatten(),
-    );
     notes.extend(failure);
     Ok(Ran { output, notes, is_error })
-}
-
-/// Tells the model when a failure looks like the sandbox's doing.
-fn obstacle(command: &str, output: &str, tier: Tier) -> Option<String> {
-    const NETWORK: &str = "network is unreachable|could not resolve|name resolution|couldn't connect|connection refused|\
-                           enotfound|eai_again|enetunreach|econnrefused|dial tcp|unknownhost|failed to download";
-    const FILES: &str = "read-only file system|permission denied|not permitted|resource busy|erofs|eacces|eperm";
-    let output = output[output.floor_char_boundary(output.len().saturating_sub(30_000))..].to_lowercase();
-    let says = |phrases: &str| phrases.split('|').any(|phrase| output.contains(phrase));
-    let looks_afar = ["~", "$HOME", " /", "../"].iter().any(|sign| command.contains(sign));
-    let reason = match () {
-        () if says(NETWORK) && tier.has_own_network() => {
-            "it has no network, and reaches only servers that your commands started"
-        }
-        () if says(NETWORK) || says("socket") && says(FILES) => "it allows no network at all",
-        () if says(FILES) => {
-            "it writes only in the project and $TMPDIR, never to git's hooks or config, and hides .env files"
-        }
-        () if says("no such file") && looks_afar => "it hides the user's files outside the project",
-        () => return None,
-    };
-    Some(format!("[The sandbox may be the cause: {reason}. If you must, run this again with outside_sandbox]"))
 }
 
 pub fn describe_exit(status: ExitStatus) -> String {

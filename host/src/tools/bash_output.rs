@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::bash::{MAX_TIMEOUT_MS, describe_exit};
 use super::{Action, Builtin, Output, Workspace};
-use crate::sandbox::Access;
+use crate::access::Access;
 use crate::window::Origin;
 
 pub const TOOL: Builtin<Arguments> = Builtin {

@@ -1,45 +1,84 @@
 //! Lets a call through, refuses it, or asks the user.
 
 use anyhow::{Result, bail};
+use context_permissions::{Effect, Reason, Verdict};
 
 use super::{Action, Workspace};
+use crate::access::Access;
 use crate::conversation::{Answer, Question};
-use crate::sandbox::{Access, Effect, Rule, Verdict};
 
-/// What a hook says of a call. The stricter is the greater.
+/// What hooks say of a call. The stricter is the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Leave {
     Allow,
     Ask,
+    /// A guard did not finish or did not run, so nobody has checked the call.
+    NoAnswer,
 }
 
-/// A hook can spare a question or add one, but never lift a refusal.
-pub async fn permit(tool: &str, action: &mut Action, leave: Option<Leave>, workspace: &Workspace) -> Result<()> {
-    let Workspace { permissions, shell, events, .. } = workspace;
-    let (reason, rule) = match permissions.judge(tool, &action.access, shell) {
-        Verdict::Allow if leave == Some(Leave::Ask) => ("is one that a hook asks about", Rule::whole(tool)),
-        Verdict::Ask { .. } if leave == Some(Leave::Allow) => return Ok(()),
-        Verdict::Allow => return Ok(()),
-        Verdict::Deny(reason) => bail!(reason),
-        Verdict::Ask { reason, rule } => (reason, rule),
+/// A hook can spare a question or add one, but it can never lift a restriction. `arguments` is the call's JSON.
+pub async fn permit(
+    tool: &str,
+    arguments: &str,
+    action: &mut Action,
+    leave: Option<Leave>,
+    workspace: &Workspace,
+) -> Result<()> {
+    refuse_masks(arguments, &action.access)?;
+    let verdict = match (workspace.judge(tool, arguments, &action.access), leave) {
+        (Verdict::Deny(refusal), _) => bail!("{refusal}"),
+        (Verdict::Ask { reason, rules }, _) if reason.needs_the_user() => Verdict::Ask { reason, rules },
+        (_, Some(Leave::NoAnswer)) => Verdict::always_ask(Reason::HookGaveNoAnswer),
+        (Verdict::Allow, Some(Leave::Ask)) => Verdict::always_ask(Reason::HookAsks),
+        (_, Some(Leave::Allow)) => Verdict::Allow,
+        (verdict, _) => verdict,
     };
-    let diff = match (action.preview.take(), &action.access) {
-        (Some(preview), Access::Write(path)) => {
-            // A change that cannot work needs no question. But its error may quote the file.
-            let is_readable = matches!(permissions.judge("Read", &Access::Read(path.clone()), shell), Verdict::Allow);
-            match tokio::task::spawn_blocking(preview).await? {
-                Err(error) if is_readable => return Err(error),
-                diff => diff.ok(),
+    let Verdict::Ask { reason, rules } = verdict else { return Ok(()) };
+    let question = Question {
+        tool: tool.into(),
+        subject: action.subject.clone(),
+        reason: reason.words(),
+        diff: preview(action, workspace).await?,
+        rule: (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")),
+    };
+    match workspace.events.ask(question).await {
+        Answer::Once if reason.opens_files() => workspace.permissions.grant(&rules)?,
+        Answer::Once => {}
+        Answer::Always => {
+            for rule in &rules {
+                workspace.permissions.save(Effect::Allow, rule)?;
             }
         }
-        _ => None,
-    };
-    let question =
-        Question { tool: tool.into(), subject: action.subject.clone(), reason, diff, rule: rule.to_string() };
-    match events.ask(question).await {
-        Answer::Once => {}
-        Answer::Always => permissions.save(Effect::Allow, &rule)?,
         Answer::No(reason) => bail!(reason),
     }
+    // The user may have added a rule while the question was open.
+    workspace.survey().await?;
+    if let Verdict::Deny(refusal) = workspace.judge(tool, arguments, &action.access) {
+        bail!("{refusal}");
+    }
     Ok(())
+}
+
+/// A command, a server or a plugin would take a mask for the value, and could write it over the real one.
+fn refuse_masks(arguments: &str, access: &Access) -> Result<()> {
+    if matches!(access, Access::Run(_) | Access::Remote { .. } | Access::Plugin { .. })
+        && let Some(mask) = context_secrets::first_mask(arguments)
+    {
+        bail!(
+            "{mask} only stands for a secret, so nothing ran. To change the file that holds it, use Edit, which keeps the \
+             real value. To use the value, have the program read it from that file."
+        );
+    }
+    Ok(())
+}
+
+/// The diff to show with a question.
+async fn preview(action: &mut Action, workspace: &Workspace) -> Result<Option<String>> {
+    let (Some(preview), Access::Write(target)) = (action.preview.take(), &action.access) else { return Ok(None) };
+    // A change that cannot work needs no question. But its error may quote the file.
+    let is_readable = workspace.judge("Read", "", &Access::Read(target.clone())) == Verdict::Allow;
+    match tokio::task::spawn_blocking(preview).await? {
+        Err(error) if is_readable => Err(error),
+        diff => Ok(diff.ok()),
+    }
 }

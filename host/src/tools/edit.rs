@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::workspace::Knowledge;
-use super::write::{Change, changing};
+use super::write::{Change, changing, unmasked};
 use super::{Action, Builtin, Workspace};
 use crate::config::text_file::TextFile;
 use crate::project::replace::replace;
@@ -38,8 +38,8 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         !arguments.old_string.is_empty(),
         "old_string is empty. Give text to replace, or create the file with Write."
     );
-    let path = workspace.project.resolve(&arguments.file_path);
-    Ok(changing(path.clone(), workspace, move |workspace| plan(&path, &arguments, workspace)))
+    let target = workspace.project.locate(&arguments.file_path);
+    Ok(changing(target, workspace, move |path, workspace| plan(path, &arguments, workspace)))
 }
 
 /// An exact, unique match is safe to replace even if the rest of the file has changed unseen.
@@ -50,8 +50,13 @@ fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Cha
     let edit = || {
         ensure!(!file.is_binary(), "it is binary");
         file.ensure_lossless()?;
-        let replaced =
-            replace(&file.text, &arguments.old_string, &arguments.new_string, arguments.replace_all == Some(true))?;
+        let old = unmasked(&arguments.old_string, &file.text, workspace)?;
+        let new = unmasked(&arguments.new_string, &file.text, workspace)?;
+        let replaced = replace(&file.text, &old, &new, arguments.replace_all == Some(true))?;
+        ensure!(
+            workspace.permissions.masker().survive_edit(&file.text, &replaced.text, &old),
+            "old_string also matches inside a masked secret. Give more of the text around it"
+        );
         Ok((file.encode(&replaced.text)?, replaced))
     };
     let (bytes, replaced) = edit().with_context(|| format!("{shown} was not changed"))?;

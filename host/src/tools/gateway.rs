@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Action, Output, Services, Tool, Workspace, mcp};
+use crate::access::Access;
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Detail, ToolCall, ToolDefinition};
 use crate::mcp::Status;
-use crate::sandbox::Access;
 use crate::window::Origin;
 
 const NAME: &str = "UseTool";

@@ -1,13 +1,14 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use context_permissions::{Effect, Usage};
 use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Workspace};
+use crate::access::Access;
 use crate::conversation::Detail;
 use crate::conversation::text::count;
 use crate::project::walk::{self, Pattern};
-use crate::sandbox::Access;
 
 const PAGE_FILES: usize = 200;
 
@@ -45,9 +46,11 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let pattern = Pattern::new(&glob)?;
     let subject =
         arguments.path.as_ref().map_or(arguments.pattern.clone(), |path| format!("{} in {path}", arguments.pattern));
-    Ok(Action::blocking(subject, Access::Read(root.clone()), move |cancel| {
+    Ok(Action::blocking(subject, Access::Read(root.clone().into()), move |cancel| {
         root.metadata().map_err(|error| workspace.explain(&root, error))?;
-        let found = walk::list(&root, cancel, |path| pattern.matches(path, &[&root]));
+        let rules = workspace.permissions.loaded();
+        let is_denied = |path: &_| rules.restriction(Usage::Read, path) == Some(Effect::Deny);
+        let found = walk::list(&root, cancel, |path| pattern.matches(path, &[&root]) && !is_denied(path));
         ensure!(!cancel.is_cancelled(), "The search was interrupted.");
         let start = arguments.offset.unwrap_or(0);
         let mut lines: Vec<_> =

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
+use context_secrets::Masker;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -13,13 +14,13 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Action, Builtin, Output, Workspace, stored};
+use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::Detail;
 use crate::conversation::lock;
 use crate::conversation::text::count;
 use crate::project::files;
 use crate::project::walk::{self, Pattern};
-use crate::sandbox::Access;
 
 const PAGE_LINES: usize = 200;
 /// Every line before a page is held in memory to find where the page starts.
@@ -84,10 +85,9 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
             handle.grep(&pattern, limit.unwrap_or(PAGE_LINES), &workspace)
         }));
     }
-    let root = workspace.project.resolve(arguments.path.as_deref().unwrap_or("."));
-    Ok(Action::blocking(subject, Access::Read(root.clone()), move |cancel| {
-        search(&root, &arguments, &workspace, cancel)
-    }))
+    let target = workspace.project.locate(arguments.path.as_deref().unwrap_or("."));
+    let root = target.path.clone();
+    Ok(Action::blocking(subject, Access::Read(target), move |cancel| search(&root, &arguments, &workspace, cancel)))
 }
 
 fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &CancellationToken) -> Result<Output> {
@@ -101,6 +101,7 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
     ensure!(start < MAX_LINES, "offset must be under {MAX_LINES}. Narrow the search.");
 
     let hides = &workspace.permissions.hider();
+    let masker = &*workspace.permissions.masker();
     let found = Mutex::new(Found { room: end.min(MAX_LINES) + 1, ..Found::default() });
     let found_so_far = || lock(&found);
     walk::visit(root, cancel, || {
@@ -127,7 +128,7 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
             });
             let room = &|| if mode == Mode::Content { found_so_far().room_for(path) } else { 0 };
             let mut hits =
-                Hits { matcher: &matcher, cancel, room_hint: room, room: None, lines: Vec::new(), matches: 0 };
+                Hits { matcher: &matcher, masker, cancel, room_hint: room, room: None, lines: Vec::new(), matches: 0 };
             if searcher.search_path(&matcher, path, &mut hits).is_ok() && hits.matches > 0 {
                 let shown = workspace.project.display(path);
                 let lines = match mode {
@@ -207,7 +208,8 @@ impl Found {
             text += &format!("[{summary} match. Narrow the search, or continue with offset {end}]\n");
         }
         if self.hidden > 0 {
-            text += &format!("[not searched: {} that may hold secrets]", count(self.hidden, "file"));
+            text +=
+                &format!("[not searched: {} that may hold secrets or that rules restrict]", count(self.hidden, "file"));
         }
         Output::new(text, Detail::Summary(if self.matches == 0 { "no matches".into() } else { summary }))
     }
@@ -216,6 +218,7 @@ impl Found {
 /// One file's matches.
 struct Hits<'a> {
     matcher: &'a RegexMatcher,
+    masker: &'a Masker,
     cancel: &'a CancellationToken,
     /// Asked only once a file matches, as it takes a lock.
     room_hint: &'a dyn Fn() -> usize,
@@ -229,15 +232,12 @@ impl Hits<'_> {
         if self.lines.len() >= *self.room.get_or_insert_with(self.room_hint) {
             return;
         }
-        let line = line.trim_ascii_end();
-        let hit = self
-            .matcher
-            .find(line)
-            .ok()
-            .flatten()
-            .filter(|_| line.len() > 2 * MARGIN_BYTES)
-            .map_or(0, |hit| hit.start());
-        let text = TextFile::decode(line).text;
+        // A long line is cut below, and half a secret would no longer be recognised.
+        let line = TextFile::decode(line.trim_ascii_end()).text;
+        let text = self.masker.mask(&line);
+        let is_long = text.len() > 2 * MARGIN_BYTES;
+        let hit =
+            is_long.then(|| self.matcher.find(text.as_bytes()).ok().flatten()).flatten().map_or(0, |hit| hit.start());
         let start = text.floor_char_boundary(hit.saturating_sub(MARGIN_BYTES));
         let end = text.floor_char_boundary(start + 2 * MARGIN_BYTES);
         let [before, after] = [start > 0, end < text.len()].map(|is_cut| if is_cut { "…" } else { "" });

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Workspace};
-use crate::sandbox::Access;
+use crate::access::Access;
 use crate::window::Origin;
 
 pub const TOOL: Builtin<Arguments> = Builtin {

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Tool, Workspace};
+use crate::access::Access;
 use crate::conversation::ToolDefinition;
 use crate::mcp::{Content, Mcp, RemoteTool, Server};
-use crate::sandbox::Access;
 use crate::window::Origin;
 
 /// Up to this much of names and schemas is listed in every request. More is found through the gateway.

@@ -6,10 +6,10 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Workspace};
+use crate::access::Access;
 use crate::conversation::Detail;
 use crate::conversation::text::{count, shorten};
 use crate::knowledge::MAX_MEMORY_CHARACTERS;
-use crate::sandbox::Access;
 use crate::store::Memory;
 
 const PREVIEW_CHARACTERS: usize = 300;

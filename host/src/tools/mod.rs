@@ -14,6 +14,7 @@ mod memory;
 mod plugin;
 mod read;
 mod read_modes;
+mod sandbox_notes;
 pub mod skill;
 mod stored;
 mod todo_write;
@@ -30,8 +31,8 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 pub use workspace::{Services, Workspace};
 
+use crate::access::Access;
 use crate::conversation::{Detail, Image, ToolDefinition, Usage};
-use crate::sandbox::Access;
 
 pub trait Tool: Send + Sync {
     fn name(&self) -> &str;

@@ -10,15 +10,15 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::stored::Handle;
-use super::write::{Change, changing};
+use super::write::{Change, changing, unmasked};
 use super::{Action, Output, Tool, Workspace, permit};
+use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::ToolDefinition;
 use crate::conversation::text::shorten;
 use crate::plugins::{Files, Plugin, Plugins, ToolSpec};
 use crate::project::walk::{self, Pattern};
 use crate::project::{diff, files};
-use crate::sandbox::Access;
 use crate::window::Origin;
 
 struct PluginTool(Arc<Plugin<ToolSpec>>);
@@ -95,7 +95,7 @@ impl GrantedFiles {
 
     async fn permit(&self, tool: &str, action: &mut Action) -> Result<()> {
         action.subject += &format!(" (for the {} plugin)", self.plugin.manifest.name);
-        permit(tool, action, None, &self.workspace).await
+        permit(tool, "", action, None, &self.workspace).await
     }
 }
 
@@ -114,7 +114,7 @@ impl Files for GrantedFiles {
             let path = self.resolve(&asked, false)?;
             self.permit(
                 "Read",
-                &mut Action::new(workspace.project.display(&path), Access::Read(path.clone()), async |_| {
+                &mut Action::new(workspace.project.display(&path), Access::Read(path.clone().into()), async |_| {
                     Ok(Output::default())
                 }),
             )
@@ -127,10 +127,16 @@ impl Files for GrantedFiles {
     fn write(&self, asked: String, content: Vec<u8>) -> BoxFuture<'_, Result<()>> {
         async move {
             let path = self.resolve(&asked, true)?;
-            let mut action = changing(path.clone(), self.workspace.clone(), move |workspace| {
-                let before = workspace.read_if_present(&path)?.unwrap_or_default();
-                let diff = diff(&TextFile::decode(&before).text, &TextFile::decode(&content).text);
-                Ok(Change { bytes: content.clone(), report: String::new(), diff, is_known: false })
+            let mut action = changing(path.into(), self.workspace.clone(), move |path, workspace| {
+                let before = workspace.read_if_present(path)?.unwrap_or_default();
+                let before = TextFile::decode(&before).text;
+                // A plugin can read stored output, which is masked.
+                let bytes = match str::from_utf8(&content) {
+                    Ok(text) => unmasked(text, &before, workspace)?.as_bytes().to_vec(),
+                    Err(_) => content.clone(),
+                };
+                let diff = diff(&before, &TextFile::decode(&bytes).text);
+                Ok(Change { bytes, report: String::new(), diff, is_known: false })
             });
             self.permit("Write", &mut action).await?;
             (action.run)(self.cancel.clone()).await.map(drop)

@@ -8,12 +8,12 @@ use serde::Deserialize;
 
 use super::stored::Handle;
 use super::{Action, Builtin, Output, Workspace, read_modes};
+use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::Detail;
 use crate::conversation::text::count;
 use crate::conversation::text::count_lines;
 use crate::project::{files, image, repository_map};
-use crate::sandbox::Access;
 use crate::window::BYTES_PER_TOKEN;
 use crate::window::profile::ReadMode;
 
@@ -87,10 +87,12 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     if let Some(handle) = Handle::parse(&arguments.file_path) {
         return Ok(Action::blocking(arguments.file_path, Access::Internal, move |_| handle.read(span, &workspace)));
     }
-    let path = workspace.project.resolve(&arguments.file_path);
-    let path =
-        workspace.shell.in_scratch(&path).map_or(path, |real| workspace.project.resolve(&real.to_string_lossy()));
-    let (subject, access) = (workspace.project.display(&path), Access::Read(path.clone()));
+    let mut target = workspace.project.locate(&arguments.file_path);
+    if let Some(real) = workspace.shell.in_scratch(&target.path) {
+        target = workspace.project.locate(&real.to_string_lossy());
+    }
+    let path = target.path.clone();
+    let (subject, access) = (workspace.project.display(&path), Access::Read(target));
     // A guessed path outside the project needs correcting, not a question to the user.
     if !path.starts_with(workspace.project.root()) && path.try_exists().is_ok_and(|exists| !exists) {
         return Ok(Action::blocking(
@@ -123,14 +125,16 @@ fn read(path: &Path, mode: ReadMode, span: Span, workspace: &Workspace) -> Resul
     }
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{shown} is binary ({} bytes). Inspect it with a program, through Bash.", bytes.len());
-    if let Some(output) = read_modes::reduced(path, &bytes, &file.text, mode, span, workspace) {
+    // A page could start in the middle of a private key, or cut a line in the middle of a token.
+    let text = workspace.permissions.masker().mask(&file.text);
+    if let Some(output) = read_modes::reduced(path, &bytes, &text, mode, span, workspace) {
         return Ok(output);
     }
-    let total = count_lines(&file.text);
-    let output = page(&file.text, 1, total, span)?;
+    let total = count_lines(&text);
+    let output = page(&text, 1, total, span)?;
     workspace.note_seen(path, &bytes);
-    if span.first == 1 && total <= span.lines && output.text.len() > file.text.len() {
-        read_modes::remember(path, &file.text, workspace);
+    if span.first == 1 && total <= span.lines && output.text.len() > text.len() {
+        read_modes::remember(path, &text, workspace);
     }
     Ok(output)
 }

@@ -4,10 +4,10 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Tool, Workspace};
+use crate::access::Access;
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Detail, lock};
 use crate::knowledge::Skill;
-use crate::sandbox::Access;
 use crate::window::Origin;
 
 pub const NAME: &str = "Skill";
@@ -39,7 +39,8 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         [arguments.skill, arguments.file, arguments.query].map(|given| given.filter(|given| !given.is_empty()));
     let subject = [&name, &file, &query].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
     let origin = Origin { tool: "Skill", label: subject.clone(), is_verbatim: true, ..Origin::default() };
-    Ok(Action::new(subject, Access::Internal, async move |_| {
+    let access = name.clone().map_or(Access::Internal, Access::Skill);
+    Ok(Action::new(subject, access, async move |_| {
         let skills = workspace.library.skills();
         let list = |words: &str| -> Vec<_> {
             let line = |skill: &&Skill| format!("{}: {}", skill.name, shorten(&skill.description, 300));

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Workspace};
+use crate::access::Access;
 use crate::conversation::{Detail, Todo};
-use crate::sandbox::Access;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "TodoWrite",

@@ -5,20 +5,22 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use context_permissions::Verdict;
 use indexmap::IndexMap;
 use tokio_util::sync::CancellationToken;
 
-use crate::conversation::{Events, lock};
+use crate::access::{Access, Inventory, Permissions};
+use crate::conversation::{Event, Events, lock};
 use crate::knowledge::{Library, notes};
 use crate::mcp::Mcp;
 use crate::net::Http;
 use crate::plugins::Plugins;
 use crate::project::checkpoints::Checkpoints;
 use crate::project::{Project, files, walk};
-use crate::sandbox::{Job, Permissions, Shell};
+use crate::shell::{Job, Shell};
 use crate::window::Intake;
 
 /// How long a search for a mistyped path may hold up its error.
@@ -103,7 +105,8 @@ impl Workspace {
 
     /// A subagent has its own shell, under the same rules, and its changes are part of its parent's turn.
     pub fn for_subagent(&self, own_conversation: String, library: Library, events: Events) -> Self {
-        let intake = Intake::new(self.intake.outputs.clone(), self.intake.profile.clone(), self.intake.lineage.clone());
+        let Intake { outputs, profile, lineage, secrets, .. } = &*self.intake;
+        let intake = Intake::new(outputs.clone(), profile.clone(), lineage.clone(), secrets.clone());
         let workspace = Workspace::new(
             library,
             self.checkpoints.clone(),
@@ -114,10 +117,27 @@ impl Workspace {
         );
         let workspace = Workspace { own_conversation, commands_run: self.commands_run.clone(), ..workspace };
         if !workspace.project.is_worktree() {
-            workspace.shell.set_landmarks(self.shell.landmarks());
             workspace.set_turn(*lock(&self.turn));
         }
         workspace
+    }
+
+    /// `arguments` is the call's JSON.
+    pub fn judge(&self, tool: &str, arguments: &str, access: &Access) -> Verdict {
+        self.permissions.judge(tool, arguments, access, &self.shell)
+    }
+
+    /// Takes in any change to the rules, and finds the files that are secret or restricted now. No tool may run before
+    /// this, as its result could not be masked.
+    pub async fn survey(&self) -> Result<Arc<Inventory>> {
+        let permissions = self.permissions.clone();
+        let inventory =
+            tokio::task::spawn_blocking(move || permissions.reload_if_changed().map(|()| permissions.survey()))
+                .await??;
+        for warning in inventory.warnings().into_iter().filter(|warning| self.permissions.is_news(warning)) {
+            self.events.send(Event::Notice(warning));
+        }
+        Ok(inventory)
     }
 
     /// Gives the turn that was set before.
@@ -146,11 +166,14 @@ impl Workspace {
     }
 
     pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let start = SystemTime::now();
         self.change(path, || {
             // A running command could have swapped a folder for a link since the path was judged.
             ensure!(self.project.resolve(&path.to_string_lossy()) == path, "the path now leads elsewhere");
             Ok(files::write(path, bytes)?)
-        })
+        })?;
+        self.permissions.survey_after_change(start);
+        Ok(())
     }
 
     /// Makes a change to one file part of the turn, for `/undo`.

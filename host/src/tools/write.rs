@@ -1,16 +1,17 @@
-use std::path::{Path, PathBuf};
+use std::borrow::Cow;
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 
 use super::workspace::Knowledge;
 use super::{Action, Builtin, Output, Workspace};
+use crate::access::Access;
 use crate::config::text_file::{TextFile, line_ending, with_line_ending};
 use crate::conversation::Detail;
 use crate::conversation::text::count;
-use crate::project::diff;
-use crate::sandbox::Access;
+use crate::project::{Target, diff};
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Write",
@@ -40,13 +41,14 @@ pub struct Change {
 
 /// Plans a change for the question and again for the writing, as the file may be saved in between.
 pub fn changing(
-    path: PathBuf,
+    target: Target,
     workspace: Arc<Workspace>,
-    plan: impl Fn(&Workspace) -> Result<Change> + Send + Sync + 'static,
+    plan: impl Fn(&Path, &Workspace) -> Result<Change> + Send + Sync + 'static,
 ) -> Action {
-    let (subject, access) = (workspace.project.display(&path), Access::Write(path.clone()));
-    let planning = workspace.clone();
-    let plan = Arc::new(move || plan(&planning));
+    let path = target.path.clone();
+    let (subject, access) = (workspace.project.display(&path), Access::Write(target));
+    let (planned_path, planning) = (path.clone(), workspace.clone());
+    let plan = Arc::new(move || plan(&planned_path, &planning));
     let preview = plan.clone();
     let action = Action::blocking(subject, access, move |_| {
         let change = plan()?;
@@ -64,13 +66,21 @@ pub fn changing(
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let path = workspace.project.resolve(&arguments.file_path);
-    Ok(changing(path.clone(), workspace, move |workspace| plan(&path, &arguments.content, workspace)))
+    let target = workspace.project.locate(&arguments.file_path);
+    Ok(changing(target, workspace, move |path, workspace| plan(path, &arguments.content, workspace)))
+}
+
+/// What the model wrote for a file whose text is now `original`, with the real values in place of their masks.
+pub fn unmasked<'a>(written: &'a str, original: &str, workspace: &Workspace) -> Result<Cow<'a, str>> {
+    workspace.permissions.masker().restore(written, original).map_err(|error| {
+        anyhow!("{error}, so it cannot be written there. Have the code read the value from where it is, or ask the user to copy it")
+    })
 }
 
 fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
     let (shown, lines) = (workspace.project.display(path), count(content.lines().count(), "line"));
     let Some(before) = workspace.read_if_present(path)? else {
+        unmasked(content, "", workspace)?;
         let report = format!("Created {shown} ({lines}).");
         return Ok(Change { bytes: content.into(), report, diff: diff("", content), is_known: true });
     };
@@ -81,9 +91,10 @@ fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
         Knowledge::Stale => bail!("{shown} has changed since you read it, so nothing was written. Read it again."),
         _ => {}
     }
+    let content = unmasked(content, &file.text, workspace)?;
     // The model is never shown line endings, so LF from it is no wish to change them.
     let content =
-        if line_ending(&file.text) == Some("\r\n") { with_line_ending(content, "\r\n") } else { content.into() };
+        if line_ending(&file.text) == Some("\r\n") { with_line_ending(&content, "\r\n") } else { content.into() };
     let bytes = file.encode(&content).with_context(|| format!("{shown} was not changed"))?;
     Ok(Change {
         bytes,

@@ -1,4 +1,4 @@
-//! Output is reduced once, as it enters: stored whole, and given to the model as a digest or a page.
+//! Output is reduced once, as it enters: masked, stored whole, and given to the model as a digest or a page.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::digest::{self, Options, Reduced};
 use super::profile::{ActiveProfile, Density};
+use crate::access::KnownSecrets;
 use crate::store::outputs::{Outputs, Source};
 
 /// Up to this much passes untouched.
@@ -22,6 +23,7 @@ pub struct Intake {
     pub outputs: Arc<Outputs>,
     pub profile: Arc<ActiveProfile>,
     pub lineage: String,
+    pub secrets: Arc<KnownSecrets>,
     /// The window of the model in use, in tokens.
     window: AtomicUsize,
 }
@@ -37,8 +39,13 @@ pub struct Origin {
 }
 
 impl Intake {
-    pub fn new(outputs: Arc<Outputs>, profile: Arc<ActiveProfile>, lineage: String) -> Self {
-        Intake { outputs, profile, lineage, window: usize::MAX.into() }
+    pub fn new(
+        outputs: Arc<Outputs>,
+        profile: Arc<ActiveProfile>,
+        lineage: String,
+        secrets: Arc<KnownSecrets>,
+    ) -> Self {
+        Intake { outputs, profile, lineage, secrets, window: usize::MAX.into() }
     }
 
     pub fn fit(&self, window: u32) {
@@ -57,10 +64,16 @@ impl Intake {
     /// What the model gets of an output. If that is not all of it, its first line says where the rest is.
     pub async fn admit(self: &Arc<Self>, text: String, origin: Origin) -> Result<String> {
         if text.len() <= SMALL_BYTES {
-            return Ok(text);
+            return Ok(self.masked(text));
         }
         let intake = self.clone();
-        Ok(tokio::task::spawn_blocking(move || intake.reduce(text, &origin)).await?)
+        Ok(tokio::task::spawn_blocking(move || intake.reduce(intake.masked(text), &origin)).await?)
+    }
+
+    /// Masking comes before any line is cut or broken, as half a secret would no longer be recognised.
+    fn masked(&self, mut text: String) -> String {
+        self.secrets.masker().mask_in_place(&mut text);
+        text
     }
 
     fn reduce(&self, text: String, origin: &Origin) -> String {
@@ -115,7 +128,12 @@ impl Intake {
         }
     }
 
-    pub fn store(&self, about: Source, text: &str) -> Result<Source> {
+    /// Stores a text for searches, and shows none of it.
+    pub fn index(&self, about: Source, text: String) -> Result<Source> {
+        self.store(about, &with_bounded_lines(self.masked(text)))
+    }
+
+    fn store(&self, about: Source, text: &str) -> Result<Source> {
         self.outputs.add(Source { lineage: self.lineage.clone(), ..about }, text)
     }
 
@@ -129,7 +147,7 @@ impl Intake {
     }
 }
 
-pub fn with_bounded_lines(text: String) -> String {
+fn with_bounded_lines(text: String) -> String {
     let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
     if ends.scan(0, |start, end| Some(end - std::mem::replace(start, end))).all(|length| length <= LONGEST_LINE) {
         return text;

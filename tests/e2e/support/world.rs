@@ -10,7 +10,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Part, Request, Service, ToolResult, Wire, reply, say};
@@ -227,6 +227,28 @@ impl World {
         service.results().try_into().unwrap()
     }
 
+    /// Has the model make one call, lets the user act while the next reply is on its way, and then has it make `calls`.
+    pub fn attempt_after<const N: usize>(
+        &self,
+        first: Part,
+        meanwhile: impl FnOnce(),
+        calls: [Part; N],
+    ) -> [ToolResult; N] {
+        let (second, release) = reply(calls).paced();
+        let service = Service::claude([reply([first]), second, say("Done.")]);
+        let running = Running::start(&mut self.command(&service, &["-p", "Go"]));
+        service.request(1);
+        meanwhile();
+        drop(release);
+        running.wait().succeeded();
+        service.results().split_off(1).try_into().unwrap()
+    }
+
+    /// Gives the project Claude Code's settings with these permissions.
+    pub fn permissions(&self, permissions: Value) -> &Self {
+        self.file(".claude/settings.json", json!({ "permissions": permissions }).to_string())
+    }
+
     /// Makes a named pipe in the project. The receiver gets what is written to it, once its last
     /// writer has closed it or died.
     pub fn fifo(&self, name: &str) -> Receiver<String> {
@@ -313,6 +335,12 @@ impl Finished {
 }
 
 impl ToolResult {
+    #[track_caller]
+    pub fn lacks(&self, words: &str) -> &Self {
+        assert!(!self.text.contains(words), "wanted no {words:?}: {self:#?}");
+        self
+    }
+
     #[track_caller]
     pub fn says(&self, words: &str) -> &Self {
         assert!(!self.is_error && self.text.contains(words), "wanted success with {words:?}: {self:#?}");

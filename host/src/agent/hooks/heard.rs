@@ -1,14 +1,16 @@
 //! What hooks say, by their exit status and their JSON.
 
-use crate::tools::Leave;
 use anyhow::Result;
 use serde_json::Value;
 
 use super::process::Ending;
 use crate::config::Hook;
 use crate::conversation::text::shorten;
+use crate::tools::Leave;
 
 const BLOCKING_STATUS: i32 = 2;
+/// From this status on, it is the shell that speaks: the program could not be started, or a signal ended it.
+const FIRST_SHELL_STATUS: i32 = 126;
 /// As in Claude Code.
 const MOST_CHARACTERS: usize = 10_000;
 
@@ -28,33 +30,65 @@ pub struct Heard {
 }
 
 impl Heard {
-    /// A hook that fails or runs out of time blocks nothing, but the user is told.
     pub(super) fn add(&mut self, event: &str, hook: &Hook, ending: Result<Ending>) {
-        let name = format!("The {event} hook `{}`", shorten(hook.command.as_deref().unwrap_or_default(), 60));
-        let stdout = match ending {
-            Ok(Ending { status: 0, stdout, .. }) => stdout,
-            Ok(Ending { status: BLOCKING_STATUS, stderr, .. }) if event != "SessionStart" => {
-                return self.add_block(Some(&stderr));
+        let name = format!("The {event} hook `{}`", shorten(&hook.command_line().join(" "), 60));
+        let Ending { status, stdout, stderr } = match ending {
+            Ok(ending) => ending,
+            Err(error) => {
+                return self.add_failure(event, hook, format!("{name} failed: {error:#}"), hook.command.is_some());
             }
-            Ok(Ending { status, stderr, .. }) => {
-                return self.notices.push(format!("{name} failed with status {status}: {}", shorten(&stderr, 300)));
-            }
-            Err(error) => return self.notices.push(format!("{name} failed: {error:#}")),
         };
-        let Some(output) = serde_json::from_str::<Value>(&stdout).ok().filter(Value::is_object) else {
-            return self.add_context(
+        if status == BLOCKING_STATUS && event != "SessionStart" {
+            return self.add_block(Some(&stderr));
+        }
+        match serde_json::from_str::<Value>(&stdout).ok().filter(Value::is_object) {
+            Some(output) => self.add_json(event, &output, status == 0),
+            None if status == 0 && matches!(event, "UserPromptSubmit" | "SessionStart") => {
+                self.add_context(event, Some(&stdout))
+            }
+            None => {}
+        }
+        if status != 0 && self.block.is_none() {
+            // A guard such as `grep -q word && exit 2` ends with status 1 when it has no objection.
+            let is_silent = !(1..FIRST_SHELL_STATUS).contains(&status);
+            self.add_failure(
                 event,
-                Some(&stdout).filter(|_| matches!(event, "UserPromptSubmit" | "SessionStart")).map(String::as_str),
+                hook,
+                format!("{name} failed with status {status}: {}", shorten(&stderr, 300)),
+                is_silent,
             );
-        };
+        }
+    }
+
+    fn add_failure(&mut self, event: &str, hook: &Hook, notice: String, is_silent: bool) {
+        if hook.on_failure.as_deref() == Some("block") && event != "SessionStart" {
+            self.add_block(Some(&notice));
+        } else if is_silent && !hook.is_async {
+            self.add_silence(event);
+        }
+        self.notices.push(notice);
+    }
+
+    /// A call whose guard gave no answer becomes a question.
+    pub(super) fn add_silence(&mut self, event: &str) {
+        if event == "PreToolUse" {
+            self.leave = Some(Leave::NoAnswer);
+        }
+    }
+
+    /// A hook that failed can still refuse, but it cannot approve or change anything.
+    fn add_json(&mut self, event: &str, output: &Value, has_succeeded: bool) {
         let specific = &output["hookSpecificOutput"];
         match specific["permissionDecision"].as_str().or(output["decision"].as_str()) {
             Some("deny" | "block") => {
                 self.add_block(specific["permissionDecisionReason"].as_str().or(output["reason"].as_str()))
             }
-            Some("allow" | "approve") => self.leave = self.leave.max(Some(Leave::Allow)),
-            Some("ask") => self.leave = Some(Leave::Ask),
+            Some("allow" | "approve") if has_succeeded => self.leave = self.leave.max(Some(Leave::Allow)),
+            Some("ask") => self.leave = self.leave.max(Some(Leave::Ask)),
             _ => {}
+        }
+        if !has_succeeded {
+            return;
         }
         self.input = specific.get("updatedInput").filter(|input| input.is_object()).cloned().or(self.input.take());
         self.add_context(event, specific["additionalContext"].as_str());

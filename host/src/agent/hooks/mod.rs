@@ -2,18 +2,20 @@
 
 mod heard;
 mod process;
+mod selection;
 mod transcript;
 
 use anyhow::{Result, bail};
+use context_permissions::PermissionMode;
 use futures_util::future::join_all;
 pub use heard::Heard;
+use selection::Subject;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, subagent};
-use crate::config::{Hook, PermissionMode};
+use super::Agent;
+use crate::access::Access;
 use crate::conversation::{Block, Message, Role, ToolCall};
-use crate::sandbox::{Access, Rule};
 
 /// A Stop hook that is never satisfied would otherwise spend without end.
 const MOST_OBJECTIONS: u32 = 8;
@@ -22,17 +24,6 @@ const MOST_OBJECTIONS: u32 = 8;
 #[derive(Debug, thiserror::Error)]
 #[error("a hook blocked this prompt, so it was not sent: {0}")]
 pub struct Blocked(String);
-
-/// A list of names, or else a regular expression.
-fn matches(matcher: &str, subject: &str) -> Result<bool> {
-    Ok(match matcher.trim() {
-        "" | "*" => true,
-        names if names.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) => {
-            names.split(['|', ',']).any(|name| name.trim() == subject)
-        }
-        pattern => regex::Regex::new(pattern)?.is_match(subject),
-    })
-}
 
 impl Agent {
     /// Gives the context that hooks add to a prompt.
@@ -44,7 +35,7 @@ impl Agent {
         if !opening.is_empty() {
             self.record(Message::new(Role::Note, opening.into_iter().map(Block::text).collect()))?;
         }
-        let heard = self.hear("UserPromptSubmit", None, None, || json!({ "prompt": prompt }), cancel).await;
+        let heard = self.hear("UserPromptSubmit", Subject::Any, || json!({ "prompt": prompt }), cancel).await;
         if let Some(reason) = heard.block.or(self.halt.take()) {
             bail!(Blocked(reason));
         }
@@ -54,11 +45,11 @@ impl Agent {
     /// Gives the context that hooks add when a conversation starts, or starts again.
     pub(super) async fn at_opening(&mut self, cancel: &CancellationToken) -> Vec<String> {
         let Some(source) = self.opening.take() else { return Vec::new() };
-        self.hear("SessionStart", Some(source), None, || json!({ "source": source }), cancel).await.context
+        self.hear("SessionStart", Subject::Named(source), || json!({ "source": source }), cancel).await.context
     }
 
     pub(super) async fn before_call(&mut self, call: &ToolCall, access: &Access, cancel: &CancellationToken) -> Heard {
-        self.hear("PreToolUse", Some(&call.name), Some(access), || about(call, access), cancel).await
+        self.hear("PreToolUse", Subject::Call(call, access), || about(call, access), cancel).await
     }
 
     /// Gives what the model is to be told. The call has happened, so nothing can stop it.
@@ -74,8 +65,7 @@ impl Agent {
             input["tool_response"] = json!({ "success": true, "filePath": input["tool_input"]["file_path"], "stdout": output, "stderr": "" });
             input
         };
-        let Heard { block, context, .. } =
-            self.hear("PostToolUse", Some(&call.name), Some(access), input, cancel).await;
+        let Heard { block, context, .. } = self.hear("PostToolUse", Subject::Call(call, access), input, cancel).await;
         block.map(|reason| format!("[A PostToolUse hook objects]\n{reason}")).into_iter().chain(context).collect()
     }
 
@@ -88,7 +78,7 @@ impl Agent {
     ) -> Option<String> {
         let event = if self.is_subagent() { "SubagentStop" } else { "Stop" };
         let input = || json!({ "stop_hook_active": objections > 0, "last_assistant_message": answer });
-        let reason = self.hear(event, None, None, input, cancel).await.block.filter(|_| self.halt.is_none())?;
+        let reason = self.hear(event, Subject::Any, input, cancel).await.block.filter(|_| self.halt.is_none())?;
         if objections >= MOST_OBJECTIONS {
             self.notify([format!(
                 "A {event} hook has objected {MOST_OBJECTIONS} times, so the turn ends anyway: {reason}"
@@ -106,8 +96,7 @@ impl Agent {
     ) -> Option<String> {
         self.hear(
             "PreCompact",
-            Some(trigger),
-            None,
+            Subject::Named(trigger),
             || json!({ "trigger": trigger, "custom_instructions": focus }),
             cancel,
         )
@@ -119,17 +108,21 @@ impl Agent {
     async fn hear(
         &mut self,
         event: &str,
-        subject: Option<&str>,
-        access: Option<&Access>,
+        subject: Subject<'_>,
         input: impl FnOnce() -> Value,
         cancel: &CancellationToken,
     ) -> Heard {
-        let (hooks, mut heard) = (self.hooks_for(event, subject, access), Heard::default());
+        let selection::Selected { hooks, has_unapproved } = self.select_hooks(event, subject);
+        let mut heard = Heard::default();
+        if has_unapproved {
+            heard.add_silence(event);
+        }
         if hooks.is_empty() {
             return heard;
         }
         // Only the hooks that look back get a transcript, as writing one takes time.
-        let messages = if access.is_some() { Ok(Vec::new()) } else { self.conversation.read_whole() };
+        let messages =
+            if matches!(subject, Subject::Call(..)) { Ok(Vec::new()) } else { self.conversation.read_whole() };
         let (transcript, mut input) = (messages.and_then(|messages| transcript::write(&messages)).ok(), input());
         input["hook_event_name"] = event.into();
         input["session_id"] = self.workspace.conversation.as_str().into();
@@ -151,56 +144,19 @@ impl Agent {
         self.halt = self.halt.take().or(heard.halt.take());
         heard
     }
-
-    fn hooks_for(&self, event: &str, subject: Option<&str>, access: Option<&Access>) -> Vec<Hook> {
-        let (permissions, mut hooks) = (&self.workspace.permissions, Vec::new());
-        // A hook that guards Bash guards every tool that runs a command.
-        let guarded = if let Some(Access::Run { .. }) = access { Some("Bash") } else { subject };
-        let names = subject.map(|subject| {
-            if subagent::NAMES.contains(&subject) { subagent::NAMES } else { [subject, guarded.unwrap_or(subject)] }
-        });
-        let applies = |hook: &&Hook| match (
-            hook.condition.as_ref().and_then(|rule| Rule::parse(rule, false).ok()),
-            guarded.zip(access),
-        ) {
-            (Some(rule), Some((tool, access))) => permissions.catches(&rule, tool, access),
-            _ => true,
-        };
-        for group in permissions.policy().hooks.iter().filter_map(|settings| settings.get(event)).flatten() {
-            match names.map_or(Ok(true), |[name, other]| {
-                Ok::<_, anyhow::Error>(matches(&group.matcher, name)? || matches(&group.matcher, other)?)
-            }) {
-                Ok(true) => hooks.extend(
-                    group
-                        .hooks
-                        .iter()
-                        .filter(applies)
-                        .filter(|hook| !hooks.contains(*hook))
-                        .cloned()
-                        .collect::<Vec<_>>(),
-                ),
-                Ok(false) => {}
-                Err(_) => self.notify([format!(
-                    "The {event} matcher '{}' is not a regular expression, so its hooks did not run",
-                    group.matcher
-                )]),
-            }
-        }
-        hooks
-    }
 }
 
 /// Hooks expect a file's path to be absolute.
 fn about(call: &ToolCall, access: &Access) -> Value {
     let mut arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    if let (Access::Read(path) | Access::Write(path), "Read" | "Edit" | "Write", Some(fields)) =
+    if let (Access::Read(target) | Access::Write(target), "Read" | "Edit" | "Write", Some(fields)) =
         (access, call.name.as_str(), arguments.as_object_mut())
     {
         fields.remove("path");
-        fields.insert("file_path".into(), path.to_string_lossy().into());
+        fields.insert("file_path".into(), target.path.to_string_lossy().into());
     }
-    if let (Access::Run { command, .. }, Some(fields)) = (access, arguments.as_object_mut()) {
-        fields.insert("command".into(), command.as_str().into());
+    if let (Access::Run(command), Some(fields)) = (access, arguments.as_object_mut()) {
+        fields.insert("command".into(), command.script.source.as_str().into());
     }
     json!({ "tool_name": call.name, "tool_input": arguments, "tool_use_id": call.id })
 }

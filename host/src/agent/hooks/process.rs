@@ -36,14 +36,22 @@ pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
     let command = hook.command.as_ref().context("only hooks of the type \"command\" are supported")?;
     let (stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
     stdin.write_all_at(format!("{input}\n").as_bytes(), 0)?;
-    let mut bash = tokio::process::Command::new("bash");
-    bash.args(["-c", command]).current_dir(root).env("CLAUDE_PROJECT_DIR", root).process_group(0);
-    let mut child = bash
-        .stdin(stdin)
-        .stdout(stdout.try_clone()?)
-        .stderr(stderr.try_clone()?)
-        .spawn()
-        .context("cannot start bash")?;
+    let mut program = match &hook.args {
+        Some(arguments) => {
+            let expand = |word: &String| word.replace("${CLAUDE_PROJECT_DIR}", &root.to_string_lossy());
+            let mut program = tokio::process::Command::new(expand(command));
+            program.args(arguments.iter().map(expand));
+            program
+        }
+        None => {
+            let mut bash = tokio::process::Command::new("bash");
+            bash.args(["-c", command]);
+            bash
+        }
+    };
+    program.current_dir(root).env("CLAUDE_PROJECT_DIR", root).process_group(0);
+    program.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let mut child = program.spawn().context("it cannot be started")?;
     let limit = hook
         .timeout
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())

@@ -49,11 +49,8 @@ impl Checkpoints {
     pub fn survey(&self) -> Survey {
         let root = self.project.root();
         let git = self.project.repository().map(|repository| repository.common).filter(|git| !git.starts_with(root));
-        self.survey_of(&[root.to_owned()].into_iter().chain(git).collect::<Vec<_>>())
-    }
-
-    pub fn survey_of(&self, roots: &[PathBuf]) -> Survey {
-        Survey::of(roots, &self.project.resolve(&self.config.path().to_string_lossy()))
+        let roots: Vec<_> = [root.to_owned()].into_iter().chain(git).collect();
+        Survey::of(&roots, &self.project.resolve(&self.config.path().to_string_lossy()))
     }
 
     /// Brings the saved state up to date.

@@ -52,10 +52,6 @@ impl Survey {
         let stamps = std::mem::take(&mut *lock(&stamps));
         Survey { overflowed: stamps.len() > MOST_FILES, stamps }
     }
-
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.stamps.keys().map(Path::new)
-    }
 }
 
 fn is_folder(entry: &DirEntry) -> bool {

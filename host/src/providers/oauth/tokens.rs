@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Discovery, fetch};
-use crate::conversation::text::{mask, shorten};
+use crate::conversation::text::shorten;
 use crate::net::Http;
 use crate::plugins::chat::{Error, ErrorKind};
 use crate::providers::{Credential, Providers};
@@ -58,7 +58,7 @@ impl Tokens {
             let places = ["/error_description", "/error/message", "/error"];
             let words = places.iter().find_map(|place| answer.pointer(place)?.as_str()).unwrap_or("no reason given");
             let secrets = grant.iter().skip(1).map(|(_, value)| *value).chain([self.access.as_str()]);
-            let words = mask(words, secrets, "[secret]");
+            let words = context_secrets::Masker::of_values(secrets).blank_out(words, "[secret]");
             let kind = if status == 429 || status >= 500 { ErrorKind::Overloaded } else { ErrorKind::Auth };
             return Err(failure(
                 kind,

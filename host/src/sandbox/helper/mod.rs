@@ -4,6 +4,8 @@
 //! Commands are started from another thread, which has given up everything, and they inherit that.
 
 #[cfg(target_os = "linux")]
+mod guarding;
+#[cfg(target_os = "linux")]
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
@@ -24,59 +26,78 @@ pub use spawner::WRAPPER;
 
 use super::protocol::{self, Answer, Request, Setup};
 
+struct Helper {
+    spawner: Spawner,
+    /// Whether the Unix sockets of outside programs are out of reach wherever they lie.
+    hides_sockets: bool,
+    /// This is `None` without a mount namespace.
+    #[cfg(target_os = "linux")]
+    guarding: Option<guarding::Guarding>,
+}
+
 pub fn main() -> ExitCode {
     // SAFETY: our parent made standard input a socket, and nothing else here uses it.
     let socket = unsafe { UnixStream::from_raw_fd(libc::STDIN_FILENO) };
     let Ok((setup, _)) = protocol::receive::<Setup>(&socket) else { return ExitCode::FAILURE };
     let prepared = prepare(&setup);
     let answer: Answer<bool> =
-        prepared.as_ref().map(|(_, hides_sockets)| *hides_sockets).map_err(|error| format!("{error:#}"));
-    let (Ok(()), Ok((mut spawner, _))) = (protocol::send(&socket, &answer, &[]), prepared) else {
+        prepared.as_ref().map(|helper| helper.hides_sockets).map_err(|error| format!("{error:#}"));
+    let (Ok(()), Ok(mut helper)) = (protocol::send(&socket, &answer, &[]), prepared) else {
         return ExitCode::FAILURE;
     };
     while let Ok((request, descriptors)) = protocol::receive(&socket) {
-        let (answer, descriptor) = match serve(request, descriptors, &setup, &mut spawner) {
+        let (answer, descriptor) = match serve(request, descriptors, &mut helper) {
             Ok((value, descriptor)) => (Ok(value), descriptor),
             Err(error) => (Err(format!("{error:#}")), None),
         };
         protocol::send(&socket, &answer, descriptor.as_ref().map(AsFd::as_fd).as_slice()).ok();
     }
-    spawner.end_all();
+    helper.spawner.end_all();
     ExitCode::SUCCESS
 }
 
 #[cfg(target_os = "linux")]
-fn prepare(setup: &Setup) -> Result<(Spawner, bool)> {
+fn prepare(setup: &Setup) -> Result<Helper> {
+    let mut guarding = None;
     if setup.tier.has_own_network() {
         namespaces::enter()?;
-        mounts::build(&setup.layout)?;
+        guarding = Some(guarding::Guarding::new(mounts::build(&setup.layout)?));
     }
     let (tier, layout) = (setup.tier, setup.layout.clone());
-    Spawner::start(move || restrict::this_thread(tier, &layout))
+    let (spawner, hides_sockets) = Spawner::start(move || restrict::this_thread(tier, &layout))?;
+    Ok(Helper { spawner, hides_sockets, guarding })
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prepare(setup: &Setup) -> Result<(Spawner, bool)> {
+fn prepare(setup: &Setup) -> Result<Helper> {
     anyhow::ensure!(setup.tier != super::Tier::Landlock, "Landlock is a part of Linux");
-    Spawner::start(|| Ok(true))
+    let (spawner, hides_sockets) = Spawner::start(|| Ok(true))?;
+    Ok(Helper { spawner, hides_sockets })
 }
 
-fn serve(
-    request: Request,
-    descriptors: Vec<OwnedFd>,
-    setup: &Setup,
-    spawner: &mut Spawner,
-) -> Result<(Value, Option<OwnedFd>)> {
+fn serve(request: Request, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Result<(Value, Option<OwnedFd>)> {
     let value = match request {
         Request::Run { directory, guards } => {
-            if setup.tier.has_own_network() {
-                #[cfg(target_os = "linux")]
-                mounts::guard(&guards)?;
+            #[cfg(target_os = "linux")]
+            if let Some(guarding) = &mut helper.guarding {
+                guarding.apply(&guards)?;
             }
             let Ok(descriptors) = descriptors.try_into() else { bail!("too many files are open") };
             // Nothing runs in a directory that has gone, and the caller is told by a null.
-            json!(directory.is_dir().then(|| spawner.spawn(directory, descriptors)).transpose()?)
+            json!(
+                directory
+                    .is_dir()
+                    .then(|| helper.spawner.spawn(directory, &guards.git_config, descriptors))
+                    .transpose()?
+            )
         }
+        #[cfg(target_os = "linux")]
+        Request::Opened => {
+            let opened = helper.guarding.iter().flat_map(guarding::Guarding::opened);
+            opened.map(|path| Value::from(path.to_string_lossy())).collect()
+        }
+        #[cfg(not(target_os = "linux"))]
+        Request::Opened => json!([]),
         Request::Signal { session, signal } => {
             processes::signal_session(session, signal);
             Value::Null

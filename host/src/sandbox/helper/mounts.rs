@@ -1,7 +1,7 @@
 //! Builds the file system that commands see. It starts empty, so what is not named is not there.
 
 use std::ffi::CString;
-use std::fs;
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -10,13 +10,14 @@ use anyhow::{Context, Result};
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY, MS_BIND, MS_NODEV, MS_NOSUID, MS_RDONLY, MS_REC};
 
 use super::checked;
-use crate::sandbox::guards::Guards;
 use crate::sandbox::layout::Layout;
 
 /// Where the real file system is while the new one is being built.
 const OUTSIDE: &str = "/outside";
-const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
+/// Where the file system for placeholders is mounted, and then covered.
+const BACKSTAGE: &str = "/dev/.guards";
+pub const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+pub const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 
 enum Mount {
     Bind(PathBuf, u64),
@@ -25,7 +26,8 @@ enum Mount {
     Hide,
 }
 
-pub fn build(layout: &Layout) -> Result<()> {
+/// Gives a handle on a file system that no path leads to.
+pub fn build(layout: &Layout) -> Result<File> {
     let bind =
         |path: &PathBuf, attributes| Some((path.clone(), Mount::Bind(outside(&path.canonicalize().ok()?), attributes)));
     let mut plan = vec![("/tmp".into(), Mount::Bind(outside(&layout.scratch), WRITABLE))];
@@ -63,26 +65,23 @@ pub fn build(layout: &Layout) -> Result<()> {
     }
     // Read-only, as a command run by root could otherwise set the kernel's parameters.
     create("/proc".as_ref(), true).and_then(|()| mount("proc", "/proc".as_ref(), MS_RDONLY, ""))?;
-    // SAFETY: the path is a live C string.
-    checked(unsafe { libc::umount2(c_path(OUTSIDE.as_ref())?.as_ptr(), libc::MNT_DETACH) })?;
+    detach(OUTSIDE.as_ref())?;
     fs::remove_dir(OUTSIDE)?;
+    create(BACKSTAGE.as_ref(), true).and_then(|()| mount("tmpfs", BACKSTAGE.as_ref(), 0, "mode=700"))?;
+    let backstage = File::open(BACKSTAGE)?;
+    mount("tmpfs", BACKSTAGE.as_ref(), MS_RDONLY, "mode=555")?;
     // One that a granted folder has since covered is no longer an empty one of ours.
-    blanks
-        .iter()
-        .filter(|path| !layout.writable.contains(path))
-        .try_for_each(|path| restrict(path, MOUNT_ATTR_RDONLY, false))
+    for path in blanks.iter().filter(|path| !layout.writable.contains(path)) {
+        restrict(path, MOUNT_ATTR_RDONLY, false)?;
+    }
+    Ok(backstage)
 }
 
-/// Mounts whichever guards are not in place.
-pub fn guard(guards: &Guards) -> Result<()> {
-    for path in guards.pinned.iter().filter(|path| is_bare(path)) {
-        bind_at(path, path, WRITABLE)?;
-    }
-    for path in guards.read_only.iter().filter(|path| is_bare(path)) {
-        bind_at(path, path, READ_ONLY)?;
-    }
-    let mut hidden = guards.hidden.iter().filter(|path| is_bare(path));
-    hidden.try_for_each(|path| if path.is_dir() { mount("tmpfs", path, MS_RDONLY, "mode=0") } else { hide_file(path) })
+/// Takes away the top mount at a path, with all the mounts inside it.
+pub fn detach(path: &Path) -> Result<()> {
+    // SAFETY: the path is a live C string.
+    checked(unsafe { libc::umount2(c_path(path)?.as_ptr(), libc::MNT_DETACH | libc::UMOUNT_NOFOLLOW) })?;
+    Ok(())
 }
 
 fn enter_empty_root() -> Result<()> {
@@ -133,16 +132,12 @@ fn create(path: &Path, is_folder: bool) -> Result<()> {
     made.with_context(|| format!("cannot make a place for {}", path.display()))
 }
 
-/// Whether a path exists with nothing mounted on it.
-fn is_bare(path: &Path) -> bool {
-    // SAFETY: all zeroes is a valid structure, and the pointers are live.
-    let mut found: libc::statx = unsafe { std::mem::zeroed() };
-    let exists =
-        c_path(path).is_ok_and(|path| unsafe { libc::statx(libc::AT_FDCWD, path.as_ptr(), 0, 0, &mut found) } == 0);
-    exists && found.stx_attributes & libc::STATX_ATTR_MOUNT_ROOT as u64 == 0
+/// Binds a folder without the mounts inside it, where the kernel allows that.
+pub fn bind_alone(source: &Path, path: &Path) -> Result<()> {
+    call_mount(source, path, "", MS_BIND, "").or_else(|_| call_mount(source, path, "", MS_BIND | MS_REC, ""))
 }
 
-fn bind_at(source: &Path, path: &Path, attributes: u64) -> Result<()> {
+pub fn bind_at(source: &Path, path: &Path, attributes: u64) -> Result<()> {
     call_mount(source, path, "", MS_BIND | MS_REC, "").and_then(|()| restrict(path, attributes, true))
 }
 

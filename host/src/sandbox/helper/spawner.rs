@@ -1,6 +1,6 @@
 //! Starts shells from a confined thread, and reports how each ends.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
@@ -58,9 +58,20 @@ impl Spawner {
     }
 
     /// Gives the shell's process id, which is also that of its session.
-    pub fn spawn(&mut self, directory: PathBuf, [script, output, report, status]: [OwnedFd; 4]) -> Result<i32> {
+    pub fn spawn(
+        &mut self,
+        directory: PathBuf,
+        git_config: &BTreeMap<String, String>,
+        [script, output, report, status]: [OwnedFd; 4],
+    ) -> Result<i32> {
         let mut bash = Command::new("bash");
         bash.args(["-c", WRAPPER, "bash"]).env("PWD", &directory).current_dir(directory).envs(UNATTENDED);
+        // The user's environment may have numbered settings for git too, and ours come after them.
+        let first = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse::<u16>().ok()).unwrap_or(0);
+        for (number, (key, value)) in (u32::from(first)..).zip(git_config) {
+            bash.env(format!("GIT_CONFIG_KEY_{number}"), key).env(format!("GIT_CONFIG_VALUE_{number}"), value);
+            bash.env("GIT_CONFIG_COUNT", (number + 1).to_string());
+        }
         // SAFETY: the function makes one system call, which is safe after a fork.
         unsafe { bash.stdin(script).stdout(output).stderr(report).pre_exec(processes::lead_session) };
         // Held throughout, so that a shell which exits at once is still found by the reaper.

@@ -21,8 +21,11 @@ pub struct Asking {
 
 impl Asking {
     pub fn new(approval: Approval) -> Self {
-        let always = format!("Yes, and always allow {} in this project", shorten(&approval.question.rule, 100));
-        let options = [("Yes".into(), Answer::Once), (always, Answer::Always), ("No".into(), answer_in_words("no"))];
+        let mut options = vec![("Yes".into(), Answer::Once)];
+        if let Some(rule) = &approval.question.rule {
+            options.push((format!("Yes, and always allow {} in this project", shorten(rule, 100)), Answer::Always));
+        }
+        options.push(("No".into(), answer_in_words("no")));
         let choice =
             |(number, (label, answer))| (Choice { label: format!("{number}  {label}"), note: String::new() }, answer);
         let (choices, answers) = (1..).zip(options).map(choice).unzip();

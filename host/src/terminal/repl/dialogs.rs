@@ -9,7 +9,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::Repl;
 use crate::bridges::Origin;
-use crate::commands::{Choice, Continuation, Form, Response, Sequel, View, Wait};
+use crate::commands::{Choice, Command, Continuation, Form, Response, Sequel, View, Wait};
 use crate::conversation::text::shorten;
 use crate::terminal::describe_opened;
 use crate::terminal::input::Key;
@@ -39,6 +39,21 @@ impl Repl {
         if self.waiting.take().is_some_and(|waiting| waiting.owns_dialog) {
             self.dialog = None;
         }
+    }
+
+    /// Shows what awaits the user's trust and asks, unless they have seen just that before. Says whether it asked.
+    pub(super) async fn ask_for_trust(&mut self) -> bool {
+        let permissions = self.session.engine.permissions.clone();
+        let pending = permissions.trust().ok().and_then(|trust| trust.pending_digest());
+        if !pending.is_some_and(|digest| permissions.is_news(&digest)) {
+            return false;
+        }
+        // The question says all that the warning about these files would.
+        if let Some(warning) = permissions.reload().ok().and_then(|()| permissions.loaded().distrust()) {
+            permissions.is_news(&warning);
+        }
+        self.show(Command::Trust(Default::default()).run(&self.session.context(true))).await;
+        true
     }
 
     pub(super) async fn show(&mut self, view: Result<View>) {

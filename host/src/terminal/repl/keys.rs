@@ -7,9 +7,9 @@ use crossterm::event::{KeyCode, KeyModifiers};
 use reedline::EditCommand;
 
 use super::Repl;
-use crate::config::PermissionMode;
 use crate::terminal::input::{Key, Stroke};
 use crate::terminal::render::style::NOTICE;
+use context_permissions::PermissionMode;
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;

@@ -2,7 +2,6 @@
 
 use super::Repl;
 use crate::bridges::State;
-use crate::config::PermissionMode;
 use crate::conversation::Progress;
 use crate::conversation::text::{count, dollars, shorten, tokens};
 use crate::terminal::entry::Entry;
@@ -10,6 +9,7 @@ use crate::terminal::render::Line;
 use crate::terminal::render::style::{ACCENT, BAD, DIM, NOTICE, PLAIN};
 use crate::terminal::screen::Live;
 use crate::terminal::widgets::progress;
+use context_permissions::PermissionMode;
 
 const MENU_ROWS: usize = 9;
 const OUTPUT_ROWS: usize = 5;

@@ -33,7 +33,7 @@ use super::tty::RawMode;
 use super::widgets::Widget;
 use super::widgets::progress::SPINNER_STEP;
 use crate::bridges::{Mirror, Tidings};
-use crate::commands::{self, Command};
+use crate::commands;
 use crate::conversation::{Events, Progress};
 use crate::signals;
 
@@ -120,8 +120,9 @@ impl Repl {
         if let Err(fault) = self.session.model.check() {
             self.transcript.note(NOTICE, &format!("{fault:#}."));
         }
-        if !self.session.engine.permissions.policy().untrusted.is_empty() {
-            self.show(Command::Trust(Default::default()).run(&self.session.context(true))).await;
+        self.ask_for_trust().await;
+        for warning in self.session.engine.new_warnings() {
+            self.transcript.note(NOTICE, &warning);
         }
         if self.dialog.is_none() && self.follow_ups.is_empty() && self.session.length() == 0 {
             self.show(Ok(commands::offer_unfinished_work(&self.session.context(true)))).await;

@@ -66,7 +66,7 @@ impl Repl {
     }
 
     pub(super) fn tell(&self, origin: &Origin, text: &str) {
-        self.mirror.reply(origin, text, &self.session.workspace);
+        self.mirror.reply(origin, text);
     }
 
     /// Sends a phone the part of a command's view that it can show.

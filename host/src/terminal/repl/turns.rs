@@ -4,7 +4,6 @@ use super::Repl;
 use super::approval::Asking;
 use crate::agent::{End, Start, Work};
 use crate::commands::{Slash, View};
-use crate::config::PermissionMode;
 use crate::conversation::Event;
 use crate::conversation::text::shorten;
 use crate::terminal::entry::{Entry, Meaning};
@@ -13,6 +12,7 @@ use crate::terminal::render::{Line, tool};
 use crate::terminal::session::{Happening, Turn};
 use crate::terminal::tty;
 use crate::terminal::widgets::progress;
+use context_permissions::PermissionMode;
 
 const BELL_AFTER_SECONDS: u64 = 10;
 
@@ -49,6 +49,14 @@ impl Repl {
 
     async fn carry_out(&mut self, entry: &Entry) {
         self.has_plan = false;
+        // A pull may have changed the project's hooks or commands since the last prompt. This one waits for the answer.
+        let is_own_turn = self.session.turn.is_none() && entry.phone.is_none();
+        let is_built_in = |line| Slash::read(line).is_ok();
+        let starts_work =
+            !matches!(entry.meaning(&self.session.engine.library()), Meaning::Slash(line) if is_built_in(line));
+        if is_own_turn && starts_work && self.ask_for_trust().await {
+            return self.follow_ups.push_front(entry.clone());
+        }
         match entry.meaning(&self.session.engine.library()) {
             Meaning::Prompt(input) => self.begin(Work::Prompt(input)),
             Meaning::Shell(command) => self.begin(Work::Shell(command.into())),
@@ -110,8 +118,8 @@ impl Repl {
 
     pub(super) async fn witness(&mut self, happening: Happening) {
         match &happening {
-            Happening::Event(event) => self.mirror.event(event, &self.session.workspace),
-            Happening::Ended(end, _) => self.mirror.end(end, &self.session.workspace),
+            Happening::Event(event) => self.mirror.event(event),
+            Happening::Ended(end, _) => self.mirror.end(end),
         }
         let event = match happening {
             Happening::Event(Event::Subagent(progress)) if progress.is_done => {

@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::execute::LANGUAGES;
+use crate::access::Access;
 use crate::conversation::text::count;
-use crate::sandbox::Access;
 use crate::tools::{Action, Builtin, Output, Workspace};
 use crate::window::insight;
 

@@ -6,12 +6,13 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::search::{self, DEFAULT_LIMIT};
+use crate::access::Access;
 use crate::conversation::text::count;
 use crate::sandbox::Tier;
 use crate::store::outputs::{Matching, Source};
 use crate::tools::stored::Handle;
 use crate::tools::{self, Action, Builtin, Workspace, bash};
-use crate::window::{Origin, with_bounded_lines};
+use crate::window::Origin;
 
 const MOST_COMMANDS: usize = 20;
 
@@ -149,7 +150,7 @@ fn script(Script { language, code, path, intent, timeout }: Script, workspace: A
     let path = path.map(|path| workspace.project.resolve(&path));
     ensure!(
         path.iter().all(|path| workspace.permissions.may_read(path) && path.is_file()),
-        "path must be a file of the project that holds no secrets."
+        "path must be a file of the project that holds no secrets, and that no rule restricts."
     );
     let code = if path.is_some() { format!("{}{code}", known.prelude) } else { code };
     let command =
@@ -157,7 +158,7 @@ fn script(Script { language, code, path, intent, timeout }: Script, workspace: A
     let command =
         path.iter().map(|path| format!("export FILE_PATH={}\n", quoted(&path.to_string_lossy()))).collect::<String>()
             + &command;
-    let (access, confined) = bash::access(&command, false, &workspace);
+    let judged = Arc::new(bash::judged(&command, false, &workspace));
     // Standard error is wanted only when it explains a failure.
     let quiet = format!(
         "{{ said=$( (eval {}) 2>&1 >&3 | tail -c 4000; exit ${{PIPESTATUS[0]}}); }} 3>&1 || {{ status=$?; echo \"$said\"; exit $status; }}",
@@ -166,8 +167,8 @@ fn script(Script { language, code, path, intent, timeout }: Script, workspace: A
     let origin =
         Origin { tool: "ctx_execute", label: command.clone(), intent: intent.unwrap_or_default(), is_verbatim: false };
     let arguments = bash::Arguments { command: quiet, timeout, ..Default::default() };
-    Ok(Action::new(command, access, async move |cancel| {
-        bash::run(arguments, confined, &workspace, cancel).await?.admitted(&workspace, origin).await
+    Ok(Action::new(command, Access::Run(judged.clone()), async move |cancel| {
+        bash::run(arguments, &judged, &workspace, cancel).await?.admitted(&workspace, origin).await
     }))
 }
 
@@ -183,19 +184,19 @@ fn batch(Batch { commands, queries, timeout }: Batch, workspace: Arc<Workspace>)
         )
     };
     let command = commands.iter().map(part).collect::<Vec<_>>().join("\n");
-    let (access, confined) = bash::access(&command, false, &workspace);
+    let judged = Arc::new(bash::judged(&command, false, &workspace));
     let label = commands.iter().map(|each| each.command.as_str()).collect::<Vec<_>>().join("; ");
     let arguments = bash::Arguments { command: command.clone(), timeout, ..Default::default() };
-    Ok(Action::new(command, access, async move |cancel| {
-        let mut ran = bash::run(arguments, confined, &workspace, cancel).await?;
+    Ok(Action::new(command, Access::Run(judged.clone()), async move |cancel| {
+        let mut ran = bash::run(arguments, &judged, &workspace, cancel).await?;
         if queries.is_empty() {
             return ran.admitted(&workspace, Origin { tool: "ctx_batch_execute", label, ..Origin::default() }).await;
         }
-        let output = with_bounded_lines(std::mem::take(&mut ran.output));
+        let output = std::mem::take(&mut ran.output);
         let answer = move || {
-            let source = workspace
-                .intake
-                .store(Source { kind: "ctx_batch_execute".into(), label, ..Source::default() }, &output)?;
+            let about = Source { kind: "ctx_batch_execute".into(), label, ..Source::default() };
+            let source = workspace.intake.index(about, output)?;
+            let output = workspace.intake.outputs.text_from(source.id, 1, usize::MAX)?.1;
             let marks = (1..).zip(output.lines()).filter(|(_, line)| line.starts_with("## ")).take(MOST_COMMANDS * 2);
             let marks: String = marks.map(|(number, line): (u32, _)| format!("{number}:{line}\n")).collect();
             let heading = format!("[{} in {}]\n{marks}", count(source.lines as usize, "line"), source.handle());

@@ -2,18 +2,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use context_permissions::{Rule, Verdict};
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use url::{Position, Url};
 
 use super::search::{self, DEFAULT_LIMIT};
+use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::text::count;
 use crate::net;
-use crate::sandbox::{Access, Verdict};
 use crate::store::outputs::{Matching, Source};
 use crate::tools::{Action, Builtin, Output, Workspace};
-use crate::window::with_bounded_lines;
 
 const NAME: &str = "ctx_fetch_and_index";
 const FRESH_SECONDS: i64 = 24 * 3600;
@@ -69,9 +69,8 @@ fn prepare(Arguments { url, queries, force }: Arguments, workspace: Arc<Workspac
         };
         let present = move || {
             let about = Source { kind: Source::PAGE.into(), label: url.into(), ..Source::default() };
-            let fetched = fetched
-                .map(|(kind, bytes)| workspace.intake.store(about, &with_bounded_lines(as_text(&kind, &bytes)?)))
-                .transpose()?;
+            let fetched =
+                fetched.map(|(kind, bytes)| workspace.intake.index(about, as_text(&kind, &bytes)?)).transpose()?;
             let source = kept.clone().or(fetched).context("There is no page.")?;
             let heading = format!(
                 "[{} in {}{}]",
@@ -104,8 +103,9 @@ fn preview(source: &Source, workspace: &Workspace) -> Result<String> {
 /// Gives the content type and the body. A redirect is followed only to a site that needs no question.
 async fn fetch(mut url: Url, workspace: &Workspace) -> Result<(String, Vec<u8>)> {
     for _ in 0..=MOST_REDIRECTS {
+        // From here on, a site that the user has agreed to once is not new.
         if let Access::Fetch(site) = site(&url)? {
-            workspace.permissions.note_visit(&site);
+            workspace.permissions.grant(&[Rule::exact("WebFetch", format!("domain:{site}"))])?;
         }
         let response = workspace
             .services
@@ -126,7 +126,7 @@ async fn fetch(mut url: Url, workspace: &Workspace) -> Result<(String, Vec<u8>)>
             return Ok((kind, net::body(response, MAX_BYTES).await?));
         };
         url = next;
-        let is_open = matches!(workspace.permissions.judge(NAME, &site(&url)?, &workspace.shell), Verdict::Allow);
+        let is_open = workspace.judge(NAME, "", &site(&url)?) == Verdict::Allow;
         ensure!(is_open, "It redirects to {url}, which is another site. To ask the user, fetch that URL.");
     }
     bail!("It redirects more than {MOST_REDIRECTS} times.")

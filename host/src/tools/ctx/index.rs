@@ -6,14 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::text::{count, size};
 use crate::knowledge::Library;
 use crate::project::{files, walk};
-use crate::sandbox::Access;
 use crate::store::outputs::Source;
 use crate::tools::{Action, Builtin, Output, Workspace};
-use crate::window::{Intake, with_bounded_lines};
+use crate::window::Intake;
 
 const MOST_FILES: usize = 2000;
 
@@ -34,18 +34,18 @@ pub struct Arguments {
 fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     match (path.filter(|path| !path.is_empty()), content) {
         (Some(path), _) => {
-            let path = workspace.project.resolve(&path);
-            Ok(Action::blocking(workspace.project.display(&path), Access::Read(path.clone()), move |cancel| {
+            let target = workspace.project.locate(&path);
+            let path = target.path.clone();
+            Ok(Action::blocking(workspace.project.display(&path), Access::Read(target), move |cancel| {
                 add_path(&path, &workspace.intake, &workspace.library, cancel).map(Output::plain)
             }))
         }
         (None, Some(content)) => {
             let label = source.unwrap_or_else(|| format!("text {}", &crate::config::digest(content.as_bytes())[..6]));
             Ok(Action::blocking(label.clone(), Access::Internal, move |_| {
-                let source = workspace.intake.store(
-                    Source { kind: Source::TEXT.into(), label, ..Source::default() },
-                    &with_bounded_lines(content),
-                )?;
+                let source = workspace
+                    .intake
+                    .index(Source { kind: Source::TEXT.into(), label, ..Source::default() }, content)?;
                 Ok(Output::plain(format!("Indexed as {}.", source.handle())))
             }))
         }
@@ -62,16 +62,13 @@ fn add_file(path: &Path, intake: &Intake, library: &Library) -> Result<Source> {
     let bytes = files::read(path).with_context(|| format!("cannot read {label}"))?;
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{label} is not text");
-    intake.store(
-        Source { kind: Source::FILE.into(), label, stamp, ..Source::default() },
-        &with_bounded_lines(file.text.into_owned()),
-    )
+    intake.index(Source { kind: Source::FILE.into(), label, stamp, ..Source::default() }, file.text.into_owned())
 }
 
 /// What is indexed can be searched from any conversation unasked, so secrets never are.
 pub fn add_path(root: &Path, intake: &Intake, library: &Library, cancel: &CancellationToken) -> Result<String> {
     let hides = library.permissions.hider();
-    ensure!(!hides(root), "a file that may hold secrets is not indexed");
+    ensure!(!hides(root), "a file that may hold secrets, or that a rule restricts, is not indexed");
     if !root.is_dir() {
         return add_file(root, intake, library)
             .map(|source| format!("Indexed {} as {}.", count(source.lines as usize, "line"), source.handle()));

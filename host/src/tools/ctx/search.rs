@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::index;
+use crate::access::Access;
 use crate::conversation::text::{count, shorten};
-use crate::sandbox::Access;
 use crate::store::outputs::{Hit, Hits, Matching, Source};
 use crate::tools::{Action, Builtin, Output, Workspace};
 

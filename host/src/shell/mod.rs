@@ -1,19 +1,26 @@
 //! A conversation's commands. Each gets a fresh bash, and only the working directory carries over.
 
+mod aftermath;
+mod capture;
+mod job;
+mod ports;
+
+use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+pub use aftermath::{Before, Obstacle};
 use anyhow::{Context, Result, bail, ensure};
+use context_permissions::{Confinement, Policy};
+pub use job::Job;
+use ports::Ports;
 use tempfile::TempDir;
 
-use super::guards::{Guards, Landmarks};
-use super::layout::Layout;
-use super::ports::Ports;
-use super::runner::Runner;
-use super::{Job, Permissions, Policy, Tier};
+use crate::access::{Inventory, Permissions, ShellCommand, Surroundings};
 use crate::config::{create_private_dir, variable};
 use crate::conversation::lock;
+use crate::sandbox::{GUARDS_ARE_FIXED, Guards, Layout, Runner, Tier};
 
 const MAX_COMMAND_BYTES: usize = 500_000;
 
@@ -21,7 +28,8 @@ const MAX_COMMAND_BYTES: usize = 500_000;
 pub struct Shell {
     permissions: Arc<Permissions>,
     directory: Mutex<PathBuf>,
-    landmarks: Mutex<Landmarks>,
+    /// The closed paths that the model has been told about.
+    explained: Mutex<HashSet<PathBuf>>,
     latest: Mutex<Option<Arc<Job>>>,
     confined: Mutex<Option<Sandbox>>,
     unconfined: Mutex<Option<Arc<Runner>>>,
@@ -43,32 +51,23 @@ pub struct Protection {
     /// Why a better tier is not available.
     pub shortfall: Option<String>,
     pub hides_sockets: bool,
-    /// A file that commands should not read, and could.
-    pub exposed_secret: Option<PathBuf>,
-    pub has_git: bool,
 }
 
 impl Shell {
     pub fn new(permissions: Arc<Permissions>) -> Self {
-        let directory = Mutex::new(permissions.project.root().into());
-        let (landmarks, latest, confined, unconfined) = Default::default();
-        Shell { permissions, directory, landmarks, latest, confined, unconfined, scratch: OnceLock::new() }
+        Shell {
+            directory: Mutex::new(permissions.project.root().into()),
+            permissions,
+            explained: Mutex::default(),
+            latest: Mutex::default(),
+            confined: Mutex::default(),
+            unconfined: Mutex::default(),
+            scratch: OnceLock::new(),
+        }
     }
 
     pub fn directory(&self) -> PathBuf {
         lock(&self.directory).clone()
-    }
-
-    pub fn landmarks(&self) -> Landmarks {
-        lock(&self.landmarks).clone()
-    }
-
-    pub fn set_landmarks(&self, landmarks: Landmarks) {
-        *lock(&self.landmarks) = landmarks;
-    }
-
-    pub fn is_scratch(&self, path: &Path) -> bool {
-        self.scratch.get().is_some_and(|scratch| path.starts_with(scratch.path()))
     }
 
     /// Where a file that a command wrote to its own `/tmp` really is.
@@ -79,17 +78,11 @@ impl Shell {
 
     /// Starts the sandbox if need be, as only trying shows what this machine allows.
     pub fn protection(&self) -> Protection {
-        let (tier, shortfall, hides_sockets) = match self.sandbox() {
-            Ok(sandbox) => (sandbox.runner.tier, sandbox.shortfall, sandbox.runner.hides_sockets),
-            Err(error) => (Tier::Off, Some(format!("{error:#}")), false),
-        };
-        let exposed_secret = (tier != Tier::Full).then(|| self.guards().hidden.pop()).flatten();
-        Protection {
-            tier,
-            shortfall,
-            hides_sockets,
-            exposed_secret,
-            has_git: self.permissions.project.repository().is_some(),
+        match self.sandbox() {
+            Ok(Sandbox { runner, shortfall, .. }) => {
+                Protection { tier: runner.tier, shortfall, hides_sockets: runner.hides_sockets }
+            }
+            Err(error) => Protection { tier: Tier::Off, shortfall: Some(format!("{error:#}")), hides_sockets: false },
         }
     }
 
@@ -104,12 +97,18 @@ impl Shell {
         lock(&self.latest).as_ref().map(|job| job.progress(lines)).unwrap_or_default()
     }
 
-    pub fn start(&self, command: &str, confined: bool) -> Result<Arc<Job>> {
+    /// Runs the text `command` with the rights of `judged`, which it is or which it wraps.
+    pub fn start(&self, command: &str, judged: &ShellCommand, inventory: &Inventory) -> Result<Arc<Job>> {
         ensure!(!command.contains('\0'), "a command cannot hold a NUL character. Write it as an escape, with printf");
         ensure!(command.len() <= MAX_COMMAND_BYTES, "the command is over {MAX_COMMAND_BYTES} bytes. Put it in a file");
-        let (runner, ports, guards) = if confined {
+        let (runner, ports, guards) = if judged.is_confined {
             let Sandbox { runner, ports, .. } = self.sandbox()?;
-            let guards = if runner.tier == Tier::Off { Guards::default() } else { self.guards() };
+            let guards = match runner.tier {
+                Tier::Full => self.permissions.guards(inventory, &judged.files),
+                // Nothing can be mounted, but settings that a command plants can still be set aside.
+                Tier::Landlock => self.permissions.guards(&inventory.only_git_folders(), &[]),
+                Tier::Off => Guards::default(),
+            };
             (runner, Some(ports), guards)
         } else {
             let mut kept = lock(&self.unconfined);
@@ -127,21 +126,18 @@ impl Shell {
         Ok(lock(&self.latest).insert(job).clone())
     }
 
-    fn guards(&self) -> Guards {
-        Guards::of(&self.permissions, &lock(&self.landmarks))
-    }
-
     /// The running sandbox. A change to what it may reach needs a new one, which ends its jobs.
     fn sandbox(&self) -> Result<Sandbox> {
         let mut current = lock(&self.confined);
         let now = (self.permissions.policy(), self.permissions.project.repository().is_some());
-        let is_fresh =
-            |sandbox: &&Sandbox| Arc::ptr_eq(&sandbox.checked_for.0, &now.0) && sandbox.checked_for.1 == now.1;
+        let is_fresh = |sandbox: &&Sandbox| {
+            !GUARDS_ARE_FIXED && Arc::ptr_eq(&sandbox.checked_for.0, &now.0) && sandbox.checked_for.1 == now.1
+        };
         current.take_if(|sandbox| sandbox.runner.is_broken());
         if let Some(sandbox) = current.as_ref().filter(is_fresh) {
             return Ok(sandbox.clone());
         }
-        let layout = Layout::of(&self.permissions, self.scratch()?);
+        let layout = self.permissions.layout(self.scratch()?);
         let sandbox = match current.take() {
             Some(old) if old.runner.layout.as_ref() == Some(&layout) => Sandbox { checked_for: now, ..old },
             old => {
@@ -179,6 +175,20 @@ impl Shell {
         });
         let folder = folder.context("cannot create a scratch folder. Check TMPDIR")?;
         Ok(self.scratch.get_or_init(|| folder).path())
+    }
+}
+
+impl Surroundings for Shell {
+    fn confinement(&self) -> Confinement {
+        match self.protection().tier {
+            Tier::Full => Confinement::Full,
+            Tier::Landlock => Confinement::Partial,
+            Tier::Off => Confinement::None,
+        }
+    }
+
+    fn is_scratch(&self, path: &Path) -> bool {
+        self.scratch.get().is_some_and(|scratch| path.starts_with(scratch.path()))
     }
 }
 

@@ -16,14 +16,10 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
-use super::Tier;
 use super::capture::Capture;
-use super::guards::Guards;
-use super::helper::WRAPPER;
 use super::ports::Ports;
-use super::protocol::Request;
-use super::runner::Runner;
 use crate::conversation::lock;
+use crate::sandbox::{Guard, Guards, Request, Runner, Tier, WRAPPER};
 
 /// How often a job that is still running is looked at for new servers, and for its end.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -31,7 +27,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 pub struct Job {
     runner: Arc<Runner>,
     ports: Option<Arc<Ports>>,
-    guards: Guards,
+    pub(super) guards: Guards,
     session: libc::pid_t,
     output: Mutex<Capture>,
     state: watch::Sender<State>,
@@ -83,9 +79,12 @@ impl Job {
         if is_awaited { lock(&self.output).last_lines(lines) } else { String::new() }
     }
 
-    /// Gives the new names of any settings that the command made where it should not have.
-    pub fn set_aside_new_settings(&self) -> Vec<PathBuf> {
-        self.guards.set_aside_new_settings()
+    /// The closed paths whose placeholders it has opened.
+    pub(super) fn opened_placeholders(&self) -> Vec<PathBuf> {
+        if !self.guards.paths.values().any(Guard::hides) {
+            return Vec::new();
+        }
+        self.runner.ask(Request::Opened, &[]).unwrap_or_default().0
     }
 
     /// Opens the sandbox's servers to the user. Gives the ports that another program has.

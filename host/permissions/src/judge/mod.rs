@@ -1,0 +1,57 @@
+//! The verdict on a call. The order is the specification: deny rules come first, then plan mode, then ask rules, and
+//! only then anything that could allow it.
+
+mod commands;
+mod files;
+mod matching;
+
+use crate::call::{Call, Operation, Usage};
+use crate::mode::PermissionMode;
+use crate::policy::Policy;
+use crate::rule::{Effect, Rule};
+use crate::tool_names::WEB_FETCH;
+use crate::verdict::{Reason, Refusal, Verdict};
+
+impl Policy {
+    pub fn judge(&self, mode: PermissionMode, call: &Call) -> Verdict {
+        if let Some(rule) = self.restricting_rule(Effect::Deny, call) {
+            return Verdict::Deny(Refusal::Rule(rule.clone()));
+        }
+        if self.denies_outside_reads && matches!(&call.operation, Operation::Read(file) if self.is_beyond_bounds(file))
+        {
+            return Verdict::Deny(Refusal::OutsideProject);
+        }
+        if mode == PermissionMode::Plan && goes_beyond_planning(&call.operation) {
+            return Verdict::Deny(Refusal::PlanMode);
+        }
+        if self.restricting_rule(Effect::Ask, call).is_some() {
+            return Verdict::always_ask(Reason::AskRule);
+        }
+        if let Operation::Run(command) = &call.operation {
+            return self.judge_command(mode, command);
+        }
+        if mode == PermissionMode::Bypass {
+            return Verdict::Allow;
+        }
+        let is_allowed = self.whole_tool_rule(Effect::Allow, call.tool).is_some();
+        match &call.operation {
+            Operation::Read(file) => self.bounds_question(Usage::Read, file).unwrap_or(Verdict::Allow),
+            Operation::Write(file, confinement) => self.judge_write(mode, call.tool, file, *confinement),
+            Operation::Fetch(site) if !is_allowed && !self.allows_site(site) => {
+                Verdict::ask(Reason::NewSite, Rule::exact(WEB_FETCH, format!("domain:{site}")))
+            }
+            Operation::Remote { .. } if !is_allowed => Verdict::ask(Reason::CallsServer, Rule::whole(call.tool)),
+            Operation::Purge if !is_allowed => Verdict::ask(Reason::DeletesOutput, Rule::whole(call.tool)),
+            _ => Verdict::Allow,
+        }
+    }
+}
+
+fn goes_beyond_planning(operation: &Operation) -> bool {
+    match operation {
+        Operation::Remember | Operation::Purge | Operation::Write(..) => true,
+        Operation::Remote { only_reads } => !only_reads,
+        Operation::Run(command) => command.sandbox.is_none() || !command.script.only_reads(),
+        _ => false,
+    }
+}

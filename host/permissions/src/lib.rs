@@ -1,0 +1,28 @@
+//! Decides whether a call runs, needs the user's consent, or is refused.
+//!
+//! Nothing here reads a file or starts a process. The caller gathers the facts about a [`Call`], and [`Policy::judge`]
+//! gives the [`Verdict`]. Rules have Claude Code's syntax and meaning.
+
+mod call;
+mod command_pattern;
+mod judge;
+mod mode;
+mod path_pattern;
+mod policy;
+mod rule;
+mod script;
+mod tool_names;
+mod verdict;
+mod wildcard;
+
+pub use call::{Call, CommandFacts, Confinement, FileFacts, Operation, Place, SandboxFacts, Usage};
+pub use mode::PermissionMode;
+pub use path_pattern::{Anchors, PathRegex};
+pub use policy::{Entry, Policy, RuleList};
+pub use rule::{Effect, Rule, RuleError};
+pub use script::{Operand, Script};
+pub use verdict::{Reason, Refusal, Verdict};
+
+#[cfg(test)]
+#[path = "../../../tests/e2e/support/mutation.rs"]
+mod mutation;

@@ -1,0 +1,114 @@
+//! What is decided about a call.
+
+use std::fmt;
+
+use crate::rule::Rule;
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Allow,
+    /// `rules` are the allow rules that would spare the question. There are none if nothing can.
+    Ask {
+        reason: Reason,
+        rules: Vec<Rule>,
+    },
+    Deny(Refusal),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    Rule(Rule),
+    PlanMode,
+    OutsideProject,
+}
+
+/// Why a call is a question.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    AskRule,
+    HookAsks,
+    HookGaveNoAnswer,
+    CallsServer,
+    DeletesOutput,
+    NewSite,
+    ClosedFile,
+    GuardedFile,
+    ReadsOutside,
+    WritesOutside,
+    ChangesFile,
+    NeedsClosedFile,
+    ExposesSecret,
+    ExposesRestriction,
+    ExposesGit,
+    Discards,
+    DiscardsOutside,
+    Unparsed,
+    LeavesSandbox,
+    NoSandbox,
+    RunsCommand,
+}
+
+impl Verdict {
+    pub(crate) fn ask(reason: Reason, rule: Rule) -> Verdict {
+        Verdict::Ask { reason, rules: vec![rule] }
+    }
+
+    /// A question that no allow rule can spare.
+    pub fn always_ask(reason: Reason) -> Verdict {
+        Verdict::Ask { reason, rules: Vec::new() }
+    }
+}
+
+impl Reason {
+    /// Words that complete the sentence "This call …".
+    pub fn words(self) -> &'static str {
+        match self {
+            Reason::AskRule => "is one that your rules ask about",
+            Reason::HookAsks => "is one that a hook asks about",
+            Reason::HookGaveNoAnswer => "is guarded by a hook that gave no answer",
+            Reason::CallsServer => "calls an MCP server, outside the sandbox",
+            Reason::DeletesOutput => "deletes stored output",
+            Reason::NewSite => "fetches from a new site",
+            Reason::ClosedFile => "opens a file that may hold secrets",
+            Reason::GuardedFile => "changes settings that can run code",
+            Reason::ReadsOutside => "reads outside the project",
+            Reason::WritesOutside => "writes outside the project",
+            Reason::ChangesFile => "changes a file",
+            Reason::NeedsClosedFile => "opens a file that may hold secrets to commands (its values stay masked)",
+            Reason::ExposesSecret => "runs a command that could read a secret file, which the sandbox cannot hide here",
+            Reason::ExposesRestriction => {
+                "runs a command that could reach a file that your rules restrict, which the sandbox cannot guard here"
+            }
+            Reason::ExposesGit => "runs a command in a sandbox that cannot guard git's hooks and config here",
+            Reason::Discards => "throws work away",
+            Reason::DiscardsOutside => "throws work away, outside the sandbox",
+            Reason::Unparsed => "runs a command that could not be parsed",
+            Reason::LeavesSandbox => "runs outside the sandbox",
+            Reason::NoSandbox => "runs a command with no sandbox",
+            Reason::RunsCommand => "runs a command",
+        }
+    }
+
+    /// Whether a yes opens the files in question for as long as the program runs, so that it is asked once.
+    pub fn opens_files(self) -> bool {
+        matches!(self, Reason::NeedsClosedFile | Reason::ExposesSecret)
+    }
+
+    /// Whether only the user can answer. A hook that approves calls must not lift a restriction or open a secret.
+    pub fn needs_the_user(self) -> bool {
+        self.opens_files() || matches!(self, Reason::AskRule | Reason::ClosedFile | Reason::ExposesRestriction)
+    }
+}
+
+/// These are the words that the model is told.
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Refusal::Rule(rule) => {
+                write!(formatter, "The user's rules forbid this call: {rule}. Do not look for another way to do it.")
+            }
+            Refusal::PlanMode => formatter.write_str("This is plan mode: only read, and propose what you would do."),
+            Refusal::OutsideProject => formatter.write_str("The user's rules forbid reading outside the project."),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! An imaginary project at `/home/dev/app`, and a short notation for rules and calls.
+
+use std::path::{Component, Path, PathBuf};
+
+use context_permissions::*;
+use serde_json::{Value, json};
+
+const HOME: &str = "/home/dev";
+pub const PROJECT: &str = "/home/dev/app";
+/// Each link, and where it leads.
+const LINKS: [(&str, &str); 2] =
+    [("/home/dev/app/link.key", "/home/dev/app/blob"), ("/home/dev/app/vault", "/mnt/vault")];
+const FOLDERS: [&str; 3] = ["build", "secrets", "src"];
+
+#[derive(Clone)]
+pub struct Setting {
+    pub mode: PermissionMode,
+    pub confinement: Confinement,
+    pub has_git: bool,
+    pub has_exposed_secret: bool,
+    pub has_exposed_restriction: bool,
+    pub lists: Vec<RuleList>,
+}
+
+pub fn list(effect: Effect, rules: Vec<Rule>) -> RuleList {
+    let anchors = Anchors { relative: vec![PROJECT.into()], rooted: vec![PROJECT.into()], home: HOME.into() };
+    RuleList { source: "a test".into(), effect, rules, anchors }
+}
+
+impl Setting {
+    /// Reads parts such as `bypass; deny Edit Bash(rm:*); landlock`. Each list of rules is from a source of its own.
+    pub fn parse(text: &str) -> Setting {
+        let mut setting = Setting {
+            mode: PermissionMode::Default,
+            confinement: Confinement::Full,
+            has_git: false,
+            has_exposed_secret: false,
+            has_exposed_restriction: false,
+            lists: Vec::new(),
+        };
+        for part in text.split("; ").filter(|part| !part.is_empty()) {
+            match part.split_once(' ') {
+                Some((effect, rules)) => {
+                    setting.lists.push(list(Effect::from_name(effect).unwrap(), Rule::parse_list(rules).unwrap()));
+                }
+                None => match part {
+                    "landlock" => setting.confinement = Confinement::Partial,
+                    "unconfined" => setting.confinement = Confinement::None,
+                    "git" => setting.has_git = true,
+                    "exposed-secret" => setting.has_exposed_secret = true,
+                    "exposed-restriction" => setting.has_exposed_restriction = true,
+                    mode => setting.mode = PermissionMode::from_setting(mode).unwrap(),
+                },
+            }
+        }
+        setting
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy::new(&self.lists, &resolve)
+    }
+
+    /// Judges a call such as `Read a.txt`, `Bash ls`, `Outside git push` or `Agent {"model":"opus"}`.
+    pub fn judge(&self, call: &str) -> Verdict {
+        let (tool, subject) = call.split_once(' ').unwrap_or((call, ""));
+        let script = Script::parse(subject);
+        let is_outside = tool == "Outside" || self.mode == PermissionMode::Bypass;
+        let mut arguments: Value = serde_json::from_str(subject).unwrap_or_default();
+        let operation = match tool {
+            "Read" | "Grep" | "Glob" | "ctx_index" => Operation::Read(file(subject)),
+            "Edit" | "Write" => Operation::Write(file(subject), self.confinement),
+            "Bash" | "Outside" | "ctx_execute" => Operation::Run(self.command(&script, is_outside)),
+            "ctx_fetch_and_index" => Operation::Fetch(subject),
+            "Skill" => Operation::Skill(subject),
+            "Agent" | "Task" => Operation::Delegate,
+            "mem_save" => Operation::Remember,
+            "ctx_purge" => Operation::Purge,
+            "jq" => Operation::Plugin,
+            "ReadMcpResource" => Operation::Remote { only_reads: true },
+            name if name.starts_with("mcp__") => Operation::Remote { only_reads: name.contains("get") },
+            _ => Operation::Internal,
+        };
+        if tool == "Outside" {
+            arguments = json!({ "command": subject, "outside_sandbox": true });
+        }
+        let tool = if tool == "Outside" { "Bash" } else { tool };
+        self.policy().judge(self.mode, &Call { tool, arguments: &arguments, operation })
+    }
+
+    fn command<'a>(&self, script: &'a Script, is_outside: bool) -> CommandFacts<'a> {
+        let is_file = |path: &str| path.contains('.') && !FOLDERS.contains(&path);
+        let operands = script.operands.iter().filter(|operand| operand.is_certain || is_file(&operand.path));
+        let sandbox = SandboxFacts {
+            confinement: self.confinement,
+            has_git: self.has_git,
+            exposed_secrets: if self.has_exposed_secret { vec![file(".env").path] } else { Vec::new() },
+            has_exposed_restriction: self.has_exposed_restriction,
+        };
+        CommandFacts {
+            script,
+            files: operands.map(|operand| (operand.usage, file(&operand.path))).collect(),
+            sandbox: (!is_outside).then_some(sandbox),
+        }
+    }
+}
+
+fn resolve(path: &Path) -> PathBuf {
+    let through = |(link, target): &(&str, &str)| Some(Path::new(target).join(path.strip_prefix(link).ok()?));
+    LINKS.iter().find_map(through).unwrap_or(path.into()).components().collect()
+}
+
+pub fn file(text: &str) -> FileFacts {
+    let mut spelled = PathBuf::from(PROJECT);
+    for component in Path::new(&text.replacen('~', HOME, 1)).components() {
+        match component {
+            Component::ParentDir => _ = spelled.pop(),
+            Component::CurDir => {}
+            other => spelled.push(other),
+        }
+    }
+    let path = resolve(&spelled);
+    let place = match &path {
+        path if path.starts_with(PROJECT) => Place::Project,
+        path if path.starts_with("/usr") => Place::Readable,
+        _ => Place::Outside,
+    };
+    FileFacts {
+        is_closed: [".env", ".env.local", "id_rsa", "credentials.json"].iter().any(|name| path.ends_with(name)),
+        is_guarded: path.iter().any(|part| part == ".git" || part == ".claude"),
+        place,
+        path,
+        spelled,
+    }
+}

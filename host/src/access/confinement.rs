@@ -1,0 +1,191 @@
+//! Turns the rules and the inventory into what the sandbox enforces.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use context_permissions::{Effect, Policy, Usage};
+
+use super::{Inventory, Permissions};
+use crate::project::Target;
+use crate::project::repository::Repository;
+use crate::project::tracked::TrackedFile;
+use crate::sandbox::{self, DeniedPaths, Guard, Guards, Layout, Placeholder};
+
+/// A hidden folder gets a placeholder for each tracked file in it, up to this many. Past that it is sealed.
+const MOST_PLACEHOLDERS: usize = 200;
+
+impl Permissions {
+    /// The folders and variables that a sandbox is started with.
+    pub fn layout(&self, scratch: &Path) -> Layout {
+        let (project, loaded) = (&self.project, self.loaded());
+        let policy = &loaded.policy;
+        let cache =
+            project.resolve(&self.config.project_data(project.original().root()).join("cache").to_string_lossy());
+        let is_within = |path: &Path, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
+
+        let mut writable = vec![project.root().into(), cache.clone()];
+        writable.extend(project.repository().map(|repository| repository.common));
+        writable.extend(loaded.directories.iter().map(|(folder, _)| folder.clone()));
+        // A worktree's rules are anchored in the user's folder too, and that stays out of its reach.
+        let is_users_own = |path: &Path| project.is_worktree() && path.starts_with(project.original().root());
+        for path in policy.allowed_literals(Usage::Write).filter(|path| !is_users_own(path)) {
+            if !is_within(path, &writable) {
+                writable.push(path.clone());
+            }
+        }
+        let mut readable = loaded.readable().to_vec();
+        let mut hidden = loaded.credentials.clone();
+        for path in policy.allowed_literals(Usage::Read).filter(|path| !is_users_own(path)) {
+            hidden.retain(|credential| credential != path);
+            if !is_within(path, &writable) && (!is_within(path, &readable) || is_within(path, &hidden)) {
+                readable.push(path.clone());
+            }
+        }
+        // Within the writable folders, guards do this without a new sandbox.
+        let is_out_of_bounds =
+            |path: &&PathBuf| !is_within(path, &writable) && policy.restriction(Usage::Read, path).is_some();
+        let is_in_view = |path: &&PathBuf| {
+            is_within(path, &readable)
+                && !project.own_repository().is_some_and(|repository| path.starts_with(repository.top))
+        };
+        hidden.extend(policy.restricted_literals().filter(is_out_of_bounds).filter(is_in_view).cloned());
+        readable.retain(|path| policy.restriction(Usage::Read, path).is_none());
+        writable
+            .retain(|path| path == project.root() || *path == cache || policy.restriction(Usage::Read, path).is_none());
+
+        let is_withheld = |name: &str, value: &str| {
+            !policy.passes_variable(name).unwrap_or_else(|| !context_secrets::is_credential(name, value))
+        };
+        let variables = env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value));
+        let (withheld, passed): (Vec<_>, Vec<_>) =
+            variables.partition(|(name, value)| is_withheld(name, &value.to_string_lossy()));
+        Layout {
+            readable,
+            writable,
+            hidden,
+            home: sandbox::home(),
+            scratch: scratch.into(),
+            cache,
+            ports: policy.open_ports(),
+            withheld_variables: withheld.into_iter().map(|(name, _)| name).collect(),
+            granted_variables: passed
+                .into_iter()
+                .map(|(name, _)| name)
+                .filter(|name| policy.passes_variable(name).is_some())
+                .collect(),
+            denied: if sandbox::GUARDS_ARE_FIXED { self.denied_paths(policy) } else { Vec::new() },
+        }
+    }
+
+    /// For a sandbox that takes its guards once, as patterns.
+    fn denied_paths(&self, policy: &Policy) -> Vec<DeniedPaths> {
+        let mut denied = Vec::new();
+        for usage in [Usage::Write, Usage::Read] {
+            let regexes = policy.denied_regexes(usage).into_iter();
+            denied.extend(regexes.map(|regex| DeniedPaths::Matching {
+                regex: regex.matches,
+                exceptions: regex.exceptions,
+                is_readable: usage == Usage::Write,
+            }));
+        }
+        for (path, guard) in self.guards(&self.survey(), &[]).paths {
+            match guard {
+                Guard::ReadOnly => denied.push(DeniedPaths::Under { path, is_readable: true }),
+                Guard::Closed(_) | Guard::Sealed => denied.push(DeniedPaths::Under { path, is_readable: false }),
+                Guard::Pinned | Guard::Extended { .. } => {}
+            }
+        }
+        denied
+    }
+
+    /// The guards for one command. The files that it names are left open unless a rule denies them, because the command
+    /// runs only if the user has agreed to those.
+    pub fn guards(&self, inventory: &Inventory, named: &[(Usage, Target)]) -> Guards {
+        let loaded = self.loaded();
+        let added = loaded.directories.iter().map(|(folder, _)| folder.as_path());
+        let writable: Vec<_> = [self.project.root()].into_iter().chain(added).collect();
+        let mut guards = Guards::for_settings(&writable, &inventory.git_folders);
+        let mut hidden = BTreeMap::new();
+        self.add_inventory(&mut guards, &mut hidden, inventory, named, &|_| true);
+        if let Some(lead) = self.lead.as_ref().filter(|_| self.project.is_worktree()) {
+            let is_borrowed = |path: &Path| self.project.borrowed().iter().any(|folder| path.starts_with(folder));
+            self.add_inventory(&mut guards, &mut BTreeMap::new(), &lead.survey(), named, &is_borrowed);
+        }
+        for (top, HiddenFromGit { common, untracked, tracked }) in hidden {
+            guards.keep_from_git(&top, &common, &untracked, &tracked);
+        }
+        guards
+    }
+
+    fn add_inventory(
+        &self,
+        guards: &mut Guards,
+        hidden: &mut BTreeMap<PathBuf, HiddenFromGit>,
+        inventory: &Inventory,
+        named: &[(Usage, Target)],
+        is_in_view: &dyn Fn(&Path) -> bool,
+    ) {
+        if !inventory.can_be_guarded() {
+            return;
+        }
+        let policy = self.policy();
+        let is_named = |path: &Path| named.iter().any(|(_, target)| target.path.starts_with(path));
+        let is_written =
+            |path: &Path| named.iter().any(|(usage, target)| *usage == Usage::Write && target.path.starts_with(path));
+        let mut hide = |guards: &mut Guards, path: &Path| {
+            let tracked = inventory.tracked.get(path).map_or(&[][..], Vec::as_slice);
+            guards.add(path, placeholder(path, tracked));
+            if let Some(repository) = path.parent().and_then(Repository::holding) {
+                let entry = hidden
+                    .entry(repository.top)
+                    .or_insert(HiddenFromGit { common: repository.common, ..Default::default() });
+                entry.untracked.push(path.into());
+                entry.tracked.extend(tracked.iter().take(MOST_PLACEHOLDERS).map(|file| file.path.clone()));
+            }
+        };
+        for path in inventory.closed.iter().filter(|path| is_in_view(path)) {
+            if !policy.opens(Usage::Read, path) && !is_named(path) {
+                hide(guards, path);
+            }
+        }
+        for (path, restriction) in inventory.restricted.iter().filter(|(path, _)| is_in_view(path)) {
+            let holds = |effect: Option<Effect>, is_lifted: bool| {
+                effect == Some(Effect::Deny) || effect == Some(Effect::Ask) && !is_lifted
+            };
+            if holds(restriction.reading, is_named(path)) {
+                hide(guards, path);
+            } else if holds(restriction.writing, is_written(path)) {
+                guards.add(path, Guard::ReadOnly);
+            }
+            // Renaming a folder above the file would take it out of the rule's reach.
+            let Some(root) = inventory.roots.iter().find(|root| path.starts_with(root)) else { continue };
+            let elsewhere = root.join("any-other-folder").join(path.file_name().unwrap_or_default());
+            if policy.restriction(Usage::Write, &elsewhere).is_none() {
+                guards
+                    .unmovable
+                    .extend(path.ancestors().skip(1).take_while(|folder| folder != root).map(PathBuf::from));
+            }
+        }
+    }
+}
+
+/// What git must be told about the hidden paths of one repository.
+#[derive(Default)]
+struct HiddenFromGit {
+    common: PathBuf,
+    untracked: Vec<PathBuf>,
+    tracked: Vec<PathBuf>,
+}
+
+fn placeholder(path: &Path, tracked: &[TrackedFile]) -> Guard {
+    if tracked.len() > MOST_PLACEHOLDERS || tracked.iter().any(|file| !file.is_regular && file.path != path) {
+        return Guard::Sealed;
+    }
+    let of = |file: &TrackedFile| Placeholder {
+        path: file.path.strip_prefix(path).unwrap_or(&file.path).into(),
+        length: file.length,
+        is_executable: file.is_executable,
+    };
+    Guard::Closed(tracked.iter().map(of).collect())
+}

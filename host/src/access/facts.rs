@@ -1,0 +1,164 @@
+//! Gathers the facts about a call, and has it judged.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use context_permissions::{
+    Anchors, Call, CommandFacts, Confinement, FileFacts, Operation, PermissionMode, Place, Rule, SandboxFacts, Usage,
+    Verdict,
+};
+use context_secrets::FileKind;
+use serde_json::Value;
+
+use super::{Access, Permissions};
+use crate::project::Target;
+use crate::sandbox::{self, steers_programs};
+
+/// What a verdict needs to know of the shell that would run a command.
+pub trait Surroundings {
+    /// This starts the sandbox if need be, as only trying shows what a machine allows.
+    fn confinement(&self) -> Confinement;
+
+    fn is_scratch(&self, path: &Path) -> bool;
+}
+
+impl Permissions {
+    /// `arguments` is the call's JSON.
+    pub fn judge(&self, tool: &str, arguments: &str, access: &Access, shell: &dyn Surroundings) -> Verdict {
+        let policy = self.policy();
+        let is_restricted = policy.entries.iter().any(|entry| entry.effect.restricts());
+        let arguments = if is_restricted { serde_json::from_str(arguments).unwrap_or_default() } else { Value::Null };
+        policy.judge(self.mode(), &Call { tool, arguments: &arguments, operation: self.operation(access, shell) })
+    }
+
+    /// Whether a hook with this rule as its `if` runs for a call.
+    pub fn selects(&self, rule: &Rule, tool: &str, arguments: &str, access: &Access, shell: &dyn Surroundings) -> bool {
+        let root = self.project.root();
+        let anchors =
+            Anchors { relative: vec![root.into()], rooted: vec![root.into(), "/".into()], home: sandbox::home() };
+        let arguments = serde_json::from_str(arguments).unwrap_or_default();
+        let call = Call { tool, arguments: &arguments, operation: self.operation(access, shell) };
+        rule.selects(&call, &anchors, &|path| self.project.resolve(&path.to_string_lossy()))
+    }
+
+    fn operation<'a>(&self, access: &'a Access, shell: &dyn Surroundings) -> Operation<'a> {
+        let file = |target: &Target| {
+            let mut facts = self.file_facts(target, self.is_closed(target), shell.is_scratch(&target.path));
+            if let Some(alias) = self.surveyor().latest().restricted_alias(&target.path) {
+                facts.spelled = alias;
+            }
+            facts
+        };
+        match access {
+            Access::Internal => Operation::Internal,
+            Access::Remember => Operation::Remember,
+            Access::Delegate => Operation::Delegate,
+            Access::Skill(name) => Operation::Skill(name),
+            Access::Purge => Operation::Purge,
+            Access::Plugin { .. } => Operation::Plugin,
+            Access::Remote { only_reads } => Operation::Remote { only_reads: *only_reads },
+            Access::Fetch(site) => Operation::Fetch(site),
+            Access::Read(target) => Operation::Read(file(target)),
+            // Only in this mode does the verdict on a write depend on the sandbox.
+            Access::Write(target) if self.mode() == PermissionMode::Default => {
+                Operation::Write(file(target), shell.confinement())
+            }
+            Access::Write(target) => Operation::Write(file(target), Confinement::None),
+            Access::Run(command) => Operation::Run(CommandFacts {
+                script: &command.script,
+                files: command.files.iter().map(|(usage, target)| (*usage, file(target))).collect(),
+                sandbox: command.is_confined.then(|| self.sandbox_facts(shell.confinement())),
+            }),
+        }
+    }
+
+    fn sandbox_facts(&self, confinement: Confinement) -> SandboxFacts {
+        let inventory = self.survey();
+        let can_guard = confinement == Confinement::Full && inventory.can_be_guarded();
+        SandboxFacts {
+            confinement,
+            has_git: confinement == Confinement::Partial && !inventory.git_folders.is_empty(),
+            exposed_secrets: if can_guard { Vec::new() } else { inventory.closed.iter().cloned().collect() },
+            has_exposed_restriction: !can_guard && !inventory.restricted.is_empty(),
+        }
+    }
+
+    fn file_facts(&self, target: &Target, is_secret: bool, is_scratch: bool) -> FileFacts {
+        let (path, root) = (&target.path, self.project.root());
+        let loaded = self.loaded();
+        let holds_it = |folder: &PathBuf| path.starts_with(folder);
+        let added = loaded.directories.iter().map(|(folder, _)| folder).find(|folder| holds_it(folder));
+        let home = Some(root).filter(|root| path.starts_with(root)).or(added.map(PathBuf::as_path));
+        let place = if home.is_some() || is_scratch {
+            Place::Project
+        } else if loaded.readable().iter().any(holds_it) {
+            Place::Readable
+        } else {
+            Place::Outside
+        };
+        let is_personal =
+            self.project.is_whole_home() && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let is_own_skill = path.starts_with(&loaded.skills_folder);
+        FileFacts {
+            path: path.clone(),
+            spelled: target.spelled.clone(),
+            place,
+            is_closed: is_secret && !is_scratch || is_personal || self.is_credential(path, &loaded),
+            is_guarded: is_own_skill
+                || steers_programs(home.and_then(|home| path.strip_prefix(home).ok()).unwrap_or(path)),
+        }
+    }
+
+    /// Whether a path is among the system's credentials or our own. Of our folder, the model may read the user's skills
+    /// and its own worktree.
+    fn is_credential(&self, path: &Path, loaded: &super::Loaded) -> bool {
+        loaded.credentials.iter().any(|hidden| is_under(path, hidden))
+            && !path.starts_with(&loaded.skills_folder)
+            && !loaded.worktree.as_ref().is_some_and(|worktree| path.starts_with(worktree))
+    }
+
+    /// Whether a file is closed as a secret. Its values are learnt on the way, wherever it is.
+    fn is_closed(&self, target: &Target) -> bool {
+        let kind = context_secrets::classify(&target.path).or_else(|| context_secrets::classify(&target.spelled));
+        self.surveyor().is_closed(&target.path, kind)
+    }
+
+    /// Whether a file may go to the model unasked, whatever the mode. It does not wait for a survey.
+    pub fn may_read(&self, path: &Path) -> bool {
+        let policy = self.policy();
+        let target = Target::from(path.to_owned());
+        let is_suspect = context_secrets::classify(path).is_some_and(|kind| kind != FileKind::Settings);
+        let facts = self.file_facts(&target, is_suspect && self.is_closed(&target), false);
+        policy.restriction(Usage::Read, path).is_none() && policy.bounds_question(Usage::Read, &facts).is_none()
+    }
+
+    /// The same for a file among the user's own skills, which may lie anywhere.
+    pub fn may_open_for_user(&self, path: &Path) -> bool {
+        self.policy().restriction(Usage::Read, path).is_none() && !self.is_closed(&path.to_owned().into())
+    }
+
+    /// Tells which files a search must pass over.
+    pub fn hider(self: &Arc<Self>) -> impl Fn(&Path) -> bool + Send + Sync + use<> {
+        let permissions = self.clone();
+        let loaded = self.loaded();
+        let inventory = self.survey();
+        let guards_secrets = self.mode() != PermissionMode::Bypass;
+        move |path| {
+            // A file that the survey has seen needs no second look, and most names need none at all.
+            let is_closed = inventory.closed.contains(path)
+                || context_secrets::classify(path).is_some() && permissions.is_closed(&path.to_owned().into())
+                || permissions.is_credential(path, &loaded);
+            loaded.restriction(Usage::Read, path).is_some()
+                || inventory
+                    .restricted_alias(path)
+                    .is_some_and(|alias| loaded.restriction(Usage::Read, &alias).is_some())
+                || guards_secrets && is_closed && !loaded.policy.opens(Usage::Read, path)
+        }
+    }
+}
+
+/// This is quicker than `Path::starts_with`, for paths that are both resolved.
+fn is_under(path: &Path, folder: &Path) -> bool {
+    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder.as_os_str().as_encoded_bytes());
+    matches!(rest, Some([] | [b'/', ..]))
+}

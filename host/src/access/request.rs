@@ -1,0 +1,87 @@
+//! What a call declares that it will do, before it does it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use context_permissions::{Script, Usage};
+
+use crate::config::expand_home;
+use crate::project::{Project, Target};
+
+/// How many of a script's words are looked up on the disk, and how many files one of its globs may stand for.
+const MOST_NAMED_FILES: usize = 2000;
+
+#[derive(Clone)]
+pub enum Access {
+    /// It touches only the conversation's own state.
+    Internal,
+    /// It writes to what later conversations are told.
+    Remember,
+    /// It starts a subagent, whose own calls are judged in turn.
+    Delegate,
+    /// It loads the skill of this name.
+    Skill(String),
+    /// It deletes stored output.
+    Purge,
+    /// It runs a tool plugin, whose uses of files are judged in turn.
+    Plugin {
+        writes: bool,
+    },
+    /// It calls an MCP server, which nothing confines. The server may claim that the tool only reads.
+    Remote {
+        only_reads: bool,
+    },
+    /// It fetches from a host, which is given with its port unless that is the usual one.
+    Fetch(String),
+    Read(Target),
+    Write(Target),
+    Run(Arc<ShellCommand>),
+}
+
+impl Access {
+    pub fn may_change(&self) -> bool {
+        match self {
+            Access::Write(_) | Access::Delegate => true,
+            Access::Plugin { writes } => *writes,
+            Access::Remote { only_reads } => !only_reads,
+            Access::Run(command) => !command.script.only_reads(),
+            _ => false,
+        }
+    }
+}
+
+pub struct ShellCommand {
+    pub script: Script,
+    pub is_confined: bool,
+    /// The files that it names. If it is allowed to run, they are open to it.
+    pub files: Vec<(Usage, Target)>,
+}
+
+impl ShellCommand {
+    /// `folder` is where it will start.
+    pub fn new(source: &str, is_confined: bool, folder: &Path, project: &Project) -> ShellCommand {
+        let script = Script::parse(source);
+        let mut files = Vec::new();
+        let mut seen = std::collections::HashSet::new();
+        for operand in script.operands.iter().filter(|operand| seen.insert(*operand)) {
+            let path = folder.join(expand_home(&operand.path));
+            if operand.is_certain || path.is_file() {
+                files.push((operand.usage, project.locate(&path.to_string_lossy())));
+            }
+            // In the sandbox, a glob that takes in a restricted file meets its guard. Outside there is only this check.
+            if !is_confined && operand.path.contains(['*', '?', '[']) && files.len() < MOST_NAMED_FILES {
+                let matches = expand_glob(&operand.path, folder).filter(|path| path.is_file()).take(MOST_NAMED_FILES);
+                files.extend(matches.map(|path| (operand.usage, project.locate(&path.to_string_lossy()))));
+            }
+        }
+        ShellCommand { script, is_confined, files }
+    }
+}
+
+fn expand_glob(pattern: &str, folder: &Path) -> impl Iterator<Item = std::path::PathBuf> + use<> {
+    // To bash, two stars mean no more than one.
+    let pattern =
+        Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(expand_home(&pattern.replace("**", "*")));
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    glob::glob_with(&pattern.to_string_lossy(), options).into_iter().flatten().flatten()
+}

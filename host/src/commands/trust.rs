@@ -1,0 +1,66 @@
+//! `/trust`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{Context, View};
+
+const QUESTION: &str = "Let this project's settings take effect?";
+
+#[derive(Args, Default)]
+pub struct Trust {
+    /// Do not ask
+    #[arg(long)]
+    yes: bool,
+    /// Stop trusting them
+    #[arg(long, conflicts_with = "yes")]
+    revoke: bool,
+}
+
+impl Trust {
+    pub fn run(self, context: &Context) -> Result<View> {
+        let engine = context.engine;
+        if self.revoke {
+            engine.store.set_trusted_files(engine.project.root(), &BTreeMap::new())?;
+            return take_effect(
+                context,
+                "This project's settings are no longer trusted. Its deny and ask rules still apply.",
+            );
+        }
+        let mut trust = engine.permissions.trust()?;
+        if trust.pending_digest().is_none() {
+            let note = if trust.is_empty() {
+                "This project has no settings to trust."
+            } else {
+                "This project's settings are trusted as they stand."
+            };
+            return engine.permissions.reload().map(|()| View::Text(note.into()));
+        }
+        let masker = engine.permissions.masker();
+        let changes = trust.changes(&masker).into_iter();
+        let changes: Vec<_> =
+            changes.map(|(name, hunks)| (format!("{name} has changed since you approved it"), hunks)).collect();
+        let new_files = trust.new_files();
+        let question = if context.can_ask {
+            QUESTION.into()
+        } else {
+            let changes = changes.iter().map(|(heading, hunks)| format!("{heading}:\n{}", hunks.trim_end()));
+            changes.chain(new_files.iter().cloned()).chain([QUESTION.into()]).collect::<Vec<_>>().join("\n\n")
+        };
+        let asked = context.confirm(self.yes, question, move |context| {
+            trust.approve(&context.engine.store, &masker)?;
+            take_effect(context, "Trusted, until these files change.")
+        })?;
+        let diffs = changes.into_iter().map(|(file, hunks)| View::Diff { file, hunks });
+        let new_files = (!new_files.is_empty()).then(|| View::Text(new_files.join("\n\n")));
+        Ok(View::Several(diffs.chain(new_files).chain([asked]).collect()))
+    }
+}
+
+fn take_effect(context: &Context, note: &str) -> Result<View> {
+    context.engine.permissions.reload()?;
+    let warnings = [context.reload_servers(), context.engine.rule_warnings()].concat();
+    Ok(View::Text(note.into()).and(View::warnings(warnings)))
+}

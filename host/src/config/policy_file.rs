@@ -1,0 +1,209 @@
+//! The parts of a settings file that allow or restrict. The file is read leniently, so that one mistake in it cannot
+//! switch off the rest, and each mistake is described.
+
+use jsonc_parser::ast;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::HookSettings;
+
+/// Claude Code's restrictions that we cannot enforce, as paths into the file.
+const UNENFORCED: [&str; 6] = [
+    "/sandbox/filesystem/denyRead",
+    "/sandbox/filesystem/denyWrite",
+    "/allowManagedPermissionRulesOnly",
+    "/allowManagedHooksOnly",
+    "/allowedMcpServers",
+    "/deniedMcpServers",
+];
+/// The keys of `permissions`. The last two are Claude Code's, and restrict nothing here.
+const PERMISSION_KEYS: [&str; 9] = [
+    "allow",
+    "ask",
+    "deny",
+    "additionalDirectories",
+    "defaultMode",
+    "disableBypassPermissionsMode",
+    "blockReadsOutsideWorkingDirectories",
+    "disableAutoMode",
+    "skipDangerousModePermissionPrompt",
+];
+
+#[derive(Clone, Default)]
+pub struct PolicyFile {
+    pub allow: Vec<String>,
+    pub ask: Vec<String>,
+    pub deny: Vec<String>,
+    pub additional_directories: Vec<String>,
+    pub default_mode: Option<String>,
+    pub disables_bypass: bool,
+    pub blocks_outside_reads: bool,
+    /// The servers of `.mcp.json` that must not start.
+    pub disabled_servers: Vec<String>,
+    pub hooks: HookSettings,
+    pub mistakes: Vec<String>,
+}
+
+/// Reads JSON that may have comments and trailing commas.
+fn syntax_tree(text: &str) -> Result<Option<ast::Value<'_>>, String> {
+    // A path such as "C:\Work" would otherwise lose its backslash without a word.
+    let options = jsonc_parser::ParseOptions { allow_extended_string_escapes: false, ..Default::default() };
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options);
+    parsed.map(|parsed| parsed.value).map_err(|error| error.to_string())
+}
+
+pub fn lenient_json(text: &str) -> Value {
+    syntax_tree(text).ok().flatten().map(Value::from).unwrap_or_default()
+}
+
+/// `Default_Mode` is taken for `defaultMode`.
+fn is_same_key(written: &str, key: &str) -> bool {
+    written.trim().replace(['_', '-'], "").eq_ignore_ascii_case(key)
+}
+
+impl PolicyFile {
+    /// Fails only if nothing at all can be read from the text.
+    pub fn parse(text: &str) -> Result<PolicyFile, String> {
+        let mut file = PolicyFile::default();
+        let object = match syntax_tree(text)? {
+            Some(ast::Value::Object(object)) => object,
+            Some(_) => return Err("it is not a JSON object".into()),
+            None => return Ok(file),
+        };
+        // A key may stand twice after a merge, and then both count.
+        for property in &object.properties {
+            file.read_key(property.name.as_str(), &property.value);
+        }
+        let whole = Value::from(ast::Value::Object(object));
+        for pointer in UNENFORCED {
+            let is_set = |value: &&Value| **value == true || value.as_array().is_some_and(|items| !items.is_empty());
+            if whole.pointer(pointer).filter(is_set).is_some() {
+                let key = pointer[1..].replace('/', ".");
+                file.mistakes.push(format!("{key} is not enforced here. Use deny rules in its place"));
+            }
+        }
+        Ok(file)
+    }
+
+    fn read_key(&mut self, key: &str, value: &ast::Value) {
+        if is_same_key(key, "permissions") || is_same_key(key, "permission") {
+            let is_exact = self.check_spelling(key, "permissions");
+            match value.as_object() {
+                Some(object) => {
+                    for property in &object.properties {
+                        self.read_permission(property.name.as_str(), property.value.clone().into(), is_exact);
+                    }
+                }
+                None => self.mistakes.push(format!("\"{key}\" is not an object, so it holds no rules")),
+            }
+        } else if is_same_key(key, "deny") || is_same_key(key, "ask") {
+            self.mistakes.push(format!("\"{key}\" belongs inside \"permissions\". Its rules are applied"));
+            self.read_permission(&key.to_lowercase(), value.clone().into(), false);
+        } else if key == "disabledMcpjsonServers" {
+            let names = self.texts(key, value.clone().into());
+            self.disabled_servers.extend(names);
+        } else if key == "hooks" {
+            self.read_hooks(value.clone().into());
+        }
+    }
+
+    /// A key that is misspelt or misplaced still restricts, but it allows nothing.
+    fn read_permission(&mut self, written: &str, value: Value, is_well_placed: bool) {
+        let Some(key) = PERMISSION_KEYS.into_iter().find(|key| is_same_key(written, key)) else {
+            if !written.starts_with(['_', '$', '/']) {
+                self.mistakes
+                    .push(format!("permissions.{written} is not a setting. Rules go under allow, ask or deny"));
+            }
+            return;
+        };
+        let may_allow = self.check_spelling(written, key) && is_well_placed;
+        match key {
+            "allow" | "additionalDirectories" if !may_allow => {}
+            "allow" | "ask" | "deny" | "additionalDirectories" => {
+                let texts = self.texts(key, value);
+                let list = match key {
+                    "allow" => &mut self.allow,
+                    "ask" => &mut self.ask,
+                    "deny" => &mut self.deny,
+                    _ => &mut self.additional_directories,
+                };
+                list.extend(texts);
+            }
+            "defaultMode" => self.default_mode = Some(value.as_str().map_or_else(|| value.to_string(), Into::into)),
+            "disableBypassPermissionsMode" => self.disables_bypass = value == "disable" || value == true,
+            "blockReadsOutsideWorkingDirectories" => self.blocks_outside_reads = value == true,
+            _ => {}
+        }
+    }
+
+    fn check_spelling(&mut self, written: &str, key: &str) -> bool {
+        if written != key {
+            self.mistakes.push(format!("\"{written}\" should be \"{key}\". Only what it restricts is applied"));
+        }
+        written == key
+    }
+
+    fn texts(&mut self, key: &str, value: Value) -> Vec<String> {
+        let items = match value {
+            Value::Array(items) => items,
+            Value::Null => Vec::new(),
+            single => vec![single],
+        };
+        let mut texts = Vec::new();
+        for item in items {
+            match item {
+                Value::String(text) => texts.push(text),
+                other => self.mistakes.push(format!("{other} in \"{key}\" is skipped, because it is not text")),
+            }
+        }
+        texts
+    }
+
+    fn read_hooks(&mut self, value: Value) {
+        let Value::Object(events) = value else {
+            return self.mistakes.push("\"hooks\" is not an object, so no hook in it runs".into());
+        };
+        for (event, groups) in events {
+            let Value::Array(groups) = groups else {
+                self.mistakes.push(format!("the {event} hooks do not run, because they are not a list"));
+                continue;
+            };
+            for group in groups {
+                match Deserialize::deserialize(group) {
+                    Ok(group) => self.hooks.entry(event.clone()).or_default().push(group),
+                    Err(error) => self.mistakes.push(format!("a {event} hook does not run: {error}")),
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_is_named_and_costs_no_restriction() {
+        for (text, mistakes) in [
+            (r#"{"permissions": {"deny": ["Edit"]}}"#, 0),
+            ("// ours\n{\"permissions\": {\"deny\": [\"Edit\",],},}", 0),
+            (r#"{"permissions": {"deny": ["Edit"], "deny": []}, "permissions": {}}"#, 0),
+            (r#"{"permissions": {"deny": "Edit"}}"#, 0),
+            (r#"{"permissions": {"Deny": ["Edit"], "Allow": ["Bash"]}}"#, 2),
+            (r#"{"Permissions": {"deny": ["Edit"], "allow": ["Bash"]}}"#, 1),
+            (r#"{"deny": ["Edit"]}"#, 1),
+            (r#"{"permissions": {"deny": [7, "Edit"], "denied": ["Bash"]}}"#, 2),
+            (r#"{"permissions": {"deny": ["Edit"]}, "hooks": {"Stop": [{"hooks": 1}], "PreToolUse": {}}}"#, 2),
+            (r#"{"permissions": {"deny": ["Edit"]}, "sandbox": {"filesystem": {"denyRead": ["a"]}}}"#, 1),
+        ] {
+            let file = PolicyFile::parse(text).unwrap();
+            assert_eq!(
+                (file.deny, file.allow.len(), file.mistakes.len()),
+                (vec!["Edit".into()], 0, mistakes),
+                "{text}"
+            );
+        }
+        assert!(PolicyFile::parse("{\"permissions\": <<<<<<< HEAD").is_err());
+        assert!(PolicyFile::parse(&"[".repeat(100_000)).is_err());
+    }
+}

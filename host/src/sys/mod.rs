@@ -1,0 +1,38 @@
+//! What differs between operating systems.
+
+mod file_events;
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+pub use file_events::{FileEvent, FileEvents, WatchId};
+use serde::{Deserialize, Serialize};
+
+/// The folder in which an administrator keeps Claude Code's managed settings.
+pub fn managed_settings_folder() -> &'static Path {
+    Path::new(if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" })
+}
+
+/// Enough of a file's metadata to notice that it was changed or replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub inode: u64,
+    pub length: u64,
+    /// Seconds and nanoseconds.
+    pub modified: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(found: &Metadata) -> Stamp {
+        Stamp { inode: found.ino(), length: found.len(), modified: (found.mtime(), found.mtime_nsec()) }
+    }
+
+    pub fn at(path: &Path) -> Option<Stamp> {
+        path.metadata().ok().as_ref().map(Stamp::of)
+    }
+}
+
+pub fn is_executable(found: &Metadata) -> bool {
+    found.mode() & 0o111 != 0
+}
