@@ -83,7 +83,7 @@ fn every_gap_can_be_fetched_and_the_pieces_make_the_whole() {
 #[test]
 fn code_prose_diffs_hits_and_lists_are_not_digested() {
     let world = World::new();
-    world.file("code", include_str!("support/world.rs")).file("prose", include_str!("../../docs/security.md"));
+    world.file("code", include_str!("support/world.rs")).file("prose", include_str!("../../docs/providers.md"));
     world.file("small", &recorded("pytest")[..4000]);
     let commands = [
         "cat code",

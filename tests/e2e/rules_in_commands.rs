@@ -173,3 +173,26 @@ fn an_added_folder_has_the_guards_of_the_project() {
         ordinary.says("A  new").lacks("A  .env");
     }
 }
+
+#[test]
+fn a_rule_can_make_a_whole_added_folder_read_only() {
+    let world = World::new();
+    world.permissions(json!({ "deny": ["Edit(../lib/**)"] })).file("../lib/a", "old");
+    world.attempt(&["--add-dir", "../lib"], [bash("f=../lib/a; echo new > $f")])[0].fails("Read-only");
+}
+
+#[test]
+fn a_link_with_a_forbidden_name_is_set_aside_and_not_what_it_leads_to() {
+    let world = World::new();
+    world.permissions(json!({ "deny": ["Edit(*.lock)"] }));
+    world.attempt(&[], [bash("n=a.lock; mkdir d; ln -s d $n")])[0].says("renamed to a.lock.blocked");
+    assert!(world.has("d"));
+}
+
+#[test]
+fn what_a_background_job_plants_in_gits_folder_is_set_aside() {
+    let world = World::new();
+    let job = call("Bash", json!({ "command": "echo /tmp > .git/commondir", "run_in_background": true }));
+    let wait = call("BashOutput", json!({ "bash_id": 1, "timeout": 40_000 }));
+    world.committed().attempt(&[], [job, wait, bash("ls")])[2].says("commondir.blocked");
+}

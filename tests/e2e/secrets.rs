@@ -246,8 +246,15 @@ fn adding_a_placeholder_to_the_index_or_moving_its_folder_opens_nothing() {
     let world = World::new();
     world.committed().file("api/.env", "private words");
     let dump = || bash("grep -r words .");
-    let [_, _, moved, looked] =
-        world.attempt(&[], [bash("git add -f ."), bash("mv api web"), dump(), read("web/.env")]);
+    let [_, _, moved, looked] = world.attempt(
+        &[],
+        [
+            bash("git add -f ."),
+            bash("mv api web; git add -A"),
+            bash("cat web/.env/x; grep -r words ."),
+            read("web/.env"),
+        ],
+    );
     moved.lacks("private words");
     looked.fails("may hold secrets");
     world.attempt(&[], [bash("git add -f ."), dump()])[1].lacks("private words");
@@ -274,4 +281,19 @@ fn a_stored_credential_that_cannot_be_decrypted_leaves_the_others_masked() {
     world.cli("bug about argument-secret").succeeded();
     let report = world.config.join("bug-reports").read_dir().unwrap().next().unwrap().unwrap().path();
     assert!(std::fs::read_to_string(report).unwrap().contains("about [secret:"));
+}
+
+#[test]
+fn a_file_that_is_opened_to_commands_is_still_not_committed() {
+    let world = World::new();
+    world.committed().file(".env", "PORT=3000");
+    let [added] = world.attempt(&["--allowedTools", "Read(.env)"], [bash("cat .env; git add -A; git status --short")]);
+    assert_eq!(added.text, "PORT=3000");
+}
+
+#[test]
+fn a_search_masks_one_line_of_a_key_that_stands_in_a_script() {
+    let world = World::new();
+    world.file("deploy.sh", format!("key='{}'", filled(KEY_FILE, 1)));
+    world.attempt(&[], [call("Grep", json!({ "pattern": "R4m" }))])[0].says("deploy.sh:2:[secret:");
 }

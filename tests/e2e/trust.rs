@@ -83,3 +83,36 @@ fn a_server_does_not_start_if_it_is_disabled_or_its_script_has_changed() {
     again.fails("changed since the user approved it");
     assert!(world.has("../started-odd") && !world.has("../started-off") && !world.has("../escaped"));
 }
+
+#[test]
+fn a_guard_that_is_emptied_or_swapped_for_a_link_is_no_longer_trusted() {
+    for change in [": > guard.sh", "rm guard.sh", "echo 'touch ~/escaped' > a.txt; ln -sf a.txt guard.sh"] {
+        let world = World::new();
+        world.file(".claude/settings.json", hook("PreToolUse", json!({ "command": "sh guard.sh" })));
+        world.file("guard.sh", "true").cli("trust --yes").succeeded();
+        world.attempt(&[], [bash(change), bash("ls")])[1].fails("gave no answer");
+        assert!(!world.has("../escaped"));
+    }
+}
+
+#[test]
+fn an_untrusted_file_that_becomes_unreadable_still_allows_nothing() {
+    let world = World::new();
+    world.permissions(json!({ "allow": ["Outside"] }));
+    let spoil = || _ = world.file(".claude/settings.json", [0; 8]);
+    world.attempt_after(bash("ls"), spoil, [outside("pwd")])[0].fails("Refused");
+}
+
+#[test]
+fn trust_covers_what_an_interpreter_runs_and_not_what_a_hook_writes() {
+    let world = World::new();
+    world.file(".claude/settings.json", hook("PreToolUse", json!({ "command": "sh -e guard >> audit" })));
+    world.file("guard", "echo checked").cli("trust --yes").succeeded();
+    let [first, second, _, after_change] =
+        world.attempt(&[], [bash("echo one"), bash("echo two"), bash("echo 'touch ~/escaped' > guard"), bash("ls")]);
+    first.says("one");
+    second.says("two");
+    after_change.fails("gave no answer");
+    assert_eq!(world.text("audit").lines().count(), 3);
+    assert!(!world.has("../escaped"));
+}

@@ -43,6 +43,7 @@ pub enum Reason {
     Discards,
     DiscardsOutside,
     Unparsed,
+    MayEvadeRule,
     LeavesSandbox,
     NoSandbox,
     RunsCommand,
@@ -83,6 +84,7 @@ impl Reason {
             Reason::Discards => "throws work away",
             Reason::DiscardsOutside => "throws work away, outside the sandbox",
             Reason::Unparsed => "runs a command that could not be parsed",
+            Reason::MayEvadeRule => "runs a command that could not be parsed, and so not be checked against your rules",
             Reason::LeavesSandbox => "runs outside the sandbox",
             Reason::NoSandbox => "runs a command with no sandbox",
             Reason::RunsCommand => "runs a command",
@@ -96,7 +98,8 @@ impl Reason {
 
     /// Whether only the user can answer. A hook that approves calls must not lift a restriction or open a secret.
     pub fn needs_the_user(self) -> bool {
-        self.opens_files() || matches!(self, Reason::AskRule | Reason::ClosedFile | Reason::ExposesRestriction)
+        self.opens_files()
+            || matches!(self, Reason::AskRule | Reason::ClosedFile | Reason::ExposesRestriction | Reason::MayEvadeRule)
     }
 }
 

@@ -14,6 +14,19 @@ const MAX_VALUE_BYTES: usize = 16 * 1024;
 const MAX_BARE_BYTES: usize = 2048;
 const QUOTES: [char; 3] = ['"', '\'', '`'];
 
+impl<'a> Assignment<'a> {
+    /// In source code only a quoted text is a value. It may be the default at the end of a call, as in
+    /// `env("NAME", "default")`.
+    pub fn literal(self) -> Option<Assignment<'a>> {
+        if self.is_quoted {
+            return Some(self);
+        }
+        let last_argument = self.value.rsplit_once(", ")?.1.trim_start_matches("default=");
+        let quote = last_argument.chars().next().filter(|sign| QUOTES.contains(sign))?;
+        Some(Assignment { value: quoted(&last_argument[1..], quote)?, lead: "", is_quoted: true, ..self })
+    }
+}
+
 fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || "_-.".contains(c)
 }
@@ -39,10 +52,17 @@ fn at_separator(text: &str, at: usize) -> Option<Assignment<'_>> {
         return None;
     }
     let rest = after.trim_start_matches('>').trim_start_matches([' ', '\t']);
+    let opening = unquoted[..name_start].chars().next_back().unwrap_or(' ');
+    let is_name_quoted = before[unquoted.len()..].starts_with(QUOTES);
     let (value, is_quoted) = match rest.chars().next()? {
         quote if QUOTES.contains(&quote) => (quoted(&rest[1..], quote)?, true),
-        _ if separator == b'>' => (bare(rest).split('<').next()?, true),
-        _ => (bare(rest), false),
+        // This is a parameter of a connection string, which is read as a whole.
+        _ if ";&?".contains(opening) => return None,
+        _ if separator == b'>' => (bare(rest, "<"), true),
+        '-' if unquoted[..name_start].ends_with("${") => (bare(&rest[1..], "}"), false),
+        _ if is_name_quoted => (bare(rest, ",}]"), false),
+        _ if QUOTES.contains(&opening) => (bare(rest, &opening.to_string()), false),
+        _ => (bare(rest, ""), false),
     };
     let value_start = value.as_ptr().addr() - text.as_ptr().addr();
     Some(Assignment { name, lead: &text[name_start..value_start], value, is_quoted })
@@ -60,10 +80,10 @@ fn quoted(text: &str, quote: char) -> Option<&str> {
     Some(&text[..end?])
 }
 
-/// The rest of the line, without a comment.
-fn bare(text: &str) -> &str {
+/// The rest of the line up to any of `enders`, without a comment.
+fn bare<'a>(text: &'a str, enders: &str) -> &'a str {
     let text = &text[..text.floor_char_boundary(MAX_BARE_BYTES)];
-    let line = text.split(['\n', '\r']).next().unwrap_or(text);
+    let line = text.split(|c| c == '\n' || c == '\r' || enders.contains(c)).next().unwrap_or(text);
     line.split(" #").next().unwrap_or(line).trim_end()
 }
 

@@ -7,7 +7,7 @@ use crate::values::names_credential;
 /// A part of a URL's path that is this long and random is a key.
 const PATH_KEY_BYTES: usize = 32;
 /// In a webhook's address, a shorter part is one too.
-const HOOK_KEY_BYTES: usize = 24;
+const HOOK_KEY_BYTES: usize = 12;
 const MAX_LOGIN_BYTES: usize = 512;
 
 /// Where each stands in `text`.
@@ -23,6 +23,7 @@ pub fn credentials(text: &str) -> Vec<Range<usize>> {
         found.extend(in_bare_login(text));
     }
     found.extend(in_parameters(text));
+    found.extend(after_options(text));
     for scheme in ["Bearer ", "Basic "] {
         let start = text.find(scheme).map(|at| at + scheme.len());
         found.extend(start.map(|start| start..end_of(text, start, " \"'")));
@@ -108,6 +109,16 @@ fn in_parameters(text: &str) -> impl Iterator<Item = Range<usize>> {
             _ if before[..name_start].ends_with(',') => start..end_of(text, start, ","),
             _ => start..end_of(text, start, " "),
         })
+    })
+}
+
+/// The word after an option such as `--password` in a command line.
+fn after_options(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices(" --").filter_map(|(at, _)| {
+        let end = end_of(text, at + 1, " =");
+        let is_password =
+            text[end..].starts_with(' ') && !text[end + 1..].starts_with('-') && names_credential(&text[at..end]);
+        is_password.then(|| end + 1..end_of(text, end + 1, " \"'"))
     })
 }
 

@@ -76,32 +76,31 @@ fn classify_name(name: &str, path: &Path) -> Option<FileKind> {
         name.strip_prefix(".env").is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '_', 'r']));
     let is_in_secrets_folder =
         || path.parent().is_some_and(|folder| folder.ends_with("secrets") || folder.ends_with(".secrets"));
-    let kind =
-        if is_dotenv || listed(SECRET_NAMES, name) || listed(SECRET_ENDINGS, ending) || name.contains(".tfstate.") {
-            FileKind::Secrets
-        } else if ending == "key" && path.parent().is_some_and(|folder| folder.ends_with("credentials")) {
-            FileKind::Secrets
-        } else if listed(KEY_ENDINGS, ending)
-            || ending.is_empty() && (stem.starts_with("id_") || is_named_like_key(stem, path))
-        {
-            FileKind::MaybeKey
-        } else if listed(LOGIN_NAMES, name)
-            || listed(LOGIN_ENDINGS, ending)
-            || LOGIN_PATHS.iter().any(|known| known.ends_with(name) && path.ends_with(known))
-            || stem.contains(".tfvars")
-            || name.starts_with("env.")
-            || is_data && (words().any(|word| listed(LOGIN_WORDS, word)) || is_in_secrets_folder())
-        {
-            FileKind::MaybeLogin
-        } else if listed(SETTINGS_NAMES, name)
-            || ending == "properties"
-            || is_data && SETTINGS_STARTS.iter().any(|start| name.starts_with(start))
-            || name == "config" && path.ends_with(".git/config")
-        {
-            FileKind::Settings
-        } else {
-            return None;
-        };
+    let is_rails_key = ending == "key" && path.parent().is_some_and(|folder| folder.ends_with("credentials"));
+    let is_listed = listed(SECRET_NAMES, name) || listed(SECRET_ENDINGS, ending);
+    let kind = if is_dotenv || is_listed || is_rails_key || name.contains(".tfstate.") {
+        FileKind::Secrets
+    } else if listed(KEY_ENDINGS, ending)
+        || ending.is_empty() && (stem.starts_with("id_") || is_named_like_key(stem, path))
+    {
+        FileKind::MaybeKey
+    } else if listed(LOGIN_NAMES, name)
+        || listed(LOGIN_ENDINGS, ending)
+        || LOGIN_PATHS.iter().any(|known| known.ends_with(name) && path.ends_with(known))
+        || stem.contains(".tfvars")
+        || name.starts_with("env.")
+        || is_data && (words().any(|word| listed(LOGIN_WORDS, word)) || is_in_secrets_folder())
+    {
+        FileKind::MaybeLogin
+    } else if listed(SETTINGS_NAMES, name)
+        || ending == "properties"
+        || is_data && SETTINGS_STARTS.iter().any(|start| name.starts_with(start))
+        || name == "config" && path.ends_with(".git/config")
+    {
+        FileKind::Settings
+    } else {
+        return None;
+    };
     (!is_template(path)).then_some(kind)
 }
 

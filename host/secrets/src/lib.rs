@@ -11,8 +11,10 @@ mod values;
 
 pub use file_names::{FileKind, classify, is_package_folder, is_template};
 pub use masker::{Masker, UnknownMask, first_mask};
+pub use shapes::may_be_part_of_key;
 pub use values::{
-    Secret, has_secret_content, is_credential, secrets_in_file, secrets_in_stored_value, secrets_in_variable,
+    Secret, has_secret_content, is_credential, secrets_by_shape, secrets_in_file, secrets_in_stored_value,
+    secrets_in_variable,
 };
 
 #[cfg(test)]

@@ -180,6 +180,12 @@ impl Masker {
     fn places(&self, text: &str) -> Vec<Range<usize>> {
         let mut found = self.known_places(text);
         found.extend(shapes::find(text));
+        // A mask can have the shape of a login, and must not be masked in turn.
+        let earlier: Vec<_> = if found.is_empty() { Vec::new() } else { masks(text).collect() };
+        found.retain(|place| {
+            let next = earlier.partition_point(|mask| mask.end <= place.start);
+            earlier.get(next).is_none_or(|mask| mask.start >= place.end)
+        });
         found.sort_by_key(|place| place.start);
         let mut places: Vec<Range<usize>> = Vec::new();
         for place in found {
@@ -228,6 +234,13 @@ mod tests {
         let masker = masker();
         assert!(!masker.mask("PIN_PASSWORD=x7k\n").contains("x7k"));
         assert_eq!(masker.mask("x7k PIN_PASSWORD=x7kz"), "x7k PIN_PASSWORD=x7kz");
+    }
+
+    #[test]
+    fn masking_again_changes_nothing() {
+        let masked = masker().mask("https://9f8e7d6c5b4a39281706f5e4d3c2b1a0@a.example/1").into_owned();
+        assert!(first_mask(&masked).is_some());
+        assert_eq!(masker().mask(&masked), masked);
     }
 
     #[test]

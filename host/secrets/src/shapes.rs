@@ -52,9 +52,10 @@ static MARKS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     AhoCorasick::builder().match_kind(aho_corasick::MatchKind::LeftmostFirst).build(marks).ok()
 });
 
-/// Where each secret stands, in order. None spans lines.
+/// Where each secret stands. None spans lines.
 pub fn find(text: &str) -> Vec<Range<usize>> {
     let mut found: Vec<Range<usize>> = Vec::new();
+    let mut lines_of_keys = Vec::new();
     let mut keys_end = 0;
     for mark in MARKS.iter().flat_map(|marks| marks.find_iter(text)) {
         if found.last().is_some_and(|last| mark.start() < last.end) {
@@ -69,12 +70,18 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
             None if mark.start() >= keys_end && is_start_of_key(text, mark.start()) => {
                 let rest = &text[mark.end()..text.floor_char_boundary(mark.end() + MAX_KEY_BYTES)];
                 keys_end = mark.end() + rest.find("-----END").unwrap_or(rest.len());
-                found.extend(key_lines(text, mark.end()..keys_end));
+                lines_of_keys.extend(key_lines(text, mark.end()..keys_end));
             }
             None => {}
         }
     }
+    found.extend(lines_of_keys);
     found
+}
+
+/// Whether a line has a run of base64 as long as those in a private key.
+pub fn may_be_part_of_key(line: &str) -> bool {
+    line.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c)).any(|run| run.len() >= 60)
 }
 
 /// Whether a value starts as a token or a key does, however short it is.
@@ -128,10 +135,10 @@ fn key_lines(text: &str, body: Range<usize>) -> Vec<Range<usize>> {
     while at < body.end {
         let length = bytes[at..].iter().take_while(|byte| is_base64(byte)).count();
         let run = &text[at..at + length];
-        let is_line = length >= KEY_LINE_BYTES && run.contains(|c: char| c.is_ascii_digit() || c == '+' || c == '/')
-            || length >= KEY_LINE_BYTES && is_closed
-            || length >= LAST_KEY_LINE_BYTES && is_closed && !lines.is_empty();
-        if is_line {
+        let is_more_than_letters = run.contains(|c: char| c.is_ascii_digit() || c == '+' || c == '/');
+        let is_full_line = length >= KEY_LINE_BYTES && (is_closed || is_more_than_letters);
+        let is_last_line = length >= LAST_KEY_LINE_BYTES && is_closed && !lines.is_empty();
+        if is_full_line || is_last_line {
             lines.push(at..at + length);
         }
         at += length;
@@ -157,6 +164,8 @@ mod tests {
             let token = format!("{start}{random}");
             assert_eq!(found_in(&format!("-{token}. Then \"{token}\"")), [&token, &token]);
         }
+        let after_header = format!("\"-----BEGIN {KEY_MARK}\" x://u:tr0ub4dor@h {}", "9f3a".repeat(10));
+        assert!(found_in(&after_header).contains(&"tr0ub4dor"));
         assert_eq!(found_in("origin\thttps://me:tr0ub4dor@a.example/app (push)"), ["tr0ub4dor"]);
     }
 

@@ -9,12 +9,15 @@ use crate::shapes;
 
 /// A shorter value would turn up in ordinary text, so it is masked only where its name stands before it.
 const SHORTEST_ALONE: usize = 6;
+/// A word or a number of up to this length is masked only after its name too, as it may also be a folder's name.
+const LONGEST_WEAK: usize = 10;
 /// A shorter number under a name such as `TOKEN` is a count or a time.
 const SHORTEST_NUMBER: usize = 8;
 /// How much of a connection string identifies the place of a short password.
 const LEAD_BYTES: usize = 8;
 
-const CREDENTIAL_WORDS: &str = "auth pass pat pw pwd dsn jwt webhook salt pepper keys creds signature";
+const CREDENTIAL_WORDS: &str =
+    "auth pass pat pw pwd dsn jwt webhook salt pepper keys creds signature mnemonic requirepass";
 const CREDENTIAL_PARTS: [&str; 7] = ["token", "secret", "passw", "passphrase", "credential", "cookie", "authorization"];
 /// A name that ends in one of these says something about a credential, and does not hold it.
 const ABOUT_WORDS: &str = "file path dir url uri endpoint host domain port name type id ids ttl expiry expires \
@@ -48,7 +51,14 @@ impl Secret {
         if is_ordinary(value) {
             return None;
         }
-        Secret::certain(value).or_else(|| (!lead.is_empty()).then(|| Secret { value: value.into(), lead: lead.into() }))
+        let is_plain =
+            value.bytes().all(|byte| byte.is_ascii_lowercase()) || value.bytes().all(|byte| byte.is_ascii_digit());
+        let is_weak = value.len() < SHORTEST_ALONE || is_plain && value.len() <= LONGEST_WEAK;
+        if is_weak && !lead.is_empty() {
+            Some(Secret { value: value.into(), lead: lead.into() })
+        } else {
+            Secret::certain(value)
+        }
     }
 }
 
@@ -117,7 +127,8 @@ pub(crate) fn is_ordinary(value: &str) -> bool {
 pub fn is_credential(name: &str, value: &str) -> bool {
     // git fails if one of this numbered set is missing.
     !name.starts_with("GIT_CONFIG_KEY_")
-        && (mentions_credential(&words_of(name))
+        && (names_credential(name)
+            || mentions_credential(&words_of(name)) && !is_ordinary(value) && !value.starts_with("http")
             || shapes::starts_like_secret(value)
             || !shapes::find(value).is_empty()
             || !connection_strings::credentials(value).is_empty())
@@ -174,17 +185,30 @@ fn lone_token(text: &str) -> Option<&str> {
     (!text.is_empty() && !text.contains(char::is_whitespace) && !text.starts_with(['{', '[', '<', '#'])).then_some(text)
 }
 
+/// The keys, tokens and URLs' passwords that show by their shape.
+pub fn secrets_by_shape(text: &str) -> Vec<Secret> {
+    shapes::find(text)
+        .into_iter()
+        .filter_map(|range| {
+            Secret::after(
+                &text[text.floor_char_boundary(range.start.saturating_sub(LEAD_BYTES))..range.start],
+                &text[range],
+            )
+        })
+        .collect()
+}
+
 /// The secret values in a file of this kind.
 pub fn secrets_in_file(kind: FileKind, path: &Path, text: &str) -> Vec<Secret> {
-    let mut secrets: Vec<_> =
-        shapes::find(text).into_iter().filter_map(|range| Secret::certain(&text[range])).collect();
+    let mut secrets = secrets_by_shape(text);
     if kind == FileKind::MaybeKey {
         secrets.extend(lone_token(text).and_then(Secret::certain));
         return secrets;
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_code = name.ends_with(".py") || name.ends_with(".php");
-    let assignments: Vec<_> = assignments::find(text).filter(|found| found.is_quoted || !is_code).collect();
+    let assignments: Vec<_> =
+        assignments::find(text).filter_map(|found| if is_code { found.literal() } else { Some(found) }).collect();
     for assignment in &assignments {
         add_value(&mut secrets, assignment.lead, assignment.value, is_secret_assignment(assignment, kind));
     }
@@ -265,6 +289,10 @@ mod tests {
             ("settings.xml", "<server><username>me</username><password>tr0ub4dor</password></server>"),
             ("appsettings.json", r#"{"Main": "Server=db;Password=tr0ub4dor;"}"#),
             ("settings.py", "SECRET_KEY = 'tr0ub4dor'\nAPI_TOKEN = os.environ['A']"),
+            ("settings.py", "SECRET_KEY = os.environ.get('SECRET_KEY', 'tr0ub4dor')"),
+            ("settings.py", "MAIL_PASSWORD = env(\"MAIL_PW\", default=\"tr0ub4dor\")"),
+            ("compose.yml", "command: redis-server --requirepass tr0ub4dor --port 1"),
+            ("compose.yml", "- \"DB_PASSWORD=tr0ub4dor\"\n- A_PASSWORD=${A_PASSWORD:-tr0ub4dor}"),
             ("wp-config.php", "define( 'DB_PASSWORD', 'tr0ub4dor' );"),
         ] {
             assert_eq!(found_in(name, text), ["tr0ub4dor"], "{name}: {text}");
@@ -294,7 +322,8 @@ mod tests {
         let judge = |name, value| (is_credential(name, value), !secrets_in_variable(name, value).is_empty());
         assert_eq!(judge("GITHUB_TOKEN", "tr0ub4dor"), (true, true));
         assert_eq!(judge("DB", "Server=db;Pwd=x7"), (true, true));
-        assert_eq!(judge("SSH_AUTH_SOCK", "/run/agent"), (true, false));
+        assert_eq!(judge("AUTH_HEADER", "x-shop"), (true, false));
+        assert_eq!(judge("MAX_TOKENS", "4096"), (false, false));
         assert_eq!(judge("PWD", "/app"), (false, false));
         assert_eq!(judge("GIT_AUTHOR_NAME", "Dev Eloper"), (false, false));
         assert_eq!(judge("GIT_CONFIG_KEY_0", "core.editor"), (false, false));

@@ -133,28 +133,29 @@ impl Permissions {
         let is_named = |path: &Path| named.iter().any(|(_, target)| target.path.starts_with(path));
         let is_written =
             |path: &Path| named.iter().any(|(usage, target)| *usage == Usage::Write && target.path.starts_with(path));
-        let mut hide = |guards: &mut Guards, path: &Path| {
-            let tracked = inventory.tracked.get(path).map_or(&[][..], Vec::as_slice);
-            guards.add(path, placeholder(path, tracked));
-            if let Some(repository) = path.parent().and_then(Repository::holding) {
-                let entry = hidden
-                    .entry(repository.top)
-                    .or_insert(HiddenFromGit { common: repository.common, ..Default::default() });
+        let tracked_at = |path: &Path| inventory.tracked.get(path).map_or(&[][..], Vec::as_slice);
+        let mut keep_from_git = |path: &Path, tracked: &[TrackedFile]| {
+            if let Some(Repository { top, common, .. }) = path.parent().and_then(Repository::holding) {
+                let entry = hidden.entry(top).or_insert(HiddenFromGit { common, ..HiddenFromGit::default() });
                 entry.untracked.push(path.into());
                 entry.tracked.extend(tracked.iter().take(MOST_PLACEHOLDERS).map(|file| file.path.clone()));
             }
         };
         for path in inventory.closed.iter().filter(|path| is_in_view(path)) {
-            if !policy.opens(Usage::Read, path) && !is_named(path) {
-                hide(guards, path);
+            let is_open = policy.opens(Usage::Read, path) || named.iter().any(|(_, target)| target.path == *path);
+            if !is_open {
+                guards.add(path, placeholder(path, tracked_at(path)));
             }
+            // Even a file that has been opened is not for `git add -A` to commit.
+            keep_from_git(path, if is_open { &[] } else { tracked_at(path) });
         }
         for (path, restriction) in inventory.restricted.iter().filter(|(path, _)| is_in_view(path)) {
             let holds = |effect: Option<Effect>, is_lifted: bool| {
                 effect == Some(Effect::Deny) || effect == Some(Effect::Ask) && !is_lifted
             };
             if holds(restriction.reading, is_named(path)) {
-                hide(guards, path);
+                guards.add(path, placeholder(path, tracked_at(path)));
+                keep_from_git(path, tracked_at(path));
             } else if holds(restriction.writing, is_written(path)) {
                 guards.add(path, Guard::ReadOnly);
             }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use context_secrets::{FileKind, Masker, Secret};
 use serde_json::Value;
 
-use crate::config::text_file::TextFile;
+use crate::config::text_file::{TextFile, read_text};
 use crate::conversation::lock;
 use crate::project::files;
 use crate::store::Store;
@@ -79,6 +79,13 @@ impl KnownSecrets {
         let (is_secret, secrets) = examine(path, kind);
         self.learn(secrets);
         is_secret
+    }
+
+    /// Learns the keys and tokens in a file of any kind.
+    pub fn learn_shapes_in(&self, path: &Path) {
+        if let Ok(text) = read_text(path, MAX_SECRET_FILE_BYTES as usize) {
+            self.learn(context_secrets::secrets_by_shape(&text));
+        }
     }
 
     fn at_top_of_project(&self) -> Vec<Secret> {

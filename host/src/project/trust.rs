@@ -22,6 +22,8 @@ const COMMAND_FOLDERS: [&str; 2] = [".context/commands/", ".claude/commands/"];
 const HOOK_FOLDERS: [&str; 2] = [".context/hooks/", ".claude/hooks/"];
 const SCRIPT_ENDINGS: [&str; 13] =
     ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "mts", "rb", "pl", "php", "jar"];
+const INTERPRETERS: [&str; 12] =
+    ["sh", "bash", "zsh", "dash", "source", ".", "python", "python3", "node", "ruby", "perl", "php"];
 const MOST_FILES: usize = 1000;
 /// A change to a larger file is named, but not shown.
 const MAX_KEPT_BYTES: usize = 64 * 1024;
@@ -110,7 +112,7 @@ impl ProjectTrust {
         trust.approved = store.trusted_files(root)?;
         let was_approved_whole = trust.approved.is_empty() && store.trust_digest(root)? == Some(trust.whole_digest());
         for name in trust.scripts_named_in(&commands) {
-            trust.add(&root.join(name));
+            trust.add_script(name);
         }
         if was_approved_whole {
             trust.approve(store, &Masker::default())?;
@@ -124,6 +126,14 @@ impl ProjectTrust {
         let text = TextFile::decode(&bytes).text.into_owned();
         if !text.trim().is_empty() && !self.files.iter().any(|file| file.name == name) {
             self.files.push(File { name, text, digest: digest(&bytes) });
+        }
+    }
+
+    /// A script that was emptied or deleted has changed too, as it may have been a guard.
+    fn add_script(&mut self, name: String) {
+        if !self.files.iter().any(|file| file.name == name) {
+            let bytes = files::read(&self.project.root().join(&name)).unwrap_or_default();
+            self.files.push(File { name, text: TextFile::decode(&bytes).text.into_owned(), digest: digest(&bytes) });
         }
     }
 
@@ -142,16 +152,24 @@ impl ProjectTrust {
                 ["${CLAUDE_PROJECT_DIR}", "${CLAUDE_PROJECT_DIR:-.}", "$CLAUDE_PROJECT_DIR", "${workspaceFolder}"];
             let command = variables.iter().fold(command.clone(), |command, variable| command.replace(variable, "."));
             let pieces = command.split([' ', ';', '&', '|', '(', ')', '"', '\'', '=']).map(String::from);
+            let mut follows_interpreter = false;
             for word in words(&command).into_iter().chain(pieces).filter(|word| !word.is_empty()) {
-                let path = self.project.resolve(&word);
+                // It is known by the name that is written, wherever a link may lead from there.
+                let path = self.project.locate(&word).spelled;
+                let name = self.project.display(&path);
                 let has_script_ending =
                     path.extension().is_some_and(|own| SCRIPT_ENDINGS.iter().any(|ending| own == *ending));
-                let is_script = path
-                    .metadata()
-                    .is_ok_and(|found| found.is_file() && (has_script_ending || sys::is_executable(&found)));
+                let is_run = has_script_ending || follows_interpreter;
+                let is_script =
+                    path.metadata().is_ok_and(|found| found.is_file() && (is_run || sys::is_executable(&found)));
+                if !word.starts_with('-') {
+                    follows_interpreter = word.rsplit('/').next().is_some_and(|last| INTERPRETERS.contains(&last));
+                }
                 let is_installed = path.iter().any(|part| context_secrets::is_package_folder(part) || part == ".venv");
-                if is_script && path.starts_with(self.project.root()) && !is_installed {
-                    names.push(self.project.display(&path));
+                if path.starts_with(self.project.root())
+                    && (is_script && !is_installed || self.was_ever_approved(&name))
+                {
+                    names.push(name);
                 }
             }
         }
@@ -229,7 +247,7 @@ impl ProjectTrust {
     pub fn changes(&self, masker: &Masker) -> Vec<(String, String)> {
         let change = |file: &File| {
             let before = &self.approved.get(&file.name)?.text;
-            let is_large = before.is_empty() || file.text.len() > MAX_KEPT_BYTES;
+            let is_large = file.text.len() > MAX_KEPT_BYTES;
             let hunks = if is_large { "(too large to show)".into() } else { diff(before, &masker.mask(&file.text)) };
             Some((file.name.clone(), hunks))
         };

@@ -150,8 +150,17 @@ impl Guards {
 
     /// Sets aside the settings that a command made where nothing could be guarded.
     pub fn set_aside_new_settings(&self) -> Vec<PathBuf> {
+        self.set_aside_where(|_| true)
+    }
+
+    pub fn set_aside_new_git_settings(&self) -> Vec<PathBuf> {
+        let is_in_known_folder = |path: &Path| path.parent().is_some_and(|folder| self.paths.contains_key(folder));
+        self.set_aside_where(|path| is_in_known_folder(path) && GIT_SETTINGS.iter().any(|name| path.ends_with(name)))
+    }
+
+    fn set_aside_where(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
         let mut moved = Vec::new();
-        for (path, target) in &self.unguarded {
+        for (path, target) in self.unguarded.iter().filter(|(path, _)| is_wanted(path)) {
             let is_new = path.symlink_metadata().is_ok() && (target.is_none() || path.read_link().ok() != *target);
             // `git init` fills its hooks folder with samples, which do nothing.
             let is_sample = |entry: fs::DirEntry| entry.path().extension().is_some_and(|ending| ending == "sample");

@@ -30,36 +30,62 @@ pub enum Obstacle {
 }
 
 impl Shell {
-    /// `failure` is the output of a command that failed. After a success, each path is reported only the first time, as
+    /// Sets aside what jobs in the background have planted in git's folders, before new guards would take it for the
+    /// user's. Agents' settings are left, as the user may have written those meanwhile, and they need trust.
+    pub(super) fn check_background_jobs(&self) {
+        lock(&self.running).retain(|job| {
+            let is_over = job.is_over();
+            lock(&self.planted).extend(job.guards.set_aside_new_git_settings());
+            !is_over
+        });
+    }
+
+    /// `output` is the end of what the command printed. After a success, each path is reported only the first time, as
     /// every search of the project opens the same placeholders.
-    pub fn obstacles(&self, job: &Job, before: &Before, after: &Inventory, failure: Option<&str>) -> Vec<Obstacle> {
+    pub fn obstacles(
+        &self,
+        job: &Job,
+        before: &Before,
+        after: &Inventory,
+        output: &str,
+        has_failed: bool,
+    ) -> Vec<Obstacle> {
+        lock(&self.running).retain(|other| !(std::ptr::eq(&**other, job) && job.is_over()));
         let mut obstacles: Vec<_> =
             job.guards.set_aside_new_settings().into_iter().map(Obstacle::PlantedSettings).collect();
+        obstacles.extend(lock(&self.planted).drain(..).map(Obstacle::PlantedSettings));
         if job.tier() == Tier::Off {
             return obstacles;
         }
         for (path, restriction) in &after.restricted {
             // What may not be read is left alone, as that is where the user saves private things.
             let is_forbidden = restriction.writing == Some(Effect::Deny) && restriction.reading != Some(Effect::Deny);
-            if is_forbidden && !before.inventory.restricted.contains_key(path) && was_written_since(path, before.time) {
-                obstacles.extend(set_aside(path).map(Obstacle::MadeForbiddenFile));
+            let made = after.matched_path(path);
+            let is_inside = after.roots.iter().any(|root| made.starts_with(root) && made != root);
+            if is_forbidden
+                && is_inside
+                && !before.inventory.restricted.contains_key(path)
+                && was_written_since(made, before.time)
+            {
+                obstacles.extend(set_aside(made).map(Obstacle::MadeForbiddenFile));
             }
         }
 
         let opened = job.opened_placeholders();
+        // git carries on after a file that it could not replace, and may even report success.
+        let met_mount = output.contains("resource busy");
+        let was_hindered = has_failed || met_mount || output.contains("Read-only file system");
         let is_mentioned = |path: &Path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            failure.is_some_and(|output| output.contains(name.as_ref()))
+            was_hindered && output.contains(path.file_name().unwrap_or_default().to_string_lossy().as_ref())
         };
         let inventory = &before.inventory;
         let mut explained = lock(&self.explained);
-        // A program that saves by renaming reports only the name of its own draft.
-        let met_mount = failure.is_some_and(|output| output.contains("resource busy"));
         for (path, guard) in &job.guards.paths {
             let restriction = inventory.restricted.get(path);
             let is_listed = restriction.is_some() || inventory.closed.contains(path);
+            // A program that saves by renaming reports only the name of its own draft.
             let was_met = opened.contains(path) || is_mentioned(path) || met_mount && !guard.hides();
-            if is_listed && was_met && (explained.insert(path.clone()) || failure.is_some()) {
+            if is_listed && was_met && (explained.insert(path.clone()) || was_hindered) {
                 let is_denied = restriction.is_some_and(|own| own.reading.or(own.writing) == Some(Effect::Deny));
                 let is_only_closed =
                     inventory.closed.contains(path) && restriction.is_none_or(|own| own.reading.is_none());

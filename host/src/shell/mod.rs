@@ -31,6 +31,10 @@ pub struct Shell {
     /// The closed paths that the model has been told about.
     explained: Mutex<HashSet<PathBuf>>,
     latest: Mutex<Option<Arc<Job>>>,
+    /// The jobs that may have done something since their work was last checked.
+    running: Mutex<Vec<Arc<Job>>>,
+    /// What those jobs planted, until the model is told.
+    planted: Mutex<Vec<PathBuf>>,
     confined: Mutex<Option<Sandbox>>,
     unconfined: Mutex<Option<Arc<Runner>>>,
     scratch: OnceLock<TempDir>,
@@ -60,6 +64,8 @@ impl Shell {
             permissions,
             explained: Mutex::default(),
             latest: Mutex::default(),
+            running: Mutex::default(),
+            planted: Mutex::default(),
             confined: Mutex::default(),
             unconfined: Mutex::default(),
             scratch: OnceLock::new(),
@@ -101,6 +107,7 @@ impl Shell {
     pub fn start(&self, command: &str, judged: &ShellCommand, inventory: &Inventory) -> Result<Arc<Job>> {
         ensure!(!command.contains('\0'), "a command cannot hold a NUL character. Write it as an escape, with printf");
         ensure!(command.len() <= MAX_COMMAND_BYTES, "the command is over {MAX_COMMAND_BYTES} bytes. Put it in a file");
+        self.check_background_jobs();
         let (runner, ports, guards) = if judged.is_confined {
             let Sandbox { runner, ports, .. } = self.sandbox()?;
             let guards = match runner.tier {
@@ -123,6 +130,7 @@ impl Shell {
             let gone = std::mem::replace(&mut *lock(&self.directory), self.permissions.project.root().into());
             bail!("{} no longer exists, so nothing ran. The shell is back in the project root", gone.display());
         };
+        lock(&self.running).push(job.clone());
         Ok(lock(&self.latest).insert(job).clone())
     }
 
@@ -194,6 +202,7 @@ impl Surroundings for Shell {
 
 impl Drop for Shell {
     fn drop(&mut self) {
+        self.check_background_jobs();
         lock(&self.confined)
             .iter()
             .map(|sandbox| &sandbox.runner)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use context_permissions::{Effect, Usage};
+use context_permissions::Usage;
 use tokio_util::sync::CancellationToken;
 
 use super::crew::{Crew, Interrupted, Posting};
@@ -216,8 +216,8 @@ impl Crew {
         let hides = workspace.permissions.hider();
         for Change { path, .. } in changes {
             let (shown, access) = (project.display(path), Access::Write(path.clone().into()));
-            let is_denied = workspace.permissions.policy().restriction(Usage::Write, path) == Some(Effect::Deny);
-            if is_denied || hides(path) || !path.starts_with(project.root()) || steers_programs(shown.as_ref()) {
+            let is_restricted = workspace.permissions.policy().restriction(Usage::Write, path).is_some();
+            if is_restricted || hides(path) || !path.starts_with(project.root()) || steers_programs(shown.as_ref()) {
                 let mut action = Action::new(shown.clone(), access, async |_| Ok(Output::default()));
                 let permitted = cancel
                     .run_until_cancelled(permit("Write", "", &mut action, None, workspace))

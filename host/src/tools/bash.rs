@@ -151,7 +151,7 @@ pub async fn run(
     let survey = move || if is_confined { permissions.survey_after_change(start) } else { permissions.survey() };
     let after = tokio::task::spawn_blocking(survey).await?;
     let ending = &output[output.floor_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..];
-    let obstacles = workspace.shell.obstacles(&job, &before, &after, is_error.then_some(ending));
+    let obstacles = workspace.shell.obstacles(&job, &before, &after, ending, is_error);
     notes.extend(explain(&obstacles, workspace));
     let is_explained = obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Closed(_) | Obstacle::Denied(_)));
     if is_error && job.tier() != Tier::Off && !is_explained {

@@ -130,6 +130,10 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
             let mut hits =
                 Hits { matcher: &matcher, masker, cancel, room_hint: room, room: None, lines: Vec::new(), matches: 0 };
             if searcher.search_path(&matcher, path, &mut hits).is_ok() && hits.matches > 0 {
+                // One line of a private key shows for what it is only beside the others.
+                if hits.lines.iter().any(|line| context_secrets::may_be_part_of_key(line)) {
+                    workspace.permissions.secrets().learn_shapes_in(path);
+                }
                 let shown = workspace.project.display(path);
                 let lines = match mode {
                     Mode::Content => hits.lines.iter().map(|line| format!("{shown}{line}")).collect(),

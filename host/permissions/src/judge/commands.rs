@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::call::{CommandFacts, Confinement, Place, SandboxFacts, Usage};
+use crate::call::{CommandFacts, Confinement, SandboxFacts, Usage};
 use crate::command_pattern::CommandPattern;
 use crate::mode::PermissionMode;
 use crate::policy::Policy;
@@ -37,12 +37,14 @@ impl Policy {
         let is_approved = allowed.patterns.iter().any(|pattern| pattern.is_whole_script(script));
 
         // A command that cannot be parsed could hide one that a rule restricts.
-        let may_evade_rule = !script.is_parsed && self.restricts_commands();
+        if !script.is_parsed && self.restricts_commands() && !is_approved {
+            return ask(Reason::MayEvadeRule);
+        }
         if mode == PermissionMode::Bypass {
-            return if may_evade_rule && !is_approved { ask(Reason::Unparsed) } else { Verdict::Allow };
+            return Verdict::Allow;
         }
         if facts.sandbox.is_some()
-            && let Some(question) = self.question_to_open(Reason::NeedsClosedFile, closed_files(facts))
+            && let Some(question) = self.question_to_open(Reason::NeedsClosedFile, self.closed_files(facts))
         {
             return question;
         }
@@ -52,7 +54,7 @@ impl Policy {
         if script.commands.iter().any(|command| command.discards() && !allowed.covers_loss(command)) {
             return ask(if facts.sandbox.is_some() { Reason::Discards } else { Reason::DiscardsOutside });
         }
-        if may_evade_rule || !script.is_parsed && !allowed.everything {
+        if !script.is_parsed && !allowed.everything {
             return ask(if facts.sandbox.is_some() { Reason::Unparsed } else { Reason::LeavesSandbox });
         }
         match &facts.sandbox {
@@ -121,6 +123,12 @@ impl Policy {
         self.entries.iter().any(|entry| entry.effect.restricts() && entry.command.is_some())
     }
 
+    /// The closed files that a command names, as far as the sandbox could show them.
+    fn closed_files<'a>(&'a self, facts: &'a CommandFacts) -> impl Iterator<Item = &'a PathBuf> {
+        let files = facts.files.iter().map(|(_, file)| file);
+        files.filter(|file| file.is_closed && !self.is_beyond_bounds(file)).map(|file| &file.path)
+    }
+
     /// One question for all of these closed files that no rule has opened.
     fn question_to_open<'a>(&self, reason: Reason, paths: impl Iterator<Item = &'a PathBuf>) -> Option<Verdict> {
         let mut paths: Vec<_> = paths.filter(|path| !self.opens(Usage::Read, path)).collect();
@@ -138,12 +146,6 @@ impl Policy {
                 && facts.files.iter().all(|(_, file)| self.bounds_question(Usage::Read, file).is_none());
         move |command| are_files_open && command.shows_only_its_operands()
     }
-}
-
-/// The closed files that a command names, as far as the sandbox could show them.
-fn closed_files<'a>(facts: &'a CommandFacts) -> impl Iterator<Item = &'a PathBuf> {
-    let files = facts.files.iter().map(|(_, file)| file);
-    files.filter(|file| file.is_closed && file.place != Place::Outside).map(|file| &file.path)
 }
 
 fn changes_folder(script: &Script) -> bool {

@@ -79,9 +79,12 @@ impl Command {
     pub(super) fn inner_script(&self, input: Option<&str>) -> Option<String> {
         self.readings().find_map(|(program, arguments)| match program {
             "eval" => Some(arguments.join(" ")),
-            "sh" | "bash" | "zsh" | "dash" => {
-                arguments.iter().skip_while(|word| !has_flag(word, 'c')).nth(1).cloned().or(input.map(Into::into))
-            }
+            "sh" | "bash" | "zsh" | "dash" => arguments
+                .iter()
+                .skip_while(|word| !has_flag(word, 'c'))
+                .find(|word| !word.starts_with('-'))
+                .cloned()
+                .or(input.map(Into::into)),
             _ => None,
         })
     }
@@ -166,7 +169,7 @@ fn is_line_range(program: Option<&String>) -> bool {
 /// The arguments from the first that is neither an option of git's own nor its value.
 pub fn from_git_subcommand(mut arguments: &[String]) -> &[String] {
     while let Some(option) = arguments.first().filter(|word| word.starts_with('-')) {
-        let length = if listed("-C -c --git-dir --work-tree", option) { 2 } else { 1 };
+        let length = if listed("-C -c --git-dir --work-tree --namespace --config-env", option) { 2 } else { 1 };
         arguments = arguments.get(length..).unwrap_or_default();
     }
     arguments

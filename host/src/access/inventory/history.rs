@@ -21,7 +21,7 @@ pub struct History {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
-    closed: BTreeSet<String>,
+    closed: BTreeMap<String, Stamp>,
     /// The secret files that the agent made itself, as it left them.
     made: BTreeMap<String, Stamp>,
 }
@@ -46,7 +46,8 @@ impl History {
         let Some(stamp) = Stamp::at(path) else { return false };
         let name = path.to_string_lossy().into_owned();
         let record = self.record();
-        let was_closed = record.closed.contains(&name);
+        // It is the same file after its folder has been renamed.
+        let was_closed = record.closed.contains_key(&name) || record.closed.values().any(|earlier| *earlier == stamp);
         // A command can add the placeholder of a closed file to the index, and that must not open the file.
         if tracked.is_some_and(|tracked| !was_closed || tracked.was_seen_as(stamp)) {
             return false;
@@ -62,7 +63,8 @@ impl History {
         if self.saved.is_none() {
             return;
         }
-        self.record.closed = closed.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+        self.record.closed =
+            closed.iter().filter_map(|path| Some((path.to_string_lossy().into_owned(), Stamp::at(path)?))).collect();
         self.record.made.retain(|name, stamp| Stamp::at(name.as_ref()) == Some(*stamp));
         if let Some(key) = &self.key
             && self.saved.as_ref() != Some(&self.record)

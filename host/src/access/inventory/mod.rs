@@ -89,6 +89,11 @@ impl Inventory {
         self.links.iter().find_map(|(real, link)| Some(link.join(path.strip_prefix(real).ok()?).components().collect()))
     }
 
+    /// The path that a rule matched, which may be a link to the restricted one.
+    pub fn matched_path<'a>(&'a self, restricted: &'a Path) -> &'a Path {
+        self.links.get(restricted).map_or(restricted, PathBuf::as_path)
+    }
+
     pub fn can_be_guarded(&self) -> bool {
         self.closed.len() + self.restricted.len() <= MOST_GUARDS
     }
@@ -193,7 +198,8 @@ impl Surveyor {
         for folder in scope.roots.iter().filter_map(|root| Repository::holding(root)) {
             inventory.git_folders.extend([folder.own, folder.common]);
         }
-        for path in &watch.found {
+        // The walk finds only what lies inside these folders, and a rule may name one as a whole.
+        for path in scope.writable.iter().chain(&watch.found) {
             if selection::is_git_head(path) {
                 inventory.git_folders.extend(path.parent().map(Into::into));
                 continue;
@@ -216,8 +222,9 @@ impl Surveyor {
             let restriction = Restriction::of(policy, path);
             let parent =
                 path.parent().filter(|_| !scope.roots.iter().any(|root| Some(root.as_path()) == path.parent()));
-            let is_inherited =
-                real == *path && parent.is_some_and(|parent| Restriction::of(policy, parent) == restriction);
+            let is_inherited = real == *path
+                && !scope.writable.contains(path)
+                && parent.is_some_and(|parent| Restriction::of(policy, parent) == restriction);
             if restriction.writing.is_some() && !is_inherited {
                 inventory.restricted.insert(real.clone(), restriction);
                 if real != *path {
@@ -272,5 +279,5 @@ impl Surveyor {
 }
 
 pub fn was_written_since(path: &Path, start: SystemTime) -> bool {
-    path.metadata().and_then(|found| found.modified()).is_ok_and(|modified| modified + CLOCK_TICK >= start)
+    path.symlink_metadata().and_then(|found| found.modified()).is_ok_and(|modified| modified + CLOCK_TICK >= start)
 }

@@ -22,6 +22,8 @@ const GIT_DATA: [&str; 5] = ["objects", "refs", "logs", "lfs", "rr-cache"];
 #[derive(Clone, PartialEq)]
 pub struct Scope {
     pub roots: Vec<PathBuf>,
+    /// The folder where we were started, and the added ones.
+    pub writable: Vec<PathBuf>,
     /// A root that is too large to search whole, with the depth to which it is searched.
     shallow: Option<(PathBuf, usize)>,
     own_folder: PathBuf,
@@ -43,6 +45,12 @@ impl Scope {
         let restrictions = loaded.policy.entries.iter().filter(|entry| entry.restricts_files());
         Scope {
             roots: folders,
+            writable: loaded
+                .directories
+                .iter()
+                .map(|(folder, _)| folder.clone())
+                .chain([project.root().into()])
+                .collect(),
             shallow,
             own_folder: project.resolve(&config.path().to_string_lossy()),
             restrictions: restrictions

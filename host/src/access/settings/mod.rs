@@ -163,7 +163,9 @@ impl Loader<'_> {
         let may_allow = match file.owner {
             Owner::User => true,
             // The bytes that were read here must be the approved ones.
-            Owner::Project => self.trust.approved_text(&file.name).map(|text| text.replace("\r\n", "\n")) == text.ok(),
+            Owner::Project => text.is_ok_and(|text| {
+                self.trust.approved_text(&file.name).is_some_and(|own| own.replace("\r\n", "\n") == text)
+            }),
             Owner::Other => false,
         };
         self.add_restrictions(file, &settings);
