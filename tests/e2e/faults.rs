@@ -161,9 +161,11 @@ fn damaged_checkpoints_and_stored_output_stop_no_task() {
     let (world, service) = (World::new(), steps());
     world.task(&steps(), &[]).succeeded();
     world.sh("cd ~/.context; find . -name 'outputs.sqlite3*' -o -name 'checkpoints.sqlite3*' | while read -r file; do seq 9000 > $file; done");
-    let warning = world.task(&service, &[]).prints("Done.").stderr;
-    assert!(warning.contains("can be deleted") && warning.contains("/undo cannot"), "{warning}");
+    let before = world.text("a.txt");
+    world.task(&service, &[]).prints("Done.");
     service.results()[0].says("can be deleted").says("INFO request 9000");
+    world.cli("undo --files").prints("restore a.txt");
+    assert_eq!(world.text("a.txt"), before);
 }
 
 /// Passes on connections whole, but for the first, of which only so many bytes go up and come down.

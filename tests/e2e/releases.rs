@@ -39,7 +39,7 @@ impl Home {
                 "UPDATE conversations SET updated_ms = updated_ms + 1000 * unixepoch() - (SELECT max(updated_ms) FROM conversations)",
             ),
             (world.config.join("outputs.sqlite3"), "UPDATE sources SET stored = unixepoch()"),
-            (project_data.join("checkpoints/checkpoints.sqlite3"), "UPDATE turns SET started = unixepoch()"),
+            (project_data.join("checkpoints/checkpoints.sqlite3"), "UPDATE turns SET started = unixepoch() - 60"),
         ];
         for (database, statement) in changes {
             assert!(Connection::open(database).unwrap().execute(statement, []).unwrap() > 0, "{statement}");

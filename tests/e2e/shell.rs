@@ -14,7 +14,7 @@ fn the_working_directory_persists_however_the_command_ends() {
         bash("touch wrong-place"),
         bash("pwd"),
     ]);
-    moved.says("the shell is now in").says("project/a b]");
+    moved.says("the shell is now in").says("project/a b, ");
     failed.fails("[exit code 3]");
     there.says("f\nbye");
     gone.fails("no longer exists, so nothing ran");

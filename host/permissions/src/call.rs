@@ -55,6 +55,8 @@ pub struct FileFacts {
     pub is_closed: bool,
     /// Whether other programs run what it says, as with git's hooks and agents' settings.
     pub is_guarded: bool,
+    /// Whether the checkpoint lacks it, so that a change could not be undone.
+    pub is_unsaved: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,4 +93,8 @@ pub struct SandboxFacts {
     pub exposed_secrets: Vec<PathBuf>,
     /// Whether a rule restricts a file that the sandbox cannot guard here.
     pub has_exposed_restriction: bool,
+    /// The files that the checkpoint lacks and that the sandbox cannot guard here.
+    pub exposed_unsaved: Vec<PathBuf>,
+    /// Whether no change at all could be undone.
+    pub lacks_checkpoint: bool,
 }

@@ -40,6 +40,8 @@ pub enum Reason {
     ExposesSecret,
     ExposesRestriction,
     ExposesGit,
+    ExposesUnsaved,
+    CannotBeUndone,
     Discards,
     DiscardsOutside,
     Unparsed,
@@ -81,6 +83,8 @@ impl Reason {
                 "runs a command that could reach a file that your rules restrict, which the sandbox cannot guard here"
             }
             Reason::ExposesGit => "runs a command in a sandbox that cannot guard git's hooks and config here",
+            Reason::ExposesUnsaved => "runs a command that could change a file which /undo cannot bring back",
+            Reason::CannotBeUndone => "makes a change that /undo cannot take back",
             Reason::Discards => "throws work away",
             Reason::DiscardsOutside => "throws work away, outside the sandbox",
             Reason::Unparsed => "runs a command that could not be parsed",
@@ -93,7 +97,7 @@ impl Reason {
 
     /// Whether a yes opens the files in question for as long as the program runs, so that it is asked once.
     pub fn opens_files(self) -> bool {
-        matches!(self, Reason::NeedsClosedFile | Reason::ExposesSecret)
+        matches!(self, Reason::NeedsClosedFile | Reason::ExposesSecret | Reason::ExposesUnsaved)
     }
 
     /// Whether only the user can answer. A hook that approves calls must not lift a restriction or open a secret.

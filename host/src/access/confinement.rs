@@ -24,11 +24,11 @@ impl Permissions {
             project.resolve(&self.config.project_data(project.original().root()).join("cache").to_string_lossy());
         let is_within = |path: &Path, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
 
-        let mut writable = vec![project.root().into(), cache.clone()];
+        let mut writable = vec![project.top().into(), cache.clone()];
         writable.extend(project.repository().map(|repository| repository.common));
         writable.extend(loaded.directories.iter().map(|(folder, _)| folder.clone()));
         // A worktree's rules are anchored in the user's folder too, and that stays out of its reach.
-        let is_users_own = |path: &Path| project.is_worktree() && path.starts_with(project.original().root());
+        let is_users_own = |path: &Path| project.is_worktree() && path.starts_with(project.original().top());
         for path in policy.allowed_literals(Usage::Write).filter(|path| !is_users_own(path)) {
             if !is_within(path, &writable) {
                 writable.push(path.clone());
@@ -52,7 +52,7 @@ impl Permissions {
         hidden.extend(policy.restricted_literals().filter(is_out_of_bounds).filter(is_in_view).cloned());
         readable.retain(|path| policy.restriction(Usage::Read, path).is_none());
         writable
-            .retain(|path| path == project.root() || *path == cache || policy.restriction(Usage::Read, path).is_none());
+            .retain(|path| path == project.top() || *path == cache || policy.restriction(Usage::Read, path).is_none());
 
         let is_withheld = |name: &str, value: &str| {
             !policy.passes_variable(name).unwrap_or_else(|| !context_secrets::is_credential(name, value))
@@ -104,8 +104,11 @@ impl Permissions {
     pub fn guards(&self, inventory: &Inventory, named: &[(Usage, Target)]) -> Guards {
         let loaded = self.loaded();
         let added = loaded.directories.iter().map(|(folder, _)| folder.as_path());
-        let writable: Vec<_> = [self.project.root()].into_iter().chain(added).collect();
+        // Agents read their settings in each folder from the top down to where they start.
+        let own = self.project.root().ancestors().take_while(|folder| folder.starts_with(self.project.top()));
+        let writable: Vec<_> = own.chain(added).collect();
         let mut guards = Guards::for_settings(&writable, &inventory.git_folders);
+        self.add_unsaved(&mut guards, &writable, named);
         let mut hidden = BTreeMap::new();
         self.add_inventory(&mut guards, &mut hidden, inventory, named, &|_| true);
         if let Some(lead) = self.lead.as_ref().filter(|_| self.project.is_worktree()) {
@@ -116,6 +119,22 @@ impl Permissions {
             guards.keep_from_git(&top, &common, &untracked, &tracked);
         }
         guards
+    }
+
+    /// What no checkpoint holds is read-only, unless the user has agreed to a change.
+    fn add_unsaved(&self, guards: &mut Guards, writable: &[&Path], named: &[(Usage, Target)]) {
+        let policy = self.policy();
+        for path in self.gaps().files() {
+            let is_written =
+                named.iter().any(|(usage, target)| *usage == Usage::Write && target.path.starts_with(path));
+            if is_written || policy.opens(Usage::Write, path) || path.symlink_metadata().is_err() {
+                continue;
+            }
+            guards.add(path, Guard::ReadOnly);
+            // The next command's guard would miss a file whose folder had been renamed.
+            let is_inside = |folder: &&Path| writable.iter().any(|root| folder.starts_with(root) && folder != root);
+            guards.unmovable.extend(path.ancestors().skip(1).take_while(is_inside).map(PathBuf::from));
+        }
     }
 
     fn add_inventory(

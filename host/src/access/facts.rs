@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{Access, Permissions};
 use crate::project::Target;
+use crate::project::checkpoints::Gaps;
 use crate::sandbox::{self, steers_programs};
 
 /// What a verdict needs to know of the shell that would run a command.
@@ -75,8 +76,11 @@ impl Permissions {
     fn sandbox_facts(&self, confinement: Confinement) -> SandboxFacts {
         let inventory = self.survey();
         let can_guard = confinement == Confinement::Full && inventory.can_be_guarded();
+        let gaps = self.gaps();
         SandboxFacts {
             confinement,
+            lacks_checkpoint: *gaps == Gaps::Everything,
+            exposed_unsaved: gaps.files().filter(|_| confinement != Confinement::Full).cloned().collect(),
             has_git: confinement == Confinement::Partial && !inventory.git_folders.is_empty(),
             exposed_secrets: if can_guard { Vec::new() } else { inventory.closed.iter().cloned().collect() },
             has_exposed_restriction: !can_guard && !inventory.restricted.is_empty(),
@@ -84,7 +88,7 @@ impl Permissions {
     }
 
     fn file_facts(&self, target: &Target, is_secret: bool, is_scratch: bool) -> FileFacts {
-        let (path, root) = (&target.path, self.project.root());
+        let (path, root) = (&target.path, self.project.top());
         let loaded = self.loaded();
         let holds_it = |folder: &PathBuf| path.starts_with(folder);
         let added = loaded.directories.iter().map(|(folder, _)| folder).find(|folder| holds_it(folder));
@@ -104,6 +108,7 @@ impl Permissions {
             spelled: target.spelled.clone(),
             place,
             is_closed: is_secret && !is_scratch || is_personal || self.is_credential(path, &loaded),
+            is_unsaved: !is_scratch && self.gaps().include(path),
             is_guarded: is_own_skill
                 || steers_programs(home.and_then(|home| path.strip_prefix(home).ok()).unwrap_or(path)),
         }

@@ -26,6 +26,7 @@ pub use settings::{Flags, Loaded};
 use crate::config::ConfigDir;
 use crate::conversation::lock;
 use crate::project::Project;
+use crate::project::checkpoints::Gaps;
 use crate::project::trust::ProjectTrust;
 use crate::store::Store;
 
@@ -50,6 +51,8 @@ struct Shared {
     secrets: Arc<KnownSecrets>,
     /// The warnings that the user has had, and the changes that they were asked to trust.
     told: Mutex<HashSet<String>>,
+    /// What the latest checkpoint could not save.
+    gaps: Mutex<Arc<Gaps>>,
 }
 
 struct Modes {
@@ -71,6 +74,7 @@ impl Permissions {
             granted: Mutex::default(),
             secrets: Arc::new(KnownSecrets::new(store.clone(), project.root().into())),
             told: Mutex::default(),
+            gaps: Mutex::default(),
         };
         Ok(Permissions {
             surveyor: Mutex::new(Surveyor::new(project.clone(), store.clone(), shared.secrets.clone())),
@@ -175,6 +179,15 @@ impl Permissions {
     /// Whether the user has yet to hear of something. From here on, they count as told.
     pub fn is_news(&self, subject: &str) -> bool {
         lock(&self.shared.told).insert(subject.into())
+    }
+
+    pub fn set_gaps(&self, gaps: Arc<Gaps>) {
+        *lock(&self.shared.gaps) = gaps;
+    }
+
+    /// A worktree holds nothing of the user's, so it needs no checkpoint.
+    pub fn gaps(&self) -> Arc<Gaps> {
+        if self.project.is_worktree() { Arc::default() } else { lock(&self.shared.gaps).clone() }
     }
 
     pub fn secrets(&self) -> &Arc<KnownSecrets> {

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::Agent;
-use crate::conversation::{Block, Role};
+use crate::conversation::{Block, Detail, Role};
+use crate::tools::describe_move;
 use crate::window::profile::ContextProfile;
 use context_permissions::PermissionMode;
 
@@ -30,7 +31,21 @@ impl Agent {
     pub(super) fn standing_orders(&self) -> Vec<String> {
         let profile = Some(self.engine.context_profile.get()).filter(|profile| !profile.profile.name.is_empty());
         let plan = (self.workspace.permissions.mode() == PermissionMode::Plan).then(|| PLAN_ON.into());
-        profile.map(|profile| profile.announcement()).into_iter().chain(plan).collect()
+        let directory = self.workspace.shell.directory();
+        let moved = (directory != self.workspace.project.root()).then(|| describe_move(&directory));
+        profile.map(|profile| profile.announcement()).into_iter().chain(moved).chain(plan).collect()
+    }
+
+    /// The model goes on using paths that are relative to where it last heard that the shell is.
+    pub(super) fn resume_directory(&self) {
+        let results = self.conversation.messages().iter().rev().flat_map(|message| message.results());
+        let mut directories = results.filter_map(|result| match &result.detail {
+            Some(Detail::Directory(directory)) => Some(directory),
+            _ => None,
+        });
+        if let Some(directory) = directories.next() {
+            self.workspace.shell.resume_in(directory.as_ref());
+        }
     }
 
     pub(super) fn change_of_profile(&self) -> Option<String> {

@@ -23,7 +23,8 @@ impl Agent {
         let arguments = json!({ "command": command, "timeout": u32::MAX, "outside_sandbox": true, "verbatim": true });
         let output = self.use_tool("Bash", arguments, &control.cancel).await?;
         let output = Block::text(format!("[I ran this command myself. Its output:]\n{}", output.text));
-        self.record(Message::new(Role::User, vec![Block::text(format!("!{command}")), output]))?;
+        let blocks = vec![Block::text(format!("!{command}")), output];
+        self.record(Message { is_own_command: true, ..Message::new(Role::User, blocks) })?;
         Ok(if control.cancel.is_cancelled() { End::Interrupted } else { End::Done })
     }
 
@@ -62,7 +63,7 @@ impl Agent {
             };
             let shown = self.workspace.project.display(&path);
             let output = match path.is_dir() {
-                true => self.use_tool("Glob", json!({ "pattern": "*", "path": shown }), cancel).await,
+                true => self.use_tool("Glob", json!({ "pattern": "*", "path": path.to_string_lossy() }), cancel).await,
                 false => {
                     self.use_tool("Read", json!({ "file_path": spelled.to_string_lossy(), "mode": "full" }), cancel)
                         .await

@@ -15,6 +15,7 @@ use crate::access::Access;
 use crate::conversation::{Block, Event, Message, Role, ToolCall, ToolResult, Usage};
 use crate::project::files;
 use crate::tools::{self, Action, Leave, Output, Workspace, gateway, permit, skill};
+use crate::window;
 
 const MAX_SIDE_BY_SIDE: usize = 8;
 /// Saying that one of these is a repeat would save nothing.
@@ -122,6 +123,9 @@ impl Agent {
         result: &mut ToolResult,
         cancel: &CancellationToken,
     ) {
+        result.notes.extend(
+            self.workspace.take_tree_status().map(|is_dirty| format!("[git: {}]", window::describe_tree(is_dirty))),
+        );
         if result.is_error {
             return;
         }
@@ -188,6 +192,8 @@ impl Ready {
                 cancel.run_until_cancelled(permit(&call.name, &call.arguments, &mut action, leave, workspace)).await;
             permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
             workspace.events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
+            let _recording =
+                cancel.run_until_cancelled(workspace.begin_call(&call.name, &access)).await.context(NOT_STARTED)?;
             (action.run)(cancel.clone()).await
         };
         let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };

@@ -13,17 +13,21 @@ use crate::conversation::Event;
 
 /// The request has the processor to itself for this long. No model answers sooner.
 const HEAD_START: Duration = Duration::from_millis(200);
+const UNFINISHED_REWIND: &str = "An undo was cut short, so your files may be half taken back. /redo reverses it";
 
 /// A checkpoint that is under way.
 pub struct Pending {
     position: usize,
     hurry: CancellationToken,
-    saved: JoinHandle<Result<()>>,
+    /// This is `None` once it has been waited for.
+    saved: Option<JoinHandle<Result<()>>>,
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        self.saved.abort();
+        if let Some(saved) = &self.saved {
+            saved.abort();
+        }
     }
 }
 
@@ -34,45 +38,71 @@ impl Agent {
         if self.is_subagent() || self.workspace.project.is_whole_home() {
             return;
         }
-        let (workspace, hurry) = (self.workspace.clone(), CancellationToken::new());
-        let (hurried, closing) = (hurry.clone(), self.closing.take());
+        let workspace = self.workspace.clone();
+        let hurry = CancellationToken::new();
+        let hurried = hurry.clone();
+        let closing = self.closing.take();
+        let position = self.conversation.len();
         let saved = tokio::spawn(async move {
             hurried.run_until_cancelled(tokio::time::sleep(HEAD_START)).await;
             // The first call would otherwise wait for this walk.
             let permissions = workspace.permissions.clone();
             spawn_blocking(move || permissions.survey());
             futures_util::future::OptionFuture::from(closing).await;
-            spawn_blocking(move || workspace.checkpoints.take(workspace.checkpoints.survey())).await?
+            let taken = workspace.take_checkpoint().await;
+            if position == 0 {
+                workspace.check_large_repository();
+            }
+            taken
         });
-        self.pending = Some(Pending { position: self.conversation.len(), hurry, saved });
+        self.pending = Some(Pending { position, hurry, saved: Some(saved) });
     }
 
     /// Waits for the checkpoint, if a call may change something.
     pub(super) async fn await_checkpoint(&mut self, access: &Access) {
         let Some(pending) = self.pending.as_mut().filter(|_| access.may_change()) else { return };
         pending.hurry.cancel();
-        let saved = (&mut pending.saved).await.map_err(Into::into).flatten();
-        let opened = saved.and_then(|()| self.workspace.checkpoints.open(&self.conversation.id, pending.position));
+        let position = pending.position;
+        let mut saved = Ok(());
+        if let Some(task) = &mut pending.saved {
+            saved = task.await.map_err(Into::into).flatten();
+            pending.saved = None;
+        }
+        // The user may have saved a file while the model was thinking.
+        if saved.is_ok() {
+            saved = self.workspace.refresh_checkpoint().await;
+        }
         self.pending = None;
-        match opened {
+        let checkpoints = &self.workspace.checkpoints;
+        if saved.is_ok() && checkpoints.has_unfinished_rewind() {
+            self.events.send(Event::Notice(UNFINISHED_REWIND.into()));
+        }
+        match saved.and_then(|()| checkpoints.open(&self.conversation.id, position)) {
             Ok(turn) => drop(self.workspace.set_turn(Some(turn))),
-            Err(error) => self.events.send(Event::Notice(format!("{error:#}. /undo cannot take this turn back"))),
+            Err(error) => {
+                checkpoints.note_failure(&self.conversation.id, position);
+                self.workspace.report_failed_checkpoint(&error);
+            }
         }
     }
 
     /// Works on in the background, so that an interrupt need not wait for a large tree.
     pub(super) fn close_checkpoint(&mut self) {
         self.pending = None;
-        if let Some(turn) = (!self.is_subagent()).then(|| self.workspace.set_turn(None)).flatten() {
+        if !self.is_subagent() && self.workspace.set_turn(None).is_some() {
             let checkpoints = Arc::clone(&self.workspace.checkpoints);
             // If this fails, the next snapshot makes up for it.
-            self.closing = Some(spawn_blocking(move || drop(checkpoints.close(turn))));
+            self.closing = Some(spawn_blocking(move || drop(checkpoints.close(false))));
         }
     }
 
     /// Waits for what must be finished before the program exits.
     pub async fn settle(&mut self) {
         futures_util::future::OptionFuture::from(self.closing.take()).await;
+        if !self.is_subagent() {
+            // A turn that a job has kept open ends here.
+            self.workspace.checkpoints.close(true).ok();
+        }
         self.model.account.settle().await;
     }
 }

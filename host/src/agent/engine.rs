@@ -82,7 +82,7 @@ impl Engine {
             services: Services { http, plugins, mcp },
             outputs: Outputs::new(&store, project.root()),
             context_profile: Arc::new(ActiveProfile::new(Folders::of(&library), settings.context_profile.clone())),
-            checkpoints: Arc::new(Checkpoints::new(project.clone(), config.clone())),
+            checkpoints: Arc::new(Checkpoints::new(project.clone(), config.clone(), settings.checkpoint_budget())),
             providers,
             store,
             permissions: library.permissions,

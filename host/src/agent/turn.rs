@@ -90,6 +90,7 @@ impl Agent {
             self.model.check()?;
         }
         self.conversation.read_all()?;
+        self.resume_directory();
         self.answer_abandoned_calls()?;
         self.count_earlier_commands();
         window::shed(&mut self.conversation);

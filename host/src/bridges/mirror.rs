@@ -80,7 +80,7 @@ impl Mirror {
                 let asker = self.unexpect(prompt);
                 self.askers.extend(asker.clone().filter(|asker| !self.askers.contains(asker)));
                 // The user's own command may well hold a secret that we do not know.
-                if !prompt.starts_with('!') {
+                if !message.is_own_command {
                     let from = asker.as_ref().map(|origin| origin.bridge.as_str());
                     self.broadcast(Kind::Plain, &format!("👤 {}", self.mask(prompt)), from);
                 }

@@ -52,7 +52,9 @@ impl Doctor {
         let distrust = engine.permissions.loaded().distrust();
         let is_covered = !engine.project.is_whole_home();
         let checkpoints = if is_covered {
-            engine.checkpoints.folder().display().to_string()
+            let [used, budget] =
+                [engine.checkpoints.used_bytes(), engine.checkpoints.budget()].map(crate::conversation::text::size);
+            format!("{}, {used} of {budget}", engine.checkpoints.folder().display())
         } else {
             "off in your home folder. Start in a project's folder".into()
         };

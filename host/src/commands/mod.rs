@@ -10,6 +10,7 @@ mod config;
 mod conversations;
 mod ctx;
 mod ctx_profile;
+mod diff;
 mod doctor;
 mod export;
 mod flags;
@@ -21,6 +22,7 @@ mod notes;
 mod permissions;
 mod plugin;
 mod rewind;
+mod rewind_report;
 mod skills;
 mod slash;
 mod teams;
@@ -79,7 +81,7 @@ pub enum Command {
     /// Take back the last undo or rewind
     Redo(rewind::Consent),
     /// Show what the conversation has changed
-    Diff,
+    Diff(diff::Diff),
     /// Have the model draft a short AGENTS.md
     Init,
     /// List or search skills, import other agents', or build their registry
@@ -222,7 +224,7 @@ impl Command {
             Command::Whatsapp(command) => command.run(context, "whatsapp"),
             Command::Bridge(command) => command.run(context),
             Command::Plugin(command) => command.run(context),
-            Command::Diff => rewind::diff(context),
+            Command::Diff(diff) => diff.run(context),
             Command::Permissions(command) => command.run(context),
             Command::Trust(command) => command.run(context),
             Command::Doctor(command) => command.run(context),

@@ -1,17 +1,16 @@
-//! `/rewind`, `/undo`, `/redo` and `/diff`.
+//! `/rewind`, `/undo` and `/redo`.
 
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
 
+use super::rewind_report::Report;
 use super::{Choice, Context, Form, Response, Table, View};
 use crate::agent::Start;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::conversation::{Block, Role};
-use crate::project::checkpoints::{Span, Step};
+use crate::project::checkpoints::{self, Intent, Plan, Reach, Span};
 use crate::store::Summary;
 use crate::teams;
-
-const MOST_LISTED: usize = 40;
 
 #[derive(Args, Clone, Copy, Default)]
 pub struct Scope {
@@ -27,12 +26,23 @@ pub struct Scope {
 
 #[derive(Args, Clone, Copy, Default)]
 pub struct Consent {
-    /// Also take back what commands, or you, changed in those turns or in those files
+    /// Also take back what may be your own work in the same files
     #[arg(long)]
     yes: bool,
-    /// Take back only the file tools' own edits, without asking
+    /// Leave what may be your own work, without asking
     #[arg(long, conflicts_with = "yes")]
+    spare: bool,
+    /// Take back only the file tools' own edits, without asking
+    #[arg(long, conflicts_with_all = ["yes", "spare"])]
     edits_only: bool,
+}
+
+impl Consent {
+    /// This is `None` if the user has not said.
+    fn reach(self) -> Option<Reach> {
+        let flags = [(self.yes, Reach::Everything), (self.spare, Reach::Agent), (self.edits_only, Reach::Edits)];
+        flags.into_iter().find_map(|(is_given, reach)| is_given.then_some(reach))
+    }
 }
 
 #[derive(Args)]
@@ -50,22 +60,39 @@ struct Point {
     words: String,
 }
 
-fn points(context: &Context) -> Result<(Summary, Vec<Point>)> {
-    let summary = context.conversation(None)?;
-    let messages = context.engine.store.messages_of(&summary)?;
-    let prompts = messages.iter().enumerate().filter(|(_, message)| message.role == Role::User);
-    let words =
-        prompts.filter_map(|(position, message)| Some((position, message.blocks.first().and_then(Block::as_text)?)));
-    // The user's own commands are not the agent's to take back.
-    let points = words
-        .filter(|(_, words)| !words.starts_with('!'))
-        .map(|(position, words)| Point { position, words: words.into() });
-    Ok((summary, points.collect()))
+/// What a plan's steps are taken for.
+enum Purpose {
+    /// It goes back in this conversation, and cuts that to a length if one is given.
+    Undo {
+        conversation: String,
+        length: Option<usize>,
+    },
+    Redo {
+        conversation: String,
+        reversed: checkpoints::Rewind,
+    },
+    /// It completes a rewind that was cut short.
+    Finish(checkpoints::Rewind),
+}
+
+fn points(context: &Context, summary: &Summary) -> Result<Vec<Point>> {
+    let mut points = Vec::new();
+    for (position, message) in context.engine.store.messages_of(summary)?.iter().enumerate() {
+        // The user's own commands are not the agent's to take back.
+        if message.role == Role::User
+            && !message.is_own_command
+            && let Some(words) = message.blocks.first().and_then(Block::as_text)
+        {
+            points.push(Point { position, words: words.into() });
+        }
+    }
+    Ok(points)
 }
 
 impl Rewind {
     pub fn run(self, context: &Context) -> Result<View> {
-        let (summary, mut points) = points(context)?;
+        let summary = context.conversation(None)?;
+        let mut points = points(context, &summary)?;
         let label = |point: &Point| shorten(point.words.trim(), 100).into_owned();
         match self.prompt {
             _ if points.is_empty() => bail!("this conversation has no prompts yet"),
@@ -116,108 +143,116 @@ impl Rewind {
 }
 
 pub fn undo(context: &Context, scope: Scope) -> Result<View> {
-    let (summary, mut points) = points(context)?;
-    go_back(context, summary, points.pop().context("there is nothing to undo")?, scope)
+    if let Some(rewind) = context.engine.checkpoints.unfinished_rewind()?.filter(|_| !scope.conversation) {
+        return take_up(context, rewind, Wish::Undo, scope.consent);
+    }
+    let summary = context.conversation(None)?;
+    let point = points(context, &summary)?.pop().context("there is nothing to undo")?;
+    go_back(context, summary, point, scope)
 }
 
 pub fn redo(context: &Context, consent: Consent) -> Result<View> {
-    let (turn, left) = context.engine.checkpoints.latest_rewind()?.context("there is no rewind to take back")?;
-    let (steps, from) = (context.engine.checkpoints.plan(&Span::Turn(turn))?, context.conversation(None)?.id);
-    restore(context, steps, consent, from, move |context| {
-        let Ok(summary) = context.conversation(Some(&left)) else { return Ok(View::nothing()) };
-        context.engine.store.make_latest(&summary)?;
-        Ok(if context.current.is_some() { View::Open(Start::Id(left)) } else { View::nothing() })
-    })
-}
-
-/// History is append-only, so the conversation goes back by carrying on in a shorter copy.
-fn go_back(context: &Context, summary: Summary, point: Point, scope: Scope) -> Result<View> {
-    let steps = if scope.conversation {
-        Vec::new()
-    } else {
-        context.engine.checkpoints.plan(&Span::From(&summary.id, point.position))?
-    };
-    restore(context, steps, scope.consent, summary.id.clone(), move |context| {
-        let mut views = Vec::new();
-        if !scope.files {
-            let copy = context.engine.fork(&summary, point.position)?;
-            let note =
-                View::Text(format!("The conversation is back to before \"{}\".", shorten(point.words.trim(), 50)));
-            views.extend(
-                context
-                    .current
-                    .map(|_| View::Open(Start::Id(copy)))
-                    .into_iter()
-                    .chain([note])
-                    .chain((!teams::is_title(&point.words)).then_some(View::Draft(point.words))),
-            );
-        }
-        views.push(View::Text("/redo takes this back.".into()));
-        Ok(View::Several(views))
-    })
-}
-
-/// Takes the steps, first asking about any that may be the user's own work.
-fn restore(
-    context: &Context,
-    steps: Vec<Step>,
-    consent: Consent,
-    left: String,
-    then: impl FnOnce(&Context) -> Result<View> + 'static,
-) -> Result<View> {
-    let doubtful = describe(context, steps.iter().filter(|step| step.doubt.is_some() && step.is_possible()), true);
-    let act = move |context: &Context, everything: bool| {
-        let (taken, spared): (Vec<_>, Vec<_>) =
-            steps.iter().partition(|step| step.is_possible() && (everything || step.doubt.is_none()));
-        let failures = context.engine.checkpoints.apply(&taken, &left)?;
-        let mut report = vec![if taken.is_empty() {
-            "No files were changed.".into()
-        } else {
-            format!("Done:\n{}", describe(context, taken.into_iter(), false))
-        }];
-        report.extend(
-            (!spared.is_empty()).then(|| format!("Not done:\n{}", describe(context, spared.into_iter(), true))),
-        );
-        if !failures.is_empty() {
-            bail!("{}\nThese of them failed:\n  {}", report.join("\n"), failures.join("\n  "));
-        }
-        Ok(View::Several(vec![View::Text(report.join("\n")), then(context)?]))
-    };
-    if doubtful.is_empty() || consent.yes || consent.edits_only {
-        return act(context, consent.yes);
+    let checkpoints = &context.engine.checkpoints;
+    if let Some(rewind) = checkpoints.unfinished_rewind()? {
+        return take_up(context, rewind, Wish::Redo, consent);
     }
-    let listing = format!("These may hold your own work:\n{doubtful}");
+    let conversation = context.conversation(None)?.id;
+    let reversed = checkpoints.rewind_to_redo(&conversation)?.context("there is no rewind to take back")?;
+    ask_and_apply(context, checkpoints.plan_to_reverse(&reversed)?, consent, Purpose::Redo { conversation, reversed })
+}
+
+#[derive(PartialEq)]
+enum Wish {
+    Undo,
+    Redo,
+}
+
+/// The command that was cut short finishes its work when it is given again, and the other one reverses that.
+fn take_up(context: &Context, rewind: checkpoints::Rewind, wish: Wish, consent: Consent) -> Result<View> {
+    let checkpoints = &context.engine.checkpoints;
+    let was_undo = matches!(rewind.unfinished, Some(Intent::Undo { .. }));
+    let cut_short = if was_undo { "An undo was cut short" } else { "A redo was cut short" };
+    let (verb, plan, purpose) = if was_undo == (wish == Wish::Undo) {
+        ("finishes", checkpoints.plan_to_finish(&rewind)?, Purpose::Finish(rewind))
+    } else {
+        let conversation = rewind.conversation.clone();
+        ("reverses", checkpoints.plan_to_reverse(&rewind)?, Purpose::Redo { conversation, reversed: rewind })
+    };
+    Ok(View::Text(format!("{cut_short}, and this {verb} it.")).and(ask_and_apply(context, plan, consent, purpose)?))
+}
+
+fn go_back(context: &Context, summary: Summary, point: Point, scope: Scope) -> Result<View> {
+    let span = Span::From(&summary.id, point.position);
+    let plan = if scope.conversation { Plan::default() } else { context.engine.checkpoints.plan(span)? };
+    let length = (!scope.files).then_some(point.position);
+    ask_and_apply(context, plan, scope.consent, Purpose::Undo { conversation: summary.id, length })
+}
+
+/// Asks first about any steps that may take back the user's own work.
+fn ask_and_apply(context: &Context, plan: Plan, consent: Consent, purpose: Purpose) -> Result<View> {
+    if let Some(reach) = consent.reach() {
+        return apply(context, &plan, reach, purpose);
+    }
+    let Some(listing) = Report::new(context).doubts(&plan.decide(Reach::Agent)) else {
+        return apply(context, &plan, Reach::Agent, purpose);
+    };
     if !context.can_ask {
-        bail!("{listing}\nNothing was changed. Add --yes to take them back too, or --edits-only to leave them");
+        bail!("{listing}\nNothing was changed. Add --yes to take them back too, or --spare to leave them");
     }
     let options = vec![('n', "No, leave these as they are".into()), ('y', "Yes, take them back".into())];
     let form = Form::Options { question: "Take these back too?".into(), options };
-    Ok(View::Several(vec![
-        View::Text(listing),
-        View::dialog(form, move |context, response| act(context, response == Response::Key('y'))),
-    ]))
+    Ok(View::Text(listing).and(View::dialog(form, move |context, response| {
+        apply(context, &plan, if response == Response::Key('y') { Reach::Everything } else { Reach::Agent }, purpose)
+    })))
 }
 
-fn describe<'a>(context: &Context, steps: impl Iterator<Item = &'a Step>, with_reasons: bool) -> String {
-    let (git, files): (Vec<_>, Vec<_>) = steps.partition(|step| step.is_git);
-    let line = |step: &&Step| {
-        let reason = if step.is_possible() { step.doubt } else { Some("large and ignored, so it was not saved") };
-        let reason = reason.filter(|_| with_reasons).map(|reason| format!(" ({reason})")).unwrap_or_default();
-        format!("  {} {}{reason}", step.action(), context.engine.project.display(&step.path))
+fn apply(context: &Context, plan: &Plan, reach: Reach, purpose: Purpose) -> Result<View> {
+    let checkpoints = &context.engine.checkpoints;
+    let decision = plan.decide(reach);
+    let (rewind, failures) = match purpose {
+        Purpose::Undo { conversation, length } => {
+            checkpoints.apply(&decision.taken, &conversation, Intent::Undo { length })?
+        }
+        Purpose::Redo { conversation, reversed } => {
+            let intent = reversed.intent_to_reverse(decision.overrules_doubt());
+            checkpoints.apply(&decision.taken, &conversation, intent)?
+        }
+        Purpose::Finish(rewind) => (rewind, checkpoints.resume(&decision.taken)?),
     };
-    let more = (files.len() > MOST_LISTED).then(|| format!("  and {}", count(files.len() - MOST_LISTED, "more file")));
-    let git = (!git.is_empty()).then(|| "  restore the git repository, which was wiped".to_owned());
-    git.into_iter().chain(files.iter().take(MOST_LISTED).map(line)).chain(more).collect::<Vec<_>>().join("\n")
-}
-
-pub fn diff(context: &Context) -> Result<View> {
-    let diffs = context.engine.checkpoints.diffs(&Span::From(&context.conversation(None)?.id, 0))?;
-    if diffs.is_empty() {
-        return Ok(View::Text("This conversation has changed no files.".into()));
+    let report = Report::new(context).outcome(&decision, &failures, &plan.remarks);
+    if !failures.is_empty() {
+        checkpoints.give_up_rewind(&rewind)?;
+        bail!("{report}\nMend that and try again. /redo takes back what was done");
     }
-    let view = |(path, hunks): (std::path::PathBuf, Option<String>)| View::Diff {
-        file: context.engine.project.display(&path),
-        hunks: hunks.unwrap_or("(binary or large)".into()),
-    };
-    Ok(View::Several(diffs.into_iter().map(view).collect()))
+    let (arrived, view) = move_conversation(context, &rewind)?;
+    checkpoints.finish_rewind(&rewind, &arrived)?;
+    Ok(View::Text(report).and(view))
+}
+
+/// Gives the id of the conversation that the user goes on in.
+fn move_conversation(context: &Context, rewind: &checkpoints::Rewind) -> Result<(String, View)> {
+    let open = |id: &str| if context.current.is_some() { View::Open(Start::Id(id.into())) } else { View::nothing() };
+    let hint = View::Text("/redo takes this back.".into());
+    match &rewind.unfinished {
+        // History is append-only, so the conversation goes back by carrying on in a shorter copy.
+        Some(Intent::Undo { length: Some(length) }) => {
+            let summary = context.conversation(Some(&rewind.conversation))?;
+            let point = points(context, &summary)?.into_iter().find(|point| point.position == *length);
+            let words = point.map(|point| point.words).unwrap_or_default();
+            let copy = context.engine.fork(&summary, *length)?;
+            let note = View::Text(format!("The conversation is back to before \"{}\".", shorten(words.trim(), 50)));
+            let draft = if teams::is_title(&words) { View::nothing() } else { View::Draft(words) };
+            let view = View::Several(vec![open(&copy), note, draft, hint]);
+            Ok((copy, view))
+        }
+        Some(Intent::Redo { conversation, .. }) => match context.conversation(Some(conversation)) {
+            Ok(summary) => {
+                context.engine.store.make_latest(&summary)?;
+                Ok((conversation.clone(), open(conversation)))
+            }
+            // The user has deleted it.
+            Err(_) => Ok((rewind.conversation.clone(), View::nothing())),
+        },
+        _ => Ok((rewind.conversation.clone(), hint)),
+    }
 }

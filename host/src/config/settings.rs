@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use super::ConfigDir;
 use super::text_file::read_settings;
 
+const DEFAULT_CHECKPOINT_MEGABYTES: u32 = 10_000;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
@@ -27,6 +29,7 @@ pub struct Settings {
     pub team_limit_per_profile: Option<NonZeroU32>,
     pub bell: Option<bool>,
     pub bell_after_seconds: Option<u64>,
+    pub checkpoint_budget_megabytes: Option<NonZeroU32>,
     /// By `PROVIDER/MODEL`, or by the model's name alone.
     #[serde(skip_serializing)]
     pub models: HashMap<String, ModelSettings>,
@@ -70,11 +73,18 @@ pub enum Setting {
     Bell,
     /// How long a turn runs before its end or its question rings the bell
     BellAfterSeconds,
+    /// How much of the disk one project's checkpoints may take
+    CheckpointBudgetMegabytes,
 }
 
 impl Settings {
     pub fn load(dir: &ConfigDir) -> Result<Self> {
         read(dir)
+    }
+
+    /// In bytes.
+    pub fn checkpoint_budget(&self) -> u64 {
+        u64::from(self.checkpoint_budget_megabytes.map_or(DEFAULT_CHECKPOINT_MEGABYTES, NonZeroU32::get)) * 1_000_000
     }
 
     /// What is set for one model, or else for all.

@@ -15,6 +15,9 @@ pub struct Message {
     pub usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut: Option<Cut>,
+    /// Whether a user's message is a command that they ran themselves, with its output, and not a prompt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_own_command: bool,
 }
 
 /// How a message changes what is sent of those before it. They stay in the store, so a rewind undoes it.
@@ -102,6 +105,8 @@ pub enum Detail {
     /// The hunks of a unified diff.
     Diff(String),
     Todos(Vec<Todo>),
+    /// The folder that a command has moved the shell to.
+    Directory(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -198,7 +203,7 @@ impl Block {
 
 impl Message {
     pub fn new(role: Role, blocks: Vec<Block>) -> Self {
-        Message { role, blocks, issuer: None, usage: None, cut: None }
+        Message { role, blocks, issuer: None, usage: None, cut: None, is_own_command: false }
     }
 
     /// The usage of a request of this conversation's own, which shows how full its window is.

@@ -78,6 +78,9 @@ pub fn is_filler(word: &str) -> bool {
 
 /// "950 B", "12.3 kB", "1.05 MB".
 pub fn size(bytes: u64) -> String {
+    if bytes >= 1_000_000_000 {
+        return format!("{} GB", (bytes / 10_000_000) as f64 / 100.0);
+    }
     let short = tokens(bytes);
     let (number, prefix) = short.split_at(short.trim_end_matches(['k', 'M']).len());
     format!("{number} {prefix}B")

@@ -62,6 +62,13 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     overwrite(&mut file, original.len(), bytes)
 }
 
+/// An empty file to rename over `path`. If a regular file is there, it has that one's owner and extended attributes.
+pub fn replacement_for(path: &Path) -> io::Result<NamedTempFile> {
+    let folder = path.parent().unwrap_or(path);
+    let twin = crate::sys::open_regular(path).and_then(|file| twin_of(&file, &file.metadata()?, folder));
+    twin.or_else(|_| draft_in(folder, 0o600))
+}
+
 fn draft_in(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(DRAFT).permissions(Permissions::from_mode(mode)).tempfile_in(folder)
 }

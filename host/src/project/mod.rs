@@ -3,32 +3,32 @@
 pub mod checkpoints;
 mod diff;
 pub mod files;
+pub mod ignores;
 pub mod image;
 pub mod outline;
+mod paths;
 pub mod replace;
 pub mod repository;
 pub mod repository_map;
+pub mod status;
 pub mod tracked;
 pub mod trust;
 pub mod walk;
 pub mod watch;
 pub mod worktrees;
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-pub use diff::{count_changes, diff};
+pub use diff::{count_changes, diff, hunk_start, split_hunks, whole_diff};
+pub use paths::{Target, WorkingFolder};
 
-use crate::config::expand_home;
-
-/// As many links as Linux follows in one path.
-const MAX_LINKS: u32 = 40;
-
-/// The folder in which `context` was started.
+/// The folder in which `context` was started, and the repository around it.
 #[derive(Clone)]
 pub struct Project {
     root: PathBuf,
+    top: PathBuf,
     is_whole_home: bool,
     copy_of: Option<Arc<Original>>,
 }
@@ -40,35 +40,27 @@ struct Original {
     borrowed: Vec<PathBuf>,
 }
 
-/// A file that a call names.
-#[derive(Clone)]
-pub struct Target {
-    /// Where the path really leads.
-    pub path: PathBuf,
-    /// The absolute path before any link is followed.
-    pub spelled: PathBuf,
-}
-
-impl From<PathBuf> for Target {
-    fn from(path: PathBuf) -> Target {
-        Target { spelled: path.clone(), path }
-    }
-}
-
 impl Project {
     pub fn here() -> Result<Self> {
         let root =
             Path::new(".").canonicalize().context("cannot find the current folder. Change to one that exists")?;
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        Ok(Project {
-            is_whole_home: root.parent().is_none() || home.is_some_and(|home| home.starts_with(&root)),
-            root,
-            copy_of: None,
-        })
+        let holds_home =
+            |folder: &Path| folder.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(folder));
+        // A repository that someone else has put above this folder gives no right to what lies beside it.
+        let top = repository::Repository::holding(&root).map(|repository| repository.top);
+        let top = top.filter(|top| !holds_home(top) && crate::sys::have_same_owner(&top.join(".git"), &root));
+        Ok(Project { is_whole_home: holds_home(&root), top: top.unwrap_or(root.clone()), root, copy_of: None })
     }
 
+    /// The folder in which we were started. Settings, trust, saved rules and conversations belong to it.
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// The top of the repository, or else the root. All that it holds is writable, guarded and checkpointed alike.
+    pub fn top(&self) -> &Path {
+        &self.top
     }
 
     /// The user's own folder, whose settings, trust and rules hold in its worktrees too.
@@ -99,40 +91,25 @@ impl Project {
         self.is_whole_home
     }
 
-    /// Where a path really leads, through `~`, `..` and links, whether or not anything is there yet.
+    pub fn seen_from(&self, folder: PathBuf) -> WorkingFolder {
+        WorkingFolder { path: folder, top: self.top.clone() }
+    }
+
+    pub fn start_folder(&self) -> WorkingFolder {
+        self.seen_from(self.root.clone())
+    }
+
+    /// Where a path really leads from the root.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        follow(self.root.clone(), &expand_home(path), &mut 0)
+        self.start_folder().resolve(path)
     }
 
     pub fn locate(&self, path: &str) -> Target {
-        // With no links left to follow, only the dots are resolved.
-        let mut links = MAX_LINKS;
-        Target { path: self.resolve(path), spelled: follow(self.root.clone(), &expand_home(path), &mut links) }
+        self.start_folder().locate(path)
     }
 
-    /// A resolved path as people and models should see it.
+    /// A resolved path in a form that can be stored: relative if it is under the root, and otherwise absolute.
     pub fn display(&self, path: &Path) -> String {
-        match path.strip_prefix(&self.root) {
-            Ok(relative) if relative.as_os_str().is_empty() => ".".into(),
-            relative => relative.unwrap_or(path).to_string_lossy().into_owned(),
-        }
+        WorkingFolder { path: self.root.clone(), top: self.root.clone() }.display(path)
     }
-}
-
-fn follow(mut resolved: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => drop(resolved.pop()),
-            name => resolved.push(name),
-        }
-        if *links < MAX_LINKS
-            && let Ok(target) = resolved.read_link()
-        {
-            *links += 1;
-            resolved.pop();
-            resolved = follow(resolved, &target, links);
-        }
-    }
-    resolved
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Project, files, outline, walk};
+use super::{WorkingFolder, files, outline, walk};
 use crate::config::text_file::TextFile;
 use crate::conversation::lock;
 use crate::conversation::text::{count, shorten};
@@ -25,7 +25,7 @@ struct File {
 
 pub fn of(
     root: &Path,
-    project: &Project,
+    folder: &WorkingFolder,
     hides: impl Fn(&Path) -> bool + Sync,
     bytes: usize,
     cancel: &CancellationToken,
@@ -51,7 +51,7 @@ pub fn of(
     for (file, declaration) in ranked(&files) {
         used += files[file].declarations[declaration].2.len()
             + 6
-            + if chosen.contains_key(&file) { 0 } else { project.display(&files[file].path).len() + 1 };
+            + if chosen.contains_key(&file) { 0 } else { folder.display(&files[file].path).len() + 1 };
         if used > bytes {
             break;
         }
@@ -61,7 +61,7 @@ pub fn of(
     let mut lines = vec![format!("[The most used declarations of {}{partial}]", count(files.len(), "source file"))];
     for (file, mut declarations) in chosen {
         declarations.sort_unstable();
-        lines.push(project.display(&files[file].path));
+        lines.push(folder.display(&files[file].path));
         lines.extend(
             declarations
                 .iter()

@@ -69,10 +69,10 @@ pub fn readable(project: &Project, skills_folder: &Path) -> Vec<PathBuf> {
     let toolchains = TOOLCHAIN_VARIABLES.split(' ').filter_map(variable).map(PathBuf::from).chain(programs);
     // A command could turn a folder of the project into a link to anywhere.
     let toolchains = toolchains
-        .filter(|path| path.is_absolute() && !home.starts_with(path) && !path.starts_with(project.original().root()));
+        .filter(|path| path.is_absolute() && !home.starts_with(path) && !path.starts_with(project.original().top()));
     let fixed = SYSTEM.split_ascii_whitespace().chain(PERSONAL.split_ascii_whitespace()).map(|path| home.join(path));
     // Without the rest of its repository in view, git would take those files for deleted.
-    let repository = project.own_repository().map(|repository| repository.top).filter(|top| top != project.root());
+    let repository = project.own_repository().map(|repository| repository.top).filter(|top| top != project.top());
     fixed
         .chain(toolchains)
         .chain(repository)

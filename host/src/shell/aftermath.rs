@@ -23,6 +23,8 @@ pub enum Obstacle {
     Closed(PathBuf),
     /// A deny rule keeps this path from being read or changed.
     Denied(PathBuf),
+    /// No checkpoint holds this path, and the user can be asked to let it be changed.
+    Unsaved(PathBuf),
     /// The command planted settings, which now have this name.
     PlantedSettings(PathBuf),
     /// The command made a file that a rule forbids writing, and it now has this name.
@@ -80,6 +82,13 @@ impl Shell {
         };
         let inventory = &before.inventory;
         let mut explained = lock(&self.explained);
+        // SQLite names no file when it cannot write.
+        let met_database = output.contains("readonly database");
+        for path in self.permissions.gaps().files().filter(|path| job.guards.paths.contains_key(*path)) {
+            if is_mentioned(path) || met_mount || met_database {
+                obstacles.push(Obstacle::Unsaved(path.clone()));
+            }
+        }
         for (path, guard) in &job.guards.paths {
             let restriction = inventory.restricted.get(path);
             let is_listed = restriction.is_some() || inventory.closed.contains(path);

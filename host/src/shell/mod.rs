@@ -79,7 +79,7 @@ impl Shell {
     /// Where a file that a command wrote to its own `/tmp` really is.
     pub fn in_scratch(&self, path: &Path) -> Option<PathBuf> {
         let real = self.scratch.get()?.path().join(path.strip_prefix("/tmp").ok()?);
-        (!path.starts_with(self.permissions.project.root()) && real.is_file()).then_some(real)
+        (!path.starts_with(self.permissions.project.top()) && real.is_file()).then_some(real)
     }
 
     /// Starts the sandbox if need be, as only trying shows what this machine allows.
@@ -96,6 +96,13 @@ impl Shell {
     pub fn follow(&self, job: &Job) -> Option<PathBuf> {
         let ended_in = job.final_directory()?;
         (std::mem::replace(&mut *lock(&self.directory), ended_in.clone()) != ended_in).then_some(ended_in)
+    }
+
+    /// Takes up where an earlier process left the shell, unless this one has run a command.
+    pub fn resume_in(&self, directory: &Path) {
+        if lock(&self.latest).is_none() && directory.is_dir() {
+            *lock(&self.directory) = directory.into();
+        }
     }
 
     /// The last lines from the command that is being waited for, if there is one.

@@ -47,6 +47,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/6.sql")),
     M::up(include_str!("migrations/7.sql")),
     M::up(include_str!("migrations/8.sql")),
+    M::up(include_str!("migrations/9.sql")),
 ];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;

@@ -48,6 +48,13 @@ mod platform {
             inotify::add_watch(&self.0, folder, changes | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW).ok()
         }
 
+        /// The same, and also each write to a file that stays open and each change of a mode.
+        pub fn watch_every_change(&self, folder: &Path) -> Option<WatchId> {
+            let changes =
+                WatchFlags::CREATE | WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE | WatchFlags::DELETE;
+            inotify::add_watch(&self.0, folder, changes | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW).ok()
+        }
+
         /// Reports when a file, a folder or an entry of that folder is opened.
         pub fn watch_opening(&self, path: &Path) -> Option<WatchId> {
             inotify::add_watch(&self.0, path, WatchFlags::OPEN).ok()
@@ -92,6 +99,10 @@ mod platform {
         }
 
         pub fn watch_changes(&self, _: &Path) -> Option<WatchId> {
+            match *self {}
+        }
+
+        pub fn watch_every_change(&self, _: &Path) -> Option<WatchId> {
             match *self {}
         }
 

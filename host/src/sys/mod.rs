@@ -1,11 +1,13 @@
 //! What differs between operating systems.
 
+mod disk;
 mod file_events;
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+pub use disk::{allocated_bytes, changed_at, clone_file, data_ranges, file_clock, free_bytes, open_regular};
 pub use file_events::{FileEvent, FileEvents, WatchId};
 use serde::{Deserialize, Serialize};
 
@@ -35,4 +37,15 @@ impl Stamp {
 
 pub fn is_executable(found: &Metadata) -> bool {
     found.mode() & 0o111 != 0
+}
+
+/// Whether one of the user's processes has this id.
+pub fn is_running(process: u32) -> bool {
+    // SAFETY: signal 0 only asks whether the process exists.
+    i32::try_from(process).is_ok_and(|process| unsafe { libc::kill(process, 0) } == 0)
+}
+
+pub fn have_same_owner(first: &Path, second: &Path) -> bool {
+    let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
+    owner(first) == owner(second)
 }

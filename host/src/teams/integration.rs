@@ -217,7 +217,11 @@ impl Crew {
         for Change { path, .. } in changes {
             let (shown, access) = (project.display(path), Access::Write(path.clone().into()));
             let is_restricted = workspace.permissions.policy().restriction(Usage::Write, path).is_some();
-            if is_restricted || hides(path) || !path.starts_with(project.root()) || steers_programs(shown.as_ref()) {
+            if is_restricted
+                || hides(path)
+                || !path.starts_with(project.top())
+                || steers_programs(path.strip_prefix(project.top()).unwrap_or(path))
+            {
                 let mut action = Action::new(shown.clone(), access, async |_| Ok(Output::default()));
                 let permitted = cancel
                     .run_until_cancelled(permit("Write", "", &mut action, None, workspace))

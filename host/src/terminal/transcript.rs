@@ -146,7 +146,7 @@ impl Transcript {
             let words = texts.next().unwrap_or_default();
             self.echo(words);
             for (label, content) in texts.map(|text| text.split_once('\n').unwrap_or((text, ""))) {
-                match words.starts_with('!') {
+                match message.is_own_command {
                     true => self.finished.extend(Line::each_of(PLAIN, content)),
                     false => self.finished.extend(
                         self.hanging(Line::new(PLAIN, "  "), Line::each_of(DIM, label.trim_matches(['[', ']']))),

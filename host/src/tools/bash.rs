@@ -1,4 +1,5 @@
 use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::sandbox_notes::{explain, likely_cause};
 use super::{Action, Builtin, Output, Workspace};
 use crate::access::{Access, ShellCommand};
+use crate::conversation::Detail;
 use crate::conversation::text::shorten;
 use crate::sandbox::Tier;
 use crate::shell::{Before, Obstacle};
@@ -56,6 +58,7 @@ pub struct Ran {
     /// Ours, the exit status among them. No digest touches these.
     notes: Vec<String>,
     is_error: bool,
+    moved_to: Option<PathBuf>,
 }
 
 impl Ran {
@@ -67,7 +70,8 @@ impl Ran {
     pub fn showing(self, shown: String) -> Output {
         let text =
             Some(shown).filter(|shown| !shown.is_empty()).into_iter().chain(self.notes).collect::<Vec<_>>().join("\n");
-        Output { is_error: self.is_error, ..Output::plain(text) }
+        let detail = self.moved_to.map(|directory| Detail::Directory(directory.to_string_lossy().into()));
+        Output { is_error: self.is_error, detail, ..Output::plain(text) }
     }
 }
 
@@ -82,10 +86,11 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     ensure!(!command.trim().is_empty(), "The command is empty.");
     let mut judged = judged(&command, arguments.outside_sandbox == Some(true), &workspace);
     let mut subject = command.clone();
-    for target in arguments.open_files.iter().flatten().map(|path| workspace.project.locate(path)) {
-        subject += &format!("\n# with access to {}", workspace.project.display(&target.path));
-        let may_ask_to_write =
-            workspace.permissions.policy().restriction(Usage::Write, &target.path) == Some(Effect::Ask);
+    for target in arguments.open_files.iter().flatten().map(|path| workspace.folder().locate(path)) {
+        subject += &format!("\n# with access to {}", workspace.folder().display(&target.path));
+        let may_ask_to_write = workspace.permissions.policy().restriction(Usage::Write, &target.path)
+            == Some(Effect::Ask)
+            || workspace.permissions.gaps().files().any(|unsaved| target.path.starts_with(unsaved));
         judged.files.push((if may_ask_to_write { Usage::Write } else { Usage::Read }, target));
     }
     let judged = Arc::new(judged);
@@ -108,11 +113,17 @@ pub async fn run(
 ) -> Result<Ran> {
     let before = Before { inventory: workspace.permissions.survey(), time: SystemTime::now() };
     let job = workspace.shell.start(&arguments.command, judged, &before.inventory)?;
+    let keep_job = || {
+        if !judged.script.only_reads() {
+            workspace.record_job(&job);
+        }
+        workspace.keep_job(&arguments.command, job.clone())
+    };
     if arguments.run_in_background == Some(true) {
-        let id = workspace.keep_job(&arguments.command, job);
+        let id = keep_job();
         let output =
             format!("Started job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}.");
-        return Ok(Ran { output, notes: Vec::new(), is_error: false });
+        return Ok(Ran { output, notes: Vec::new(), is_error: false, moved_to: None });
     }
     let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS);
     let stopped = tokio::select! {
@@ -123,6 +134,7 @@ pub async fn run(
         }
     };
     let mut notes = Vec::new();
+    let mut moved_to = None;
     let failure =
         match stopped {
             Some(reason) => {
@@ -130,11 +142,11 @@ pub async fn run(
                 Some(reason)
             }
             None => {
-                let moved = workspace.shell.follow(&job);
-                notes.extend(moved.map(|directory| format!("[the shell is now in {}]", directory.display())));
+                moved_to = workspace.shell.follow(&job);
+                notes.extend(moved_to.as_deref().map(describe_move));
                 let survivors = job.survivors().await;
                 if !survivors.is_empty() {
-                    let id = workspace.keep_job(&arguments.command, job.clone());
+                    let id = keep_job();
                     notes.push(format!("[still running as job {id}: {}]", shorten(&survivors.join("; "), 400)));
                     notes.extend(job.publish_ports().iter().map(|port| {
                         format!("[the user cannot reach port {port}, which is taken outside the sandbox]")
@@ -153,12 +165,18 @@ pub async fn run(
     let ending = &output[output.floor_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..];
     let obstacles = workspace.shell.obstacles(&job, &before, &after, ending, is_error);
     notes.extend(explain(&obstacles, workspace));
-    let is_explained = obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Closed(_) | Obstacle::Denied(_)));
+    let is_explained = obstacles
+        .iter()
+        .any(|obstacle| matches!(obstacle, Obstacle::Closed(_) | Obstacle::Denied(_) | Obstacle::Unsaved(_)));
     if is_error && job.tier() != Tier::Off && !is_explained {
         notes.extend(likely_cause(&arguments.command, ending, job.tier()));
     }
     notes.extend(failure);
-    Ok(Ran { output, notes, is_error })
+    Ok(Ran { output, notes, is_error, moved_to })
+}
+
+pub fn describe_move(directory: &Path) -> String {
+    format!("[the shell is now in {}, where every tool's relative paths start]", directory.display())
 }
 
 pub fn describe_exit(status: ExitStatus) -> String {

@@ -38,13 +38,13 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         !arguments.old_string.is_empty(),
         "old_string is empty. Give text to replace, or create the file with Write."
     );
-    let target = workspace.project.locate(&arguments.file_path);
+    let target = workspace.folder().locate(&arguments.file_path);
     Ok(changing(target, workspace, move |path, workspace| plan(path, &arguments, workspace)))
 }
 
 /// An exact, unique match is safe to replace even if the rest of the file has changed unseen.
 fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Change> {
-    let shown = workspace.project.display(path);
+    let shown = workspace.folder().display(path);
     let before = files::read(path).map_err(|error| workspace.explain(path, error))?;
     let file = TextFile::decode(&before);
     let edit = || {

@@ -85,7 +85,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
             handle.grep(&pattern, limit.unwrap_or(PAGE_LINES), &workspace)
         }));
     }
-    let target = workspace.project.locate(arguments.path.as_deref().unwrap_or("."));
+    let target = workspace.folder().locate(arguments.path.as_deref().unwrap_or("."));
     let root = target.path.clone();
     Ok(Action::blocking(subject, Access::Read(target), move |cancel| search(&root, &arguments, &workspace, cancel)))
 }
@@ -110,7 +110,7 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
             let path = entry.path();
             let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
                 && !files::is_store(path)
-                && glob.as_ref().is_none_or(|glob| glob.matches(path, &[root, workspace.project.root()]))
+                && glob.as_ref().is_none_or(|glob| glob.matches(path, &[root, workspace.folder().path()]))
                 && types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist());
             if !is_wanted {
                 return;
@@ -134,7 +134,7 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
                 if hits.lines.iter().any(|line| context_secrets::may_be_part_of_key(line)) {
                     workspace.permissions.secrets().learn_shapes_in(path);
                 }
-                let shown = workspace.project.display(path);
+                let shown = workspace.folder().display(path);
                 let lines = match mode {
                     Mode::Content => hits.lines.iter().map(|line| format!("{shown}{line}")).collect(),
                     Mode::FilesWithMatches => vec![shown],

@@ -14,6 +14,7 @@ mod memory;
 mod plugin;
 mod read;
 mod read_modes;
+mod recording;
 mod sandbox_notes;
 pub mod skill;
 mod stored;
@@ -24,6 +25,7 @@ mod write;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+pub use bash::describe_move;
 pub use consent::{Leave, permit};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;

@@ -87,14 +87,14 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     if let Some(handle) = Handle::parse(&arguments.file_path) {
         return Ok(Action::blocking(arguments.file_path, Access::Internal, move |_| handle.read(span, &workspace)));
     }
-    let mut target = workspace.project.locate(&arguments.file_path);
+    let mut target = workspace.folder().locate(&arguments.file_path);
     if let Some(real) = workspace.shell.in_scratch(&target.path) {
-        target = workspace.project.locate(&real.to_string_lossy());
+        target = workspace.folder().locate(&real.to_string_lossy());
     }
     let path = target.path.clone();
-    let (subject, access) = (workspace.project.display(&path), Access::Read(target));
+    let (subject, access) = (workspace.folder().display(&path), Access::Read(target));
     // A guessed path outside the project needs correcting, not a question to the user.
-    if !path.starts_with(workspace.project.root()) && path.try_exists().is_ok_and(|exists| !exists) {
+    if !path.starts_with(workspace.project.top()) && path.try_exists().is_ok_and(|exists| !exists) {
         return Ok(Action::blocking(
             subject,
             Access::Internal,
@@ -106,7 +106,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
             let bytes = arguments.limit.unwrap_or(MAP_TOKENS).saturating_mul(BYTES_PER_TOKEN).min(span.bytes);
             return Ok(Output::plain(repository_map::of(
                 &path,
-                &workspace.project,
+                &workspace.folder(),
                 workspace.permissions.hider(),
                 bytes,
                 cancel,
@@ -117,7 +117,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
 }
 
 fn read(path: &Path, mode: ReadMode, span: Span, workspace: &Workspace) -> Result<Output> {
-    let shown = workspace.project.display(path);
+    let shown = workspace.folder().display(path);
     let bytes = files::read(path).map_err(|error| workspace.explain(path, error))?;
     if let Some(format) = image::format_of(&bytes) {
         let (picture, size) = image::prepare(&bytes, format).with_context(|| format!("Cannot show {shown}"))?;

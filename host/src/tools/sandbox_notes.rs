@@ -9,12 +9,14 @@ use crate::shell::Obstacle;
 const MOST_NAMED: usize = 10;
 
 pub fn explain(obstacles: &[Obstacle], workspace: &Workspace) -> Vec<String> {
-    let shown = |path: &PathBuf| workspace.project.display(path);
+    let shown = |path: &PathBuf| workspace.folder().display(path);
     let (mut closed, mut denied, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut unsaved = Vec::new();
     for obstacle in obstacles {
         match obstacle {
             Obstacle::Closed(path) => closed.push(shown(path)),
             Obstacle::Denied(path) => denied.push(shown(path)),
+            Obstacle::Unsaved(path) => unsaved.push(shown(path)),
             Obstacle::PlantedSettings(path) => notes.push(format!(
                 "[commands may not create agent settings or git hooks, so that was renamed to {}]",
                 shown(path)
@@ -30,6 +32,13 @@ pub fn explain(obstacles: &[Obstacle], workspace: &Workspace) -> Vec<String> {
             "[Closed to commands, which find a placeholder or cannot write there: {}. If this one needs that, run it again \
              with those paths in the argument open_files, which asks the user]",
             listing(&closed)
+        ));
+    }
+    if !unsaved.is_empty() {
+        notes.push(format!(
+            "[Read-only to commands, because a change could not be undone: {}. If this one must change that, run it \
+             again with those paths in the argument open_files, which asks the user]",
+            listing(&unsaved)
         ));
     }
     if !denied.is_empty() {

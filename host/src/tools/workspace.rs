@@ -14,12 +14,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::{Access, Inventory, Permissions};
 use crate::conversation::{Event, Events, lock};
-use crate::knowledge::{Library, notes};
+use crate::knowledge::Library;
 use crate::mcp::Mcp;
 use crate::net::Http;
 use crate::plugins::Plugins;
-use crate::project::checkpoints::Checkpoints;
-use crate::project::{Project, files, walk};
+use crate::project::checkpoints::{Checkpoints, TurnId};
+use crate::project::{Project, WorkingFolder, files, walk};
 use crate::shell::{Job, Shell};
 use crate::window::Intake;
 
@@ -53,7 +53,8 @@ pub struct Workspace {
     pub shell: Shell,
     pub checkpoints: Arc<Checkpoints>,
     /// The checkpointed turn that writes count toward.
-    turn: Mutex<Option<i64>>,
+    pub(super) turn: Mutex<Option<TurnId>>,
+    is_tree_dirty: Arc<Mutex<Option<bool>>>,
     /// A fingerprint of each file as the model last knew it.
     seen: Mutex<HashMap<PathBuf, Fingerprint>>,
     background: Mutex<Vec<(String, Arc<Job>)>>,
@@ -98,6 +99,7 @@ impl Workspace {
             loaded_skills: Mutex::default(),
             checkpoints,
             turn: Mutex::default(),
+            is_tree_dirty: Arc::default(),
             seen: Mutex::default(),
             background: Mutex::default(),
         }
@@ -117,7 +119,7 @@ impl Workspace {
         );
         let workspace = Workspace { own_conversation, commands_run: self.commands_run.clone(), ..workspace };
         if !workspace.project.is_worktree() {
-            workspace.set_turn(*lock(&self.turn));
+            workspace.set_turn(self.turn());
         }
         workspace
     }
@@ -140,9 +142,22 @@ impl Workspace {
         Ok(inventory)
     }
 
-    /// Gives the turn that was set before.
-    pub fn set_turn(&self, turn: Option<i64>) -> Option<i64> {
-        std::mem::replace(&mut lock(&self.turn), turn)
+    /// Relative paths start where the shell is, so that they mean the same to every tool.
+    pub fn folder(&self) -> WorkingFolder {
+        self.project.seen_from(self.shell.directory())
+    }
+
+    /// Finds out in the background whether the tree is dirty, where that took too long for the system prompt.
+    pub fn check_large_repository(&self) {
+        if let Some(repository) = self.project.own_repository().filter(|repository| !repository.is_small()) {
+            let news = self.is_tree_dirty.clone();
+            std::thread::Builder::new().spawn(move || *lock(&news) = repository.is_dirty()).ok();
+        }
+    }
+
+    /// Gives what that found, once.
+    pub fn take_tree_status(&self) -> Option<bool> {
+        lock(&self.is_tree_dirty).take()
     }
 
     pub(super) fn note_seen(&self, path: &Path, bytes: &[u8]) {
@@ -176,21 +191,16 @@ impl Workspace {
         Ok(())
     }
 
-    /// Makes a change to one file part of the turn, for `/undo`.
-    pub fn change(&self, path: &Path, change: impl Fn() -> Result<()>) -> Result<()> {
-        let turn = *lock(&self.turn);
-        let written = turn.map_or_else(&change, |turn| self.checkpoints.around_write(turn, path, &change));
-        notes::keep_out_of_git(self.project.root());
-        written.with_context(|| format!("Cannot write {}", self.project.display(path)))
-    }
-
     /// Words a failure to read a path so that the next try can succeed.
     pub(super) fn explain(&self, path: &Path, error: io::Error) -> anyhow::Error {
-        let shown = self.project.display(path);
+        let shown = self.folder().display(path);
         match error.kind() {
             ErrorKind::IsADirectory => anyhow!("{shown} is a folder. List it with Glob."),
             ErrorKind::NotFound => match self.namesakes(path)[..] {
-                [] => anyhow!("{shown} does not exist. Paths are relative to the project root; find files with Glob."),
+                [] => anyhow!(
+                    "{shown} does not exist. Paths are relative to {}; find files with Glob.",
+                    self.shell.directory().display()
+                ),
                 ref similar => anyhow!("{shown} does not exist. Did you mean {}?", similar.join(" or ")),
             },
             _ => anyhow!("Cannot read {shown}: {error}."),
@@ -200,14 +210,14 @@ impl Workspace {
     fn namesakes(&self, missing: &Path) -> Vec<String> {
         let (deadline, enough) = (Instant::now() + SUGGESTION_TIME, CancellationToken::new());
         let stem = missing.file_stem().unwrap_or_default();
-        let mut found = walk::list(self.project.root(), &enough, |path| {
+        let mut found = walk::list(self.project.top(), &enough, |path| {
             if Instant::now() > deadline {
                 enough.cancel();
             }
             path.file_stem().is_some_and(|other| other.eq_ignore_ascii_case(stem))
         });
         found.sort_by_key(|path| path.file_name() != missing.file_name());
-        found.iter().take(3).map(|path| self.project.display(path)).collect()
+        found.iter().take(3).map(|path| self.folder().display(path)).collect()
     }
 
     /// Gives a job the id by which the model can return to it.

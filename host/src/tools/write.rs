@@ -46,7 +46,7 @@ pub fn changing(
     plan: impl Fn(&Path, &Workspace) -> Result<Change> + Send + Sync + 'static,
 ) -> Action {
     let path = target.path.clone();
-    let (subject, access) = (workspace.project.display(&path), Access::Write(target));
+    let (subject, access) = (workspace.folder().display(&path), Access::Write(target));
     let (planned_path, planning) = (path.clone(), workspace.clone());
     let plan = Arc::new(move || plan(&planned_path, &planning));
     let preview = plan.clone();
@@ -66,7 +66,7 @@ pub fn changing(
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let target = workspace.project.locate(&arguments.file_path);
+    let target = workspace.folder().locate(&arguments.file_path);
     Ok(changing(target, workspace, move |path, workspace| plan(path, &arguments.content, workspace)))
 }
 
@@ -78,7 +78,7 @@ pub fn unmasked<'a>(written: &'a str, original: &str, workspace: &Workspace) -> 
 }
 
 fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
-    let (shown, lines) = (workspace.project.display(path), count(content.lines().count(), "line"));
+    let (shown, lines) = (workspace.folder().display(path), count(content.lines().count(), "line"));
     let Some(before) = workspace.read_if_present(path)? else {
         unmasked(content, "", workspace)?;
         let report = format!("Created {shown} ({lines}).");

@@ -167,5 +167,5 @@ pub fn message_from(reply: chat::Reply, issuer: &Issuer, conversation: &Conversa
         }
         chat::Block::Image(_) | chat::Block::ToolResult(_) => None,
     });
-    Message { role: Role::Assistant, blocks: blocks.collect(), issuer: Some(issuer.clone()), usage, cut: None }
+    Message { issuer: Some(issuer.clone()), usage, ..Message::new(Role::Assistant, blocks.collect()) }
 }

@@ -15,6 +15,6 @@ pub use digest::break_between_records;
 pub use history::{message_from, request};
 pub use intake::{Intake, Origin};
 pub use measure::{BYTES_PER_TOKEN, Parts, plan_clearing, tokens, visible, what_fills};
-pub use prompt::system_prompt;
+pub use prompt::{describe_tree, system_prompt};
 pub use shed::shed;
 pub use snapshot::snapshot;

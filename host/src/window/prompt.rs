@@ -2,9 +2,12 @@
 
 use crate::conversation::text::shorten;
 use crate::knowledge::Library;
+use crate::project::Project;
+use crate::project::status::Head;
 use crate::store::Profile;
 
 const RECALLED_TITLES: u32 = 8;
+const LONGEST_BRANCH: usize = 100;
 const SUBAGENT: &str = "You are a subagent. Do only the task that you are given; you cannot ask questions. \
     Your last message is all that the agent who sent you will see, so make it a short, complete conclusion.";
 
@@ -17,12 +20,12 @@ pub struct SystemPrompt {
 
 /// `profiles` are those that a subagent could use, or `None` for a subagent's own prompt.
 pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>) -> SystemPrompt {
-    let (root, instructions, skills) = (library.project.root(), library.instructions(), library.skills());
-    let git = if library.project.repository().is_some() { "git" } else { "no git" };
+    let instructions = library.instructions();
+    let skills = library.skills();
     let mut sections = vec![format!(
-        "{}\nProject root: {} ({git}). File tools take paths relative to it.\nSystem: {}. Started: {}.",
+        "{}\n{}\nSystem: {}. Started: {}.",
         include_str!("system_prompt.md"),
-        root.display(),
+        describe_place(&library.project),
         std::env::consts::OS,
         jiff::Timestamp::now().strftime("%F"),
     )];
@@ -49,4 +52,26 @@ pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>) -> SystemP
         sections.push(SUBAGENT.into());
     }
     SystemPrompt { text: sections.join("\n\n"), has_skills, faults: [instructions.faults, skills.faults].concat() }
+}
+
+fn describe_place(project: &Project) -> String {
+    let root = project.root().display();
+    let Some(repository) = project.own_repository() else { return format!("Project: {root} (no git).") };
+    let mut facts = vec![match repository.head() {
+        Some(Head::Branch(name)) => format!("git branch {}", shorten(&name, LONGEST_BRANCH)),
+        Some(Head::Detached(commit)) => format!("git, detached at {}", commit.to_hex_with_len(7)),
+        None => "git".into(),
+    }];
+    if repository.is_small() {
+        facts.extend(repository.is_dirty().map(|is_dirty| describe_tree(is_dirty).into()));
+    }
+    let mut place = format!("Project: {} ({}).", project.top().display(), facts.join(", "));
+    if project.top() != project.root() {
+        place += &format!(" You start in {root}, and so do relative paths.");
+    }
+    place
+}
+
+pub fn describe_tree(is_dirty: bool) -> &'static str {
+    if is_dirty { "dirty tree" } else { "clean tree" }
 }

@@ -2,6 +2,7 @@
 
 mod builds;
 mod chat_log;
+mod checkpoints;
 mod http;
 pub mod mutation;
 mod pty;
@@ -15,6 +16,7 @@ mod world;
 
 pub use builds::*;
 pub use chat_log::{ChatLog, Received};
+pub use checkpoints::{Tree, noise};
 pub use http::{Ending, Incoming, Response, Tls, listen, proxy_to, serve};
 pub use pty::*;
 pub use script::*;

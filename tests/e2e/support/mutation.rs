@@ -50,9 +50,13 @@ pub fn rounds(usual: usize) -> usize {
     usual * setting("CONTEXT_FUZZ_FACTOR", 1) as usize
 }
 
+pub fn seed() -> u64 {
+    setting("CONTEXT_FUZZ_SEED", 1)
+}
+
 impl Default for Mutator {
     fn default() -> Self {
-        Mutator(fastrand::Rng::with_seed(setting("CONTEXT_FUZZ_SEED", 1)))
+        Mutator(fastrand::Rng::with_seed(seed()))
     }
 }
 

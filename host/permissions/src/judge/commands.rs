@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use crate::call::{CommandFacts, Confinement, SandboxFacts, Usage};
+use crate::call::{CommandFacts, Confinement, FileFacts, SandboxFacts, Usage};
 use crate::command_pattern::CommandPattern;
 use crate::mode::PermissionMode;
 use crate::policy::Policy;
 use crate::rule::{Effect, Rule};
 use crate::script::{Command, Script};
-use crate::tool_names::{BASH, OUTSIDE, READ};
+use crate::tool_names::{BASH, EDIT, OUTSIDE, READ};
 use crate::verdict::{Reason, Verdict};
 
 /// The allow rules for commands inside the sandbox, or for those outside it.
@@ -44,12 +44,21 @@ impl Policy {
             return Verdict::Allow;
         }
         if facts.sandbox.is_some()
-            && let Some(question) = self.question_to_open(Reason::NeedsClosedFile, self.closed_files(facts))
+            && let Some(question) =
+                self.question_to_open(Reason::NeedsClosedFile, Usage::Read, self.closed_files(facts))
         {
             return question;
         }
         if is_approved {
             return Verdict::Allow;
+        }
+        if let Some(sandbox) = facts.sandbox.as_ref().filter(|_| !script.only_reads()) {
+            let is_lost = |file: &FileFacts| file.is_unsaved && !self.opens(Usage::Write, &file.path);
+            if sandbox.lacks_checkpoint
+                || facts.files.iter().any(|(usage, file)| *usage == Usage::Write && is_lost(file))
+            {
+                return ask(Reason::CannotBeUndone);
+            }
         }
         if script.commands.iter().any(|command| command.discards() && !allowed.covers_loss(command)) {
             return ask(if facts.sandbox.is_some() { Reason::Discards } else { Reason::DiscardsOutside });
@@ -90,7 +99,13 @@ impl Policy {
         if sandbox.has_exposed_restriction {
             return ask(Reason::ExposesRestriction);
         }
-        if let Some(question) = self.question_to_open(Reason::ExposesSecret, sandbox.exposed_secrets.iter()) {
+        if let Some(question) =
+            self.question_to_open(Reason::ExposesSecret, Usage::Read, sandbox.exposed_secrets.iter())
+        {
+            return question;
+        }
+        let at_risk = sandbox.exposed_unsaved.iter().filter(|_| !script.only_reads());
+        if let Some(question) = self.question_to_open(Reason::ExposesUnsaved, Usage::Write, at_risk) {
             return question;
         }
         let only_reads = |command: &Command| match sandbox.confinement {
@@ -129,12 +144,18 @@ impl Policy {
         files.filter(|file| file.is_closed && !self.is_beyond_bounds(file)).map(|file| &file.path)
     }
 
-    /// One question for all of these closed files that no rule has opened.
-    fn question_to_open<'a>(&self, reason: Reason, paths: impl Iterator<Item = &'a PathBuf>) -> Option<Verdict> {
-        let mut paths: Vec<_> = paths.filter(|path| !self.opens(Usage::Read, path)).collect();
+    /// One question for all of these files that no rule has opened.
+    fn question_to_open<'a>(
+        &self,
+        reason: Reason,
+        usage: Usage,
+        paths: impl Iterator<Item = &'a PathBuf>,
+    ) -> Option<Verdict> {
+        let mut paths: Vec<_> = paths.filter(|path| !self.opens(usage, path)).collect();
         paths.sort();
         paths.dedup();
-        let rules: Vec<_> = paths.iter().map(|path| Rule::exact(READ, path.display())).collect();
+        let tool = if usage == Usage::Write { EDIT } else { READ };
+        let rules: Vec<_> = paths.iter().map(|path| Rule::exact(tool, path.display())).collect();
         (!rules.is_empty()).then_some(Verdict::Ask { reason, rules })
     }
 

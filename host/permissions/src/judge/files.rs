@@ -18,6 +18,9 @@ impl Policy {
         if let Some(question) = self.bounds_question(Usage::Write, file) {
             return question;
         }
+        if file.is_unsaved && !self.opens(Usage::Write, &file.path) {
+            return Verdict::ask(Reason::CannotBeUndone, Rule::exact(EDIT, file.path.display()));
+        }
         let is_allowed = self.whole_tool_rule(Effect::Allow, tool).is_some()
             || self.file_rule(Effect::Allow, Usage::Write, &file.path).is_some()
             || mode == PermissionMode::Default && confinement != Confinement::None;

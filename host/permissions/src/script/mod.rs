@@ -69,6 +69,11 @@ impl Script {
         self.is_plain && self.commands.iter().all(Command::only_reads)
     }
 
+    pub fn pushes(&self) -> bool {
+        let mut readings = self.commands.iter().flat_map(Command::readings);
+        readings.any(|(program, arguments)| program == "git" && command::git_subcommand(arguments) == "push")
+    }
+
     pub(crate) fn compounds(&self) -> impl Iterator<Item = &str> {
         self.compounds.iter().map(|range| &self.source[range.clone()])
     }

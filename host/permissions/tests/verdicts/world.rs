@@ -95,6 +95,8 @@ impl Setting {
             has_git: self.has_git,
             exposed_secrets: if self.has_exposed_secret { vec![file(".env").path] } else { Vec::new() },
             has_exposed_restriction: self.has_exposed_restriction,
+            exposed_unsaved: Vec::new(),
+            lacks_checkpoint: false,
         };
         CommandFacts {
             script,
@@ -127,6 +129,7 @@ pub fn file(text: &str) -> FileFacts {
     FileFacts {
         is_closed: [".env", ".env.local", "id_rsa", "credentials.json"].iter().any(|name| path.ends_with(name)),
         is_guarded: path.iter().any(|part| part == ".git" || part == ".claude"),
+        is_unsaved: path.ends_with("huge.db"),
         place,
         path,
         spelled,

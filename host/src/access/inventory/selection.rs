@@ -22,7 +22,7 @@ const GIT_DATA: [&str; 5] = ["objects", "refs", "logs", "lfs", "rr-cache"];
 #[derive(Clone, PartialEq)]
 pub struct Scope {
     pub roots: Vec<PathBuf>,
-    /// The folder where we were started, and the added ones.
+    /// The project's top, the folder where we were started, and the added ones.
     pub writable: Vec<PathBuf>,
     /// A root that is too large to search whole, with the depth to which it is searched.
     shallow: Option<(PathBuf, usize)>,
@@ -49,7 +49,7 @@ impl Scope {
                 .directories
                 .iter()
                 .map(|(folder, _)| folder.clone())
-                .chain([project.root().into()])
+                .chain([project.top().into(), project.root().into()])
                 .collect(),
             shallow,
             own_folder: project.resolve(&config.path().to_string_lossy()),

@@ -135,6 +135,7 @@ impl Agent {
         }
         .into();
         let (input, root) = (input.to_string(), self.workspace.project.original().root());
+        let _recording = self.workspace.begin_hooks();
         let endings =
             cancel.run_until_cancelled(join_all(hooks.iter().map(|hook| process::run(hook, &input, root)))).await;
         for (hook, ending) in hooks.iter().zip(endings.into_iter().flatten()) {

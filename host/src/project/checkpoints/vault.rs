@@ -1,141 +1,184 @@
-//! Saved versions of files. Each content is kept once: a small one in the database, a large one beside it.
+//! The saved contents of files. Each is kept once, and this part finds it wherever that is.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OptionalExtension, params};
 use sha2::{Digest, Sha256};
 
-use super::survey::{is_ignored, is_in_git};
-use crate::config::{digest, hexadecimal};
-use crate::project::files;
+use super::chunks::{Chunk, LargeFiles};
+use super::kinds::GitFolders;
+use super::objects::{BlobReader, Objects, parse_id};
+use super::version::{Content, Hash, Version};
+use crate::config::hexadecimal;
+use crate::project::tracked;
 
-/// Also the size up to which an ignored file is saved.
-const SMALL: u64 = 1 << 20;
+/// Whole files are read in pieces of this length.
+const PIECE_BYTES: usize = 1 << 20;
 
-/// As `schema.sql` describes it.
-pub type Version = Option<String>;
-
+/// The store, while its lock is held.
 pub struct Vault<'a> {
     pub db: &'a Connection,
-    pub large: PathBuf,
+    pub folder: &'a Path,
+    /// How many bytes the checkpoints may take.
+    pub budget: u64,
+    pub git: GitFolders,
+    pub large: LargeFiles,
+    pub objects: &'a Objects,
+    pub blobs: BlobReader<'a>,
+    /// What has been added to the database and to the objects.
+    pub written: Cell<u64>,
 }
 
-pub fn is_saved(version: &Version) -> bool {
-    version.as_ref().is_none_or(|version| !version.starts_with("unsaved"))
+/// The key under which a blob is in the database, once the pack that held it has been dropped.
+pub fn blob_key(id: &[u8]) -> String {
+    format!("blob-{}", hexadecimal(id))
 }
 
 impl Vault<'_> {
-    /// Saves what is at `path` now. Unless `always`, a large ignored file is only noted.
-    pub fn save(&self, path: &Path, always: bool) -> Result<Version> {
-        let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_dir()) else { return Ok(None) };
-        if let Ok(target) = path.read_link() {
-            return Ok(Some(format!("link:{}", self.keep(target.as_os_str().as_bytes())?)));
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let transaction = self.db.unchecked_transaction()?;
+        let result = work()?;
+        transaction.commit()?;
+        Ok(result)
+    }
+
+    pub fn insert(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        if self.db.prepare_cached("INSERT OR IGNORE INTO contents VALUES (?, ?)")?.execute(params![key, bytes])? > 0 {
+            self.written.set(self.written.get() + bytes.len() as u64);
         }
-        let is_wanted =
-            found.is_file() && (always || found.len() <= SMALL || is_in_git(path) || !is_ignored(path, false));
-        let Some(Ok(mut file)) = is_wanted.then(|| File::open(path)) else {
-            return Ok(Some(format!("unsaved:{}.{}", found.mtime(), found.mtime_nsec())));
-        };
-        let hash = if is_git_object(path) && self.link(path).is_some() {
-            digest(path.as_os_str().as_bytes())
-        } else if found.len() <= SMALL {
-            let mut bytes = Vec::with_capacity(found.len() as usize + 1);
-            file.read_to_end(&mut bytes).map_err(Into::into).and_then(|_| self.keep(&bytes))?
-        } else {
-            self.keep_large(file)?
-        };
-        Ok(Some(format!("{:o}:{hash}", found.mode() & 0o777)))
+        Ok(())
     }
 
-    /// git names an object by its content and never changes it, so a hard link is as good as a copy.
-    fn link(&self, object: &Path) -> Option<()> {
-        let linked = fs::hard_link(object, self.large.join(digest(object.as_os_str().as_bytes())));
-        linked.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }).ok()
+    pub fn row(&self, key: &str) -> Result<Option<Vec<u8>>> {
+        let mut statement = self.db.prepare_cached("SELECT bytes FROM contents WHERE hash = ?")?;
+        Ok(statement.query_row([key], |row| row.get(0)).optional()?)
     }
 
-    fn keep(&self, bytes: &[u8]) -> Result<String> {
-        let hash = digest(bytes);
-        self.db.prepare_cached("INSERT OR IGNORE INTO contents VALUES (?, ?)")?.execute(params![hash, bytes])?;
-        Ok(hash)
+    fn small(&self, hash: &Hash) -> Result<Vec<u8>> {
+        let bytes = self.row(&hexadecimal(hash))?.context("its saved copy is missing")?;
+        ensure!(Sha256::digest(&bytes)[..] == *hash, "its saved copy is damaged");
+        Ok(bytes)
     }
 
-    fn keep_large(&self, mut file: File) -> Result<String> {
-        let (mut copy, mut hasher, mut buffer) =
-            (tempfile::NamedTempFile::new_in(&self.large)?, Sha256::new(), vec![0; 1 << 18]);
-        while let length @ 1.. = file.read(&mut buffer)? {
-            hasher.update(&buffer[..length]);
-            copy.write_all(&buffer[..length])?;
-        }
-        let hash = hexadecimal(&hasher.finalize());
-        copy.persist(self.large.join(&hash))?;
-        Ok(hash)
+    pub fn chunks(&self, list: &Hash) -> Result<Vec<Chunk>> {
+        Ok(postcard::from_bytes(&self.small(list)?)?)
     }
 
-    /// A version's content, if it is small.
-    pub fn small_content(&self, version: &str) -> Result<Option<Vec<u8>>> {
-        let hash = version.rsplit(':').next();
-        Ok(self
-            .db
-            .prepare_cached("SELECT bytes FROM contents WHERE hash = ?")?
-            .query_row([hash], |row| row.get(0))
-            .optional()?)
-    }
-
-    /// Makes `path` that version. Whatever it is now has been saved.
-    pub fn restore(&self, path: &Path, version: &Version) -> Result<()> {
-        let folder = path.parent().context("it has no folder")?;
-        let nearest = folder.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(folder);
-        ensure!(nearest.canonicalize()? == nearest, "{} has become a link", nearest.display());
-        let Some((kind, hash)) = version.as_deref().and_then(|version| version.split_once(':')) else {
-            return Ok(fs::remove_file(path)?);
-        };
-        fs::create_dir_all(folder)?;
-        let (small, present) = (self.small_content(hash)?, path.symlink_metadata().ok());
-        if let Some(bytes) = &small
-            && kind != "link"
-            && present.as_ref().is_some_and(|present| present.is_file() && !present.permissions().readonly())
-        {
-            files::write(path, bytes)?;
-        } else {
-            let draft = folder.join(format!(".context-{:08x}", fastrand::u32(..)));
-            match small {
-                Some(target) if kind == "link" => symlink(std::ffi::OsStr::from_bytes(&target), &draft)?,
-                Some(bytes) => fs::write(&draft, bytes)?,
-                None => fs::copy(self.large.join(hash), &draft).map(drop)?,
+    /// Whether all that a version needs is still there.
+    pub fn holds(&self, version: &Version) -> bool {
+        let is_whole = |path: &Path, length: u64| path.metadata().is_ok_and(|found| found.len() == length);
+        let Version::File { content, length, .. } = version else { return true };
+        match content {
+            Content::Small(hash) => self.small(hash).is_ok(),
+            Content::Chunks(list) => self
+                .chunks(list)
+                .is_ok_and(|chunks| chunks.iter().all(|chunk| self.large.path_of(&chunk.hash).is_file())),
+            Content::Whole(name) => is_whole(&self.large.path_of(name), *length),
+            Content::Object(name) => is_whole(&self.objects.path_of(name), *length),
+            Content::Blob(id) => {
+                parse_id(id).is_ok_and(|id| self.blobs.length_of(&id).is_some())
+                    || self.row(&blob_key(id)).is_ok_and(|row| row.is_some())
             }
-            present.filter(|present| present.is_dir()).map(|_| fs::remove_dir(path));
-            fs::rename(&draft, path).inspect_err(|_| drop(fs::remove_file(&draft)))?;
         }
-        Ok(u32::from_str_radix(kind, 8)
-            .map_or(Ok(()), |mode| fs::set_permissions(path, Permissions::from_mode(mode)))?)
     }
 
-    /// Deletes the contents that no version names.
-    pub fn sweep(&self) -> Result<()> {
-        const NAMED: &str = "SELECT substr(version, instr(version, ':') + 1) FROM (SELECT version FROM files
-            UNION SELECT before FROM changes UNION SELECT after FROM changes) WHERE version IS NOT NULL";
-        self.db.execute(&format!("DELETE FROM contents WHERE hash NOT IN ({NAMED})"), [])?;
-        let named = self
-            .db
-            .prepare(NAMED)?
-            .query_map([], |row| row.get(0))?
-            .collect::<Result<std::collections::HashSet<String>, _>>()?;
-        for entry in
-            fs::read_dir(&self.large)?.flatten().filter(|entry| !named.contains(&*entry.file_name().to_string_lossy()))
-        {
-            fs::remove_file(entry.path())?;
+    /// Hands over a content in order, as pieces with their offsets. What they leave out is zeros.
+    fn for_each_piece(&self, content: &Content, mut take: impl FnMut(u64, &[u8]) -> io::Result<()>) -> Result<()> {
+        let mut whole = match content {
+            Content::Small(hash) => return Ok(take(0, &self.small(hash)?)?),
+            Content::Blob(id) => {
+                let bytes = self.row(&blob_key(id))?.map_or_else(|| self.blobs.read(&parse_id(id)?), Ok)?;
+                return Ok(take(0, &bytes)?);
+            }
+            Content::Chunks(list) => {
+                for chunk in self.chunks(list)? {
+                    take(chunk.offset, &self.large.read(&chunk)?)?;
+                }
+                return Ok(());
+            }
+            Content::Whole(name) => File::open(self.large.path_of(name))?,
+            Content::Object(name) => File::open(self.objects.path_of(name))?,
+        };
+        let mut buffer = vec![0; PIECE_BYTES];
+        let mut offset = 0;
+        while let length @ 1.. = whole.read(&mut buffer)? {
+            take(offset, &buffer[..length])?;
+            offset += length as u64;
         }
-        Ok(self.db.execute_batch("PRAGMA incremental_vacuum")?)
+        Ok(())
     }
-}
 
-fn is_git_object(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_bytes();
-    let is_named_by_content = name.starts_with(b"pack-") || name.len() >= 38 && name.iter().all(u8::is_ascii_hexdigit);
-    is_named_by_content && path.ancestors().nth(2).is_some_and(|folder| folder.ends_with(".git/objects"))
+    /// Fills an empty file.
+    pub fn write_to(&self, content: &Content, length: u64, file: &mut File) -> Result<()> {
+        if let Content::Whole(name) = content {
+            // This makes a clone again, where it can.
+            io::copy(&mut File::open(self.large.path_of(name))?, file)?;
+        } else {
+            self.for_each_piece(content, |offset, bytes| file.write_all_at(bytes, offset))?;
+        }
+        Ok(file.set_len(length)?)
+    }
+
+    /// The bytes of a file of at most `limit` bytes.
+    pub fn read(&self, version: &Version, limit: u64) -> Option<Vec<u8>> {
+        let Version::File { content, length, .. } = version else { return None };
+        if *length > limit {
+            return None;
+        }
+        let mut whole = Vec::new();
+        let append = |offset: u64, bytes: &[u8]| {
+            whole.resize(offset as usize, 0);
+            whole.extend_from_slice(bytes);
+            Ok(())
+        };
+        self.for_each_piece(content, append).ok()?;
+        whole.resize(*length as usize, 0);
+        Some(whole)
+    }
+
+    fn digest(&self, content: &Content, length: u64) -> Option<Hash> {
+        static ZEROS: [u8; 4096] = [0; 4096];
+        let mut hasher = Sha256::new();
+        let mut position = 0;
+        let mut take = |offset: u64, bytes: &[u8]| {
+            for start in (position..offset).step_by(ZEROS.len()) {
+                hasher.update(&ZEROS[..(offset - start).min(ZEROS.len() as u64) as usize]);
+            }
+            hasher.update(bytes);
+            position = offset + bytes.len() as u64;
+            Ok(())
+        };
+        self.for_each_piece(content, &mut take).ok()?;
+        take(length, &[]).ok()?;
+        Some(hasher.finalize().into())
+    }
+
+    /// Whether two versions of a path are the same to their user, however each is kept.
+    pub fn are_same(&self, path: &Path, first: &Version, second: &Version) -> bool {
+        if first == second || first.is_folder() && first.folder_mode() == second.folder_mode() {
+            return true;
+        }
+        let Version::File { mode, length, content } = first else { return false };
+        let Version::File { mode: other_mode, length: other_length, content: other } = second else { return false };
+        if mode != other_mode {
+            return false;
+        }
+        if self.git.is_index(path) {
+            let [first, second] = [first, second].map(|version| self.read(version, crate::project::files::MAX_BYTES));
+            return first.zip(second).is_some_and(|(a, b)| a == b || tracked::stage_the_same(&a, &b));
+        }
+        match (content, other) {
+            _ if length != other_length => false,
+            // These are named by their bytes, so different names mean different bytes.
+            (Content::Small(_), Content::Small(_))
+            | (Content::Chunks(_), Content::Chunks(_))
+            | (Content::Blob(_), Content::Blob(_)) => false,
+            _ => self.digest(content, *length).is_some_and(|digest| Some(digest) == self.digest(other, *length)),
+        }
+    }
 }

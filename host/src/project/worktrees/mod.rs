@@ -204,6 +204,7 @@ impl Worktrees {
             self.dependencies.iter().map(|folder| self.top.join(folder)).chain([self.objects.clone()]).collect();
         Project {
             root,
+            top: self.top_of(name),
             is_whole_home: false,
             copy_of: Some(Arc::new(Original { project: self.project.clone(), borrowed })),
         }

@@ -6,7 +6,7 @@ use super::Line;
 use super::style::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN};
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Detail, Todo, TodoStatus, ToolResult};
-use crate::project::count_changes;
+use crate::project::{count_changes, hunk_start};
 
 const SHORT_DIFF_LINES: usize = 24;
 
@@ -36,7 +36,7 @@ fn gist(result: &ToolResult) -> Line {
             Line::new(DIM, format!("{} of {} done", todos.iter().filter(|todo| todo.is_done()).count(), todos.len()))
         }
         // A command has its say last, before our own note on how it ended. Other errors start with theirs.
-        None => match (lines.next_back().unwrap_or_default(), result.is_error) {
+        None | Some(Detail::Directory(_)) => match (lines.next_back().unwrap_or_default(), result.is_error) {
             (note, true) if note.starts_with('[') => {
                 let said = lines.rfind(|line| !line.starts_with('[')).map(|said| format!(" · {said}"));
                 Line::new(BAD, note.trim_matches(['[', ']'])).add(DIM, said.unwrap_or_default())
@@ -95,8 +95,7 @@ pub fn diff(hunks: &str) -> Vec<Line> {
         let (sign, text) = line.split_at_checked(1).unwrap_or(("", line));
         let (number, style, text) = match sign {
             "@" => {
-                let start = |sign| line.split_once(sign)?.1.split([',', ' ']).next()?.parse().ok();
-                (old, new) = (start('-').unwrap_or(0), start('+').unwrap_or(0));
+                (old, new) = hunk_start(line);
                 lines.extend((index > 0).then(|| Line::new(DIM, "    ⋮")));
                 continue;
             }

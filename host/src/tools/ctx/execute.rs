@@ -147,7 +147,7 @@ fn script(Script { language, code, path, intent, timeout }: Script, workspace: A
         let plugin = tools::find("javascript", &workspace.services).context("Node is not installed.")?;
         return plugin.prepare(&serde_json::json!({ "code": code, "path": path }).to_string(), workspace);
     }
-    let path = path.map(|path| workspace.project.resolve(&path));
+    let path = path.map(|path| workspace.folder().resolve(&path));
     ensure!(
         path.iter().all(|path| workspace.permissions.may_read(path) && path.is_file()),
         "path must be a file of the project that holds no secrets, and that no rule restricts."

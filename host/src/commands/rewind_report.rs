@@ -1,0 +1,125 @@
+//! Tells the user what an undo would do, what it did, and what it could not take back.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::Context;
+use crate::conversation::text::shorten;
+use crate::project::WorkingFolder;
+use crate::project::checkpoints::{Action, Decision, Failure, Reason, Remark, Step};
+
+const MOST_LISTED: usize = 40;
+const MOST_REMARKS: usize = 10;
+const LONGEST_COMMAND: usize = 80;
+
+pub struct Report {
+    folder: WorkingFolder,
+}
+
+impl Report {
+    pub fn new(context: &Context) -> Report {
+        Report { folder: context.engine.project.start_folder() }
+    }
+
+    /// The steps to ask about, if there are any.
+    pub fn doubts(&self, decision: &Decision) -> Option<String> {
+        let doubtful = decision.left.iter().filter(|(_, reason)| reason.is_doubt());
+        section(
+            "These may hold your own work:",
+            self.lines(doubtful.map(|(step, reason)| (*step, Some(*reason)))),
+            MOST_LISTED,
+        )
+    }
+
+    pub fn outcome(&self, decision: &Decision, failures: &[Failure], remarks: &[Remark]) -> String {
+        let failed: HashSet<&Path> = failures.iter().map(|(path, _)| path.as_path()).collect();
+        let done = decision
+            .taken
+            .iter()
+            .filter(|step| !failed.contains(step.path.as_path()) && step.action != Action::ClearCache);
+        let left = decision.left.iter().map(|(step, reason)| (*step, Some(*reason)));
+        let failures = failures.iter().map(|(path, error)| format!("{}: {error:#}", self.folder.display(path)));
+        let sections = [
+            section("Done:", self.lines(done.map(|step| (*step, None))), MOST_LISTED)
+                .or(Some("No files were changed.".into())),
+            section("Not done:", self.lines(left), MOST_LISTED),
+            section("Not taken back:", describe_remarks(remarks), MOST_REMARKS),
+            section("Failed:", failures.collect(), MOST_LISTED),
+        ];
+        sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+
+    /// A repository's state is one line, and a folder gets none if its files have theirs.
+    fn lines<'a>(&self, steps: impl Iterator<Item = (&'a Step, Option<Reason>)>) -> Vec<String> {
+        let steps: Vec<_> = steps.collect();
+        let parents: HashSet<_> = steps.iter().filter_map(|(step, _)| step.path.parent()).collect();
+        let mut repositories = HashSet::new();
+        let mut lines = Vec::new();
+        for (step, reason) in &steps {
+            let shown = self.folder.display(&step.path);
+            let is_implied = step.is_folder() && parents.contains(step.path.as_path());
+            let deed = match (&step.git_folder, &step.action) {
+                (Some(folder), _) if repositories.insert(folder) => {
+                    format!("restore git's state in {}", self.folder.display(folder))
+                }
+                (Some(_), _) => continue,
+                (None, Action::MoveBack(place)) => format!("move {} back to {shown}", self.folder.display(place)),
+                _ if is_implied && reason.is_none_or(|reason| reason != Reason::Generated) => continue,
+                (None, Action::Restore) => format!("restore {shown}{}", if step.is_folder() { "/" } else { "" }),
+                (None, _) => format!("delete {shown}{}", if step.is_folder() { "/" } else { "" }),
+            };
+            lines.push(match reason {
+                Some(reason) => format!("{deed} ({})", explain(*reason)),
+                None => deed,
+            });
+        }
+        lines
+    }
+}
+
+fn section(heading: &str, lines: Vec<String>, most: usize) -> Option<String> {
+    let mut text = heading.to_owned();
+    for line in lines.iter().take(most) {
+        text += &format!("\n  {line}");
+    }
+    if lines.len() > most {
+        text += &format!("\n  and {} more", lines.len() - most);
+    }
+    (!lines.is_empty()).then_some(text)
+}
+
+fn explain(reason: Reason) -> &'static str {
+    match reason {
+        Reason::ChangedSince => "changed since the agent changed it",
+        Reason::MayBeUsers => "changed during a turn, perhaps by you",
+        Reason::PresentDoesNotFit => "what is there now does not fit in a checkpoint, so /redo could not bring it back",
+        Reason::OtherWorktree => "another worktree depends on it",
+        Reason::ByCommand => "not changed by a file tool alone",
+        Reason::NotSaved => "no checkpoint held it",
+        Reason::Generated => "dependencies and build output are not saved, so install or build them again",
+        Reason::CopyIsMissing => "its saved copy is missing",
+        Reason::MovedIn => "it was moved in from a place that checkpoints do not cover",
+        Reason::MayBeOnlyCopy => "it may be the only copy of something that did not come back",
+        Reason::NotEmpty => "it holds dependencies, build output or other files that stay",
+        Reason::Blocked => "something else has taken the place of its folder",
+    }
+}
+
+/// Pushes come first, as they matter most.
+fn describe_remarks(remarks: &[Remark]) -> Vec<String> {
+    let quoted = |command: &str| format!("`{}`", shorten(&command.replace('\n', " "), LONGEST_COMMAND));
+    let mut remarks: Vec<_> = remarks.iter().collect();
+    remarks.sort_by_key(|remark| matches!(remark, Remark::Unconfined(_) | Remark::ServerCall(_)));
+    let describe = |remark: &Remark| match remark {
+        Remark::Push(command) => format!("whatever {} pushed, which the remote still has", quoted(command)),
+        Remark::Unconfined(command) => {
+            format!("whatever {} did beyond the project, as it ran outside the sandbox", quoted(command))
+        }
+        Remark::ServerCall(tool) => format!("whatever {tool} did beyond the project"),
+        Remark::NoCheckpoint => "the changes of a prompt for which no checkpoint could be taken".into(),
+        Remark::Dropped => {
+            "the changes of a prompt whose checkpoint was dropped, for its age or for lack of room".into()
+        }
+    };
+    remarks.into_iter().map(describe).collect()
+}

@@ -1,0 +1,209 @@
+//! Takes the steps of a plan. Everything is put back before anything is deleted, unless it stands in the way.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::journal::{self, Author, Change, Origin, TurnId};
+use super::net::{look_at, present_version};
+use super::plan::{Action, Step};
+use super::rewinds::{self, Intent, Rewind};
+use super::tree::Tree;
+use super::vault::Vault;
+use super::version::{self, Version};
+use super::{Checkpoints, kinds};
+use crate::project::{files, tracked};
+use crate::sys::{self, Stamp};
+
+/// The owner's right to list a folder and to change what it holds.
+const OWNER_RIGHTS: u32 = 0o700;
+
+/// A path whose step failed, and why.
+pub type Failure = (PathBuf, anyhow::Error);
+
+impl Checkpoints {
+    /// Takes the steps as a new rewind, which the caller finishes once the conversation has gone back too.
+    pub fn apply(&self, steps: &[&Step], conversation: &str, intent: Intent) -> Result<(Rewind, Vec<Failure>)> {
+        self.check_unchanged(steps)?;
+        self.with(|vault| {
+            let rewind = vault.transaction(|| {
+                let rewind = rewinds::begin(vault.db, conversation, intent)?;
+                record(vault, rewind.turn, steps)?;
+                Ok(rewind)
+            })?;
+            Ok((rewind, take_steps(vault, steps)))
+        })
+    }
+
+    /// Takes the remaining steps of a rewind that was cut short, whose record has them already.
+    pub fn resume(&self, steps: &[&Step]) -> Result<Vec<Failure>> {
+        self.check_unchanged(steps)?;
+        self.with(|vault| Ok(take_steps(vault, steps)))
+    }
+
+    /// What has changed since the plan was made has not been saved.
+    fn check_unchanged(&self, steps: &[&Step]) -> Result<()> {
+        let state = |found: &Metadata| (!found.is_dir()).then(|| (Stamp::of(found), sys::changed_at(found)));
+        for step in steps {
+            if look_at(&step.path).as_ref().map(state) != step.found.as_ref().map(state) {
+                bail!(
+                    "{} has just changed, so nothing was done. Try again",
+                    self.project.start_folder().display(&step.path)
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn record(vault: &Vault, turn: TurnId, steps: &[&Step]) -> Result<()> {
+    let add = |path: &Path, before: &Version, after: &Version, origin, is_database| {
+        let change = Change { before: before.clone(), after: after.clone(), origin, is_database };
+        journal::add_change(vault.db, turn, path, Author::Tool, &change)
+    };
+    let mut unchanged = BTreeSet::new();
+    for step in steps {
+        let mut origin = if is_in_place(step) { Origin::InPlace } else { Origin::New };
+        if let Action::MoveBack(place) = &step.action {
+            // Each end names the other, so that the move can be made in either direction.
+            add(place, &step.target, &Version::Absent, Origin::MovedFrom(step.path.clone().into()), false)?;
+            origin = Origin::MovedFrom(place.into());
+        }
+        add(&step.path, &step.present, &step.target, origin, step.is_database)?;
+        if step.is_database {
+            unchanged.extend(kinds::database_files(kinds::database_of(&step.path)));
+        }
+    }
+    for step in steps {
+        unchanged.remove(&step.path);
+    }
+    let latest = if unchanged.is_empty() { Tree::default() } else { Tree::load(vault.db)? };
+    for path in unchanged {
+        let version = present_version(vault, &latest, &path, look_at(&path).as_ref())?;
+        add(&path, &version, &version, Origin::InPlace, true)?;
+    }
+    Ok(())
+}
+
+/// A change that was made through one of several hard links is taken back through it, so that they all go back.
+fn is_in_place(step: &Step) -> bool {
+    let is_writable = |found: &Metadata| found.is_file() && !found.permissions().readonly();
+    step.origin == Origin::InPlace && step.found.as_ref().is_some_and(|found| is_writable(found) && found.nlink() > 1)
+}
+
+fn take_steps(vault: &Vault, steps: &[&Step]) -> Vec<Failure> {
+    let mut failures = Vec::new();
+    let mut attempt = |path: &Path, result: Result<()>| {
+        let has_failed = result.is_err();
+        failures.extend(result.err().map(|error| (path.to_owned(), error)));
+        has_failed
+    };
+    let mut folder_modes = open_folders(steps);
+
+    let in_the_way: BTreeSet<&Path> = steps.iter().filter(|step| step.changes_kind()).map(|step| &*step.path).collect();
+    let is_in_the_way = |step: &Step| step.path.ancestors().any(|above| in_the_way.contains(above));
+    let is_deletion = |step: &Step| matches!(step.action, Action::Delete | Action::ClearCache);
+    let mut has_failed = false;
+    for step in steps.iter().rev().filter(|step| step.changes_kind() || is_deletion(step) && is_in_the_way(step)) {
+        has_failed |= attempt(&step.path, remove(step));
+    }
+    for step in steps.iter().filter(|step| !is_deletion(step)) {
+        has_failed |= attempt(&step.path, restore(vault, step));
+        folder_modes.extend(step.target.folder_mode().map(|mode| (step.path.clone(), mode)));
+    }
+    for step in steps.iter().rev().filter(|step| is_deletion(step) && !is_in_the_way(step)) {
+        let withheld = || Err(anyhow::anyhow!("it was not deleted, as another step failed"));
+        attempt(&step.path, if has_failed { withheld() } else { remove(step) });
+    }
+    for (folder, mode) in folder_modes.iter().rev() {
+        if look_at(folder).is_some_and(|found| found.is_dir()) {
+            attempt(folder, fs::set_permissions(folder, Permissions::from_mode(*mode)).map_err(Into::into));
+        }
+    }
+    failures
+}
+
+/// Lets us write in the folders that the steps are in. Gives the earlier mode of each that was changed for that.
+fn open_folders(steps: &[&Step]) -> BTreeMap<PathBuf, u32> {
+    let mut modes = BTreeMap::new();
+    let folders: BTreeSet<&Path> = steps.iter().filter_map(|step| step.path.parent()).collect();
+    for folder in folders {
+        let Some(mode) = look_at(folder).filter(Metadata::is_dir).as_ref().map(version::mode) else { continue };
+        let open = || fs::set_permissions(folder, Permissions::from_mode(mode | OWNER_RIGHTS));
+        if mode & OWNER_RIGHTS != OWNER_RIGHTS && open().is_ok() {
+            modes.insert(folder.to_owned(), mode);
+        }
+    }
+    modes
+}
+
+fn remove(step: &Step) -> Result<()> {
+    let Some(found) = look_at(&step.path) else { return Ok(()) };
+    ensure!(step.found.as_ref().is_some_and(|planned| planned.ino() == found.ino()), "it has just been replaced");
+    if step.action == Action::ClearCache {
+        fs::remove_dir_all(&step.path)?;
+    } else if found.is_dir() {
+        fs::remove_dir(&step.path)?;
+    } else {
+        fs::remove_file(&step.path)?;
+    }
+    Ok(())
+}
+
+fn restore(vault: &Vault, step: &Step) -> Result<()> {
+    let path = &step.path;
+    let folder = path.parent().context("it has no folder")?;
+    make_folder(folder)?;
+    if let Action::MoveBack(place) = &step.action {
+        ensure!(look_at(place).is_some() && path.symlink_metadata().is_err(), "it has just been moved again");
+        return Ok(fs::rename(place, path)?);
+    }
+    match &step.target {
+        Version::File { mode, length, content } if is_in_place(step) => {
+            let mut file = File::options().write(true).truncate(true).open(path)?;
+            vault.write_to(content, *length, &mut file)?;
+            file.set_permissions(Permissions::from_mode(*mode))?;
+        }
+        Version::File { mode, length, content } => {
+            let mut draft = files::replacement_for(path)?;
+            vault.write_to(content, *length, draft.as_file_mut())?;
+            draft.as_file().set_permissions(Permissions::from_mode(*mode))?;
+            if vault.git.is_index(path) {
+                date_index(vault, &step.target, draft.as_file())?;
+            }
+            draft.persist(path).map_err(|failure| failure.error)?;
+        }
+        Version::Link(target) => {
+            let draft =
+                tempfile::Builder::new().prefix(files::DRAFT).make_in(folder, |draft| symlink(target, draft))?;
+            draft.persist(path).map_err(|failure| failure.error)?;
+        }
+        _ => make_folder(path)?,
+    }
+    Ok(())
+}
+
+/// Makes a folder and those above it, but never through a link.
+fn make_folder(folder: &Path) -> Result<()> {
+    if look_at(folder).is_some_and(|found| found.is_dir()) {
+        return Ok(());
+    }
+    make_folder(folder.parent().context("it has no folder")?)?;
+    match fs::create_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!("{} is not a folder", folder.display()),
+        made => Ok(made?),
+    }
+}
+
+/// git rereads the files that are no older than its index, as they could have changed unseen. An index with today's date
+/// would make it trust them.
+fn date_index(vault: &Vault, index: &Version, file: &File) -> Result<()> {
+    if let Some(newest) = vault.read(index, files::MAX_BYTES).and_then(|bytes| tracked::newest_in_index(&bytes)) {
+        file.set_modified(newest)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! Finds what changed between two snapshots. Only what both of them know counts, so a file that has merely come into
+//! view is not taken for a new one.
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::journal::{Change, Origin};
+use super::kinds;
+use super::tree::{Entry, Tree};
+use super::vault::Vault;
+use super::version::Version;
+
+pub struct Comparison<'a> {
+    pub before: &'a Tree,
+    pub after: &'a Tree,
+    /// When the earlier snapshot began.
+    pub since: SystemTime,
+}
+
+impl Comparison<'_> {
+    /// `folders` are those whose listings differ.
+    pub fn changes(&self, vault: &Vault, folders: &BTreeSet<&Path>) -> BTreeMap<PathBuf, Change> {
+        let earlier_places: LazyCell<HashMap<u64, (&Path, &OsStr)>, _> = LazyCell::new(|| {
+            // A file that has left a folder has changed that folder's listing.
+            let entries = self.before.entries().filter(|(folder, _)| folders.contains(folder));
+            entries.map(|(folder, entry)| (entry.identity, (folder, entry.name.as_os_str()))).collect()
+        });
+        let mut changes = BTreeMap::new();
+        for path in folders.iter().flat_map(|folder| self.paths_in(folder)) {
+            let Some((before, after)) = self.both(&path) else { continue };
+            if after.has_stamp(before.stamp) || vault.are_same(&path, &before.version, &after.version) {
+                continue;
+            }
+            let origin = if after.version == Version::Absent {
+                Origin::New
+            } else if after.identity == before.identity {
+                Origin::InPlace
+            } else if let Some((folder, name)) = earlier_places.get(&after.identity) {
+                Origin::MovedFrom(folder.join(name).into())
+            } else if is_from_elsewhere(&path, self.since) {
+                Origin::Elsewhere
+            } else {
+                Origin::New
+            };
+            let change =
+                Change { before: before.version.clone(), after: after.version.clone(), origin, is_database: false };
+            changes.insert(path, change);
+        }
+        self.complete_databases(&mut changes);
+        changes
+    }
+
+    fn paths_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let listings = [self.before, self.after].into_iter().filter_map(|tree| tree.listings.get(folder));
+        let names: BTreeSet<_> = listings.flat_map(|listing| &listing.entries).map(|entry| &entry.name).collect();
+        names.into_iter().map(|name| folder.join(name)).collect()
+    }
+
+    fn both(&self, path: &Path) -> Option<(&Entry, &Entry)> {
+        self.before.get(path).zip(self.after.get(path))
+    }
+
+    /// A database's log makes sense only beside the main file that it was written for. So if any of its files has
+    /// changed, the record must tell how all of them were.
+    fn complete_databases(&self, changes: &mut BTreeMap<PathBuf, Change>) {
+        let is_database = |main: &&Path| {
+            let sides = self.both(main);
+            sides.is_some_and(|(a, b)| kinds::may_be_database(&a.version) || kinds::may_be_database(&b.version))
+        };
+        let mains = changes.keys().map(|path| kinds::database_of(path)).filter(is_database);
+        for main in mains.map(Path::to_owned).collect::<BTreeSet<_>>() {
+            for path in kinds::database_files(&main) {
+                let Some((before, _)) = self.both(&path) else { continue };
+                let unchanged = || Change {
+                    before: before.version.clone(),
+                    after: before.version.clone(),
+                    origin: Origin::InPlace,
+                    is_database: true,
+                };
+                changes.entry(path).or_insert_with(unchanged).is_database = true;
+            }
+        }
+    }
+}
+
+/// Whether a file is older than its place in the project, and has no other name.
+pub fn is_from_elsewhere(path: &Path, since: SystemTime) -> bool {
+    let Ok(found) = path.symlink_metadata() else { return false };
+    let is_old = found.created().or_else(|_| found.modified()).is_ok_and(|born| born < since);
+    is_old && (found.is_dir() || found.nlink() == 1)
+}

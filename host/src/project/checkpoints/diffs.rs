@@ -1,0 +1,127 @@
+//! What some turns changed, for people to read.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::journal::Span;
+use super::net::{look_at, present_version};
+use super::tree::Tree;
+use super::vault::Vault;
+use super::version::Version;
+use super::{Checkpoints, kinds};
+use crate::config::text_file::TextFile;
+use crate::project::ignores::Ignores;
+use crate::project::repository::Repository;
+use crate::project::tracked::GitIndex;
+use crate::project::whole_diff;
+
+/// A longer file is named, but its lines are not compared.
+const LONGEST_COMPARED: u64 = 8 << 20;
+
+#[derive(Default)]
+pub struct Differences {
+    pub files: Vec<FileDiff>,
+    /// The changed files that git ignores, unless the user asked for them by their path.
+    pub ignored: Vec<PathBuf>,
+    /// The git folders whose state has changed.
+    pub repositories: BTreeSet<PathBuf>,
+}
+
+pub struct FileDiff {
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+    /// The earlier mode and the later one, if they differ.
+    pub modes: Option<(u32, u32)>,
+    /// This is `None` for a file that is binary or large. A link's one line is its target.
+    pub hunks: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ChangeKind {
+    Added,
+    Deleted,
+    Modified,
+}
+
+impl Checkpoints {
+    /// What still differs from before the turns, in the whole project or only under one path.
+    pub fn differences(&self, span: Span, under: Option<&Path>) -> Result<Differences> {
+        self.with(|vault| {
+            let nets = self.net_changes(vault, span)?;
+            let latest = Tree::load(vault.db)?;
+            let mut ignored = IgnoredFiles::default();
+            let mut differences = Differences::default();
+            for (path, net) in nets {
+                // Folders show in the paths of their files.
+                let [before, after] =
+                    [net.before, net.after].map(|side| if side.is_folder() { Version::Absent } else { side });
+                let is_wanted = under.is_none_or(|under| path.starts_with(under))
+                    && !(net.is_database && kinds::is_shared_memory(&path))
+                    && vault.git.repository_of_object(&path).is_none();
+                if !is_wanted || vault.are_same(&path, &before, &after) {
+                    continue;
+                }
+                let found = look_at(&path).filter(|found| !found.is_dir());
+                if vault.are_same(&path, &before, &present_version(vault, &latest, &path, found.as_ref())?) {
+                    continue;
+                }
+                if let Some(folder) = vault.git.holding(&path) {
+                    differences.repositories.insert(folder.into());
+                } else if under.is_none() && ignored.contains(&path) {
+                    differences.ignored.push(path);
+                } else {
+                    differences.files.push(compare(vault, path, &before, &after));
+                }
+            }
+            Ok(differences)
+        })
+    }
+}
+
+#[derive(Default)]
+struct IgnoredFiles {
+    rules: Ignores,
+    /// They are kept by their repository's top.
+    indexes: HashMap<PathBuf, Option<GitIndex>>,
+}
+
+impl IgnoredFiles {
+    fn contains(&mut self, path: &Path) -> bool {
+        if !self.rules.covers(path, false) {
+            return false;
+        }
+        let Some(repository) = Repository::holding(path) else { return true };
+        let index = self.indexes.entry(repository.top.clone()).or_insert_with(|| repository.index());
+        !index.as_ref().is_some_and(|index| index.tracks(path))
+    }
+}
+
+fn compare(vault: &Vault, path: PathBuf, before: &Version, after: &Version) -> FileDiff {
+    let text = |version: &Version| match version {
+        Version::Absent => Some(String::new()),
+        Version::Link(target) => Some(format!("link to {}\n", target.display())),
+        _ => {
+            let bytes = vault.read(version, LONGEST_COMPARED)?;
+            Some(TextFile::decode(&bytes)).filter(|file| !file.is_binary()).map(|file| file.text.into_owned())
+        }
+    };
+    let kind = match (before, after) {
+        (Version::Absent, _) => ChangeKind::Added,
+        (_, Version::Absent) => ChangeKind::Deleted,
+        _ => ChangeKind::Modified,
+    };
+    let modes = match (before, after) {
+        (Version::File { mode: earlier, .. }, Version::File { mode: later, .. }) if earlier != later => {
+            Some((*earlier, *later))
+        }
+        _ => None,
+    };
+    FileDiff {
+        path,
+        kind,
+        modes,
+        hunks: text(before).zip(text(after)).map(|(before, after)| whole_diff(&before, &after)),
+    }
+}

@@ -1,0 +1,92 @@
+//! What some turns did to each path, taken together, and what stands at that path now.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::journal::{self, Author, Origin, Row, Span};
+use super::tree::Tree;
+use super::vault::Vault;
+use super::version::{self, Version};
+use super::{Checkpoints, kinds};
+use crate::sys;
+
+pub struct NetChange {
+    pub before: Version,
+    pub after: Version,
+    pub author: Author,
+    /// Whether something else changed the path between two of the turns.
+    pub is_interleaved: bool,
+    /// A path in it is the one that the file had before the first turn.
+    pub origin: Origin,
+    pub is_database: bool,
+}
+
+impl Checkpoints {
+    /// Leaves out the paths that ended as they began.
+    pub(super) fn net_changes(&self, vault: &Vault, span: Span) -> Result<BTreeMap<PathBuf, NetChange>> {
+        if !journal::running_turns(vault.db)?.is_empty() {
+            self.snapshot(vault)?;
+        }
+        let mut nets = BTreeMap::new();
+        for row in journal::changes_in(vault.db, span)? {
+            add_row(vault, &mut nets, row);
+        }
+        let has_changed = |path: &Path, net: &NetChange| !vault.are_same(path, &net.before, &net.after);
+        let real = nets
+            .iter()
+            .filter(|(path, net)| net.is_database && !kinds::is_shared_memory(path) && has_changed(path, net));
+        let databases: HashSet<_> = real.map(|(path, _)| kinds::database_of(path).to_owned()).collect();
+        nets.retain(|path, net| {
+            if net.is_database { databases.contains(kinds::database_of(path)) } else { has_changed(path, net) }
+        });
+        Ok(nets)
+    }
+}
+
+fn add_row(vault: &Vault, nets: &mut BTreeMap<PathBuf, NetChange>, row: Row) {
+    let Row { path, author, change, .. } = row;
+    let origin = match &change.origin {
+        Origin::MovedFrom(source) => match nets.get(Path::new(source)) {
+            // The file had been moved before, to a path that was empty.
+            Some(net) if net.before == Version::Absent && net.origin != Origin::InPlace => net.origin.clone(),
+            _ => change.origin,
+        },
+        _ => change.origin,
+    };
+    let net = nets.entry(path.clone()).or_insert_with(|| NetChange {
+        before: change.before.clone(),
+        after: change.before.clone(),
+        author,
+        is_interleaved: false,
+        origin: Origin::InPlace,
+        is_database: false,
+    });
+    net.is_interleaved |= !vault.are_same(&path, &net.after, &change.before);
+    net.author = net.author.max(author);
+    net.is_database |= change.is_database;
+    net.after = change.after;
+    // What was moved here is still owed to its old place, even after it has been rewritten.
+    let was_moved = matches!(net.origin, Origin::MovedFrom(_) | Origin::Elsewhere);
+    if origin != Origin::InPlace && !(was_moved && origin == Origin::New) {
+        net.origin = origin;
+    }
+}
+
+/// What stands at a path. Whatever is reached only through a link, or by another case of its name, is not at that path.
+pub fn look_at(path: &Path) -> Option<Metadata> {
+    let found = path.symlink_metadata().ok()?;
+    let followed = if found.is_symlink() { path.parent()? } else { path };
+    followed.canonicalize().is_ok_and(|real| real == followed).then_some(found)
+}
+
+/// The version of what was found at a path. It is saved, unless the latest snapshot has it already.
+pub fn present_version(vault: &Vault, latest: &Tree, path: &Path, found: Option<&Metadata>) -> Result<Version> {
+    let stamp = found.and_then(|found| version::stamp(found, sys::file_clock()));
+    match latest.get(path).filter(|entry| entry.has_stamp(stamp)) {
+        Some(entry) => Ok(entry.version.clone()),
+        None => vault.save(path, found),
+    }
+}

@@ -1,0 +1,238 @@
+//! Works out each step that going back would take, and what speaks against it. Nothing is changed yet.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::journal::{self, Author, Origin, Remark, Span};
+use super::net::{NetChange, look_at, present_version};
+use super::rewinds::Rewind;
+use super::tree::Tree;
+use super::vault::Vault;
+use super::version::Version;
+use super::{Checkpoints, kinds};
+use crate::project::files;
+
+#[derive(Default)]
+pub struct Plan {
+    /// They are in order of path, so a folder comes before what it holds.
+    pub(super) steps: Vec<Step>,
+    pub remarks: Vec<Remark>,
+}
+
+/// One path that going back would change.
+pub struct Step {
+    pub path: PathBuf,
+    pub action: Action,
+    /// The git folder that it is in, unless that is all of it.
+    pub git_folder: Option<PathBuf>,
+    pub(super) target: Version,
+    pub(super) present: Version,
+    pub(super) found: Option<Metadata>,
+    pub(super) author: Author,
+    pub(super) origin: Origin,
+    pub(super) is_database: bool,
+    pub(super) doubt: Option<Reason>,
+    pub(super) hindrance: Option<Reason>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Action {
+    Restore,
+    Delete,
+    /// Something that was not saved has only been moved, and is now at this path.
+    MoveBack(PathBuf),
+    /// It is a tool's cache, which goes with all that it holds.
+    ClearCache,
+}
+
+/// Why a step is not taken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    // The user can overrule these.
+    ChangedSince,
+    MayBeUsers,
+    PresentDoesNotFit,
+    OtherWorktree,
+    ByCommand,
+    // Nothing can overrule these.
+    NotSaved,
+    Generated,
+    CopyIsMissing,
+    MovedIn,
+    MayBeOnlyCopy,
+    NotEmpty,
+    Blocked,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Back,
+    /// These two are for a rewind that was cut short, so that each path may be on either side of its step.
+    BackFromHalfway,
+    OnFromHalfway,
+}
+
+impl Step {
+    pub fn is_folder(&self) -> bool {
+        if self.target == Version::Absent { self.finds_folder() } else { self.target.is_folder() }
+    }
+
+    pub(super) fn finds_folder(&self) -> bool {
+        self.found.as_ref().is_some_and(Metadata::is_dir)
+    }
+
+    /// Whether what stands at the path must go before the target can take its place.
+    pub(super) fn changes_kind(&self) -> bool {
+        self.action == Action::Restore && self.found.is_some() && self.finds_folder() != self.target.is_folder()
+    }
+}
+
+impl Checkpoints {
+    pub fn plan(&self, span: Span) -> Result<Plan> {
+        self.plan_in(span, Direction::Back)
+    }
+
+    pub fn plan_to_reverse(&self, rewind: &Rewind) -> Result<Plan> {
+        let direction = if rewind.unfinished.is_some() { Direction::BackFromHalfway } else { Direction::Back };
+        self.plan_in(Span::Turn(rewind.turn), direction)
+    }
+
+    pub fn plan_to_finish(&self, rewind: &Rewind) -> Result<Plan> {
+        self.plan_in(Span::Turn(rewind.turn), Direction::OnFromHalfway)
+    }
+
+    fn plan_in(&self, span: Span, direction: Direction) -> Result<Plan> {
+        self.with(|vault| {
+            let nets = self.net_changes(vault, span)?;
+            if direction != Direction::Back {
+                nets.keys()
+                    .filter_map(|path| path.parent())
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .for_each(files::remove_drafts);
+            }
+            let latest = Tree::load(vault.db)?;
+            let mut steps = BTreeMap::new();
+            vault.transaction(|| {
+                for (path, mut net) in nets {
+                    if direction == Direction::OnFromHalfway {
+                        std::mem::swap(&mut net.before, &mut net.after);
+                    }
+                    if let Some(step) = step_for(vault, &latest, &path, net, direction)? {
+                        steps.insert(path, step);
+                    }
+                }
+                Ok(())
+            })?;
+            let remarks = journal::remarks_in(vault.db, span)?;
+            self.spare_git(vault, &mut steps, &remarks);
+            pair_moves(&mut steps);
+            steps.retain(|path, step| !(kinds::is_cache(path) && step.hindrance == Some(Reason::Generated)));
+            Ok(Plan { steps: steps.into_values().collect(), remarks })
+        })
+    }
+
+    /// Drops the steps in git's folders that must never be taken.
+    fn spare_git(&self, vault: &Vault, steps: &mut BTreeMap<PathBuf, Step>, remarks: &[Remark]) {
+        let has_pushed = remarks.iter().any(|remark| matches!(remark, Remark::Push(_)));
+        let own = self.project.repository().map(|repository| repository.own);
+        let mut spared = Vec::new();
+        let mut doubtful = Vec::new();
+        for (path, step) in steps.iter() {
+            if let Some(repository) = vault.git.repository_of_object(path) {
+                // Objects go only with a whole repository that the turns made.
+                let is_new = steps.get(&repository.join("HEAD")).is_some_and(|head| head.action == Action::Delete);
+                spared.extend((step.action == Action::Delete && !is_new).then(|| path.clone()));
+            }
+            let Some(folder) = step.git_folder.as_ref().filter(|folder| !steps.contains_key(*folder)) else { continue };
+            let is_under = |name: &str| path.starts_with(folder.join(name));
+            // These say what the remote has, and it still has that.
+            if has_pushed && (is_under("refs/remotes") || is_under("logs/refs/remotes")) {
+                spared.push(path.clone());
+            }
+            if is_under("worktrees") && !own.as_ref().is_some_and(|own| path.starts_with(own)) && step.found.is_some() {
+                doubtful.push(path.clone());
+            }
+        }
+        for path in doubtful {
+            steps.entry(path).and_modify(|step| step.doubt = step.doubt.or(Some(Reason::OtherWorktree)));
+        }
+        for path in spared {
+            steps.remove(&path);
+        }
+    }
+}
+
+/// The step from what stands at a path to `net.before`, if they differ.
+fn step_for(vault: &Vault, latest: &Tree, path: &Path, net: NetChange, direction: Direction) -> Result<Option<Step>> {
+    let found = look_at(path);
+    let mut present = present_version(vault, latest, path, found.as_ref())?;
+    if vault.are_same(path, &present, &net.before) {
+        return Ok(None);
+    }
+    let is_folder = found.as_ref().is_some_and(Metadata::is_dir);
+    let is_as_left = vault.are_same(path, &present, &net.after) || is_folder && !net.after.is_saved();
+    if is_folder && is_as_left && matches!(net.after, Version::Generated { .. }) {
+        present = net.after.clone();
+    }
+    let is_between = direction != Direction::Back && found.is_none();
+    let is_deletion = net.before == Version::Absent;
+    // Only an empty folder is deleted, and an object or a database's shared memory holds nobody's work.
+    let is_harmless = is_deletion && is_folder
+        || net.is_database && kinds::is_shared_memory(path)
+        || vault.git.repository_of_object(path).is_some();
+    let doubt = if is_harmless {
+        None
+    } else if net.is_interleaved || !is_as_left && !is_between {
+        Some(Reason::ChangedSince)
+    } else if !is_folder && !present.is_saved() {
+        Some(Reason::PresentDoesNotFit)
+    } else {
+        (net.author >= Author::Unsure).then_some(Reason::MayBeUsers)
+    };
+    let hindrance = match net.before {
+        Version::Unsaved { .. } => Some(Reason::NotSaved),
+        Version::Generated { .. } if !is_folder => Some(Reason::Generated),
+        Version::Absent if net.origin == Origin::Elsewhere && !is_folder => Some(Reason::MovedIn),
+        _ => (!vault.holds(&net.before)).then_some(Reason::CopyIsMissing),
+    };
+    let action = match is_deletion {
+        true if is_folder && kinds::is_cache(path) && net.origin != Origin::Elsewhere => Action::ClearCache,
+        true => Action::Delete,
+        false => Action::Restore,
+    };
+    Ok(Some(Step {
+        path: path.into(),
+        action,
+        git_folder: vault.git.holding(path).filter(|folder| *folder != path).map(Into::into),
+        author: if is_deletion && is_folder { Author::Tool } else { net.author },
+        target: net.before,
+        present,
+        found,
+        origin: net.origin,
+        is_database: net.is_database,
+        doubt,
+        hindrance,
+    }))
+}
+
+/// What was not saved can still go back if it was only moved.
+fn pair_moves(steps: &mut BTreeMap<PathBuf, Step>) {
+    let mut moves = Vec::new();
+    for step in steps.values().filter(|step| step.action == Action::Delete) {
+        let Origin::MovedFrom(source) = &step.origin else { continue };
+        let is_awaited = |home: &&Step| !home.target.is_saved() && home.found.is_none() && home.target == step.present;
+        moves
+            .extend(steps.get(Path::new(source)).filter(is_awaited).map(|home| (step.path.clone(), home.path.clone())));
+    }
+    for (place, home) in moves {
+        steps.remove(&place);
+        if let Some(step) = steps.get_mut(&home) {
+            step.action = Action::MoveBack(place);
+            step.hindrance = None;
+        }
+    }
+}

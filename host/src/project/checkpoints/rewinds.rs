@@ -1,0 +1,98 @@
+//! The record of rewinds. A rewind is a turn too, which is written down whole before any file changes. So it can be
+//! taken back, and one that was killed can be finished.
+
+use anyhow::Result;
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+
+use super::Checkpoints;
+use super::database::{decode, encode};
+use super::journal::TurnId;
+use crate::sys;
+
+/// `/redo` takes back the undos first, latest first. After them comes a redo that overwrote the user's own work.
+const RANK_OF_UNDO: i64 = 2;
+const RANK_OF_FORCED_REDO: i64 = 1;
+
+/// What a rewind sets out to do besides changing files. It is stored, so its cases keep their order.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Intent {
+    /// The conversation goes back to this length, if one is given.
+    Undo { length: Option<usize> },
+    /// It takes back the rewind with this number, and returns to the conversation which that one left.
+    Redo { rewind: i64, conversation: String, is_forced: bool },
+}
+
+pub struct Rewind {
+    pub(super) turn: TurnId,
+    /// The conversation in which it began.
+    pub conversation: String,
+    /// This is set if it was cut short.
+    pub unfinished: Option<Intent>,
+}
+
+impl Rewind {
+    pub fn intent_to_reverse(&self, is_forced: bool) -> Intent {
+        Intent::Redo { rewind: self.turn.0, conversation: self.conversation.clone(), is_forced }
+    }
+}
+
+impl Checkpoints {
+    /// The rewind that was cut short, if nothing has been done since.
+    pub fn unfinished_rewind(&self) -> Result<Option<Rewind>> {
+        self.with(|vault| unfinished(vault.db))
+    }
+
+    /// The rewind that `/redo` takes back in a conversation.
+    pub fn rewind_to_redo(&self, conversation: &str) -> Result<Option<Rewind>> {
+        let query = "SELECT number, rewound FROM turns WHERE redo_rank > 0 AND (arrived = ? OR arrived IS NULL)
+            ORDER BY redo_rank DESC, number DESC LIMIT 1";
+        let read =
+            |row: &rusqlite::Row| Ok(Rewind { turn: TurnId(row.get(0)?), conversation: row.get(1)?, unfinished: None });
+        self.with(|vault| vault.db.prepare(query)?.query_and_then([conversation], read)?.next().transpose())
+    }
+
+    /// Marks a rewind as over although some of its steps failed. What it did can still be taken back.
+    pub fn give_up_rewind(&self, rewind: &Rewind) -> Result<()> {
+        let update = "UPDATE turns SET intent = NULL, process = NULL WHERE number = ?";
+        self.with(|vault| Ok(vault.db.execute(update, [rewind.turn.0]).map(drop)?))
+    }
+
+    /// Marks a rewind as over. The user is now in the conversation `arrived`.
+    pub fn finish_rewind(&self, rewind: &Rewind, arrived: &str) -> Result<()> {
+        self.with(|vault| {
+            vault.transaction(|| {
+                let mut rank = RANK_OF_UNDO;
+                if let Some(Intent::Redo { rewind, is_forced, .. }) = &rewind.unfinished {
+                    let retire = "UPDATE turns SET redo_rank = 0, intent = NULL, process = NULL WHERE number = ?";
+                    vault.db.execute(retire, [rewind])?;
+                    rank = if *is_forced { RANK_OF_FORCED_REDO } else { 0 };
+                }
+                let finish =
+                    "UPDATE turns SET intent = NULL, process = NULL, arrived = ?, redo_rank = ? WHERE number = ?";
+                vault.db.execute(finish, params![arrived, rank, rewind.turn.0])?;
+                Ok(())
+            })
+        })
+    }
+}
+
+pub fn begin(db: &Connection, conversation: &str, intent: Intent) -> Result<Rewind> {
+    // If this one is never finished, `/redo` still reaches it.
+    let insert = "INSERT INTO turns (rewound, arrived, process, intent, redo_rank) VALUES (?1, ?1, ?2, ?3, ?4)";
+    db.execute(insert, params![conversation, std::process::id(), encode(&intent)?, RANK_OF_UNDO])?;
+    Ok(Rewind { turn: TurnId(db.last_insert_rowid()), conversation: conversation.into(), unfinished: Some(intent) })
+}
+
+pub fn unfinished(db: &Connection) -> Result<Option<Rewind>> {
+    let query = "SELECT number, rewound, intent, process FROM turns
+        WHERE intent IS NOT NULL AND number = (SELECT max(number) FROM turns)";
+    let mut statement = db.prepare_cached(query)?;
+    let mut rows = statement.query([])?;
+    let Some(row) = rows.next()? else { return Ok(None) };
+    let process: u32 = row.get(3)?;
+    if process != std::process::id() && sys::is_running(process) {
+        return Ok(None);
+    }
+    Ok(Some(Rewind { turn: TurnId(row.get(0)?), conversation: row.get(1)?, unfinished: Some(decode(row, 2)?) }))
+}

@@ -1,0 +1,172 @@
+//! Brings the saved state up to date, and charges what differs to the turns that are running. With none running, it was
+//! the user's doing.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+
+use super::compare::Comparison;
+use super::journal::{self, Author, Row, RunningTurn, TurnId};
+use super::scan::Scan;
+use super::tree::Tree;
+use super::vault::Vault;
+use super::version::Version;
+use super::witness::Witness;
+use super::{Checkpoints, Gaps, kinds};
+use crate::conversation::lock;
+use crate::sys;
+
+/// More threads than this would only wait for the disk.
+const MOST_THREADS: usize = 8;
+/// How often a database is read that a program keeps writing to.
+const MOST_ROUNDS: usize = 3;
+
+impl Checkpoints {
+    pub(super) fn snapshot(&self, vault: &Vault) -> Result<()> {
+        let running = journal::running_turns(vault.db)?;
+        let mut roots = lock(&self.roots).clone();
+        roots.extend(running.iter().flat_map(|turn| &turn.roots).map(PathBuf::from));
+        let before = Tree::load(vault.db)?;
+        let since: i64 = vault.db.query_row("SELECT taken_at FROM totals", [], |row| row.get(0))?;
+        let since = SystemTime::UNIX_EPOCH + Duration::from_nanos(since.unsigned_abs());
+
+        lock(&self.witness).begin_snapshot();
+        let now = sys::file_clock();
+        let (after, scan_time) = vault.transaction(|| {
+            let (mut after, scan_time) = self.read_tree(vault, &roots, &before, !running.is_empty())?;
+            let mut round_began = now;
+            for _ in 1..MOST_ROUNDS {
+                if !has_torn_database(&after, round_began) {
+                    break;
+                }
+                round_began = sys::file_clock();
+                after = self.read_tree(vault, &roots, &after, !running.is_empty())?.0;
+            }
+            let folders = before.differing_folders(&after);
+            after.store(vault.db, &folders)?;
+            let taken_at = now.duration_since(SystemTime::UNIX_EPOCH)?.as_nanos() as i64;
+            vault.db.execute("UPDATE totals SET taken_at = ?", [taken_at])?;
+            if !running.is_empty() {
+                self.charge(vault, &running, &Comparison { before: &before, after: &after, since }, &folders)?;
+            }
+            Ok((after, scan_time))
+        })?;
+        lock(&self.witness).end_snapshot(scan_time);
+
+        let unsaved = after.entries().filter(|(_, entry)| matches!(entry.version, Version::Unsaved { .. }));
+        *lock(&self.gaps) = Arc::new(Gaps::of(unsaved.map(|(folder, entry)| folder.join(&entry.name))));
+        Ok(())
+    }
+
+    /// Gives the tree as it is now, and how long the walk over it took.
+    fn read_tree(
+        &self,
+        vault: &Vault,
+        roots: &BTreeSet<PathBuf>,
+        earlier: &Tree,
+        is_mid_turn: bool,
+    ) -> Result<(Tree, Duration)> {
+        let scan = Scan {
+            roots,
+            skipped: &self.project.resolve(&self.config.path().to_string_lossy()),
+            git: &vault.git,
+            earlier,
+            is_mid_turn,
+            now: sys::file_clock(),
+            watch: &|folder| lock(&self.witness).watch(folder),
+        };
+        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+        let start = Instant::now();
+        let scanned = pool.install(|| scan.run())?;
+        let scan_time = start.elapsed();
+        Ok((vault.save_scanned(scanned, &pool)?, scan_time))
+    }
+
+    fn charge(
+        &self,
+        vault: &Vault,
+        running: &[RunningTurn],
+        comparison: &Comparison,
+        folders: &BTreeSet<&Path>,
+    ) -> Result<()> {
+        let changes = comparison.changes(vault, folders);
+        let mut witness = lock(&self.witness);
+        witness.take_in_events();
+        for turn in running {
+            for (path, change) in &changes {
+                journal::add_change(vault.db, turn.id, path, Author::Pending, change)?;
+            }
+            if *lock(&self.own_turn) == Some(turn.id) {
+                attribute(vault, turn.id, comparison, Some(&witness))?;
+            // In a container, the process that was killed may have had the id that we have now.
+            } else if turn.process == std::process::id() || !sys::is_running(turn.process) {
+                attribute(vault, turn.id, comparison, None)?;
+                journal::end_turn(vault.db, turn.id)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a database's main file changed while its files were being read, so that they may not fit together.
+fn has_torn_database(tree: &Tree, since: SystemTime) -> bool {
+    tree.entries().any(|(folder, entry)| {
+        let name = Path::new(&entry.name);
+        let main = kinds::database_of(name);
+        main != name && folder.join(main).symlink_metadata().is_ok_and(|found| sys::changed_at(&found) >= since)
+    })
+}
+
+/// Says who made each of a turn's new changes, and forgets those that were the user's alone. A turn that was killed has
+/// no witness.
+fn attribute(vault: &Vault, turn: TurnId, comparison: &Comparison, witness: Option<&Witness>) -> Result<()> {
+    let mut writes: HashMap<PathBuf, Vec<Row>> = HashMap::new();
+    for row in journal::changes_by(vault.db, turn, Author::Written)? {
+        // Where snapshots see a file, what they saw is the truth, and the tool's rows only say who did it.
+        let is_covered = comparison.before.get(&row.path).is_some() && comparison.after.get(&row.path).is_some();
+        journal::set_author(vault.db, row.id, (!is_covered).then_some(Author::Tool))?;
+        writes.entry(row.path.clone()).or_default().push(row);
+    }
+    let author_of = |row: &Row| {
+        let witnessed = witness.map_or(Some(Author::Unsure), |witness| witness.author_of(&row.path));
+        match writes.get(&row.path) {
+            Some(writes) if account_for(vault, writes, row) => Some(Author::Tool),
+            Some(_) => witnessed.or(Some(Author::Unsure)),
+            None => witnessed,
+        }
+    };
+    let pending = journal::changes_by(vault.db, turn, Author::Pending)?;
+    let mut units: BTreeMap<&Path, Vec<&Row>> = BTreeMap::new();
+    for row in &pending {
+        let unit = if row.change.is_database { kinds::database_of(&row.path) } else { &row.path };
+        units.entry(unit).or_default().push(row);
+    }
+    for rows in units.values() {
+        let is_real = |row: &&&Row| {
+            row.change.before != row.change.after && !(row.change.is_database && kinds::is_shared_memory(&row.path))
+        };
+        let authors: Vec<_> = rows.iter().filter(is_real).map(|row| author_of(row)).collect();
+        let least_sure = authors.iter().copied().flatten().max();
+        let author = if authors.contains(&None) { least_sure.and(Some(Author::Unsure)) } else { least_sure };
+        for row in rows {
+            journal::set_author(vault.db, row.id, author)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the file tools' writes lead from how a file was to how it is, with nothing in between.
+fn account_for(vault: &Vault, writes: &[Row], row: &Row) -> bool {
+    let mut reached = &row.change.before;
+    for write in writes {
+        if !vault.are_same(&row.path, reached, &write.change.before) {
+            return false;
+        }
+        reached = &write.change.after;
+    }
+    vault.are_same(&row.path, reached, &row.change.after)
+}

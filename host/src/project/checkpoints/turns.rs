@@ -1,0 +1,166 @@
+//! What a running agent tells the checkpoints: when a turn and a call begin and end, and what a file tool writes.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::journal::{self, Author, Change, Origin, Remark, TurnId};
+use super::net::look_at;
+use super::version::{self, Version};
+use super::{Checkpoints, Gaps, database, rewinds};
+use crate::conversation::lock;
+use crate::sys;
+
+/// While this lives, what changes is the agent's doing.
+pub struct CallGuard(Arc<Checkpoints>);
+
+impl Drop for CallGuard {
+    fn drop(&mut self) {
+        lock(&self.0.witness).end_call();
+    }
+}
+
+impl Checkpoints {
+    /// Saves the project and the `added` folders as they are now. If it fails, nothing counts as saved.
+    pub fn take(&self, added: &[PathBuf]) -> Result<()> {
+        let mut taken = self.take_once(added);
+        if taken.as_ref().is_err_and(database::is_damage) {
+            // Earlier turns are lost with it, but later ones need not be.
+            *lock(&self.db) = None;
+            taken = database::set_aside(&self.folder()).and_then(|()| self.take_once(added));
+        }
+        if taken.is_err() {
+            *lock(&self.gaps) = Arc::new(Gaps::Everything);
+        }
+        taken
+    }
+
+    fn take_once(&self, added: &[PathBuf]) -> Result<()> {
+        let roots = self.roots_with(added);
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        for root in &roots {
+            ensure!(
+                !home.starts_with(root),
+                "checkpoints cannot cover {}, which holds your whole home folder",
+                root.display()
+            );
+        }
+        *lock(&self.roots) = roots;
+        self.with(|vault| {
+            self.snapshot(vault)?;
+            if let Some(turn) = *lock(&self.own_turn) {
+                journal::run_turn(vault.db, turn, &lock(&self.roots))?;
+            }
+            vault.expire()?;
+            vault.keep_within_budget()
+        })
+    }
+
+    fn roots_with(&self, added: &[PathBuf]) -> BTreeSet<PathBuf> {
+        let top = self.project.top();
+        let git = self.project.repository().map(|repository| repository.common).filter(|git| !git.starts_with(top));
+        let mut roots = BTreeSet::from([top.to_owned(), self.project.root().to_owned()]);
+        roots.extend(git.into_iter().chain(added.iter().cloned()));
+        roots
+    }
+
+    /// Whether the saved state is out of date in a way that the agent's next change would make it impossible to mend.
+    pub fn needs_taking(&self, added: &[PathBuf]) -> bool {
+        let covers_all = added.iter().all(|folder| lock(&self.roots).contains(folder));
+        !covers_all || lock(&self.witness).needs_snapshot()
+    }
+
+    /// From here until `close`, changes count as this prompt's. A snapshot must have been taken just before.
+    pub fn open(&self, conversation: &str, position: usize) -> Result<TurnId> {
+        let opened = self.with(|vault| {
+            let mut own_turn = lock(&self.own_turn);
+            let turn = vault.transaction(|| {
+                own_turn.map(|earlier| journal::end_turn(vault.db, earlier)).transpose()?;
+                let turn = journal::add_turn(vault.db, conversation, position)?;
+                journal::run_turn(vault.db, turn, &lock(&self.roots))?;
+                Ok(turn)
+            })?;
+            Ok(*own_turn.insert(turn))
+        });
+        if opened.is_err() {
+            *lock(&self.gaps) = Arc::new(Gaps::Everything);
+        }
+        opened
+    }
+
+    /// Notes that a prompt's changes have no checkpoint, if the store can take even that.
+    pub fn note_failure(&self, conversation: &str, position: usize) {
+        let note = self.with(|vault| {
+            let turn = journal::add_turn(vault.db, conversation, position)?;
+            journal::add_remark(vault.db, turn, &Remark::NoCheckpoint)
+        });
+        note.ok();
+    }
+
+    pub fn has_unfinished_rewind(&self) -> bool {
+        self.with(|vault| rewinds::unfinished(vault.db)).is_ok_and(|rewind| rewind.is_some())
+    }
+
+    /// Records what the running turn has changed, and ends it. While one of the agent's jobs lives on, so does the turn,
+    /// unless `is_last`.
+    pub fn close(&self, is_last: bool) -> Result<()> {
+        if lock(&self.own_turn).is_none() {
+            return Ok(());
+        }
+        self.with(|vault| {
+            let has_jobs = lock(&self.witness).has_jobs();
+            self.snapshot(vault)?;
+            if let Some(turn) = lock(&self.own_turn).take_if(|_| is_last || !has_jobs) {
+                journal::end_turn(vault.db, turn)?;
+            }
+            vault.keep_within_budget()
+        })
+    }
+
+    pub fn begin_call(self: &Arc<Self>) -> CallGuard {
+        lock(&self.witness).begin_call();
+        CallGuard(self.clone())
+    }
+
+    /// A job in the background may change files at any time until it is over.
+    pub fn expect_job(&self, is_over: impl Fn() -> bool + Send + 'static) {
+        lock(&self.witness).expect_job(Box::new(is_over));
+    }
+
+    pub fn remark(&self, turn: TurnId, remark: &Remark) -> Result<()> {
+        self.with(|vault| journal::add_remark(vault.db, turn, remark))
+    }
+
+    /// Runs a file tool's write, and saves the file before and after it, even where snapshots do not look.
+    pub fn around_write(self: &Arc<Self>, turn: TurnId, path: &Path, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let found = look_at(path);
+        if let Some(found) = &found {
+            lock(&self.witness).check_before_write(path, sys::changed_at(found));
+        }
+        let new_folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+        let before = self.with(|vault| vault.save(path, found.as_ref()))?;
+        let call = self.begin_call();
+        write()?;
+        drop(call);
+        let record = self.with(|vault| {
+            let add = |path: &Path, before: Version| {
+                let now = look_at(path);
+                let is_same_file = found.as_ref().map(version::identity) == now.as_ref().map(version::identity);
+                let origin = if is_same_file { Origin::InPlace } else { Origin::New };
+                let change = Change { before, after: vault.save(path, now.as_ref())?, origin, is_database: false };
+                journal::add_change(vault.db, turn, path, Author::Written, &change)
+            };
+            vault.transaction(|| {
+                for folder in new_folders {
+                    add(folder, Version::Absent)?;
+                }
+                add(path, before)
+            })
+        });
+        // The write has happened, and the next snapshot sees it even if this record failed.
+        record.ok();
+        Ok(())
+    }
+}

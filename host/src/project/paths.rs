@@ -1,0 +1,102 @@
+//! What a path means, and how it is shown, from a given folder.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::config::expand_home;
+
+/// As many links as Linux follows in one path.
+const MAX_LINKS: u32 = 40;
+
+/// A file that a call names.
+#[derive(Clone)]
+pub struct Target {
+    /// Where the path really leads.
+    pub path: PathBuf,
+    /// The absolute path before any link is followed.
+    pub spelled: PathBuf,
+}
+
+impl From<PathBuf> for Target {
+    fn from(path: PathBuf) -> Target {
+        Target { spelled: path.clone(), path }
+    }
+}
+
+/// The folder that relative paths start from.
+pub struct WorkingFolder {
+    pub(super) path: PathBuf,
+    /// Paths within this one are shown as relative, even if that takes `..`.
+    pub(super) top: PathBuf,
+}
+
+impl WorkingFolder {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where a path really leads, through `~`, `..` and links, whether or not anything is there yet.
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        // A shell that went through a link calls its folder by the link's name.
+        follow(PathBuf::new(), &self.path.join(expand_home(path)), &mut 0)
+    }
+
+    pub fn locate(&self, path: &str) -> Target {
+        // With no links left to follow, only the dots are resolved.
+        let mut links = MAX_LINKS;
+        Target { path: self.resolve(path), spelled: follow(self.path.clone(), &expand_home(path), &mut links) }
+    }
+
+    /// A resolved path as people and models should see it.
+    pub fn display(&self, path: &Path) -> String {
+        let mut shown = PathBuf::new();
+        for folder in self.path.ancestors() {
+            if let Ok(rest) = path.strip_prefix(folder) {
+                shown.extend(rest);
+                return if shown.as_os_str().is_empty() { ".".into() } else { shown.to_string_lossy().into_owned() };
+            }
+            if folder == self.top || !folder.starts_with(&self.top) {
+                break;
+            }
+            shown.push("..");
+        }
+        path.to_string_lossy().into_owned()
+    }
+}
+
+fn follow(mut resolved: PathBuf, path: &Path, links: &mut u32) -> PathBuf {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            name => resolved.push(name),
+        }
+        if *links < MAX_LINKS
+            && let Ok(target) = resolved.read_link()
+        {
+            *links += 1;
+            resolved.pop();
+            resolved = follow(resolved, &target, links);
+        }
+    }
+    resolved
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_shown_as_relative_within_the_project() {
+        let cases = [
+            ("/p/src", "/p/src", "."),
+            ("/p/src", "/p/src/a/b", "a/b"),
+            ("/p/src/a", "/p/README.md", "../../README.md"),
+            ("/p/src", "/p", ".."),
+            ("/p/src", "/q/file", "/q/file"),
+            ("/tmp", "/p/file", "/p/file"),
+        ];
+        for (folder, path, shown) in cases {
+            assert_eq!(WorkingFolder { path: folder.into(), top: "/p".into() }.display(path.as_ref()), shown);
+        }
+    }
+}
