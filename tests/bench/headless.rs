@@ -45,7 +45,7 @@ pub fn measure(trees: &Trees) {
 
 fn in_tree(files: usize, tree: &World) {
     // Until a project's first checkpoint is whole, it shares the processor with whatever else is timed.
-    report(&format!("first checkpoint, {files} files"), [first_edit(tree, 0)]);
+    first_edit(tree);
     for (what, pattern) in [("one match", "handler_3133\\b"), ("every line", "Request")] {
         steps(&format!("Grep, {files} files, {what}"), tree, |_| call("Grep", json!({ "pattern": pattern })));
         ripgrep(tree, &["--line-number", pattern]);
@@ -53,7 +53,6 @@ fn in_tree(files: usize, tree: &World) {
     steps(&format!("Glob, {files} files"), tree, |_| call("Glob", json!({ "pattern": "**/*.rs" })));
     ripgrep(tree, &["--files", "--glob", "**/*.rs"]);
     steps(&format!("Bash echo, {files} files"), tree, |_| bash("echo step"));
-    checkpoints(files, tree);
 }
 
 pub fn start_to_request(world: &World, service: &Service, flags: &[&str], index: usize) -> Duration {
@@ -78,18 +77,7 @@ fn ripgrep(tree: &World, arguments: &[&str]) {
     }
 }
 
-/// A turn's first edit waits for its checkpoint, and so shows what that costs.
-fn first_edit(tree: &World, number: usize) -> Duration {
-    let service = Service::claude([reply([write(&format!("note{number}"), "")]), say("Done.")]);
-    tree.task(&service, &[]).succeeded();
-    service.request(1).received - service.request(0).received
-}
-
-fn checkpoints(files: usize, tree: &World) {
-    tree.sh(
-        "git init -q; git add .; git -c user.name=n -c user.email=n@example.com -c gc.auto=0 commit -qm all; git gc -q",
-    );
-    first_edit(tree, 1);
-    report(&format!("checkpoint, {files} files, unchanged"), (2..9).map(|number| first_edit(tree, number)));
-    report("  git status, the same", (0..7).map(|_| timed(|| drop(tree.sh("git status")))));
+/// A turn's first edit waits for its checkpoint.
+fn first_edit(tree: &World) {
+    tree.task(&Service::claude([reply([write("note", "")]), say("Done.")]), &[]).succeeded();
 }

@@ -4,6 +4,7 @@
 #[path = "../e2e/support/mod.rs"]
 mod support;
 
+mod checkpoints;
 mod commands;
 mod extensions;
 mod headless;
@@ -30,6 +31,7 @@ fn main() {
         ("repl", &|| repl::measure(&trees)),
         ("headless", &|| headless::measure(&trees)),
         ("commands", &|| commands::measure(&trees)),
+        ("checkpoints", &checkpoints::measure),
         ("knowledge", &knowledge::measure),
         ("outputs", &outputs::measure),
         ("teams", &teams::measure),

@@ -90,6 +90,26 @@ fn what_the_sandbox_cannot_enforce_is_a_question() {
 }
 
 #[test]
+fn a_change_that_cannot_be_undone_is_a_question() {
+    check(&[
+        ("", "Read huge.db", Allow),
+        ("", "Bash wc -c huge.db", Allow),
+        ("allow Edit", "Edit huge.db", Ask(CannotBeUndone)),
+        ("allow Bash", "Bash rm huge.db", Ask(CannotBeUndone)),
+        ("allow Bash(rm:*)", "Bash rm huge.db", Ask(CannotBeUndone)),
+        ("allow Edit(huge.db)", "Edit huge.db", Allow),
+        ("allow Edit(huge.db)", "Bash rm huge.db", Allow),
+        ("landlock; exposed-unsaved; allow Bash", "Bash make", Ask(ExposesUnsaved)),
+        ("landlock; exposed-unsaved; allow Edit(huge.db)", "Bash make", Allow),
+        ("landlock; exposed-unsaved", "Bash git log", Allow),
+        ("no-checkpoint; allow Bash", "Bash make", Ask(CannotBeUndone)),
+        ("no-checkpoint; allow Bash(make)", "Bash make", Allow),
+        ("no-checkpoint", "Bash grep -r a .", Allow),
+        ("bypass; no-checkpoint", "Bash rm huge.db", Allow),
+    ]);
+}
+
+#[test]
 fn closed_files() {
     check(&[
         ("", "Read .env", Ask(ClosedFile)),

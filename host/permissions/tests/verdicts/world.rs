@@ -19,6 +19,8 @@ pub struct Setting {
     pub has_git: bool,
     pub has_exposed_secret: bool,
     pub has_exposed_restriction: bool,
+    pub has_exposed_unsaved: bool,
+    pub lacks_checkpoint: bool,
     pub lists: Vec<RuleList>,
 }
 
@@ -36,6 +38,8 @@ impl Setting {
             has_git: false,
             has_exposed_secret: false,
             has_exposed_restriction: false,
+            has_exposed_unsaved: false,
+            lacks_checkpoint: false,
             lists: Vec::new(),
         };
         for part in text.split("; ").filter(|part| !part.is_empty()) {
@@ -49,6 +53,8 @@ impl Setting {
                     "git" => setting.has_git = true,
                     "exposed-secret" => setting.has_exposed_secret = true,
                     "exposed-restriction" => setting.has_exposed_restriction = true,
+                    "exposed-unsaved" => setting.has_exposed_unsaved = true,
+                    "no-checkpoint" => setting.lacks_checkpoint = true,
                     mode => setting.mode = PermissionMode::from_setting(mode).unwrap(),
                 },
             }
@@ -95,8 +101,8 @@ impl Setting {
             has_git: self.has_git,
             exposed_secrets: if self.has_exposed_secret { vec![file(".env").path] } else { Vec::new() },
             has_exposed_restriction: self.has_exposed_restriction,
-            exposed_unsaved: Vec::new(),
-            lacks_checkpoint: false,
+            exposed_unsaved: if self.has_exposed_unsaved { vec![file("huge.db").path] } else { Vec::new() },
+            lacks_checkpoint: self.lacks_checkpoint,
         };
         CommandFacts {
             script,
