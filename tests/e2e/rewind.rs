@@ -112,17 +112,20 @@ fn edits_only_leaves_what_commands_and_hooks_did() {
 
 #[test]
 fn a_job_that_outlives_its_turn_can_be_taken_back() {
-    let job = call("Bash", json!({ "command": "read < go; rm data; echo > done", "run_in_background": true }));
-    let (world, service) = (World::new(), Service::claude([reply([job]), say("Started.")]));
-    let done = world.file("data", "precious").fifo("done");
-    world.sh("mkfifo go");
-    let mut repl = world.repl(&service, &[]);
-    repl.send("Start it").wait_idle("Started.");
-    world.sh("echo > go");
-    done.recv_timeout(PATIENCE).unwrap();
-    repl.send("/undo").wait_for("restore data (changed during a turn, perhaps by you)");
-    repl.press("y").wait_for("/redo takes this back.");
-    assert_eq!(world.text("data"), "precious");
+    let job = call("Bash", json!({ "command": "sh later.sh", "run_in_background": true }));
+    for call in [job, bash("setsid sh later.sh > /dev/null 2>&1 < /dev/null &")] {
+        let world = World::new();
+        let service = Service::claude([reply([call]), say("Started.")]);
+        let done = world.file("data", "precious").file("later.sh", "read _ < go; rm data; echo > done").fifo("done");
+        world.sh("mkfifo go");
+        let mut repl = world.repl(&service, &[]);
+        repl.send("Start it").wait_idle("Started.");
+        world.sh("echo > go");
+        done.recv_timeout(PATIENCE).unwrap();
+        repl.send("/undo").wait_for("restore data (changed during a turn, perhaps by you)");
+        repl.press("y").wait_for("/redo takes this back.");
+        assert_eq!(world.text("data"), "precious");
+    }
 }
 
 #[test]

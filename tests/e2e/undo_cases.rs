@@ -231,3 +231,106 @@ fn the_diff_starts_with_the_source_and_gives_ignored_files_one_line() {
     assert_eq!(world.cli("diff").stdout, format!("{summary}{hunks}"));
     world.cli("diff app.egg-info/a").prints("1 file changed, +50 -0");
 }
+
+#[test]
+fn a_database_that_a_program_has_open_is_left_until_that_stops() {
+    let world = World::new();
+    world.file("code", "old").sh(&sql("PRAGMA journal_mode = WAL; CREATE TABLE a (x)"));
+    let server = Connection::open(world.project.join("dev.db")).unwrap();
+    server.execute("INSERT INTO a VALUES (1)", []).unwrap();
+    world.turn("Migrate", [bash(&sql("CREATE TABLE b (x)")), edit("code", "old", "new")]);
+    world.cli("undo").failed(1, "a running program has dev.db open");
+    assert_eq!(world.text("code"), "new");
+    world.cli("undo --files --yes").prints("restore code").prints("a running program has this database open");
+    drop(server);
+    world.cli("undo --yes").succeeded();
+    assert_eq!(query(&world, "SELECT group_concat(name) || (SELECT count(*) FROM a) FROM sqlite_schema"), "a1");
+}
+
+#[test]
+fn a_repository_that_the_turn_made_stays_once_the_user_has_committed_to_it() {
+    let world = World::new();
+    world.with_git_identity().file("f", "f").turn("Start git", [bash("git init -q; git add -A")]);
+    world.sh("git commit -qm mine");
+    world.cli("undo").failed(1, "restore git's state in .git (changed since");
+    world.cli("undo --spare").succeeded();
+    assert_eq!(world.sh(GIT_STATE), "mine HEAD -> main\n## main\n");
+}
+
+#[test]
+fn a_linked_worktree_goes_back_but_asks_about_the_main_one() {
+    let mut world = World::new();
+    world.with_git_identity().file("f", "one").committed().sh("git worktree add -q ../linked");
+    world.project.set_file_name("linked");
+    let before = world.sh(GIT_STATE);
+    world.turn("Commit", [bash("echo two > f; git commit -qam second")]);
+    world.cli("undo").prints("restore git's state");
+    assert_eq!(world.sh(GIT_STATE), before);
+
+    let started = world.fifo("started");
+    world.sh("mkfifo go");
+    std::thread::scope(|scope| {
+        scope.spawn(|| world.turn("Test", [bash("echo > started; read < go")]));
+        started.recv_timeout(PATIENCE).unwrap();
+        world.sh("git -C ../project commit -q --allow-empty -m mine; echo > go");
+    });
+    world.cli("undo").failed(1, "another worktree depends on it");
+}
+
+#[test]
+fn the_users_files_in_a_build_folder_are_not_lost_to_a_command_that_names_them() {
+    let world = World::new();
+    world.with_git_identity().file(".gitignore", "/bin/\nout/\ndeps/\nprivate/\n").file("a.txt", "a").committed();
+    for name in ["bin/tool.sh", "out/report", "deps/lib/code", "private/bin/deploy"] {
+        world.file(name, "mine");
+    }
+    world.sh("cd deps/lib; git init -q; git add .; git commit -qm first; echo uncommitted >> code");
+    let before = world.tree();
+    let commands = [
+        "echo bad > bin/tool.sh",
+        "mv out/report report && sed -i s/mine/new/ report",
+        "sh -c 'cd private/bin; : > $(ls)'",
+        "git -C deps/lib stash -q",
+        "mv bin scripts",
+    ];
+    for command in commands {
+        world.turn("Go", [bash(command)]);
+        world.cli("undo").succeeded();
+        assert_eq!(world.tree(), before, "{command}");
+    }
+    world.turn("Go", [bash("mv bin scripts && sed -i s/mine/ours/ scripts/*")]);
+    world.cli("undo").prints("move scripts back to bin");
+    assert_eq!(world.text("bin/tool.sh"), "ours");
+}
+
+#[test]
+fn a_folder_that_was_made_unreadable_gets_its_files_back() {
+    // Only an ordinary user can be locked out.
+    let world = World::of_each_kind().last().unwrap();
+    let before = world.file("d/f", "f").file("d/sub/g", "g").tree();
+    world.turn("Go", [bash("echo bad > d/f; rm d/sub/g; chmod 644 *")]);
+    world.cli("undo --yes").succeeded();
+    assert_eq!(world.tree(), before);
+}
+
+#[test]
+fn another_terminal_takes_nothing_from_this_ones_checkpoint() {
+    let world = World::new();
+    world.file("../lib/f", "precious");
+    let (wait, release) = reply([bash("rm ../lib/f; echo > started; read < go")]).paced();
+    let service = Service::claude([reply([bash("touch first")]), say("Done."), wait, say("Removed.")]);
+    let started = world.fifo("started");
+    world.sh("mkfifo go");
+    let mut repl = world.repl(&service, &["--add-dir", "../lib"]);
+    repl.send("Begin").wait_idle("Done.");
+    repl.send("Remove");
+    service.request(2);
+    world.attempt(&[], [write("before", "theirs")]);
+    drop(release);
+    started.recv_timeout(PATIENCE).unwrap();
+    world.attempt(&[], [write("during", "theirs")]);
+    world.sh("echo > go");
+    repl.wait_idle("Removed.");
+    repl.send("/undo").wait_for("/redo takes this back.");
+    assert_eq!(["../lib/f", "before", "during"].map(|name| world.text(name)), ["precious", "theirs", "theirs"]);
+}

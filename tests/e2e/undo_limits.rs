@@ -115,3 +115,12 @@ fn a_missing_copy_is_reported_and_its_renamed_original_stays() {
     world.cli("undo --yes").prints("restore a (its saved copy is missing)");
     assert_eq!(world.bytes("b"), noise(1 << 20));
 }
+
+#[test]
+fn a_file_that_outgrows_the_budget_during_a_turn_is_protected_too() {
+    let world = World::new();
+    world.settings(json!({ "checkpointBudgetMegabytes": 2 }));
+    let [removed] =
+        world.attempt_after(bash("touch a"), || _ = world.file("big.db", noise(3 << 20)), [bash("rm big.db")]);
+    removed.fails(CANNOT_UNDO);
+}

@@ -14,7 +14,7 @@ use super::{Agent, subagent};
 use crate::access::Access;
 use crate::conversation::{Block, Event, Message, Role, ToolCall, ToolResult, Usage};
 use crate::project::files;
-use crate::tools::{self, Action, Leave, Output, Workspace, gateway, permit, skill};
+use crate::tools::{self, Action, Leave, Output, Passage, Workspace, gateway, permit, skill};
 use crate::window;
 
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -188,13 +188,18 @@ impl Ready {
             .map_or((String::new(), Access::Internal), |action| (action.subject.clone(), action.access.clone()));
         let run = async {
             let mut action = action?;
-            let permitted =
-                cancel.run_until_cancelled(permit(&call.name, &call.arguments, &mut action, leave, workspace)).await;
+            let permitting = async {
+                workspace.refresh_for(&access).await;
+                // Files may have changed while a question was open.
+                while permit(&call.name, &call.arguments, &mut action, leave, workspace).await? == Passage::Asked
+                    && workspace.refresh_for(&access).await
+                {}
+                anyhow::Ok(())
+            };
+            let permitted = cancel.run_until_cancelled(permitting).await;
             permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
             workspace.events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
-            let _recording =
-                cancel.run_until_cancelled(workspace.begin_call(&call.name, &access)).await.context(NOT_STARTED)?;
-            (action.run)(cancel.clone()).await
+            workspace.record(&call.name, &access, async { (action.run)(cancel.clone()).await }).await
         };
         let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };
         let Output { text, images, is_error, detail, usage } = run.await.unwrap_or_else(failed);

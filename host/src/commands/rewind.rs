@@ -193,7 +193,15 @@ fn ask_and_apply(context: &Context, plan: Plan, consent: Consent, purpose: Purpo
     if let Some(reach) = consent.reach() {
         return apply(context, &plan, reach, purpose);
     }
-    let Some(listing) = Report::new(context).doubts(&plan.decide(Reach::Agent)) else {
+    let decision = plan.decide(Reach::Agent);
+    if let Some(database) = decision.databases_in_use().first() {
+        bail!(
+            "a running program has {} open, and would corrupt it if it went back now. Nothing was changed. Stop that \
+             program, or add --spare to take back only the rest",
+            context.engine.project.start_folder().display(database)
+        );
+    }
+    let Some(listing) = Report::new(context).doubts(&decision) else {
         return apply(context, &plan, Reach::Agent, purpose);
     };
     if !context.can_ask {

@@ -92,7 +92,9 @@ fn explain(reason: Reason) -> &'static str {
     match reason {
         Reason::ChangedSince => "changed since the agent changed it",
         Reason::MayBeUsers => "changed during a turn, perhaps by you",
-        Reason::PresentDoesNotFit => "what is there now does not fit in a checkpoint, so /redo could not bring it back",
+        Reason::PresentIsUnsaved => "what is there now could not be saved, so /redo could not bring it back",
+        Reason::PresentWasMovedIn => "what is there now was moved in from a place that checkpoints do not cover",
+        Reason::InUse => "a running program has this database open",
         Reason::OtherWorktree => "another worktree depends on it",
         Reason::ByCommand => "not changed by a file tool alone",
         Reason::NotSaved => "no checkpoint held it",

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+use ignore::Match;
+use ignore::gitignore::{Gitignore, GitignoreBuilder, Glob, gitconfig_excludes_path};
 
 use super::repository::Repository;
 use crate::conversation::lock;
@@ -22,9 +23,18 @@ struct Rules {
 impl Ignores {
     /// Whether a rule covers the path. git does not ignore a tracked file even then.
     pub fn covers(&self, path: &Path, is_folder: bool) -> bool {
+        self.ignores(path, |patterns| patterns.matched_path_or_any_parents(path, is_folder))
+    }
+
+    /// Whether a rule ignores this very folder, and not merely one above it.
+    pub fn names_folder(&self, folder: &Path) -> bool {
+        self.ignores(folder, |patterns| patterns.matched(folder, true))
+    }
+
+    fn ignores(&self, path: &Path, judge: impl Fn(&Gitignore) -> Match<&Glob>) -> bool {
         for folder in path.ancestors().skip(1) {
             let rules = self.rules_in(folder);
-            let verdict = rules.patterns.matched_path_or_any_parents(path, is_folder);
+            let verdict = judge(&rules.patterns);
             if !verdict.is_none() || rules.is_top {
                 return verdict.is_ignore();
             }

@@ -39,6 +39,8 @@ pub enum Request<G = Guards> {
     List {
         session: i32,
     },
+    /// Asks whether any process that a command started is still there.
+    HasProcesses,
     /// Asks for a TCP socket on the sandbox's network.
     Socket {
         ipv6: bool,

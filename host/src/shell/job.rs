@@ -113,6 +113,14 @@ impl Job {
         self.state.borrow().over
     }
 
+    /// Gives a test of whether all has ended that this job's sandbox started, even a daemon that left its session.
+    pub fn watch_all_processes(&self) -> impl Fn() -> bool + Send + use<> {
+        let runner = Arc::downgrade(&self.runner);
+        move || {
+            runner.upgrade().is_none_or(|runner| !runner.ask::<bool>(Request::HasProcesses, &[]).unwrap_or_default().0)
+        }
+    }
+
     /// What has been written since the last call.
     pub fn take_output(&self) -> String {
         std::mem::take(&mut *lock(&self.output)).into_text()

@@ -77,3 +77,10 @@ fn since_epoch(seconds: i64, nanoseconds: i64) -> SystemTime {
     let elapsed = Duration::new(seconds.try_into().unwrap_or_default(), nanoseconds.try_into().unwrap_or_default());
     SystemTime::UNIX_EPOCH.checked_add(elapsed).unwrap_or(SystemTime::UNIX_EPOCH)
 }
+
+/// Whether another process holds a record lock on any part of a file, as SQLite does while it has a database open.
+pub fn is_locked(path: &Path) -> bool {
+    let Ok(file) = open_regular(path) else { return false };
+    let whole = rustix::process::Flock::from(rustix::process::FlockType::WriteLock);
+    rustix::process::fcntl_getlk(&file, &whole).is_ok_and(|holder| holder.is_some())
+}

@@ -113,14 +113,14 @@ pub async fn run(
 ) -> Result<Ran> {
     let before = Before { inventory: workspace.permissions.survey(), time: SystemTime::now() };
     let job = workspace.shell.start(&arguments.command, judged, &before.inventory)?;
-    let keep_job = || {
+    let record_survivors = || {
         if !judged.script.only_reads() {
-            workspace.record_job(&job);
+            workspace.record_survivors(&job);
         }
-        workspace.keep_job(&arguments.command, job.clone())
     };
     if arguments.run_in_background == Some(true) {
-        let id = keep_job();
+        record_survivors();
+        let id = workspace.keep_job(&arguments.command, job.clone());
         let output =
             format!("Started job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}.");
         return Ok(Ran { output, notes: Vec::new(), is_error: false, moved_to: None });
@@ -146,7 +146,7 @@ pub async fn run(
                 notes.extend(moved_to.as_deref().map(describe_move));
                 let survivors = job.survivors().await;
                 if !survivors.is_empty() {
-                    let id = keep_job();
+                    let id = workspace.keep_job(&arguments.command, job.clone());
                     notes.push(format!("[still running as job {id}: {}]", shorten(&survivors.join("; "), 400)));
                     notes.extend(job.publish_ports().iter().map(|port| {
                         format!("[the user cannot reach port {port}, which is taken outside the sandbox]")
@@ -155,6 +155,7 @@ pub async fn run(
                 job.status().filter(|status| !status.success()).map(describe_exit)
             }
         };
+    record_survivors();
     crate::knowledge::notes::keep_out_of_git(workspace.project.root());
     notes.extend(job.loss());
     let (is_error, output) = (failure.is_some(), job.take_output());

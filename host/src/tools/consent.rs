@@ -16,6 +16,13 @@ pub enum Leave {
     NoAnswer,
 }
 
+/// How a call got through.
+#[derive(PartialEq)]
+pub enum Passage {
+    Unasked,
+    Asked,
+}
+
 /// A hook can spare a question or add one, but it can never lift a restriction. `arguments` is the call's JSON.
 pub async fn permit(
     tool: &str,
@@ -23,7 +30,7 @@ pub async fn permit(
     action: &mut Action,
     leave: Option<Leave>,
     workspace: &Workspace,
-) -> Result<()> {
+) -> Result<Passage> {
     refuse_masks(arguments, &action.access)?;
     let verdict = match (workspace.judge(tool, arguments, &action.access), leave) {
         (Verdict::Deny(refusal), _) => bail!("{refusal}"),
@@ -33,7 +40,7 @@ pub async fn permit(
         (_, Some(Leave::Allow)) => Verdict::Allow,
         (verdict, _) => verdict,
     };
-    let Verdict::Ask { reason, rules } = verdict else { return Ok(()) };
+    let Verdict::Ask { reason, rules } = verdict else { return Ok(Passage::Unasked) };
     let question = Question {
         tool: tool.into(),
         subject: action.subject.clone(),
@@ -56,7 +63,7 @@ pub async fn permit(
     if let Verdict::Deny(refusal) = workspace.judge(tool, arguments, &action.access) {
         bail!("{refusal}");
     }
-    Ok(())
+    Ok(Passage::Asked)
 }
 
 /// A command, a server or a plugin would take a mask for the value, and could write it over the real one.

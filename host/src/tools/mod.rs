@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 pub use bash::describe_move;
-pub use consent::{Leave, permit};
+pub use consent::{Leave, Passage, permit};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;

@@ -95,7 +95,7 @@ impl GrantedFiles {
 
     async fn permit(&self, tool: &str, action: &mut Action) -> Result<()> {
         action.subject += &format!(" (for the {} plugin)", self.plugin.manifest.name);
-        permit(tool, "", action, None, &self.workspace).await
+        permit(tool, "", action, None, &self.workspace).await.map(drop)
     }
 }
 

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use context_permissions::Usage;
+use tokio::task::spawn_blocking;
 
 use super::Workspace;
 use crate::access::Access;
 use crate::conversation::text::shorten;
 use crate::conversation::{Event, lock};
 use crate::knowledge::notes;
-use crate::project::checkpoints::{CallGuard, Gaps, Remark, TurnId};
+use crate::project::checkpoints::{CallGuard, Gaps, NamedFiles, Remark, TurnId};
 use crate::shell::Job;
 
 /// A remark keeps this many characters of its command.
@@ -35,7 +37,7 @@ impl Workspace {
     pub async fn take_checkpoint(&self) -> Result<()> {
         let checkpoints = self.checkpoints.clone();
         let added = self.added_folders();
-        tokio::task::spawn_blocking(move || checkpoints.take(&added)).await??;
+        spawn_blocking(move || checkpoints.take(&added)).await??;
         let gaps = self.checkpoints.gaps();
         self.permissions.set_gaps(gaps.clone());
         let folder = self.project.start_folder();
@@ -65,30 +67,55 @@ impl Workspace {
         self.events.send(Event::Notice(format!("{error:#}. /undo cannot take changes back, so each is a question")));
     }
 
-    /// Called just before a call runs. What changes while the guard lives is the agent's doing.
-    pub async fn begin_call(&self, tool: &str, access: &Access) -> Option<CallGuard> {
-        // A subagent's own calls are recorded one by one.
-        let turn = self.turn().filter(|_| access.may_change() && !matches!(access, Access::Delegate))?;
-        let mut recorded = self.refresh_checkpoint().await;
-        if let Some(remark) = remark_on(tool, access) {
-            recorded = recorded.and_then(|()| self.checkpoints.remark(turn, &remark));
-        }
-        if let Err(error) = recorded {
-            self.report_failed_checkpoint(&error);
-        }
-        Some(self.checkpoints.begin_call())
+    /// A subagent's own calls are recorded one by one.
+    fn turn_for(&self, access: &Access) -> Option<TurnId> {
+        self.turn().filter(|_| access.may_change() && !matches!(access, Access::Delegate))
     }
 
-    /// The same for hooks, such as a formatter that runs after each edit.
+    /// Brings the checkpoint up to date for a call. Gives whether that changes what could be undone, and so the verdict.
+    pub async fn refresh_for(&self, access: &Access) -> bool {
+        let gaps = self.permissions.gaps();
+        if self.turn_for(access).is_some()
+            && let Err(error) = self.refresh_checkpoint().await
+        {
+            self.report_failed_checkpoint(&error);
+        }
+        gaps != self.permissions.gaps()
+    }
+
+    /// Runs a call, so that what changes meanwhile is the agent's doing.
+    pub async fn record<T>(&self, tool: &str, access: &Access, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(turn) = self.turn_for(access) else { return call.await };
+        if let Some(remark) = remark_on(tool, access) {
+            // The user has allowed this call, so it runs even if the store is failing.
+            self.checkpoints.remark(turn, &remark).ok();
+        }
+        let mut named = NamedFiles::default();
+        if let Access::Run(command) = access {
+            let written = command.files.iter().filter(|(usage, _)| *usage == Usage::Write);
+            let paths: Vec<_> = written.map(|(_, target)| target.path.clone()).collect();
+            let checkpoints = self.checkpoints.clone();
+            if !paths.is_empty() {
+                named = spawn_blocking(move || checkpoints.save_named(paths)).await?.unwrap_or_default();
+            }
+        }
+        let guard = self.checkpoints.begin_call();
+        let result = call.await;
+        drop(guard);
+        self.checkpoints.record_named(turn, named).ok();
+        result
+    }
+
+    /// What hooks change while the guard lives is the agent's doing too, as with a formatter that runs after each edit.
     pub fn begin_hooks(&self) -> Option<CallGuard> {
         self.turn().map(|_| self.checkpoints.begin_call())
     }
 
-    /// Keeps the turn open for as long as a job of its runs on.
-    pub(super) fn record_job(&self, job: &Arc<Job>) {
-        if self.turn().is_some() {
-            let job = Arc::downgrade(job);
-            self.checkpoints.expect_job(move || job.upgrade().is_none_or(|job| job.is_over()));
+    /// Keeps the turn open for as long as anything runs on that a command has started.
+    pub(super) fn record_survivors(&self, job: &Job) {
+        let is_over = job.watch_all_processes();
+        if self.turn().is_some() && !is_over() {
+            self.checkpoints.expect_job(is_over);
         }
     }
 

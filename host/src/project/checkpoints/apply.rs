@@ -81,7 +81,7 @@ fn record(vault: &Vault, turn: TurnId, steps: &[&Step]) -> Result<()> {
     for step in steps {
         unchanged.remove(&step.path);
     }
-    let latest = if unchanged.is_empty() { Tree::default() } else { Tree::load(vault.db)? };
+    let latest = Tree::load_around(vault.db, unchanged.iter().map(PathBuf::as_path))?;
     for path in unchanged {
         let version = present_version(vault, &latest, &path, look_at(&path).as_ref())?;
         add(&path, &version, &version, Origin::InPlace, true)?;

@@ -31,7 +31,10 @@ impl Comparison<'_> {
         });
         let mut changes = BTreeMap::new();
         for path in folders.iter().flat_map(|folder| self.paths_in(folder)) {
-            let Some((before, after)) = self.both(&path) else { continue };
+            let Some((before, after)) = self.both(&path) else {
+                changes.extend(self.loss_of_sight(&path).map(|change| (path, change)));
+                continue;
+            };
             if after.has_stamp(before.stamp) || vault.are_same(&path, &before.version, &after.version) {
                 continue;
             }
@@ -52,6 +55,15 @@ impl Comparison<'_> {
         }
         self.complete_databases(&mut changes);
         changes
+    }
+
+    /// A command that makes a folder unreadable may have changed anything in it first.
+    fn loss_of_sight(&self, path: &Path) -> Option<Change> {
+        let before = self.before.get(path).filter(|entry| entry.version != Version::Absent)?;
+        let nearest = path.ancestors().find_map(|above| self.after.get(above))?;
+        let change =
+            Change { before: before.version.clone(), after: Version::UNSEEN, origin: Origin::New, is_database: false };
+        matches!(nearest.version, Version::Unsaved { .. }).then_some(change)
     }
 
     fn paths_in(&self, folder: &Path) -> Vec<PathBuf> {

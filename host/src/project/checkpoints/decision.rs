@@ -1,6 +1,6 @@
 //! Chooses the steps of a plan to take. Leaving one out can make others wrong, and those are left out too.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::journal::{Author, Origin};
@@ -30,11 +30,24 @@ type Left<'a> = HashMap<&'a Path, Reason>;
 impl Reason {
     /// Whether the user should be asked.
     pub fn is_doubt(self) -> bool {
-        matches!(self, Reason::ChangedSince | Reason::MayBeUsers | Reason::PresentDoesNotFit | Reason::OtherWorktree)
+        matches!(
+            self,
+            Reason::ChangedSince
+                | Reason::MayBeUsers
+                | Reason::PresentIsUnsaved
+                | Reason::PresentWasMovedIn
+                | Reason::OtherWorktree
+        )
     }
 }
 
 impl Decision<'_> {
+    /// The databases that cannot go back until the programs that have them open are stopped.
+    pub fn databases_in_use(&self) -> BTreeSet<&Path> {
+        let held = self.left.iter().filter(|(_, reason)| *reason == Reason::InUse);
+        held.map(|(step, _)| kinds::database_of(&step.path)).collect()
+    }
+
     /// Whether it takes back something that may be the user's own work.
     pub fn overrules_doubt(&self) -> bool {
         self.taken.iter().any(|step| step.doubt.is_some())

@@ -50,7 +50,7 @@ impl Checkpoints {
     pub fn differences(&self, span: Span, under: Option<&Path>) -> Result<Differences> {
         self.with(|vault| {
             let nets = self.net_changes(vault, span)?;
-            let latest = Tree::load(vault.db)?;
+            let latest = Tree::load_around(vault.db, nets.keys().map(PathBuf::as_path))?;
             let mut ignored = IgnoredFiles::default();
             let mut differences = Differences::default();
             for (path, net) in nets {

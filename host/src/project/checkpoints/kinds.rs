@@ -1,6 +1,6 @@
 //! The kinds of path that checkpoints treat in a way of their own.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -43,8 +43,18 @@ pub fn is_generated(folder: &Path, ignores: &Ignores) -> bool {
     let name = folder.file_name().and_then(OsStr::to_str).unwrap_or_default();
     let holds = |mark: &str| folder.join(mark).exists();
     let is_environment = name.contains("env") && (holds("pyvenv.cfg") || holds("conda-meta"));
-    let is_output = USUALLY_GENERATED.contains(&name) && (holds("CACHEDIR.TAG") || ignores.covers(folder, true));
+    let is_output = USUALLY_GENERATED.contains(&name) && (holds("CACHEDIR.TAG") || ignores.names_folder(folder));
     is_cache(folder) || INSTALLED.contains(&name) || is_environment || is_output
+}
+
+/// The names of the repositories that lie directly in a generated folder. People keep clones there, and work in them.
+pub fn clones_in(folder: &Path) -> Vec<OsString> {
+    if !USUALLY_GENERATED.iter().any(|name| folder.ends_with(name)) {
+        return Vec::new();
+    }
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter(|entry| entry.path().join(".git").exists()).map(|entry| entry.file_name()).collect()
 }
 
 pub fn is_cache(folder: &Path) -> bool {

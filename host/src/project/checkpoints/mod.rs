@@ -10,6 +10,7 @@ mod compare;
 mod database;
 mod decision;
 mod diffs;
+mod git_steps;
 mod journal;
 mod kinds;
 mod net;
@@ -43,7 +44,7 @@ use objects::Objects;
 pub use plan::{Action, Plan, Reason, Step};
 pub use rewinds::{Intent, Rewind};
 use rusqlite::Connection;
-pub use turns::CallGuard;
+pub use turns::{CallGuard, NamedFiles};
 use vault::Vault;
 use witness::Witness;
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -12,8 +13,9 @@ use super::rewinds::Rewind;
 use super::tree::Tree;
 use super::vault::Vault;
 use super::version::Version;
-use super::{Checkpoints, kinds};
+use super::{Checkpoints, git_steps, kinds};
 use crate::project::files;
+use crate::sys;
 
 #[derive(Default)]
 pub struct Plan {
@@ -54,10 +56,12 @@ pub enum Reason {
     // The user can overrule these.
     ChangedSince,
     MayBeUsers,
-    PresentDoesNotFit,
+    PresentIsUnsaved,
+    PresentWasMovedIn,
     OtherWorktree,
     ByCommand,
     // Nothing can overrule these.
+    InUse,
     NotSaved,
     Generated,
     CopyIsMissing,
@@ -114,7 +118,7 @@ impl Checkpoints {
                     .into_iter()
                     .for_each(files::remove_drafts);
             }
-            let latest = Tree::load(vault.db)?;
+            let latest = Tree::load_around(vault.db, nets.keys().map(PathBuf::as_path))?;
             let mut steps = BTreeMap::new();
             vault.transaction(|| {
                 for (path, mut net) in nets {
@@ -128,41 +132,13 @@ impl Checkpoints {
                 Ok(())
             })?;
             let remarks = journal::remarks_in(vault.db, span)?;
-            self.spare_git(vault, &mut steps, &remarks);
+            let own = self.project.repository().map(|repository| repository.own);
+            git_steps::review(&mut steps, &vault.git, own.as_deref(), &remarks);
             pair_moves(&mut steps);
+            keep_folders_from_elsewhere(&mut steps);
             steps.retain(|path, step| !(kinds::is_cache(path) && step.hindrance == Some(Reason::Generated)));
             Ok(Plan { steps: steps.into_values().collect(), remarks })
         })
-    }
-
-    /// Drops the steps in git's folders that must never be taken.
-    fn spare_git(&self, vault: &Vault, steps: &mut BTreeMap<PathBuf, Step>, remarks: &[Remark]) {
-        let has_pushed = remarks.iter().any(|remark| matches!(remark, Remark::Push(_)));
-        let own = self.project.repository().map(|repository| repository.own);
-        let mut spared = Vec::new();
-        let mut doubtful = Vec::new();
-        for (path, step) in steps.iter() {
-            if let Some(repository) = vault.git.repository_of_object(path) {
-                // Objects go only with a whole repository that the turns made.
-                let is_new = steps.get(&repository.join("HEAD")).is_some_and(|head| head.action == Action::Delete);
-                spared.extend((step.action == Action::Delete && !is_new).then(|| path.clone()));
-            }
-            let Some(folder) = step.git_folder.as_ref().filter(|folder| !steps.contains_key(*folder)) else { continue };
-            let is_under = |name: &str| path.starts_with(folder.join(name));
-            // These say what the remote has, and it still has that.
-            if has_pushed && (is_under("refs/remotes") || is_under("logs/refs/remotes")) {
-                spared.push(path.clone());
-            }
-            if is_under("worktrees") && !own.as_ref().is_some_and(|own| path.starts_with(own)) && step.found.is_some() {
-                doubtful.push(path.clone());
-            }
-        }
-        for path in doubtful {
-            steps.entry(path).and_modify(|step| step.doubt = step.doubt.or(Some(Reason::OtherWorktree)));
-        }
-        for path in spared {
-            steps.remove(&path);
-        }
     }
 }
 
@@ -172,6 +148,9 @@ fn step_for(vault: &Vault, latest: &Tree, path: &Path, net: NetChange, direction
     let mut present = present_version(vault, latest, path, found.as_ref())?;
     if vault.are_same(path, &present, &net.before) {
         return Ok(None);
+    }
+    if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+        present = Version::UNSEEN;
     }
     let is_folder = found.as_ref().is_some_and(Metadata::is_dir);
     let is_as_left = vault.are_same(path, &present, &net.after) || is_folder && !net.after.is_saved();
@@ -189,11 +168,19 @@ fn step_for(vault: &Vault, latest: &Tree, path: &Path, net: NetChange, direction
     } else if net.is_interleaved || !is_as_left && !is_between {
         Some(Reason::ChangedSince)
     } else if !is_folder && !present.is_saved() {
-        Some(Reason::PresentDoesNotFit)
+        Some(Reason::PresentIsUnsaved)
+    } else if !is_deletion && net.origin == Origin::Elsewhere {
+        Some(Reason::PresentWasMovedIn)
     } else {
         (net.author >= Author::Unsure).then_some(Reason::MayBeUsers)
     };
     let hindrance = match net.before {
+        // The program would go on with the files that we had replaced, and mix them with ours.
+        _ if net.is_database
+            && kinds::database_files(kinds::database_of(path)).iter().any(|file| sys::is_locked(file)) =>
+        {
+            Some(Reason::InUse)
+        }
         Version::Unsaved { .. } => Some(Reason::NotSaved),
         Version::Generated { .. } if !is_folder => Some(Reason::Generated),
         Version::Absent if net.origin == Origin::Elsewhere && !is_folder => Some(Reason::MovedIn),
@@ -224,15 +211,41 @@ fn pair_moves(steps: &mut BTreeMap<PathBuf, Step>) {
     let mut moves = Vec::new();
     for step in steps.values().filter(|step| step.action == Action::Delete) {
         let Origin::MovedFrom(source) = &step.origin else { continue };
-        let is_awaited = |home: &&Step| !home.target.is_saved() && home.found.is_none() && home.target == step.present;
+        let is_same = |home: &Step| match home.target {
+            // Under its new name it may no longer count as generated.
+            Version::Generated { .. } => step.finds_folder(),
+            Version::Unsaved { .. } => home.target == step.present,
+            _ => false,
+        };
+        let is_awaited = |home: &&Step| home.found.is_none() && is_same(home);
         moves
             .extend(steps.get(Path::new(source)).filter(is_awaited).map(|home| (step.path.clone(), home.path.clone())));
     }
     for (place, home) in moves {
-        steps.remove(&place);
+        for path in paths_from(steps, &place) {
+            steps.remove(&path);
+        }
         if let Some(step) = steps.get_mut(&home) {
             step.action = Action::MoveBack(place);
             step.hindrance = None;
         }
     }
+}
+
+/// A file in such a folder may be new only because a command has rewritten it.
+fn keep_folders_from_elsewhere(steps: &mut BTreeMap<PathBuf, Step>) {
+    let is_moved_in =
+        |step: &&Step| step.action == Action::Delete && step.finds_folder() && step.origin == Origin::Elsewhere;
+    let folders: Vec<_> = steps.values().filter(is_moved_in).map(|step| step.path.clone()).collect();
+    for folder in folders {
+        for path in paths_from(steps, &folder) {
+            steps.entry(path).and_modify(|step| step.hindrance = Some(Reason::MovedIn));
+        }
+    }
+}
+
+/// The paths of the steps at `folder` and under it.
+fn paths_from(steps: &BTreeMap<PathBuf, Step>, folder: &Path) -> Vec<PathBuf> {
+    let following = steps.range(folder.to_owned()..).map(|(path, _)| path);
+    following.take_while(|path| path.starts_with(folder)).cloned().collect()
 }

@@ -165,13 +165,13 @@ impl<'a> Walk<'a> {
         let earlier = self.scan.earlier.listings.get(&folder).filter(|_| self.scan.is_mid_turn);
         let mut is_generated = parent.is_generated || !is_in_git && kinds::is_generated(&folder, &self.ignores);
         if is_generated {
-            let is_submodule = Option::as_ref(&parent.index).is_some_and(|index| index.has_submodule_at(&folder));
-            is_generated = !is_submodule && !earlier.is_some_and(|listing| listing.is_complete);
+            is_generated = !folder.join(".git").exists() && !earlier.is_some_and(|listing| listing.is_complete);
         }
         let mut names = Names::All;
         if is_generated {
             let mut covered = Option::as_ref(&parent.index).map(|index| index.names_in(&folder)).unwrap_or_default();
             covered.extend(earlier.iter().flat_map(|listing| &listing.entries).map(|entry| entry.name.clone()));
+            covered.extend(kinds::clones_in(&folder));
             if covered.is_empty() {
                 return Version::Generated { mode };
             }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 
 use super::compare::Comparison;
-use super::journal::{self, Author, Row, RunningTurn, TurnId};
+use super::journal::{self, Author, Change, Row, RunningTurn, TurnId};
 use super::scan::Scan;
 use super::tree::Tree;
 use super::vault::Vault;
@@ -22,7 +22,9 @@ use crate::sys;
 /// More threads than this would only wait for the disk.
 const MOST_THREADS: usize = 8;
 /// How often a database is read that a program keeps writing to.
-const MOST_ROUNDS: usize = 3;
+const MOST_ROUNDS: usize = 5;
+/// It is longer than a tick of the clock that dates files.
+const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(15);
 
 impl Checkpoints {
     pub(super) fn snapshot(&self, vault: &Vault) -> Result<()> {
@@ -37,13 +39,18 @@ impl Checkpoints {
         let now = sys::file_clock();
         let (after, scan_time) = vault.transaction(|| {
             let (mut after, scan_time) = self.read_tree(vault, &roots, &before, !running.is_empty())?;
-            let mut round_began = now;
+            let mut torn = torn_databases(&after, now);
             for _ in 1..MOST_ROUNDS {
-                if !has_torn_database(&after, round_began) {
+                if torn.is_empty() {
                     break;
                 }
-                round_began = sys::file_clock();
+                std::thread::sleep(PAUSE_BETWEEN_ROUNDS);
+                let round_began = sys::file_clock();
                 after = self.read_tree(vault, &roots, &after, !running.is_empty())?.0;
+                torn = torn_databases(&after, round_began);
+            }
+            for main in torn {
+                after.forget_content(&main);
             }
             let folders = before.differing_folders(&after);
             after.store(vault.db, &folders)?;
@@ -96,10 +103,21 @@ impl Checkpoints {
         let changes = comparison.changes(vault, folders);
         let mut witness = lock(&self.witness);
         witness.take_in_events();
+        let mut writes = HashMap::new();
         for turn in running {
-            for (path, change) in &changes {
+            writes.insert(turn.id, writes_by_path(vault, turn.id)?);
+        }
+        for (path, change) in &changes {
+            let has_written = |turn: &&RunningTurn| {
+                writes[&turn.id].get(path).is_some_and(|writes| account_for(vault, writes, path, change))
+            };
+            // What one terminal's file tool wrote is no part of another terminal's turn.
+            let writer = running.iter().find(has_written).filter(|_| !change.is_database);
+            for turn in writer.map_or(running, std::slice::from_ref) {
                 journal::add_change(vault.db, turn.id, path, Author::Pending, change)?;
             }
+        }
+        for turn in running {
             if *lock(&self.own_turn) == Some(turn.id) {
                 attribute(vault, turn.id, comparison, Some(&witness))?;
             // In a container, the process that was killed may have had the id that we have now.
@@ -112,29 +130,28 @@ impl Checkpoints {
     }
 }
 
-/// Whether a database's main file changed while its files were being read, so that they may not fit together.
-fn has_torn_database(tree: &Tree, since: SystemTime) -> bool {
-    tree.entries().any(|(folder, entry)| {
-        let name = Path::new(&entry.name);
-        let main = kinds::database_of(name);
-        main != name && folder.join(main).symlink_metadata().is_ok_and(|found| sys::changed_at(&found) >= since)
-    })
+/// The databases whose main file changed while their files were being read, so that the copies may not fit together.
+fn torn_databases(tree: &Tree, since: SystemTime) -> BTreeSet<PathBuf> {
+    let logs = tree.entries().filter(|(_, entry)| kinds::database_of(entry.name.as_ref()) != entry.name);
+    let mains = logs.map(|(folder, entry)| folder.join(kinds::database_of(entry.name.as_ref())));
+    let is_saved = |main: &PathBuf| tree.get(main).is_some_and(|entry| entry.version.content().is_some());
+    let has_changed = |main: &PathBuf| main.symlink_metadata().is_ok_and(|found| sys::changed_at(&found) >= since);
+    mains.filter(is_saved).filter(has_changed).collect()
 }
 
 /// Says who made each of a turn's new changes, and forgets those that were the user's alone. A turn that was killed has
 /// no witness.
 fn attribute(vault: &Vault, turn: TurnId, comparison: &Comparison, witness: Option<&Witness>) -> Result<()> {
-    let mut writes: HashMap<PathBuf, Vec<Row>> = HashMap::new();
-    for row in journal::changes_by(vault.db, turn, Author::Written)? {
+    let writes = writes_by_path(vault, turn)?;
+    for row in writes.values().flatten() {
         // Where snapshots see a file, what they saw is the truth, and the tool's rows only say who did it.
         let is_covered = comparison.before.get(&row.path).is_some() && comparison.after.get(&row.path).is_some();
         journal::set_author(vault.db, row.id, (!is_covered).then_some(Author::Tool))?;
-        writes.entry(row.path.clone()).or_default().push(row);
     }
     let author_of = |row: &Row| {
         let witnessed = witness.map_or(Some(Author::Unsure), |witness| witness.author_of(&row.path));
         match writes.get(&row.path) {
-            Some(writes) if account_for(vault, writes, row) => Some(Author::Tool),
+            Some(writes) if account_for(vault, writes, &row.path, &row.change) => Some(Author::Tool),
             Some(_) => witnessed.or(Some(Author::Unsure)),
             None => witnessed,
         }
@@ -159,14 +176,22 @@ fn attribute(vault: &Vault, turn: TurnId, comparison: &Comparison, witness: Opti
     Ok(())
 }
 
+fn writes_by_path(vault: &Vault, turn: TurnId) -> Result<HashMap<PathBuf, Vec<Row>>> {
+    let mut writes: HashMap<_, Vec<_>> = HashMap::new();
+    for row in journal::changes_by(vault.db, turn, Author::Written)? {
+        writes.entry(row.path.clone()).or_default().push(row);
+    }
+    Ok(writes)
+}
+
 /// Whether the file tools' writes lead from how a file was to how it is, with nothing in between.
-fn account_for(vault: &Vault, writes: &[Row], row: &Row) -> bool {
-    let mut reached = &row.change.before;
+fn account_for(vault: &Vault, writes: &[Row], path: &Path, change: &Change) -> bool {
+    let mut reached = &change.before;
     for write in writes {
-        if !vault.are_same(&row.path, reached, &write.change.before) {
+        if !vault.are_same(path, reached, &write.change.before) {
             return false;
         }
         reached = &write.change.after;
     }
-    vault.are_same(&row.path, reached, &row.change.after)
+    vault.are_same(path, reached, &change.after)
 }

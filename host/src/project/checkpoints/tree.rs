@@ -65,6 +65,32 @@ impl Tree {
         Ok(Tree { listings })
     }
 
+    /// Loads only the listings that tell about these paths.
+    pub fn load_around<'a>(db: &Connection, paths: impl Iterator<Item = &'a Path>) -> Result<Tree> {
+        let mut statement = db.prepare_cached("SELECT listing FROM folders WHERE path = ?")?;
+        let mut listings = HashMap::new();
+        for folder in paths.flat_map(|path| path.ancestors().skip(1)).collect::<BTreeSet<_>>() {
+            if let Some(row) = statement.query([path_bytes(folder)])?.next()? {
+                listings.insert(folder.into(), decode(row, 0)?);
+            }
+        }
+        Ok(Tree { listings })
+    }
+
+    pub fn has_listing(db: &Connection, folder: &Path) -> Result<bool> {
+        Ok(db.prepare_cached("SELECT 1 FROM folders WHERE path = ?")?.exists([path_bytes(folder)])?)
+    }
+
+    /// Marks a file as unsaved until the next snapshot.
+    pub fn forget_content(&mut self, path: &Path) {
+        let listing = path.parent().and_then(|folder| self.listings.get_mut(folder));
+        for entry in listing.into_iter().flat_map(|listing| &mut listing.entries) {
+            if path.ends_with(&entry.name) {
+                *entry = Entry { version: Version::UNSEEN, stamp: None, size: 0, ..entry.clone() };
+            }
+        }
+    }
+
     /// Stores the listings of these folders, or their having none.
     pub fn store(&self, db: &Connection, folders: &BTreeSet<&Path>) -> Result<()> {
         for folder in folders {

@@ -8,10 +8,13 @@ use anyhow::{Result, ensure};
 
 use super::journal::{self, Author, Change, Origin, Remark, TurnId};
 use super::net::look_at;
+use super::tree::Tree;
 use super::version::{self, Version};
 use super::{Checkpoints, Gaps, database, rewinds};
 use crate::conversation::lock;
 use crate::sys;
+
+const MOST_NAMED_FILES: usize = 100;
 
 /// While this lives, what changes is the agent's doing.
 pub struct CallGuard(Arc<Checkpoints>);
@@ -21,6 +24,10 @@ impl Drop for CallGuard {
         lock(&self.0.witness).end_call();
     }
 }
+
+/// Files that a command is about to change where snapshots do not look, as they are before it.
+#[derive(Default)]
+pub struct NamedFiles(Vec<(PathBuf, Version)>);
 
 impl Checkpoints {
     /// Saves the project and the `added` folders as they are now. If it fails, nothing counts as saved.
@@ -75,11 +82,16 @@ impl Checkpoints {
     /// From here until `close`, changes count as this prompt's. A snapshot must have been taken just before.
     pub fn open(&self, conversation: &str, position: usize) -> Result<TurnId> {
         let opened = self.with(|vault| {
+            // Another process's snapshot may have come in between, which did not cover our added folders.
+            let roots = lock(&self.roots).clone();
+            if roots.iter().any(|root| !Tree::has_listing(vault.db, root).unwrap_or(false)) {
+                self.snapshot(vault)?;
+            }
             let mut own_turn = lock(&self.own_turn);
             let turn = vault.transaction(|| {
                 own_turn.map(|earlier| journal::end_turn(vault.db, earlier)).transpose()?;
                 let turn = journal::add_turn(vault.db, conversation, position)?;
-                journal::run_turn(vault.db, turn, &lock(&self.roots))?;
+                journal::run_turn(vault.db, turn, &roots)?;
                 Ok(turn)
             })?;
             Ok(*own_turn.insert(turn))
@@ -131,6 +143,38 @@ impl Checkpoints {
 
     pub fn remark(&self, turn: TurnId, remark: &Remark) -> Result<()> {
         self.with(|vault| journal::add_remark(vault.db, turn, remark))
+    }
+
+    /// Saves those of a command's targets that lie in a generated folder, as in `echo > bin/deploy`.
+    pub fn save_named(&self, mut paths: Vec<PathBuf>) -> Result<NamedFiles> {
+        paths.retain(|path| !path.is_dir() && lock(&self.roots).iter().any(|root| path.starts_with(root)));
+        paths.truncate(MOST_NAMED_FILES);
+        if paths.is_empty() {
+            return Ok(NamedFiles::default());
+        }
+        self.with(|vault| {
+            let latest = Tree::load_around(vault.db, paths.iter().map(PathBuf::as_path))?;
+            let mut named = Vec::new();
+            for path in paths.iter().filter(|path| latest.get(path).is_none()) {
+                // A new file there is output, which can stay.
+                if let Some(found) = look_at(path) {
+                    named.push((path.clone(), vault.save(path, Some(&found))?));
+                }
+            }
+            Ok(NamedFiles(named))
+        })
+    }
+
+    /// Records what the command did to them.
+    pub fn record_named(&self, turn: TurnId, named: NamedFiles) -> Result<()> {
+        for (path, before) in named.0 {
+            self.with(|vault| {
+                let after = vault.save(&path, look_at(&path).as_ref())?;
+                let change = Change { before, after, origin: Origin::New, is_database: false };
+                journal::add_change(vault.db, turn, &path, Author::Command, &change)
+            })?;
+        }
+        Ok(())
     }
 
     /// Runs a file tool's write, and saves the file before and after it, even where snapshots do not look.

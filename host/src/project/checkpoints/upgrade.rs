@@ -178,8 +178,8 @@ fn complete_databases(changes: &mut Changes) {
     let logs = changes.keys().filter(|path| kinds::database_of(path) != *path);
     let mains: BTreeSet<_> = logs.map(|log| kinds::database_of(log).to_owned()).filter(|main| main.is_file()).collect();
     for main in mains {
-        let unknown = Version::Unsaved { mark: 0 };
-        let unknown = Change { before: unknown.clone(), after: unknown, origin: Origin::InPlace, is_database: true };
+        let unknown =
+            Change { before: Version::UNSEEN, after: Version::UNSEEN, origin: Origin::InPlace, is_database: true };
         changes.entry(main.clone()).or_insert((Author::Unsure, unknown));
         for path in kinds::database_files(&main) {
             changes.entry(path).and_modify(|(_, change)| change.is_database = true);

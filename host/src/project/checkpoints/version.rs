@@ -56,6 +56,9 @@ pub enum Content {
 }
 
 impl Version {
+    /// It stands for whatever is in a folder that cannot be read.
+    pub const UNSEEN: Version = Version::Unsaved { mark: 0 };
+
     pub fn is_folder(&self) -> bool {
         self.folder_mode().is_some()
     }

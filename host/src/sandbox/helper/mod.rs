@@ -40,6 +40,7 @@ pub fn main() -> ExitCode {
     let socket = unsafe { UnixStream::from_raw_fd(libc::STDIN_FILENO) };
     let Ok((setup, _)) = protocol::receive::<Setup>(&socket) else { return ExitCode::FAILURE };
     let prepared = prepare(&setup);
+    processes::adopt_orphans();
     let answer: Answer<bool> =
         prepared.as_ref().map(|helper| helper.hides_sockets).map_err(|error| format!("{error:#}"));
     let (Ok(()), Ok(mut helper)) = (protocol::send(&socket, &answer, &[]), prepared) else {
@@ -105,6 +106,7 @@ fn serve(request: Request, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Re
         Request::List { session } => {
             json!(processes::in_session(session).into_iter().map(|process| process.command).collect::<Vec<_>>())
         }
+        Request::HasProcesses => json!(processes::has_children()),
         Request::Socket { ipv6 } => {
             return Ok((Value::Null, Some(socket(if ipv6 { libc::AF_INET6 } else { libc::AF_INET })?)));
         }

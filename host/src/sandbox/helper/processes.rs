@@ -47,6 +47,11 @@ pub fn adopt_orphans() {
     };
 }
 
+pub fn has_children() -> bool {
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+}
+
 /// Signals the rest of our session, and on Linux our children that have left it. Says whether there were any.
 pub fn signal_descendants(signal: c_int) -> bool {
     let own = std::process::id() as pid_t;

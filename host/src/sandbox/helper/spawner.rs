@@ -93,7 +93,7 @@ impl Spawner {
     }
 }
 
-/// Collects children until none is left. In a process namespace, orphans are ours too.
+/// Collects children until none is left. On Linux, orphans are ours too.
 fn reap(awaited: &Mutex<HashMap<i32, File>>) {
     let mut status = 0;
     // SAFETY: the pointer is to a live integer.

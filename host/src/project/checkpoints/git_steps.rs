@@ -1,0 +1,68 @@
+//! The care that a plan takes with git's folders.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::journal::Remark;
+use super::kinds::GitFolders;
+use super::plan::{Action, Reason, Step};
+
+/// These belong to a repository's main worktree, although they lie in the folder that all its worktrees share.
+const MAIN_WORKTREE_STATE: [&str; 3] = ["HEAD", "index", "logs/HEAD"];
+/// These say what a remote has.
+const REMOTE_STATE: [&str; 2] = ["refs/remotes", "logs/refs/remotes"];
+
+/// What a user adds to a repository goes into these folders.
+const HISTORY: [&str; 2] = ["objects", "refs"];
+
+type Steps = BTreeMap<PathBuf, Step>;
+
+/// Drops the steps that must never be taken, and marks those that may undo someone else's work. `own` holds the state of
+/// our worktree.
+pub fn review(steps: &mut Steps, git: &GitFolders, own: Option<&Path>, remarks: &[Remark]) {
+    let has_pushed = remarks.iter().any(|remark| matches!(remark, Remark::Push(_)));
+    let mut spared = Vec::new();
+    let mut doubtful = Vec::new();
+    // These are the repositories that the turns made, and that nobody has added to since.
+    let mut disposable = Vec::new();
+    for step in steps.values().filter(|step| step.action == Action::Delete && step.path.ends_with("HEAD")) {
+        let Some(folder) = step.path.parent().filter(|folder| folder.join("objects").is_dir()) else { continue };
+        if HISTORY.iter().all(|name| is_all_planned(&folder.join(name), steps)) {
+            disposable.push(folder);
+        } else {
+            doubtful.push((step.path.clone(), Reason::ChangedSince));
+        }
+    }
+    for (path, step) in steps.iter() {
+        let holder = git.repository_of_object(path);
+        let is_kept_object = holder.is_some_and(|holder| !disposable.iter().any(|folder| holder.starts_with(folder)));
+        if step.action == Action::Delete && is_kept_object {
+            spared.push(path.clone());
+        }
+        let Some(folder) = step.git_folder.as_ref().filter(|folder| !steps.contains_key(*folder)) else { continue };
+        let is_under = |name: &&str| path.starts_with(folder.join(name));
+        if has_pushed && REMOTE_STATE.iter().any(is_under) {
+            spared.push(path.clone());
+        }
+        let is_linked = own.is_some_and(|own| own.starts_with(folder.join("worktrees")));
+        let is_of_other_worktree = is_under(&"worktrees") && !own.is_some_and(|own| path.starts_with(own))
+            || is_linked && MAIN_WORKTREE_STATE.iter().any(is_under);
+        if is_of_other_worktree && step.found.is_some() {
+            doubtful.push((path.clone(), Reason::OtherWorktree));
+        }
+    }
+    for (path, reason) in doubtful {
+        steps.entry(path).and_modify(|step| step.doubt = step.doubt.or(Some(reason)));
+    }
+    for path in spared {
+        steps.remove(&path);
+    }
+}
+
+/// Whether each file in a folder, at any depth, has a step.
+fn is_all_planned(folder: &Path, steps: &Steps) -> bool {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().all(|entry| {
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        if is_folder { is_all_planned(&entry.path(), steps) } else { steps.contains_key(&entry.path()) }
+    })
+}
