@@ -147,6 +147,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     let engine = Engine::new(Options {
         wish: Wish { provider: arguments.provider, profile: arguments.profile, model: arguments.model },
         permissions: arguments.permissions.into(),
+        starts_conversation: matches!(start, Start::New),
         max_steps: arguments.max_turns.map(u32::from),
     })?;
     engine.providers.migrate_once().inspect(|report| headless::warn(report));

@@ -31,6 +31,7 @@ const NAMES: [&[u8]; 18] = [
     b"objects",
     b"index",
 ];
+const DELETE_PACKS: &str = "rm -rf .git/objects/pack";
 /// Each of these is run in the project's repository or in the nested one.
 const GIT_COMMANDS: [&str; 20] = [
     "git add -A",
@@ -50,7 +51,7 @@ const GIT_COMMANDS: [&str; 20] = [
     "git branch -D side",
     "git tag v1",
     "git reflog expire --expire=now --all; git gc -q --prune=now",
-    "rm -rf .git/objects/pack",
+    DELETE_PACKS,
     "echo damaged > .git/index",
     "rm -rf .git",
 ];
@@ -62,12 +63,14 @@ const GIT_STATUS: &str = "for folder in . nested; do
 #[derive(Debug, PartialEq)]
 struct State {
     tree: Tree,
-    status: String,
+    /// There is none once a turn has deleted packs, because a redo does not delete objects again.
+    status: Option<String>,
 }
 
 struct Sequence {
     world: World,
     random: Rng,
+    has_deleted_packs: bool,
     /// What has been done, for the message of a failure.
     log: Vec<String>,
 }
@@ -76,7 +79,13 @@ struct Sequence {
 fn in_fuzzed_projects_every_turn_can_be_undone_and_redone_exactly() {
     let first = mutation::seed();
     for seed in (first..).take(mutation::rounds(SEQUENCES)) {
-        Sequence { world: World::new(), random: Rng::with_seed(seed), log: vec![format!("Seed {seed}")] }.run();
+        Sequence {
+            world: World::new(),
+            random: Rng::with_seed(seed),
+            has_deleted_packs: false,
+            log: vec![format!("Seed {seed}")],
+        }
+        .run();
     }
 }
 
@@ -112,15 +121,17 @@ impl Sequence {
     fn expect(&mut self, command: &str, expected: &State) {
         let finished = self.world.cli(command);
         self.log.push(format!("{command}: {}{}", finished.stdout, finished.stderr));
-        let state = self.state();
-        let differs = |path: &&PathBuf| state.tree.get(*path) != expected.tree.get(*path);
-        let differences: Vec<_> = state.tree.keys().chain(expected.tree.keys()).filter(differs).collect();
+        let tree = self.world.tree();
+        let differs = |path: &&PathBuf| tree.get(*path) != expected.tree.get(*path);
+        let differences: Vec<_> = tree.keys().chain(expected.tree.keys()).filter(differs).collect();
         assert!(finished.status == Some(0) && differences.is_empty(), "{differences:?}\n{}", self.log.join("\n"));
-        assert_eq!(state.status, expected.status, "{}", self.log.join("\n"));
+        if let Some(status) = &expected.status {
+            assert_eq!(self.world.sh(GIT_STATUS), *status, "{}", self.log.join("\n"));
+        }
     }
 
     fn state(&self) -> State {
-        State { tree: self.world.tree(), status: self.world.sh(GIT_STATUS) }
+        State { tree: self.world.tree(), status: (!self.has_deleted_packs).then(|| self.world.sh(GIT_STATUS)) }
     }
 
     fn make_project(&mut self) {
@@ -186,6 +197,7 @@ impl Sequence {
             return write(&path, "written\n");
         }
         let commands: Vec<_> = (0..self.random.usize(1..=3)).map(|_| self.command()).collect();
+        self.has_deleted_packs |= commands.iter().any(|command| command.contains(DELETE_PACKS));
         self.log.push(commands.join("; "));
         bash(&commands.join("; "))
     }

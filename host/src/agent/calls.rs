@@ -124,7 +124,7 @@ impl Agent {
         cancel: &CancellationToken,
     ) {
         result.notes.extend(
-            self.workspace.take_tree_status().map(|is_dirty| format!("[git: {}]", window::describe_tree(is_dirty))),
+            self.workspace.tree_check.poll().map(|is_dirty| format!("[git: {}]", window::describe_tree(is_dirty))),
         );
         if result.is_error {
             return;

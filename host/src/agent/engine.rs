@@ -14,6 +14,7 @@ use crate::mcp::{Mcp, Surroundings};
 use crate::plugins::Plugins;
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
+use crate::project::repository::Repository;
 use crate::providers::{Model, Providers, Wish};
 use crate::store::outputs::Outputs;
 use crate::store::{Conversation, Heading, Spender, Store, Summary};
@@ -28,6 +29,8 @@ pub struct Options {
     pub permissions: Flags,
     /// The most requests that one turn may make.
     pub max_steps: Option<u32>,
+    /// Whether a new conversation follows at once.
+    pub starts_conversation: bool,
 }
 
 /// Which conversation to take up.
@@ -57,6 +60,11 @@ pub struct Engine {
 impl Engine {
     pub fn new(options: Options) -> Result<Self> {
         let (config, project) = (ConfigDir::locate()?, Project::here()?);
+        if options.starts_conversation
+            && let Some(repository) = project.own_repository().filter(Repository::is_small)
+        {
+            project.tree_check.start(repository);
+        }
         let settings = Settings::load(&config)?;
         let store = Store::open(config.path())?;
         let permissions =

@@ -31,6 +31,8 @@ pub struct Project {
     top: PathBuf,
     is_whole_home: bool,
     copy_of: Option<Arc<Original>>,
+    /// It is begun at start-up, for the first system prompt.
+    pub tree_check: Arc<status::TreeCheck>,
 }
 
 /// What a team's worktree stands for.
@@ -50,7 +52,13 @@ impl Project {
         // A repository that someone else has put above this folder gives no right to what lies beside it.
         let top = repository::Repository::holding(&root).map(|repository| repository.top);
         let top = top.filter(|top| !holds_home(top) && crate::sys::have_same_owner(&top.join(".git"), &root));
-        Ok(Project { is_whole_home: holds_home(&root), top: top.unwrap_or(root.clone()), root, copy_of: None })
+        Ok(Project {
+            is_whole_home: holds_home(&root),
+            top: top.unwrap_or(root.clone()),
+            root,
+            copy_of: None,
+            tree_check: Arc::default(),
+        })
     }
 
     /// The folder in which we were started. Settings, trust, saved rules and conversations belong to it.

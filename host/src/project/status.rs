@@ -2,6 +2,8 @@
 //! can make it run programs.
 
 use std::path::Path;
+use std::sync::Mutex;
+use std::thread::JoinHandle;
 
 use gix_hash::ObjectId;
 use gix_index::entry::{Flags, Mode};
@@ -12,6 +14,7 @@ use super::files;
 use super::ignores::Ignores;
 use super::repository::Repository;
 use super::tracked::GitIndex;
+use crate::conversation::lock;
 use crate::sys;
 
 /// An index of this length has about a thousand files, which are checked in a few milliseconds.
@@ -20,6 +23,27 @@ const SMALL_INDEX_BYTES: u64 = 100_000;
 pub enum Head {
     Branch(String),
     Detached(ObjectId),
+}
+
+/// Finds out on a thread of its own whether a tree is dirty.
+#[derive(Default)]
+pub struct TreeCheck(Mutex<Option<JoinHandle<Option<bool>>>>);
+
+impl TreeCheck {
+    pub fn start(&self, repository: Repository) {
+        *lock(&self.0) = std::thread::Builder::new().spawn(move || repository.is_dirty()).ok();
+    }
+
+    /// Gives the answer once, if it is ready.
+    pub fn poll(&self) -> Option<bool> {
+        lock(&self.0).take_if(|thread| thread.is_finished())?.join().ok()?
+    }
+
+    /// Waits for the answer. If no check is under way, it makes one.
+    pub fn wait(&self, repository: &Repository) -> Option<bool> {
+        let started = lock(&self.0).take();
+        started.map_or_else(|| repository.is_dirty(), |thread| thread.join().ok()?)
+    }
 }
 
 impl Repository {
@@ -40,7 +64,7 @@ impl Repository {
 
     /// Whether anything is staged, changed or untracked. Changes inside submodules do not count. It gives `None` where
     /// only git could tell.
-    pub fn is_dirty(&self) -> Option<bool> {
+    fn is_dirty(&self) -> Option<bool> {
         let index = self.index();
         if index.is_none() && self.index_file().exists() {
             return None;

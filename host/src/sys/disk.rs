@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::SeekFrom;
+use rustix::fs::{Access, SeekFrom};
 
 /// Opens a regular file for reading. It follows no link, and does not wait on a pipe that has taken the file's place.
 pub fn open_regular(path: &Path) -> io::Result<File> {
@@ -83,4 +83,11 @@ pub fn is_locked(path: &Path) -> bool {
     let Ok(file) = open_regular(path) else { return false };
     let whole = rustix::process::Flock::from(rustix::process::FlockType::WriteLock);
     rustix::process::fcntl_getlk(&file, &whole).is_ok_and(|holder| holder.is_some())
+}
+
+/// Whether we may list a folder and look at what it holds.
+pub fn can_list(folder: &Path, found: &Metadata) -> bool {
+    const EVERYONE_MAY_LIST: u32 = 0o555;
+    found.mode() & EVERYONE_MAY_LIST == EVERYONE_MAY_LIST
+        || rustix::fs::access(folder, Access::READ_OK | Access::EXEC_OK).is_ok()
 }

@@ -7,7 +7,9 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-pub use disk::{allocated_bytes, changed_at, clone_file, data_ranges, file_clock, free_bytes, is_locked, open_regular};
+pub use disk::{
+    allocated_bytes, can_list, changed_at, clone_file, data_ranges, file_clock, free_bytes, is_locked, open_regular,
+};
 pub use file_events::{FileEvent, FileEvents, WatchId};
 use serde::{Deserialize, Serialize};
 

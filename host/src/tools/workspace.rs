@@ -19,6 +19,7 @@ use crate::mcp::Mcp;
 use crate::net::Http;
 use crate::plugins::Plugins;
 use crate::project::checkpoints::{Checkpoints, TurnId};
+use crate::project::status::TreeCheck;
 use crate::project::{Project, WorkingFolder, files, walk};
 use crate::shell::{Job, Shell};
 use crate::window::Intake;
@@ -54,7 +55,7 @@ pub struct Workspace {
     pub checkpoints: Arc<Checkpoints>,
     /// The checkpointed turn that writes count toward.
     pub(super) turn: Mutex<Option<TurnId>>,
-    is_tree_dirty: Arc<Mutex<Option<bool>>>,
+    pub tree_check: TreeCheck,
     /// A fingerprint of each file as the model last knew it.
     seen: Mutex<HashMap<PathBuf, Fingerprint>>,
     background: Mutex<Vec<(String, Arc<Job>)>>,
@@ -99,7 +100,7 @@ impl Workspace {
             loaded_skills: Mutex::default(),
             checkpoints,
             turn: Mutex::default(),
-            is_tree_dirty: Arc::default(),
+            tree_check: TreeCheck::default(),
             seen: Mutex::default(),
             background: Mutex::default(),
         }
@@ -150,14 +151,8 @@ impl Workspace {
     /// Finds out in the background whether the tree is dirty, where that took too long for the system prompt.
     pub fn check_large_repository(&self) {
         if let Some(repository) = self.project.own_repository().filter(|repository| !repository.is_small()) {
-            let news = self.is_tree_dirty.clone();
-            std::thread::Builder::new().spawn(move || *lock(&news) = repository.is_dirty()).ok();
+            self.tree_check.start(repository);
         }
-    }
-
-    /// Gives what that found, once.
-    pub fn take_tree_status(&self) -> Option<bool> {
-        lock(&self.is_tree_dirty).take()
     }
 
     pub(super) fn note_seen(&self, path: &Path, bytes: &[u8]) {

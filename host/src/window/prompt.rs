@@ -63,7 +63,7 @@ fn describe_place(project: &Project) -> String {
         None => "git".into(),
     }];
     if repository.is_small() {
-        facts.extend(repository.is_dirty().map(|is_dirty| describe_tree(is_dirty).into()));
+        facts.extend(project.tree_check.wait(&repository).map(|is_dirty| describe_tree(is_dirty).into()));
     }
     let mut place = format!("Project: {} ({}).", project.top().display(), facts.join(", "));
     if project.top() != project.root() {

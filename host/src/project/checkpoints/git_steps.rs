@@ -12,9 +12,6 @@ const MAIN_WORKTREE_STATE: [&str; 3] = ["HEAD", "index", "logs/HEAD"];
 /// These say what a remote has.
 const REMOTE_STATE: [&str; 2] = ["refs/remotes", "logs/refs/remotes"];
 
-/// What a user adds to a repository goes into these folders.
-const HISTORY: [&str; 2] = ["objects", "refs"];
-
 type Steps = BTreeMap<PathBuf, Step>;
 
 /// Drops the steps that must never be taken, and marks those that may undo someone else's work. `own` holds the state of
@@ -27,9 +24,11 @@ pub fn review(steps: &mut Steps, git: &GitFolders, own: Option<&Path>, remarks: 
     let mut disposable = Vec::new();
     for step in steps.values().filter(|step| step.action == Action::Delete && step.path.ends_with("HEAD")) {
         let Some(folder) = step.path.parent().filter(|folder| folder.join("objects").is_dir()) else { continue };
-        if HISTORY.iter().all(|name| is_all_planned(&folder.join(name), steps)) {
+        let has_other_refs = !is_all_planned(&folder.join("refs"), steps);
+        if !has_other_refs && is_all_planned(&folder.join("objects"), steps) {
             disposable.push(folder);
-        } else {
+        // In a repository that was there before, further objects may be those that an earlier undo kept.
+        } else if has_other_refs || steps.contains_key(folder) {
             doubtful.push((step.path.clone(), Reason::ChangedSince));
         }
     }

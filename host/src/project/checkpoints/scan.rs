@@ -19,6 +19,7 @@ use crate::project::files::DRAFT;
 use crate::project::ignores::Ignores;
 use crate::project::repository::Repository;
 use crate::project::tracked::GitIndex;
+use crate::sys;
 
 const MOST_FILES: usize = 1_000_000;
 
@@ -155,7 +156,7 @@ impl<'a> Walk<'a> {
         if folder == self.scan.skipped {
             return Version::Generated { mode };
         }
-        if rustix::fs::access(&folder, rustix::fs::Access::READ_OK | rustix::fs::Access::EXEC_OK).is_err() {
+        if !sys::can_list(&folder, found) {
             return Version::unsaved(found);
         }
         if self.scan.roots.contains(&folder) {

@@ -206,6 +206,7 @@ impl Worktrees {
             root,
             top: self.top_of(name),
             is_whole_home: false,
+            tree_check: Arc::default(),
             copy_of: Some(Arc::new(Original { project: self.project.clone(), borrowed })),
         }
     }
