@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, params};
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -199,4 +200,60 @@ fn a_checkpoint_can_be_undone_and_redone() {
         world.cli("redo --yes").succeeded();
         assert_eq!([world.text("link"), world.text("new.txt")], ["total = 2\n", "new\n"]);
     }
+}
+
+/// The archive's checkpoints are small, so this writes the rest of their format by its description.
+#[test]
+fn the_first_format_of_checkpoints_restores_large_files_moves_and_a_killed_turn() {
+    let world = World::new();
+    world.turn("Go", [bash("true > unrelated")]);
+    let conversation = conversation_titled(&world, "Go");
+    let folder =
+        world.config.join("project-data").read_dir().unwrap().next().unwrap().unwrap().path().join("checkpoints");
+    world.sh(&format!("cd '{}'; rm -r ./*; mkdir large", folder.display()));
+    let db = Connection::open(folder.join("checkpoints.sqlite3")).unwrap();
+    db.execute_batch(include_str!("../../host/src/project/checkpoints/schema.sql")).unwrap();
+    db.execute_batch(
+        "PRAGMA user_version = 1; INSERT INTO turns (started, process) VALUES (unixepoch() - 60, 2147483647)",
+    )
+    .unwrap();
+    db.execute("INSERT INTO prompts VALUES (?, 0, 1)", [conversation]).unwrap();
+    let version = |bytes: &[u8]| {
+        let hash: String = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        if bytes.len() > 1 << 20 {
+            std::fs::write(folder.join("large").join(&hash), bytes).unwrap();
+        } else {
+            db.execute("INSERT OR IGNORE INTO contents VALUES (?, ?)", params![hash, bytes]).unwrap();
+        }
+        Some(format!("644:{hash}"))
+    };
+    let path = |name: &str| world.project.join(name).into_os_string().into_encoded_bytes();
+    let unsaved = Some("unsaved:1700000000.5".to_owned());
+    let changes = [
+        ("asset", version(&noise(2 << 20)), None),
+        ("made/deep/file", None, version(b"made")),
+        ("ignored.bin", unsaved.clone(), None),
+        ("renamed.bin", None, unsaved),
+        ("dev.db-wal", version(b"old log"), version(b"new log")),
+    ];
+    for (name, before, after) in changes {
+        db.execute("INSERT INTO changes VALUES (1, ?, 0, ?, ?, 0)", params![path(name), before, after]).unwrap();
+    }
+    for (name, content) in [
+        ("unrelated", ""),
+        ("dev.db", "main"),
+        ("dev.db-wal", "new log"),
+        ("renamed.bin", "only copy"),
+        ("late", "before"),
+    ] {
+        db.execute("INSERT INTO files VALUES (?, 0, ?)", params![path(name), version(content.as_bytes())]).unwrap();
+        world.file(name, content);
+    }
+    drop(db);
+    world.file("made/deep/file", "made").file("late", "changed before the kill").file("later", "made before the kill");
+
+    world.cli("undo --yes").prints("restore dev.db-wal (no checkpoint held it)");
+    assert_eq!(world.bytes("asset"), noise(2 << 20));
+    assert_eq!(["late", "dev.db-wal", "ignored.bin"].map(|name| world.text(name)), ["before", "new log", "only copy"]);
+    assert!(!world.has("made") && !world.has("later") && !world.has("renamed.bin"));
 }

@@ -32,6 +32,8 @@ pub struct Step {
     pub git_folder: Option<PathBuf>,
     pub(super) target: Version,
     pub(super) present: Version,
+    /// How the turns left the path.
+    left_as: Version,
     pub(super) found: Option<Metadata>,
     pub(super) author: Author,
     pub(super) origin: Origin,
@@ -198,6 +200,7 @@ fn step_for(vault: &Vault, latest: &Tree, path: &Path, net: NetChange, direction
         author: if is_deletion && is_folder { Author::Tool } else { net.author },
         target: net.before,
         present,
+        left_as: net.after,
         found,
         origin: net.origin,
         is_database: net.is_database,
@@ -214,7 +217,7 @@ fn pair_moves(steps: &mut BTreeMap<PathBuf, Step>) {
         let is_same = |home: &Step| match home.target {
             // Under its new name it may no longer count as generated.
             Version::Generated { .. } => step.finds_folder(),
-            Version::Unsaved { .. } => home.target == step.present,
+            Version::Unsaved { .. } => home.target == step.left_as,
             _ => false,
         };
         let is_awaited = |home: &&Step| home.found.is_none() && is_same(home);

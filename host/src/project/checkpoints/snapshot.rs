@@ -29,7 +29,8 @@ const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(15);
 impl Checkpoints {
     pub(super) fn snapshot(&self, vault: &Vault) -> Result<()> {
         let running = journal::running_turns(vault.db)?;
-        let mut roots = lock(&self.roots).clone();
+        let mut roots = self.roots_with(&[]);
+        roots.extend(lock(&self.roots).iter().cloned());
         roots.extend(running.iter().flat_map(|turn| &turn.roots).map(PathBuf::from));
         let before = Tree::load(vault.db)?;
         let since: i64 = vault.db.query_row("SELECT taken_at FROM totals", [], |row| row.get(0))?;

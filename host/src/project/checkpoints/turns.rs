@@ -65,7 +65,7 @@ impl Checkpoints {
         })
     }
 
-    fn roots_with(&self, added: &[PathBuf]) -> BTreeSet<PathBuf> {
+    pub(super) fn roots_with(&self, added: &[PathBuf]) -> BTreeSet<PathBuf> {
         let top = self.project.top();
         let git = self.project.repository().map(|repository| repository.common).filter(|git| !git.starts_with(top));
         let mut roots = BTreeSet::from([top.to_owned(), self.project.root().to_owned()]);

@@ -54,10 +54,12 @@ impl Vault<'_> {
         }
         let add = "UPDATE totals SET used_bytes = used_bytes + ? RETURNING used_bytes";
         let used: i64 = self.db.prepare_cached(add)?.query_row([written as i64], |row| row.get(0))?;
-        if used.unsigned_abs() <= self.budget {
+        // A tenth is left for what is not counted as it is written: the journal, the listings and the database's log.
+        let limit = self.budget - self.budget / 10;
+        if used.unsigned_abs() <= limit {
             return Ok(());
         }
-        while self.sweep()? > self.budget {
+        while self.sweep()? > limit {
             let mut turns = self.droppable_turns(Duration::ZERO)?;
             // The latest turn can always be undone.
             turns.pop();
