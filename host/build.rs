@@ -76,8 +76,9 @@ fn build_modules(root: &Path, out: &Path, profile: &str, packages: &[String]) ->
         Path::new(String::from_utf8(libraries.stdout)?.trim()).is_dir(),
         "the plugins need Rust's WebAssembly target: run `rustup target add {TARGET}`"
     );
-    // Beside the profiles' folders, so that debug, release and clippy builds share the work.
-    let target_dir = out.ancestors().nth(4).unwrap_or(out).join("plugins");
+    // Cargo marks the top of its build folder. From there, debug, release and clippy builds share the work.
+    let top = out.ancestors().find(|folder| folder.join("CACHEDIR.TAG").is_file());
+    let target_dir = top.unwrap_or(out).join("plugins");
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.current_dir(root).args(["build", "--locked", "--profile", profile, "--target", TARGET]);
     cargo.arg("--target-dir").arg(&target_dir).args(packages.iter().map(|package| format!("--package={package}")));

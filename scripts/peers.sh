@@ -1,12 +1,17 @@
 # shellcheck shell=bash
 # Sourced after toolchain.sh. Installs the independent programs that the tests run against, and names their folder.
 
+node_version=26
 npm_peers=(@modelcontextprotocol/server-everything@2026.8.31 telegram-test-api@4.2.1)
 python_peers=(mcp-server-sqlite==2025.4.25 'mcp<2' componentize-py==0.25.1 ruff==0.17.8 mypy==2.5.0)
 # shellcheck disable=SC2154
 export CONTEXT_PEERS=$cache_dir/peers
 
 if [ "$(cat "$CONTEXT_PEERS/installed" 2>/dev/null)" != "${npm_peers[*]} ${python_peers[*]}" ]; then
+  if [ "$(node -p 'parseInt(process.versions.node)' 2>/dev/null || echo 0)" -lt "$node_version" ]; then
+    echo "The tests need Node.js $node_version or later (https://nodejs.org)." >&2
+    exit 1
+  fi
   echo "Installing the tests' peers into $CONTEXT_PEERS" >&2
   mkdir -p "$CONTEXT_PEERS"
   npm install --silent --no-audit --no-fund --prefix "$CONTEXT_PEERS" "${npm_peers[@]}"

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# Sourced by the other scripts. Puts on PATH a Rust that is new enough and builds for WebAssembly.
+# Sourced by the other scripts. Checks that Rust is new enough, and adds its WebAssembly target.
 
-rust_version=1.96.0
+rust_version=1.100.0
 wasm_target=wasm32-unknown-unknown
+# shellcheck disable=SC2034 # The scripts that source this one use it.
 cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/context-code
 
 rust_is_recent() {
@@ -30,24 +31,11 @@ conda_install() {
   return 1
 }
 
-use_conda_rust() {
-  local prefix=$cache_dir/rust-$rust_version
-  [ -x "$prefix/bin/cargo" ] || conda_install "$prefix" "rust=$rust_version" "rust-std-$wasm_target=$rust_version" || return 1
-  export PATH=$prefix/bin:$PATH
-  # C code and the final link must use one C library: the system's if it has a compiler, else conda's.
-  if command -v cc >/dev/null; then
-    export "CARGO_TARGET_$(rustc --print host-tuple | tr 'a-z-' 'A-Z_')_LINKER=cc"
-  else
-    CC=$(echo "$prefix"/bin/*-conda-*-cc)
-    export CC AR=${CC%cc}ar
-  fi
-}
-
 if ! rust_is_ready; then
   if rust_is_recent && command -v rustup >/dev/null; then
     rustup target add "$wasm_target" >&2 || true
   fi
-  if ! rust_is_ready && ! use_conda_rust; then
+  if ! rust_is_ready; then
     echo "Context Code needs Rust $rust_version or later with the $wasm_target target." >&2
     echo "With rustup (https://rustup.rs): rustup update stable && rustup target add $wasm_target" >&2
     exit 1

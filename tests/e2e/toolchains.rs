@@ -20,7 +20,7 @@ fn passes_unasked(world: &World, prepare: &str, check: &str, sign: &str) {
 fn cargo_test() {
     let world = World::new();
     world
-        .file("Cargo.toml", "[package]\nname = 'demo'\nedition = '2021'\n[dependencies]\nitoa = '1'\n")
+        .file("Cargo.toml", "[package]\nname = 'demo'\nedition = '2024'\n[dependencies]\nitoa = '1'\n")
         .file("src/lib.rs", "#[test] fn formats() { assert_eq!(itoa::Buffer::new().format(7), \"7\"); }");
     passes_unasked(&world, "git init -q; cargo fetch -q", "cargo test", "1 passed");
 }

@@ -61,7 +61,7 @@ pub fn set_aside(folder: &Path) -> Result<()> {
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(postcard::to_allocvec(value)?)
+    Ok(postcard::to_vec(value)?)
 }
 
 pub fn decode<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {

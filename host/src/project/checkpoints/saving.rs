@@ -218,6 +218,6 @@ fn copy(path: &Path, found: &Metadata, large: &LargeFiles) -> io::Result<Copied>
         let length = large.path_of(&name).metadata()?.len();
         return Ok(Copied { version: file_version(found, length, Content::Whole(name)), row: None });
     }
-    let list = postcard::to_allocvec(&large.split(&file, found.len())?).map_err(io::Error::other)?;
+    let list = postcard::to_vec(&large.split(&file, found.len())?).map_err(io::Error::other)?;
     Ok(in_database(list, found.len(), Content::Chunks))
 }

@@ -130,11 +130,10 @@ fn parse_hash(text: &str) -> Option<Hash> {
 /// That format took a file which had been moved, or had only come into view, for a new one.
 fn find_origins(changes: &mut Changes, started: SystemTime) {
     let gone = changes.iter().filter(|(_, (_, change))| change.after == Version::Absent);
-    let sources: BTreeMap<Vec<u8>, PathBuf> = gone
-        .filter_map(|(path, (_, change))| Some((postcard::to_allocvec(&change.before).ok()?, path.clone())))
-        .collect();
+    let sources: BTreeMap<Vec<u8>, PathBuf> =
+        gone.filter_map(|(path, (_, change))| Some((postcard::to_vec(&change.before).ok()?, path.clone()))).collect();
     for (path, (author, change)) in changes.iter_mut().filter(|(_, (_, change))| change.before == Version::Absent) {
-        if let Some(source) = postcard::to_allocvec(&change.after).ok().and_then(|version| sources.get(&version)) {
+        if let Some(source) = postcard::to_vec(&change.after).ok().and_then(|version| sources.get(&version)) {
             change.origin = Origin::MovedFrom(source.into());
         } else if *author != Author::Tool && is_from_elsewhere(path, started) {
             change.origin = Origin::Elsewhere;

@@ -28,10 +28,13 @@ impl Worktrees {
         let listing =
             self.git().bytes(&["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules", from, to], b"").await?;
         let parts: Vec<_> = git::paths(&listing).collect();
-        let entries: Vec<_> = parts
-            .chunks_exact(2)
-            .filter_map(|pair| {
-                Some((<[&str; 5]>::try_from(pair[0].to_str()?[1..].split(' ').collect::<Vec<_>>()).ok()?, pair[1]))
+        // Each entry is a line of five fields after a colon, and then a path.
+        let (pairs, _) = parts.as_chunks::<2>();
+        let entries: Vec<_> = pairs
+            .iter()
+            .filter_map(|[line, path]| {
+                let fields: Vec<_> = line.to_str()?.strip_prefix(':')?.split(' ').collect();
+                Some((<[&str; 5]>::try_from(fields).ok()?, *path))
             })
             .collect();
         let asked: String =
