@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::agent::{Engine, Toolbox};
+use crate::conversation::Answer;
 use crate::conversation::{Event, Events, ToolCall, ToolDefinition};
 use crate::tools::Output;
 
@@ -44,12 +45,16 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = json!(request.arguments.unwrap_or_default()).to_string();
         let call = ToolCall { id: String::new(), name: request.name.into(), arguments, replay: None };
-        let Output { text, images, is_error, .. } = self.0.call(call, context.ct).await;
+        let Output { text, images, failure, .. } = self.0.call(call, context.ct).await;
         let images =
             images.iter().map(|image| json!({ "type": "image", "data": image.base64, "mimeType": image.media_type }));
         let content: Value = [json!({ "type": "text", "text": text })].into_iter().chain(images).collect();
-        Ok(if is_error { CallToolResult::error(typed(content)?) } else { CallToolResult::success(typed(content)?) }
-            .into())
+        Ok(if failure.is_some() {
+            CallToolResult::error(typed(content)?)
+        } else {
+            CallToolResult::success(typed(content)?)
+        }
+        .into())
     }
 }
 
@@ -65,7 +70,7 @@ pub async fn run(engine: &Engine) -> Result<ExitCode> {
     tokio::spawn(async move {
         while let Some(event) = inbox.recv().await {
             if let Event::Approval(approval) = event {
-                approval.answer(approval.question.unattended());
+                approval.answer(Answer::Unattended);
             }
         }
     });

@@ -76,6 +76,9 @@ fn dependencies_are_not_saved_but_follow_a_folder_that_moves_back() {
     assert!(!world.has("frontend"));
     world.cli("redo").succeeded();
     assert!(world.has("frontend/node_modules/a/index.js") && !world.has("web"));
+
+    world.turn("Prune", [bash("rm -rf frontend/node_modules/a")]);
+    world.cli("undo").prints("restore frontend/node_modules/a/ (dependencies and build output are not saved");
 }
 
 #[test]
@@ -87,7 +90,7 @@ fn what_the_user_saves_during_a_turn_is_spared() {
             world.sh("rm gone");
         };
         world.attempt_after(bash("echo 1 > agent; echo 1 > both"), meanwhile, [bash("echo 2 >> user-first")]);
-        let asked = world.cli("undo").failed(1, "restore both (changed during a turn, perhaps by you)").stderr;
+        let asked = world.cli("undo").failed(1, "restore both (changed while the agent").stderr;
         assert_eq!(asked.lines().filter(|line| line.starts_with("  ")).count(), 1, "{asked}");
         world.cli("undo --spare").succeeded();
         assert_eq!(
@@ -122,7 +125,7 @@ fn a_job_that_outlives_its_turn_can_be_taken_back() {
         repl.send("Start it").wait_idle("Started.");
         world.sh("echo > go");
         done.recv_timeout(PATIENCE).unwrap();
-        repl.send("/undo").wait_for("restore data (changed during a turn, perhaps by you)");
+        repl.send("/undo").wait_for("restore data (changed while the agent");
         repl.press("y").wait_for("/redo takes this back.");
         assert_eq!(world.text("data"), "precious");
     }
@@ -262,4 +265,45 @@ fn a_long_diff_comes_a_page_at_a_time() {
     let first = repl.send("/diff").wait_for("Enter shows more (2 files left)");
     assert!(first.contains("60 + line 60") && !first.contains("line 61"), "{first}");
     assert!(repl.press(ENTER).wait_for("1 + last").contains("100 + line 100"));
+}
+
+#[test]
+fn the_model_hears_once_of_files_that_went_back_without_the_conversation() {
+    let world = World::new();
+    world.file("a", "a0").turn("Edit", [edit("a", "a0", "a1")]);
+    world.cli("undo --files").succeeded();
+    let told = "An undo or a redo changed these files since you saw them]\\na";
+    assert_eq!(world.turn("Again", [read("a")]).request(0).count(told), 1);
+    assert_eq!(world.turn("Once more", [read("a")]).request(0).count(told), 1);
+}
+
+#[test]
+fn a_redo_asks_before_it_leaves_newer_prompts_behind() {
+    let world = World::new();
+    world.turn("First", [write("a", "a")]);
+    world.cli("undo").succeeded();
+    world.turn("Second", [write("b", "b")]);
+    world.cli("redo").failed(1, "You have sent 1 prompt since that undo");
+    assert!(!world.has("a"));
+    world.cli("undo").succeeded();
+    world.cli("redo").prints("restore b");
+    world.cli("redo --spare").prints("restore a");
+}
+
+#[test]
+fn the_repl_offers_to_stop_a_job_that_has_a_database_open() {
+    let world = World::new();
+    let connect = "import sqlite3; db = sqlite3.connect('dev.db'); db.execute('PRAGMA journal_mode = WAL')";
+    world.sh(&format!("python3 -c \"{connect}; db.execute('CREATE TABLE a (x)'); db.close()\"; mkfifo ready"));
+    let before = world.bytes("dev.db");
+    let serve = format!(
+        "{connect}; db.execute('CREATE TABLE b (x)'); open('ready', 'w').close(); import signal; signal.pause()"
+    );
+    let start = bash(&format!("python3 -c \"{serve}\" & cat ready"));
+    let service = Service::claude([reply([start]), say("Serving.")]);
+    let mut repl = world.repl(&service, &[]);
+    repl.send("Serve").wait_idle("Serving.");
+    repl.send("/undo").wait_for("Stop the agent's background jobs");
+    repl.press("y").wait_for("/redo takes this back.");
+    assert!(world.bytes("dev.db") == before && !world.has("dev.db-wal"));
 }

@@ -191,7 +191,7 @@ fn each_terminal_redoes_its_own_undo() {
         repl.send("/undo").wait_for("/redo takes this back.\n\n❯ Make it\n");
     }
     assert!(!world.has("a") && !world.has("b"));
-    repls[0].press("\x15").send("/redo").wait_for("restore a");
+    repls[0].send("/redo").wait_for("restore a");
     assert!(world.has("a") && !world.has("b"));
 }
 
@@ -264,7 +264,8 @@ fn a_linked_worktree_goes_back_but_asks_about_the_main_one() {
     world.project.set_file_name("linked");
     let before = world.sh(GIT_STATE);
     world.turn("Commit", [bash("echo two > f; git commit -qam second")]);
-    world.cli("undo").prints("restore git's state");
+    let commit = world.sh("git rev-parse --short=8 HEAD");
+    world.cli("undo").prints(&format!("git was at {} on linked, and is now at", commit.trim()));
     assert_eq!(world.sh(GIT_STATE), before);
 
     let started = world.fifo("started");

@@ -2,38 +2,54 @@
 
 use std::path::Path;
 
-use super::Agent;
-use crate::conversation::{Block, Detail, Role};
-use crate::tools::describe_move;
-use crate::window::profile::ContextProfile;
 use context_permissions::PermissionMode;
 
+use super::Agent;
+use crate::conversation::{Attachment, AttachmentKind, Detail, Role};
+use crate::tools::directory_notice;
+use crate::window::profile::ContextProfile;
+
 const PLAN_ON: &str =
-    "[Plan mode]\nNothing can be changed now. Investigate, then end with a short, concrete plan for me to approve.";
-const PLAN_OFF: &str = "[Plan mode is over]\nYou can make changes again.";
+    "Nothing can be changed now. Investigate, then end with a short, concrete plan for me to approve.";
+const PLAN_OFF: &str = "You can make changes again.";
+
+fn plan_mode(is_on: bool) -> Attachment {
+    Attachment::new(AttachmentKind::PlanMode { is_on }, if is_on { PLAN_ON } else { PLAN_OFF })
+}
 
 impl Agent {
     /// The instructions of the subfolders on the way to `path` that the model does not have.
-    pub(super) fn new_instructions(&mut self, path: &Path) -> Vec<String> {
+    pub(super) fn new_instructions(&mut self, path: &Path) -> Vec<Attachment> {
         let found = self.workspace.library.instructions_toward(path, &mut self.visited);
         self.notify(found.faults);
-        let is_known = |text: &str| {
-            let notes = self.conversation.messages().iter().flat_map(|message| {
-                let notes = message.results().flat_map(|result| &result.notes).map(String::as_str);
-                notes.chain(message.blocks.iter().filter_map(Block::as_text))
-            });
-            notes.chain([self.conversation.heading.system_prompt.as_str()]).any(|known| known.contains(text))
+        let is_known = |instruction: &Attachment| {
+            let mut attached = self.conversation.messages().iter().flat_map(|message| message.attachments());
+            attached.any(|known| known == instruction)
+                || self.conversation.heading.system_prompt.contains(&instruction.text())
         };
-        found.items.iter().map(ToString::to_string).filter(|text| !is_known(text)).collect()
+        let instructions = found.items.iter().map(|instruction| instruction.to_attachment());
+        instructions.filter(|instruction| !is_known(instruction)).collect()
+    }
+
+    fn is_planning(&self) -> bool {
+        self.workspace.permissions.mode() == PermissionMode::Plan
     }
 
     /// What must be said again when the history that said it is gone.
-    pub(super) fn standing_orders(&self) -> Vec<String> {
-        let profile = Some(self.engine.context_profile.get()).filter(|profile| !profile.profile.name.is_empty());
-        let plan = (self.workspace.permissions.mode() == PermissionMode::Plan).then(|| PLAN_ON.into());
+    pub(super) fn standing_orders(&self) -> Vec<Attachment> {
+        let mut orders = Vec::new();
+        let profile = self.engine.context_profile.get();
+        if !profile.profile.name.is_empty() {
+            orders.push(profile.announcement());
+        }
         let directory = self.workspace.shell.directory();
-        let moved = (directory != self.workspace.project.root()).then(|| describe_move(&directory));
-        profile.map(|profile| profile.announcement()).into_iter().chain(moved).chain(plan).collect()
+        if directory != self.workspace.project.root() {
+            orders.push(directory_notice(&directory));
+        }
+        if self.is_planning() {
+            orders.push(plan_mode(true));
+        }
+        orders
     }
 
     /// The model goes on using paths that are relative to where it last heard that the shell is.
@@ -48,21 +64,26 @@ impl Agent {
         }
     }
 
-    pub(super) fn change_of_profile(&self) -> Option<String> {
+    /// The attachments of the user's messages, from the latest message back.
+    fn announced(&self) -> impl Iterator<Item = &Attachment> {
         let prompts = self.conversation.messages().iter().rev().filter(|message| message.role == Role::User);
-        let latest = prompts
-            .flat_map(|message| message.blocks.iter().filter_map(Block::as_text))
-            .find(|text| text.starts_with("[Context profile: "));
-        let unsaid = ContextProfile::default().announcement();
-        Some(self.engine.context_profile.get().announcement()).filter(|present| present != latest.unwrap_or(&unsaid))
+        prompts.flat_map(|message| message.attachments())
     }
 
-    pub(super) fn change_of_plan_mode(&self) -> Option<&'static str> {
-        let prompts = self.conversation.messages().iter().rev().filter(|message| message.role == Role::User);
-        let latest = prompts
-            .filter_map(|message| message.blocks.last()?.as_text())
-            .find(|text| [PLAN_ON, PLAN_OFF].contains(text));
-        let is_on = self.workspace.permissions.mode() == PermissionMode::Plan;
-        (is_on != (latest == Some(PLAN_ON))).then_some(if is_on { PLAN_ON } else { PLAN_OFF })
+    pub(super) fn change_of_profile(&self) -> Option<Attachment> {
+        let latest =
+            self.announced().find(|attachment| matches!(attachment.kind, AttachmentKind::ContextProfile { .. }));
+        let known = latest.cloned().unwrap_or_else(|| ContextProfile::default().announcement());
+        let present = self.engine.context_profile.get().announcement();
+        (present != known).then_some(present)
+    }
+
+    pub(super) fn change_of_plan_mode(&self) -> Option<Attachment> {
+        let latest = self.announced().find_map(|attachment| match attachment.kind {
+            AttachmentKind::PlanMode { is_on } => Some(is_on),
+            _ => None,
+        });
+        let is_on = self.is_planning();
+        (is_on != latest.unwrap_or(false)).then(|| plan_mode(is_on))
     }
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Control, End};
 use crate::conversation::text;
-use crate::conversation::{Block, Input, Message, Role, ToolCall};
+use crate::conversation::{Attachment, AttachmentKind, Block, Image, Input, Message, Role, Source, ToolCall};
 use crate::knowledge::Expansion;
 use crate::mcp;
 use crate::project::Target;
@@ -22,9 +22,9 @@ impl Agent {
     pub(super) async fn run_command(&mut self, command: &str, control: &Control) -> Result<End> {
         let arguments = json!({ "command": command, "timeout": u32::MAX, "outside_sandbox": true, "verbatim": true });
         let output = self.use_tool("Bash", arguments, &control.cancel).await?;
-        let output = Block::text(format!("[I ran this command myself. Its output:]\n{}", output.text));
-        let blocks = vec![Block::text(format!("!{command}")), output];
-        self.record(Message { is_own_command: true, ..Message::new(Role::User, blocks) })?;
+        let output = Attachment::new(AttachmentKind::OwnCommandOutput, output.text);
+        let blocks = vec![Block::text(format!("!{command}")), Block::Attachment(output)];
+        self.record(Message { source: Source::OwnCommand, ..Message::new(Role::User, blocks) })?;
         Ok(if control.cancel.is_cancelled() { End::Interrupted } else { End::Done })
     }
 
@@ -34,49 +34,58 @@ impl Agent {
         self.notify(self.engine.new_warnings());
         let from_hooks = self.before_prompt(&input.text, cancel).await?;
         self.start_checkpoint();
-        let expansion =
-            Some(&input.text).filter(|_| !self.is_subagent()).and_then(|text| self.workspace.library.expand(text));
-        let Expansion { text, mut mentions, commands } = expansion.unwrap_or_default();
-        let typed = input.text.clone();
-        let texts = [input.text].into_iter().chain(Some(text).filter(|text| !text.is_empty())).chain(input.attachments);
-        let (mut blocks, mut attached): (Vec<_>, _) = (texts.map(Block::text).collect(), Vec::new());
-        blocks.extend(self.remote_prompt(&typed, cancel).await?);
+        let expansion = if self.is_subagent() { None } else { self.workspace.library.expand(&input.text) };
+        let Expansion { prompt, mut mentions, commands } = expansion.unwrap_or_default();
+        let mut blocks = vec![Block::text(&input.text)];
+        blocks.extend(prompt.into_iter().chain(input.attachments).map(Block::Attachment));
+        blocks.extend(self.remote_prompt(&input.text, cancel).await?);
         for command in commands {
             let output = self.run_for_prompt(call("Bash", json!({ "command": command })), cancel).await.text;
-            blocks.push(Block::text(format!("[Output of {}]\n{output}", command.replace('\n', " "))));
+            blocks.push(Block::Attachment(Attachment::new(AttachmentKind::CommandOutput { command }, output)));
         }
+        blocks.extend(self.mentioned_resources(&input.mentions, cancel).await);
         // It was not the user who named these.
         mentions.retain(|mention| self.workspace.permissions.may_read(&self.workspace.project.resolve(mention)));
-        for (server, uri) in
-            input.mentions.iter().filter_map(|mention| mention.trim_end_matches(TRAILING).split_once(':'))
-        {
+        blocks.extend(self.mentioned_files(&[input.mentions, mentions].concat(), cancel).await);
+        let announcements =
+            [self.rewound_files()?, self.change_of_profile(), self.change_of_plan_mode()].into_iter().flatten();
+        blocks.extend(from_hooks.into_iter().chain(announcements).map(Block::Attachment));
+        self.record(Message { source: input.source, ..Message::new(Role::User, blocks) })?;
+        Ok(())
+    }
+
+    /// Reads each mention of the form `SERVER:URI`.
+    async fn mentioned_resources(&self, mentions: &[String], cancel: &CancellationToken) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        for (server, uri) in mentions.iter().filter_map(|mention| mention.trim_end_matches(TRAILING).split_once(':')) {
             if self.workspace.services.mcp.named(server).is_ok() {
                 let output = self.use_tool("ReadMcpResource", json!({ "server": server, "uri": uri }), cancel).await;
-                blocks.extend(attachment(&format!("{server}:{uri}"), output));
+                blocks.extend(mention_blocks(format!("{server}:{uri}"), output));
             }
         }
-        for mention in input.mentions.iter().chain(&mentions) {
+        blocks
+    }
+
+    /// Reads each mentioned file, and lists each mentioned folder, once.
+    async fn mentioned_files(&mut self, mentions: &[String], cancel: &CancellationToken) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        let mut attached = Vec::new();
+        for mention in mentions {
             let readings = [mention, mention.trim_end_matches(TRAILING)].into_iter().filter(|name| !name.is_empty());
             let found = readings.map(|name| self.workspace.project.locate(name)).find(|target| target.path.exists());
             let Some(Target { path, spelled }) = found.filter(|target| !attached.contains(&target.path)) else {
                 continue;
             };
-            let shown = self.workspace.project.display(&path);
-            let output = match path.is_dir() {
-                true => self.use_tool("Glob", json!({ "pattern": "*", "path": path.to_string_lossy() }), cancel).await,
-                false => {
-                    self.use_tool("Read", json!({ "file_path": spelled.to_string_lossy(), "mode": "full" }), cancel)
-                        .await
-                }
+            let output = if path.is_dir() {
+                self.use_tool("Glob", json!({ "pattern": "*", "path": path.to_string_lossy() }), cancel).await
+            } else {
+                self.use_tool("Read", json!({ "file_path": spelled.to_string_lossy(), "mode": "full" }), cancel).await
             };
-            blocks.extend(attachment(&shown, output));
-            blocks.extend(self.new_instructions(&path).into_iter().map(Block::text));
+            blocks.extend(mention_blocks(self.workspace.folder().display(&path), output));
+            blocks.extend(self.new_instructions(&path).into_iter().map(Block::Attachment));
             attached.push(path);
         }
-        blocks.extend(from_hooks.into_iter().map(Block::text));
-        blocks.extend(self.change_of_profile().map(Block::text));
-        blocks.extend(self.change_of_plan_mode().map(Block::text));
-        self.record(Message::new(Role::User, blocks)).map(drop)
+        blocks
     }
 
     /// What a command such as `/mcp__db__report` stands for.
@@ -94,10 +103,7 @@ impl Agent {
             .owner_of(name)
             .with_context(|| format!("no MCP server in use has the prompt /{name}"))?;
         let content = cancel.run_until_cancelled(server.prompt(name, words)).await.transpose()?.unwrap_or_default();
-        Ok([Block::text(format!("[Command /{name}]\n{}", content.text))]
-            .into_iter()
-            .chain(content.images.into_iter().map(Block::Image))
-            .collect())
+        Ok(with_images(Attachment::new(AttachmentKind::Command { name: name.clone() }, content.text), content.images))
     }
 
     async fn use_tool(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Output> {
@@ -111,14 +117,17 @@ impl Agent {
     }
 }
 
-fn attachment(name: &str, output: Result<Output>) -> Vec<Block> {
+fn mention_blocks(name: String, output: Result<Output>) -> Vec<Block> {
     match output {
-        Ok(Output { text, images, .. }) => [Block::text(format!("[Attached {name}]\n{text}"))]
-            .into_iter()
-            .chain(images.into_iter().map(Block::Image))
-            .collect(),
-        Err(error) => vec![Block::text(format!("[Not attached: {error:#}]"))],
+        Ok(Output { text, images, .. }) => with_images(Attachment::new(AttachmentKind::Mention { name }, text), images),
+        Err(error) => {
+            vec![Block::Attachment(Attachment::bare(AttachmentKind::FailedMention { error: format!("{error:#}") }))]
+        }
     }
+}
+
+fn with_images(attachment: Attachment, images: Vec<Image>) -> Vec<Block> {
+    [Block::Attachment(attachment)].into_iter().chain(images.into_iter().map(Block::Image)).collect()
 }
 
 fn call(name: &str, arguments: Value) -> ToolCall {

@@ -12,7 +12,7 @@ use super::hooks::Heard;
 use super::repeats::Repeats;
 use super::{Agent, subagent};
 use crate::access::Access;
-use crate::conversation::{Block, Event, Message, Role, ToolCall, ToolResult, Usage};
+use crate::conversation::{Attachment, Block, Event, Message, Role, ToolCall, ToolResult, Usage};
 use crate::project::files;
 use crate::tools::{self, Action, Leave, Output, Passage, Workspace, gateway, permit, skill};
 use crate::window;
@@ -30,7 +30,7 @@ struct Ready {
     call: ToolCall,
     action: Result<Action>,
     leave: Option<Leave>,
-    notes: Vec<String>,
+    notes: Vec<Attachment>,
 }
 
 struct Done {
@@ -124,9 +124,12 @@ impl Agent {
         cancel: &CancellationToken,
     ) {
         result.notes.extend(
-            self.workspace.tree_check.poll().map(|is_dirty| format!("[git: {}]", window::describe_tree(is_dirty))),
+            self.workspace
+                .tree_check
+                .poll()
+                .map(|is_dirty| Attachment::notice(format!("git: {}", window::describe_tree(is_dirty)))),
         );
-        if result.is_error {
+        if result.is_error() {
             return;
         }
         result.notes.extend(self.after_call(call, access, &result.text, cancel).await);
@@ -143,7 +146,7 @@ impl Agent {
         };
         let mut earlier = self.conversation.messages().iter().flat_map(|message| message.results());
         let is_worth_it =
-            result.images.is_empty() && (result.text.len() > SHORT_RESULT_BYTES || result.tool == skill::NAME);
+            result.images.is_empty() && (result.text.len() > SHORT_RESULT_BYTES || result.is_instruction());
         result.is_repeat = drops_repeats && is_worth_it && earlier.any(|other| other.text == result.text);
     }
 
@@ -157,7 +160,7 @@ impl Agent {
                 target.path.parent().into_iter().for_each(files::remove_drafts);
             }
         }
-        let abandoned = |call| Message::new(Role::Tool, vec![Block::ToolResult(ToolResult::failure(call, ABANDONED))]);
+        let abandoned = |call| Message::new(Role::Tool, vec![Block::ToolResult(ToolResult::error(call, ABANDONED))]);
         reply.calls().skip(answered).try_for_each(|call| self.record(abandoned(call)).map(drop))
     }
 
@@ -201,8 +204,7 @@ impl Ready {
             workspace.events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
             workspace.record(&call.name, &access, async { (action.run)(cancel.clone()).await }).await
         };
-        let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };
-        let Output { text, images, is_error, detail, usage } = run.await.unwrap_or_else(failed);
+        let Output { text, images, failure, detail, usage } = run.await.unwrap_or_else(Output::from);
         let text = if text.trim().is_empty() { "[no output]".into() } else { text };
         let result = ToolResult {
             call_id: call.id.clone(),
@@ -210,8 +212,9 @@ impl Ready {
             subject,
             text,
             images,
-            is_error,
+            failure,
             is_repeat: false,
+            is_evicted: false,
             notes,
             detail,
         };

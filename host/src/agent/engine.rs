@@ -223,7 +223,7 @@ impl Engine {
 
     pub fn new_conversation(&self, parent: Option<String>, events: &Events) -> Result<Conversation> {
         let profiles = self.providers.profiles()?;
-        let prompt = window::system_prompt(&self.library(), Some(&profiles[..]).filter(|_| parent.is_none()));
+        let prompt = window::system_prompt(&self.library(), parent.is_none().then_some(&profiles[..]));
         prompt.faults.into_iter().filter(|_| parent.is_none()).for_each(|fault| events.send(Event::Notice(fault)));
         let listed = tools::listed(&self.services, prompt.has_skills)
             .into_iter()

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Agent, Control, End, Engine, Outcome};
 use crate::access::Access;
-use crate::conversation::{Block, Event, Events, Message, Role, Usage};
+use crate::conversation::{Attachment, Block, Event, Events, Message, Role, Source, Usage};
 use crate::tools::Workspace;
 
 /// How it ended, and its report.
@@ -23,14 +23,14 @@ pub struct Errand {
 
 impl Agent {
     pub(super) async fn run_errand(&mut self, errand: Errand, control: &Control, outcome: &mut Outcome) -> Result<End> {
-        self.record(Message::new(Role::User, vec![Block::text(errand.title)]))?;
+        self.record(Message { source: Source::TeamRun, ..Message::new(Role::User, vec![Block::text(errand.title)]) })?;
         let before = self.total_spending()?;
         let (end, report) =
             (errand.work)(self, control).await.unwrap_or_else(|error| (End::Failed(error), String::new()));
         let report =
             Some(report).filter(|report| !report.is_empty()).inspect(|report| outcome.answer.clone_from(report));
         report.iter().for_each(|report| self.events.send(Event::TextDelta(report.clone())));
-        let message = report.map_or(Message::new(Role::Note, vec![Block::text("[That did not finish]")]), |report| {
+        let message = report.map_or(Message::note([Attachment::notice("That did not finish")]), |report| {
             Message::new(Role::Assistant, vec![Block::text(report)])
         });
         let usage = Some(self.total_spending()?.since(before));

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::asking::Aside;
 use super::{Agent, Control, End};
-use crate::conversation::{Block, Message, Role};
+use crate::conversation::{Attachment, AttachmentKind, Message, Role};
 
 const REQUEST: &str = include_str!("handoff.md");
 
@@ -20,11 +20,14 @@ impl Agent {
     pub(super) async fn hand_off(&mut self, name: Option<String>, control: &Control) -> Result<End> {
         let messages = self.conversation.messages();
         ensure!(messages.iter().any(|message| message.role == Role::Assistant), "there is nothing to hand off yet");
-        let words = |role| messages.iter().find(|message| message.role == role)?.blocks.first()?.as_text();
         // A successor's handoff carries on its predecessor's numbers.
         let inherited =
-            words(Role::Note).and_then(|note| Some(note.strip_prefix("[Handoff ")?.split_once("-handoff-")?.0));
-        let name = slug(name.as_deref().or(inherited).or(words(Role::User)).unwrap_or_default());
+            messages.iter().flat_map(|message| message.attachments()).find_map(|attachment| match &attachment.kind {
+                AttachmentKind::Handoff { topic, .. } => Some(topic.as_str()),
+                _ => None,
+            });
+        let first_words = messages.iter().find_map(|message| message.typed_words());
+        let name = slug(name.as_deref().or(inherited).or(first_words).unwrap_or_default());
         let Some(written) =
             control.cancel.run_until_cancelled(self.ask_aside(&Aside::After(REQUEST.into()), control)).await
         else {
@@ -39,11 +42,11 @@ impl Agent {
         }
         let path = self.workspace.library.save_handoff(&name, &format!("{text}\n"))?;
         self.notify([format!("Wrote {}", self.workspace.project.display(&path))]);
-        let label = format!("[Handoff {}]", path.file_stem().unwrap_or_default().display());
-        let note =
-            Block::text(format!("{label}\nYou take over from an earlier conversation, which left this.\n\n{text}"));
+        let file = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let body = format!("You take over from an earlier conversation, which left this.\n\n{text}");
+        let note = Message::note([Attachment::new(AttachmentKind::Handoff { file, topic: name }, body)]);
         let mut successor = self.engine.new_conversation(None, &self.events)?;
-        successor.append(Message::new(Role::Note, vec![note]), &self.model.route())?;
+        successor.append(note, &self.model.route())?;
         Ok(End::HandedOff(successor.id))
     }
 }

@@ -1,10 +1,7 @@
 //! Keeps secret values out of the history. A message is masked once, as it enters, so later requests stay the same.
 
 use super::Agent;
-use crate::conversation::{Block, Detail, Message, Role};
-
-const EXPLANATION: &str = "[A mask such as [secret:…] hides a value from you. The real value is still in its place, and \
-                           Edit and Write keep it there if you leave the mask as it is]";
+use crate::conversation::{Attachment, AttachmentKind, Block, Message, Role};
 
 impl Agent {
     pub(super) fn mask(&self, message: &mut Message) {
@@ -24,16 +21,17 @@ impl Agent {
                     *text = masked;
                 }
                 Block::Text { text, .. } => masker.mask_in_place(text),
+                Block::Attachment(attachment) => {
+                    for text in attachment.texts_mut() {
+                        masker.mask_in_place(text);
+                    }
+                }
                 Block::ToolResult(result) => {
-                    let shown = match &mut result.detail {
-                        Some(Detail::Diff(text) | Detail::Summary(text)) => Some(text),
-                        _ => None,
-                    };
-                    for text in result.notes.iter_mut().chain([&mut result.text]).chain(shown) {
+                    for text in result.texts_mut() {
                         masker.mask_in_place(text);
                     }
                     if context_secrets::first_mask(&result.text).is_some() && !self.has_explained_masks() {
-                        result.notes.push(EXPLANATION.into());
+                        result.notes.push(Attachment::bare(AttachmentKind::Masks));
                     }
                 }
                 _ => {}
@@ -42,7 +40,7 @@ impl Agent {
     }
 
     fn has_explained_masks(&self) -> bool {
-        let mut results = self.conversation.messages().iter().flat_map(|message| message.results());
-        results.any(|result| result.notes.iter().any(|note| note == EXPLANATION))
+        let mut attachments = self.conversation.messages().iter().flat_map(|message| message.attachments());
+        attachments.any(|attachment| attachment.kind == AttachmentKind::Masks)
     }
 }

@@ -12,6 +12,7 @@ mod handoff;
 mod hooks;
 mod masking;
 mod repeats;
+mod rewound_files;
 mod room;
 mod subagent;
 mod toolbox;

@@ -27,7 +27,7 @@ impl Repeats {
         // Arguments that do not parse count as one call, as a reply is never cut at the same byte twice.
         let arguments = serde_json::from_str::<serde_json::Value>(&call.arguments).unwrap_or_default();
         let key = (call.name.clone(), arguments.to_string());
-        if !result.is_error {
+        if !result.is_error() {
             self.succeeded_now.insert(key);
             return;
         }

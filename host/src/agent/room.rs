@@ -4,8 +4,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::asking::Aside;
 use super::{Agent, Control, End};
+use crate::conversation::Attachment;
 use crate::conversation::text::tokens;
-use crate::conversation::{Block, Cut, Message, Role, lock};
+use crate::conversation::{Cut, Message, Role, lock};
 use crate::plugins::chat::ErrorKind;
 use crate::providers::ModelError;
 use crate::window::{self, BYTES_PER_TOKEN, summary};
@@ -35,7 +36,7 @@ impl Agent {
     /// Runs before each request.
     pub(super) async fn make_room(&mut self, control: &Control) -> Result<()> {
         let ((window, limit), size) = (self.limits().await?, window::tokens(&self.conversation));
-        let plan = window::plan_clearing(&self.conversation, KEPT_TOKENS.min(limit / 4));
+        let plan = window::plan_clearing(self.conversation.messages(), KEPT_TOKENS.min(limit / 4));
         let pays = plan.freed >= SMALLEST_BATCH && plan.rewritten * 23 / 2 <= plan.freed * PAYBACK_STEPS;
         if size <= limit {
             self.compactions_in_a_row = 0;
@@ -107,7 +108,7 @@ impl Agent {
             bail!("the model wrote no summary, so nothing was changed. Try again, or choose another model");
         }
         let mut pieces = summary::replacement(self.conversation.messages(), written.as_deref(), bytes);
-        self.opening = Some("compact").filter(|_| !self.is_subagent());
+        self.opening = (!self.is_subagent()).then_some("compact");
         pieces.extend(self.at_opening(&control.cancel).await);
         pieces.extend(self.standing_orders());
         self.cut(Cut::Everything, pieces)?;
@@ -119,13 +120,10 @@ impl Agent {
         Ok(true)
     }
 
-    fn cut(&mut self, cut: Cut, pieces: Vec<String>) -> Result<()> {
+    fn cut(&mut self, cut: Cut, pieces: Vec<Attachment>) -> Result<()> {
         lock(&self.workspace.last_read).clear();
-        self.record(Message {
-            cut: Some(cut),
-            ..Message::new(Role::Note, pieces.into_iter().map(Block::text).collect())
-        })?;
-        window::shed(&mut self.conversation);
+        self.record(Message { cut: Some(cut), ..Message::note(pieces) })?;
+        window::evict(&mut self.conversation);
         Ok(())
     }
 

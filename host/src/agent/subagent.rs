@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Agent, End, Engine, Hire, Work};
 use crate::access::Access;
 use crate::conversation::text::{count, dollars, shorten, tokens};
+use crate::conversation::{Attachment, Failure};
 use crate::conversation::{Detail, Input, ToolDefinition, lock};
 use crate::providers::Model;
 use crate::store::short_id;
@@ -70,7 +71,7 @@ impl Parent {
             label: task,
         };
         let mut worker = self.engine.worker(brief, &self.workspace)?;
-        let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, mentions: Vec::new() };
+        let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, ..Input::default() };
         let outcome = worker.run(Work::Prompt(input), cancel).await;
         let (usage, id) = (outcome.usage, short_id(&worker.agent.conversation.id));
         let failure = match outcome.end {
@@ -87,7 +88,7 @@ impl Parent {
         );
         let answer = self.workspace.intake.admit(outcome.answer, origin).await?;
         Ok(Output {
-            is_error: failure.is_some(),
+            failure: failure.is_some().then_some(Failure::Error),
             detail: failure.is_none().then_some(Detail::Summary(summary)),
             text: failure.map_or(answer.clone(), |failure| {
                 format!("The subagent {failure}. It may have made changes.\n{answer}")
@@ -114,7 +115,7 @@ impl Parent {
     }
 
     /// The compact rules of the skills that were named, that the parent has loaded, or that suit the task.
-    fn briefing(&self, arguments: &Arguments) -> Vec<String> {
+    fn briefing(&self, arguments: &Arguments) -> Vec<Attachment> {
         let (library, loaded) = (&self.workspace.library, lock(&self.workspace.loaded_skills).clone());
         let skills = library.skills();
         let named = arguments
@@ -126,8 +127,9 @@ impl Parent {
         let mut names = std::collections::HashSet::new();
         let chosen = named.chain(skills.search(&arguments.prompt)).filter(|skill| names.insert(&skill.name));
         let blocks: Vec<_> = chosen.take(MOST_BRIEFED_SKILLS).map(|skill| library.compact_rules(skill)).collect();
-        Vec::from_iter(
-            (!blocks.is_empty()).then(|| format!("[Rules from skills that may apply]\n{}", blocks.join("\n\n"))),
-        )
+        if blocks.is_empty() {
+            return Vec::new();
+        }
+        vec![Attachment::titled("Rules from skills that may apply", blocks.join("\n\n"))]
     }
 }

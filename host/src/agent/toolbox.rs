@@ -27,8 +27,7 @@ impl Toolbox {
 
     /// The result is masked, as it goes to a model too.
     pub async fn call(&self, call: ToolCall, cancel: CancellationToken) -> Output {
-        let failed = |error| Output { text: format!("{error:#}"), is_error: true, ..Output::default() };
-        let mut output = self.run(call, cancel).await.unwrap_or_else(failed);
+        let mut output = self.run(call, cancel).await.unwrap_or_else(Output::from);
         self.0.permissions.masker().mask_in_place(&mut output.text);
         output
     }

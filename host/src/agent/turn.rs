@@ -93,7 +93,7 @@ impl Agent {
         self.resume_directory();
         self.answer_abandoned_calls()?;
         self.count_earlier_commands();
-        window::shed(&mut self.conversation);
+        window::evict(&mut self.conversation);
         match work {
             Work::Prompt(input) => {
                 self.record_input(input, &control.cancel).await?;
@@ -127,7 +127,7 @@ impl Agent {
             };
             let (stop, refusal) = (reply.stop, reply.refusal.clone());
             outcome.stop_word.clone_from(&reply.stop_word);
-            let message = self.record(window::message_from(reply, &self.model.issuer, &self.conversation))?;
+            let message = self.record(window::message_from(reply, &self.model.issuer, self.conversation.messages()))?;
             outcome.steps += 1;
             outcome.answer = message.text();
 
@@ -149,10 +149,7 @@ impl Agent {
                 }
                 _ if calls.is_empty() && control.steering().is_empty() => {
                     match self.objection_to_stopping(&outcome.answer, objections, &control.cancel).await {
-                        Some(reason) => self.record(Message::new(
-                            Role::Note,
-                            vec![Block::text(format!("[A Stop hook says]\n{reason}"))],
-                        ))?,
+                        Some(reason) => self.record(Message::note([reason]))?,
                         None => return Ok(End::Done),
                     };
                     objections += 1;

@@ -7,8 +7,9 @@ use super::channel::{Channel, TERMINAL_ONLY};
 use super::queue::Kind;
 use super::{Bridges, Origin};
 use crate::agent::End;
+use crate::conversation::Source;
 use crate::conversation::text::{printable, shorten};
-use crate::conversation::{Answer, Approval, Block, Event, Role};
+use crate::conversation::{Answer, Approval, Event, Role};
 use crate::plugins::exchange::Button;
 
 const TOOL_LINE: usize = 200;
@@ -76,11 +77,11 @@ impl Mirror {
         }
         match event {
             Event::Stored(message) if message.role == Role::User => {
-                let prompt = message.blocks.first().and_then(Block::as_text).unwrap_or_default();
+                let prompt = message.typed_words().unwrap_or_default();
                 let asker = self.unexpect(prompt);
                 self.askers.extend(asker.clone().filter(|asker| !self.askers.contains(asker)));
                 // The user's own command may well hold a secret that we do not know.
-                if !message.is_own_command {
+                if message.source != Source::OwnCommand {
                     let from = asker.as_ref().map(|origin| origin.bridge.as_str());
                     self.broadcast(Kind::Plain, &format!("👤 {}", self.mask(prompt)), from);
                 }

@@ -62,11 +62,12 @@ impl Bug {
 fn shape(message: &Message) -> String {
     let blocks = message.blocks.iter().map(|block| match block {
         Block::Text { text, .. } => format!("text of {} bytes", text.len()),
+        Block::Attachment(attachment) => format!("attachment of {} bytes", attachment.bytes()),
         Block::Thinking { text, .. } => format!("thinking of {} bytes", text.len()),
         Block::Image(image) => image.media_type.clone(),
         Block::ToolCall(call) => format!("call to {}", call.name),
         Block::ToolResult(result) => {
-            format!("{} of {} bytes", if result.is_error { "error" } else { "result" }, result.text.len())
+            format!("{} of {} bytes", if result.is_error() { "error" } else { "result" }, result.text.len())
         }
     });
     format!("{:?}: {}", message.role, blocks.collect::<Vec<_>>().join(", "))

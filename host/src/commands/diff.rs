@@ -32,12 +32,18 @@ impl Diff {
         let folder = context.engine.project.start_folder();
         let under = self.path.as_deref().map(|path| folder.resolve(path));
         let conversation = context.conversation(None)?.id;
-        let differences = context.engine.checkpoints.differences(Span::From(&conversation, 0), under.as_deref())?;
+        let checkpoints = context.engine.checkpoints.clone();
+        let compare = move || checkpoints.differences(Span::From(&conversation, 0), under.as_deref());
+        Ok(View::blocking("Comparing", compare, move |context, differences| Ok(self.show(context, differences))))
+    }
+
+    fn show(self, context: &Context, differences: Differences) -> View {
+        let folder = context.engine.project.start_folder();
         let is_paged = context.can_ask && context.current.is_some();
         let mut views = summary(&differences, &folder, if is_paged { MOST_SUMMARY_ROWS } else { usize::MAX });
         if views.is_empty() {
-            let place = self.path.map(|path| format!(" at {path}")).unwrap_or_default();
-            return Ok(View::Text(format!("This conversation has changed no files{place}.")));
+            let place = self.path.map(|path| format!(" at {}", folder.resolve(&path).display())).unwrap_or_default();
+            return View::Text(format!("This conversation has changed no files{place}."));
         }
         let mut parts = VecDeque::new();
         for FileDiff { path, hunks, .. } in differences.files {
@@ -46,7 +52,7 @@ impl Diff {
             );
         }
         views.push(page(parts, if is_paged { PAGE_LINES } else { usize::MAX }));
-        Ok(View::Several(views))
+        View::Several(views)
     }
 }
 
@@ -86,6 +92,9 @@ fn summary_row(file: &FileDiff, folder: &WorkingFolder) -> Vec<String> {
     };
     if let Some((before, after)) = file.modes {
         extent += &format!(", mode {before:o} to {after:o}");
+    }
+    if file.may_be_users {
+        extent += ", perhaps by you";
     }
     vec![kind.into(), folder.display(&file.path), extent]
 }

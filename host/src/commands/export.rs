@@ -48,10 +48,8 @@ fn markdown(title: &str, messages: &[Arc<Message>]) -> String {
         if std::mem::replace(&mut speaker, name) != name {
             sections.push(name.into());
         }
-        sections.extend(message.blocks.iter().enumerate().filter_map(|(index, block)| match block {
-            Block::Text { text, .. } if message.role == Role::Note || message.role == Role::User && index > 0 => {
-                Some(fenced("text", text))
-            }
+        sections.extend(message.blocks.iter().filter_map(|block| match block {
+            Block::Attachment(attachment) => Some(fenced("text", &attachment.text())),
             Block::Text { text, .. } => Some(text.trim_end().into()),
             Block::ToolResult(result) => Some(call(result)),
             Block::Thinking { .. } | Block::Image(_) | Block::ToolCall(_) => None,
@@ -61,7 +59,7 @@ fn markdown(title: &str, messages: &[Arc<Message>]) -> String {
 }
 
 fn call(result: &ToolResult) -> String {
-    let heading = format!("{}{}: {}", result.tool, if result.is_error { " (failed)" } else { "" }, result.subject);
+    let heading = format!("{}{}: {}", result.tool, if result.is_error() { " (failed)" } else { "" }, result.subject);
     match &result.detail {
         Some(Detail::Diff(diff)) => fenced("diff", &format!("{heading}\n{diff}")),
         Some(Detail::Todos(todos)) => {

@@ -22,7 +22,6 @@ mod notes;
 mod permissions;
 mod plugin;
 mod rewind;
-mod rewind_report;
 mod skills;
 mod slash;
 mod teams;
@@ -32,6 +31,8 @@ mod view;
 use std::io::Read;
 
 pub use accounts::provider::picker as first_run;
+use std::sync::Arc;
+
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Subcommand;
 pub use completion::complete;
@@ -45,6 +46,7 @@ use crate::bridges::Bridges;
 use crate::config::text_file::TextFile;
 use crate::providers::Model;
 use crate::store::Summary;
+use crate::tools::Workspace;
 
 /// The commands that make sense in a shell as well as in the REPL.
 #[derive(Subcommand)]
@@ -160,6 +162,8 @@ pub struct Context<'a> {
     pub current: Option<&'a str>,
     /// The REPL's model.
     pub model: Option<&'a Model>,
+    /// The state of the REPL's tools.
+    pub workspace: Option<&'a Arc<Workspace>>,
     /// The errors that this process has shown, oldest first.
     pub errors: &'a [String],
     /// Whether the front end can show a dialog.
@@ -199,9 +203,9 @@ impl Command {
             Command::Resume(command) => command.run(context),
             Command::Conversations(command) => command.run(context),
             Command::Fork(command) => command.run(context),
-            Command::Undo(scope) => rewind::undo(context, scope),
+            Command::Undo(scope) => Ok(rewind::undo(context, scope)),
             Command::Rewind(command) => command.run(context),
-            Command::Redo(consent) => rewind::redo(context, consent),
+            Command::Redo(consent) => Ok(rewind::redo(context, consent)),
             Command::Init => Ok(View::prompt(String::from("/init"))),
             Command::Skills(command) => command.run(context),
             Command::Memory(command) => command.run(context),
@@ -238,7 +242,15 @@ impl Command {
 impl<'a> Context<'a> {
     /// For a command that runs outside the REPL.
     pub fn of_shell(engine: &'a Engine, can_ask: bool) -> Self {
-        Context { engine, bridges: Bridges::without_listener(engine), current: None, model: None, errors: &[], can_ask }
+        Context {
+            engine,
+            bridges: Bridges::without_listener(engine),
+            current: None,
+            model: None,
+            workspace: None,
+            errors: &[],
+            can_ask,
+        }
     }
 
     /// The conversation with this id; else the REPL's; else this folder's latest.

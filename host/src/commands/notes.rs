@@ -5,6 +5,7 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use super::{Choice, Context, Listing, Table, View};
+use crate::conversation::Attachment;
 use crate::conversation::Input;
 use crate::knowledge::notes::Unfinished;
 
@@ -77,11 +78,11 @@ fn act(context: &Context, work: Unfinished, action: Action) -> Result<View> {
             format!(
                 "Resume the work in .session/{name}. Check how things stand first, and keep appending to its progress.md."
             ),
-            vec![format!("[Its plan.md]\n{plan}"), format!("[The end of its progress.md]\n{progress}")],
+            vec![Attachment::titled("Its plan.md", plan), Attachment::titled("The end of its progress.md", progress)],
         ),
         Action::Restart => (
             format!("Start this work afresh, with new notes in .session/{name}."),
-            vec![format!("[Its earlier plan]\n{plan}")],
+            vec![Attachment::titled("Its earlier plan", plan)],
         ),
         Action::Abort => (String::new(), Vec::new()),
     };
@@ -92,6 +93,6 @@ fn act(context: &Context, work: Unfinished, action: Action) -> Result<View> {
     Ok(if text.is_empty() {
         archived
     } else {
-        archived.and(View::prompt(Input { text, attachments, mentions: Vec::new() }))
+        archived.and(View::prompt(Input { text, attachments, ..Input::default() }))
     })
 }

@@ -149,6 +149,15 @@ impl View {
         View::Wait(Wait::new(label, work, then))
     }
 
+    /// Work that would hold up the keyboard. It runs to its end on another thread, even if the user stops waiting.
+    pub fn blocking<T: Send + 'static>(
+        label: impl Into<String>,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+        then: impl FnOnce(&Context, T) -> Result<View> + 'static,
+    ) -> View {
+        View::wait(label, async { tokio::task::spawn_blocking(work).await? }, |context, done| then(context, done?))
+    }
+
     /// A picker, and what follows from the index that is chosen.
     pub fn pick(
         title: impl Into<String>,

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-use super::text::shorten;
 use super::{Message, Usage};
 
 #[derive(Clone, Debug)]
@@ -101,7 +100,7 @@ impl Events {
         let _turn = self.asking.lock().await;
         let (reply, mut answers) = mpsc::channel(1);
         self.send(Event::Approval(Approval { question: Arc::new(question), reply }));
-        answers.recv().await.unwrap_or_else(|| Answer::No("Nobody was there to approve this call.".into()))
+        answers.recv().await.unwrap_or(Answer::Unattended)
     }
 }
 
@@ -118,32 +117,16 @@ pub struct Question {
     pub rule: Option<String>,
 }
 
-impl Question {
-    /// The answer when there is nobody to ask.
-    pub fn unattended(&self) -> Answer {
-        let advice = self
-            .rule
-            .as_ref()
-            .map(|rule| format!(" The user can allow it by passing --allowedTools with {}", shorten(rule, 200)));
-        Answer::No(format!(
-            "Refused: this call {}, which needs the user's approval, and nobody can be asked. Do not work around it.{}",
-            self.reason,
-            advice.unwrap_or_default()
-        ))
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Once,
     /// Adopts the question's rule for this project.
     Always,
-    /// Refuses, with the words that the model is told.
-    No(String),
+    /// The user refuses, perhaps with a reason for the model.
+    No(Option<String>),
+    /// Nobody can be asked.
+    Unattended,
 }
-
-/// How the words of the user's own refusal start.
-pub const USER_SAID_NO: &str = "The user said no";
 
 #[derive(Clone, Debug)]
 pub struct Approval {

@@ -3,6 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Attachment, ToolResult};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Role,
@@ -15,9 +17,29 @@ pub struct Message {
     pub usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut: Option<Cut>,
-    /// Whether a user's message is a command that they ran themselves, with its output, and not a prompt.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_own_command: bool,
+    #[serde(default, skip_serializing_if = "Source::is_prompt")]
+    pub source: Source,
+}
+
+/// How a message in the user's role came about. Messages of other roles have the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The user wrote it, or the agent who gave the task.
+    #[default]
+    Prompt,
+    /// It is a command that the user ran themselves, with its output.
+    OwnCommand,
+    /// It is the title of a team's run that the user started.
+    TeamRun,
+    /// It asks the model to give its last answer again, in a usable form.
+    Correction,
+}
+
+impl Source {
+    pub fn is_prompt(&self) -> bool {
+        *self == Source::Prompt
+    }
 }
 
 /// How a message changes what is sent of those before it. They stay in the store, so a rewind undoes it.
@@ -37,7 +59,7 @@ pub enum Role {
     Assistant,
     /// One tool result. Each is its own message, so that it is stored as soon as it exists.
     Tool,
-    /// Words of ours, such as a hook's. The model gets them as the user's. The first line says what they are.
+    /// It holds only attachments, such as a hook's words. The model gets them as the user's.
     Note,
 }
 
@@ -47,6 +69,7 @@ pub enum Role {
 pub enum Block {
     Text { text: String, replay: Option<String> },
     Thinking { text: String, replay: Option<String> },
+    Attachment(Attachment),
     Image(Image),
     ToolCall(ToolCall),
     ToolResult(ToolResult),
@@ -74,53 +97,6 @@ pub struct ToolCall {
     /// As the model wrote them, which may not be valid JSON.
     pub arguments: String,
     pub replay: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ToolResult {
-    pub call_id: String,
-    pub tool: String,
-    /// What the call acted on, for people: a path, a pattern, a command.
-    pub subject: String,
-    pub text: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub images: Vec<Image>,
-    pub is_error: bool,
-    /// The same text came before. It is left out of any request that still holds that.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_repeat: bool,
-    /// What came with it for the model: a subfolder's instructions, a hook's words.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub detail: Option<Detail>,
-}
-
-/// What people are shown of a result, where that is not its text. The model never sees it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Detail {
-    /// A few words, such as "120 lines".
-    Summary(String),
-    /// The hunks of a unified diff.
-    Diff(String),
-    Todos(Vec<Todo>),
-    /// The folder that a command has moved the shell to.
-    Directory(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Todo {
-    pub content: String,
-    pub status: TodoStatus,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TodoStatus {
-    Pending,
-    InProgress,
-    Completed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -174,15 +150,14 @@ impl std::ops::AddAssign for Usage {
     }
 }
 
-/// Something the user says. In the stored message these words are the first block, and each
-/// attachment that follows opens with a line that says what it is.
+/// Something that the user says. In the stored message, these words are the first block.
 #[derive(Clone, Debug, Default)]
 pub struct Input {
     pub text: String,
     /// Paths to attach, where they exist.
     pub mentions: Vec<String>,
-    /// Further text, each piece with its opening line.
-    pub attachments: Vec<String>,
+    pub attachments: Vec<Attachment>,
+    pub source: Source,
 }
 
 impl From<String> for Input {
@@ -203,7 +178,34 @@ impl Block {
 
 impl Message {
     pub fn new(role: Role, blocks: Vec<Block>) -> Self {
-        Message { role, blocks, issuer: None, usage: None, cut: None, is_own_command: false }
+        Message { role, blocks, issuer: None, usage: None, cut: None, source: Source::Prompt }
+    }
+
+    pub fn note(attachments: impl IntoIterator<Item = Attachment>) -> Self {
+        Message::new(Role::Note, attachments.into_iter().map(Block::Attachment).collect())
+    }
+
+    /// The user's own words, if it is their message.
+    pub fn typed_words(&self) -> Option<&str> {
+        if self.role == Role::User { self.blocks.first()?.as_text() } else { None }
+    }
+
+    /// Its own attachments, and those of its results.
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        self.blocks.iter().flat_map(|block| match block {
+            Block::Attachment(attachment) => std::slice::from_ref(attachment),
+            Block::ToolResult(result) => &result.notes,
+            _ => &[],
+        })
+    }
+
+    /// Its own images, and those of its results.
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.blocks.iter().flat_map(|block| match block {
+            Block::Image(image) => std::slice::from_ref(image),
+            Block::ToolResult(result) => &result.images,
+            _ => &[],
+        })
     }
 
     /// The usage of a request of this conversation's own, which shows how full its window is.
@@ -211,9 +213,13 @@ impl Message {
         self.usage.filter(|_| self.role == Role::Assistant && self.issuer.is_some())
     }
 
-    /// The visible text.
+    /// Its words and its attachments, as the model has them.
     pub fn text(&self) -> String {
-        self.blocks.iter().filter_map(Block::as_text).collect::<Vec<_>>().join("\n\n")
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Attachment(attachment) => Some(attachment.text()),
+            _ => block.as_text().map(Into::into),
+        });
+        texts.collect::<Vec<_>>().join("\n\n")
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
@@ -233,18 +239,5 @@ impl ToolCall {
         let is_text =
             || !self.arguments.contains("\\u") || serde_json::from_str::<serde_json::Value>(&self.arguments).is_ok();
         (is_json && is_text() && self.arguments.trim_start().starts_with('{')).then_some(&self.arguments)
-    }
-}
-
-impl ToolResult {
-    pub fn failure(call: &ToolCall, text: impl Into<String>) -> Self {
-        let (call_id, tool) = (call.id.clone(), call.name.clone());
-        ToolResult { call_id, tool, text: text.into(), is_error: true, ..ToolResult::default() }
-    }
-}
-
-impl Todo {
-    pub fn is_done(&self) -> bool {
-        self.status == TodoStatus::Completed
     }
 }

@@ -1,14 +1,15 @@
 //! Plain types for messages, events and usage.
 
+mod attachment;
 mod event;
 mod message;
 pub mod text;
+mod tool_result;
 
-pub use event::{Answer, Approval, Event, Events, Failover, Progress, Question, Retry, USER_SAID_NO};
-pub use message::{
-    Block, Cut, Detail, Image, Input, Issuer, Message, Role, Todo, TodoStatus, ToolCall, ToolDefinition, ToolResult,
-    Usage,
-};
+pub use attachment::{Attachment, AttachmentKind};
+pub use event::{Answer, Approval, Event, Events, Failover, Progress, Question, Retry};
+pub use message::{Block, Cut, Image, Input, Issuer, Message, Role, Source, ToolCall, ToolDefinition, Usage};
+pub use tool_result::{CommandEnding, Detail, Failure, SKILL_TOOL, Todo, TodoStatus, ToolResult};
 
 /// Locks a mutex. A panic elsewhere costs one call, so what it left behind is still used.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -28,7 +28,7 @@ pub fn event(event: &Event) -> Option<Value> {
         })),
         Event::Stored(message) if message.role == Role::Assistant => Some(assistant(message)),
         Event::Stored(message) => message.results().next().map(|result| {
-            json!({ "type": "tool_result", "id": result.call_id, "name": result.tool, "text": result.text, "is_error": result.is_error })
+            json!({ "type": "tool_result", "id": result.call_id, "name": result.tool, "text": result.text, "is_error": result.is_error() })
         }),
         Event::WritingCall(_) | Event::ToolStarted { .. } | Event::Approval(_) | Event::Notice(_) => None,
     }

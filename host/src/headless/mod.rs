@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 pub use stdin::task;
 
 use crate::agent::{Control, End, Engine, Outcome, Start, Work};
+use crate::conversation::Answer;
 use crate::conversation::text::{printable, shorten};
 use crate::conversation::{Approval, Event, Events};
 use crate::signals::Ending;
@@ -88,7 +89,7 @@ impl Reporter {
                     .as_ref()
                     .map(|rule| format!(". To allow it, pass --allowedTools with {}", shorten(rule, 200)));
                 warn(&format!("refused {}, which {}{}", question.tool, question.reason, advice.unwrap_or_default()));
-                approval.answer(question.unattended());
+                approval.answer(Answer::Unattended);
                 self.refused.push(approval);
             }
             _ => {}

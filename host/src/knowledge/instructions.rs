@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::document::mentions;
 use super::{Found, Library, Origin};
 use crate::config::expand_home;
+use crate::conversation::{Attachment, AttachmentKind};
 
 const NAMES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const MAX_IMPORT_DEPTH: usize = 5;
@@ -16,9 +17,9 @@ pub struct Instruction {
     pub text: String,
 }
 
-impl std::fmt::Display for Instruction {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "[Instructions from {}]\n{}", self.shown, self.text)
+impl Instruction {
+    pub fn to_attachment(&self) -> Attachment {
+        Attachment::new(AttachmentKind::Instructions { file: self.shown.clone() }, &self.text)
     }
 }
 

@@ -6,19 +6,20 @@ use super::document::{Document, mentions};
 use super::{Found, Library, Origin};
 use crate::config::expand_home;
 use crate::conversation::text;
+use crate::conversation::{Attachment, AttachmentKind};
 use crate::project::trust::files_under;
 
 pub struct Prompt {
     pub name: String,
     pub description: String,
-    /// A line that says what it is, and its text.
-    template: String,
+    /// Its body still has the placeholders for arguments.
+    template: Attachment,
 }
 
 /// What a slash command adds to the user's words.
 #[derive(Default)]
 pub struct Expansion {
-    pub text: String,
+    pub prompt: Option<Attachment>,
     pub mentions: Vec<String>,
     /// To be run as the model's own commands are, for their output.
     pub commands: Vec<String>,
@@ -29,7 +30,7 @@ fn prompt(name: String, text: &str) -> Prompt {
     let hint = document.text("argument-hint").map(|hint| format!("{hint} · ")).unwrap_or_default();
     Prompt {
         description: hint + &document.description(),
-        template: format!("[Command /{name}]\n{}", document.body),
+        template: Attachment::new(AttachmentKind::Command { name: name.clone() }, document.body),
         name,
     }
 }
@@ -62,7 +63,7 @@ impl Library {
             }
         }
         found.items.extend(self.skills().items.into_iter().filter(|skill| skill.is_for_user).map(|skill| Prompt {
-            template: self.open_skill(&skill, None).unwrap_or_default(),
+            template: self.open_skill(&skill),
             name: skill.name,
             description: skill.description,
         }));
@@ -78,13 +79,13 @@ impl Library {
         let prompts =
             if name == "init" { vec![prompt(name.into(), include_str!("init.md"))] } else { self.prompts().items };
         let exact = prompts.iter().find(|prompt| prompt.name.eq_ignore_ascii_case(name));
-        let template =
-            &exact.or_else(|| prompts.iter().find(|prompt| prompt.name.rsplit(':').next() == Some(name)))?.template;
+        let chosen = exact.or_else(|| prompts.iter().find(|prompt| prompt.name.rsplit(':').next() == Some(name)))?;
+        let template = chosen.template.body.as_deref().unwrap_or_default();
         let words = text::words(arguments);
         // Claude Code counted from $1, and later from $0.
         let first = usize::from(!template.contains("$0"));
         let fill = |text: &str, quotes: bool| fill(text, arguments.trim(), &words, first, quotes);
-        let starts_word = |&(at, _): &(usize, &str)| template[..at].ends_with(char::is_whitespace);
+        let starts_word = |&(at, _): &(usize, &str)| at == 0 || template[..at].ends_with(char::is_whitespace);
         let commands = template
             .match_indices("!`")
             .filter(starts_word)
@@ -93,7 +94,7 @@ impl Library {
         Some(Expansion {
             mentions: mentions(&text).map(Into::into).collect(),
             commands: commands.map(|command| fill(command, true)).collect(),
-            text,
+            prompt: Some(Attachment { body: Some(text), ..chosen.template.clone() }),
         })
     }
 }

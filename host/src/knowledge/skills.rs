@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::document::Document;
 use super::{Found, Library, Origin, read_text};
 use crate::conversation::text::{count, shorten};
+use crate::conversation::{Attachment, AttachmentKind};
 
 pub(super) const FILE: &str = "SKILL.md";
 /// The most of the system prompt that skills may take, however many there are.
@@ -89,14 +90,16 @@ impl Library {
         }))
     }
 
-    /// A skill's body as the model is given it, or one of its other files.
-    pub fn open_skill(&self, skill: &Skill, file: Option<&str>) -> Result<String> {
+    /// A skill's body as the model is given it.
+    pub fn open_skill(&self, skill: &Skill) -> Attachment {
         let folder = self.project.resolve(&skill.folder.to_string_lossy());
-        let Some(file) = file else {
-            let shown = self.project.display(&folder);
-            let body = skill.body().replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
-            return Ok(format!("[Skill {}, in {shown}]\n{body}", skill.name));
-        };
+        let body = skill.body().replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
+        Attachment::new(AttachmentKind::Skill { name: skill.name.clone(), folder: self.project.display(&folder) }, body)
+    }
+
+    /// One of the other files in a skill's folder.
+    pub fn read_skill_file(&self, skill: &Skill, file: &str) -> Result<String> {
+        let folder = self.project.resolve(&skill.folder.to_string_lossy());
         let path = self.project.resolve(&folder.join(file).to_string_lossy());
         ensure!(
             path.starts_with(&folder) && self.permissions.may_open_for_user(&path),

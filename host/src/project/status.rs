@@ -107,7 +107,7 @@ impl Repository {
     }
 
     /// A new repository's branch has no commit yet.
-    fn commit_of(&self, branch: &str) -> Option<ObjectId> {
+    pub fn commit_of(&self, branch: &str) -> Option<ObjectId> {
         let name = format!("refs/heads/{branch}");
         let packed = || {
             let all = read_text(&self.common.join("packed-refs"))?;

@@ -71,6 +71,11 @@ impl Runner {
         self.exchange(&request, descriptors)
     }
 
+    /// Whether any process that a command started is still there.
+    pub fn has_processes(&self) -> bool {
+        self.ask(Request::HasProcesses, &[]).is_ok_and(|(has_any, _)| has_any)
+    }
+
     pub fn is_broken(&self) -> bool {
         let mut watched = libc::pollfd { fd: lock(&self.socket).as_raw_fd(), events: 0, revents: 0 };
         // SAFETY: the pointer is to one valid entry. With no events asked for, only a hang-up is reported.

@@ -85,7 +85,10 @@ impl Shell {
         // SQLite names no file when it cannot write.
         let met_database = output.contains("readonly database");
         for path in self.permissions.gaps().files().filter(|path| job.guards.paths.contains_key(*path)) {
-            if is_mentioned(path) || met_mount || met_database {
+            // A folder above it cannot be moved or deleted either.
+            let mut within_project =
+                path.ancestors().take_while(|above| !inventory.roots.iter().any(|root| root == above));
+            if met_database || within_project.any(is_mentioned) {
                 obstacles.push(Obstacle::Unsaved(path.clone()));
             }
         }

@@ -116,9 +116,7 @@ impl Job {
     /// Gives a test of whether all has ended that this job's sandbox started, even a daemon that left its session.
     pub fn watch_all_processes(&self) -> impl Fn() -> bool + Send + use<> {
         let runner = Arc::downgrade(&self.runner);
-        move || {
-            runner.upgrade().is_none_or(|runner| !runner.ask::<bool>(Request::HasProcesses, &[]).unwrap_or_default().0)
-        }
+        move || runner.upgrade().is_none_or(|runner| !runner.has_processes())
     }
 
     /// What has been written since the last call.

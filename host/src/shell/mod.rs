@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 pub use aftermath::{Before, Obstacle};
 use anyhow::{Context, Result, bail, ensure};
@@ -23,6 +24,7 @@ use crate::conversation::lock;
 use crate::sandbox::{GUARDS_ARE_FIXED, Guards, Layout, Runner, Tier};
 
 const MAX_COMMAND_BYTES: usize = 500_000;
+const TIME_TO_END: Duration = Duration::from_millis(200);
 
 /// Dropping it ends everything that its commands left running.
 pub struct Shell {
@@ -102,6 +104,29 @@ impl Shell {
     pub fn resume_in(&self, directory: &Path) {
         if lock(&self.latest).is_none() && directory.is_dir() {
             *lock(&self.directory) = directory.into();
+        }
+    }
+
+    fn runners(&self) -> Vec<Arc<Runner>> {
+        let confined = lock(&self.confined).as_ref().map(|sandbox| sandbox.runner.clone());
+        confined.into_iter().chain(lock(&self.unconfined).clone()).collect()
+    }
+
+    /// Whether anything that a command started is still running.
+    pub fn has_processes(&self) -> bool {
+        self.runners().iter().any(|runner| runner.has_processes())
+    }
+
+    /// Ends every job, and any daemon that one has left in the sandbox.
+    pub async fn end_all_processes(&self) {
+        let jobs = lock(&self.running).clone();
+        for job in jobs {
+            job.kill().await;
+        }
+        for runner in self.runners().iter().filter(|runner| runner.has_processes()) {
+            runner.close();
+            // The helper gives no word when its processes are gone.
+            tokio::time::sleep(TIME_TO_END).await;
         }
     }
 
@@ -210,10 +235,8 @@ impl Surroundings for Shell {
 impl Drop for Shell {
     fn drop(&mut self) {
         self.check_background_jobs();
-        lock(&self.confined)
-            .iter()
-            .map(|sandbox| &sandbox.runner)
-            .chain(&*lock(&self.unconfined))
-            .for_each(|runner| runner.close());
+        for runner in self.runners() {
+            runner.close();
+        }
     }
 }

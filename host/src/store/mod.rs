@@ -5,6 +5,7 @@ mod decisions;
 mod locks;
 mod master_key;
 mod memories;
+mod migrations;
 pub mod outputs;
 mod plugins;
 mod profiles;
@@ -28,7 +29,7 @@ pub use plugins::Installed;
 pub use profiles::{Field, Profile};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
-use rusqlite_migration::{M, Migrations};
+use rusqlite_migration::Migrations;
 pub use secrets::{bridge_row, vault_rows};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -37,18 +38,6 @@ pub use usage::{Spender, Spending};
 use crate::config::create_private_dir;
 use crate::conversation::lock;
 
-/// Append only: a migration that has been released never changes.
-const MIGRATIONS: &[M] = &[
-    M::up(include_str!("migrations/1.sql")),
-    M::up(include_str!("migrations/2.sql")),
-    M::up(include_str!("migrations/3.sql")),
-    M::up(include_str!("migrations/4.sql")),
-    M::up(include_str!("migrations/5.sql")),
-    M::up(include_str!("migrations/6.sql")),
-    M::up(include_str!("migrations/7.sql")),
-    M::up(include_str!("migrations/8.sql")),
-    M::up(include_str!("migrations/9.sql")),
-];
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;
 const LONGEST_LOG: u64 = 1 << 19;
@@ -82,7 +71,7 @@ impl Store {
             "{} is damaged ({verdict}). Move it and its -wal file aside to start afresh",
             self.path.display()
         );
-        Ok(format!("{}, version {}", self.path.display(), MIGRATIONS.len()))
+        Ok(format!("{}, version {}", self.path.display(), migrations::LATEST_VERSION))
     }
 
     pub fn folder(&self) -> &Path {
@@ -99,6 +88,10 @@ impl Store {
     pub fn set_state(&self, key: &str, value: &impl Serialize) -> Result<()> {
         let values = [key, &serde_json::to_string(value)?];
         self.with(|db| Ok(db.prepare_cached("REPLACE INTO provider_state VALUES (?, ?)")?.execute(values).map(drop)?))
+    }
+
+    pub fn remove_state(&self, key: &str) -> Result<()> {
+        self.with(|db| Ok(db.execute("DELETE FROM provider_state WHERE key = ?", [key]).map(drop)?))
     }
 
     /// A small fact that is set once. If two processes try at the same time, both get the first one's value.
@@ -193,13 +186,13 @@ fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
         "another program wrote it, so it was left untouched. Set CONTEXT_CONFIG_DIR to a folder of our own, or move that file aside"
     );
     connection.set_prepared_statement_cache_capacity(48);
-    let (version, latest) = (read("PRAGMA user_version")?, MIGRATIONS.len() as i64);
+    let (version, latest) = (read("PRAGMA user_version")?, migrations::LATEST_VERSION as i64);
     ensure!(version <= latest, "a newer Context Code wrote it; upgrade to open it");
     // With a write-ahead log, a commit survives our own crash without waiting for the disk.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;
     if version < latest {
         connection.execute_batch(&format!("PRAGMA journal_mode = WAL; PRAGMA application_id = {APPLICATION_ID}"))?;
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+        Migrations::from_iter(migrations::all()).to_latest(&mut connection)?;
     }
     Ok(connection)
 }

@@ -54,11 +54,6 @@ pub fn errand(engine: &Engine, run: Run, aim: Aim) -> Result<Errand> {
     })
 }
 
-/// Whether a prompt is one that `errand` wrote for the user.
-pub fn is_title(prompt: &str) -> bool {
-    prompt.strip_prefix("Run ").and_then(|rest| rest.get(8..)).is_some_and(|rest| rest.starts_with(" of the team "))
-}
-
 async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken) -> Result<Ending> {
     let (store, id, cancel) = (host.engine.store.clone(), run.id.clone(), outer.child_token());
     store.pass_on_spending(&id, &host.conversation.id, &format!("run {}, ", run.short_id()))?;

@@ -102,7 +102,7 @@ impl Crew {
         // What the command itself leaves behind is nobody's work.
         let mut mended = self.collect(&job).await?;
         let mut result = hand.worker.run_command(&command, cancel).await;
-        if result.is_error && job.failure.is_none() && !cancel.is_cancelled() {
+        if result.is_error() && job.failure.is_none() && !cancel.is_cancelled() {
             self.tell(format!("`{command}` fails, so the orchestrator is mending it"));
             hand.work(prompts::failed_check(&self.run, &command, &result.text), cancel).await?;
             mended = self.collect(&job).await?;
@@ -111,13 +111,13 @@ impl Crew {
         ensure!(!cancel.is_cancelled(), Interrupted);
         self.ledger(|ledger| {
             ledger.note(
-                if result.is_error { "check.failed" } else { "check.passed" },
+                if result.is_error() { "check.failed" } else { "check.passed" },
                 None,
                 None,
                 &format!("{command}\n{}", result.text),
             )
         })?;
-        if result.is_error {
+        if result.is_error() {
             hand.note_failure(Some("the check still fails".into()))?;
             let (id, said) = (self.run.short_id(), shorten(&result.text, 2000));
             let Ok(place) = self.place_of(&job) else {

@@ -10,5 +10,5 @@ pub mod roster;
 pub mod selection;
 mod task;
 
-pub use execution::{Aim, errand, is_title};
+pub use execution::{Aim, errand};
 pub use plan::plan_alone;

@@ -8,7 +8,8 @@ use tokio_util::sync::CancellationToken;
 use super::crew::{Crew, Hand, Posting};
 use super::{control, prompts, roster, selection};
 use crate::agent::{Engine, Work};
-use crate::conversation::{Events, Role};
+use crate::conversation::Events;
+use crate::conversation::{Input, Source};
 use crate::plugins::selection::Occasion;
 use crate::store::runs::{Run, Task, TaskState};
 
@@ -106,16 +107,12 @@ async fn ask(
     cancel: &CancellationToken,
 ) -> Result<Result<Plan>> {
     let first = parse(&hand.work(prompt, cancel).await?.answer);
-    let was_repaired = hand
-        .worker
-        .agent
-        .conversation
-        .messages()
-        .iter()
-        .any(|message| message.role == Role::User && message.text().starts_with("That plan cannot be used"));
+    let messages = hand.worker.agent.conversation.messages();
+    let was_repaired = messages.iter().any(|message| message.source == Source::Correction);
     match first {
         Err(fault) if !was_repaired => {
-            Ok(parse(&hand.perform(Work::Prompt(prompts::repair(&fault.to_string()).into()), cancel).await?.answer))
+            let correction = Input { source: Source::Correction, ..prompts::repair(&fault.to_string()).into() };
+            Ok(parse(&hand.perform(Work::Prompt(correction), cancel).await?.answer))
         }
         settled => Ok(settled),
     }

@@ -48,7 +48,7 @@ impl Entry {
             _ => Meaning::Prompt(Input {
                 text: self.text.trim_end().into(),
                 mentions: mentions(&self.typed),
-                attachments: Vec::new(),
+                ..Input::default()
             }),
         }
     }

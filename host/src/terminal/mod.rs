@@ -23,7 +23,6 @@ use crate::agent::{Engine, Start};
 use crate::commands::{self, Command, Context, View};
 use crate::config::variable;
 use crate::conversation::Answer;
-use crate::conversation::USER_SAID_NO;
 use crate::conversation::text::count;
 use crate::providers::NothingSetUp;
 
@@ -61,8 +60,8 @@ fn answer_in_words(words: &str) -> Answer {
     match words.trim().to_lowercase().as_str() {
         "y" | "yes" => Answer::Once,
         "always" => Answer::Always,
-        "" | "n" | "no" => Answer::No(format!("{USER_SAID_NO}. Do not work around it; ask what they want instead.")),
-        _ => Answer::No(format!("{USER_SAID_NO}: {}", words.trim())),
+        "" | "n" | "no" => Answer::No(None),
+        _ => Answer::No(Some(words.trim().into())),
     }
 }
 

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use tokio::sync::mpsc;
 
 use super::entry::{Entry, Meaning};
+use super::render::attachment;
 use super::render::style::{PLAIN, QR};
 use super::render::table::Table;
 use super::render::{Line, tool};
@@ -15,8 +16,9 @@ use super::{answer_in_words, describe_opened, screen, tty};
 use crate::agent::{End, Start, Work};
 use crate::commands::{Slash, View};
 use crate::config::text_file::TextFile;
+use crate::conversation::AttachmentKind;
 use crate::conversation::text::printable;
-use crate::conversation::{Answer, Approval, Block, Event, Role};
+use crate::conversation::{Answer, Approval, Event, Role};
 use crate::signals::{self, Ending};
 
 const WIDTH: usize = 120;
@@ -144,7 +146,6 @@ impl Plain {
     }
 
     async fn turn(&mut self, work: Work) -> Result<()> {
-        let is_prompt = matches!(work, Work::Prompt(_));
         self.session.begin(work);
         loop {
             match self.session.next().await? {
@@ -158,11 +159,13 @@ impl Plain {
                         let lines = [tool::headline(result, WIDTH)].into_iter().chain(tool::body(result, WIDTH));
                         lines.map(|line| line.text()).try_for_each(|line| self.say(&line))?;
                     }
-                    for text in
-                        message.blocks.iter().skip(1).filter_map(Block::as_text).filter(|_| message.role == Role::User)
-                    {
-                        let (label, content) = text.split_once('\n').unwrap_or((text, ""));
-                        self.say(if is_prompt { label } else { content })?;
+                    if message.role == Role::User {
+                        for attachment in message.attachments() {
+                            self.say(&match attachment.kind {
+                                AttachmentKind::OwnCommandOutput => attachment.body.clone().unwrap_or_default(),
+                                _ => format!("[{}]", attachment::label(&attachment.kind)),
+                            })?;
+                        }
                     }
                 }
                 Happening::Event(Event::Retrying(retry)) => self.say(&retry.to_string())?,
@@ -183,7 +186,7 @@ impl Plain {
     async fn ask(&mut self, approval: &Approval) -> Result<Answer> {
         let question = &approval.question;
         if !self.is_attended {
-            return Ok(question.unattended());
+            return Ok(Answer::Unattended);
         }
         self.say(&format!("{} {}\n{}", question.tool, question.subject, question.diff.as_deref().unwrap_or_default()))?;
         // A line typed ahead was not meant as an answer.

@@ -76,6 +76,7 @@ impl Session {
             bridges: self.bridges.clone(),
             current: Some(&self.id),
             model: Some(&self.model),
+            workspace: Some(&self.workspace),
             errors: &self.errors,
             can_ask,
         }

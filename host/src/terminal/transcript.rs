@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use anstyle::Style;
 
+use super::render::attachment;
 use super::render::style::{ACCENT, BAD, BOLD, DIM, PLAIN};
 use super::render::{Line, Markdown, tool};
+use crate::conversation::AttachmentKind;
 use crate::conversation::text::{count, shorten};
-use crate::conversation::{Block, Detail, Message, Question, Role, ToolResult};
+use crate::conversation::{Detail, Message, Question, Role, ToolResult};
 
 /// How much of a long prompt is echoed.
 const ECHOED_LINES: usize = 20;
@@ -141,22 +143,20 @@ impl Transcript {
     /// Adds a stored message. An assistant's text has been streamed already.
     pub fn message(&mut self, message: &Arc<Message>) {
         self.end_stream();
-        if message.role == Role::User {
-            let mut texts = message.blocks.iter().filter_map(Block::as_text);
-            let words = texts.next().unwrap_or_default();
+        if let Some(words) = message.typed_words() {
             self.echo(words);
-            for (label, content) in texts.map(|text| text.split_once('\n').unwrap_or((text, ""))) {
-                match message.is_own_command {
-                    true => self.finished.extend(Line::each_of(PLAIN, content)),
-                    false => self.finished.extend(
-                        self.hanging(Line::new(PLAIN, "  "), Line::each_of(DIM, label.trim_matches(['[', ']']))),
-                    ),
+            for attachment in message.attachments() {
+                if attachment.kind == AttachmentKind::OwnCommandOutput {
+                    self.finished.extend(Line::each_of(PLAIN, attachment.body.as_deref().unwrap_or_default()));
+                } else {
+                    let label = attachment::label(&attachment.kind);
+                    self.finished.extend(self.hanging(Line::new(PLAIN, "  "), Line::each_of(DIM, &label)));
                 }
             }
         }
         if message.role == Role::Note && message.cut.is_none() {
-            let labels = message.blocks.iter().filter_map(|block| block.as_text()?.lines().next());
-            self.note(DIM, &labels.map(|label| label.trim_matches(['[', ']'])).collect::<Vec<_>>().join("\n"));
+            let labels: Vec<_> = message.attachments().map(|attachment| attachment::label(&attachment.kind)).collect();
+            self.note(DIM, &labels.join("\n"));
         }
         for result in message.results() {
             self.result(result);
@@ -172,8 +172,9 @@ impl Transcript {
         if self.approved_diff.take().is_none_or(|shown| result.detail != Some(Detail::Diff(shown))) {
             self.finished.extend(tool::body(result, self.width));
         }
-        let labels = result.notes.iter().filter_map(|note| note.lines().next());
-        self.finished.extend(labels.map(|label| Line::new(DIM, format!("  {}", label.trim_matches(['[', ']'])))));
+        for note in &result.notes {
+            self.finished.push(Line::new(DIM, format!("  {}", attachment::label(&note.kind))));
+        }
     }
 
     /// Shows in full the latest result that has not been. Says whether there was one.
@@ -190,7 +191,7 @@ impl Transcript {
         let mut bytes = 0;
         let recent = messages.iter().rev().take_while(|message| {
             let had_room = bytes < REPLAYED_BYTES;
-            bytes += message.blocks.iter().filter_map(Block::as_text).map(str::len).sum::<usize>();
+            bytes += message.text().len();
             had_room
         });
         let recent = &messages[messages.len() - recent.count()..];

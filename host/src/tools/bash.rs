@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::sandbox_notes::{explain, likely_cause};
 use super::{Action, Builtin, Output, Workspace};
 use crate::access::{Access, ShellCommand};
-use crate::conversation::Detail;
 use crate::conversation::text::shorten;
+use crate::conversation::{Attachment, CommandEnding, Detail, Failure};
 use crate::sandbox::Tier;
 use crate::shell::{Before, Obstacle};
 use crate::window::Origin;
@@ -22,6 +22,7 @@ const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 pub const MAX_TIMEOUT_MS: u64 = 600_000;
 /// How much of the end of a failed command's output is searched for the cause.
 const SEARCHED_BYTES: usize = 30_000;
+const LONGEST_LAST_LINE: usize = 400;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Bash",
@@ -55,9 +56,10 @@ pub struct Arguments {
 /// How a command ended.
 pub struct Ran {
     pub output: String,
-    /// Ours, the exit status among them. No digest touches these.
+    /// These are our own words, which no digest touches.
     notes: Vec<String>,
-    is_error: bool,
+    /// This is `None` if it succeeded.
+    ending: Option<CommandEnding>,
     moved_to: Option<PathBuf>,
 }
 
@@ -68,10 +70,17 @@ impl Ran {
     }
 
     pub fn showing(self, shown: String) -> Output {
-        let text =
-            Some(shown).filter(|shown| !shown.is_empty()).into_iter().chain(self.notes).collect::<Vec<_>>().join("\n");
+        let failure = self.ending.map(|ending| {
+            let last_line = shown.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default();
+            Failure::Command { ending, last_line: shorten(last_line, LONGEST_LAST_LINE).into() }
+        });
+        let mut lines = self.notes;
+        if !shown.is_empty() {
+            lines.insert(0, shown);
+        }
+        lines.extend(self.ending.map(|ending| ending.to_string()));
         let detail = self.moved_to.map(|directory| Detail::Directory(directory.to_string_lossy().into()));
-        Output { is_error: self.is_error, detail, ..Output::plain(text) }
+        Output { failure, detail, ..Output::plain(lines.join("\n")) }
     }
 }
 
@@ -123,15 +132,13 @@ pub async fn run(
         let id = workspace.keep_job(&arguments.command, job.clone());
         let output =
             format!("Started job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}.");
-        return Ok(Ran { output, notes: Vec::new(), is_error: false, moved_to: None });
+        return Ok(Ran { output, notes: Vec::new(), ending: None, moved_to: None });
     }
     let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS);
     let stopped = tokio::select! {
         () = job.exited() => None,
-        () = cancel.cancelled() => Some("[interrupted by the user]".to_owned()),
-        () = tokio::time::sleep(Duration::from_millis(limit)) => {
-            Some(format!("[timed out after {limit} ms and was killed. Raise timeout, or use run_in_background]"))
-        }
+        () = cancel.cancelled() => Some(CommandEnding::Interrupted),
+        () = tokio::time::sleep(Duration::from_millis(limit)) => Some(CommandEnding::TimeoutMs(limit)),
     };
     let mut notes = Vec::new();
     let mut moved_to = None;
@@ -143,7 +150,7 @@ pub async fn run(
             }
             None => {
                 moved_to = workspace.shell.follow(&job);
-                notes.extend(moved_to.as_deref().map(describe_move));
+                notes.extend(moved_to.as_deref().map(|directory| directory_notice(directory).text()));
                 let survivors = job.survivors().await;
                 if !survivors.is_empty() {
                     let id = workspace.keep_job(&arguments.command, job.clone());
@@ -152,13 +159,14 @@ pub async fn run(
                         format!("[the user cannot reach port {port}, which is taken outside the sandbox]")
                     }));
                 }
-                job.status().filter(|status| !status.success()).map(describe_exit)
+                job.status().filter(|status| !status.success()).map(ending_of)
             }
         };
     record_survivors();
     crate::knowledge::notes::keep_out_of_git(workspace.project.root());
     notes.extend(job.loss());
-    let (is_error, output) = (failure.is_some(), job.take_output());
+    let is_error = failure.is_some();
+    let output = job.take_output();
     // The command may have fetched new secrets, which must be known before its output is shown.
     let (permissions, start, is_confined) = (workspace.permissions.clone(), before.time, judged.is_confined);
     let survey = move || if is_confined { permissions.survey_after_change(start) } else { permissions.survey() };
@@ -172,17 +180,16 @@ pub async fn run(
     if is_error && job.tier() != Tier::Off && !is_explained {
         notes.extend(likely_cause(&arguments.command, ending, job.tier()));
     }
-    notes.extend(failure);
-    Ok(Ran { output, notes, is_error, moved_to })
+    Ok(Ran { output, notes, ending: failure, moved_to })
 }
 
-pub fn describe_move(directory: &Path) -> String {
-    format!("[the shell is now in {}, where every tool's relative paths start]", directory.display())
+pub fn directory_notice(directory: &Path) -> Attachment {
+    Attachment::notice(format!("the shell is now in {}, where every tool's relative paths start", directory.display()))
 }
 
-pub fn describe_exit(status: ExitStatus) -> String {
+pub fn ending_of(status: ExitStatus) -> CommandEnding {
     match status.signal() {
-        Some(signal) => format!("[killed by signal {signal}]"),
-        None => format!("[exit code {}]", status.code().unwrap_or_default()),
+        Some(signal) => CommandEnding::Signal(signal),
+        None => CommandEnding::ExitCode(status.code().unwrap_or_default()),
     }
 }

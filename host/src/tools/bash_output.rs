@@ -4,7 +4,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::bash::{MAX_TIMEOUT_MS, describe_exit};
+use super::bash::{MAX_TIMEOUT_MS, ending_of};
 use super::{Action, Builtin, Output, Workspace};
 use crate::access::Access;
 use crate::window::Origin;
@@ -32,7 +32,10 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let origin = Origin { tool: "BashOutput", label: command.clone(), ..Origin::default() };
     Ok(Action::new(command, Access::Internal, async move |cancel| {
         cancel.run_until_cancelled(tokio::time::timeout(patience, job.ended())).await;
-        let state = job.status().filter(|_| job.is_over()).map_or("[still running]".into(), describe_exit);
+        let state = job
+            .status()
+            .filter(|_| job.is_over())
+            .map_or("[still running]".into(), |status| ending_of(status).to_string());
         let output = workspace.intake.admit(job.take_output(), origin).await?;
         Ok(Output::plain(format!("{output}\n{state}").trim_start_matches('\n').into()))
     }))

@@ -1,11 +1,16 @@
 //! Lets a call through, refuses it, or asks the user.
 
+use std::fmt;
+
 use anyhow::{Result, bail};
 use context_permissions::{Effect, Reason, Verdict};
 
 use super::{Action, Workspace};
 use crate::access::Access;
+use crate::conversation::text::shorten;
 use crate::conversation::{Answer, Question};
+
+const LONGEST_QUOTED_RULE: usize = 200;
 
 /// What hooks say of a call. The stricter is the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +19,19 @@ pub enum Leave {
     Ask,
     /// A guard did not finish or did not run, so nobody has checked the call.
     NoAnswer,
+}
+
+/// The error for a call that the user has refused. Its text is for the model.
+#[derive(Debug)]
+pub struct RefusedByUser(Option<String>);
+
+impl fmt::Display for RefusedByUser {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.0 {
+            Some(reason) => write!(formatter, "The user said no: {reason}"),
+            None => formatter.write_str("The user said no. Do not work around it; ask what they want instead."),
+        }
+    }
 }
 
 /// How a call got through.
@@ -41,12 +59,13 @@ pub async fn permit(
         (verdict, _) => verdict,
     };
     let Verdict::Ask { reason, rules } = verdict else { return Ok(Passage::Unasked) };
+    let rule = (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
     let question = Question {
         tool: tool.into(),
         subject: action.subject.clone(),
         reason: reason.words(),
         diff: preview(action, workspace).await?,
-        rule: (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")),
+        rule: rule.clone(),
     };
     match workspace.events.ask(question).await {
         Answer::Once if reason.opens_files() => workspace.permissions.grant(&rules)?,
@@ -56,7 +75,8 @@ pub async fn permit(
                 workspace.permissions.save(Effect::Allow, rule)?;
             }
         }
-        Answer::No(reason) => bail!(reason),
+        Answer::No(reason) => bail!(RefusedByUser(reason)),
+        Answer::Unattended => bail!(unattended(reason, rule.as_deref())),
     }
     // The user may have added a rule while the question was open.
     workspace.survey().await?;
@@ -64,6 +84,19 @@ pub async fn permit(
         bail!("{refusal}");
     }
     Ok(Passage::Asked)
+}
+
+/// What the model is told when there is nobody to ask.
+fn unattended(reason: Reason, rule: Option<&str>) -> String {
+    let mut words = format!(
+        "Refused: this call {}, which needs the user's approval, and nobody can be asked. Do not work around it.",
+        reason.words()
+    );
+    if let Some(rule) = rule {
+        words +=
+            &format!(" The user can allow it by passing --allowedTools with {}", shorten(rule, LONGEST_QUOTED_RULE));
+    }
+    words
 }
 
 /// A command, a server or a plugin would take a mask for the value, and could write it over the real one.

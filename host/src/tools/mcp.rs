@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{Action, Builtin, Output, Tool, Workspace};
 use crate::access::Access;
+use crate::conversation::Failure;
 use crate::conversation::ToolDefinition;
 use crate::mcp::{Content, Mcp, RemoteTool, Server};
 use crate::window::Origin;
@@ -43,7 +44,7 @@ pub fn few(mcp: &Mcp) -> Option<Vec<ToolDefinition>> {
 
 async fn admitted(Content { text, images, is_error }: Content, label: String, workspace: &Workspace) -> Result<Output> {
     let text = workspace.intake.admit(text, Origin { tool: "MCP", label, ..Origin::default() }).await?;
-    Ok(Output { images, is_error, ..Output::plain(text) })
+    Ok(Output { images, failure: is_error.then_some(Failure::Error), ..Output::plain(text) })
 }
 
 impl Remote {

@@ -25,7 +25,7 @@ mod write;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-pub use bash::describe_move;
+pub use bash::directory_notice;
 pub use consent::{Leave, Passage, permit};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -34,7 +34,7 @@ use tokio_util::sync::CancellationToken;
 pub use workspace::{Services, Workspace};
 
 use crate::access::Access;
-use crate::conversation::{Detail, Image, ToolDefinition, Usage};
+use crate::conversation::{Detail, Failure, Image, ToolDefinition, Usage};
 
 pub trait Tool: Send + Sync {
     fn name(&self) -> &str;
@@ -59,7 +59,7 @@ pub struct Action {
 pub struct Output {
     pub text: String,
     pub images: Vec<Image>,
-    pub is_error: bool,
+    pub failure: Option<Failure>,
     pub detail: Option<Detail>,
     /// What a subagent spent on it.
     pub usage: Option<Usage>,
@@ -80,6 +80,13 @@ impl Action {
         run: impl FnOnce(&CancellationToken) -> Result<Output> + Send + 'static,
     ) -> Self {
         Action::new(subject, access, |cancel| async { tokio::task::spawn_blocking(move || run(&cancel)).await? })
+    }
+}
+
+impl From<anyhow::Error> for Output {
+    fn from(error: anyhow::Error) -> Self {
+        let failure = if error.is::<consent::RefusedByUser>() { Failure::RefusedByUser } else { Failure::Error };
+        Output { failure: Some(failure), ..Output::plain(format!("{error:#}")) }
     }
 }
 

@@ -14,6 +14,7 @@ use super::write::{Change, changing, unmasked};
 use super::{Action, Output, Tool, Workspace, permit};
 use crate::access::Access;
 use crate::config::text_file::TextFile;
+use crate::conversation::Failure;
 use crate::conversation::ToolDefinition;
 use crate::conversation::text::shorten;
 use crate::plugins::{Files, Plugin, Plugins, ToolSpec};
@@ -55,7 +56,7 @@ impl Tool for PluginTool {
                 .context("The call was interrupted. It may have run in part.")??;
             let (is_error, Ok(text) | Err(text)) = (answer.is_err(), answer);
             let text = workspace.intake.admit(text, Origin { tool: "plugin", label, ..Origin::default() }).await?;
-            Ok(Output { is_error, ..Output::plain(text) })
+            Ok(Output { failure: is_error.then_some(Failure::Error), ..Output::plain(text) })
         }))
     }
 }

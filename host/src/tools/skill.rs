@@ -10,7 +10,7 @@ use crate::conversation::{Detail, lock};
 use crate::knowledge::Skill;
 use crate::window::Origin;
 
-pub const NAME: &str = "Skill";
+pub const NAME: &str = crate::conversation::SKILL_TOOL;
 const MOST_FOUND: usize = 10;
 
 pub fn tool() -> Arc<dyn Tool> {
@@ -38,7 +38,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let [name, file, query] =
         [arguments.skill, arguments.file, arguments.query].map(|given| given.filter(|given| !given.is_empty()));
     let subject = [&name, &file, &query].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-    let origin = Origin { tool: "Skill", label: subject.clone(), is_verbatim: true, ..Origin::default() };
+    let origin = Origin { tool: NAME, label: subject.clone(), is_verbatim: true, ..Origin::default() };
     let access = name.clone().map_or(Access::Internal, Access::Skill);
     Ok(Action::new(subject, access, async move |_| {
         let skills = workspace.library.skills();
@@ -55,9 +55,16 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         else {
             bail!("There is no skill '{name}' that you may load. The nearest:\n{}", list(&name).join("\n"));
         };
-        let text = workspace.library.open_skill(skill, file.as_deref())?;
+        let text = match &file {
+            Some(file) => workspace.library.read_skill_file(skill, file)?,
+            None => workspace.library.open_skill(skill).text(),
+        };
         lock(&workspace.loaded_skills).insert(skill.name.clone());
-        let lines = count(text.lines().count(), "line");
-        Ok(Output::new(workspace.intake.admit(text, origin).await?, Detail::Summary(lines)))
+        let lines = text.lines().count();
+        let detail = match file {
+            Some(_) => Detail::Summary(count(lines, "line")),
+            None => Detail::Skill { name: skill.name.clone(), lines },
+        };
+        Ok(Output::new(workspace.intake.admit(text, origin).await?, detail))
     }))
 }

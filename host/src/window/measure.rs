@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::conversation::{Block, Cut, Message, Role, ToolResult};
+use crate::conversation::{Attachment, Block, Cut, Message, Role, ToolResult};
 use crate::store::Conversation;
 
 /// Rough, but the service's own count corrects it at each reply.
@@ -42,10 +42,10 @@ impl Bounds {
     }
 }
 
-/// A skill is instructions, and stays.
 fn clearable_bytes(result: &ToolResult) -> usize {
     let bytes = result.text.len() + result.images.len() * IMAGE_BYTES;
-    if bytes >= CLEARED_FROM_BYTES && result.tool != "Skill" { bytes - MARKER_BYTES } else { 0 }
+    let is_long = bytes >= CLEARED_FROM_BYTES || result.is_evicted;
+    if is_long && !result.is_instruction() { bytes.saturating_sub(MARKER_BYTES).max(1) } else { 0 }
 }
 
 /// The messages since the latest summary.
@@ -57,11 +57,12 @@ fn bytes_of(message: &Message, position: usize, bounds: Bounds) -> usize {
     let size = |block: &Block| match block {
         Block::Thinking { .. } if position < bounds.unchanged_from => 0,
         Block::Text { text, .. } | Block::Thinking { text, .. } => text.len(),
+        Block::Attachment(attachment) => attachment.bytes(),
         Block::ToolCall(call) => call.arguments.len(),
         Block::ToolResult(result) => {
             let whole = result.text.len()
                 + result.images.len() * IMAGE_BYTES
-                + result.notes.iter().map(String::len).sum::<usize>();
+                + result.notes.iter().map(Attachment::bytes).sum::<usize>();
             whole - if bounds.clears(position, result) { clearable_bytes(result) } else { 0 }
         }
         Block::Image(_) => IMAGE_BYTES,
@@ -135,20 +136,53 @@ pub struct Clearing {
 }
 
 /// The newest results stay, up to `kept` tokens of them, and always those that the model has not seen.
-pub fn plan_clearing(conversation: &Conversation, kept: usize) -> Clearing {
-    let (messages, bounds) = (conversation.messages(), Bounds::of(conversation.messages()));
-    let unseen = messages.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);
-    let (mut plan, mut newer, mut after) = (Clearing { before: 0, freed: 0, rewritten: 0 }, 0, 0);
+pub fn plan_clearing(messages: &[Arc<Message>], kept: usize) -> Clearing {
+    let bounds = Bounds::of(messages);
+    let unseen_from = messages.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);
+    let mut plan = Clearing { before: 0, freed: 0, rewritten: 0 };
+    // These count from the end of the history back to the present message.
+    let mut clearable_tokens = 0;
+    let mut all_tokens = 0;
     for (position, message) in messages.iter().enumerate().skip(bounds.start.max(bounds.cleared_before)).rev() {
         let clearable = message.results().map(clearable_bytes).sum::<usize>() / BYTES_PER_TOKEN;
-        (newer, after) = (newer + clearable, after + bytes_of(message, position, bounds) / BYTES_PER_TOKEN);
-        if clearable > 0 && newer > kept && position < unseen {
-            plan = Clearing {
-                before: plan.before.max(position + 1),
-                freed: plan.freed + clearable,
-                rewritten: after - plan.freed - clearable,
-            };
+        clearable_tokens += clearable;
+        all_tokens += bytes_of(message, position, bounds) / BYTES_PER_TOKEN;
+        if clearable > 0 && clearable_tokens > kept && position < unseen_from {
+            plan.before = plan.before.max(position + 1);
+            plan.freed += clearable;
+            plan.rewritten = all_tokens - plan.freed;
         }
     }
     plan
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::examples::*;
+    use super::*;
+    use crate::conversation::SKILL_TOOL;
+
+    /// Clearing a result of this length frees 100 tokens.
+    const LONG: usize = 100 * BYTES_PER_TOKEN + MARKER_BYTES;
+
+    #[test]
+    fn clearing_takes_old_long_results_that_the_model_has_seen() {
+        let long = || result("a", &"x".repeat(LONG));
+        let skill = || changed_result("a", &"x".repeat(LONG), |result| result.tool = SKILL_TOOL.into());
+        let answer = || reply("ours", [Block::text("Seen")]);
+        let cases = [
+            ("all that was seen", vec![long(), long(), answer()], 0, (2, 200)),
+            ("not the newest", vec![long(), long(), answer()], 100, (1, 100)),
+            ("nothing within what is kept", vec![long(), long(), answer()], 200, (0, 0)),
+            ("nothing unseen", vec![long(), answer(), long()], 0, (1, 100)),
+            ("no short result", vec![result("a", "short"), answer()], 0, (0, 0)),
+            ("no skill", vec![skill(), long(), skill(), answer()], 0, (2, 100)),
+            ("nothing twice", vec![long(), cut(Cut::ResultsBefore(1)), long(), answer()], 0, (3, 100)),
+            ("nothing before a summary", vec![long(), cut(Cut::Everything), answer()], 0, (0, 0)),
+        ];
+        for (name, history, kept, expected) in cases {
+            let plan = plan_clearing(&shared(history), kept);
+            assert_eq!((plan.before, plan.freed), expected, "{name}");
+        }
+    }
 }

@@ -1,20 +1,22 @@
 //! What the model sees, and what it costs.
 
 mod digest;
+mod eviction;
+#[cfg(test)]
+mod examples;
 mod history;
 pub mod insight;
 mod intake;
 mod measure;
 pub mod profile;
 mod prompt;
-mod shed;
 mod snapshot;
 pub mod summary;
 
 pub use digest::break_between_records;
+pub use eviction::evict;
 pub use history::{message_from, request};
 pub use intake::{Intake, Origin};
 pub use measure::{BYTES_PER_TOKEN, Parts, plan_clearing, tokens, visible, what_fills};
 pub use prompt::{describe_tree, system_prompt};
-pub use shed::shed;
 pub use snapshot::snapshot;

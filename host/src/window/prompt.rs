@@ -29,7 +29,7 @@ pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>) -> SystemP
         std::env::consts::OS,
         jiff::Timestamp::now().strftime("%F"),
     )];
-    sections.extend(instructions.items.iter().map(ToString::to_string));
+    sections.extend(instructions.items.iter().map(|instruction| instruction.to_attachment().text()));
     let has_skills = skills.offered().next().is_some();
     if let Some(profiles) = profiles {
         sections.extend(has_skills.then(|| {

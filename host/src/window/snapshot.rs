@@ -4,62 +4,133 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use crate::conversation::USER_SAID_NO;
 use crate::conversation::text::shorten;
-use crate::conversation::{Detail, Message, ToolResult};
+use crate::conversation::{Detail, Failure, Message, ToolResult};
 
-/// Each section's name and its share of the bytes.
-const SECTIONS: [(&str, usize); 6] = [
-    ("Open tasks", 400),
-    ("Files changed", 430),
-    ("Latest errors", 400),
-    ("Decisions", 330),
-    ("Git", 220),
-    ("Files read", 170),
-];
 /// Older calls than these say little about the present.
 const MOST_CALLS: usize = 2000;
+const MOST_ERRORS: usize = 4;
+const GIT_CHANGES: [&str; 8] = ["commit", "checkout", "switch", "merge", "rebase", "stash", "push", "reset"];
+
+/// Each list has the latest first.
+#[derive(Default)]
+struct Snapshot<'a> {
+    /// This is `None` until the latest list of tasks has been met.
+    tasks: Option<IndexSet<String>>,
+    changed: IndexSet<String>,
+    errors: IndexSet<String>,
+    decisions: IndexSet<String>,
+    git: IndexSet<String>,
+    read: IndexSet<String>,
+    /// The commands that have succeeded, whose earlier failures no longer matter.
+    fixed: Vec<&'a str>,
+}
+
+pub fn snapshot(messages: &[Arc<Message>]) -> String {
+    let mut snapshot = Snapshot::default();
+    for result in messages.iter().rev().flat_map(|message| message.results()).take(MOST_CALLS) {
+        match &result.failure {
+            Some(failure) => snapshot.add_failure(result, failure),
+            None => snapshot.add_success(result),
+        }
+    }
+    // Each section has its name and its share of the bytes.
+    let sections = [
+        section("Open tasks", 400, &snapshot.tasks.unwrap_or_default()),
+        section("Files changed", 430, &snapshot.changed),
+        section("Latest errors", 400, &snapshot.errors),
+        section("Decisions", 330, &snapshot.decisions),
+        section("Git", 220, &snapshot.git),
+        section("Files read", 170, &snapshot.read),
+    ];
+    sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+impl<'a> Snapshot<'a> {
+    fn add_failure(&mut self, result: &ToolResult, failure: &Failure) {
+        let ToolResult { subject, text, .. } = result;
+        let cause = match failure {
+            Failure::RefusedByUser => {
+                self.decisions.insert(format!("{} ({})", one_line(text, 100), one_line(subject, 40)));
+                return;
+            }
+            Failure::Command { ending, last_line } if last_line.is_empty() => &ending.to_string(),
+            Failure::Command { last_line, .. } => last_line,
+            Failure::Error => text,
+        };
+        if self.errors.len() < MOST_ERRORS && !self.fixed.contains(&subject.as_str()) {
+            self.errors.insert(format!("{} -> {}", one_line(subject, 50), one_line(cause, 110)));
+        }
+    }
+
+    fn add_success(&mut self, result: &'a ToolResult) {
+        let subject = &result.subject;
+        match (result.tool.as_str(), &result.detail) {
+            (_, Some(Detail::Todos(todos))) => {
+                let open = todos.iter().filter(|todo| !todo.is_done());
+                self.tasks.get_or_insert_with(|| open.map(|todo| one_line(&todo.content, 100)).collect());
+            }
+            (_, Some(Detail::Diff(_))) => drop(self.changed.insert(one_line(subject, 120))),
+            ("mem_save", _) => drop(self.decisions.insert(one_line(subject, 100))),
+            ("Read", _) => drop(self.read.insert(one_line(subject, 120))),
+            ("Bash", _) => {
+                if GIT_CHANGES.iter().any(|verb| subject.contains(&format!("git {verb}"))) {
+                    self.git.insert(one_line(subject, 90));
+                }
+                if self.errors.len() < MOST_ERRORS {
+                    self.fixed.push(subject);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn section(name: &str, room: usize, items: &IndexSet<String>) -> Option<String> {
+    const SEPARATOR: &str = "; ";
+    let mut fitting = Vec::new();
+    let mut used = 0;
+    for item in items {
+        used += item.len() + SEPARATOR.len();
+        if used > room {
+            break;
+        }
+        fitting.push(item.as_str());
+    }
+    (!fitting.is_empty()).then(|| format!("{name}: {}", fitting.join(SEPARATOR)))
+}
 
 fn one_line(text: &str, characters: usize) -> String {
     shorten(&shorten(text, characters * 2).split_whitespace().collect::<Vec<_>>().join(" "), characters).into()
 }
 
-pub fn snapshot(messages: &[Arc<Message>]) -> String {
-    let (mut lists, mut has_tasks, mut mended): ([IndexSet<String>; 6], _, _) = (Default::default(), false, Vec::new());
-    for ToolResult { tool, subject, text, is_error, detail, .. } in
-        messages.iter().rev().flat_map(|message| message.results()).take(MOST_CALLS)
-    {
-        let [tasks, changed, errors, decisions, git, read] = &mut lists;
-        match (tool.as_str(), is_error, detail) {
-            (_, _, Some(Detail::Todos(todos))) if !std::mem::replace(&mut has_tasks, true) => {
-                tasks.extend(todos.iter().filter(|todo| !todo.is_done()).map(|todo| one_line(&todo.content, 100)));
-            }
-            (_, true, _) if text.starts_with(USER_SAID_NO) => {
-                _ = decisions.insert(format!("{} ({})", one_line(text, 100), one_line(subject, 40)))
-            }
-            (_, true, _) if errors.len() < 4 && !mended.contains(&subject) => {
-                let said = text.lines().rfind(|line| !line.starts_with('[') && !line.trim().is_empty()).unwrap_or(text);
-                errors.insert(format!("{} -> {}", one_line(subject, 50), one_line(said, 110)));
-            }
-            (_, false, Some(Detail::Diff(_))) => _ = changed.insert(one_line(subject, 120)),
-            ("mem_save", false, _) => _ = decisions.insert(one_line(subject, 100)),
-            ("Read", false, _) => _ = read.insert(one_line(subject, 120)),
-            ("Bash", false, _) => {
-                let changes_git = ["commit", "checkout", "switch", "merge", "rebase", "stash", "push", "reset"]
-                    .iter()
-                    .any(|verb| subject.contains(&format!("git {verb}")));
-                git.extend(changes_git.then(|| one_line(subject, 90)));
-                mended.extend((errors.len() < 4).then_some(subject));
-            }
-            _ => {}
-        }
+#[cfg(test)]
+mod tests {
+    use super::super::examples::*;
+    use super::*;
+    use crate::conversation::CommandEnding;
+
+    #[test]
+    fn failures_count_until_the_same_command_succeeds() {
+        let ran = |command: &str, text: &str, failure: Option<Failure>| {
+            changed_result("a", text, |result| {
+                result.tool = "Bash".into();
+                result.subject = command.into();
+                result.failure = failure;
+            })
+        };
+        let exit = |line: &str| Some(Failure::Command { ending: CommandEnding::ExitCode(1), last_line: line.into() });
+        let history = shared(vec![
+            ran("make", "", exit("no rule")),
+            ran("pytest", "", exit("[FAILED] test_cart")),
+            ran("false", "", exit("")),
+            ran("rm -r data", "Not that one", Some(Failure::RefusedByUser)),
+            ran("echo", "The user said no", None),
+            ran("make", "", None),
+            ran("git commit -m x", "", None),
+        ]);
+        let expected = "Latest errors: false -> [exit code 1]; pytest -> [FAILED] test_cart\n\
+            Decisions: Not that one (rm -r data)\nGit: git commit -m x";
+        assert_eq!(snapshot(&history), expected);
     }
-    let section = |((name, room), items): (&(&str, usize), &IndexSet<String>)| {
-        let fitting =
-            items.iter().scan(0, |used, item| (*used += item.len() + 2, *used <= *room).1.then_some(item.as_str()));
-        Some(fitting.collect::<Vec<_>>().join("; "))
-            .filter(|items| !items.is_empty())
-            .map(|items| format!("{name}: {items}"))
-    };
-    SECTIONS.iter().zip(&lists).filter_map(section).collect::<Vec<_>>().join("\n")
 }

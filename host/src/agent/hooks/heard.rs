@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::process::Ending;
 use crate::config::Hook;
 use crate::conversation::text::shorten;
+use crate::conversation::{Attachment, AttachmentKind};
 use crate::tools::Leave;
 
 const BLOCKING_STATUS: i32 = 2;
@@ -22,7 +23,7 @@ pub struct Heard {
     /// Replaces a call's arguments.
     pub input: Option<Value>,
     /// For the model, each with an opening line.
-    pub context: Vec<String>,
+    pub context: Vec<Attachment>,
     /// Ends the turn.
     pub(super) halt: Option<String>,
     /// For the user.
@@ -105,9 +106,9 @@ impl Heard {
     }
 
     fn add_context(&mut self, event: &str, text: Option<&str>) {
-        self.context.extend(
-            text.filter(|text| !text.is_empty())
-                .map(|text| format!("[From a {event} hook]\n{}", shorten(text, MOST_CHARACTERS))),
-        );
+        if let Some(text) = text.filter(|text| !text.is_empty()) {
+            let kind = AttachmentKind::HookContext { event: event.into() };
+            self.context.push(Attachment::new(kind, shorten(text, MOST_CHARACTERS)));
+        }
     }
 }

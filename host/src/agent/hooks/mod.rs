@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Agent;
 use crate::access::Access;
-use crate::conversation::{Block, Message, Role, ToolCall};
+use crate::conversation::{Attachment, AttachmentKind, Message, ToolCall};
 
 /// A Stop hook that is never satisfied would otherwise spend without end.
 const MOST_OBJECTIONS: u32 = 8;
@@ -27,13 +27,13 @@ pub struct Blocked(String);
 
 impl Agent {
     /// Gives the context that hooks add to a prompt.
-    pub(super) async fn before_prompt(&mut self, prompt: &str, cancel: &CancellationToken) -> Result<Vec<String>> {
+    pub(super) async fn before_prompt(&mut self, prompt: &str, cancel: &CancellationToken) -> Result<Vec<Attachment>> {
         if self.is_subagent() {
             return Ok(Vec::new());
         }
         let opening = self.at_opening(cancel).await;
         if !opening.is_empty() {
-            self.record(Message::new(Role::Note, opening.into_iter().map(Block::text).collect()))?;
+            self.record(Message::note(opening))?;
         }
         let heard = self.hear("UserPromptSubmit", Subject::Any, || json!({ "prompt": prompt }), cancel).await;
         if let Some(reason) = heard.block.or(self.halt.take()) {
@@ -43,7 +43,7 @@ impl Agent {
     }
 
     /// Gives the context that hooks add when a conversation starts, or starts again.
-    pub(super) async fn at_opening(&mut self, cancel: &CancellationToken) -> Vec<String> {
+    pub(super) async fn at_opening(&mut self, cancel: &CancellationToken) -> Vec<Attachment> {
         let Some(source) = self.opening.take() else { return Vec::new() };
         self.hear("SessionStart", Subject::Named(source), || json!({ "source": source }), cancel).await.context
     }
@@ -59,14 +59,16 @@ impl Agent {
         access: &Access,
         output: &str,
         cancel: &CancellationToken,
-    ) -> Vec<String> {
+    ) -> Vec<Attachment> {
         let input = || {
             let mut input = about(call, access);
             input["tool_response"] = json!({ "success": true, "filePath": input["tool_input"]["file_path"], "stdout": output, "stderr": "" });
             input
         };
         let Heard { block, context, .. } = self.hear("PostToolUse", Subject::Call(call, access), input, cancel).await;
-        block.map(|reason| format!("[A PostToolUse hook objects]\n{reason}")).into_iter().chain(context).collect()
+        let objection =
+            block.map(|reason| Attachment::new(AttachmentKind::HookObjection { event: "PostToolUse".into() }, reason));
+        objection.into_iter().chain(context).collect()
     }
 
     /// Why the model must go on, if a hook says so. It has said so `objections` times in this turn.
@@ -75,7 +77,7 @@ impl Agent {
         answer: &str,
         objections: u32,
         cancel: &CancellationToken,
-    ) -> Option<String> {
+    ) -> Option<Attachment> {
         let event = if self.is_subagent() { "SubagentStop" } else { "Stop" };
         let input = || json!({ "stop_hook_active": objections > 0, "last_assistant_message": answer });
         let reason = self.hear(event, Subject::Any, input, cancel).await.block.filter(|_| self.halt.is_none())?;
@@ -85,7 +87,7 @@ impl Agent {
             )]);
             return None;
         }
-        Some(reason)
+        Some(Attachment::new(AttachmentKind::HookObjection { event: event.into() }, reason))
     }
 
     pub(super) async fn objection_to_compacting(

@@ -22,11 +22,12 @@ pub fn write(messages: &[Arc<Message>]) -> Result<NamedTempFile> {
 fn block(block: &Block) -> Option<Value> {
     Some(match block {
         Block::Text { text, .. } => json!({ "type": "text", "text": text }),
+        Block::Attachment(attachment) => json!({ "type": "text", "text": attachment.text() }),
         Block::ToolCall(call) => {
             json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": serde_json::from_str::<Value>(&call.arguments).ok() })
         }
         Block::ToolResult(result) => {
-            json!({ "type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": result.is_error })
+            json!({ "type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": result.is_error() })
         }
         Block::Thinking { .. } | Block::Image(_) => return None,
     })

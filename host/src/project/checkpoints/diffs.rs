@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::journal::Span;
+use super::journal::{Author, Span};
 use super::net::{look_at, present_version};
 use super::tree::Tree;
 use super::vault::Vault;
@@ -36,6 +36,8 @@ pub struct FileDiff {
     pub modes: Option<(u32, u32)>,
     /// This is `None` for a file that is binary or large. A link's one line is its target.
     pub hunks: Option<String>,
+    /// Whether the user may have made the change, or a part of it.
+    pub may_be_users: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +74,8 @@ impl Checkpoints {
                 } else if under.is_none() && ignored.contains(&path) {
                     differences.ignored.push(path);
                 } else {
-                    differences.files.push(compare(vault, path, &before, &after));
+                    let may_be_users = net.is_interleaved || net.author >= Author::Unsure;
+                    differences.files.push(FileDiff { may_be_users, ..compare(vault, path, &before, &after) });
                 }
             }
             Ok(differences)
@@ -122,6 +125,7 @@ fn compare(vault: &Vault, path: PathBuf, before: &Version, after: &Version) -> F
         path,
         kind,
         modes,
+        may_be_users: false,
         hunks: text(before).zip(text(after)).map(|(before, after)| whole_diff(&before, &after)),
     }
 }

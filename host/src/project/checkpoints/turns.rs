@@ -147,7 +147,7 @@ impl Checkpoints {
 
     /// Saves those of a command's targets that lie in a generated folder, as in `echo > bin/deploy`.
     pub fn save_named(&self, mut paths: Vec<PathBuf>) -> Result<NamedFiles> {
-        paths.retain(|path| !path.is_dir() && lock(&self.roots).iter().any(|root| path.starts_with(root)));
+        paths.retain(|path| lock(&self.roots).iter().any(|root| path.starts_with(root) && path != root));
         paths.truncate(MOST_NAMED_FILES);
         if paths.is_empty() {
             return Ok(NamedFiles::default());
@@ -158,7 +158,9 @@ impl Checkpoints {
             for path in paths.iter().filter(|path| latest.get(path).is_none()) {
                 // A new file there is output, which can stay.
                 if let Some(found) = look_at(path) {
-                    named.push((path.clone(), vault.save(path, Some(&found))?));
+                    // A folder there is not saved, but an undo can at least say that it is gone.
+                    let folder = found.is_dir().then(|| Version::Generated { mode: version::mode(&found) });
+                    named.push((path.clone(), folder.map_or_else(|| vault.save(path, Some(&found)), Ok)?));
                 }
             }
             Ok(NamedFiles(named))

@@ -18,11 +18,13 @@ pub struct Draft {
     pub buffer: Buffer,
     /// Each label and its text. They outlive the draft that they were in, as undo can bring one back.
     pastes: Vec<(String, String)>,
+    /// What a command has put here, which the user did not type.
+    offered: Option<String>,
 }
 
 impl Draft {
     pub fn new() -> Self {
-        Draft { buffer: Buffer::new(""), pastes: Vec::new() }
+        Draft { buffer: Buffer::new(""), pastes: Vec::new(), offered: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -52,6 +54,19 @@ impl Draft {
     pub fn set(&mut self, text: &str) {
         self.buffer.edit(EditCommand::Clear);
         self.paste(text);
+    }
+
+    /// Suggests the next prompt.
+    pub fn offer(&mut self, text: &str) {
+        self.set(text);
+        self.offered = Some(self.buffer.text().into());
+    }
+
+    /// Called for each key. One that starts a command replaces a suggestion, as `/redo` may well follow `/undo`.
+    pub fn give_way(&mut self, starts_command: bool) {
+        if self.offered.take().is_some_and(|offered| offered == self.buffer.text()) && starts_command {
+            self.buffer.edit(EditCommand::Clear);
+        }
     }
 
     /// Puts back what could not be sent, before anything typed since.

@@ -1,5 +1,6 @@
 //! Turns text, results and tables into styled lines. Nothing here touches the terminal.
 
+pub mod attachment;
 mod code;
 mod inline;
 mod line;

@@ -5,6 +5,7 @@ use similar::{ChangeTag, TextDiff};
 use super::Line;
 use super::style::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN};
 use crate::conversation::text::{count, shorten};
+use crate::conversation::{CommandEnding, Failure};
 use crate::conversation::{Detail, Todo, TodoStatus, ToolResult};
 use crate::project::{count_changes, hunk_start};
 
@@ -12,7 +13,7 @@ const SHORT_DIFF_LINES: usize = 24;
 
 /// The tool, its subject and a short result, fitted into one row.
 pub fn headline(result: &ToolResult, width: usize) -> Line {
-    let mark = if result.is_error { Line::new(BAD, "✗ ") } else { Line::new(GOOD, "● ") };
+    let mark = if result.is_error() { Line::new(BAD, "✗ ") } else { Line::new(GOOD, "● ") };
     let call = mark.join(call(&result.tool, &result.subject));
     let gist = Line::new(DIM, " · ").join(gist(result));
     let gist = gist.clipped(width.saturating_sub(call.width()).max(width / 2));
@@ -26,27 +27,39 @@ pub fn call(tool: &str, subject: &str) -> Line {
 
 fn gist(result: &ToolResult) -> Line {
     let mut lines = result.text.lines().map(str::trim).filter(|line| !line.is_empty()).map(|line| shorten(line, 400));
-    match &result.detail {
-        Some(Detail::Summary(summary)) => Line::new(DIM, summary),
-        Some(Detail::Diff(diff)) => {
+    match (&result.failure, &result.detail) {
+        (Some(Failure::Command { ending, last_line }), _) => {
+            let line = Line::new(BAD, describe_ending(*ending));
+            if last_line.is_empty() { line } else { line.add(DIM, format!(" · {last_line}")) }
+        }
+        (Some(Failure::Error | Failure::RefusedByUser), _) => Line::new(BAD, lines.next().unwrap_or_default()),
+        (None, Some(Detail::Summary(summary))) => Line::new(DIM, summary),
+        (None, Some(Detail::Skill { lines, .. })) => Line::new(DIM, count(*lines, "line")),
+        (None, Some(Detail::Diff(diff))) => {
             let (added, removed) = count_changes(diff);
             Line::new(GOOD, format!("+{added}")).add(PLAIN, " ").add(BAD, format!("-{removed}"))
         }
-        Some(Detail::Todos(todos)) => {
+        (None, Some(Detail::Todos(todos))) => {
             Line::new(DIM, format!("{} of {} done", todos.iter().filter(|todo| todo.is_done()).count(), todos.len()))
         }
-        // A command has its say last, before our own note on how it ended. Other errors start with theirs.
-        None | Some(Detail::Directory(_)) => match (lines.next_back().unwrap_or_default(), result.is_error) {
-            (note, true) if note.starts_with('[') => {
-                let said = lines.rfind(|line| !line.starts_with('[')).map(|said| format!(" · {said}"));
-                Line::new(BAD, note.trim_matches(['[', ']'])).add(DIM, said.unwrap_or_default())
-            }
-            (last, true) => Line::new(BAD, lines.next().unwrap_or(last)),
-            (last, false) => match result.text.lines().count() {
+        (None, Some(Detail::Directory(directory))) => Line::new(DIM, format!("now in {directory}")),
+        // A command has its say last.
+        (None, None) => {
+            let last = lines.next_back().unwrap_or_default();
+            match result.text.lines().count() {
                 ..2 => Line::new(DIM, last),
                 total => Line::new(DIM, format!("{} · {last}", count(total, "line"))),
-            },
-        },
+            }
+        }
+    }
+}
+
+fn describe_ending(ending: CommandEnding) -> String {
+    match ending {
+        CommandEnding::ExitCode(code) => format!("exit code {code}"),
+        CommandEnding::Signal(signal) => format!("killed by signal {signal}"),
+        CommandEnding::TimeoutMs(limit) => format!("timed out after {limit} ms"),
+        CommandEnding::Interrupted => "interrupted by the user".into(),
     }
 }
 

@@ -87,7 +87,7 @@ impl Repl {
                 self.transcript.add([Line::new(BOLD, file)].into_iter().chain(tool::diff(&hunks)))
             }
             View::Work(work) => self.begin(work),
-            View::Draft(text) if self.draft.is_empty() => self.draft.set(&text),
+            View::Draft(text) if self.draft.is_empty() => self.draft.offer(&text),
             View::Dialog(dialog) => self.dialog = Some((dialog.form.into(), Purpose::Command(dialog.then))),
             View::Open(start) => {
                 self.session.open(&start).await?;

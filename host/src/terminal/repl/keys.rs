@@ -41,6 +41,7 @@ impl Repl {
 
     async fn press(&mut self, key: Key) -> Result<()> {
         let hint = self.hint.take();
+        self.draft.give_way(key.1 == KeyCode::Char('/'));
         if !matches!(key, (NONE, KeyCode::Char(_) | KeyCode::Backspace)) {
             self.update_menu();
         }

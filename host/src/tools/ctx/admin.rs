@@ -137,7 +137,7 @@ pub const SESSION: Builtin<Session> = Builtin {
             let used = workspace.commands_run.load(Ordering::Relaxed);
             Ok(Output::plain(format!(
                 "{}{budgets}\nCommands run: {used}\n{}",
-                profile.announcement(),
+                profile.announcement().text(),
                 snapshot.unwrap_or_default()
             )))
         }))

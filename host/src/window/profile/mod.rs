@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::variable;
 use crate::conversation::lock;
+use crate::conversation::{Attachment, AttachmentKind};
 
 pub const VARIABLES: [&str; 2] = ["CONTEXT_CTX_PROFILE", "LEAN_CTX_PROFILE"];
 
@@ -138,25 +139,32 @@ fn not_negative<'de, D: serde::Deserializer<'de>, T: From<f64>>(deserializer: D)
 
 impl ContextProfile {
     /// What the model is told of it.
-    pub fn announcement(&self) -> String {
-        let Some(name) = Some(&self.profile.name).filter(|name| !name.is_empty()) else {
-            return "[Context profile: none]".into();
-        };
-        let style = match self.compression.crp_mode {
-            Style::Off => "",
+    pub fn announcement(&self) -> Attachment {
+        let kind = AttachmentKind::ContextProfile { name: self.profile.name.clone() };
+        let mut lines = Vec::new();
+        match self.compression.crp_mode {
+            Style::Off => {}
             Style::Compact => {
-                "\nWrite compactly: short sentences, only the changed lines of code, about 200 tokens an answer."
+                lines.push(
+                    "Write compactly: short sentences, only the changed lines of code, about 200 tokens an answer."
+                        .into(),
+                );
             }
             Style::Tdd => {
-                "\nWrite as tersely as you can: no narration, only results and path:line, about 150 tokens an answer."
+                lines.push("Write as tersely as you can: no narration, only results and path:line, about 150 tokens an answer.".into());
             }
-        };
-        let rights = if self.profile.read_only { "\nYou can only read." } else { "" };
-        let commands = self
-            .budget
-            .max_shell_invocations
-            .map(|most| format!("\nYou may run {most} commands in this conversation."));
-        format!("[Context profile: {name}]{style}{rights}{}", commands.unwrap_or_default())
+        }
+        if self.profile.read_only {
+            lines.push("You can only read.".into());
+        }
+        if let Some(most) = self.budget.max_shell_invocations {
+            lines.push(format!("You may run {most} commands in this conversation."));
+        }
+        if lines.is_empty() || self.profile.name.is_empty() {
+            Attachment::bare(kind)
+        } else {
+            Attachment::new(kind, lines.join("\n"))
+        }
     }
 
     /// Each key, as `section.key`, with its value.

@@ -4,10 +4,10 @@ use super::measure::Bounds;
 use crate::conversation::{Block, Detail, Message, ToolResult};
 use crate::store::Conversation;
 
-/// Of each end of a result, which is what a snapshot reads. Both together are still long enough to count as cleared.
+/// This much stays of each end of a result, which is what a snapshot reads.
 const KEPT_BYTES: usize = 300;
 
-pub fn shed(conversation: &mut Conversation) {
+pub fn evict(conversation: &mut Conversation) {
     let bounds = Bounds::of(conversation.messages());
     conversation.lighten(|position, message| {
         let is_gone = position < bounds.start || message.results().any(|result| bounds.clears(position, result));
@@ -26,9 +26,9 @@ fn is_heavy(block: &Block) -> bool {
     match block {
         // A skill and the user's words outlast a compaction.
         Block::ToolResult(result) => {
-            result.tool != "Skill" && result.text.len() > 3 * KEPT_BYTES || !result.images.is_empty()
+            !result.is_instruction() && result.text.len() > 3 * KEPT_BYTES || !result.images.is_empty()
         }
-        Block::Text { .. } => false,
+        Block::Text { .. } | Block::Attachment(_) => false,
         Block::ToolCall(call) => call.arguments.len() > 3 * KEPT_BYTES,
         Block::Image(_) | Block::Thinking { .. } => true,
     }
@@ -40,11 +40,11 @@ fn trace(block: &Block) -> Option<Block> {
     match &mut block {
         Block::Image(_) | Block::Thinking { .. } => return None,
         Block::ToolCall(call) if is_heavy => call.arguments = "{}".into(),
-        Block::ToolResult(ToolResult { text, images, detail, .. }) if is_heavy => {
-            let (start, end) =
-                (text.ceil_char_boundary(KEPT_BYTES), text.floor_char_boundary(text.len().saturating_sub(KEPT_BYTES)));
+        Block::ToolResult(ToolResult { text, images, detail, is_evicted, .. }) if is_heavy => {
+            let start = text.ceil_char_boundary(KEPT_BYTES);
+            let end = text.floor_char_boundary(text.len().saturating_sub(KEPT_BYTES));
             *text = format!("{}\n…\n{}", &text[..start], &text[end..]);
-            *text += &" ".repeat((2 * KEPT_BYTES).saturating_sub(text.len()));
+            *is_evicted = true;
             *images = Vec::new();
             if let Some(Detail::Diff(diff)) = detail {
                 *diff = String::new();

@@ -3,22 +3,30 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::Context;
+use crate::commands::Context;
 use crate::conversation::text::shorten;
 use crate::project::WorkingFolder;
 use crate::project::checkpoints::{Action, Decision, Failure, Reason, Remark, Step};
+use crate::project::repository::Repository;
+use crate::project::status::Head;
 
 const MOST_LISTED: usize = 40;
 const MOST_REMARKS: usize = 10;
+const SHORT_ID_LENGTH: usize = 8;
 const LONGEST_COMMAND: usize = 80;
 
 pub struct Report {
     folder: WorkingFolder,
+    repository: Option<Repository>,
+    /// Where git was when the report was begun.
+    git_before: Option<String>,
 }
 
 impl Report {
     pub fn new(context: &Context) -> Report {
-        Report { folder: context.engine.project.start_folder() }
+        let repository = context.engine.project.repository();
+        let git_before = repository.as_ref().and_then(git_position);
+        Report { folder: context.engine.project.start_folder(), repository, git_before }
     }
 
     /// The steps to ask about, if there are any.
@@ -42,11 +50,19 @@ impl Report {
         let sections = [
             section("Done:", self.lines(done.map(|step| (*step, None))), MOST_LISTED)
                 .or(Some("No files were changed.".into())),
+            self.git_move(),
             section("Not done:", self.lines(left), MOST_LISTED),
             section("Not taken back:", describe_remarks(remarks), MOST_REMARKS),
             section("Failed:", failures.collect(), MOST_LISTED),
         ];
         sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+
+    /// An undone commit can still be checked out, if the user knows its id.
+    fn git_move(&self) -> Option<String> {
+        let before = self.git_before.as_ref()?;
+        let now = self.repository.as_ref().and_then(git_position).filter(|now| now != before)?;
+        Some(format!("git was at {before}, and is now at {now}."))
     }
 
     /// A repository's state is one line, and a folder gets none if its files have theirs.
@@ -77,6 +93,15 @@ impl Report {
     }
 }
 
+fn git_position(repository: &Repository) -> Option<String> {
+    Some(match repository.head()? {
+        Head::Branch(branch) => {
+            format!("{} on {branch}", repository.commit_of(&branch)?.to_hex_with_len(SHORT_ID_LENGTH))
+        }
+        Head::Detached(commit) => commit.to_hex_with_len(SHORT_ID_LENGTH).to_string(),
+    })
+}
+
 fn section(heading: &str, lines: Vec<String>, most: usize) -> Option<String> {
     let mut text = heading.to_owned();
     for line in lines.iter().take(most) {
@@ -91,7 +116,7 @@ fn section(heading: &str, lines: Vec<String>, most: usize) -> Option<String> {
 fn explain(reason: Reason) -> &'static str {
     match reason {
         Reason::ChangedSince => "changed since the agent changed it",
-        Reason::MayBeUsers => "changed during a turn, perhaps by you",
+        Reason::MayBeUsers => "changed while the agent or one of its jobs was at work, perhaps by you",
         Reason::PresentIsUnsaved => "what is there now could not be saved, so /redo could not bring it back",
         Reason::PresentWasMovedIn => "what is there now was moved in from a place that checkpoints do not cover",
         Reason::InUse => "a running program has this database open",
