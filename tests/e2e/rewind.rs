@@ -272,7 +272,7 @@ fn the_model_hears_once_of_files_that_went_back_without_the_conversation() {
     let world = World::new();
     world.file("a", "a0").turn("Edit", [edit("a", "a0", "a1")]);
     world.cli("undo --files").succeeded();
-    let told = "An undo or a redo changed these files since you saw them]\\na";
+    let told = "An undo or a redo changed these files since you saw them]\na";
     assert_eq!(world.turn("Again", [read("a")]).request(0).count(told), 1);
     assert_eq!(world.turn("Once more", [read("a")]).request(0).count(told), 1);
 }

@@ -175,7 +175,7 @@ fn redo_latest(context: &Context, consent: Consent) -> Result<View> {
         return Ok(carry_out(context, purpose, consent.reach()));
     }
     if !context.can_ask {
-        bail!("{warning}.\nNothing was changed. Undo those first, or add --spare to redo all the same");
+        bail!("{warning}.\nNothing was changed. Add --spare to redo all the same");
     }
     let question = Form::Confirm { question: "Redo all the same?".into() };
     Ok(View::Warning(format!("{warning}.")).and(View::dialog(question, move |context, response| {
@@ -188,7 +188,7 @@ fn prompts_since_fork(context: &Context, fork: &Summary, original: &str) -> Resu
     let Ok(original) = context.conversation(Some(original)) else { return Ok(0) };
     let ours = context.engine.store.messages_of(fork)?;
     let theirs = context.engine.store.messages_of(&original)?;
-    let shared = ours.iter().zip(&theirs).take_while(|(ours, theirs)| ours == theirs).count();
+    let shared = ours.iter().zip(&theirs).take_while(|(ours, theirs)| ours.blocks == theirs.blocks).count();
     Ok(points(context, fork)?.iter().filter(|point| point.position >= shared).count())
 }
 
