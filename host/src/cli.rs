@@ -149,6 +149,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         permissions: arguments.permissions.into(),
         starts_conversation: matches!(start, Start::New),
         max_steps: arguments.max_turns.map(u32::from),
+        ..Options::default()
     })?;
     engine.providers.migrate_once().inspect(|report| headless::warn(report));
     if let Err(error) = engine.providers.wished(&engine.options.wish) {

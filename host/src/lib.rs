@@ -6,6 +6,10 @@ mod headless;
 mod serve;
 mod terminal;
 
+mod phones;
+
+pub mod session;
+
 mod commands;
 
 mod bridges;

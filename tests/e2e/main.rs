@@ -50,6 +50,7 @@ mod sandbox;
 mod searching;
 #[cfg(target_os = "linux")]
 mod secrets;
+mod sessions;
 mod shell;
 mod sign_in;
 mod skills;

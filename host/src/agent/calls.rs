@@ -201,7 +201,11 @@ impl Ready {
             };
             let permitted = cancel.run_until_cancelled(permitting).await;
             permitted.filter(|_| !cancel.is_cancelled()).unwrap_or(Err(anyhow!(NOT_STARTED)))?;
-            workspace.events.send(Event::ToolStarted { tool: call.name.clone(), subject: subject.clone() });
+            workspace.events.send(Event::ToolStarted {
+                call_id: call.id.clone(),
+                tool: call.name.clone(),
+                subject: subject.clone(),
+            });
             workspace.record(&call.name, &access, async { (action.run)(cancel.clone()).await }).await
         };
         let Output { text, images, failure, detail, usage } = run.await.unwrap_or_else(Output::from);

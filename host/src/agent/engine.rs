@@ -1,6 +1,7 @@
 //! What all the agents of one process share, and how one is started.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -25,6 +26,10 @@ use crate::window::{self, Intake};
 /// The user's choices for this run.
 #[derive(Clone, Default)]
 pub struct Options {
+    /// Where to work, if not in the process's own folder.
+    pub folder: Option<PathBuf>,
+    /// Where settings and the store are, if not where the environment says.
+    pub config: Option<ConfigDir>,
     pub wish: Wish,
     pub permissions: Flags,
     /// The most requests that one turn may make.
@@ -59,7 +64,8 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(options: Options) -> Result<Self> {
-        let (config, project) = (ConfigDir::locate()?, Project::here()?);
+        let config = options.config.clone().map_or_else(ConfigDir::locate, Ok)?;
+        let project = Project::at(options.folder.as_deref().unwrap_or(Path::new(".")))?;
         if options.starts_conversation
             && let Some(repository) = project.own_repository().filter(Repository::is_small)
         {
@@ -188,7 +194,7 @@ impl Engine {
         let root = self.project.root();
         if let Some(Summary { id, directory, .. }) = &earlier {
             // Its prompt and history speak of that folder's files.
-            let is_elsewhere = *directory != root.to_string_lossy() && std::path::Path::new(directory).is_dir();
+            let is_elsewhere = *directory != root.to_string_lossy() && Path::new(directory).is_dir();
             anyhow::ensure!(!is_elsewhere, "conversation {id} belongs to {directory}. Resume it from there");
         }
         let opening = match (&earlier, &model) {

@@ -117,7 +117,9 @@ impl Board {
             Event::Notice(notice) => return events.send(Event::Notice(format!("{}: {notice}", progress.task))),
             Event::Failover(failover) => return events.send(Event::Notice(format!("{}: {failover}", progress.task))),
             Event::Retrying(_) => progress.activity = "Retrying".into(),
-            Event::ToolStarted { tool, subject } => progress.activity = format!("{tool} {}", shorten(&subject, 200)),
+            Event::ToolStarted { tool, subject, .. } => {
+                progress.activity = format!("{tool} {}", shorten(&subject, 200))
+            }
             Event::Stored(message) => {
                 progress.activity = "Working".into();
                 progress.steps += u32::from(message.role == Role::Assistant);

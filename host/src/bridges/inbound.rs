@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::channel::Channel;
 use super::queue::Kind;
@@ -15,7 +16,7 @@ const HELP: &str = "Write a prompt, or one of /status, /model NAME, /provider NA
                     Anything else that starts with / or ! is for the terminal only.";
 
 /// Who wrote, and where.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub bridge: String,
     pub sender: String,

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use tokio_util::sync::CancellationToken;
+
 use super::split::units;
-use crate::conversation::Approval;
 use crate::conversation::text::count;
 use crate::plugins::exchange::Outgoing;
 
@@ -15,8 +16,8 @@ pub enum Kind {
     Markdown,
     /// Neighbours are joined.
     Tool,
-    /// Never dropped, and not sent once it has been answered.
-    Question(Approval),
+    /// It is never dropped for room, and is not sent once the token says that it is closed.
+    Question(CancellationToken),
 }
 
 pub struct Item {
@@ -38,7 +39,7 @@ impl Item {
     }
 
     fn is_moot(&self) -> bool {
-        matches!(&self.kind, Kind::Question(approval) if !approval.is_open())
+        matches!(&self.kind, Kind::Question(closed) if closed.is_cancelled())
     }
 }
 

@@ -15,7 +15,7 @@ pub fn await_return(url: &Url, listener: Listener, finish: impl Fn(String) -> Vi
         (finish.clone(), "If the browser is on another machine, paste the address that it ends on");
     let shortcut = Dialog::text(question, "", true, move |_, address| Ok(pasted(address)));
     let wait = Wait::new("Waiting for the browser", listener.wait(), move |_, address| Ok(finish(address?)));
-    View::Text("Open this address to sign in:".into())
-        .and(View::Link(url.to_string()))
+    View::text("Open this address to sign in:")
+        .and(View::link(url.to_string()))
         .and(View::Wait(Wait { shortcut: Some(shortcut), ..wait }))
 }

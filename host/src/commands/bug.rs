@@ -55,7 +55,7 @@ impl Bug {
             &engine.project.root().to_string_lossy(),
         );
         files::write(&path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(View::Text(format!("Wrote {}\nNothing was sent. Read it before you share it.", path.display())))
+        Ok(View::text(format!("Wrote {}\nNothing was sent. Read it before you share it.", path.display())))
     }
 }
 

@@ -54,8 +54,8 @@ impl Config {
         let entries = Setting::value_variants().iter().map(|&key| Entry::of(key, settings));
         Ok(match self.key {
             Some(key) if self.unset || self.value.is_some() => change(context, key, self.value.as_deref())?,
-            Some(key) if self.json => View::Text(Entry::of(key, settings).value.to_string()),
-            Some(key) => View::Text(Entry::of(key, settings).shown()),
+            Some(key) if self.json => View::text(Entry::of(key, settings).value.to_string()),
+            Some(key) => View::text(Entry::of(key, settings).shown()),
             None if self.json => View::json(settings),
             None if context.can_ask => {
                 let choices = entries
@@ -66,7 +66,7 @@ impl Config {
             }
             None => {
                 let rows = entries.map(|entry| vec![entry.name.clone(), entry.shown(), entry.meaning]).collect();
-                View::Table(Table { headings: vec!["Setting", "Value", "Meaning"], rows })
+                View::table(Table { headings: vec!["Setting", "Value", "Meaning"], rows })
             }
         })
     }
@@ -85,7 +85,7 @@ fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> 
     let name = Entry::of(key, &engine.settings).name;
     save(context, &name, typed)?;
     let note = typed.map_or(format!("{name} is back to its default."), |typed| format!("{name} is now {typed}."));
-    Ok(View::Several(vec![View::Text(note), View::Reconfigure]))
+    Ok(View::Several(vec![View::text(note), View::Reconfigure]))
 }
 
 pub(super) fn save(Context { engine, .. }: &Context, name: &str, typed: Option<&str>) -> Result<()> {

@@ -45,7 +45,7 @@ impl Resume {
         match self.id {
             Some(id) => Ok(View::Open(Start::Id(id))),
             None if context.can_ask => picker(context),
-            None => Ok(View::Several(vec![table(&all(context)?), View::Text("Give one of these ids.".into())])),
+            None => Ok(View::Several(vec![table(&all(context)?), View::text("Give one of these ids.")])),
         }
     }
 }
@@ -54,7 +54,7 @@ fn picker(context: &Context) -> Result<View> {
     let mut others = all(context)?;
     others.retain(|summary| Some(summary.id.as_str()) != context.current);
     if others.is_empty() {
-        return Ok(View::Text("This folder has no other conversations.".into()));
+        return Ok(View::text("This folder has no other conversations."));
     }
     let choice = |summary: &Summary| Choice {
         label: summary.title.clone(),
@@ -80,7 +80,7 @@ fn delete(context: &Context, summary: Summary, yes: bool, afterwards: fn(&Contex
     context.confirm(yes, format!("Delete \"{}\" for good?", shorten(&summary.title, 50)), move |context| {
         context.engine.delete(&summary)?;
         Ok(View::Several(vec![
-            View::Text(format!("Deleted conversation {}.", summary.short_id())),
+            View::text(format!("Deleted conversation {}.", summary.short_id())),
             afterwards(context)?,
         ]))
     })
@@ -99,12 +99,12 @@ impl List {
 
 fn table(summaries: &[Summary]) -> View {
     if summaries.is_empty() {
-        return View::Text("This folder has no conversations yet.".into());
+        return View::text("This folder has no conversations yet.");
     }
     let row = |summary: &Summary| {
         vec![summary.short_id().into(), age(summary.updated), summary.route.model.clone(), summary.title.clone()]
     };
-    View::Table(Table { headings: vec!["Id", "Used", "Model", "Title"], rows: summaries.iter().map(row).collect() })
+    View::table(Table { headings: vec!["Id", "Used", "Model", "Title"], rows: summaries.iter().map(row).collect() })
 }
 
 impl Fork {
@@ -112,9 +112,9 @@ impl Fork {
         let original = context.conversation(self.id.as_deref())?;
         let copy = context.engine.fork(&original, usize::MAX)?;
         if context.current.is_none() {
-            return Ok(View::Text(copy));
+            return Ok(View::text(copy));
         }
         let note = format!("This is a copy. /resume {} returns to the original.", original.short_id());
-        Ok(View::Several(vec![View::Open(Start::Id(copy)), View::Text(note)]))
+        Ok(View::Several(vec![View::Open(Start::Id(copy)), View::text(note)]))
     }
 }

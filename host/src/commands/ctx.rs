@@ -77,7 +77,7 @@ impl Ctx {
                         true => View::json(
                             json!({ "total": hits.total, "ranked": hits.is_ranked, "hits": hits.first.iter().map(entry).collect::<Value>() }),
                         ),
-                        false => View::Text(search::describe(&hits, &sources, usize::MAX)),
+                        false => View::text(search::describe(&hits, &sources, usize::MAX)),
                     })
                 }))
             }
@@ -90,7 +90,7 @@ impl Ctx {
                 });
                 Ok(View::wait("Indexing", work, move |_, report| {
                     drop(guard);
-                    report?.map(View::Text)
+                    report?.map(View::text)
                 }))
             }
             Action::Purge { yes } => {
@@ -100,12 +100,12 @@ impl Ctx {
                     yes || sources.is_empty(),
                     format!("Delete this project's {amount} for good?"),
                     move |context| {
-                        context.engine.outputs.purge(&sources).map(|()| View::Text(format!("Deleted {amount}.")))
+                        context.engine.outputs.purge(&sources).map(|()| View::text(format!("Deleted {amount}.")))
                     },
                 )
             }
             Action::Insight => insight::write_report(&library, &engine.outputs)
-                .map(|path| View::Link(format!("Wrote {}", path.display()))),
+                .map(|path| View::link(format!("Wrote {}", path.display()))),
         }
     }
 }
@@ -128,10 +128,10 @@ fn stats(context: &Context, listing: Listing) -> Result<View> {
         })
         .collect();
     if rows.is_empty() {
-        return Ok(View::Text(
-            "Nothing is stored yet. Outputs over 4 KB are, when the model is given only part of them.".into(),
+        return Ok(View::text(
+            "Nothing is stored yet. Outputs over 4 KB are, when the model is given only part of them.",
         ));
     }
-    Ok(View::Table(Table { headings: vec!["In this", "From", "Outputs", "Stored", "Shown"], rows })
-        .and(View::Text("These are bytes, not money. /cost shows the bill.".into())))
+    Ok(View::table(Table { headings: vec!["In this", "From", "Outputs", "Stored", "Shown"], rows })
+        .and(View::text("These are bytes, not money. /cost shows the bill.")))
 }

@@ -60,7 +60,7 @@ impl Profiles {
             Action::Show { name, listing } => {
                 let profile = name.map_or_else(|| active.load(), |name| active.folders.load(&name).map(Into::into))?;
                 let rows = profile.entries().into_iter().map(|(key, value)| vec![key, value]).collect();
-                Ok(if listing.json { View::json(&*profile) } else { View::Table(Table { headings: Vec::new(), rows }) })
+                Ok(if listing.json { View::json(&*profile) } else { View::table(Table { headings: Vec::new(), rows }) })
             }
             Action::Diff { first, second } => {
                 let pairs =
@@ -70,7 +70,7 @@ impl Profiles {
                 let rows = [vec![String::new(), first, second]]
                     .into_iter()
                     .chain(differing.map(|((key, a), (_, b))| vec![key, a, b]));
-                Ok(View::Table(Table { headings: Vec::new(), rows: rows.collect() }))
+                Ok(View::table(Table { headings: Vec::new(), rows: rows.collect() }))
             }
             Action::Create { name, from, user } => {
                 check_name(&name)?;
@@ -88,7 +88,7 @@ impl Profiles {
                     "[profile]\nname = \"{name}\"\n{parent}\n# `context ctx profile show {name}` lists every key.\n[budget]\n# max_cost_usd = 2.0\n"
                 );
                 files::write(&path, text.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
-                Ok(View::Text(format!("Wrote {shown}.")))
+                Ok(View::text(format!("Wrote {shown}.")))
             }
             Action::Set { name } => {
                 active.set(active.folders.load(&name)?);
@@ -102,7 +102,7 @@ impl Profiles {
                     .map(|error| format!("It was not saved for later runs: {error:#}"))
                     .into_iter()
                     .chain(overriding);
-                Ok(View::Text(format!("The context profile is now {name}.")).and(View::warnings(warnings.collect())))
+                Ok(View::text(format!("The context profile is now {name}.")).and(View::warnings(warnings.collect())))
             }
         }
     }
@@ -121,7 +121,7 @@ fn list(context: &Context, listing: Listing) -> Result<View> {
         true => View::json(all.map(|(name, from, about)| json!({ "active": name == current, "name": name, "from": from, "description": about })).collect::<Value>()),
         false => {
             let rows = all.map(|(name, from, about)| vec![format!("{} {name}", if name == current { '●' } else { '○' }), from, about]);
-            View::Table(Table { headings: vec!["Profile", "From", "Description"], rows: rows.collect() })
+            View::table(Table { headings: vec!["Profile", "From", "Description"], rows: rows.collect() })
         }
     })
 }

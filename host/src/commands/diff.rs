@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::{Context, Form, Table, View};
+use super::{Context, Form, Output, Table, View};
 use crate::conversation::text::count;
 use crate::project::checkpoints::{ChangeKind, Differences, FileDiff, Span};
 use crate::project::{WorkingFolder, count_changes, split_hunks};
@@ -43,7 +43,7 @@ impl Diff {
         let mut views = summary(&differences, &folder, if is_paged { MOST_SUMMARY_ROWS } else { usize::MAX });
         if views.is_empty() {
             let place = self.path.map(|path| format!(" at {}", folder.resolve(&path).display())).unwrap_or_default();
-            return View::Text(format!("This conversation has changed no files{place}."));
+            return View::text(format!("This conversation has changed no files{place}."));
         }
         let mut parts = VecDeque::new();
         for FileDiff { path, hunks, .. } in differences.files {
@@ -63,9 +63,9 @@ fn summary(differences: &Differences, folder: &WorkingFolder, most_rows: usize) 
     if !files.is_empty() {
         let counts = files.iter().filter_map(|file| file.hunks.as_deref()).map(count_changes);
         let (added, removed) = counts.fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
-        views.push(View::Text(format!("{} changed, +{added} -{removed}", count(files.len(), "file"))));
+        views.push(View::text(format!("{} changed, +{added} -{removed}", count(files.len(), "file"))));
         let rows = files.iter().take(most_rows).map(|file| summary_row(file, folder)).collect();
-        views.push(View::Table(Table { headings: Vec::new(), rows }));
+        views.push(View::table(Table { headings: Vec::new(), rows }));
     }
     if files.len() > most_rows {
         notes.push(format!("and {} more. /diff FOLDER shows a part", files.len() - most_rows));
@@ -76,7 +76,7 @@ fn summary(differences: &Differences, folder: &WorkingFolder, most_rows: usize) 
     for repository in repositories {
         notes.push(format!("git's state changed in {}", folder.display(repository)));
     }
-    views.extend((!notes.is_empty()).then(|| View::Text(notes.join("\n"))));
+    views.extend((!notes.is_empty()).then(|| View::text(notes.join("\n"))));
     views
 }
 
@@ -118,7 +118,7 @@ fn page(mut parts: VecDeque<Part>, length: usize) -> View {
     {
         let (shown, rest) = split_hunks(&hunks, room);
         room = room.saturating_sub(shown.lines().count() + 1);
-        views.push(View::Diff { file: file.clone(), hunks: shown.into() });
+        views.push(View::Show(Output::Diff { file: file.clone(), hunks: shown.into() }));
         if let Some(hunks) = rest {
             parts.push_front(Part { file, hunks });
         }

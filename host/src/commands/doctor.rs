@@ -93,7 +93,7 @@ impl Doctor {
             return Ok(View::json(checks.iter().map(entry).collect::<Value>()));
         }
         let row = |(part, is_well, detail): Check| vec![format!("{} {part}", if is_well { '✓' } else { '✗' }), detail];
-        Ok(View::Table(Table { headings: Vec::new(), rows: checks.into_iter().map(row).collect() }))
+        Ok(View::table(Table { headings: Vec::new(), rows: checks.into_iter().map(row).collect() }))
     }
 }
 

@@ -27,7 +27,7 @@ impl Export {
         let summary = context.conversation(self.conversation.as_deref())?;
         let document = markdown(&summary.title, &context.engine.store.messages_of(&summary)?);
         if self.file.as_deref() == Some("-") {
-            return Ok(View::Text(document));
+            return Ok(View::text(document));
         }
         let mut path = context.engine.project.resolve(self.file.as_deref().unwrap_or("."));
         if path.is_dir() {
@@ -36,7 +36,7 @@ impl Export {
         let shown = context.engine.project.display(&path);
         context.confirm(self.yes || !path.exists(), format!("Replace {shown}?"), move |_| {
             files::write(&path, document.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
-            Ok(View::Text(format!("Wrote {shown}.")))
+            Ok(View::text(format!("Wrote {shown}.")))
         })
     }
 }

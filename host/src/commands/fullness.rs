@@ -36,8 +36,8 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
     };
     let share =
         window.map(|window| format!(" of {}: {:.0}%", tokens(window.into()), total as f64 * 100.0 / f64::from(window)));
-    let heading = View::Text(format!("About {} tokens{}", tokens(total as u64), share.unwrap_or_default()));
-    Ok(heading.and(View::Table(Table {
+    let heading = View::text(format!("About {} tokens{}", tokens(total as u64), share.unwrap_or_default()));
+    Ok(heading.and(View::table(Table {
         headings: Vec::new(),
         rows: parts.into_iter().filter(|(_, count)| *count > 0).map(row).collect(),
     })))

@@ -43,7 +43,7 @@ impl Help {
             let command = all
                 .find_subcommand(name)
                 .with_context(|| format!("there is no command /{name}. /help lists them all"))?;
-            return Ok(View::Text(
+            return Ok(View::text(
                 command.clone().bin_name(format!("/{name}")).disable_help_flag(true).render_help().to_string(),
             ));
         }
@@ -60,6 +60,6 @@ impl Help {
             .chain(own)
             .chain([Vec::new()])
             .chain(INPUT.iter().chain(keys).map(|&(key, effect)| vec![key.into(), effect.into()]));
-        Ok(View::Table(Table { headings: Vec::new(), rows: rows.collect() }).and(View::warnings(prompts.faults)))
+        Ok(View::table(Table { headings: Vec::new(), rows: rows.collect() }).and(View::warnings(prompts.faults)))
     }
 }

@@ -110,7 +110,7 @@ impl Action {
             Action::Remove { server: Named { name }, scope } => {
                 let scope = config::remove(&name, scope, &mcp.surroundings)?;
                 context.reload_servers();
-                View::Text(format!(
+                View::text(format!(
                     "Removed {name} from {}.",
                     context.engine.project.display(&scope.file(&mcp.surroundings))
                 ))
@@ -119,7 +119,7 @@ impl Action {
             Action::Logout(Named { name }) => {
                 let server = mcp.named(&name)?;
                 View::wait("Signing out", async move { server.sign_out().await }, move |_, done| {
-                    done.map(|()| View::Text(format!("Signed out of {name}.")))
+                    done.map(|()| View::text(format!("Signed out of {name}.")))
                 })
             }
             Action::Serve(_) => bail!("that is for another agent to start: give it the command `context mcp serve`"),
@@ -140,7 +140,7 @@ fn failure(server: &Server) -> Option<String> {
 }
 
 fn nothing_yet() -> View {
-    View::Text("No MCP servers are in use. Add one with /mcp add NAME -- COMMAND, or /mcp add NAME URL.".into())
+    View::text("No MCP servers are in use. Add one with /mcp add NAME -- COMMAND, or /mcp add NAME URL.")
 }
 
 fn list(context: &Context, listing: Listing) -> View {
@@ -166,7 +166,7 @@ fn list(context: &Context, listing: Listing) -> View {
         Ok(match () {
             () if listing.json => View::json(servers.iter().map(entry).collect::<Value>()),
             () if servers.is_empty() => nothing_yet(),
-            () => View::Table(Table {
+            () => View::table(Table {
                 headings: vec!["Server", "Scope", "State", "Command or URL"],
                 rows: servers.iter().map(row).collect(),
             })
@@ -227,9 +227,9 @@ fn show(server: Arc<Server>, afresh: bool) -> View {
             .map(|prompt| vec![format!("/{}", server.command_for(prompt)), brief(&prompt.description)]);
         let log = Some(server.log())
             .filter(|log| !log.is_empty())
-            .map_or(View::nothing(), |log| View::Text(format!("Its log:\n{log}")));
-        let table = View::Table(Table { headings: Vec::new(), rows: tools.chain(prompts).collect() });
-        Ok(View::Text(format!("{}: {}", server.entry.name, state(&server))).and(table).and(log))
+            .map_or(View::nothing(), |log| View::text(format!("Its log:\n{log}")));
+        let table = View::table(Table { headings: Vec::new(), rows: tools.chain(prompts).collect() });
+        Ok(View::text(format!("{}: {}", server.entry.name, state(&server))).and(table).and(log))
     })
 }
 
@@ -305,6 +305,6 @@ impl Add {
         } else {
             "It starts once you approve the project's settings with /trust".into()
         };
-        Ok(View::Text(format!("Added {name} to {}.{hidden} {rest}.", project.display(&scope.file(&mcp.surroundings)))))
+        Ok(View::text(format!("Added {name} to {}.{hidden} {rest}.", project.display(&scope.file(&mcp.surroundings)))))
     }
 }

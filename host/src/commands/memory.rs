@@ -72,7 +72,7 @@ impl Memories {
             }
             Action::Search { words, listing } => Ok(list(&library.recall(&words.join(" "), MOST_LISTED)?, listing)),
             Action::Show { id } => {
-                library.memory(id).map(|memory| View::Text(format!("{}\n\n{}", memory.title, memory.content)))
+                library.memory(id).map(|memory| View::text(format!("{}\n\n{}", memory.title, memory.content)))
             }
             Action::Add { user, mut text } => {
                 // The text may hold flags, so ours is not parsed once the text has begun.
@@ -109,7 +109,7 @@ impl Memories {
             Action::Forget { ids, .. } => {
                 let memories: Vec<_> = ids.iter().map(|&id| library.memory(id)).collect::<Result<_>>()?;
                 ids.iter().try_for_each(|&id| context.engine.store.forget(id))?;
-                Ok(View::Text(
+                Ok(View::text(
                     memories
                         .iter()
                         .map(|memory| format!("Forgot \"{}\".", memory.title))
@@ -126,7 +126,7 @@ fn title_for(content: &str) -> String {
 }
 
 fn save(context: &Context, memory: Memory) -> Result<View> {
-    context.engine.library().remember(memory).map(|(id, _)| View::Text(format!("Saved memory {id}.")))
+    context.engine.library().remember(memory).map(|(id, _)| View::text(format!("Saved memory {id}.")))
 }
 
 fn list(memories: &[Memory], listing: Listing) -> View {
@@ -139,10 +139,10 @@ fn list(memories: &[Memory], listing: Listing) -> View {
         return View::json(memories.iter().map(entry).collect::<Value>());
     }
     if memories.is_empty() {
-        return View::Text("No memories. /memory add TEXT makes one, and so can the model.".into());
+        return View::text("No memories. /memory add TEXT makes one, and so can the model.");
     }
     let row = |memory: &Memory| {
         vec![memory.id.unwrap_or_default().to_string(), scope(memory).into(), age(memory.updated), memory.title.clone()]
     };
-    View::Table(Table { headings: vec!["Id", "For", "Saved", "Title"], rows: memories.iter().map(row).collect() })
+    View::table(Table { headings: vec!["Id", "For", "Saved", "Title"], rows: memories.iter().map(row).collect() })
 }

@@ -38,9 +38,9 @@ impl Notes {
                 _ if self.listing.json => View::json(
                     all.iter().map(|work| json!({ "name": work.name, "goal": work.goal() })).collect::<Value>(),
                 ),
-                0 => View::Text("There is no unfinished work in .session.".into()),
+                0 => View::text("There is no unfinished work in .session."),
                 _ if context.can_ask => offer_unfinished_work(context),
-                _ => View::Table(Table {
+                _ => View::table(Table {
                     headings: vec!["Work", "Goal"],
                     rows: all.iter().map(|work| vec![work.name.clone(), work.goal()]).collect(),
                 }),
@@ -88,7 +88,7 @@ fn act(context: &Context, work: Unfinished, action: Action) -> Result<View> {
     };
     let archived = match action {
         Action::Resume => View::nothing(),
-        _ => View::Text(format!("Moved its notes to {}.", context.engine.library().archive(&work)?)),
+        _ => View::text(format!("Moved its notes to {}.", context.engine.library().archive(&work)?)),
     };
     Ok(if text.is_empty() {
         archived

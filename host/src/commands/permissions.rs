@@ -58,7 +58,7 @@ impl Permissions {
                 removed.is_some(),
                 "{text} is not saved for this project. A rule from a settings file is removed there"
             );
-            return permissions.reload().map(|()| View::Text(format!("Removed {text}.")));
+            return permissions.reload().map(|()| View::text(format!("Removed {text}.")));
         };
         let rule = Rule::parse(&text, false)?;
         let tools = tools::all(&context.engine.services);
@@ -71,7 +71,7 @@ impl Permissions {
         );
         rule.check(effect)?;
         permissions.save(effect, &rule)?;
-        Ok(View::Text(format!("Saved for this project: {} {rule}", effect.name())))
+        Ok(View::text(format!("Saved for this project: {} {rule}", effect.name())))
     }
 }
 
@@ -91,18 +91,18 @@ fn list(context: &Context, as_json: bool) -> View {
     if as_json {
         let rules: Value =
             rows.iter().map(|row| json!({ "effect": row[0], "rule": row[1], "source": row[2] })).collect();
-        return View::Text(format!(
+        return View::text(format!(
             "{:#}",
             json!({ "mode": mode.to_string(), "rules": rules, "untrusted": loaded.untrusted, "warnings": warnings })
         ));
     }
-    let summary = View::Text(format!("Mode: {mode}.{}", if rows.is_empty() { " No rules." } else { "" }));
-    let table = (!rows.is_empty()).then(|| View::Table(Table { headings: vec!["Effect", "Rule", "From"], rows }));
+    let summary = View::text(format!("Mode: {mode}.{}", if rows.is_empty() { " No rules." } else { "" }));
+    let table = (!rows.is_empty()).then(|| View::table(Table { headings: vec!["Effect", "Rule", "From"], rows }));
     View::Several(
         [summary]
             .into_iter()
             .chain(table)
-            .chain(loaded.distrust().map(View::Text))
+            .chain(loaded.distrust().map(View::text))
             .chain([View::warnings(warnings)])
             .collect(),
     )
@@ -130,7 +130,7 @@ impl Plan {
             return Ok(View::prompt(String::from("Carry out the plan.")));
         }
         permissions.set_mode(PermissionMode::Plan);
-        let idle = || View::Text("Plan mode: nothing can be changed until you approve a plan.".into());
+        let idle = || View::text("Plan mode: nothing can be changed until you approve a plan.");
         Ok(if self.task.is_empty() { idle() } else { View::prompt(self.task.join(" ")) })
     }
 }

@@ -89,7 +89,7 @@ impl Plugins {
                 Ok(if listing.json {
                     View::json(all)
                 } else {
-                    View::Table(Table {
+                    View::table(Table {
                         headings: vec!["Plugin", "Kind", "State", "Description"],
                         rows: all.iter().map(row).collect(),
                     })
@@ -101,11 +101,11 @@ impl Plugins {
                 let rows = ["name", "kind", "state", "description", "source", "sha256"]
                     .iter()
                     .filter_map(|&key| Some(vec![key.into(), about[key].as_str()?.into()]));
-                let table = View::Table(Table { headings: Vec::new(), rows: rows.collect() });
+                let table = View::table(Table { headings: Vec::new(), rows: rows.collect() });
                 Ok(if listing.json {
                     View::json(about)
                 } else {
-                    table.and(View::Text(bullets(
+                    table.and(View::text(bullets(
                         "It may",
                         &entry.plugin.map(|plugin| plugin.manifest.wishes()).unwrap_or_default(),
                     )))
@@ -125,7 +125,7 @@ impl Plugins {
             Action::Enable(plugin) => plugin.switch(context, true),
             Action::Disable(plugin) => plugin.switch(context, false),
             Action::Check(source) => source.checked(context, |_, Package { plugin, .. }| {
-                Ok(View::Text(format!(
+                Ok(View::text(format!(
                     "{} is a valid {}.\n{}",
                     plugin.manifest.name,
                     plugin.manifest.spec.name(),
@@ -136,11 +136,11 @@ impl Plugins {
                 let (name, bytes) = (format!("{}.plugin.wasm", package.plugin.manifest.name), package.packed()?);
                 files::write(&context.engine.project.resolve(&name), &bytes)
                     .with_context(|| format!("cannot write {name}"))?;
-                Ok(View::Link(format!("{}  {name}", digest(&bytes))))
+                Ok(View::link(format!("{}  {name}", digest(&bytes))))
             }),
             Action::New { kind, name } => {
                 scaffold::write(kind, &name, &project.root().join(&name))?;
-                Ok(View::Text(format!(
+                Ok(View::text(format!(
                     "Wrote {name}/. To build and install it:\n  cd {name}\n  cargo build --release\n  context plugin add ."
                 )))
             }
@@ -149,7 +149,7 @@ impl Plugins {
 }
 
 fn changed(words: String) -> View {
-    View::Text(words).and(View::Reconfigure)
+    View::text(words).and(View::Reconfigure)
 }
 
 fn bullets(heading: &str, wishes: &[String]) -> String {
@@ -204,7 +204,7 @@ fn add(context: &Context, package: Package, yes: bool) -> Result<View> {
     let asked = context.confirm(yes || granted.is_some() && wishes.is_empty(), question, move |context| {
         context.engine.services.plugins.install(&package).map(|()| changed(done))
     })?;
-    Ok(View::Text(shown).and(asked))
+    Ok(View::text(shown).and(asked))
 }
 
 impl Source {

@@ -67,14 +67,14 @@ impl Skills {
                 ensure!(path.starts_with(library.project.root()), "{} leads outside the project", registry::FILE);
                 let saved = files::read(&path).map(|bytes| TextFile::decode(&bytes).text.replace("\r\n", "\n"));
                 match saved.is_ok_and(|saved| saved == text) {
-                    true => View::Text(format!("{} is up to date.", registry::FILE)),
+                    true => View::text(format!("{} is up to date.", registry::FILE)),
                     false if check => {
                         bail!("{} is stale or missing. `context skills registry` writes it", registry::FILE)
                     }
                     false => {
                         files::write(&path, text.as_bytes())
                             .with_context(|| format!("cannot write {}", registry::FILE))?;
-                        View::Text(format!("Wrote {}.", registry::FILE))
+                        View::text(format!("Wrote {}.", registry::FILE))
                     }
                 }
             }
@@ -93,9 +93,9 @@ fn list<'a>(library: &Library, skills: impl Iterator<Item = &'a Skill>, listing:
         .map(|skill| vec![skill.name.clone(), scope(skill).into(), shorten(&skill.description, 160).into()])
         .collect();
     if rows.is_empty() {
-        View::Text("No skills. One is a file .context/skills/NAME/SKILL.md.".into())
+        View::text("No skills. One is a file .context/skills/NAME/SKILL.md.")
     } else {
-        View::Table(Table { headings: vec!["Skill", "From", "Description"], rows })
+        View::table(Table { headings: vec!["Skill", "From", "Description"], rows })
     }
 }
 
@@ -103,7 +103,7 @@ fn hints(library: &Library) -> View {
     let hint = |(origin, flag)| {
         let new = library.importable(&SOURCES, origin).iter().filter(|(_, to)| !to.exists()).count();
         (new > 0).then(|| {
-            View::Text(format!("/skills import{flag} would bring in {} from other agents.", count(new, "skill")))
+            View::text(format!("/skills import{flag} would bring in {} from other agents.", count(new, "skill")))
         })
     };
     View::Several([(Origin::Project, ""), (Origin::User, " --user")].into_iter().filter_map(hint).collect())
@@ -124,6 +124,6 @@ fn import(library: &Library, sources: &[&str], origin: Origin) -> Result<View> {
     }
     ensure!(!failed, lines.join("\n"));
     let nothing =
-        || View::Text(format!("There are no skills in {}/skills.", sources.join("/skills, "))).and(hints(library));
-    Ok(if lines.is_empty() { nothing() } else { View::Text(lines.join("\n")) })
+        || View::text(format!("There are no skills in {}/skills.", sources.join("/skills, "))).and(hints(library));
+    Ok(if lines.is_empty() { nothing() } else { View::text(lines.join("\n")) })
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use clap::Args;
 
+use super::Output;
 use super::{Context, View};
 
 const QUESTION: &str = "Let this project's settings take effect?";
@@ -36,7 +37,7 @@ impl Trust {
             } else {
                 "This project's settings are trusted as they stand."
             };
-            return engine.permissions.reload().map(|()| View::Text(note.into()));
+            return engine.permissions.reload().map(|()| View::text(note));
         }
         let masker = engine.permissions.masker();
         let changes = trust.changes(&masker).into_iter();
@@ -53,8 +54,8 @@ impl Trust {
             trust.approve(&context.engine.store, &masker)?;
             take_effect(context, "Trusted, until these files change.")
         })?;
-        let diffs = changes.into_iter().map(|(file, hunks)| View::Diff { file, hunks });
-        let new_files = (!new_files.is_empty()).then(|| View::Text(new_files.join("\n\n")));
+        let diffs = changes.into_iter().map(|(file, hunks)| View::Show(Output::Diff { file, hunks }));
+        let new_files = (!new_files.is_empty()).then(|| View::text(new_files.join("\n\n")));
         Ok(View::Several(diffs.chain(new_files).chain([asked]).collect()))
     }
 }
@@ -62,5 +63,5 @@ impl Trust {
 fn take_effect(context: &Context, note: &str) -> Result<View> {
     context.engine.permissions.reload()?;
     let warnings = [context.reload_servers(), context.engine.rule_warnings()].concat();
-    Ok(View::Text(note.into()).and(View::warnings(warnings)))
+    Ok(View::text(note).and(View::warnings(warnings)))
 }

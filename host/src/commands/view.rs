@@ -7,26 +7,39 @@ use futures_util::future::{FutureExt, LocalBoxFuture};
 
 use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
+use serde::{Deserialize, Serialize};
 
 use super::Context;
 use crate::agent::{Start, Work};
 use crate::conversation::Input;
 use crate::providers::Model;
 
-pub enum View {
+/// What a command has to show.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
     Text(String),
-    /// Something that went wrong, but did not stop the command.
+    /// Something went wrong, but did not stop the command.
     Warning(String),
-    /// Never wrapped, so that it can be clicked and copied.
+    /// It is never wrapped, so that it can be clicked and copied.
     Link(String),
-    Table(Table),
-    /// Rows of a QR code, in which the blocks stand for what is light.
+    /// A plain list has no headings.
+    Table {
+        headings: Vec<String>,
+        rows: Vec<Vec<String>>,
+    },
+    /// These are the rows of a QR code, in which the blocks stand for what is light.
     Qr(String),
-    /// The hunks of one file's unified diff.
+    /// These are the hunks of one file's unified diff.
     Diff {
         file: String,
         hunks: String,
     },
+}
+
+/// What a command gives back: output, a question, work to wait for, or an effect on the session.
+pub enum View {
+    Show(Output),
     /// Have the agent do this.
     Work(Work),
     /// Offer this as the next prompt, for the user to edit.
@@ -80,6 +93,8 @@ impl Wait {
     }
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Form {
     Pick {
         title: String,
@@ -105,13 +120,14 @@ pub enum Form {
     },
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Choice {
     pub label: String,
     pub note: String,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Response {
     Chosen(usize),
     Delete(usize),
@@ -136,7 +152,38 @@ impl Dialog {
     }
 }
 
+impl Form {
+    /// Whether a response is one that this form can give.
+    pub fn accepts(&self, response: &Response) -> bool {
+        match (self, response) {
+            (Form::Pick { choices, .. }, Response::Chosen(index)) => *index < choices.len(),
+            (Form::Pick { choices, can_delete, .. }, Response::Delete(index)) => *can_delete && *index < choices.len(),
+            (Form::Confirm { .. }, Response::Key(key)) => matches!(key, 'y' | 'n'),
+            (Form::Proceed { .. }, Response::Key(key)) => *key == 'y',
+            (Form::Options { options, .. }, Response::Key(key)) => options.iter().any(|(offered, _)| offered == key),
+            (Form::Text { .. }, Response::Text(_)) => true,
+            _ => false,
+        }
+    }
+}
+
 impl View {
+    pub fn text(text: impl Into<String>) -> View {
+        View::Show(Output::Text(text.into()))
+    }
+
+    pub fn warning(text: impl Into<String>) -> View {
+        View::Show(Output::Warning(text.into()))
+    }
+
+    pub fn link(address: impl Into<String>) -> View {
+        View::Show(Output::Link(address.into()))
+    }
+
+    pub fn table(Table { headings, rows }: Table) -> View {
+        View::Show(Output::Table { headings: headings.into_iter().map(Into::into).collect(), rows })
+    }
+
     pub fn dialog(form: Form, then: impl FnOnce(&Context, Response) -> Result<View> + 'static) -> View {
         View::Dialog(Dialog { form, then: Box::new(then) })
     }
@@ -174,7 +221,7 @@ impl View {
     pub fn qr(text: &str) -> Result<View> {
         let code = QrCode::with_error_correction_level(text, EcLevel::L)
             .map_err(|error| anyhow::anyhow!("cannot draw the QR code: {error}"))?;
-        Ok(View::Qr(code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build()))
+        Ok(View::Show(Output::Qr(code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build())))
     }
 
     pub fn prompt(input: impl Into<Input>) -> View {
@@ -182,11 +229,11 @@ impl View {
     }
 
     pub fn warnings(texts: Vec<String>) -> View {
-        View::Several(texts.into_iter().map(View::Warning).collect())
+        View::Several(texts.into_iter().map(View::warning).collect())
     }
 
     pub fn json(value: impl serde::Serialize) -> View {
-        View::Text(format!("{:#}", serde_json::json!(value)))
+        View::text(format!("{:#}", serde_json::json!(value)))
     }
 
     pub fn and(self, next: View) -> View {

@@ -36,6 +36,11 @@ impl ConfigDir {
         Ok(ConfigDir { path: std::path::absolute(path)?, borrowed })
     }
 
+    /// `path` must be absolute.
+    pub fn at(path: PathBuf) -> Self {
+        ConfigDir { path, borrowed: false }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -1,8 +1,9 @@
-//! What the engine tells its front ends.
+//! What an agent tells the session or the agent that runs it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::{Message, Usage};
@@ -16,6 +17,7 @@ pub enum Event {
     /// The model has begun to write a call to the named tool.
     WritingCall(String),
     ToolStarted {
+        call_id: String,
         tool: String,
         subject: String,
     },
@@ -29,7 +31,7 @@ pub enum Event {
     Notice(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Retry {
     pub reason: String,
     pub attempt: u32,
@@ -44,7 +46,7 @@ impl std::fmt::Display for Retry {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failover {
     pub reason: String,
     pub from: String,
@@ -60,7 +62,7 @@ impl std::fmt::Display for Failover {
 }
 
 /// How far a subagent has come.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     /// Of its conversation.
     pub id: String,
@@ -105,19 +107,20 @@ impl Events {
 }
 
 /// A call that needs the user's consent.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Question {
     pub tool: String,
     /// The exact command, or the resolved path.
     pub subject: String,
     /// Why it is being asked, such as "runs a command".
-    pub reason: &'static str,
+    pub reason: String,
     pub diff: Option<String>,
     /// The `--allowedTools` rules that would have spared the question, if any would.
     pub rule: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Answer {
     Once,
     /// Adopts the question's rule for this project.
@@ -128,6 +131,22 @@ pub enum Answer {
     Unattended,
 }
 
+impl Answer {
+    /// Anything but a plain yes is a no, and its words are the reason.
+    pub fn from_words(words: &str) -> Answer {
+        match words.trim().to_lowercase().as_str() {
+            "y" | "yes" => Answer::Once,
+            "always" => Answer::Always,
+            "" | "n" | "no" => Answer::No(None),
+            _ => Answer::No(Some(words.trim().into())),
+        }
+    }
+
+    pub fn allows(&self) -> bool {
+        matches!(self, Answer::Once | Answer::Always)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Approval {
     pub question: Arc<Question>,
@@ -135,9 +154,9 @@ pub struct Approval {
 }
 
 impl Approval {
-    /// Whether it still waits for an answer.
-    pub fn is_open(&self) -> bool {
-        !self.reply.is_closed() && self.reply.capacity() > 0
+    /// Returns when the call that asked no longer waits for an answer.
+    pub async fn withdrawn(&self) {
+        self.reply.closed().await;
     }
 
     /// Only the first answer counts.

@@ -1,11 +1,12 @@
 //! The objects of `--output-format json` and `stream-json`, as `docs/headless.md` describes them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::agent::{End, Outcome};
-use crate::conversation::{Approval, Block, Event, Failover, Message, Retry, Role, ToolCall, Usage};
+use crate::conversation::{Block, Failover, Message, Question, Retry, Role, ToolCall, Usage};
+use crate::session::{Event, TurnEnding, TurnResult};
 use crate::store::Route;
 
 pub fn start(id: &str, route: &Route) -> Value {
@@ -26,24 +27,23 @@ pub fn event(event: &Event) -> Option<Value> {
             "type": "subagent", "session_id": agent.id, "task": agent.task, "activity": agent.activity, "num_turns": agent.steps,
             "usage": usage(agent.usage), "total_cost_usd": agent.usage.cost, "done": agent.is_done,
         })),
-        Event::Stored(message) if message.role == Role::Assistant => Some(assistant(message)),
-        Event::Stored(message) => message.results().next().map(|result| {
+        Event::Stored { message, .. } if message.role == Role::Assistant => Some(assistant(message)),
+        Event::Stored { message, .. } => message.results().next().map(|result| {
             json!({ "type": "tool_result", "id": result.call_id, "name": result.tool, "text": result.text, "is_error": result.is_error() })
         }),
-        Event::WritingCall(_) | Event::ToolStarted { .. } | Event::Approval(_) | Event::Notice(_) => None,
+        _ => None,
     }
 }
 
-pub fn result(outcome: &Outcome, id: Option<&str>, took: Duration, refused: &[Approval]) -> Value {
-    let (subtype, error) = match &outcome.end {
-        End::Done | End::HandedOff(_) => ("success", None),
-        End::Interrupted => ("interrupted", None),
-        End::OutOfSteps => ("error_max_turns", None),
-        End::Failed(error) => ("error", Some(format!("{error:#}"))),
+pub fn result(outcome: &TurnResult, id: Option<&str>, took: Duration, refused: &[Arc<Question>]) -> Value {
+    let (subtype, error) = match &outcome.ending {
+        TurnEnding::Done | TurnEnding::HandedOff(_) => ("success", None),
+        TurnEnding::Interrupted => ("interrupted", None),
+        TurnEnding::OutOfSteps => ("error_max_turns", None),
+        TurnEnding::Failed(error) => ("error", Some(error)),
     };
-    let refused = refused.iter().map(|approval| &approval.question);
     let refused =
-        refused.map(|question| json!({ "name": question.tool, "subject": question.subject, "rule": question.rule.as_deref().unwrap_or_default() }));
+        refused.iter().map(|question| json!({ "name": question.tool, "subject": question.subject, "rule": question.rule.as_deref().unwrap_or_default() }));
     json!({
         "type": "result",
         "subtype": subtype,

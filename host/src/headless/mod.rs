@@ -5,17 +5,19 @@ mod stdin;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 pub use stdin::task;
 
-use crate::agent::{Control, End, Engine, Outcome, Start, Work};
-use crate::conversation::Answer;
+use crate::agent::{Engine, Start, Work};
 use crate::conversation::text::{printable, shorten};
-use crate::conversation::{Approval, Event, Events};
+use crate::conversation::{Answer, Question};
+use crate::session::{Client, Dialogs, Event, Operation, Session, TurnEnding, TurnResult};
 use crate::signals::Ending;
 
+const LONGEST_QUOTED_RULE: usize = 200;
 const INTERRUPTED: u8 = 130;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -31,88 +33,95 @@ pub enum Format {
 
 struct Reporter {
     format: Format,
-    refused: Vec<Approval>,
+    refused: Vec<Arc<Question>>,
 }
 
 pub async fn run(engine: &Engine, start: &Start, work: Work, format: Format) -> Result<ExitCode> {
     let started = Instant::now();
-    let (events, mut inbox) = Events::channel();
-    let mut agent = engine.agent(start, None, events).await?;
-    let id = agent.conversation.id.clone();
+    let mut session = Session::new(engine.clone(), start).await?;
+    let mut client = session.attach(Dialogs::NotShown);
+    let id = client.state().conversation.clone();
     if format == Format::StreamJson {
-        print(&json::start(&id, &agent.model.route()))?;
+        print(&json::start(&id, &client.state().model.route()))?;
     }
-    let mut ending = Ending::watch()?;
-    let (control, mut reporter) = (Control::default(), Reporter { format, refused: Vec::new() });
+    let ending = Ending::watch()?;
     for warning in engine.new_warnings() {
         warn(&warning);
     }
-    let mut turn = Box::pin(agent.run(work, &control));
-    let outcome = loop {
-        let go_on = tokio::select! {
-            biased;
-            _ = ending.next() => false,
-            Some(event) = inbox.recv() => reporter.report(event).is_ok(),
-            outcome = &mut turn => break outcome,
-        };
-        if !go_on {
-            control.cancel.cancel();
-        }
-    };
-    while let Ok(event) = inbox.try_recv() {
-        reporter.report(event).ok();
-    }
-    drop(turn);
-    agent.settle().await;
-    reporter.finish(&outcome, Some(&id), started)
+    let mut reporter = Reporter { format, refused: Vec::new() };
+    session.begin(work, &client);
+    let result = session.run_until(reporter.follow(&mut client, ending)).await?;
+    reporter.finish(&result, Some(&id), started)
 }
 
 /// Reports a failure that came before any turn, in the format that the caller expects.
 pub fn report_failure(error: &anyhow::Error, format: Format) -> ExitCode {
-    let outcome = Outcome { end: End::Failed(anyhow::anyhow!("{error:#}")), ..Outcome::default() };
-    Reporter { format, refused: Vec::new() }.finish(&outcome, None, Instant::now()).unwrap_or(ExitCode::FAILURE)
+    let result = TurnResult { ending: TurnEnding::Failed(format!("{error:#}")), ..TurnResult::default() };
+    Reporter { format, refused: Vec::new() }.finish(&result, None, Instant::now()).unwrap_or(ExitCode::FAILURE)
 }
 
 impl Reporter {
-    fn report(&mut self, event: Event) -> io::Result<()> {
-        if self.format == Format::StreamJson {
-            json::event(&event).iter().try_for_each(print)?;
+    /// Reports the turn's events, and refuses its questions, until it ends.
+    async fn follow(&mut self, client: &mut Client, mut ending: Ending) -> Result<TurnResult> {
+        loop {
+            let operation = tokio::select! {
+                biased;
+                _ = ending.next() => Operation::Interrupt,
+                event = client.next() => match event? {
+                    Event::TurnEnded { result, .. } => return Ok(result),
+                    Event::Asked { id, question } => {
+                        self.refuse(question);
+                        Operation::Answer { question: id, answer: Answer::Unattended, phone: None }
+                    }
+                    event if self.report(&event).is_ok() => continue,
+                    // Nobody reads on.
+                    _ => Operation::Interrupt,
+                },
+            };
+            client.send(operation).await?;
+        }
+    }
+
+    fn report(&self, event: &Event) -> io::Result<()> {
+        if self.format == Format::StreamJson
+            && let Some(object) = json::event(event)
+        {
+            print(&object)?;
         }
         match event {
             Event::Retrying(retry) => warn(&retry.to_string()),
             Event::Failover(failover) => warn(&failover.to_string()),
-            Event::Notice(notice) => warn(&notice),
-            Event::Approval(approval) => {
-                let question = &approval.question;
-                let advice = question
-                    .rule
-                    .as_ref()
-                    .map(|rule| format!(". To allow it, pass --allowedTools with {}", shorten(rule, 200)));
-                warn(&format!("refused {}, which {}{}", question.tool, question.reason, advice.unwrap_or_default()));
-                approval.answer(Answer::Unattended);
-                self.refused.push(approval);
-            }
+            Event::Notice(notice) => warn(notice),
             _ => {}
         }
         Ok(())
     }
 
-    fn finish(&self, outcome: &Outcome, id: Option<&str>, started: Instant) -> Result<ExitCode> {
+    fn refuse(&mut self, question: Arc<Question>) {
+        let mut warning = format!("refused {}, which {}", question.tool, question.reason);
+        if let Some(rule) = &question.rule {
+            warning += &format!(". To allow it, pass --allowedTools with {}", shorten(rule, LONGEST_QUOTED_RULE));
+        }
+        warn(&warning);
+        self.refused.push(question);
+    }
+
+    fn finish(&self, result: &TurnResult, id: Option<&str>, started: Instant) -> Result<ExitCode> {
         let printed = match self.format {
-            Format::Text if outcome.answer.is_empty() => Ok(()),
-            Format::Text => print(&printable(outcome.answer.trim_end_matches('\n'))),
-            _ => print(&json::result(outcome, id, started.elapsed(), &self.refused)),
+            Format::Text if result.answer.is_empty() => Ok(()),
+            Format::Text => print(&printable(result.answer.trim_end_matches('\n'))),
+            _ => print(&json::result(result, id, started.elapsed(), &self.refused)),
         };
         // A reader that has gone, such as `head`, has had all it wanted.
         if !printed.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             printed.context("cannot print the answer")?;
         }
-        let (problem, status) = match &outcome.end {
-            End::Done => return Ok(ExitCode::SUCCESS),
-            End::HandedOff(id) => (format!("--continue, or --resume {id}, starts from the handoff"), 0),
-            End::Interrupted => ("interrupted. --continue takes the conversation up again".into(), INTERRUPTED),
-            End::OutOfSteps => ("stopped at --max-turns. --continue takes the conversation up again".into(), 1),
-            End::Failed(error) => (format!("{error:#}"), 1),
+        let (problem, status) = match &result.ending {
+            TurnEnding::Done => return Ok(ExitCode::SUCCESS),
+            TurnEnding::HandedOff(id) => (format!("--continue, or --resume {id}, starts from the handoff"), 0),
+            TurnEnding::Interrupted => ("interrupted. --continue takes the conversation up again".into(), INTERRUPTED),
+            TurnEnding::OutOfSteps => ("stopped at --max-turns. --continue takes the conversation up again".into(), 1),
+            TurnEnding::Failed(error) => (error.clone(), 1),
         };
         warn(&problem);
         Ok(status.into())

@@ -43,9 +43,8 @@ struct Original {
 }
 
 impl Project {
-    pub fn here() -> Result<Self> {
-        let root =
-            Path::new(".").canonicalize().context("cannot find the current folder. Change to one that exists")?;
+    pub fn at(folder: &Path) -> Result<Self> {
+        let root = folder.canonicalize().context("cannot find the folder to work in. Change to one that exists")?;
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         let holds_home =
             |folder: &Path| folder.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(folder));

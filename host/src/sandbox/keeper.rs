@@ -15,6 +15,7 @@ use super::helper::processes;
 pub const ARGUMENT: &str = "--keep-process";
 /// For the program to end by itself, and again after SIGTERM.
 const GRACE: Duration = Duration::from_millis(500);
+const KILL_ROUNDS: u32 = 100;
 
 pub fn command(program: &Path, arguments: &[String]) -> std::io::Result<Command> {
     let mut command = Command::new(super::runner::own_binary()?);
@@ -49,6 +50,12 @@ pub fn main() -> ExitCode {
     if processes::signal_descendants(libc::SIGTERM) {
         if has_ended { thread::sleep(GRACE / 10) } else { _ = events.recv_timeout(GRACE) }
     }
-    (0..100).take_while(|_| processes::signal_descendants(libc::SIGKILL)).for_each(|_| thread::sleep(GRACE / 100));
+    for _ in 0..KILL_ROUNDS {
+        // A process that dies during the search hands its children to us, and the search misses those.
+        if !processes::signal_descendants(libc::SIGKILL) && !processes::reap_children() {
+            break;
+        }
+        thread::sleep(GRACE / KILL_ROUNDS);
+    }
     ExitCode::SUCCESS
 }

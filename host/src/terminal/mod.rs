@@ -1,12 +1,11 @@
 //! The front end for people: the REPL, and commands run from a shell.
 
-mod entry;
 mod input;
 mod plain;
+mod printing;
 mod render;
 mod repl;
 mod screen;
-mod session;
 mod standalone;
 mod transcript;
 mod tty;
@@ -16,27 +15,27 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use session::Session;
 pub use standalone::Next;
 
 use crate::agent::{Engine, Start};
-use crate::commands::{self, Command, Context, View};
+use crate::commands::{self, Command, Context, Output, View};
 use crate::config::variable;
-use crate::conversation::Answer;
 use crate::conversation::text::count;
 use crate::providers::NothingSetUp;
+use crate::session::{Opening, Session};
+use crate::store::short_id;
 
 pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result<ExitCode> {
     let session = match Session::new(engine.clone(), &start).await {
         Err(error) if error.is::<NothingSetUp>() && is_capable() => {
             let context = Context::of_shell(&engine, true);
-            let welcome = View::Text("Welcome to Context Code. First, choose who serves your model.".into());
-            match standalone::show(&context, welcome.and(commands::first_run(&context)?)).await? {
-                Next::Exit(status) if status != ExitCode::SUCCESS => {
-                    return plain::print_view(&View::Text("Run `context` again to finish setting up.".into()))
-                        .map(|()| status);
-                }
-                _ => {}
+            let welcome = View::text("Welcome to Context Code. First, choose who serves your model.");
+            let next = standalone::show(&context, welcome.and(commands::first_run(&context)?)).await?;
+            if let Next::Exit(status) = next
+                && status != ExitCode::SUCCESS
+            {
+                printing::print(&Output::Text("Run `context` again to finish setting up.".into()))?;
+                return Ok(status);
             }
             Session::new(engine, &start).await?
         }
@@ -55,27 +54,10 @@ fn is_capable() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal() && variable("TERM").is_some_and(|term| term != "dumb")
 }
 
-/// Anything but a plain yes is a no, and its words are the reason.
-fn answer_in_words(words: &str) -> Answer {
-    match words.trim().to_lowercase().as_str() {
-        "y" | "yes" => Answer::Once,
-        "always" => Answer::Always,
-        "" | "n" | "no" => Answer::No(None),
-        _ => Answer::No(Some(words.trim().into())),
+fn describe_opened(conversation: &str, how: Opening, length: usize) -> Option<String> {
+    match how {
+        Opening::Attached => None,
+        Opening::New => Some("New conversation. /resume lists the others.".into()),
+        Opening::Resumed => Some(format!("Conversation {}, {}.", short_id(conversation), count(length, "message"))),
     }
-}
-
-fn describe_opened(session: &Session, start: &Start) -> String {
-    match (start, session.length()) {
-        (Start::New, _) => "New conversation. /resume lists the others.".into(),
-        (_, messages) => format!("Conversation {}, {}.", short_id(session), count(messages, "message")),
-    }
-}
-
-fn farewell(session: &Session) -> Option<String> {
-    (!session.messages().is_empty()).then(|| format!("To carry on: context --resume {}", short_id(session)))
-}
-
-fn short_id(session: &Session) -> &str {
-    crate::store::short_id(&session.id)
 }

@@ -10,7 +10,7 @@ use crossterm::event::{KeyCode, KeyModifiers};
 use futures_util::future::{self, FutureExt};
 
 use super::input::{Keyboard, Stroke};
-use super::plain::print_view;
+use super::printing::print;
 use super::render::Line;
 use super::render::style::PLAIN;
 use super::screen::{Live, Screen};
@@ -37,11 +37,15 @@ pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
             View::Dialog(dialog) => {
                 Wait { label: String::new(), work: future::pending().boxed_local(), shortcut: Some(dialog) }
             }
-            printable => {
-                terminal.iter().for_each(|terminal: &Terminal| terminal.raw_mode.pause());
-                print_view(&printable)?;
+            View::Show(output) => {
+                if let Some(Terminal { raw_mode, .. }) = &terminal {
+                    raw_mode.pause();
+                }
+                print(&output)?;
                 continue;
             }
+            // These change a session, and there is none here.
+            View::Draft(_) | View::Use(_) | View::Reconfigure | View::Exit | View::Several(_) => continue,
         };
         let next = match &mut terminal {
             _ if !context.can_ask => Some(await_plainly(context, wait).await?),

@@ -63,7 +63,7 @@ pub async fn permit(
     let question = Question {
         tool: tool.into(),
         subject: action.subject.clone(),
-        reason: reason.words(),
+        reason: reason.words().into(),
         diff: preview(action, workspace).await?,
         rule: rule.clone(),
     };

@@ -41,7 +41,7 @@ impl Cost {
             return Ok(View::json(json!({ "parts": parts.iter().map(entry).collect::<Value>(), "total": sum })));
         }
         if parts.is_empty() {
-            return Ok(View::Text("No requests yet.".into()));
+            return Ok(View::text("No requests yet."));
         }
         let row = |agent: &str, model: String, requests: u32, usage: Usage| {
             let cached = format!("{:.0}%", usage.cache_read as f64 * 100.0 / usage.input.max(1) as f64);
@@ -62,6 +62,6 @@ impl Cost {
         rows.extend(
             (parts.len() > 1).then(|| row("total", String::new(), parts.iter().map(|part| part.requests).sum(), sum)),
         );
-        Ok(View::Table(Table { headings: vec!["Agent", "Model", "Requests", "In", "Cached", "Out", "Cost"], rows }))
+        Ok(View::table(Table { headings: vec!["Agent", "Model", "Requests", "In", "Cached", "Out", "Cost"], rows }))
     }
 }

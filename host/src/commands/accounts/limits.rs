@@ -26,7 +26,7 @@ pub fn of_active(context: &Context, listing: Listing) -> Result<View> {
 
 fn show(context: &Context, profiles: Vec<Profile>, listing: Listing) -> Result<View> {
     if profiles.is_empty() && !listing.json {
-        return Ok(View::Text("There are no profiles yet. /login makes one.".into()));
+        return Ok(View::text("There are no profiles yet. /login makes one."));
     }
     let accounts: Vec<_> =
         profiles.iter().map(|profile| context.engine.providers.account(profile.clone())).collect::<Result<_>>()?;
@@ -92,7 +92,7 @@ impl Report<'_> {
                 format!("{} in · {} out · {}", tokens(usage.input), tokens(usage.output), dollars(usage.cost)),
             ]);
         }
-        View::Table(Table { headings: Vec::new(), rows })
+        View::table(Table { headings: Vec::new(), rows })
     }
 }
 

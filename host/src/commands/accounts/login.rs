@@ -115,13 +115,13 @@ pub(super) fn ask(context: &Context, profile: Profile, next: Next) -> Result<Vie
             profile.name
         );
     }
-    let Some(offered) = &provider.sign_in else { return Ok(View::Text(help).and(ask_key(profile, next))) };
+    let Some(offered) = &provider.sign_in else { return Ok(View::text(help).and(ask_key(profile, next))) };
     let options = vec![('s', offered.label.clone()), ('k', "Use an API key".into())];
     Ok(View::dialog(Form::Options { question: format!("Log in to {profile}"), options }, move |context, response| {
         Ok(if response == Response::Key('s') {
             sign_in(context, profile, next)
         } else {
-            View::Text(help).and(ask_key(profile, next))
+            View::text(help).and(ask_key(profile, next))
         })
     }))
 }
@@ -138,10 +138,10 @@ fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, 
         match result {
             Ok((profile, doubt)) => {
                 let doubt =
-                    doubt.map_or(View::nothing(), |reason| View::Warning(format!("It could not be checked: {reason}")));
-                Ok(View::Text(format!("Saved the key of {profile}.")).and(doubt).and(next(context, profile)?))
+                    doubt.map_or(View::nothing(), |reason| View::warning(format!("It could not be checked: {reason}")));
+                Ok(View::text(format!("Saved the key of {profile}.")).and(doubt).and(next(context, profile)?))
             }
-            Err(error) if asks_again => Ok(View::Warning(format!("{error:#}")).and(ask_key(profile, next))),
+            Err(error) if asks_again => Ok(View::warning(format!("{error:#}")).and(ask_key(profile, next))),
             Err(error) => Err(error),
         }
     })
@@ -158,7 +158,7 @@ fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
 fn finish(flow: Rc<Flow>, address: String, next: Next) -> View {
     View::wait("Signing in", async move { flow.finish(&address).await }, move |context, profile| {
         let account = context.engine.providers.account(profile?)?;
-        Ok(View::Text(format!("{} is {}.", account.profile, account.source))
+        Ok(View::text(format!("{} is {}.", account.profile, account.source))
             .and(next(context, account.profile.clone())?))
     })
 }
@@ -191,7 +191,7 @@ impl Logout {
                 };
                 lines.push(format!("Logged out of {}.{rest}", account.profile));
             }
-            Ok(View::Text(lines.join("\n")))
+            Ok(View::text(lines.join("\n")))
         }))
     }
 }
@@ -208,7 +208,7 @@ pub(super) fn log_out(
     };
     View::wait("Logging out", work, move |context, failures| {
         let warning = |reason| {
-            View::Warning(format!("The service was not told, so end the sign-in in its settings too: {reason}"))
+            View::warning(format!("The service was not told, so end the sign-in in its settings too: {reason}"))
         };
         let warnings = failures?.into_iter().flatten().map(warning).collect();
         Ok(then(context, profiles)?.and(View::Several(warnings)).and(context.reload_profile()?))

@@ -36,14 +36,14 @@ impl Context<'_> {
         let profile = self.engine.store.activate(profile)?;
         let account = self.engine.providers.account(profile.clone())?;
         if self.model.is_none() {
-            let fault = account.check().err().map_or(View::nothing(), |fault| View::Warning(format!("{fault:#}.")));
-            return Ok(View::Text(format!("Using {profile}.")).and(fault));
+            let fault = account.check().err().map_or(View::nothing(), |fault| View::warning(format!("{fault:#}.")));
+            return Ok(View::text(format!("Using {profile}.")).and(fault));
         }
         let providers = self.engine.providers.clone();
         Ok(View::wait("Changing", async move { providers.model(profile, None).await }, |_, model| {
             let model = model?;
-            let fault = model.check().err().map_or(View::nothing(), |fault| View::Warning(format!("{fault:#}.")));
-            Ok(View::Text(format!("Using {model}.")).and(fault).and(View::Use(Arc::new(model))))
+            let fault = model.check().err().map_or(View::nothing(), |fault| View::warning(format!("{fault:#}.")));
+            Ok(View::text(format!("Using {model}.")).and(fault).and(View::Use(Arc::new(model))))
         }))
     }
 

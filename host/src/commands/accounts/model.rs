@@ -58,7 +58,7 @@ impl Choose {
                 (_, true) => Ok(View::json(models)),
                 _ => {
                     let rows = models.iter().map(|model| vec![model.id.clone(), facts(model)]).collect();
-                    Ok(View::Table(Table { headings: Vec::new(), rows }))
+                    Ok(View::table(Table { headings: Vec::new(), rows }))
                 }
             }
         }))
@@ -103,7 +103,7 @@ fn adopt(context: &Context, profile: &Profile, name: Option<&str>, effort: Optio
     let profile = save(context, profile, name, effort)?;
     let switched = context.switch_to(&profile)?;
     let effort = profile.effort.map(|effort| format!(", with {effort} effort")).unwrap_or_default();
-    let note = name.filter(|_| context.model.is_none()).map(|name| View::Text(format!("Its model is {name}{effort}.")));
+    let note = name.filter(|_| context.model.is_none()).map(|name| View::text(format!("Its model is {name}{effort}.")));
     Ok(switched.and(note.unwrap_or(View::nothing())))
 }
 

@@ -108,7 +108,7 @@ impl Profiles {
                     true => context.switch_to(&renamed)?,
                     false => context.reload_profile()?,
                 };
-                Ok(View::Text(format!("{profile} is now {renamed}.")).and(then))
+                Ok(View::text(format!("{profile} is now {renamed}.")).and(then))
             }
             Action::Model { which, model } => {
                 let model = Some(model.as_str()).filter(|&model| model != "clear");
@@ -116,7 +116,7 @@ impl Profiles {
                 let note = model.map_or(format!("{profile} has no saved model."), |model| {
                     format!("{profile} has the model {model}.")
                 });
-                Ok(View::Text(note).and(if context.model.is_some() && context.is_using(&profile) {
+                Ok(View::text(note).and(if context.model.is_some() && context.is_using(&profile) {
                     context.switch_to(&profile)?
                 } else {
                     View::nothing()
@@ -124,7 +124,7 @@ impl Profiles {
             }
             Action::Agent { which, agent } => {
                 let profile = store.set_in_profile(&find(which)?, Field::AgentName, Some(&agent))?;
-                Ok(View::Text(format!("{profile} has the agent name {agent}.")))
+                Ok(View::text(format!("{profile} has the agent name {agent}.")))
             }
             Action::Remove { provider, name: None, yes } if provider == "all" => {
                 remove(context, store.profiles()?, yes)
@@ -135,7 +135,7 @@ impl Profiles {
                 remove(context, vec![profile], yes)
             }
             Action::Fallback { chain } => fallback(context, &chain),
-            Action::Migrate => providers.migrate().map(View::Text),
+            Action::Migrate => providers.migrate().map(View::text),
         }
     }
 }
@@ -147,7 +147,7 @@ fn remove(context: &Context, profiles: Vec<Profile>, yes: bool) -> Result<View> 
     context.confirm(yes || profiles.len() < 2, question, move |context| {
         Ok(login::log_out(context, profiles, move |context, profiles| {
             profiles.iter().try_for_each(|profile| context.engine.store.remove_profile(profile))?;
-            Ok(View::Text(if names.is_empty() {
+            Ok(View::text(if names.is_empty() {
                 "There are no saved profiles.".into()
             } else {
                 format!("Removed {names}.")
@@ -175,7 +175,7 @@ fn fallback(context: &Context, words: &[String]) -> Result<View> {
                 .account(profile.clone())?
                 .check()
                 .err()
-                .map(|fault| View::Warning(format!("{fault:#}. Until then it is skipped."))),
+                .map(|fault| View::warning(format!("{fault:#}. Until then it is skipped."))),
         );
     }
     let note = match chain.iter().map(Profile::to_string).collect::<Vec<_>>().join(", then ") {
@@ -184,7 +184,7 @@ fn fallback(context: &Context, words: &[String]) -> Result<View> {
             format!("When a profile is out of quota or stays rate-limited, its conversation goes on with {chain}.")
         }
     };
-    Ok(View::Text(note).and(View::Several(warnings)))
+    Ok(View::text(note).and(View::Several(warnings)))
 }
 
 /// The profiles by provider, with a blank one for each provider that has none.
@@ -234,7 +234,7 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) ->
         return Ok(View::json(accounts.iter().map(|account| as_json(account, is_active(account))).collect::<Value>()));
     }
     if accounts.is_empty() {
-        return Ok(View::Text("There are no profiles yet. /login or /provider makes one.".into()));
+        return Ok(View::text("There are no profiles yet. /login or /provider makes one."));
     }
     let row = |account: &std::sync::Arc<Account>| {
         let profile = &account.profile;
@@ -260,5 +260,5 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) ->
         ]
     };
     let headings = vec!["Profile", "State", "Model", if every_provider { "Address" } else { "Agent name" }];
-    Ok(View::Table(Table { headings, rows: accounts.iter().map(row).collect() }))
+    Ok(View::table(Table { headings, rows: accounts.iter().map(row).collect() }))
 }

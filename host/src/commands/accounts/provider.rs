@@ -48,11 +48,11 @@ pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&s
     let address = typed.map(|typed| providers.address(&profile.provider, typed)).transpose()?;
     let saved = store.set_in_profile(profile, Field::BaseUrl, address.as_deref())?;
     let account = providers.account(saved.clone())?;
-    let mut report = vec![View::Text(format!("{saved} is at {}.", account.base_url()))];
+    let mut report = vec![View::text(format!("{saved} is at {}.", account.base_url()))];
     let warnings = account.manifest().spec.url_warnings.iter();
     let warnings =
         warnings.filter(|(part, _)| saved.base_url != profile.base_url && account.base_url().contains(*part));
-    report.extend(warnings.map(|(_, warning)| View::Warning(warning.clone())));
+    report.extend(warnings.map(|(_, warning)| View::warning(warning.clone())));
     Ok((saved, View::Several(report)))
 }
 
@@ -84,7 +84,7 @@ fn ask_address(context: &Context, profile: Profile) -> Result<View> {
     Ok(View::Dialog(Dialog::text("The server's address", account.base_url(), false, move |context, typed| {
         match set_address(context, &profile, Some(&typed)) {
             Ok((profile, report)) => Ok(report.and(guide(context, profile)?)),
-            Err(error) => Ok(View::Warning(format!("{error:#}")).and(ask_address(context, profile)?)),
+            Err(error) => Ok(View::warning(format!("{error:#}")).and(ask_address(context, profile)?)),
         }
     })))
 }
@@ -106,7 +106,7 @@ pub fn guide(context: &Context, profile: Profile) -> Result<View> {
             Ok(_) => (format!("{profile} has no models yet. Add one there, and press Enter"), ErrorKind::BadRequest),
             Err(error) => (error.reason, error.kind),
         };
-        Ok(View::Warning(reason).and(match kind {
+        Ok(View::warning(reason).and(match kind {
             ErrorKind::Auth if has_key => login::ask(context, profile, guide)?,
             _ if has_default => context.switch_to(&profile)?,
             _ => ask_address(context, profile)?,

@@ -54,5 +54,5 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
         ("Store", Some(storage)),
     ];
     let rows = rows.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?])).collect();
-    Ok(View::Table(Table { headings: Vec::new(), rows }))
+    Ok(View::table(Table { headings: Vec::new(), rows }))
 }

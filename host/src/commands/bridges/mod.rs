@@ -72,7 +72,7 @@ impl Bridge {
                 vec![name.clone(), context.bridges.state(&name).to_string(), plugin.manifest.description.clone()]
             };
             let rows = context.bridges.plugins().into_iter().map(row).collect();
-            return Ok(View::Table(Table { headings: vec!["Bridge", "State", "Description"], rows }));
+            return Ok(View::table(Table { headings: vec!["Bridge", "State", "Description"], rows }));
         };
         self.rest.run(context, &name)
     }
@@ -138,7 +138,7 @@ impl Subject {
             Action::Start => self.start(context, None),
             Action::Stop => {
                 context.bridges.switch_off(self.name())?;
-                Ok(View::Text(format!("{} is off.", self.name())))
+                Ok(View::text(format!("{} is off.", self.name())))
             }
             Action::Status(listing) => self.status(context, listing),
             Action::Pair(listing) => self.pair(context, listing),
@@ -156,7 +156,7 @@ impl Subject {
     fn start(&self, context: &Context, connected: Option<Running>) -> Result<View> {
         context.bridges.switch_on(&self.0, connected)?;
         let when = if context.bridges.can_serve() { "" } else { " It starts with the next REPL." };
-        let started = View::Text(format!("{} is on.{when}", self.name()));
+        let started = View::text(format!("{} is on.{when}", self.name()));
         Ok(if self.settings(context)?.recipient.is_none() {
             started.and(self.pair(context, Listing::default())?)
         } else {
@@ -169,8 +169,8 @@ impl Subject {
         let bot = self.settings(context)?.account.filter(|name| !name.is_empty()).unwrap_or("the bot".into());
         Ok(match listing.json {
             true => View::json(json!({ "bridge": self.name(), "code": code })),
-            false => View::Text(format!("To pair your phone, send this to {bot} within 10 minutes:"))
-                .and(View::Link(format!("/start {code}"))),
+            false => View::text(format!("To pair your phone, send this to {bot} within 10 minutes:"))
+                .and(View::link(format!("/start {code}"))),
         })
     }
 
@@ -187,7 +187,7 @@ impl Subject {
         let people = self.read_people(context, typed)?;
         self.change(context, |settings| people.iter().for_each(|person| edit(settings, person)))?;
         let allowed = self.settings(context)?.allowed;
-        Ok(View::Text(format!("Allowed: {}.", if allowed.is_empty() { "nobody".into() } else { allowed.join(", ") })))
+        Ok(View::text(format!("Allowed: {}.", if allowed.is_empty() { "nobody".into() } else { allowed.join(", ") })))
     }
 
     fn choose_recipient(&self, context: &Context, typed: &str) -> Result<View> {
@@ -197,7 +197,7 @@ impl Subject {
             settings.allow(&people[0]);
             settings.recipient = Some(people[0].clone());
         })?;
-        Ok(View::Text(format!("The recipient is {}.", people[0])))
+        Ok(View::text(format!("The recipient is {}.", people[0])))
     }
 
     fn status(&self, context: &Context, listing: Listing) -> Result<View> {
@@ -224,14 +224,14 @@ impl Subject {
         let rows = rows
             .into_iter()
             .filter_map(|(name, value)| Some(vec![name.into(), value.filter(|value| !value.is_empty())?]));
-        Ok(View::Table(Table { headings: Vec::new(), rows: rows.collect() }))
+        Ok(View::table(Table { headings: Vec::new(), rows: rows.collect() }))
     }
 
     fn unlink(self, context: &Context) -> View {
         View::wait("Unlinking", context.bridges.clone().unlink(self.0.clone()), move |_, was_told| {
             let doubt =
                 (!was_told?).then(|| "The service was not told, so remove this device on the phone too.".into());
-            Ok(View::Text(format!("Deleted the keys and settings of {}.", self.name()))
+            Ok(View::text(format!("Deleted the keys and settings of {}.", self.name()))
                 .and(View::warnings(doubt.into_iter().collect())))
         })
     }

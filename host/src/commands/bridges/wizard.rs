@@ -57,7 +57,7 @@ impl Setup {
                 let warning = saved?;
                 context.bridges.switch_on(&bridge.0, None)?;
                 let on = (!self.listing.json)
-                    .then(|| View::Text(format!("{} is on. It starts with the next REPL.", bridge.name())));
+                    .then(|| View::text(format!("{} is on. It starts with the next REPL.", bridge.name())));
                 Ok(warning.and(on.unwrap_or(View::nothing())).and(bridge.pair(context, self.listing)?))
             });
         }
@@ -143,7 +143,7 @@ impl Wizard {
         let proceed = |keys: &str| Form::Proceed { keys: keys.into() };
         Ok(match step {
             Step::Intro => {
-                View::Text(format!("{}\n{}", self.title(&plugin.manifest.description), plugin.manifest.spec.intro)).and(
+                View::text(format!("{}\n{}", self.title(&plugin.manifest.description), plugin.manifest.spec.intro)).and(
                     View::dialog(proceed("Enter goes on · Esc cancels"), move |context, _| {
                         if plugin.manifest.spec.key.is_none() {
                             save_access(context, &self.bridge, Access { key: None, address: self.address.clone() })?;
@@ -159,7 +159,7 @@ impl Wizard {
             })),
             Step::Link => {
                 self.connected = Some(context.bridges.connect(&plugin)?);
-                View::Text(self.title("link this device")).and(self.follow_link(context, State::Compiling)?)
+                View::text(self.title("link this device")).and(self.follow_link(context, State::Compiling)?)
             }
             Step::Recipient | Step::AllowList => {
                 let question = match step {
@@ -175,7 +175,7 @@ impl Wizard {
                     self.after(context, step, saved)
                 }))
             }
-            Step::Start => View::Text(self.title("start the bridge"))
+            Step::Start => View::text(self.title("start the bridge"))
                 .and(View::dialog(proceed("Enter starts it · Esc leaves it off"), move |context, _| {
                     self.bridge.start(context, self.connected)
                 })),
@@ -186,20 +186,20 @@ impl Wizard {
     fn after(self, context: &Context, step: Step, result: Result<View>) -> Result<View> {
         Ok(match result {
             Ok(report) => report.and(self.next(context)?),
-            Err(error) => View::Warning(format!("{error:#}")).and(self.take(context, step)?),
+            Err(error) => View::warning(format!("{error:#}")).and(self.take(context, step)?),
         })
     }
 
     /// Shows each state until the device is online.
     fn follow_link(self, context: &Context, state: State) -> Result<View> {
         let (shown, label) = match &state {
-            State::Online(_) => return Ok(View::Text(format!("Linked, and {state}.")).and(self.next(context)?)),
+            State::Online(_) => return Ok(View::text(format!("Linked, and {state}.")).and(self.next(context)?)),
             State::Stopped(_) | State::Off | State::Elsewhere => bail!("{} {state}", self.bridge.name()),
             State::Compiling => (View::nothing(), "Compiling the plugin, which is needed only once"),
             State::Connecting => (View::nothing(), "Connecting"),
-            State::Retrying(reason) => (View::Warning(format!("Not online yet: {reason}")), "Connecting"),
+            State::Retrying(reason) => (View::warning(format!("Not online yet: {reason}")), "Connecting"),
             State::Linking(code) => {
-                let how = View::Text(self.bridge.0.manifest.spec.links.clone().unwrap_or_default());
+                let how = View::text(self.bridge.0.manifest.spec.links.clone().unwrap_or_default());
                 (how.and(View::qr(code)?), "Waiting for the scan")
             }
         };

@@ -99,7 +99,7 @@ impl Rewind {
         if !context.can_ask {
             let rows = (1..).zip(&points).map(|(number, point): (usize, _)| vec![number.to_string(), point.label()]);
             let table = Table { headings: vec!["N", "Prompt"], rows: rows.collect() };
-            return Ok(View::Table(table).and(View::Text("Give one of these numbers.".into())));
+            return Ok(View::table(table).and(View::text("Give one of these numbers.")));
         }
         let latest_first = points.iter().enumerate().rev();
         let choices = latest_first.map(|(index, point)| Choice { label: point.label(), note: (index + 1).to_string() });
@@ -178,7 +178,7 @@ fn redo_latest(context: &Context, consent: Consent) -> Result<View> {
         bail!("{warning}.\nNothing was changed. Add --spare to redo all the same");
     }
     let question = Form::Confirm { question: "Redo all the same?".into() };
-    Ok(View::Warning(format!("{warning}.")).and(View::dialog(question, move |context, response| {
+    Ok(View::warning(format!("{warning}.")).and(View::dialog(question, move |context, response| {
         Ok(if response == Response::Key('y') { carry_out(context, purpose, None) } else { View::nothing() })
     })))
 }
@@ -207,5 +207,5 @@ fn take_up(context: &Context, rewind: checkpoints::Rewind, wanted: Direction, co
     } else {
         ("reverses", Purpose::Redo { conversation: rewind.conversation.clone(), reversed: rewind })
     };
-    View::Text(format!("{cut_short}, and this {verb} it.")).and(carry_out(context, purpose, consent.reach()))
+    View::text(format!("{cut_short}, and this {verb} it.")).and(carry_out(context, purpose, consent.reach()))
 }

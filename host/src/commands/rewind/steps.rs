@@ -83,7 +83,7 @@ fn ask(context: &Context, proposal: Proposal) -> Result<View> {
     }
     let options = vec![('n', "No, leave these as they are".into()), ('y', "Yes, take them back".into())];
     let form = Form::Options { question: "Take these back too?".into(), options };
-    Ok(View::Text(listing).and(View::dialog(form, move |context, response| {
+    Ok(View::text(listing).and(View::dialog(form, move |context, response| {
         let reach = if response == Response::Key('y') { Reach::Everything } else { Reach::Agent };
         Ok(apply(context, proposal, reach))
     })))
@@ -99,7 +99,7 @@ fn offer_to_stop_jobs(context: &Context, purpose: Purpose, database: &str) -> Re
     let question = format!("First, {problem}. Stop the agent's background jobs and go on?");
     Ok(View::dialog(Form::Confirm { question }, move |_, response| {
         if response != Response::Key('y') {
-            return Ok(View::Text("Nothing was changed.".into()));
+            return Ok(View::text("Nothing was changed."));
         }
         let stop = async move { workspace.shell.end_all_processes().await };
         Ok(View::wait("Stopping the jobs", stop, move |context, ()| Ok(carry_out(context, purpose, None))))
@@ -138,13 +138,13 @@ fn apply(context: &Context, proposal: Proposal, reach: Reach) -> View {
             context.engine.note_rewound_files(&arrived, &applied.changed_files)?;
         }
         context.engine.checkpoints.finish_rewind(&applied.rewind, &arrived)?;
-        Ok(View::Text(applied.report).and(view))
+        Ok(View::text(applied.report).and(view))
     })
 }
 
 /// Gives the id of the conversation that the user goes on in.
 fn move_conversation(context: &Context, rewind: &Rewind) -> Result<(String, View)> {
-    let hint = View::Text("/redo takes this back.".into());
+    let hint = View::text("/redo takes this back.");
     match &rewind.unfinished {
         // History is append-only, so the conversation goes back by carrying on in a shorter copy.
         Some(Intent::Undo { length: Some(length) }) => {
@@ -153,7 +153,7 @@ fn move_conversation(context: &Context, rewind: &Rewind) -> Result<(String, View
             let Point { words, source, .. } = point.context("the conversation has changed. Undo again")?;
             let copy = context.engine.fork(&summary, *length)?;
             let quoted = shorten(words.trim(), QUOTED_PROMPT_LENGTH);
-            let note = View::Text(format!("The conversation is back to before \"{quoted}\"."));
+            let note = View::text(format!("The conversation is back to before \"{quoted}\"."));
             let draft = if source.is_prompt() { View::Draft(words) } else { View::nothing() };
             let view = View::Several(vec![open(context, &copy), note, draft, hint]);
             Ok((copy, view))
@@ -177,7 +177,7 @@ fn open(context: &Context, id: &str) -> View {
     }
     let opened = View::Open(Start::Id(id.into()));
     if context.workspace.is_some_and(|workspace| workspace.shell.has_processes()) {
-        return opened.and(View::Text("The agent's background jobs were stopped.".into()));
+        return opened.and(View::text("The agent's background jobs were stopped."));
     }
     opened
 }

@@ -196,7 +196,7 @@ impl Agents {
             Action::Disable(agent) => agent.change(context, |agent| agent.enabled = false),
             Action::Remove(agent) => {
                 let name = agent.find(context)?.name;
-                engine.store.delete_agent(&name).map(|()| View::Text(format!("Removed {name}.")))
+                engine.store.delete_agent(&name).map(|()| View::text(format!("Removed {name}.")))
             }
         }
     }

@@ -67,7 +67,7 @@ impl Auto {
             team.orchestrator.or_else(|| [3, 1, 0, 2].into_iter().find_map(|index| leads[index].clone()));
         let heading =
             format!("Team {}, orchestrated by {}", team.name, team.orchestrator.as_deref().unwrap_or("nobody"));
-        let plan = View::Text(heading).and(View::Table(Table { headings: vec!["Domain", "Lead", ""], rows }));
+        let plan = View::text(heading).and(View::table(Table { headings: vec!["Domain", "Lead", ""], rows }));
         let apply = move |context: &Context| {
             let engine = context.engine;
             for (domain, profile) in seats {
@@ -77,7 +77,7 @@ impl Auto {
                 team.domains.entry(domain.into()).or_default().lead = Some(roster::promote(engine, agent)?);
             }
             engine.store.save_team(&team).map(|()| {
-                team::show(&team).and(View::Text(format!("Give it work with /orchestrate {} GOAL.", team.name)))
+                team::show(&team).and(View::text(format!("Give it work with /orchestrate {} GOAL.", team.name)))
             })
         };
         Ok(match (self.yes, context.can_ask) {
@@ -86,7 +86,7 @@ impl Auto {
                 Form::Proceed { keys: "Enter applies this · Esc changes nothing".into() },
                 |context, _| apply(context),
             )),
-            (false, false) => plan.and(View::Text("Nothing was changed. Add --yes to apply this.".into())),
+            (false, false) => plan.and(View::text("Nothing was changed. Add --yes to apply this.")),
         })
     }
 }

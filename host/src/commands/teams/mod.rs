@@ -24,13 +24,13 @@ fn listed<T: serde::Serialize>(
 ) -> View {
     match (listing.json, items.is_empty()) {
         (true, _) => View::json(items),
-        (false, true) => View::Text(empty.into()),
-        (false, false) => View::Table(Table { headings: headings.into(), rows: items.iter().map(row).collect() }),
+        (false, true) => View::text(empty),
+        (false, false) => View::table(Table { headings: headings.into(), rows: items.iter().map(row).collect() }),
     }
 }
 
 fn facts<const N: usize>(facts: [(&str, String); N]) -> View {
-    View::Table(Table {
+    View::table(Table {
         headings: Vec::new(),
         rows: facts
             .into_iter()

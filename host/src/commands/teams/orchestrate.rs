@@ -39,14 +39,14 @@ impl Orchestrate {
             let tasks = context.engine.store.ledger(&run.id, |ledger| ledger.tasks())?;
             let (plan, id) = (run_views::plan(context, &run, &tasks)?, run.short_id().to_owned());
             Ok(plan.and(match (tasks.iter().any(|task| task.state == TaskState::Ready), self.yes, context.can_ask) {
-                (false, ..) => View::Text(format!(
+                (false, ..) => View::text(format!(
                     "Nothing is ready, so the run stays planned. Mend the warnings, and then /run resume {id}."
                 )),
                 (true, true, _) => start(context, run, Aim::Finish)?,
                 (true, false, false) => {
-                    View::Text(format!("The run is planned. /run resume {id} starts it; --yes would have."))
+                    View::text(format!("The run is planned. /run resume {id} starts it; --yes would have."))
                 }
-                (true, false, true) => View::Text(format!("To run it later: /run resume {id}")).and(View::dialog(
+                (true, false, true) => View::text(format!("To run it later: /run resume {id}")).and(View::dialog(
                     Form::Proceed {
                         keys: "Enter runs it now, without the blocked tasks · Esc leaves it planned".into(),
                     },

@@ -102,7 +102,7 @@ impl Policies {
             }
             Action::Remove { name } => {
                 ensure!(engine.store.delete_policy(&name)?, "'{name}' is not a policy of your own");
-                Ok(View::Text(format!("Removed {name}.")))
+                Ok(View::text(format!("Removed {name}.")))
             }
         }
     }

@@ -202,15 +202,15 @@ impl Runs {
             Action::Cancel(which) => {
                 let (run, _) = which.find(context)?;
                 control::cancel(engine, &run)
-                    .map(|()| View::Text(format!("Cancelled. /run resume {} would carry on.", run.short_id())))
+                    .map(|()| View::text(format!("Cancelled. /run resume {} would carry on.", run.short_id())))
             }
             Action::CancelTask { task } => control::cancel_task(engine, &store.find_task(&task)?)
-                .map(|()| View::Text(format!("Task {task} is blocked."))),
+                .map(|()| View::text(format!("Task {task} is blocked."))),
             Action::Reassign { task, agent } => {
                 let (task, agent) = (store.find_task(&task)?, roster::agent(engine, &agent)?);
                 roster::check(engine, &agent, None)?;
                 control::reassign(engine, &task, &agent.name, "task.reassigned", "")?;
-                Ok(View::Text(format!(
+                Ok(View::text(format!(
                     "{} is now {}'s. /run resume {} runs it.",
                     task.domain,
                     agent.name,
@@ -237,7 +237,7 @@ impl Runs {
                     format!("Delete run {}, with any work that was not applied?", run.short_id()),
                     move |context| {
                         control::remove(context.engine, &run)
-                            .map(|()| View::Text(format!("Removed run {}.", run.short_id())))
+                            .map(|()| View::text(format!("Removed run {}.", run.short_id())))
                     },
                 )
             }
@@ -249,7 +249,7 @@ fn resume(context: &Context, run: Run) -> Result<View> {
     control::review(context.engine, &run)?;
     let has_work = control::release(context.engine, &run)?.iter().any(|task| task.state == TaskState::Ready);
     if run.state == RunState::Completed && !has_work {
-        return Ok(View::Text(format!("Run {} has completed, and nothing in it is ready.", run.short_id())));
+        return Ok(View::text(format!("Run {} has completed, and nothing in it is ready.", run.short_id())));
     }
     start(context, run, Aim::Finish)
 }
@@ -266,7 +266,7 @@ fn select(
         (context.engine.clone(), selection::find(context.engine, policy.as_deref().unwrap_or(usual))?);
     tasks.retain(|task| selection::is_open(task) || occasion == Some(Occasion::Fallback));
     if tasks.is_empty() {
-        return Ok(View::Text("This run has no task that needs an agent.".into()));
+        return Ok(View::text("This run has no task that needs an agent."));
     }
     let work = async move {
         let (candidates, mut lines) = (selection::candidates(&engine).await?, Vec::new());
@@ -290,7 +290,7 @@ fn select(
         } else {
             format!("No task was changed. /run assign {id} {} would do this.", policy.name)
         });
-        anyhow::Ok(View::Text(lines.join("\n")))
+        anyhow::Ok(View::text(lines.join("\n")))
     };
     Ok(View::wait("Scoring the agents", work, |_, view| view))
 }

@@ -48,7 +48,7 @@ pub fn tasks(tasks: &[Task]) -> View {
             one_line(about, 100),
         ]
     };
-    View::Table(Table { headings: vec!["Task", "Domain", "State", "Agent", ""], rows: tasks.iter().map(row).collect() })
+    View::table(Table { headings: vec!["Task", "Domain", "State", "Agent", ""], rows: tasks.iter().map(row).collect() })
 }
 
 pub fn messages<'a>(messages: impl Iterator<Item = &'a RunMessage>, tasks: &[Task]) -> View {
@@ -66,7 +66,7 @@ pub fn messages<'a>(messages: impl Iterator<Item = &'a RunMessage>, tasks: &[Tas
             message.text.lines().map(|line| format!("\n  {line}")).collect::<String>()
         )
     };
-    View::Text(messages.map(entry).reduce(|all, next| all + "\n" + &next).unwrap_or("No messages.".into()))
+    View::text(messages.map(entry).reduce(|all, next| all + "\n" + &next).unwrap_or("No messages.".into()))
 }
 
 pub fn plan(context: &Context, run: &Run, all: &[Task]) -> Result<View> {
@@ -99,12 +99,12 @@ pub fn plan(context: &Context, run: &Run, all: &[Task]) -> Result<View> {
         .map(|task| format!("Warning: {}: {}", task.domain, task.note))
         .collect();
     let table =
-        View::Table(Table { headings: vec!["Domain", "State", "Agent", "Task"], rows: all.iter().map(row).collect() });
+        View::table(Table { headings: vec!["Domain", "State", "Agent", "Task"], rows: all.iter().map(row).collect() });
     Ok(View::Several(vec![
-        View::Text(format!("Plan for {}", run.team)),
+        View::text(format!("Plan for {}", run.team)),
         heading,
         table,
-        View::Text(counts),
+        View::text(counts),
         View::warnings(warnings),
     ]))
 }

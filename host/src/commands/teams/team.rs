@@ -101,7 +101,7 @@ pub(super) fn show(team: &Team) -> View {
     if team.domains.is_empty() {
         heading
     } else {
-        heading.and(View::Table(Table {
+        heading.and(View::table(Table {
             headings: vec!["Domain", "Lead", "Members"],
             rows: team.domains.iter().map(row).collect(),
         }))
@@ -132,7 +132,7 @@ impl Teams {
             Action::Create { name } => {
                 ensure!(roster::team(engine, &name).is_err(), "the team {name} exists. /team show {name} shows it");
                 engine.store.save_team(&roster::team_or_new(engine, &name, &[])?)?;
-                Ok(View::Text(format!(
+                Ok(View::text(format!(
                     "Created {name}. Next: /team orchestrator {name} PROVIDER/AGENT, and /team domain {name} DOMAIN PROVIDER/AGENT."
                 )))
             }
@@ -173,7 +173,7 @@ impl Teams {
             Action::Remove { team } => engine
                 .store
                 .delete_team(&roster::team(engine, &team)?.name)
-                .map(|()| View::Text(format!("Removed {team}."))),
+                .map(|()| View::text(format!("Removed {team}."))),
         }
     }
 }

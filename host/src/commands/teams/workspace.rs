@@ -56,7 +56,7 @@ impl Workspaces {
             |Named { provider }, enabled| {
                 let name = &context.engine.providers.manifest(&provider)?.name;
                 context.engine.store.set_workspace(name, enabled).map(|()| {
-                    View::Text(format!("{name} is {} for teams.", if enabled { "enabled" } else { "disabled" }))
+                    View::text(format!("{name} is {} for teams.", if enabled { "enabled" } else { "disabled" }))
                 })
             };
         match self.action.unwrap_or(Action::List(Listing::default())) {
@@ -158,7 +158,7 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
         .or(orchestrator.map(|name| roster::agent(engine, &name)));
     team.orchestrator = orchestrator.map(|agent| roster::promote(engine, agent?)).transpose()?;
     engine.store.save_team(&team)?;
-    Ok(team::show(&team).and(View::Text(format!("Give it work with /orchestrate {name} GOAL."))))
+    Ok(team::show(&team).and(View::text(format!("Give it work with /orchestrate {name} GOAL."))))
 }
 
 fn choices<const N: usize>(entries: [(&str, &str); N]) -> Vec<Choice> {
@@ -178,7 +178,7 @@ fn wizard() -> View {
             Profile::check_name(&name).and_then(|()| choose_orchestrator(name))
         }))),
         2 => Ok(list(context, None, Listing::default())?.and(wizard())),
-        _ => Ok(View::Text(HELP.into()).and(wizard())),
+        _ => Ok(View::text(HELP).and(wizard())),
     })
 }
 
@@ -218,7 +218,7 @@ fn choose_orchestrator(team: String) -> Result<View> {
             } else {
                 format!("Now run: context {}PROVIDER/PROFILE:DOMAIN ...", &line[1..])
             };
-            View::Text(words).and(View::Draft(line))
+            View::text(words).and(View::Draft(line))
         };
         let names: Vec<String> = match source {
             0 => COMMON_DOMAINS.map(Into::into).into(),

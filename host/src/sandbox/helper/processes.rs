@@ -52,6 +52,16 @@ pub fn has_children() -> bool {
     waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
 }
 
+/// Collects the children that have ended. Says whether any is left.
+pub fn reap_children() -> bool {
+    loop {
+        match rustix::process::wait(rustix::process::WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            still_running => return still_running.is_ok(),
+        }
+    }
+}
+
 /// Signals the rest of our session, and on Linux our children that have left it. Says whether there were any.
 pub fn signal_descendants(signal: c_int) -> bool {
     let own = std::process::id() as pid_t;

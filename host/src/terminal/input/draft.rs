@@ -9,7 +9,7 @@ use super::Buffer;
 use crate::config::text_file::TextFile;
 use crate::config::variable;
 use crate::conversation::text::count;
-use crate::terminal::entry::Entry;
+use crate::session::Entry;
 
 const MOST_LINES_SHOWN: usize = 12;
 const MOST_BYTES_SHOWN: usize = 2000;

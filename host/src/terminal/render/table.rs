@@ -15,15 +15,16 @@ pub struct Table {
     pub right_aligned: Vec<bool>,
 }
 
-impl From<&crate::commands::Table> for Table {
-    fn from(table: &crate::commands::Table) -> Self {
-        let row = |cells: &Vec<String>| cells.iter().map(|cell| Line::new(PLAIN, cell)).collect();
-        let headings = table.headings.iter().map(|heading| Line::new(PLAIN, heading)).collect();
-        Table { headings, rows: table.rows.iter().map(row).collect(), right_aligned: Vec::new() }
-    }
-}
-
 impl Table {
+    pub fn of_texts(headings: &[String], rows: &[Vec<String>]) -> Table {
+        let plain = |cells: &[String]| cells.iter().map(|cell| Line::new(PLAIN, cell)).collect();
+        Table {
+            headings: plain(headings),
+            rows: rows.iter().map(|row| plain(row)).collect(),
+            right_aligned: Vec::new(),
+        }
+    }
+
     /// Long cells wrap within their column, so nothing is cut.
     pub fn lines(&self, width: usize) -> Vec<Line> {
         let Some(widths) = self.column_widths(width) else { return self.as_lists(width) };

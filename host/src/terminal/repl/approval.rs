@@ -1,39 +1,43 @@
 //! A call that waits for the user's consent. The draft stays live under the question, so words that
 //! are being typed when it appears cannot answer it by accident. Sent, they are a no with a reason.
 
+use std::sync::Arc;
+
+use anyhow::Result;
 use crossterm::event::{KeyCode, KeyModifiers};
 
 use super::Repl;
 use crate::commands::Choice;
 use crate::conversation::text::shorten;
-use crate::conversation::{Answer, Approval};
-use crate::terminal::answer_in_words;
+use crate::conversation::{Answer, Question};
+use crate::session::{Operation, QuestionId};
 use crate::terminal::input::Key;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::BOLD;
 use crate::terminal::widgets::List;
 
 pub struct Asking {
-    approval: Approval,
+    id: QuestionId,
+    question: Arc<Question>,
     options: List,
     answers: Vec<Answer>,
 }
 
 impl Asking {
-    pub fn new(approval: Approval) -> Self {
+    pub fn new(id: QuestionId, question: Arc<Question>) -> Self {
         let mut options = vec![("Yes".into(), Answer::Once)];
-        if let Some(rule) = &approval.question.rule {
+        if let Some(rule) = &question.rule {
             options.push((format!("Yes, and always allow {} in this project", shorten(rule, 100)), Answer::Always));
         }
-        options.push(("No".into(), answer_in_words("no")));
+        options.push(("No".into(), Answer::No(None)));
         let choice =
             |(number, (label, answer))| (Choice { label: format!("{number}  {label}"), note: String::new() }, answer);
         let (choices, answers) = (1..).zip(options).map(choice).unzip();
-        Asking { approval, options: List::new(choices), answers }
+        Asking { id, question, options: List::new(choices), answers }
     }
 
     pub fn lines(&self, width: usize) -> Vec<Line> {
-        let question = &self.approval.question;
+        let question = &self.question;
         // A long diff pushes its file's name off the screen.
         let file = question.diff.as_ref().map(|_| format!(": {}", question.subject)).unwrap_or_default();
         let title = Line::new(BOLD, format!("This {}{file}. Go ahead?", question.reason));
@@ -43,8 +47,8 @@ impl Asking {
 
 impl Repl {
     /// Says whether the key was for the question.
-    pub(super) fn press_in_question(&mut self, key: Key) -> bool {
-        let Some(asking) = self.asking.as_mut().filter(|_| !self.menu.is_open()) else { return false };
+    pub(super) async fn press_in_question(&mut self, key: Key) -> Result<bool> {
+        let Some(asking) = self.asking.as_mut().filter(|_| !self.menu.is_open()) else { return Ok(false) };
         let is_blank = self.draft.is_empty();
         let answer = match key {
             (KeyModifiers::NONE, KeyCode::Char(digit @ '1'..='9')) if is_blank => {
@@ -56,14 +60,17 @@ impl Repl {
             (KeyModifiers::NONE, KeyCode::Enter) if !self.draft.buffer.text().starts_with(['/', '!']) => {
                 let reason = self.draft.take().text;
                 self.history.add(&reason);
-                Some(answer_in_words(&reason))
+                Some(Answer::from_words(&reason))
             }
-            (_, KeyCode::Up | KeyCode::Down) => return asking.options.press(key),
+            (_, KeyCode::Up | KeyCode::Down) => return Ok(asking.options.press(key)),
             _ => {
                 asking.options.reset();
                 None
             }
         };
-        answer.and_then(|answer| self.asking.take().map(|asking| asking.approval.answer(answer))).is_some()
+        let Some(answer) = answer else { return Ok(false) };
+        let question = asking.id;
+        self.perform(Operation::Answer { question, answer, phone: None }).await?;
+        Ok(true)
     }
 }

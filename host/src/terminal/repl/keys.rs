@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use context_permissions::PermissionMode;
 use crossterm::event::{KeyCode, KeyModifiers};
 use reedline::EditCommand;
 
 use super::Repl;
+use crate::session::Operation;
 use crate::terminal::input::{Key, Stroke};
-use crate::terminal::render::style::NOTICE;
-use context_permissions::PermissionMode;
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;
@@ -25,7 +25,7 @@ impl Repl {
                 }
                 (Stroke::Key((CTRL, KeyCode::Char('z'))), _) => self.suspend()?,
                 (Stroke::Paste(text), Some((widget, _))) => widget.paste(&text),
-                (Stroke::Key(key), Some(_)) => self.press_in_dialog(key).await,
+                (Stroke::Key(key), Some(_)) => self.press_in_dialog(key).await?,
                 (Stroke::Paste(text), None) => self.draft.paste(&text),
                 (Stroke::Key(key), None) => self.press(key).await?,
             }
@@ -36,7 +36,7 @@ impl Repl {
 
     /// Matching is left until the menu is needed, so keys that come together cost one search.
     fn update_menu(&mut self) {
-        self.menu.update(&self.draft.buffer, &self.session.context(true));
+        self.menu.update(&self.draft.buffer, &self.client.state().context(true));
     }
 
     async fn press(&mut self, key: Key) -> Result<()> {
@@ -45,48 +45,36 @@ impl Repl {
         if !matches!(key, (NONE, KeyCode::Char(_) | KeyCode::Backspace)) {
             self.update_menu();
         }
-        if self.press_in_question(key) {
+        if self.press_in_question(key).await? {
             return Ok(());
         }
-        let (is_busy, buffer) = (self.session.turn.is_some(), &mut self.draft.buffer);
+        let is_busy = self.turn.is_some();
+        let buffer = &mut self.draft.buffer;
         match key {
             _ if self.menu.list.press(key) => {}
             (NONE, KeyCode::Esc) if self.menu.is_open() => self.menu.close(buffer),
             (NONE, KeyCode::Esc) | (CTRL, KeyCode::Char('c')) if self.waiting.is_some() => {
-                self.stop_waiting();
-                self.transcript.note(NOTICE, "Cancelled");
-                self.return_follow_ups();
+                self.perform(Operation::CancelWait).await?;
             }
-            (NONE, KeyCode::Esc) => self.session.interrupt(),
-            (_, KeyCode::BackTab) => {
-                let permissions = &self.session.engine.permissions;
-                match permissions.mode() {
-                    PermissionMode::Default => permissions.set_mode(PermissionMode::Ask),
-                    PermissionMode::Ask => {
-                        // Passing through `ask` on the way to `plan` is no wish to return to it.
-                        permissions.set_mode(PermissionMode::Default);
-                        permissions.set_mode(PermissionMode::Plan);
-                    }
-                    PermissionMode::Plan | PermissionMode::Bypass => permissions.set_mode(PermissionMode::Default),
-                }
-            }
+            (NONE, KeyCode::Esc) => self.perform(Operation::Interrupt).await?,
+            (_, KeyCode::BackTab) => self.perform(Operation::CycleMode).await?,
             (NONE, KeyCode::Tab) if self.menu.is_open() => drop(self.menu.accept(buffer)),
-            (NONE, KeyCode::Tab) if is_busy => self.send(true).await,
+            (NONE, KeyCode::Tab) if is_busy => self.send(true).await?,
             (NONE, KeyCode::Enter) if self.menu.takes_enter() => {
                 if self.menu.accept(buffer) {
-                    self.send(false).await;
+                    self.send(false).await?;
                 }
             }
             (NONE, KeyCode::Enter) if buffer.before_cursor().ends_with('\\') => {
                 buffer.edit(EditCommand::Backspace);
                 buffer.insert("\n");
             }
-            (NONE, KeyCode::Enter) => self.send(false).await,
+            (NONE, KeyCode::Enter) => self.send(false).await?,
             (_, KeyCode::Enter) | (CTRL, KeyCode::Char('j')) => buffer.insert("\n"),
-            (NONE, KeyCode::Up) | (CTRL, KeyCode::Char('p')) => self.move_vertically(true),
-            (NONE, KeyCode::Down) | (CTRL, KeyCode::Char('n')) => self.move_vertically(false),
+            (NONE, KeyCode::Up) | (CTRL, KeyCode::Char('p')) => self.move_vertically(true).await?,
+            (NONE, KeyCode::Down) | (CTRL, KeyCode::Char('n')) => self.move_vertically(false).await?,
             (CTRL, KeyCode::Char('c')) if !buffer.text().is_empty() => buffer.edit(EditCommand::Clear),
-            (CTRL, KeyCode::Char('c')) if is_busy => self.session.interrupt(),
+            (CTRL, KeyCode::Char('c')) if is_busy => self.perform(Operation::Interrupt).await?,
             (CTRL, KeyCode::Char('c')) if hint == Some(EXIT_HINT) => self.exit = Some(ExitCode::SUCCESS),
             (CTRL, KeyCode::Char('c')) => self.hint = Some(EXIT_HINT),
             (CTRL, KeyCode::Char('d')) if buffer.text().is_empty() && !is_busy => self.exit = Some(ExitCode::SUCCESS),
@@ -102,27 +90,47 @@ impl Repl {
         Ok(())
     }
 
+    /// Whether Enter on an empty draft approves a plan.
+    pub(super) fn offers_plan(&self) -> bool {
+        let state = self.client.state();
+        state.has_plan && self.draft.is_empty() && state.engine.permissions.mode() == PermissionMode::Plan
+    }
+
+    async fn send(&mut self, is_follow_up: bool) -> Result<()> {
+        if self.offers_plan() {
+            return self.perform(Operation::Submit { entry: String::from("/plan --go").into(), is_follow_up }).await;
+        }
+        if self.draft.buffer.text().trim().is_empty() {
+            return Ok(());
+        }
+        let entry = self.draft.take();
+        if !entry.may_hold_secret(&self.client.state().engine.library()) {
+            self.history.add(entry.text.trim_end());
+        }
+        self.perform(Operation::Submit { entry, is_follow_up }).await
+    }
+
     /// Moves within the draft, and beyond its edge into the queue or the history.
-    fn move_vertically(&mut self, up: bool) {
+    async fn move_vertically(&mut self, up: bool) -> Result<()> {
         let buffer = &mut self.draft.buffer;
         let (before, after) = buffer.text().split_at(buffer.before_cursor().len());
-        if if up { before.contains('\n') } else { after.contains('\n') } {
-            return buffer.edit(if up {
-                EditCommand::MoveLineUp { select: false }
-            } else {
-                EditCommand::MoveLineDown { select: false }
-            });
+        let has_line_beyond = if up { before.contains('\n') } else { after.contains('\n') };
+        if has_line_beyond {
+            let select = false;
+            buffer.edit(if up { EditCommand::MoveLineUp { select } } else { EditCommand::MoveLineDown { select } });
+            return Ok(());
         }
-        if up
-            && self.draft.is_empty()
-            && let Some(entry) = self.unqueue()
-        {
-            self.draft.restore(&entry);
-        } else if let Some(text) = self.history.step(self.draft.full_text(), up) {
+        let may_unqueue = up && self.draft.is_empty();
+        if may_unqueue {
+            self.perform(Operation::Unqueue).await?;
+        }
+        let has_unqueued = may_unqueue && !self.draft.is_empty();
+        if !has_unqueued && let Some(text) = self.history.step(self.draft.full_text(), up) {
             self.draft.set(text);
         }
         // Otherwise a recalled command's completions would take the next arrow key.
         self.menu.close(&self.draft.buffer);
+        Ok(())
     }
 
     async fn edit_externally(&mut self) -> Result<()> {
@@ -131,7 +139,9 @@ impl Repl {
         let edited = self.draft.edit_externally().await;
         self.raw_mode.resume()?;
         self.resize();
-        edited.inspect_err(|error| self.report(error)).ok();
+        if let Err(error) = edited {
+            self.transcript.error(&format!("{error:#}"));
+        }
         Ok(())
     }
 }

@@ -4,7 +4,6 @@ use super::Repl;
 use crate::bridges::State;
 use crate::conversation::Progress;
 use crate::conversation::text::{count, dollars, shorten, tokens};
-use crate::terminal::entry::Entry;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::{ACCENT, BAD, DIM, NOTICE, PLAIN};
 use crate::terminal::screen::Live;
@@ -30,13 +29,13 @@ impl Repl {
             if let Some(asking) = &self.asking {
                 lower.lines.extend(self.board(height / 4));
                 lower.lines.extend(asking.lines(width));
-            } else if let Some(turn) = &self.session.turn {
-                let output = self.session.workspace.shell.latest_output(OUTPUT_ROWS.min(height / 4));
+            } else if let Some(turn) = &self.turn {
+                let output = self.client.state().workspace.shell.latest_output(OUTPUT_ROWS.min(height / 4));
                 lower.lines.extend(Line::each_of(DIM, &output).map(|line| Line::new(PLAIN, "  ").join(line)));
                 lower.lines.extend(self.board(height / 2));
-                let stopping = turn.control.cancel.is_cancelled().then(|| Line::new(PLAIN, "Stopping"));
+                let stopping = turn.is_stopping.then(|| Line::new(PLAIN, "Stopping"));
                 lower.lines.push(progress::spinner(
-                    stopping.as_ref().unwrap_or(&self.activity),
+                    stopping.as_ref().unwrap_or(&turn.activity),
                     turn.started.elapsed(),
                     width,
                 ));
@@ -55,8 +54,7 @@ impl Repl {
         let room = height.saturating_sub(lower.lines.len() + 1);
         let mut live = Live { lines: unfinished.split_off(unfinished.len().saturating_sub(room)), cursor: None };
         // Rows above the cursor may rewrap in a resize, so it stays out from under those that are wide.
-        let must_park =
-            !live.lines.is_empty() || self.session.turn.is_some() && self.draft.is_empty() && self.dialog.is_none();
+        let must_park = !live.lines.is_empty() || self.turn.is_some() && self.draft.is_empty() && self.dialog.is_none();
         live.append(lower);
         if let Some((row, column)) = live.cursor.take_if(|_| must_park) {
             live.lines[row] = live.lines[row].inverted_at(column);
@@ -75,7 +73,7 @@ impl Repl {
             let spent = if agent.steps == 0 { String::new() } else { format!(" · {}", spent.join(" · ")) };
             Line::new(ACCENT, "  ◦ ").add(PLAIN, &agent.task).add(DIM, spent).add(DIM, " · ").add(DIM, &agent.activity)
         };
-        let mut agents: Vec<_> = self.subagents.values().collect();
+        let mut agents: Vec<_> = self.turn.iter().flat_map(|turn| turn.subagents.values()).collect();
         agents.sort_by_key(|agent| agent.steps == 0);
         let rest = (agents.len() > rows).then(|| Line::new(DIM, format!("  ◦ {} more", agents.len() - rows)));
         agents.into_iter().take(rows).map(line).chain(rest).collect()
@@ -83,7 +81,7 @@ impl Repl {
 
     fn prompt(&self) -> Live {
         let marker = Line::new(ACCENT.bold(), "❯ ");
-        if self.session.turn.is_some() && self.draft.is_empty() {
+        if self.turn.is_some() && self.draft.is_empty() {
             let hint = match self.asking {
                 Some(_) => " Choose a number, or type what to do instead",
                 None => " Enter steers · Tab queues · Esc interrupts",
@@ -101,10 +99,10 @@ impl Repl {
     }
 
     fn queue(&self) -> Vec<Line> {
-        let line = |label, entry: &Entry| Line::new(NOTICE, label).add(PLAIN, shorten(&entry.typed, self.screen.width));
-        let steers = self.waiting_steers().map(|entry| line("↳ next step: ", entry));
+        let line = |label, entry: &String| Line::new(NOTICE, label).add(PLAIN, shorten(entry, self.screen.width));
+        let steers = self.queue.steers.iter().map(|entry| line("↳ next step: ", entry));
         let mut lines: Vec<_> =
-            steers.chain(self.follow_ups.iter().map(|entry| line("↳ afterwards: ", entry))).collect();
+            steers.chain(self.queue.follow_ups.iter().map(|entry| line("↳ afterwards: ", entry))).collect();
         if lines.len() > QUEUE_ROWS {
             let hidden = lines.split_off(QUEUE_ROWS - 1).len();
             lines.push(Line::new(NOTICE, format!("↳ {hidden} more")));
@@ -114,7 +112,7 @@ impl Repl {
 
     /// The fullest form that fits.
     fn status(&self) -> Line {
-        let session = &self.session;
+        let session = self.client.state();
         let (mode, profile) =
             (session.engine.permissions.mode(), Line::new(DIM, session.model.account.profile.to_string()));
         let name = Some(session.model.issuer.model.as_str()).filter(|name| !name.is_empty()).unwrap_or("no model");

@@ -1,11 +1,13 @@
 //! Something that the user has sent: a prompt, a `/command` or a `!command`.
 
+use serde::{Deserialize, Serialize};
+
 use crate::bridges::Origin;
 use crate::commands::Slash;
 use crate::conversation::Input;
 use crate::knowledge::Library;
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     /// As it stood in the draft, with large pastes as labels.
     pub typed: String,
@@ -13,7 +15,7 @@ pub struct Entry {
     pub phone: Option<Origin>,
 }
 
-pub enum Meaning<'a> {
+pub(super) enum Meaning<'a> {
     Prompt(Input),
     Slash(&'a str),
     Shell(&'a str),
@@ -26,8 +28,13 @@ impl From<String> for Entry {
 }
 
 impl Entry {
+    /// Whether it is a command that may hold a key, typed where none was asked for.
+    pub fn may_hold_secret(&self, library: &Library) -> bool {
+        matches!(self.meaning(library), Meaning::Slash(line) if Slash::may_hold_secret(line))
+    }
+
     /// Goes by what was typed, so that a large paste can neither run a command nor attach a file.
-    pub fn meaning(&self, library: &Library) -> Meaning<'_> {
+    pub(super) fn meaning(&self, library: &Library) -> Meaning<'_> {
         let first = self.typed.split_whitespace().next().unwrap_or_default();
         // "/usr/bin/env is missing" and "// a comment" are prompts.
         let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));

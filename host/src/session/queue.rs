@@ -1,0 +1,105 @@
+//! Decides whether an entry runs now, steers the running turn, or waits.
+
+use super::entry::Meaning;
+use super::{Author, ClientId, Deferral, Entry, Event, Queue, Session};
+use crate::agent::Work;
+use crate::commands::Slash;
+
+/// Phones cannot queue more than this.
+const MOST_QUEUED: usize = 100;
+
+#[derive(Clone)]
+pub struct Submission {
+    pub entry: Entry,
+    pub author: Author,
+}
+
+impl Submission {
+    pub fn new(entry: Entry, client: ClientId) -> Submission {
+        Submission { author: Author { client, phone: entry.phone.clone() }, entry }
+    }
+}
+
+impl Session {
+    pub(super) async fn submit(&mut self, submission: Submission, is_follow_up: bool) {
+        let Submission { entry, author } = &submission;
+        let queue = self.queue();
+        if entry.phone.is_some() && queue.steers.len() + queue.follow_ups.len() >= MOST_QUEUED {
+            return self.audience.send(Event::Deferred { reason: Deferral::QueueIsFull, author: author.clone() });
+        }
+        if self.command.is_under_way() {
+            return self.defer(submission, Deferral::UntilCommandEnds);
+        }
+        let library = self.state.borrow().engine.library();
+        let Some(turn) = &mut self.turn else { return self.carry_out(submission).await };
+        let needs_idle = |line| Slash::read(line).is_ok_and(|command| command.needs_idle());
+        match entry.meaning(&library) {
+            Meaning::Slash(line) if !is_follow_up && !needs_idle(line) => self.carry_out(submission).await,
+            Meaning::Prompt(input) if !is_follow_up && turn.can_be_steered() => {
+                if turn.question.is_some() {
+                    self.audience.send(Event::Deferred { reason: Deferral::UntilAnswered, author: author.clone() });
+                }
+                turn.steer(input, submission);
+            }
+            _ => self.defer(submission, Deferral::UntilTurnEnds),
+        }
+    }
+
+    fn defer(&mut self, submission: Submission, reason: Deferral) {
+        self.audience.send(Event::Deferred { reason, author: submission.author.clone() });
+        self.follow_ups.push_back(submission);
+    }
+
+    async fn carry_out(&mut self, submission: Submission) {
+        self.state.send_modify(|state| state.has_plan = false);
+        let library = self.state.borrow().engine.library();
+        let meaning = submission.entry.meaning(&library);
+        let author = submission.author.clone();
+        // A pull may have changed the project's hooks or commands since the last prompt. This one waits for the answer.
+        let is_built_in = matches!(meaning, Meaning::Slash(line) if Slash::read(line).is_ok());
+        if !is_built_in && self.turn.is_none() && self.ask_for_trust(&author).await {
+            return self.follow_ups.push_front(submission);
+        }
+        match meaning {
+            Meaning::Prompt(input) => self.begin_turn(Work::Prompt(input), author),
+            Meaning::Shell(command) => self.begin_turn(Work::Shell(command.into()), author),
+            Meaning::Slash(line) => self.run_command(line, author).await,
+        }
+    }
+
+    /// Starts whatever has been waiting, if its time has come.
+    pub(super) async fn advance(&mut self) {
+        while self.turn.is_none()
+            && !self.command.is_under_way()
+            && !self.is_ending
+            && let Some(submission) = self.follow_ups.pop_front()
+        {
+            self.carry_out(submission).await;
+        }
+    }
+
+    pub(super) fn unqueue(&mut self, client: ClientId) {
+        let taken = match self.follow_ups.iter().rposition(|submission| submission.author.client == client) {
+            Some(last) => self.follow_ups.remove(last),
+            None => self.turn.as_mut().and_then(|turn| turn.take_back_steer(client)),
+        };
+        if let Some(Submission { entry, author }) = taken {
+            self.audience.send(Event::Returned { entry, author });
+        }
+    }
+
+    /// What was queued counted on the success of what ran, so its authors get to think again. The last comes first.
+    pub(super) fn return_follow_ups(&mut self) {
+        while let Some(Submission { entry, author }) = self.follow_ups.pop_back() {
+            self.audience.send(Event::Returned { entry, author });
+        }
+    }
+
+    pub(super) fn queue(&self) -> Queue {
+        let typed = |submission: &Submission| submission.entry.typed.clone();
+        Queue {
+            steers: self.turn.iter().flat_map(|turn| turn.waiting_steers()).map(typed).collect(),
+            follow_ups: self.follow_ups.iter().map(typed).collect(),
+        }
+    }
+}

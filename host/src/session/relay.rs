@@ -1,0 +1,141 @@
+//! Passes what the agent does on to the front ends, and their answers back.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use context_permissions::PermissionMode;
+
+use super::turn::{Turn, TurnNews};
+use super::{Author, Event, QuestionId, Session, TurnEnding, TurnId, TurnResult};
+use crate::agent::{Outcome, Start, Work};
+use crate::commands::View;
+use crate::conversation::{self, Answer, Approval, Message, Role, lock};
+
+const AFTER_HANDOFF: &str = "Carry on from the handoff.";
+
+impl Session {
+    /// Does nothing if a turn is running.
+    pub(super) fn begin_turn(&mut self, work: Work, author: Author) {
+        let Some(agent) = self.agent.take() else { return };
+        let turn = Turn::start(TurnId(self.next_id()), agent, work, author);
+        self.audience.send(Event::TurnStarted { turn: turn.id, activity: turn.activity.clone() });
+        self.turn = Some(turn);
+    }
+
+    pub(super) fn interrupt(&self) {
+        if let Some(turn) = &self.turn {
+            turn.control.cancel.cancel();
+            self.audience.send(Event::Stopping);
+        }
+    }
+
+    pub(super) fn relay(&mut self, event: conversation::Event) {
+        let event = match event {
+            conversation::Event::Stored(message) => self.count_stored(message),
+            conversation::Event::TextDelta(text) => Event::TextDelta(text),
+            conversation::Event::ThinkingDelta(text) => Event::ThinkingDelta(text),
+            conversation::Event::WritingCall(tool) => Event::WritingCall(tool),
+            conversation::Event::ToolStarted { call_id, tool, subject } => {
+                Event::ToolStarted { call_id, tool, subject }
+            }
+            conversation::Event::Retrying(retry) => {
+                self.record_error(&retry.reason);
+                Event::Retrying(retry)
+            }
+            conversation::Event::Failover(failover) => Event::Failover(failover),
+            conversation::Event::Approval(approval) => return self.open_question(approval),
+            conversation::Event::Subagent(progress) => Event::Subagent(progress),
+            conversation::Event::Notice(notice) => Event::Notice(notice),
+        };
+        if let Some(turn) = &mut self.turn {
+            turn.observe(&event);
+            if let Some(model) = lock(&turn.control.switched_to).take() {
+                self.state.send_modify(|state| state.model = model);
+            }
+        }
+        self.audience.send(event);
+    }
+
+    fn count_stored(&mut self, message: Arc<Message>) -> Event {
+        self.state.send_modify(|state| {
+            state.length += 1;
+            state.usage += message.usage.unwrap_or_default();
+            state.window_used = super::window_used(state.window_used, &message);
+        });
+        let author = match &mut self.turn {
+            Some(turn) if message.role == Role::User => turn.author_of_next_prompt(),
+            _ => None,
+        };
+        Event::Stored { message, author }
+    }
+
+    fn open_question(&mut self, approval: Approval) {
+        // Agents ask one at a time, so an earlier question is no longer waited on.
+        self.withdraw_question();
+        let id = QuestionId(self.next_id());
+        if let Some(turn) = &mut self.turn {
+            self.audience.send(Event::Asked { id, question: approval.question.clone() });
+            turn.question = Some((id, approval));
+        }
+    }
+
+    pub(super) fn answer(&mut self, id: QuestionId, answer: Answer, author: Author) {
+        let open = self.turn.as_mut().and_then(|turn| turn.question.take_if(|(open, _)| *open == id));
+        if let Some((_, approval)) = open {
+            approval.answer(answer.clone());
+            self.audience.send(Event::Answered { id, answer: Some((answer, author)) });
+        }
+    }
+
+    fn withdraw_question(&mut self) {
+        if let Some((id, _)) = self.turn.as_mut().and_then(|turn| turn.question.take()) {
+            self.audience.send(Event::Answered { id, answer: None });
+        }
+    }
+
+    /// It fails only if the turn has crashed, and the agent with it.
+    pub(super) async fn take_news(&mut self, news: Result<TurnNews>) -> Result<()> {
+        match news {
+            Ok(TurnNews::QuestionWithdrawn) => self.withdraw_question(),
+            Ok(TurnNews::Finished(agent, outcome)) => {
+                self.agent = Some(*agent);
+                self.end_turn(outcome).await;
+            }
+            Err(error) => {
+                self.turn = None;
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    async fn end_turn(&mut self, outcome: Outcome) {
+        while let Ok(event) = self.inbox.try_recv() {
+            self.relay(event);
+        }
+        self.withdraw_question();
+        let Some(turn) = self.turn.take() else { return };
+        for steer in turn.waiting_steers().rev() {
+            self.follow_ups.push_front(steer.clone());
+        }
+        let result = TurnResult::new(outcome, turn.started.elapsed());
+        let ending = result.ending.clone();
+        if let TurnEnding::Failed(error) = &ending {
+            self.record_error(error);
+        }
+        self.state.send_modify(|state| {
+            let is_planning = state.engine.permissions.mode() == PermissionMode::Plan;
+            state.has_plan = is_planning && turn.can_be_steered() && ending == TurnEnding::Done;
+        });
+        self.audience.send(Event::TurnEnded { turn: turn.id, result });
+        match ending {
+            TurnEnding::Done => {}
+            TurnEnding::HandedOff(_) if self.is_ending => {}
+            TurnEnding::HandedOff(id) => {
+                let successor = View::Open(Start::Id(id)).and(View::Draft(AFTER_HANDOFF.into()));
+                self.go_on(|_| Ok(successor), turn.author).await;
+            }
+            TurnEnding::Interrupted | TurnEnding::OutOfSteps | TurnEnding::Failed(_) => self.return_follow_ups(),
+        }
+    }
+}

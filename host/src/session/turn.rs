@@ -1,0 +1,136 @@
+//! The turn that is running: its task, the entries that steer it, and its open question.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use tokio::task::JoinHandle;
+
+use super::queue::Submission;
+use super::{Activity, Author, ClientId, Event, QuestionId, TurnId};
+use crate::agent::{Agent, Control, Outcome, Work};
+use crate::conversation::{Approval, Input, Progress};
+
+pub struct Turn {
+    pub id: TurnId,
+    pub activity: Activity,
+    pub author: Author,
+    pub control: Control,
+    pub started: Instant,
+    pub question: Option<(QuestionId, Approval)>,
+    task: JoinHandle<(Agent, Outcome)>,
+    /// The author of the turn's own prompt, until that is stored.
+    first_author: Option<Author>,
+    /// The steers that have not been stored. The agent may have taken the first of them already.
+    steers: VecDeque<Submission>,
+    /// What has been streamed of the reply that is being written, for a front end that attaches late.
+    streamed: String,
+    subagents: IndexMap<String, Progress>,
+}
+
+/// What a turn is waited on for.
+pub enum TurnNews {
+    Finished(Box<Agent>, Outcome),
+    /// The call that asked the open question no longer waits for an answer.
+    QuestionWithdrawn,
+}
+
+impl Turn {
+    pub fn start(id: TurnId, mut agent: Agent, work: Work, author: Author) -> Turn {
+        let activity = Activity::of(&work);
+        let control = Control::default();
+        let shared = control.clone();
+        let task = tokio::spawn(async move {
+            let outcome = agent.run(work, &shared).await;
+            (agent, outcome)
+        });
+        Turn {
+            id,
+            activity,
+            first_author: Some(author.clone()),
+            author,
+            control,
+            started: Instant::now(),
+            question: None,
+            task,
+            steers: VecDeque::new(),
+            streamed: String::new(),
+            subagents: IndexMap::new(),
+        }
+    }
+
+    /// It is safe to cancel. After it has given anything but a withdrawn question, the turn must be dropped.
+    pub async fn news(&mut self) -> Result<TurnNews> {
+        let withdrawal = async {
+            match &self.question {
+                Some((_, approval)) => approval.withdrawn().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = withdrawal => Ok(TurnNews::QuestionWithdrawn),
+            ended = &mut self.task => {
+                let (agent, outcome) = ended.context("the turn crashed. --continue takes the conversation up again")?;
+                Ok(TurnNews::Finished(Box::new(agent), outcome))
+            }
+        }
+    }
+
+    /// Only the model's work can be steered.
+    pub fn can_be_steered(&self) -> bool {
+        self.activity == Activity::Prompt
+    }
+
+    pub fn steer(&mut self, input: Input, submission: Submission) {
+        self.control.steering().push_back(input);
+        self.steers.push_back(submission);
+    }
+
+    /// The steers that the agent has not taken.
+    pub fn waiting_steers(&self) -> impl DoubleEndedIterator<Item = &Submission> + ExactSizeIterator {
+        let taken = self.steers.len().saturating_sub(self.control.steering().len());
+        self.steers.range(taken..)
+    }
+
+    pub fn take_back_steer(&mut self, client: ClientId) -> Option<Submission> {
+        let position = self.waiting_steers().rposition(|steer| steer.author.client == client)?;
+        let mut waiting = self.control.steering();
+        let taken = self.steers.len() - waiting.len();
+        waiting.remove(position);
+        self.steers.remove(taken + position)
+    }
+
+    /// Prompts are stored in the order in which they were given.
+    pub fn author_of_next_prompt(&mut self) -> Option<Author> {
+        self.first_author.take().or_else(|| self.steers.pop_front().map(|steer| steer.author))
+    }
+
+    /// Keeps what `catch_up` needs.
+    pub fn observe(&mut self, event: &Event) {
+        match event {
+            Event::TextDelta(text) => self.streamed += text,
+            Event::Stored { .. } | Event::Retrying(_) | Event::Failover(_) => self.streamed.clear(),
+            Event::Subagent(progress) if progress.is_done => drop(self.subagents.shift_remove(&progress.id)),
+            Event::Subagent(progress) => drop(self.subagents.insert(progress.id.clone(), progress.clone())),
+            _ => {}
+        }
+    }
+
+    /// The events that tell a new front end how this turn stands.
+    pub fn catch_up(&self) -> Vec<Event> {
+        let mut events = vec![Event::TurnStarted { turn: self.id, activity: self.activity.clone() }];
+        if !self.streamed.is_empty() {
+            events.push(Event::TextDelta(self.streamed.clone()));
+        }
+        events.extend(self.subagents.values().cloned().map(Event::Subagent));
+        if let Some((id, approval)) = &self.question {
+            events.push(Event::Asked { id: *id, question: approval.question.clone() });
+        }
+        if self.control.cancel.is_cancelled() {
+            events.push(Event::Stopping);
+        }
+        events
+    }
+}

@@ -1,0 +1,154 @@
+//! Shows the session's events.
+
+use std::time::{Duration, Instant};
+
+use super::approval::Asking;
+use super::dialogs::Purpose;
+use super::{Repl, RunningTurn, Waiting};
+use crate::commands::Output;
+use crate::session::{Activity, Event, Queue, TurnEnding, TurnResult};
+use crate::terminal::render::style::{BOLD, DIM, NOTICE, PLAIN, QR};
+use crate::terminal::render::table::Table;
+use crate::terminal::render::{Line, tool};
+use crate::terminal::widgets::progress;
+use crate::terminal::{describe_opened, tty};
+
+const BELL_AFTER_SECONDS: u64 = 10;
+
+impl Repl {
+    pub(super) fn on_event(&mut self, event: Event) {
+        if let Some(turn) = &mut self.turn {
+            turn.observe(&event);
+        }
+        match event {
+            Event::Opened { conversation, how, length, messages } => {
+                if let Some(words) = describe_opened(&conversation, how, length) {
+                    self.transcript.note(DIM, &words);
+                }
+                self.transcript.replay(&messages, length);
+            }
+            Event::TurnStarted { activity, .. } => self.turn = Some(RunningTurn::new(&activity)),
+            Event::Stored { message, .. } => self.transcript.message(&message),
+            Event::TextDelta(text) => self.transcript.text(&text),
+            Event::ThinkingDelta(text) => self.transcript.thinking(&text),
+            Event::WritingCall(_) => self.transcript.end_stream(),
+            Event::Retrying(retry) => self.break_stream(&retry.to_string()),
+            Event::Failover(failover) => self.break_stream(&failover.to_string()),
+            Event::Asked { id, question } => {
+                self.ring_after(self.turn.as_ref().map(|turn| turn.started.elapsed()).unwrap_or_default());
+                self.transcript.question(&question);
+                self.asking = Some(Asking::new(id, question));
+            }
+            Event::Answered { answer, .. } => {
+                self.asking = None;
+                if let Some((answer, author)) = answer
+                    && let Some(phone) = author.phone
+                {
+                    let verdict = if answer.allows() { "Approved" } else { "Refused" };
+                    self.transcript.note(DIM, &format!("{verdict} from {}", phone.bridge));
+                }
+            }
+            Event::TurnEnded { result, .. } => self.end_turn(&result),
+            Event::CommandStarted { line, .. } => self.transcript.echo(&line),
+            Event::Output { output, .. } => self.show(output),
+            Event::Failed { error, .. } => self.transcript.error(&error),
+            Event::DialogOpened { id, form } => self.dialog = Some((form.into(), Purpose::Command(id))),
+            Event::DialogClosed { id } => drop(self.dialog.take_if(|(_, purpose)| *purpose == Purpose::Command(id))),
+            Event::WaitStarted { label } => {
+                self.waiting = Some(Waiting { label: Line::new(PLAIN, label), started: Instant::now() });
+            }
+            Event::WaitEnded => self.waiting = None,
+            Event::Suggested(text) if self.draft.is_empty() => self.draft.offer(&text),
+            Event::QueueChanged(queue) => self.queue = queue,
+            // Another front end's text must not pass for the user's own.
+            Event::Returned { entry, author } if author.client == self.client.id => self.draft.restore(&entry),
+            Event::Notice(notice) => self.transcript.note(NOTICE, &notice),
+            Event::Remark(remark) => self.transcript.note(DIM, &remark),
+            Event::Exit => self.exit = Some(std::process::ExitCode::SUCCESS),
+            Event::ToolStarted { .. } | Event::Subagent(_) | Event::Stopping => {}
+            Event::Suggested(_) | Event::Returned { .. } | Event::Deferred { .. } => {}
+        }
+    }
+
+    fn break_stream(&mut self, notice: &str) {
+        self.transcript.end_stream();
+        self.transcript.note(NOTICE, notice);
+    }
+
+    fn show(&mut self, output: Output) {
+        match output {
+            Output::Text(text) => self.transcript.note(PLAIN, &text),
+            Output::Warning(text) => self.transcript.note(NOTICE, &text),
+            Output::Link(address) => self.transcript.add([Line::new(PLAIN, address)]),
+            Output::Qr(rows) => self.transcript.add(Line::each_of(QR, &rows)),
+            Output::Table { headings, rows } => {
+                self.transcript.add(Table::of_texts(&headings, &rows).lines(self.screen.width));
+            }
+            Output::Diff { file, hunks } => {
+                self.transcript.add([Line::new(BOLD, file)].into_iter().chain(tool::diff(&hunks)));
+            }
+        }
+    }
+
+    fn end_turn(&mut self, result: &TurnResult) {
+        self.transcript.end_stream();
+        self.turn = None;
+        match &result.ending {
+            TurnEnding::Done if result.duration.as_secs() >= BELL_AFTER_SECONDS => {
+                self.transcript.note(DIM, &format!("Done in {}", progress::duration(result.duration)));
+            }
+            TurnEnding::Done | TurnEnding::HandedOff(_) => {}
+            TurnEnding::Interrupted => self.transcript.note(NOTICE, "Interrupted"),
+            TurnEnding::OutOfSteps => self.transcript.note(NOTICE, "Stopped at --max-turns"),
+            TurnEnding::Failed(error) => self.transcript.error(error),
+        }
+        let needs_the_user = match result.ending {
+            TurnEnding::Done => self.queue == Queue::default(),
+            TurnEnding::OutOfSteps | TurnEnding::Failed(_) => true,
+            TurnEnding::Interrupted | TurnEnding::HandedOff(_) => false,
+        };
+        if needs_the_user {
+            self.ring_after(result.duration);
+        }
+    }
+
+    /// The bell is for a user who has had time to look away.
+    fn ring_after(&self, elapsed: Duration) {
+        let settings = &self.client.state().engine.settings;
+        if settings.bell != Some(false)
+            && elapsed.as_secs() >= settings.bell_after_seconds.unwrap_or(BELL_AFTER_SECONDS)
+        {
+            // If the terminal is gone, the next frame reports it.
+            tty::write("\x07").ok();
+        }
+    }
+}
+
+impl RunningTurn {
+    fn new(activity: &Activity) -> RunningTurn {
+        let activity = match activity {
+            Activity::Prompt => Line::new(PLAIN, "Working"),
+            Activity::TeamRun => Line::new(PLAIN, "The team is working"),
+            Activity::Shell(command) => tool::call("!", command),
+            Activity::Compaction => Line::new(PLAIN, "Compacting"),
+            Activity::Handoff => Line::new(PLAIN, "Writing the handoff"),
+        };
+        RunningTurn { started: Instant::now(), activity, is_stopping: false, subagents: Default::default() }
+    }
+
+    fn observe(&mut self, event: &Event) {
+        match event {
+            Event::ThinkingDelta(_) => self.activity = Line::new(PLAIN, "Thinking"),
+            Event::WritingCall(name) => self.activity = Line::new(PLAIN, format!("Preparing {name}")),
+            Event::ToolStarted { tool, subject, .. } => self.activity = tool::call(tool, subject),
+            Event::Retrying(_) => self.activity = Line::new(PLAIN, "Retrying"),
+            Event::Stored { .. } | Event::TextDelta(_) | Event::Failover(_) | Event::Asked { .. } => {
+                self.activity = Line::new(PLAIN, "Working");
+            }
+            Event::Subagent(progress) if progress.is_done => drop(self.subagents.shift_remove(&progress.id)),
+            Event::Subagent(progress) => drop(self.subagents.insert(progress.id.clone(), progress.clone())),
+            Event::Stopping => self.is_stopping = true,
+            _ => {}
+        }
+    }
+}
