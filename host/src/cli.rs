@@ -13,7 +13,9 @@ use clap::{CommandFactory, Parser};
 
 use crate::agent::{Engine, Options, Start, Work};
 use crate::commands::{self, Command, PermissionFlags};
+use crate::config::variable;
 use crate::headless::{self, Format};
+use crate::log;
 use crate::providers::Wish;
 use crate::sandbox;
 use crate::terminal::{self, Next};
@@ -70,6 +72,10 @@ struct Arguments {
     /// How -p reports
     #[arg(long, value_enum, default_value_t, value_name = "FORMAT", requires = "print")]
     output_format: Format,
+
+    /// Write a log for diagnosis. CONTEXT_DEBUG=1 does so for subcommands too
+    #[arg(long)]
+    debug: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -95,14 +101,31 @@ pub fn main() -> ExitCode {
             runtime.shutdown_background();
             result
         });
+    if let Err(error) = &result {
+        tracing::error!("{error:#}");
+    }
+    log::flush();
     result.unwrap_or_else(|error| headless::report_failure(&error, format))
+}
+
+fn start_engine(options: Options, wants_log: bool) -> Result<Engine> {
+    let engine = Engine::new(options)?;
+    if wants_log || variable("CONTEXT_DEBUG").is_some_and(|value| value != "0") {
+        // Only the survey finds the values in the project's secret files.
+        engine.permissions.survey();
+        let secrets = engine.permissions.secrets().clone();
+        let path = log::start(&engine.config.logs(), move |line| secrets.masker().mask(line).into())?;
+        headless::warn(&format!("logging to {}", path.display()));
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), mode = %engine.permissions.mode(), "started");
+    }
+    Ok(engine)
 }
 
 async fn run(arguments: Arguments) -> Result<ExitCode> {
     match arguments.subcommand {
         Some(Subcommand::Shared(command)) => {
             let permissions = command.permissions().cloned().unwrap_or_default().into();
-            let engine = Engine::new(Options { permissions, ..Options::default() })?;
+            let engine = start_engine(Options { permissions, ..Options::default() }, false)?;
             if command.serves() {
                 return crate::serve::run(&engine).await;
             }
@@ -144,13 +167,14 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         None if arguments.continue_latest => Start::Latest,
         None => Start::New,
     };
-    let engine = Engine::new(Options {
+    let options = Options {
         wish: Wish { provider: arguments.provider, profile: arguments.profile, model: arguments.model },
         permissions: arguments.permissions.into(),
         starts_conversation: matches!(start, Start::New),
         max_steps: arguments.max_turns.map(u32::from),
         ..Options::default()
-    })?;
+    };
+    let engine = start_engine(options, arguments.debug)?;
     engine.providers.migrate_once().inspect(|report| headless::warn(report));
     if let Err(error) = engine.providers.wished(&engine.options.wish) {
         misuse(error);

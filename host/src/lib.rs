@@ -34,11 +34,12 @@ mod sandbox;
 mod net;
 mod project;
 
-mod signals;
 mod store;
 
 mod config;
 mod conversation;
+mod log;
+
 mod sys;
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ mod history;
 mod hooks;
 mod installed;
 mod instructions;
+mod layers;
 mod limits;
 mod live;
 mod logins;

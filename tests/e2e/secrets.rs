@@ -297,3 +297,27 @@ fn a_search_masks_one_line_of_a_key_that_stands_in_a_script() {
     world.file("deploy.sh", format!("key='{}'", filled(KEY_FILE, 1)));
     world.attempt(&[], [call("Grep", json!({ "pattern": "R4m" }))])[0].says("deploy.sh:2:[secret:");
 }
+
+#[test]
+fn the_log_is_off_unless_asked_for_and_holds_no_secret() {
+    let world = World::new();
+    world.file(".env", "API_KEY=Zq7xLoggedValue91");
+    let logs = world.config.join("logs");
+    world.calls([bash("echo ordinary-words")]);
+    assert!(!logs.exists());
+
+    let [echoed] = world.attempt(&["--debug"], [bash("echo ordinary-words")]);
+    echoed.says("ordinary-words");
+    world.cli("bug").succeeded();
+    let report = world.config.join("bug-reports").read_dir().unwrap().next().unwrap().unwrap().path();
+    assert!(std::fs::read_to_string(report).unwrap().contains("ran a call"));
+
+    // The error quotes the name, which is the secret.
+    let service = Service::claude([]);
+    let failed = world.run(&service, &["--debug", "--resume", "Zq7xLoggedValue91", "-p", "Go"]);
+    assert!(failed.stderr.contains("Zq7xLoggedValue91"), "{}", failed.stderr);
+    let written: String =
+        logs.read_dir().unwrap().map(|log| std::fs::read_to_string(log.unwrap().path()).unwrap()).collect();
+    assert!(written.contains("[secret:"), "{written}");
+    assert!(!written.contains(MARK) && !written.contains("ordinary-words"), "{written}");
+}

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Agent;
 use crate::access::Access;
 use crate::conversation::Event;
+use crate::log::OrLog;
 
 /// The request has the processor to itself for this long. No model answers sooner.
 const HEAD_START: Duration = Duration::from_millis(200);
@@ -92,7 +93,7 @@ impl Agent {
         if !self.is_subagent() && self.workspace.set_turn(None).is_some() {
             let checkpoints = Arc::clone(&self.workspace.checkpoints);
             // If this fails, the next snapshot makes up for it.
-            self.closing = Some(spawn_blocking(move || drop(checkpoints.close(false))));
+            self.closing = Some(spawn_blocking(move || checkpoints.close(false).or_log("ending a turn's checkpoint")));
         }
     }
 
@@ -101,7 +102,7 @@ impl Agent {
         futures_util::future::OptionFuture::from(self.closing.take()).await;
         if !self.is_subagent() {
             // A turn that a job has kept open ends here.
-            self.workspace.checkpoints.close(true).ok();
+            self.workspace.checkpoints.close(true).or_log("ending a turn's checkpoint");
         }
         self.model.account.settle().await;
     }

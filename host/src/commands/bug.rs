@@ -1,6 +1,7 @@
 //! `/bug`. The report holds the shape of a conversation but none of its words, and goes nowhere.
 
 use std::env;
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
@@ -10,9 +11,11 @@ use super::export::fenced;
 use super::{Context, View};
 use crate::config::variable;
 use crate::conversation::{Block, Message};
+use crate::log;
 use crate::project::files;
 
 const LATEST_MESSAGES: usize = 40;
+const LATEST_LOG_LINES: usize = 200;
 
 #[derive(Args)]
 pub struct Bug {
@@ -30,7 +33,7 @@ impl Bug {
             format!(
                 "Context Code {} on {} {}; {terminal}",
                 env!("CARGO_PKG_VERSION"),
-                env::consts::OS,
+                crate::sys::NAME,
                 env::consts::ARCH
             ),
             format!("## Settings\n\n{}", fenced("json", &format!("{:#}", json!(engine.settings)))),
@@ -47,6 +50,7 @@ impl Bug {
                 fenced("text", &shapes.join("\n"))
             ));
         }
+        sections.push(end_of_log(&engine.config.logs()));
         let name = format!("bug-reports/{}.md", jiff::Timestamp::now().strftime("%F-%H%M%S%.3f"));
         let path = engine.config.path().join(name);
         engine.permissions.survey();
@@ -57,6 +61,17 @@ impl Bug {
         files::write(&path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(View::text(format!("Wrote {}\nNothing was sent. Read it before you share it.", path.display())))
     }
+}
+
+fn end_of_log(folder: &Path) -> String {
+    log::flush();
+    let Some(path) = log::logs_in(folder).pop() else {
+        return "## Log\n\nThere is none. To get one, start with --debug and make the problem happen again.".into();
+    };
+    let text = String::from_utf8_lossy(&files::read(&path).unwrap_or_default()).into_owned();
+    let lines: Vec<_> = text.lines().collect();
+    let latest = &lines[lines.len().saturating_sub(LATEST_LOG_LINES)..];
+    format!("## The end of the latest log\n\n{}", fenced("text", &latest.join("\n")))
 }
 
 fn shape(message: &Message) -> String {

@@ -98,12 +98,9 @@ impl Doctor {
 }
 
 fn sandbox(protection: &Protection) -> Vec<Check> {
-    let why = protection.shortfall.as_deref().unwrap_or_default();
-    let mend = if why.contains("CONTEXT_SANDBOX") || why.contains("home folder") {
-        String::new()
-    } else {
-        format!(". {NAMESPACE_MEND}")
-    };
+    let why = protection.shortfall.as_ref().map_or("", |shortfall| &shortfall.reason);
+    let is_forced = protection.shortfall.as_ref().is_some_and(|shortfall| shortfall.is_forced);
+    let mend = if is_forced { format!(". {NAMESPACE_MEND}") } else { String::new() };
     let (summary, guards, network) = match protection.tier {
         Tier::Off => {
             return vec![("sandbox", false, format!("none, so edits and commands are asked about ({why}){mend}"))];
@@ -113,7 +110,7 @@ fn sandbox(protection: &Protection) -> Vec<Check> {
             "git's hooks and config, agent settings, secret files and files that rules restrict cannot be guarded, so commands are asked about",
             "none, not even a command's own servers",
         ),
-        Tier::Full if cfg!(target_os = "linux") => (
+        Tier::Full if protection.tier.has_own_network() => (
             "namespaces and seccomp".into(),
             "git's hooks and config and agent settings are read-only; secret files are closed",
             "only this conversation's servers, and granted ports",

@@ -6,8 +6,6 @@ mod settings;
 pub mod text_file;
 
 use std::env;
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -64,6 +62,10 @@ impl ConfigDir {
         self.path.join("project-data").join(format!("{name}-{}", &digest(root.as_os_str().as_encoded_bytes())[..16]))
     }
 
+    pub fn logs(&self) -> PathBuf {
+        self.path.join("logs")
+    }
+
     pub fn compile_cache(&self) -> PathBuf {
         self.path.join("compiled-plugins")
     }
@@ -80,11 +82,6 @@ pub fn expand_home(path: &str) -> PathBuf {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.into(),
     }
-}
-
-/// Creates a folder, and any parents, that only the user can enter.
-pub fn create_private_dir(path: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 /// SHA-256, in hexadecimal.

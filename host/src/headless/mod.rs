@@ -15,10 +15,9 @@ use crate::agent::{Engine, Start, Work};
 use crate::conversation::text::{printable, shorten};
 use crate::conversation::{Answer, Question};
 use crate::session::{Client, Dialogs, Event, Operation, Session, TurnEnding, TurnResult};
-use crate::signals::Ending;
+use crate::sys::signals::{EndSignals, INTERRUPTED_STATUS};
 
 const LONGEST_QUOTED_RULE: usize = 200;
-const INTERRUPTED: u8 = 130;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -44,7 +43,7 @@ pub async fn run(engine: &Engine, start: &Start, work: Work, format: Format) -> 
     if format == Format::StreamJson {
         print(&json::start(&id, &client.state().model.route()))?;
     }
-    let ending = Ending::watch()?;
+    let ending = EndSignals::watch()?;
     for warning in engine.new_warnings() {
         warn(&warning);
     }
@@ -62,7 +61,7 @@ pub fn report_failure(error: &anyhow::Error, format: Format) -> ExitCode {
 
 impl Reporter {
     /// Reports the turn's events, and refuses its questions, until it ends.
-    async fn follow(&mut self, client: &mut Client, mut ending: Ending) -> Result<TurnResult> {
+    async fn follow(&mut self, client: &mut Client, mut ending: EndSignals) -> Result<TurnResult> {
         loop {
             let operation = tokio::select! {
                 biased;
@@ -119,7 +118,9 @@ impl Reporter {
         let (problem, status) = match &result.ending {
             TurnEnding::Done => return Ok(ExitCode::SUCCESS),
             TurnEnding::HandedOff(id) => (format!("--continue, or --resume {id}, starts from the handoff"), 0),
-            TurnEnding::Interrupted => ("interrupted. --continue takes the conversation up again".into(), INTERRUPTED),
+            TurnEnding::Interrupted => {
+                ("interrupted. --continue takes the conversation up again".into(), INTERRUPTED_STATUS)
+            }
             TurnEnding::OutOfSteps => ("stopped at --max-turns. --continue takes the conversation up again".into(), 1),
             TurnEnding::Failed(error) => (error.clone(), 1),
         };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::config::text_file::TextFile;
+use crate::sys;
 
 /// Several times the largest window of any model.
 const MAX_BYTES: u64 = 16 << 20;
@@ -20,9 +21,7 @@ pub fn task(prompt: Option<String>) -> Result<Option<String>> {
 
 fn read_piped() -> Result<String> {
     // A slow producer must not lose its say, so we wait. But an idle pipe would look like a hang.
-    let mut watched = libc::pollfd { fd: libc::STDIN_FILENO, events: libc::POLLIN, revents: 0 };
-    // SAFETY: the pointer is to one valid entry.
-    if unsafe { libc::poll(&mut watched, 1, PATIENCE.as_millis() as _) } == 0 {
+    if !sys::processes::wait_for_input(PATIENCE) {
         super::warn("waiting for standard input to end. If there is none to give, add < /dev/null");
     }
     let mut bytes = Vec::new();

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::skills::is_skill;
 use super::{Library, Origin};
 use crate::config::expand_home;
+use crate::sys;
 
 pub const SOURCES: [&str; 3] = [".claude", ".codex", ".agents"];
 
@@ -55,7 +56,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
         if kind.is_dir() {
             copy(&path, &target)?;
         } else if kind.is_symlink() {
-            std::os::unix::fs::symlink(path.read_link()?, target)?;
+            sys::symlink(path.read_link()?, target)?;
         } else if kind.is_file() {
             fs::copy(&path, target).with_context(|| format!("cannot copy {}", path.display()))?;
         }

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Surroundings, secrets};
-use crate::config::create_private_dir;
 use crate::config::text_file::{MAX_SETTINGS_BYTES, read_settings};
 use crate::conversation::text::line_at;
 use crate::project::files;
 use crate::project::trust::MCP_FILE;
+use crate::sys;
 
 const KEY: &str = "mcpServers";
 /// As VS Code has it.
@@ -173,7 +173,7 @@ fn change(
         parse(&scope.text(surroundings)?).with_context(|| format!("there is a mistake in {}", file.display()))?;
     edit(&mut servers)?;
     document.insert(key.into(), RawValue::from_string(indented(&servers, 1)?)?);
-    create_private_dir(config.path())?;
+    sys::create_private_dir(config.path())?;
     files::write(&file, (serde_json::to_string_pretty(&document)? + "\n").as_bytes())
         .with_context(|| format!("cannot write {}", file.display()))?;
     if was_trusted && scope == Scope::Project {

@@ -24,6 +24,7 @@ use super::{PREFIX, Surroundings, schema, secrets};
 use crate::config::digest;
 use crate::conversation::text::shorten;
 use crate::conversation::{ToolDefinition, lock};
+use crate::log::OrLog;
 
 /// `npx` and `uvx` may have to download the server first.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -91,7 +92,7 @@ impl ClientHandler for Handler {
 
     async fn on_tool_list_changed(&self, context: NotificationContext<RoleClient>) {
         if let Some(server) = self.0.upgrade() {
-            server.learn(&context.peer).await.ok();
+            server.learn(&context.peer).await.or_log("listing an MCP server's tools again");
         }
     }
 

@@ -11,6 +11,8 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::config::variable;
+use crate::log::OrLog;
+use crate::sys;
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 const MOST_CONNECTIONS: usize = 32;
@@ -95,17 +97,10 @@ impl Listener {
 
 /// Does nothing where there is no browser to open, as over SSH.
 pub fn open_browser(url: &Url) {
-    let has_screen = ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| variable(name).is_some());
-    let usual = if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
-    if let Some(program) = variable("BROWSER").or(usual.map(Into::into)) {
-        let silent = std::process::Stdio::null;
-        tokio::process::Command::new(program)
-            .arg(url.as_str())
-            .stdin(silent())
-            .stdout(silent())
-            .stderr(silent())
-            .process_group(0)
-            .spawn()
-            .ok();
-    }
+    let Some(program) = variable("BROWSER").or(sys::processes::browser_opener().map(Into::into)) else { return };
+    let silent = std::process::Stdio::null;
+    let mut command = tokio::process::Command::new(program);
+    command.arg(url.as_str()).stdin(silent()).stdout(silent()).stderr(silent());
+    sys::processes::start_in_own_group(&mut command);
+    command.spawn().or_log("opening the browser");
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::config::create_private_dir;
+use crate::sys;
 
 /// What CRC-32 gives for any data followed by its own checksum.
 const INTACT: u32 = 0x2144_df1c;
@@ -35,7 +35,7 @@ pub fn load(engine: &Engine, entry: &Path) -> Result<Component> {
 /// Writes an entry in place of the plugin's older ones.
 pub fn save(entry: &Path, code: &[u8]) -> Result<()> {
     let folder = entry.parent().unwrap_or(entry);
-    create_private_dir(folder)?;
+    sys::create_private_dir(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(code)?;
     file.write_all(&crc32fast::hash(code).to_le_bytes())?;

@@ -11,10 +11,12 @@ use wasmtime::component::{InstancePre, Linker};
 use super::call::{Call, Linked};
 use super::package::Package;
 use super::{BridgeSpec, Code, INTERFACE_VERSION, Kind, Manifest, Place, Plugin, PolicySpec, Runtime, ToolSpec};
-use crate::config::{ConfigDir, create_private_dir};
+use crate::config::ConfigDir;
 use crate::conversation::lock;
+use crate::log::OrLog;
 use crate::project::files;
 use crate::store::{Installed, Store};
+use crate::sys;
 
 /// Each one's manifest, component and digest.
 const BUNDLED: &[(&str, &[u8], &str)] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
@@ -169,7 +171,7 @@ impl Plugins {
         let Plugin { manifest: Manifest { name, .. }, code } = &package.plugin;
         let (path, bytes) = (self.file(name, &code.digest), code.read()?);
         path.parent()
-            .map_or(Ok(()), create_private_dir)
+            .map_or(Ok(()), sys::create_private_dir)
             .and_then(|()| files::write(&path, &bytes))
             .with_context(|| format!("cannot write {}", path.display()))?;
         let earlier = self.store.plugins()?.into_iter().find(|row| row.name == *name);
@@ -188,8 +190,9 @@ impl Plugins {
 
     pub fn remove(&self, row: &Installed) -> Result<()> {
         self.store.delete_plugin(&row.name)?;
-        std::fs::remove_file(self.file(&row.name, &row.digest)).ok();
-        std::fs::remove_dir_all(self.config.compile_cache().join(&row.name)).ok();
+        std::fs::remove_file(self.file(&row.name, &row.digest)).or_log("deleting a plugin's file");
+        std::fs::remove_dir_all(self.config.compile_cache().join(&row.name))
+            .or_log("deleting a plugin's compiled code");
         self.reload()
     }
 

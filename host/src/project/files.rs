@@ -1,12 +1,13 @@
 //! Reading and replacing a file's bytes.
 
-use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
-use xattr::FileExt;
+
+use crate::sys;
+use crate::sys::FileStatus;
 
 /// How the name of a file starts while it is being written. Only a kill leaves one behind.
 pub const DRAFT: &str = ".context-draft-";
@@ -52,8 +53,8 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
     // Opening it proves that we may write to it, which a rename would not check.
     let mut file = OpenOptions::new().write(true).open(path)?;
-    if original.nlink() == 1 {
-        match twin_of(&file, &original, folder).and_then(|twin| commit(twin, path, bytes)) {
+    if original.link_count() == 1 {
+        match twin_of(&file, folder).and_then(|twin| commit(twin, path, bytes)) {
             // Another user's file, a closed folder or a mount point cannot be swapped.
             Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {}
             settled => return settled,
@@ -65,23 +66,17 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// An empty file to rename over `path`. If a regular file is there, it has that one's owner and extended attributes.
 pub fn replacement_for(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
-    let twin = crate::sys::open_regular(path).and_then(|file| twin_of(&file, &file.metadata()?, folder));
+    let twin = sys::open_regular(path).and_then(|file| twin_of(&file, folder));
     twin.or_else(|_| draft_in(folder, 0o600))
 }
 
 fn draft_in(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(DRAFT).permissions(Permissions::from_mode(mode)).tempfile_in(folder)
+    tempfile::Builder::new().prefix(DRAFT).permissions(sys::permissions(mode)).tempfile_in(folder)
 }
 
-fn twin_of(file: &File, original: &Metadata, folder: &Path) -> io::Result<NamedTempFile> {
+fn twin_of(file: &File, folder: &Path) -> io::Result<NamedTempFile> {
     let twin = draft_in(folder, 0o600)?;
-    fchown(twin.as_file(), Some(original.uid()), Some(original.gid()))?;
-    twin.as_file().set_permissions(original.permissions())?;
-    for name in file.list_xattr().into_iter().flatten() {
-        if let Some(value) = file.get_xattr(&name)? {
-            twin.as_file().set_xattr(&name, &value)?;
-        }
-    }
+    sys::copy_attributes(file, twin.as_file())?;
     Ok(twin)
 }
 
@@ -93,7 +88,7 @@ fn commit(mut draft: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Result<()>
 /// Grows the file first, so that a full disk is met before any old byte has changed.
 fn overwrite(file: &mut File, old_length: u64, bytes: &[u8]) -> io::Result<()> {
     let (replacing, added) = bytes.split_at(bytes.len().min(old_length as usize));
-    if let Err(error) = std::os::unix::fs::FileExt::write_all_at(file, added, old_length) {
+    if let Err(error) = sys::write_all_at(file, added, old_length) {
         return file.set_len(old_length).and(Err(error));
     }
     file.write_all(replacing)?;

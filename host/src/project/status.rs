@@ -15,7 +15,7 @@ use super::ignores::Ignores;
 use super::repository::Repository;
 use super::tracked::GitIndex;
 use crate::conversation::lock;
-use crate::sys;
+use crate::sys::FileStatus;
 
 /// An index of this length has about a thousand files, which are checked in a few milliseconds.
 const SMALL_INDEX_BYTES: u64 = 100_000;
@@ -144,7 +144,7 @@ fn differs(index: &GitIndex, entry: &Entry) -> Option<bool> {
     };
     if gix_object::compute_hash(entry.id.kind(), gix_object::Kind::Blob, &bytes).ok()? == entry.id {
         // Whether git cares about the executable bit is one of its settings.
-        let has_same_mode = found.is_symlink() || sys::is_executable(&found) == (entry.mode == Mode::FILE_EXECUTABLE);
+        let has_same_mode = found.is_symlink() || found.is_executable() == (entry.mode == Mode::FILE_EXECUTABLE);
         return has_same_mode.then_some(false);
     }
     // Line endings may be converted, and Git LFS, which is for binary files, stores something else altogether.

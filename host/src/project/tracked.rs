@@ -1,10 +1,8 @@
 //! Which files git tracks, read from its index without running git.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::Metadata;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
@@ -15,6 +13,8 @@ use gix_index::entry::{Flags, Mode};
 use gix_index::{Entry, State};
 
 use super::repository::Repository;
+use crate::sys;
+use crate::sys::FileStatus;
 use crate::sys::Stamp;
 
 pub struct TrackedFile {
@@ -73,7 +73,7 @@ impl Repository {
 
 impl GitIndex {
     fn name_of<'a>(&self, path: &'a Path) -> Option<&'a [u8]> {
-        path.as_os_str().as_bytes().strip_prefix(self.top.as_os_str().as_bytes())?.strip_prefix(b"/")
+        path.as_os_str().as_encoded_bytes().strip_prefix(self.top.as_os_str().as_encoded_bytes())?.strip_prefix(b"/")
     }
 
     fn entry_at(&self, path: &Path) -> Option<&Entry> {
@@ -93,7 +93,7 @@ impl GitIndex {
     }
 
     pub(super) fn path_of(&self, entry: &Entry) -> PathBuf {
-        self.top.join(OsStr::from_bytes(entry.path(&self.file)))
+        self.top.join(sys::os_str(entry.path(&self.file)))
     }
 
     pub fn tracks(&self, path: &Path) -> bool {
@@ -111,7 +111,7 @@ impl GitIndex {
             self.entries_under(folder).iter().filter_map(|entry| entry.path(&self.file).strip_prefix(&prefix[..]));
         let mut names: Vec<_> = paths.filter_map(|path| path.split(|byte| *byte == b'/').next()).collect();
         names.dedup();
-        names.into_iter().map(|name| OsStr::from_bytes(name).to_owned()).collect()
+        names.into_iter().map(|name| sys::os_str(name).to_owned()).collect()
     }
 
     pub fn staged_blob(&self, path: &Path, found: &Metadata) -> Option<StagedBlob> {
@@ -124,10 +124,12 @@ impl GitIndex {
         // The index keeps the low 32 bits of each number.
         let stat = &entry.stat;
         let recorded = [stat.mtime.secs, stat.mtime.nsecs, stat.ctime.secs, stat.ctime.nsecs, stat.ino, stat.size];
-        let times = [found.mtime(), found.mtime_nsec(), found.ctime(), found.ctime_nsec()].map(|part| part as u32);
-        let changed = FileTime::from_unix_time(found.ctime(), found.ctime_nsec() as u32);
+        let (modified, modified_nanoseconds) = found.modified_time();
+        let (changed, changed_nanoseconds) = found.changed_time();
+        let times = [modified, modified_nanoseconds, changed, changed_nanoseconds].map(|part| part as u32);
+        let changed = FileTime::from_unix_time(changed, changed_nanoseconds as u32);
         recorded[..4] == times
-            && recorded[4..] == [found.ino() as u32, found.len() as u32]
+            && recorded[4..] == [found.inode() as u32, found.len() as u32]
             && changed < self.file.timestamp()
     }
 

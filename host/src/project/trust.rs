@@ -12,7 +12,7 @@ use crate::config::text_file::TextFile;
 use crate::config::{digest, lenient_json};
 use crate::conversation::text::words;
 use crate::store::{Store, TrustedFile};
-use crate::sys;
+use crate::sys::FileStatus;
 
 pub const MCP_FILE: &str = ".mcp.json";
 pub const SETTINGS_FILES: [&str; 3] =
@@ -160,8 +160,7 @@ impl ProjectTrust {
                 let has_script_ending =
                     path.extension().is_some_and(|own| SCRIPT_ENDINGS.iter().any(|ending| own == *ending));
                 let is_run = has_script_ending || follows_interpreter;
-                let is_script =
-                    path.metadata().is_ok_and(|found| found.is_file() && (is_run || sys::is_executable(&found)));
+                let is_script = path.metadata().is_ok_and(|found| found.is_file() && (is_run || found.is_executable()));
                 if !word.starts_with('-') {
                     follows_interpreter = word.rsplit('/').next().is_some_and(|last| INTERPRETERS.contains(&last));
                 }

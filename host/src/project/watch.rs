@@ -214,7 +214,7 @@ mod tests {
                 _ => fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::write(file, "")).ok(),
             };
             if round % 3 == 0 {
-                watch.update(!cfg!(target_os = "linux"));
+                watch.update(FileEvents::new().is_none());
                 assert_eq!(watch.found, Watch::new(vec![root.clone()], Box::new(Keys)).found, "round {round}");
                 most_found = most_found.max(watch.found.len());
             }

@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 use super::{Account, ModelError};
 use crate::config::Prices;
 use crate::conversation::{Event, Events, Issuer, Usage, lock};
+use crate::log::OrLog;
 use crate::plugins::{Delta, ProviderComponent, chat};
 use crate::store::{Route, Spender};
 
@@ -84,6 +85,15 @@ impl Model {
     ) -> Result<chat::Reply, ModelError> {
         let mut reply =
             self.account.request(events, |component| attempt(component, request, events, unfinished)).await?;
+        let usage = Model::usage_of(&reply);
+        tracing::debug!(
+            model = self.issuer.model,
+            usage.input,
+            usage.cache_read,
+            usage.output,
+            stop = reply.stop_word,
+            "got a reply"
+        );
         let providers = &self.account.providers;
         let set = providers.settings.for_model(&self.issuer.provider, &self.issuer.model).prices;
         let at = |prices: Option<Prices>| prices.map(|prices| cost(prices, &reply.usage));
@@ -92,8 +102,11 @@ impl Model {
             .or(at(self.info.get().and_then(|(_, listed)| *listed)))
             .filter(|cost| cost.is_finite());
         // The reply is paid for, so a failure to count it must not lose it.
-        providers.store.add_usage(spender, &self.account.profile, &self.issuer.model, Model::usage_of(&reply)).ok();
-        self.account.note_limits(std::mem::take(&mut reply.allowances)).ok();
+        providers
+            .store
+            .add_usage(spender, &self.account.profile, &self.issuer.model, Model::usage_of(&reply))
+            .or_log("counting a reply");
+        self.account.note_limits(std::mem::take(&mut reply.allowances)).or_log("saving an account's limits");
         Ok(reply)
     }
 

@@ -1,6 +1,9 @@
 //! Our handle on a helper process. Confinement is set up once, in the helper, and every command
 //! inherits it. When we end, however that happens, the helper ends all that it started.
 
+use std::fs::File;
+use std::io::PipeWriter;
+use std::os::fd::AsFd;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -18,6 +21,7 @@ use super::layout::Layout;
 use super::protocol::{self, Answer, HELPER_ARGUMENT, Request, Setup};
 use super::{Tier, seatbelt};
 use crate::conversation::lock;
+use crate::log::OrLog;
 
 /// The helper answers at once, so this passes only if it has been stopped.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -71,6 +75,19 @@ impl Runner {
         self.exchange(&request, descriptors)
     }
 
+    /// Starts a script, and gives its session's id, or `None` if the directory is not there. The pipes take its output,
+    /// its final directory and its exit status.
+    pub fn run(
+        &self,
+        directory: PathBuf,
+        guards: &Guards,
+        script: &File,
+        pipes: [PipeWriter; 3],
+    ) -> Result<Option<i32>> {
+        let [output, report, status] = pipes.each_ref().map(AsFd::as_fd);
+        Ok(self.ask(Request::Run { directory, guards }, &[script.as_fd(), output, report, status])?.0)
+    }
+
     /// Whether any process that a command started is still there.
     pub fn has_processes(&self) -> bool {
         self.ask(Request::HasProcesses, &[]).is_ok_and(|(has_any, _)| has_any)
@@ -109,6 +126,6 @@ impl Drop for Runner {
         let group = self.group;
         // SAFETY: they are our children. Another thread waits, as taking a sandbox down can take a while.
         let reap = move || while unsafe { libc::waitpid(-group, std::ptr::null_mut(), 0) } > 0 {};
-        std::thread::Builder::new().spawn(reap).ok();
+        std::thread::Builder::new().spawn(reap).or_log("reaping the sandbox's helper");
     }
 }

@@ -274,6 +274,7 @@ impl Session {
     }
 
     fn record_error(&self, error: &str) {
+        tracing::error!("{error}");
         self.state.send_modify(|state| state.errors.push(error.into()));
     }
 

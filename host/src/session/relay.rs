@@ -18,6 +18,7 @@ impl Session {
     pub(super) fn begin_turn(&mut self, work: Work, author: Author) {
         let Some(agent) = self.agent.take() else { return };
         let turn = Turn::start(TurnId(self.next_id()), agent, work, author);
+        tracing::debug!(turn = ?turn.id, "began a turn");
         self.audience.send(Event::TurnStarted { turn: turn.id, activity: turn.activity.clone() });
         self.turn = Some(turn);
     }
@@ -45,7 +46,10 @@ impl Session {
             conversation::Event::Failover(failover) => Event::Failover(failover),
             conversation::Event::Approval(approval) => return self.open_question(approval),
             conversation::Event::Subagent(progress) => Event::Subagent(progress),
-            conversation::Event::Notice(notice) => Event::Notice(notice),
+            conversation::Event::Notice(notice) => {
+                tracing::info!("{notice}");
+                Event::Notice(notice)
+            }
         };
         if let Some(turn) = &mut self.turn {
             turn.observe(&event);
@@ -119,6 +123,7 @@ impl Session {
             self.follow_ups.push_front(steer.clone());
         }
         let result = TurnResult::new(outcome, turn.started.elapsed());
+        tracing::debug!(turn = ?turn.id, result.steps, ?result.duration, "ended a turn");
         let ending = result.ending.clone();
         if let TurnEnding::Failed(error) = &ending {
             self.record_error(error);

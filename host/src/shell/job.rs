@@ -1,25 +1,22 @@
 //! One running command: its output, its end, and whatever it leaves behind.
 
-use std::ffi::OsStr;
-use std::io::{self, ErrorKind, Read};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
-use std::os::unix::process::ExitStatusExt;
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
 use super::capture::Capture;
 use super::ports::Ports;
 use crate::conversation::lock;
+use crate::log::OrLog;
 use crate::sandbox::{Guard, Guards, Request, Runner, Tier, WRAPPER};
+use crate::sys;
+use crate::sys::processes::{KILL, Pipe, TERMINATE, exit_status};
 
 /// How often a job that is still running is looked at for new servers, and for its end.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -28,7 +25,7 @@ pub struct Job {
     runner: Arc<Runner>,
     ports: Option<Arc<Ports>>,
     pub(super) guards: Guards,
-    session: libc::pid_t,
+    session: i32,
     output: Mutex<Capture>,
     state: watch::Sender<State>,
 }
@@ -52,11 +49,10 @@ impl Job {
         guards: Guards,
     ) -> Result<Option<Arc<Job>>> {
         let script = tempfile::tempfile().context("cannot create a temporary file")?;
-        script.write_all_at(command.as_bytes(), 0)?;
+        sys::write_all_at(&script, command.as_bytes(), 0)?;
         let ((output, output_end), (report, report_end), (status, status_end)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
-        let descriptors = [script.as_fd(), output_end.as_fd(), report_end.as_fd(), status_end.as_fd()];
-        let (Some(session), _) = runner.ask(Request::Run { directory, guards: &guards }, &descriptors)? else {
+        let Some(session) = runner.run(directory, &guards, &script, [output_end, report_end, status_end])? else {
             return Ok(None);
         };
         let job =
@@ -149,9 +145,11 @@ impl Job {
 
     /// Ends every process. The short grace lets programs such as git remove their lock files.
     pub async fn kill(&self) {
-        for (signal, grace_ms) in [(libc::SIGTERM, 50), (libc::SIGKILL, 30)] {
+        for (signal, grace_ms) in [(TERMINATE, 50), (KILL, 30)] {
             if !self.is_over() {
-                self.runner.ask::<()>(Request::Signal { session: self.session, signal }, &[]).ok();
+                self.runner
+                    .ask::<()>(Request::Signal { session: self.session, signal }, &[])
+                    .or_log("signalling a job");
                 timeout(Duration::from_millis(grace_ms), self.ended()).await.ok();
             }
         }
@@ -161,7 +159,7 @@ impl Job {
         let collect = |bytes: &[u8]| lock(&self.output).push(bytes);
         let (mut looks, mut told, mut has_looked) =
             (interval_at(Instant::now() + LOOK_EVERY, LOOK_EVERY), Vec::new(), false);
-        while ending.open && told.is_empty() {
+        while ending.is_open && told.is_empty() {
             tokio::select! {
                 biased;
                 () = ending.next(|bytes| told.extend_from_slice(bytes)) => {}
@@ -169,28 +167,27 @@ impl Job {
                     has_looked = true;
                     self.publish_ports();
                 }
-                () = output.next(collect), if output.open => {}
+                () = output.next(collect), if output.is_open => {}
             }
         }
         // With no word from the helper, it has died and taken the command with it.
-        let (status, group_exists) = told
-            .split_first_chunk()
-            .map_or((libc::SIGKILL, false), |(raw, rest)| (i32::from_le_bytes(*raw), rest == [1]));
-        let status = ExitStatus::from_raw(status);
+        let (status, group_exists) =
+            told.split_first_chunk().map_or((KILL, false), |(raw, rest)| (i32::from_le_bytes(*raw), rest == [1]));
+        let status = exit_status(status);
         output.drain(collect);
         let mut reported = Vec::new();
         report.drain(|bytes| reported.extend_from_slice(bytes));
-        let directory = reported.rsplit(|&byte| byte == 0).nth(1).map(|path| PathBuf::from(OsStr::from_bytes(path)));
+        let directory = reported.rsplit(|&byte| byte == 0).nth(1).map(|path| PathBuf::from(sys::os_str(path)));
         // Descendants inherit both pipes, so closed pipes and an empty group spare us a search.
-        let mut over = !output.open && !report.open && !group_exists;
+        let mut over = !output.is_open && !report.is_open && !group_exists;
         self.state.send_replace(State { status: Some(status), directory, over });
 
         has_looked |= !over;
         looks.reset_immediately();
         while !over {
             let check = tokio::select! {
-                () = output.next(collect), if output.open => !output.open,
-                () = report.next(|_| {}), if report.open => !report.open,
+                () = output.next(collect), if output.is_open => !output.is_open,
+                () = report.next(|_| {}), if report.is_open => !report.is_open,
                 _ = looks.tick() => {
                     self.publish_ports();
                     true
@@ -204,52 +201,8 @@ impl Job {
         }
         self.state.send_modify(|state| state.over = true);
         // A daemon that left the session may still write, and would die of a closed pipe.
-        while output.open {
+        while output.is_open {
             output.next(collect).await;
-        }
-    }
-}
-
-/// The reading end of a pipe.
-struct Pipe {
-    receiver: pipe::Receiver,
-    buffer: Vec<u8>,
-    open: bool,
-}
-
-impl Pipe {
-    /// A pipe holds at most this much, so reading more would only chase a writer that is still going.
-    const MOST_PENDING: usize = 1 << 20;
-
-    fn new(reader: io::PipeReader) -> io::Result<Self> {
-        Ok(Pipe {
-            receiver: pipe::Receiver::from_owned_fd(reader.into())?,
-            buffer: Vec::with_capacity(64 * 1024),
-            open: true,
-        })
-    }
-
-    async fn next(&mut self, take: impl FnOnce(&[u8])) {
-        self.buffer.clear();
-        match tokio::io::AsyncReadExt::read_buf(&mut self.receiver, &mut self.buffer).await {
-            Ok(1..) => take(&self.buffer),
-            _ => self.open = false,
-        }
-    }
-
-    /// Takes what is there now. It asks the kernel, as the runtime may not yet know of the data.
-    fn drain(&mut self, mut take: impl FnMut(&[u8])) {
-        let Ok(mut reader) = self.receiver.as_fd().try_clone_to_owned().map(io::PipeReader::from) else { return };
-        let (mut taken, mut buffer) = (0, [0; 4096]);
-        while self.open && taken <= Self::MOST_PENDING {
-            match reader.read(&mut buffer) {
-                Ok(length @ 1..) => {
-                    take(&buffer[..length]);
-                    taken += length;
-                }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                _ => self.open = false,
-            }
         }
     }
 }

@@ -6,7 +6,6 @@ mod job;
 mod ports;
 
 use std::collections::HashSet;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -19,9 +18,10 @@ use ports::Ports;
 use tempfile::TempDir;
 
 use crate::access::{Inventory, Permissions, ShellCommand, Surroundings};
-use crate::config::{create_private_dir, variable};
+use crate::config::variable;
 use crate::conversation::lock;
 use crate::sandbox::{GUARDS_ARE_FIXED, Guards, Layout, Runner, Tier};
+use crate::sys;
 
 const MAX_COMMAND_BYTES: usize = 500_000;
 const TIME_TO_END: Duration = Duration::from_millis(200);
@@ -48,15 +48,22 @@ struct Sandbox {
     ports: Arc<Ports>,
     /// The rules, and whether there was a repository, when its layout was last checked.
     checked_for: (Arc<Policy>, bool),
-    shortfall: Option<String>,
+    shortfall: Option<Shortfall>,
 }
 
 /// What the sandbox enforces here and now.
 pub struct Protection {
     pub tier: Tier,
     /// Why a better tier is not available.
-    pub shortfall: Option<String>,
+    pub shortfall: Option<Shortfall>,
     pub hides_sockets: bool,
+}
+
+#[derive(Clone)]
+pub struct Shortfall {
+    pub reason: String,
+    /// Whether the machine refused the better tier. Otherwise it was not asked for.
+    pub is_forced: bool,
 }
 
 impl Shell {
@@ -90,7 +97,11 @@ impl Shell {
             Ok(Sandbox { runner, shortfall, .. }) => {
                 Protection { tier: runner.tier, shortfall, hides_sockets: runner.hides_sockets }
             }
-            Err(error) => Protection { tier: Tier::Off, shortfall: Some(format!("{error:#}")), hides_sockets: false },
+            Err(error) => Protection {
+                tier: Tier::Off,
+                shortfall: Some(Shortfall { reason: format!("{error:#}"), is_forced: true }),
+                hides_sockets: false,
+            },
         }
     }
 
@@ -189,7 +200,7 @@ impl Shell {
         Ok(current.insert(sandbox).clone())
     }
 
-    fn best_runner(&self, layout: Layout) -> Result<(Arc<Runner>, Option<String>)> {
+    fn best_runner(&self, layout: Layout) -> Result<(Arc<Runner>, Option<Shortfall>)> {
         let (tiers, mut reasons): (&[Tier], Vec<String>) = match variable("CONTEXT_SANDBOX").as_deref() {
             _ if self.permissions.project.is_whole_home() => {
                 (&[], vec!["the project is your whole home folder".into()])
@@ -198,18 +209,23 @@ impl Shell {
             Some("off") => (&[], vec!["CONTEXT_SANDBOX is set".into()]),
             _ => (&[Tier::Full, Tier::Landlock], Vec::new()),
         };
-        create_private_dir(&layout.cache).with_context(|| format!("cannot create {}", layout.cache.display()))?;
+        sys::create_private_dir(&layout.cache).with_context(|| format!("cannot create {}", layout.cache.display()))?;
         let mut attempts = tiers.iter().map(|&tier| Runner::start(tier, Some(layout.clone())));
         let best = attempts.find_map(|attempt| attempt.inspect_err(|error| reasons.push(format!("{error:#}"))).ok());
         let runner = best.map_or_else(|| Runner::start(Tier::Off, Some(layout.clone())), Ok)?;
-        Ok((Arc::new(runner), (!reasons.is_empty()).then(|| reasons.join("; "))))
+        tracing::debug!(tier = ?runner.tier, ?reasons, "started a sandbox");
+        Ok((
+            Arc::new(runner),
+            (!reasons.is_empty())
+                .then(|| Shortfall { reason: reasons.join("; "), is_forced: tiers.contains(&Tier::Full) }),
+        ))
     }
 
     fn scratch(&self) -> Result<&Path> {
         if let Some(scratch) = self.scratch.get() {
             return Ok(scratch.path());
         }
-        let private = std::fs::Permissions::from_mode(0o700);
+        let private = sys::permissions(0o700);
         let folder = std::env::temp_dir().canonicalize().and_then(|temporary| {
             tempfile::Builder::new().prefix("context-").permissions(private).tempdir_in(temporary)
         });

@@ -183,6 +183,14 @@ impl Store {
         Ok(copy.id)
     }
 
+    /// How many messages the conversation with this id has stored.
+    pub fn length_of(&self, id: &str) -> Result<usize> {
+        let query =
+            "SELECT count(*) FROM messages WHERE conversation = (SELECT number FROM conversations WHERE id = ?)";
+        let length: u32 = self.with(|db| Ok(db.query_row(query, [id], |row| row.get(0))?))?;
+        Ok(length as usize)
+    }
+
     /// Makes it the one that `--continue` takes up.
     pub fn make_latest(&self, summary: &Summary) -> Result<()> {
         let values = [Timestamp::now().as_millisecond(), summary.number];

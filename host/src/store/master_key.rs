@@ -1,4 +1,4 @@
-//! The key to `secure_storage`: in the keychain on macOS, and otherwise in a file that only the user can read.
+//! The key to `secure_storage`: in the system's keychain where it has one, and otherwise in a file that only the user can read.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -6,10 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 
+use crate::sys::keychain;
+
 const FILE: &str = "provider-state.key";
 
 pub fn place(folder: &Path) -> String {
-    let keychain = if cfg!(target_os = "macos") { "the keychain or " } else { "" };
+    let keychain = if keychain::EXISTS { "the keychain or " } else { "" };
     format!("the master key in {keychain}{}", folder.join(FILE).display())
 }
 
@@ -35,30 +37,4 @@ pub fn create(folder: &Path) -> Result<[u8; 32]> {
         write().with_context(|| format!("cannot write {}", place(folder)))?;
     }
     Ok(key)
-}
-
-#[cfg(target_os = "macos")]
-mod keychain {
-    use security_framework::passwords::{get_generic_password, set_generic_password};
-
-    const SERVICE: &str = "Context Code";
-
-    pub fn load(folder: &std::path::Path) -> Option<Vec<u8>> {
-        get_generic_password(SERVICE, &folder.to_string_lossy()).ok()
-    }
-
-    pub fn save(folder: &std::path::Path, key: &[u8]) -> bool {
-        set_generic_password(SERVICE, &folder.to_string_lossy(), key).is_ok()
-    }
-}
-
-#[cfg(not(target_os = "macos"))]
-mod keychain {
-    pub fn load(_: &std::path::Path) -> Option<Vec<u8>> {
-        None
-    }
-
-    pub fn save(_: &std::path::Path, _: &[u8]) -> bool {
-        false
-    }
 }

@@ -14,8 +14,6 @@ mod secrets;
 pub mod teams;
 mod usage;
 
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -35,8 +33,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use usage::{Spender, Spending};
 
-use crate::config::create_private_dir;
 use crate::conversation::lock;
+use crate::log::OrLog;
+use crate::sys;
 
 /// "CtxC". Marks the file as ours, as another program may use the same name.
 const APPLICATION_ID: i32 = 0x4374_7843;
@@ -53,7 +52,7 @@ impl Store {
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join("provider-state.sqlite3");
         let open = || {
-            create_private_dir(folder)?;
+            sys::create_private_dir(folder)?;
             let locks = Locks::open(&folder.join("provider-state.lock"))?;
             let connection = Arc::new(Mutex::new(connect(&path, &locks)?));
             anyhow::Ok(Store { connection, locks, path: Arc::new(path.clone()) })
@@ -165,14 +164,15 @@ impl Drop for Store {
     fn drop(&mut self) {
         let is_long = || self.path.with_extension("sqlite3-wal").metadata().is_ok_and(|log| log.len() > LONGEST_LOG);
         if Arc::strong_count(&self.connection) == 1 && is_long() {
-            self.with(|db| Ok(db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?)).ok();
+            self.with(|db| Ok(db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?))
+                .or_log("tidying the store's log");
         }
     }
 }
 
 fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
     // SQLite would create the file readable by everyone.
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).ok();
+    sys::create_private_file(path).or_log("creating a database");
     // SQLite does not wait for other processes while it sets up or recovers its log.
     let _opening = locks.wait_for_setup()?;
     let mut connection = Connection::open(path)?;

@@ -2,30 +2,34 @@
 
 use std::fs::File;
 
+use aes_gcm::aead::{Aead, Payload};
+use aes_gcm::{Aes256Gcm, KeyInit};
 use anyhow::{Context, Result, anyhow, ensure};
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Store, in_transaction, master_key, rows};
 
+const NONCE_BYTES: usize = 12;
 const LOST: &str = "Nothing was deleted. Restore it, or run `context logout --all` and log in again";
 
-fn decrypt(key: &LessSafeKey, name: &str, mut stored: Vec<u8>) -> Option<Vec<u8>> {
-    let (nonce, sealed) = stored.split_first_chunk_mut::<NONCE_LEN>()?;
-    Some(key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(name), sealed).ok()?.to_vec())
+/// A row holds the nonce, the encrypted value and its tag, in that order.
+fn decrypt(key: &Aes256Gcm, name: &str, stored: &[u8]) -> Option<Vec<u8>> {
+    let (nonce, sealed) = stored.split_first_chunk::<NONCE_BYTES>()?;
+    key.decrypt(nonce.into(), Payload { msg: sealed, aad: name.as_bytes() }).ok()
 }
 
 fn stored(db: &Connection, name: &str) -> Result<Option<Vec<u8>>> {
     Ok(db.query_row("SELECT value FROM secure_storage WHERE key = ?", [name], |row| row.get(0)).optional()?)
 }
 
-fn write(db: &Connection, key: &LessSafeKey, name: &str, value: Option<&[u8]>) -> Result<()> {
+fn write(db: &Connection, key: &Aes256Gcm, name: &str, value: Option<&[u8]>) -> Result<()> {
     let Some(value) = value else {
         return Ok(db.execute("DELETE FROM secure_storage WHERE key = ?", [name]).map(drop)?);
     };
-    let (mut nonce, mut sealed) = ([0; NONCE_LEN], value.to_vec());
+    let mut nonce = [0; NONCE_BYTES];
     getrandom::fill(&mut nonce).map_err(|error| anyhow!("no randomness is available: {error}"))?;
-    key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(name), &mut sealed)?;
+    let sealed =
+        key.encrypt(&nonce.into(), Payload { msg: value, aad: name.as_bytes() }).ok().context("it is too large")?;
     let mut statement = db.prepare_cached("REPLACE INTO secure_storage VALUES (?, ?)")?;
     Ok(statement.execute(params![name, [&nonce[..], &sealed].concat()]).map(drop)?)
 }
@@ -52,7 +56,7 @@ impl Store {
     /// Writes a secret if the present one passes `expected`, and says whether it did. It is on disk on return.
     pub fn swap_secret(&self, name: &str, value: &[u8], expected: impl FnOnce(Option<&[u8]>) -> bool) -> Result<bool> {
         self.write_secrets(|db, key| {
-            let passes = expected(stored(db, name)?.and_then(|old| decrypt(key, name, old)).as_deref());
+            let passes = expected(stored(db, name)?.and_then(|old| decrypt(key, name, &old)).as_deref());
             passes.then(|| write(db, key, name, Some(value))).transpose().map(|_| passes)
         })
     }
@@ -64,12 +68,12 @@ impl Store {
         })
     }
 
-    fn write_secrets<T>(&self, work: impl FnOnce(&Connection, &LessSafeKey) -> Result<T>) -> Result<T> {
+    fn write_secrets<T>(&self, work: impl FnOnce(&Connection, &Aes256Gcm) -> Result<T>) -> Result<T> {
         let _making_key = self.locks.wait_for_setup()?;
         let some = self.sealed("1 LIMIT 20", "")?;
         // A second key would leave the user with two, each opening only some of the rows.
         let key = self.cipher(some.is_empty())?;
-        let fits = some.is_empty() || some.into_iter().any(|(name, value)| decrypt(&key, &name, value).is_some());
+        let fits = some.is_empty() || some.into_iter().any(|(name, value)| decrypt(&key, &name, &value).is_some());
         ensure!(fits, "{} does not open the stored credentials. {LOST}", master_key::place(self.folder()));
         self.with(|db| {
             db.execute_batch("PRAGMA synchronous = FULL")?;
@@ -96,7 +100,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let key = self.cipher(false)?;
-        Ok(sealed.into_iter().filter_map(|(name, value)| decrypt(&key, &name, value)).collect())
+        Ok(sealed.into_iter().filter_map(|(name, value)| decrypt(&key, &name, &value)).collect())
     }
 
     /// This changes whenever one of those does, because each write has a fresh nonce.
@@ -110,7 +114,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let key = self.cipher(false)?;
-        let plain: Option<_> = sealed.into_iter().map(|(name, value)| decrypt(&key, &name, value)).collect();
+        let plain: Option<_> = sealed.into_iter().map(|(name, value)| decrypt(&key, &name, &value)).collect();
         plain.with_context(|| format!("{} does not open this credential. {LOST}", master_key::place(self.folder())))
     }
 
@@ -118,7 +122,7 @@ impl Store {
     pub fn delete_unreadable_secrets(&self) -> Result<()> {
         let key = master_key::load(self.folder())?.and_then(|_| self.cipher(false).ok());
         for (name, value) in self.sealed("1", "")? {
-            if key.as_ref().and_then(|key| decrypt(key, &name, value)).is_none() {
+            if key.as_ref().and_then(|key| decrypt(key, &name, &value)).is_none() {
                 self.execute("DELETE FROM secure_storage WHERE key = ?", [name])?;
             }
         }
@@ -146,7 +150,7 @@ impl Store {
         self.empty_log()
     }
 
-    fn cipher(&self, may_create: bool) -> Result<LessSafeKey> {
+    fn cipher(&self, may_create: bool) -> Result<Aes256Gcm> {
         let bytes = match master_key::load(self.folder())? {
             Some(bytes) => bytes,
             None if may_create => master_key::create(self.folder())?,
@@ -157,6 +161,6 @@ impl Store {
                 ));
             }
         };
-        Ok(LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &bytes)?))
+        Ok(Aes256Gcm::new(&bytes.into()))
     }
 }

@@ -1,17 +1,27 @@
-//! What differs between operating systems.
+//! All that differs between operating systems, except for the sandbox's back ends.
 
 mod disk;
 mod file_events;
+mod files;
+pub mod keychain;
+pub mod processes;
+pub mod signals;
 
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub use disk::{
     allocated_bytes, can_list, changed_at, clone_file, data_ranges, file_clock, free_bytes, is_locked, open_regular,
 };
 pub use file_events::{FileEvent, FileEvents, WatchId};
+pub use files::{
+    FileStatus, copy_attributes, create_private_dir, create_private_file, have_same_owner, lock_byte, os_str,
+    os_string, permissions, read_at, symlink, try_lock_byte, unlock_byte, write_all_at,
+};
 use serde::{Deserialize, Serialize};
+
+/// The system's name, such as `linux`.
+pub const NAME: &str = std::env::consts::OS;
 
 /// The folder in which an administrator keeps Claude Code's managed settings.
 pub fn managed_settings_folder() -> &'static Path {
@@ -23,31 +33,15 @@ pub fn managed_settings_folder() -> &'static Path {
 pub struct Stamp {
     pub inode: u64,
     pub length: u64,
-    /// Seconds and nanoseconds.
-    pub modified: (i64, i64),
+    pub modified: files::FileTime,
 }
 
 impl Stamp {
     pub fn of(found: &Metadata) -> Stamp {
-        Stamp { inode: found.ino(), length: found.len(), modified: (found.mtime(), found.mtime_nsec()) }
+        Stamp { inode: found.inode(), length: found.len(), modified: found.modified_time() }
     }
 
     pub fn at(path: &Path) -> Option<Stamp> {
         path.metadata().ok().as_ref().map(Stamp::of)
     }
-}
-
-pub fn is_executable(found: &Metadata) -> bool {
-    found.mode() & 0o111 != 0
-}
-
-/// Whether one of the user's processes has this id.
-pub fn is_running(process: u32) -> bool {
-    // SAFETY: signal 0 only asks whether the process exists.
-    i32::try_from(process).is_ok_and(|process| unsafe { libc::kill(process, 0) } == 0)
-}
-
-pub fn have_same_owner(first: &Path, second: &Path) -> bool {
-    let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
-    owner(first) == owner(second)
 }

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 
 use super::{roster, selection};
 use crate::agent::Engine;
-use crate::config::create_private_dir;
+use crate::log::OrLog;
 use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
+use crate::sys;
 
 pub const NO_AGENT: &str = "No agent is assigned to this domain.";
 
@@ -21,7 +22,7 @@ pub fn folder(engine: &Engine, run: &Run) -> PathBuf {
 
 /// Only its holder may run a run's tasks. The kernel frees it if that process dies.
 pub fn claim(engine: &Engine, run: &Run) -> Result<File> {
-    create_private_dir(&engine.config.path().join("runs"))?;
+    sys::create_private_dir(&engine.config.path().join("runs"))?;
     let file = File::options().append(true).create(true).open(folder(engine, run).with_extension("lock"))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
@@ -181,6 +182,6 @@ pub(super) fn active_profile(engine: &Engine, agent: &str) -> Option<crate::stor
 pub fn remove(engine: &Engine, run: &Run) -> Result<()> {
     let (_claim, folder) = (claim(engine, run)?, folder(engine, run));
     engine.store.delete_run(&run.id)?;
-    std::fs::remove_dir_all(&folder).ok();
+    std::fs::remove_dir_all(&folder).or_log("deleting a run's folder");
     Ok(std::fs::remove_file(folder.with_extension("lock"))?)
 }

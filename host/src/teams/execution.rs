@@ -16,6 +16,7 @@ use crate::agent::{Agent, End, Ending, Engine, Errand};
 use crate::config::digest;
 use crate::conversation::text::shorten;
 use crate::conversation::{Event, Progress};
+use crate::log::OrLog;
 use crate::project::worktrees::Worktrees;
 use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
 
@@ -161,7 +162,7 @@ async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken)
         ledger.change_run(|run| run.state = RunState::Completed)?;
         ledger.forget_commits().and_then(|()| ledger.note("run-report", None, author.as_deref(), &report))
     })?;
-    tokio::task::spawn_blocking(move || std::fs::remove_dir_all(folder)).await?.ok();
+    tokio::task::spawn_blocking(move || std::fs::remove_dir_all(folder)).await?.or_log("deleting a run's folder");
     Ok((End::Done, report))
 }
 

@@ -13,7 +13,7 @@ use crate::config::text_file::TextFile;
 use crate::conversation::text::printable;
 use crate::conversation::{Answer, AttachmentKind, Message, Question, Role};
 use crate::session::{Client, Dialogs, Event, Operation, Session, TurnEnding};
-use crate::signals::{self, Ending};
+use crate::sys::signals::EndSignals;
 
 const WIDTH: usize = 120;
 
@@ -42,11 +42,11 @@ pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCod
         has_failed: false,
         is_leaving: false,
     };
-    let mut ending = Ending::watch()?;
+    let mut ending = EndSignals::watch()?;
     let front_end = async {
         tokio::select! {
             status = plain.converse(prompt) => status,
-            signal = ending.next() => Ok(signals::exit_status(signal)),
+            status = ending.next() => Ok(status),
         }
     };
     match session.run_until(front_end).await {

@@ -18,7 +18,7 @@ use super::tty::RawMode;
 use super::widgets::{Widget, progress};
 use crate::agent::{Start, Work};
 use crate::commands::{Context, Dialog, Response, View, Wait};
-use crate::signals::{self, Ending};
+use crate::sys::signals::{EndSignals, INTERRUPTED_STATUS};
 
 /// What a command leaves to be done.
 pub enum Next {
@@ -52,7 +52,7 @@ pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
             Some(terminal) => terminal.attend(context, wait).await?,
             closed => closed.insert(Terminal::open()?).attend(context, wait).await?,
         };
-        let Some(next) = next else { return Ok(Next::Exit(signals::exit_status(libc::SIGINT))) };
+        let Some(next) = next else { return Ok(Next::Exit(INTERRUPTED_STATUS.into())) };
         next.into_parts().into_iter().rev().for_each(|part| parts.push_front(part));
     }
     Ok(Next::Exit(ExitCode::SUCCESS))
@@ -73,7 +73,7 @@ async fn await_plainly(context: &Context<'_>, Wait { work, shortcut, .. }: Wait)
 struct Terminal {
     screen: Screen,
     keyboard: Keyboard,
-    ending: Ending,
+    ending: EndSignals,
     raw_mode: RawMode,
 }
 
@@ -83,7 +83,7 @@ impl Terminal {
             raw_mode: RawMode::enter()?,
             screen: Screen::new(),
             keyboard: Keyboard::start()?,
-            ending: Ending::watch()?,
+            ending: EndSignals::watch()?,
         })
     }
 

@@ -5,6 +5,9 @@ use std::sync::Once;
 
 use crossterm::terminal;
 
+use crate::log::OrLog;
+use crate::sys;
+
 const BRACKETED_PASTE: &str = "\x1b[?2004h";
 /// Undoes all that we or a half-written frame may have set: paste, wrapping, cursor, style, held updates.
 const ORDINARY: &str = "\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[0m\x1b[?2026l";
@@ -43,14 +46,7 @@ impl RawMode {
     /// Stops as Ctrl-Z would in a shell, and returns once continued.
     pub fn suspend(&self) -> io::Result<()> {
         self.pause();
-        // SAFETY: both structures are valid, and the handler is put back as it was. All zeroes
-        // is the default action, which the kernel skips if there is no shell to continue us.
-        unsafe {
-            let (default, mut ours): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
-            libc::sigaction(libc::SIGTSTP, &default, &mut ours);
-            libc::kill(0, libc::SIGTSTP);
-            libc::sigaction(libc::SIGTSTP, &ours, std::ptr::null_mut());
-        }
+        sys::signals::suspend();
         self.resume()
     }
 }
@@ -64,7 +60,7 @@ impl Drop for RawMode {
 fn restore() {
     if terminal::is_raw_mode_enabled().unwrap_or(true) {
         write(ORDINARY).ok();
-        terminal::disable_raw_mode().ok();
+        terminal::disable_raw_mode().or_log("restoring the terminal");
     }
 }
 

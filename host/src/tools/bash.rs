@@ -1,4 +1,3 @@
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -16,6 +15,7 @@ use crate::conversation::text::shorten;
 use crate::conversation::{Attachment, CommandEnding, Detail, Failure};
 use crate::sandbox::Tier;
 use crate::shell::{Before, Obstacle};
+use crate::sys;
 use crate::window::Origin;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
@@ -188,7 +188,7 @@ pub fn directory_notice(directory: &Path) -> Attachment {
 }
 
 pub fn ending_of(status: ExitStatus) -> CommandEnding {
-    match status.signal() {
+    match sys::processes::killing_signal(status) {
         Some(signal) => CommandEnding::Signal(signal),
         None => CommandEnding::ExitCode(status.code().unwrap_or_default()),
     }

@@ -59,6 +59,7 @@ pub async fn permit(
         (verdict, _) => verdict,
     };
     let Verdict::Ask { reason, rules } = verdict else { return Ok(Passage::Unasked) };
+    tracing::debug!(tool, ?reason, "asking");
     let rule = (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
     let question = Question {
         tool: tool.into(),

@@ -12,6 +12,7 @@ use crate::access::Access;
 use crate::conversation::text::shorten;
 use crate::conversation::{Event, lock};
 use crate::knowledge::notes;
+use crate::log::OrLog;
 use crate::project::checkpoints::{CallGuard, Gaps, NamedFiles, Remark, TurnId};
 use crate::shell::Job;
 
@@ -88,7 +89,7 @@ impl Workspace {
         let Some(turn) = self.turn_for(access) else { return call.await };
         if let Some(remark) = remark_on(tool, access) {
             // The user has allowed this call, so it runs even if the store is failing.
-            self.checkpoints.remark(turn, &remark).ok();
+            self.checkpoints.remark(turn, &remark).or_log("noting what cannot be undone");
         }
         let mut named = NamedFiles::default();
         if let Access::Run(command) = access {
@@ -102,7 +103,7 @@ impl Workspace {
         let guard = self.checkpoints.begin_call();
         let result = call.await;
         drop(guard);
-        self.checkpoints.record_named(turn, named).ok();
+        self.checkpoints.record_named(turn, named).or_log("recording a command's files");
         result
     }
 

@@ -26,7 +26,7 @@ pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>) -> SystemP
         "{}\n{}\nSystem: {}. Started: {}.",
         include_str!("system_prompt.md"),
         describe_place(&library.project),
-        std::env::consts::OS,
+        crate::sys::NAME,
         jiff::Timestamp::now().strftime("%F"),
     )];
     sections.extend(instructions.items.iter().map(|instruction| instruction.to_attachment().text()));

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,6 +9,8 @@ use anyhow::{Context, Result};
 
 use crate::config::Hook;
 use crate::config::text_file::TextFile;
+use crate::log::OrLog;
+use crate::sys;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: u64 = 1 << 20;
@@ -26,8 +27,10 @@ struct Group(Option<u32>);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        // SAFETY: the leader has not been waited for, so the id is still its own.
-        self.0.inspect(|&id| _ = unsafe { libc::killpg(id as _, libc::SIGKILL) });
+        // The leader has not been waited for, so the id is still its own.
+        if let Some(leader) = self.0 {
+            sys::processes::kill_group(leader).or_log("ending a hook");
+        }
     }
 }
 
@@ -35,7 +38,7 @@ impl Drop for Group {
 pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
     let command = hook.command.as_ref().context("only hooks of the type \"command\" are supported")?;
     let (stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
-    stdin.write_all_at(format!("{input}\n").as_bytes(), 0)?;
+    sys::write_all_at(&stdin, format!("{input}\n").as_bytes(), 0)?;
     let mut program = match &hook.args {
         Some(arguments) => {
             let expand = |word: &String| word.replace("${CLAUDE_PROJECT_DIR}", &root.to_string_lossy());
@@ -49,7 +52,8 @@ pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
             bash
         }
     };
-    program.current_dir(root).env("CLAUDE_PROJECT_DIR", root).process_group(0);
+    program.current_dir(root).env("CLAUDE_PROJECT_DIR", root);
+    sys::processes::start_in_own_group(&mut program);
     program.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let mut child = program.spawn().context("it cannot be started")?;
     let limit = hook

@@ -164,7 +164,7 @@ fn redo_latest(context: &Context, consent: Consent) -> Result<View> {
     let summary = context.conversation(None)?;
     let reversed =
         context.engine.checkpoints.rewind_to_redo(&summary.id)?.context("there is no rewind to take back")?;
-    let newer = prompts_since_fork(context, &summary, &reversed.conversation)?;
+    let newer = prompts_since(context, &summary, &reversed)?;
     let warning = format!(
         "You have sent {} since that undo. A redo leaves those in conversation {}, and mixes the earlier changes with theirs",
         count(newer, "prompt"),
@@ -183,13 +183,11 @@ fn redo_latest(context: &Context, consent: Consent) -> Result<View> {
     })))
 }
 
-/// How many prompts a conversation has beyond what it shares with its original.
-fn prompts_since_fork(context: &Context, fork: &Summary, original: &str) -> Result<usize> {
-    let Ok(original) = context.conversation(Some(original)) else { return Ok(0) };
-    let ours = context.engine.store.messages_of(fork)?;
-    let theirs = context.engine.store.messages_of(&original)?;
-    let shared = ours.iter().zip(&theirs).take_while(|(ours, theirs)| ours.blocks == theirs.blocks).count();
-    Ok(points(context, fork)?.iter().filter(|point| point.position >= shared).count())
+/// How many prompts the conversation has had since a rewind that a redo would lead out of it.
+fn prompts_since(context: &Context, summary: &Summary, rewind: &checkpoints::Rewind) -> Result<usize> {
+    let length = context.engine.checkpoints.length_after(rewind)?;
+    let Some(length) = length.filter(|_| rewind.conversation != summary.id) else { return Ok(0) };
+    Ok(points(context, summary)?.iter().filter(|point| point.position >= length).count())
 }
 
 #[derive(PartialEq)]

@@ -137,7 +137,8 @@ fn apply(context: &Context, proposal: Proposal, reach: Reach) -> View {
         if arrived == applied.rewind.conversation {
             context.engine.note_rewound_files(&arrived, &applied.changed_files)?;
         }
-        context.engine.checkpoints.finish_rewind(&applied.rewind, &arrived)?;
+        let length = context.engine.store.length_of(&arrived)?;
+        context.engine.checkpoints.finish_rewind(&applied.rewind, &arrived, length)?;
         Ok(View::text(applied.report).and(view))
     })
 }

@@ -1,9 +1,8 @@
 //! Takes the steps of a plan. Everything is put back before anything is deleted, unless it stands in the way.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,9 +13,10 @@ use super::plan::{Action, Step};
 use super::rewinds::{self, Intent, Rewind};
 use super::tree::Tree;
 use super::vault::Vault;
-use super::version::{self, Version};
+use super::version::Version;
 use super::{Checkpoints, kinds};
 use crate::project::{files, tracked};
+use crate::sys::FileStatus;
 use crate::sys::{self, Stamp};
 
 /// The owner's right to list a folder and to change what it holds.
@@ -92,7 +92,8 @@ fn record(vault: &Vault, turn: TurnId, steps: &[&Step]) -> Result<()> {
 /// A change that was made through one of several hard links is taken back through it, so that they all go back.
 fn is_in_place(step: &Step) -> bool {
     let is_writable = |found: &Metadata| found.is_file() && !found.permissions().readonly();
-    step.origin == Origin::InPlace && step.found.as_ref().is_some_and(|found| is_writable(found) && found.nlink() > 1)
+    step.origin == Origin::InPlace
+        && step.found.as_ref().is_some_and(|found| is_writable(found) && found.link_count() > 1)
 }
 
 fn take_steps(vault: &Vault, steps: &[&Step]) -> Vec<Failure> {
@@ -121,7 +122,7 @@ fn take_steps(vault: &Vault, steps: &[&Step]) -> Vec<Failure> {
     }
     for (folder, mode) in folder_modes.iter().rev() {
         if look_at(folder).is_some_and(|found| found.is_dir()) {
-            attempt(folder, fs::set_permissions(folder, Permissions::from_mode(*mode)).map_err(Into::into));
+            attempt(folder, fs::set_permissions(folder, sys::permissions(*mode)).map_err(Into::into));
         }
     }
     failures
@@ -132,8 +133,8 @@ fn open_folders(steps: &[&Step]) -> BTreeMap<PathBuf, u32> {
     let mut modes = BTreeMap::new();
     let folders: BTreeSet<&Path> = steps.iter().filter_map(|step| step.path.parent()).collect();
     for folder in folders {
-        let Some(mode) = look_at(folder).filter(Metadata::is_dir).as_ref().map(version::mode) else { continue };
-        let open = || fs::set_permissions(folder, Permissions::from_mode(mode | OWNER_RIGHTS));
+        let Some(mode) = look_at(folder).filter(Metadata::is_dir).as_ref().map(FileStatus::mode_bits) else { continue };
+        let open = || fs::set_permissions(folder, sys::permissions(mode | OWNER_RIGHTS));
         if mode & OWNER_RIGHTS != OWNER_RIGHTS && open().is_ok() {
             modes.insert(folder.to_owned(), mode);
         }
@@ -143,7 +144,7 @@ fn open_folders(steps: &[&Step]) -> BTreeMap<PathBuf, u32> {
 
 fn remove(step: &Step) -> Result<()> {
     let Some(found) = look_at(&step.path) else { return Ok(()) };
-    ensure!(step.found.as_ref().is_some_and(|planned| planned.ino() == found.ino()), "it has just been replaced");
+    ensure!(step.found.as_ref().is_some_and(|planned| planned.inode() == found.inode()), "it has just been replaced");
     if step.action == Action::ClearCache {
         fs::remove_dir_all(&step.path)?;
     } else if found.is_dir() {
@@ -166,12 +167,12 @@ fn restore(vault: &Vault, step: &Step) -> Result<()> {
         Version::File { mode, length, content } if is_in_place(step) => {
             let mut file = File::options().write(true).truncate(true).open(path)?;
             vault.write_to(content, *length, &mut file)?;
-            file.set_permissions(Permissions::from_mode(*mode))?;
+            file.set_permissions(sys::permissions(*mode))?;
         }
         Version::File { mode, length, content } => {
             let mut draft = files::replacement_for(path)?;
             vault.write_to(content, *length, draft.as_file_mut())?;
-            draft.as_file().set_permissions(Permissions::from_mode(*mode))?;
+            draft.as_file().set_permissions(sys::permissions(*mode))?;
             if vault.git.is_index(path) {
                 date_index(vault, &step.target, draft.as_file())?;
             }
@@ -179,7 +180,7 @@ fn restore(vault: &Vault, step: &Step) -> Result<()> {
         }
         Version::Link(target) => {
             let draft =
-                tempfile::Builder::new().prefix(files::DRAFT).make_in(folder, |draft| symlink(target, draft))?;
+                tempfile::Builder::new().prefix(files::DRAFT).make_in(folder, |draft| sys::symlink(target, draft))?;
             draft.persist(path).map_err(|failure| failure.error)?;
         }
         _ => make_folder(path)?,

@@ -4,7 +4,6 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -117,7 +116,7 @@ struct Segment<'a> {
 impl Read for Segment<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = (self.range.end - self.range.start).min(buffer.len() as u64) as usize;
-        let length = self.file.read_at(&mut buffer[..wanted], self.range.start)?;
+        let length = sys::read_at(self.file, &mut buffer[..wanted], self.range.start)?;
         self.range.start += length as u64;
         Ok(length)
     }

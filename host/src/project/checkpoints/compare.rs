@@ -4,7 +4,6 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -13,6 +12,7 @@ use super::kinds;
 use super::tree::{Entry, Tree};
 use super::vault::Vault;
 use super::version::Version;
+use crate::sys::FileStatus;
 
 pub struct Comparison<'a> {
     pub before: &'a Tree,
@@ -103,5 +103,5 @@ impl Comparison<'_> {
 pub fn is_from_elsewhere(path: &Path, since: SystemTime) -> bool {
     let Ok(found) = path.symlink_metadata() else { return false };
     let is_old = found.created().or_else(|_| found.modified()).is_ok_and(|born| born < since);
-    is_old && (found.is_dir() || found.nlink() == 1)
+    is_old && (found.is_dir() || found.link_count() == 1)
 }

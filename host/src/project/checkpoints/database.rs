@@ -1,7 +1,5 @@
 //! Opens the checkpoints' database, and moves our values in and out of its rows.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -12,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{kinds, upgrade};
+use crate::sys;
 
 const FILE_NAME: &str = "checkpoints.sqlite3";
 /// Past this length, the log is written into the database at once.
@@ -69,11 +68,11 @@ pub fn decode<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
 }
 
 pub fn path_bytes(path: &Path) -> &[u8] {
-    path.as_os_str().as_bytes()
+    path.as_os_str().as_encoded_bytes()
 }
 
 pub fn path_at(row: &Row, column: usize) -> Result<PathBuf> {
-    Ok(OsStr::from_bytes(row.get_ref(column)?.as_blob()?).into())
+    Ok(sys::os_str(row.get_ref(column)?.as_blob()?).into())
 }
 
 /// Hands the space of deleted rows back to the file system.

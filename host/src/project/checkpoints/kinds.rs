@@ -1,11 +1,11 @@
 //! The kinds of path that checkpoints treat in a way of their own.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::version::Version;
 use crate::project::ignores::Ignores;
+use crate::sys;
 
 /// Tools make these again by themselves.
 const CACHES: [&str; 4] = ["__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
@@ -103,16 +103,16 @@ pub fn object_name(path: &Path) -> Option<(String, gix_hash::Kind)> {
 }
 
 pub fn holds_objects(folder: &Path) -> bool {
-    let name = folder.file_name().unwrap_or_default().as_bytes();
+    let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
     let is_named_so = name == b"pack" || name.len() == 2 && name.iter().all(u8::is_ascii_hexdigit);
     is_named_so && folder.parent().is_some_and(|above| above.ends_with("objects"))
 }
 
 /// The main file of the SQLite database that `path` would be a part of.
 pub fn database_of(path: &Path) -> &Path {
-    let bytes = path.as_os_str().as_bytes();
+    let bytes = path.as_os_str().as_encoded_bytes();
     let main = DATABASE_SUFFIXES[1..].iter().find_map(|suffix| bytes.strip_suffix(suffix.as_bytes()));
-    main.map_or(path, |main| Path::new(OsStr::from_bytes(main)))
+    main.map_or(path, |main| Path::new(sys::os_str(main)))
 }
 
 pub fn database_files(main: &Path) -> [PathBuf; 4] {
@@ -134,7 +134,7 @@ pub fn may_be_database(version: &Version) -> bool {
 
 /// Merely reading a database changes this file, and SQLite makes it again when it is missing or stale.
 pub fn is_shared_memory(path: &Path) -> bool {
-    path.as_os_str().as_bytes().ends_with(b"-shm")
+    path.as_os_str().as_encoded_bytes().ends_with(b"-shm")
 }
 
 #[cfg(test)]

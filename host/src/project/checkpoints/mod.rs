@@ -49,8 +49,9 @@ use vault::Vault;
 use witness::Witness;
 
 use super::Project;
-use crate::config::{ConfigDir, create_private_dir};
+use crate::config::ConfigDir;
 use crate::conversation::lock;
+use crate::sys;
 
 /// A sandbox cannot guard more files than this one by one.
 const MOST_GUARDED: usize = 200;
@@ -144,7 +145,7 @@ impl Checkpoints {
         let mut connection = lock(&self.db);
         let run = || {
             let large = LargeFiles::in_store(&folder);
-            create_private_dir(large.folder())?;
+            sys::create_private_dir(large.folder())?;
             let held = File::open(&folder)?;
             held.lock()?;
             let db = match &mut *connection {

@@ -4,7 +4,6 @@
 use std::cell::OnceCell;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +12,7 @@ use gix_object::{Find, FindHeader};
 
 use super::kinds;
 use crate::sys;
+use crate::sys::FileStatus;
 
 /// One snapshot copies this much. The rest gets hard links, which are instant, but which share the fate of a file that is
 /// overwritten in place. git never does that, and makes these files read-only.
@@ -56,7 +56,7 @@ impl Objects {
         let name = format!("{}/{name}", folder_name(kind));
         let kept = self.path_of(&name);
         let is_linked = match kept.metadata() {
-            Ok(ours) if (ours.dev(), ours.ino()) == (found.dev(), found.ino()) => true,
+            Ok(ours) if (ours.device(), ours.inode()) == (found.device(), found.inode()) => true,
             Ok(_) if have_same_bytes(path, &kept).unwrap_or(false) => false,
             Ok(_) => return None,
             Err(_) => add(path, found.len(), &kept, allowance).ok()?,

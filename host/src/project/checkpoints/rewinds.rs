@@ -52,14 +52,22 @@ impl Checkpoints {
         self.with(|vault| vault.db.prepare(query)?.query_and_then([conversation], read)?.next().transpose())
     }
 
+    /// How many messages the user's conversation had when the rewind was over.
+    pub fn length_after(&self, rewind: &Rewind) -> Result<Option<usize>> {
+        let query = "SELECT arrived_length FROM turns WHERE number = ?";
+        let length: Option<u32> =
+            self.with(|vault| Ok(vault.db.query_row(query, [rewind.turn.0], |row| row.get(0))?))?;
+        Ok(length.map(|length| length as usize))
+    }
+
     /// Marks a rewind as over although some of its steps failed. What it did can still be taken back.
     pub fn give_up_rewind(&self, rewind: &Rewind) -> Result<()> {
         let update = "UPDATE turns SET intent = NULL, process = NULL WHERE number = ?";
         self.with(|vault| Ok(vault.db.execute(update, [rewind.turn.0]).map(drop)?))
     }
 
-    /// Marks a rewind as over. The user is now in the conversation `arrived`.
-    pub fn finish_rewind(&self, rewind: &Rewind, arrived: &str) -> Result<()> {
+    /// Marks a rewind as over. The user is now in the conversation `arrived`, which has `length` messages.
+    pub fn finish_rewind(&self, rewind: &Rewind, arrived: &str, length: usize) -> Result<()> {
         self.with(|vault| {
             vault.transaction(|| {
                 let mut rank = RANK_OF_UNDO;
@@ -69,8 +77,9 @@ impl Checkpoints {
                     rank = if *is_forced { RANK_OF_FORCED_REDO } else { 0 };
                 }
                 let finish =
-                    "UPDATE turns SET intent = NULL, process = NULL, arrived = ?, redo_rank = ? WHERE number = ?";
-                vault.db.execute(finish, params![arrived, rank, rewind.turn.0])?;
+                    "UPDATE turns SET intent = NULL, process = NULL, arrived = ?, arrived_length = ?, redo_rank = ?
+                    WHERE number = ?";
+                vault.db.execute(finish, params![arrived, i64::try_from(length)?, rank, rewind.turn.0])?;
                 Ok(())
             })
         })
@@ -91,7 +100,7 @@ pub fn unfinished(db: &Connection) -> Result<Option<Rewind>> {
     let mut rows = statement.query([])?;
     let Some(row) = rows.next()? else { return Ok(None) };
     let process: u32 = row.get(3)?;
-    if process != std::process::id() && sys::is_running(process) {
+    if process != std::process::id() && sys::processes::is_running(process) {
         return Ok(None);
     }
     Ok(Some(Rewind { turn: TurnId(row.get(0)?), conversation: row.get(1)?, unfinished: Some(decode(row, 2)?) }))

@@ -19,6 +19,7 @@ use super::vault::Vault;
 use super::version::{self, Content, Version};
 use crate::config::hexadecimal;
 use crate::sys;
+use crate::sys::FileStatus;
 
 /// A file up to this length goes into the database.
 const SMALL_BYTES: u64 = 256 << 10;
@@ -157,7 +158,7 @@ impl Vault<'_> {
     pub fn save(&self, path: &Path, found: Option<&Metadata>) -> Result<Version> {
         let Some(found) = found else { return Ok(Version::Absent) };
         if found.is_dir() {
-            return Ok(Version::Folder { mode: version::mode(found) });
+            return Ok(Version::Folder { mode: found.mode_bits() });
         }
         if let Ok(target) = path.read_link() {
             return Ok(Version::Link(target.into()));
@@ -174,7 +175,7 @@ impl Vault<'_> {
 }
 
 fn file_version(found: &Metadata, length: u64, content: Content) -> Version {
-    Version::File { mode: version::mode(found), length, content }
+    Version::File { mode: found.mode_bits(), length, content }
 }
 
 /// Takes off the list of unread files those whose bytes are in our copy of git's objects.

@@ -20,6 +20,7 @@ use crate::project::ignores::Ignores;
 use crate::project::repository::Repository;
 use crate::project::tracked::GitIndex;
 use crate::sys;
+use crate::sys::FileStatus;
 
 const MOST_FILES: usize = 1_000_000;
 
@@ -152,7 +153,7 @@ impl<'a> Walk<'a> {
     /// Has a subfolder listed, as far as it is covered, and gives its version.
     fn enter(&'a self, scope: &rayon::Scope<'a>, parent: &Visit, name: &OsStr, found: &Metadata) -> Version {
         let folder = parent.folder.join(name);
-        let mode = version::mode(found);
+        let mode = found.mode_bits();
         if folder == self.scan.skipped {
             return Version::Generated { mode };
         }

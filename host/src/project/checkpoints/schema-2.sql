@@ -25,6 +25,8 @@ ALTER TABLE turns ADD roots BLOB;
 ALTER TABLE turns ADD intent BLOB;
 -- The conversation in which `/redo` takes a rewind back. NULL stands for any.
 ALTER TABLE turns ADD arrived TEXT;
+-- How many messages that conversation had then.
+ALTER TABLE turns ADD arrived_length INTEGER;
 -- `/redo` takes back the rewinds of higher rank first, and none of rank 0.
 ALTER TABLE turns ADD redo_rank INTEGER NOT NULL DEFAULT 0;
 UPDATE turns SET redo_rank = 2 WHERE number = (SELECT max(number) FROM turns WHERE rewound IS NOT NULL);

@@ -62,6 +62,7 @@ impl Checkpoints {
             }
             Ok((after, scan_time))
         })?;
+        tracing::debug!(folders = after.listings.len(), ?scan_time, "took a snapshot");
         lock(&self.witness).end_snapshot(scan_time);
 
         let unsaved = after.entries().filter(|(_, entry)| matches!(entry.version, Version::Unsaved { .. }));
@@ -122,7 +123,7 @@ impl Checkpoints {
             if *lock(&self.own_turn) == Some(turn.id) {
                 attribute(vault, turn.id, comparison, Some(&witness))?;
             // In a container, the process that was killed may have had the id that we have now.
-            } else if turn.process == std::process::id() || !sys::is_running(turn.process) {
+            } else if turn.process == std::process::id() || !sys::processes::is_running(turn.process) {
                 attribute(vault, turn.id, comparison, None)?;
                 journal::end_turn(vault.db, turn.id)?;
             }

@@ -12,7 +12,9 @@ use super::tree::Tree;
 use super::version::{self, Version};
 use super::{Checkpoints, Gaps, database, rewinds};
 use crate::conversation::lock;
+use crate::log::OrLog;
 use crate::sys;
+use crate::sys::FileStatus;
 
 const MOST_NAMED_FILES: usize = 100;
 
@@ -108,7 +110,7 @@ impl Checkpoints {
             let turn = journal::add_turn(vault.db, conversation, position)?;
             journal::add_remark(vault.db, turn, &Remark::NoCheckpoint)
         });
-        note.ok();
+        note.or_log("noting a failed checkpoint");
     }
 
     pub fn has_unfinished_rewind(&self) -> bool {
@@ -159,7 +161,7 @@ impl Checkpoints {
                 // A new file there is output, which can stay.
                 if let Some(found) = look_at(path) {
                     // A folder there is not saved, but an undo can at least say that it is gone.
-                    let folder = found.is_dir().then(|| Version::Generated { mode: version::mode(&found) });
+                    let folder = found.is_dir().then(|| Version::Generated { mode: found.mode_bits() });
                     named.push((path.clone(), folder.map_or_else(|| vault.save(path, Some(&found)), Ok)?));
                 }
             }
@@ -206,7 +208,7 @@ impl Checkpoints {
             })
         });
         // The write has happened, and the next snapshot sees it even if this record failed.
-        record.ok();
+        record.or_log("recording a write");
         Ok(())
     }
 }

@@ -1,9 +1,7 @@
 //! Converts checkpoints of the first format, which knew only files and links, and wrote a version as text.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash as _, Hasher};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +13,9 @@ use super::database::path_at;
 use super::journal::{self, Author, Change, Origin, TurnId};
 use super::kinds;
 use super::tree::{Entry, Tree};
-use super::version::{self, Content, Hash, Version};
+use super::version::{Content, Hash, Version};
+use crate::sys;
+use crate::sys::FileStatus;
 
 /// That format kept no folder's mode.
 const USUAL_FOLDER_MODE: u32 = 0o755;
@@ -89,7 +89,7 @@ impl Upgrade<'_> {
         let mut stored = self.db.prepare_cached("SELECT bytes FROM contents WHERE hash = ?")?;
         let bytes: Option<Vec<u8>> = stored.query_row([name], |row| row.get(0)).optional()?;
         Ok(match (u32::from_str_radix(kind, 8), bytes, self.large.join(name).metadata()) {
-            (Err(_), Some(target), _) => Version::Link(OsString::from_vec(target)),
+            (Err(_), Some(target), _) => Version::Link(sys::os_string(target)),
             (Ok(mode), Some(bytes), _) => {
                 Version::File { mode, length: bytes.len() as u64, content: Content::Small(hash) }
             }
@@ -154,7 +154,7 @@ fn add_new_folders(changes: &mut Changes, created: &mut HashSet<PathBuf>, root: 
     for folder in folders.into_iter().rev() {
         let (Ok(found), Ok(entries)) = (folder.symlink_metadata(), folder.read_dir()) else { continue };
         if entries.flatten().all(|entry| created.contains(&entry.path())) {
-            let row = folder_change(Version::Absent, Version::Folder { mode: version::mode(&found) });
+            let row = folder_change(Version::Absent, Version::Folder { mode: found.mode_bits() });
             changes.entry(folder.clone()).or_insert(row);
             created.insert(folder);
         }

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,7 +14,9 @@ use super::tree::Tree;
 use super::vault::{Vault, blob_key};
 use super::version::Content;
 use crate::config::hexadecimal;
+use crate::log::OrLog;
 use crate::sys;
+use crate::sys::FileStatus;
 
 const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 const SWEPT_EVERY: Duration = Duration::from_secs(24 * 3600);
@@ -40,7 +41,7 @@ impl Vault<'_> {
         let projects = self.folder.ancestors().nth(2).into_iter().flat_map(fs::read_dir).flatten().flatten();
         for project in projects.map(|entry| entry.path()) {
             if age(&project.join("checkpoints")).is_some_and(|age| age > KEPT_FOR + SWEPT_EVERY) {
-                fs::remove_dir_all(project).ok();
+                fs::remove_dir_all(project).or_log("deleting an unused project's data");
             }
         }
         Ok(())
@@ -172,7 +173,7 @@ impl Vault<'_> {
 /// What a store takes on the disk. A hard link to one of git's files takes nothing.
 pub fn used_bytes(folder: &Path) -> u64 {
     let found = files_in(folder).filter_map(|file| file.symlink_metadata().ok());
-    found.filter(|found| found.nlink() == 1).map(|found| sys::allocated_bytes(&found)).sum()
+    found.filter(|found| found.link_count() == 1).map(|found| sys::allocated_bytes(&found)).sum()
 }
 
 fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +15,7 @@ use super::objects::{BlobReader, Objects, parse_id};
 use super::version::{Content, Hash, Version};
 use crate::config::hexadecimal;
 use crate::project::tracked;
+use crate::sys;
 
 /// Whole files are read in pieces of this length.
 const PIECE_BYTES: usize = 1 << 20;
@@ -119,7 +119,7 @@ impl Vault<'_> {
             // This makes a clone again, where it can.
             io::copy(&mut File::open(self.large.path_of(name))?, file)?;
         } else {
-            self.for_each_piece(content, |offset, bytes| file.write_all_at(bytes, offset))?;
+            self.for_each_piece(content, |offset, bytes| sys::write_all_at(file, bytes, offset))?;
         }
         Ok(file.set_len(length)?)
     }

@@ -5,12 +5,12 @@
 
 use std::ffi::OsString;
 use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use crate::sys;
+use crate::sys::FileStatus;
 
 /// The step in which a file system that keeps no fractions of a second may count time.
 const COARSEST_TICK: Duration = Duration::from_secs(2);
@@ -83,27 +83,26 @@ impl Version {
     }
 
     pub fn unsaved(found: &Metadata) -> Version {
-        Version::Unsaved { mark: mix([identity(found), found.len(), found.mtime() as u64, found.mtime_nsec() as u64]) }
+        let (seconds, nanoseconds) = found.modified_time();
+        Version::Unsaved { mark: mix([identity(found), found.len(), seconds as u64, nanoseconds as u64]) }
     }
-}
-
-pub fn mode(found: &Metadata) -> u32 {
-    found.mode() & 0o7777
 }
 
 /// A number that follows a file through renames. An inode's number alone would not do, as it is soon used again.
 pub fn identity(found: &Metadata) -> u64 {
     let born = found.created().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    mix([found.ino(), born.unwrap_or_default().as_nanos() as u64])
+    mix([found.inode(), born.unwrap_or_default().as_nanos() as u64])
 }
 
 /// A number that differs after any change to a file. A file that has changed in the clock's present tick could change
 /// again and look the same, so it has no stamp yet.
 pub fn stamp(found: &Metadata, now: SystemTime) -> Option<u64> {
-    let tick = if found.ctime_nsec() == 0 { COARSEST_TICK } else { Duration::ZERO };
+    let (changed, changed_nanoseconds) = found.changed_time();
+    let (modified, modified_nanoseconds) = found.modified_time();
+    let tick = if changed_nanoseconds == 0 { COARSEST_TICK } else { Duration::ZERO };
     let is_settled = now.duration_since(sys::changed_at(found)).is_ok_and(|age| age > tick);
-    let times = [found.ctime(), found.ctime_nsec(), found.mtime(), found.mtime_nsec()].map(|part| part as u64);
-    is_settled.then(|| mix([mix(times), found.ino(), found.len(), found.mode().into()]))
+    let times = [changed, changed_nanoseconds, modified, modified_nanoseconds].map(|part| part as u64);
+    is_settled.then(|| mix([mix(times), found.inode(), found.len(), found.mode_bits().into()]))
 }
 
 /// The standard library's hasher may change between releases, and these numbers are stored.

@@ -1,14 +1,14 @@
 //! Carries the difference between two commits into the user's files.
 
-use std::fs::{self, Permissions};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs::{self};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::{Worktrees, git};
 use crate::project::files;
+use crate::sys;
+use crate::sys::FileStatus;
 
 const LINK: &str = "120000";
 const PROGRAM: &str = "100755";
@@ -68,7 +68,7 @@ impl Change {
         let present = self
             .path
             .read_link()
-            .map(|target| target.into_os_string().into_vec())
+            .map(|target| target.into_os_string().into_encoded_bytes())
             .or_else(|_| fs::read(&self.path))
             .ok();
         present == self.before || present == self.after
@@ -84,14 +84,14 @@ impl Change {
             return Ok(());
         };
         if mode == LINK {
-            return fs::create_dir_all(folder).and_then(|()| symlink(std::ffi::OsStr::from_bytes(content), &self.path));
+            return fs::create_dir_all(folder).and_then(|()| sys::symlink(sys::os_str(content), &self.path));
         }
         files::write(&self.path, content)?;
         if (old_mode == PROGRAM) != (mode == PROGRAM) {
-            let bits = self.path.metadata()?.permissions().mode() & !0o111;
+            let bits = self.path.metadata()?.mode_bits() & !0o111;
             fs::set_permissions(
                 &self.path,
-                Permissions::from_mode(if mode == PROGRAM { bits | (bits & 0o444) >> 2 } else { bits }),
+                sys::permissions(if mode == PROGRAM { bits | (bits & 0o444) >> 2 } else { bits }),
             )?;
         }
         Ok(())

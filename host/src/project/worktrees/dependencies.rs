@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::symlink;
 use std::path::Path;
+
+use crate::sys;
 
 const NAMES: [&str; 5] = ["node_modules", "vendor", "deps", "Pods", "bower_components"];
 /// Tools write to these, so each worktree has its own.
@@ -21,11 +22,11 @@ pub fn link(original: &Path, copy: &Path) -> io::Result<()> {
         let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
         match path.read_link() {
             _ if CACHES.iter().any(|cache| name == *cache) || copy.join(&name).symlink_metadata().is_ok() => {}
-            Ok(target) => symlink(target, copy.join(name))?,
+            Ok(target) => sys::symlink(target, copy.join(name))?,
             Err(_) if (name == ".bin" || name.as_encoded_bytes().starts_with(b"@")) && path.is_dir() => {
                 link(&path, &copy.join(name))?
             }
-            Err(_) => symlink(path, copy.join(name))?,
+            Err(_) => sys::symlink(path, copy.join(name))?,
         }
     }
     Ok(())

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use crate::sys;
+
 const SETTINGS: [&str; 7] = [
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
@@ -71,8 +73,5 @@ impl Git {
 
 /// The paths in output that was asked for with `-z`.
 pub fn paths(output: &[u8]) -> impl Iterator<Item = &Path> {
-    output
-        .split(|&byte| byte == 0)
-        .filter(|path| !path.is_empty())
-        .map(|path| Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path)))
+    output.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(|path| Path::new(sys::os_str(path)))
 }

@@ -13,7 +13,8 @@ pub use changes::Change;
 use git::Git;
 
 use super::{Original, Project, files};
-use crate::config::create_private_dir;
+use crate::log::OrLog;
+use crate::sys;
 
 /// `merge-tree --write-tree` came with this.
 const OLDEST_GIT: [u32; 2] = [2, 38];
@@ -70,7 +71,7 @@ impl Worktrees {
             .filter(|path| dependencies::holds_dependencies(&repository.top.join(path)))
             .map(|path| path.iter().collect())
             .collect();
-        create_private_dir(&folder)?;
+        sys::create_private_dir(&folder)?;
         let (folder, objects) = (folder.canonicalize()?, repository.common.join("objects"));
         let git_dir = folder.join("repository");
         if !git_dir.exists() {
@@ -151,12 +152,12 @@ impl Worktrees {
         let input: Vec<u8> =
             wanted.iter().flat_map(|path| path.as_os_str().as_encoded_bytes().iter().chain(&[0])).copied().collect();
         let draft = self.folder.join(unique("index"));
-        fs::hard_link(index, &draft).ok();
+        fs::hard_link(index, &draft).or_log("reusing an index");
         self.git_in(top, &draft)
             .bytes(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &input)
             .await?;
         let tree = self.git_in(top, &draft).text(&["write-tree"]).await?;
-        fs::rename(&draft, index).ok();
+        fs::rename(&draft, index).or_log("keeping an index");
         Ok(tree)
     }
 

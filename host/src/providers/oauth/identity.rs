@@ -1,41 +1,45 @@
 //! Checks an ID token.
 
-use anyhow::{Context, Result, ensure};
-use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use anyhow::{Context, Result, bail, ensure};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::Value;
 
 /// How far our clock may be ahead of the service's.
-const LEEWAY_SECONDS: i64 = 300;
+const LEEWAY_SECONDS: u64 = 300;
 
 /// Gives the user's id and address. `keys` is the issuer's key set.
 pub fn verify(token: &str, keys: &Value, issuer: &str, client_id: &str, nonce: &str) -> Result<(String, String)> {
-    let bytes = |part: &str| BASE64_URL_SAFE_NO_PAD.decode(part).ok();
-    let json = |part| serde_json::from_slice::<Value>(&bytes(part)?).ok();
-    let parts = token.rsplit_once('.').and_then(|(signed, signature)| {
-        let (header, claims) = signed.split_once('.')?;
-        Some((signed, json(header)?, json(claims)?, bytes(signature)?))
-    });
-    let (signed, header, claims, signature) = parts.context("there is no ID token")?;
-    let has_signed = |key: &Value| {
-        let numbers = key["n"].as_str().and_then(bytes).zip(key["e"].as_str().and_then(bytes));
-        numbers.is_some_and(|(n, e)| {
-            RsaPublicKeyComponents { n, e }.verify(&RSA_PKCS1_2048_8192_SHA256, signed.as_bytes(), &signature).is_ok()
-        })
-    };
-    ensure!(
-        header["alg"] == "RS256" && keys["keys"].as_array().is_some_and(|keys| keys.iter().any(has_signed)),
-        "its signature is wrong"
-    );
-    let is_among = claims["aud"]
-        .as_array()
-        .is_some_and(|all| all.iter().any(|each| each == client_id) && (all.len() == 1 || claims["azp"] == client_id));
-    ensure!(claims["iss"] == issuer && (claims["aud"] == client_id || is_among), "it is for another app");
+    let mut validation = Validation::new(Algorithm::RS256);
+    validation.leeway = LEEWAY_SECONDS;
+    validation.set_issuer(&[issuer]);
+    validation.set_audience(&[client_id]);
+    validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+    let claims = decode(token, keys, &validation)?;
+    // A token for several apps must say that it was issued to ours.
+    let is_shared = claims["aud"].as_array().is_some_and(|audience| audience.len() > 1);
+    ensure!(!is_shared || claims["azp"] == client_id, "it is for another app");
     ensure!(claims["nonce"] == nonce, "it is from another sign-in");
-    let now = jiff::Timestamp::now().as_second();
-    ensure!(
-        claims["exp"].as_i64().is_some_and(|end| end > now - LEEWAY_SECONDS),
-        "it has expired. Check this machine's clock"
-    );
     Ok((claims["sub"].as_str().context("it names nobody")?.into(), claims["email"].as_str().unwrap_or_default().into()))
+}
+
+/// Tries each of the issuer's keys, as a token need not name the one that signed it.
+fn decode(token: &str, keys: &Value, validation: &Validation) -> Result<Value> {
+    ensure!(!token.is_empty(), "there is no ID token");
+    let rsa_key = |key: &Value| DecodingKey::from_rsa_components(key["n"].as_str()?, key["e"].as_str()?).ok();
+    for key in keys["keys"].as_array().into_iter().flatten().filter_map(rsa_key) {
+        let error = match jsonwebtoken::decode(token, &key, validation) {
+            Ok(decoded) => return Ok(decoded.claims),
+            Err(error) => error,
+        };
+        match error.kind() {
+            ErrorKind::ExpiredSignature => bail!("it has expired. Check this machine's clock"),
+            ErrorKind::InvalidIssuer | ErrorKind::InvalidAudience => bail!("it is for another app"),
+            ErrorKind::MissingRequiredClaim(name) | ErrorKind::InvalidClaimFormat(name) => {
+                bail!("it has no valid '{name}'")
+            }
+            _ => {}
+        }
+    }
+    bail!("its signature is wrong")
 }

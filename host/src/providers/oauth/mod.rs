@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use oauth2::basic::BasicClient;
+use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, RedirectUrl, Scope};
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 pub use tokens::Tokens;
 use url::Url;
 
@@ -22,6 +22,7 @@ use crate::store::{Field, Profile};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_BODY: usize = 1 << 20;
+const RANDOM_BYTES: u32 = 32;
 const HOST_ID: &str = "host-id";
 
 #[derive(Deserialize)]
@@ -44,12 +45,6 @@ pub struct Flow {
     state: String,
     nonce: String,
     verifier: String,
-}
-
-fn random_text() -> Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow!("no randomness is available: {error}"))?;
-    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }
 
 /// Posts a form, or gets the page if there is none. Gives the status, and the body if it is JSON.
@@ -100,28 +95,33 @@ impl Providers {
     pub async fn start_sign_in(self: Arc<Self>, profile: Profile) -> Result<(Flow, Listener)> {
         let sign_in = self.sign_in_of(&profile)?;
         let discovery = discover(&self.http, sign_in).await?;
-        let (state, nonce, verifier) = (random_text()?, random_text()?, random_text()?);
         let mut listener = Listener::bind(sign_in.port, &sign_in.path).await?;
-        let (redirect, mut url) = (listener.address()?, Url::parse(&discovery.authorization_endpoint)?);
-        let mut query = url.query_pairs_mut();
-        query.extend_pairs([
-            ("client_id", profile.client_id.as_ref().unwrap_or(&sign_in.client_id).as_str()),
-            ("response_type", "code"),
-            ("redirect_uri", &redirect),
-            ("scope", &sign_in.scope),
-            ("state", &state),
-            ("nonce", &nonce),
-            ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier))),
-            ("code_challenge_method", "S256"),
-        ]);
-        query.extend_pairs(sign_in.resource.iter().map(|resource| ("resource", resource)));
-        query.extend_pairs(sign_in.registration.iter().filter(|_| profile.client_id.is_none()));
-        if let Some(parameter) = &sign_in.host_id_parameter {
-            let id = self.store.state(HOST_ID)?.unwrap_or_else(|| uuid::Uuid::new_v4().urn().to_string());
-            self.store.set_state(HOST_ID, &id)?;
-            query.append_pair(parameter, &id);
+        let redirect = listener.address()?;
+        let client = BasicClient::new(ClientId::new(profile.client_id.clone().unwrap_or(sign_in.client_id.clone())))
+            .set_auth_uri(AuthUrl::new(discovery.authorization_endpoint.clone())?)
+            .set_redirect_uri(RedirectUrl::new(redirect.clone())?);
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let nonce = CsrfToken::new_random_len(RANDOM_BYTES).into_secret();
+        let mut request = client
+            .authorize_url(|| CsrfToken::new_random_len(RANDOM_BYTES))
+            .add_scope(Scope::new(sign_in.scope.clone()))
+            .set_pkce_challenge(challenge)
+            .add_extra_param("nonce", nonce.clone());
+        if let Some(resource) = &sign_in.resource {
+            request = request.add_extra_param("resource", resource);
         }
-        drop(query);
+        if profile.client_id.is_none() {
+            for (name, value) in &sign_in.registration {
+                request = request.add_extra_param(name, value);
+            }
+        }
+        if let Some(parameter) = &sign_in.host_id_parameter {
+            let id = self.store.state_or_insert(HOST_ID, &uuid::Uuid::new_v4().urn().to_string())?;
+            request = request.add_extra_param(parameter, id);
+        }
+        let (url, state) = request.url();
+        let state = state.into_secret();
+        let verifier = verifier.into_secret();
         listener.expect(&url);
         Ok((Flow { url, providers: self.clone(), profile, discovery, redirect, state, nonce, verifier }, listener))
     }

@@ -3,8 +3,7 @@
 mod search;
 mod upkeep;
 
-use std::fs::{File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -19,6 +18,8 @@ pub use search::{Hit, Hits, Matching};
 use super::Store;
 use crate::conversation::lock;
 use crate::conversation::text::count_lines;
+use crate::log::OrLog;
+use crate::sys;
 
 const MIGRATIONS: &[M] = &[M::up(include_str!("schema.sql"))];
 /// A chunk ends at the first line end past this.
@@ -184,7 +185,7 @@ impl Outputs {
 
 fn connect(path: &Path) -> Result<Connection> {
     // SQLite would create the file readable by everyone, and does not wait for others while it sets up its log.
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).ok();
+    sys::create_private_file(path).or_log("creating a database");
     let folder = File::open(path.parent().unwrap_or(path))?;
     folder.lock()?;
     let mut db = Connection::open(path)?;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::{Outputs, PATIENCE, connect};
+use crate::log::OrLog;
 use crate::store::rows;
 
 const KEPT_SECONDS: i64 = 14 * 24 * 3600;
@@ -49,7 +50,7 @@ impl Outputs {
             std::thread::Builder::new()
                 .name("indexer".into())
                 .spawn(move || {
-                    outputs.keep_up().ok();
+                    outputs.keep_up().or_log("indexing stored output");
                     outputs.is_indexing.store(false, Ordering::SeqCst);
                 })
                 .ok();

@@ -8,6 +8,7 @@ use reedline::{EditCommand, Keybindings, Reedline, ReedlineEvent, default_emacs_
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Key;
+use crate::log::OrLog;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::PLAIN;
 use crate::terminal::screen::Live;
@@ -31,7 +32,7 @@ impl Drop for Buffer {
 impl Drop for KeepRawMode {
     fn drop(&mut self) {
         if self.0 {
-            terminal::enable_raw_mode().ok();
+            terminal::enable_raw_mode().or_log("taking the terminal back");
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Earlier prompts, shared between processes through reedline's history file.
 
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use reedline::{FileBackedHistory, History as _, HistoryItem, SearchDirection, SearchQuery};
+
+use crate::log::OrLog;
+use crate::sys;
 
 const CAPACITY: usize = 1000;
 /// Anything longer is a paste, which the conversation already holds.
@@ -26,7 +27,7 @@ impl History {
     /// Without a usable file, history lasts for this run.
     fn file(&mut self) -> &mut FileBackedHistory {
         self.file.get_or_insert_with(|| {
-            OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path).ok();
+            sys::create_private_file(&self.path).or_log("creating the history of prompts");
             FileBackedHistory::with_file(CAPACITY, self.path.clone()).unwrap_or_default()
         })
     }
@@ -35,8 +36,8 @@ impl History {
         self.walk = None;
         if text.len() <= LONGEST_ENTRY {
             let file = self.file();
-            file.save(HistoryItem::from_command_line(text)).ok();
-            file.sync().ok();
+            file.save(HistoryItem::from_command_line(text)).or_log("saving a prompt");
+            file.sync().or_log("saving the history of prompts");
         }
     }
 

@@ -6,6 +6,9 @@ use std::time::Duration;
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tokio::sync::mpsc;
 
+use crate::log::OrLog;
+use crate::sys;
+
 /// Keys that come closer together than this are one batch.
 const BATCH_GAP: Duration = Duration::from_millis(1);
 /// A pause this long ends a paste that the terminal did not mark as one.
@@ -49,8 +52,8 @@ impl Keyboard {
 impl Drop for Keyboard {
     fn drop(&mut self) {
         self.batches.close();
-        // SAFETY: raise has no preconditions. A resize is the one event that we can wake the thread with.
-        unsafe { libc::raise(libc::SIGWINCH) };
+        // A resize is the one event that we can wake the thread with.
+        sys::signals::feign_resize().or_log("waking the keyboard's thread");
         self.reading.recv_timeout(Duration::from_millis(500)).ok();
     }
 }

@@ -14,7 +14,6 @@ use anyhow::Result;
 use approval::Asking;
 use dialogs::Purpose;
 use indexmap::IndexMap;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use super::input::{Draft, History, Keyboard, Menu};
@@ -28,8 +27,8 @@ use super::widgets::progress::SPINNER_STEP;
 use crate::conversation::Progress;
 use crate::phones::Phones;
 use crate::session::{Client, Dialogs, Entry, Operation, Queue, Session};
-use crate::signals;
 use crate::store::short_id;
+use crate::sys::signals::{EndSignals, JobControl, JobControlSignals};
 
 /// Events that come faster than this share a frame.
 const FRAME: Duration = Duration::from_millis(16);
@@ -74,7 +73,7 @@ pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCod
     let phones = Phones::attach(&mut session);
     let mut repl = Repl::new(session.attach(Dialogs::Shown))?;
     let front_ends = async {
-        let ending = signals::Ending::watch()?;
+        let ending = EndSignals::watch()?;
         repl.start(prompt).await?;
         tokio::select! {
             biased;
@@ -120,9 +119,8 @@ impl Repl {
         Ok(())
     }
 
-    async fn serve(&mut self, mut ending: signals::Ending) -> Result<ExitCode> {
-        let mut stopped = signal(SignalKind::from_raw(libc::SIGTSTP))?;
-        let mut resumed = signal(SignalKind::from_raw(libc::SIGCONT))?;
+    async fn serve(&mut self, mut ending: EndSignals) -> Result<ExitCode> {
+        let mut job_control = JobControlSignals::watch()?;
         let mut drawn_at = Instant::now();
         let mut is_stale = true;
         loop {
@@ -143,17 +141,19 @@ impl Repl {
             };
             tokio::select! {
                 biased;
-                signal = ending.next() => self.exit = Some(signals::exit_status(signal)),
+                status = ending.next() => self.exit = Some(status),
                 strokes = keyboard.next() => {
                     self.type_in(strokes?).await?;
                     // Typing is echoed at once.
                     drawn_at -= FRAME;
                 }
-                _ = stopped.recv() => self.suspend()?,
-                _ = resumed.recv() => {
-                    self.raw_mode.resume()?;
-                    self.screen.invalidate();
-                }
+                signal = job_control.next() => match signal {
+                    JobControl::Suspend => self.suspend()?,
+                    JobControl::Resumed => {
+                        self.raw_mode.resume()?;
+                        self.screen.invalidate();
+                    }
+                },
                 event = self.client.next() => {
                     self.on_event(event?);
                     self.take_events();

@@ -1,4 +1,3 @@
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,6 +11,7 @@ use crate::conversation::text::{count, size};
 use crate::knowledge::Library;
 use crate::project::{files, walk};
 use crate::store::outputs::Source;
+use crate::sys::FileStatus;
 use crate::tools::{Action, Builtin, Output, Workspace};
 use crate::window::Intake;
 
@@ -54,7 +54,9 @@ fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Worksp
 }
 
 fn stamp(path: &Path) -> Option<String> {
-    path.metadata().ok().map(|found| format!("{} {}.{}", found.len(), found.ctime(), found.ctime_nsec()))
+    let found = path.metadata().ok()?;
+    let (seconds, nanoseconds) = found.changed_time();
+    Some(format!("{} {seconds}.{nanoseconds}", found.len()))
 }
 
 fn add_file(path: &Path, intake: &Intake, library: &Library) -> Result<Source> {
