@@ -27,20 +27,21 @@ impl Agent {
         let before = self.total_spending()?;
         let (end, report) =
             (errand.work)(self, control).await.unwrap_or_else(|error| (End::Failed(error), String::new()));
-        let report =
-            Some(report).filter(|report| !report.is_empty()).inspect(|report| outcome.answer.clone_from(report));
-        report.iter().for_each(|report| self.events.send(Event::TextDelta(report.clone())));
-        let message = report.map_or(Message::note([Attachment::notice("That did not finish")]), |report| {
+        let message = if report.is_empty() {
+            Message::note([Attachment::notice("That did not finish")])
+        } else {
+            outcome.answer.clone_from(&report);
+            self.events.send(Event::TextDelta(report.clone()));
             Message::new(Role::Assistant, vec![Block::text(report)])
-        });
+        };
         let usage = Some(self.total_spending()?.since(before));
-        self.record(Message { usage, ..message }).map(|_| end)
+        self.record(Message { usage, ..message })?;
+        Ok(end)
     }
 
     fn total_spending(&self) -> Result<Usage> {
-        let mut sum = Usage::default();
-        self.engine.store.spending(Some(&self.spender.conversation))?.into_iter().for_each(|part| sum += part.usage);
-        Ok(sum)
+        let parts = self.engine.store.spending(Some(&self.spender.conversation))?;
+        Ok(parts.iter().map(|part| part.usage).sum())
     }
 
     /// Takes the checkpoint now. What the user changed before this is not the errand's to take back.

@@ -150,6 +150,16 @@ impl std::ops::AddAssign for Usage {
     }
 }
 
+impl std::iter::Sum for Usage {
+    fn sum<Parts: Iterator<Item = Usage>>(parts: Parts) -> Usage {
+        let mut sum = Usage::default();
+        for part in parts {
+            sum += part;
+        }
+        sum
+    }
+}
+
 /// Something that the user says. In the stored message, these words are the first block.
 #[derive(Clone, Debug, Default)]
 pub struct Input {

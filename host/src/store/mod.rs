@@ -117,9 +117,15 @@ impl Store {
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let mut connection = lock(&self.connection);
-        work(&mut connection)
-            .map_err(with_advice)
-            .with_context(|| format!("cannot use the store at {}", self.path.display()))
+        work(&mut connection).map_err(|error| {
+            // The work's own refusals say nothing about the store.
+            let is_store_fault =
+                error.chain().any(|cause| cause.is::<rusqlite::Error>() || cause.is::<serde_json::Error>());
+            if !is_store_fault {
+                return error;
+            }
+            with_advice(error).context(format!("cannot use the store at {}", self.path.display()))
+        })
     }
 }
 

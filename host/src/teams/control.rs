@@ -113,29 +113,22 @@ pub fn release(engine: &Engine, run: &Run) -> Result<Vec<Task>> {
 }
 
 pub fn cancel(engine: &Engine, run: &Run) -> Result<()> {
-    let was_open = engine.store.ledger(&run.id, |ledger| {
-        if ledger.run()?.state == RunState::Completed {
-            return Ok(false);
-        }
+    engine.store.ledger(&run.id, |ledger| {
+        let is_open = ledger.run()?.state != RunState::Completed;
+        ensure!(is_open, "run {} has completed. /undo takes its changes back", run.short_id());
         ledger.change_run(|run| run.state = RunState::Cancelled)?;
-        ledger.note("run.cancelled", None, None, "Cancelled by the user.").map(|()| true)
-    })?;
-    ensure!(was_open, "run {} has completed. /undo takes its changes back", run.short_id());
-    Ok(())
+        ledger.note("run.cancelled", None, None, "Cancelled by the user.")
+    })
 }
 
 /// Changes a task that has not completed.
 pub fn change(engine: &Engine, task: &Task, kind: &str, change: impl FnOnce(&mut Task) -> String) -> Result<()> {
-    let changed = engine.store.ledger(&task.run, |ledger| {
+    engine.store.ledger(&task.run, |ledger| {
         let mut task = ledger.task(&task.id)?;
-        if task.state == TaskState::Completed {
-            return Ok(false);
-        }
+        ensure!(task.state != TaskState::Completed, "task {} has completed", task.short_id());
         let words = change(&mut task);
-        ledger.record(&task, kind, &words).map(|()| true)
-    })?;
-    ensure!(changed, "task {} has completed", task.short_id());
-    Ok(())
+        ledger.record(&task, kind, &words)
+    })
 }
 
 pub fn cancel_task(engine: &Engine, task: &Task) -> Result<()> {

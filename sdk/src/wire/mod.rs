@@ -1,6 +1,8 @@
 //! Each wire format, written once for all the services that speak it.
 
 pub mod chat;
+#[cfg(test)]
+mod examples;
 mod listing;
 pub mod messages;
 pub mod ollama;

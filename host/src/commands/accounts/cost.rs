@@ -22,9 +22,7 @@ pub struct Cost {
 }
 
 pub(super) fn total<'a>(parts: impl Iterator<Item = &'a Spending>) -> Usage {
-    let mut sum = Usage::default();
-    parts.for_each(|part| sum += part.usage);
-    sum
+    parts.map(|part| part.usage).sum()
 }
 
 impl Cost {

@@ -114,8 +114,7 @@ pub fn show(context: &Context, run: &Run, listing: Listing) -> Result<View> {
         .engine
         .store
         .ledger(&run.id, |ledger| Ok((ledger.tasks()?, ledger.messages()?, ledger.attempts()?, ledger.report()?)))?;
-    let mut usage = Usage::default();
-    attempts.iter().for_each(|attempt| usage += attempt.usage);
+    let usage: Usage = attempts.iter().map(|attempt| attempt.usage).sum();
     if listing.json {
         return Ok(View::json(json!({ "run": run, "tasks": all, "usage": usage, "report": report })));
     }

@@ -94,11 +94,13 @@ impl Outputs {
     }
 
     fn expire(&self, db: &Connection) -> Result<()> {
-        let over = "SELECT id FROM (SELECT id, sum(bytes) OVER (ORDER BY id DESC) AS total FROM sources) WHERE total > ? ORDER BY id";
         // One at a time, so that no step waits for them all. New output takes their pages.
-        for id in rows(db, over, [MOST_BYTES], |row| row.get::<_, i64>(0))? {
+        let mut total: i64 = db.query_row("SELECT coalesce(sum(bytes), 0) FROM sources", [], |row| row.get(0))?;
+        let oldest = "DELETE FROM sources WHERE id = (SELECT min(id) FROM sources) RETURNING bytes";
+        while total > MOST_BYTES {
             self.give_way();
-            db.execute("DELETE FROM sources WHERE id = ?", [id])?;
+            let Some(freed) = rows(db, oldest, [], |row| row.get::<_, i64>(0))?.pop() else { break };
+            total -= freed;
         }
         let now = jiff::Timestamp::now().as_second();
         if db.query_row("SELECT swept FROM progress", [], |row| row.get::<_, i64>(0))? < now - SWEPT_EVERY_SECONDS {

@@ -101,3 +101,47 @@ fn content(text: String, images: &[&Image]) -> Value {
     let images = images.iter().map(|image| json!({ "type": "image_url", "image_url": { "url": data_url(image) } }));
     text.into_iter().chain(images).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::body;
+    use crate::wire::examples::*;
+
+    #[test]
+    fn messages_take_the_form_that_the_service_expects() {
+        let system = json!({ "role": "system", "content": "Rules" });
+        let cases = [
+            (
+                "texts are joined",
+                vec![user([text("1"), text("2")])],
+                json!([system, { "role": "user", "content": "1\n\n2" }]),
+            ),
+            (
+                "reasoning goes back in the field that it came in",
+                vec![assistant([thinking(Some(r#"{"Field":"reasoning_content"}"#)), call(None)])],
+                json!([system, { "role": "assistant", "content": "", "reasoning_content": "Hm", "tool_calls": [
+    { "type": "function", "id": "c1", "function": { "name": "Read", "arguments": r#"{"path":"a"}"# } },
+ ] }]),
+            ),
+            ("reasoning alone is no message", vec![assistant([thinking(None)])], json!([system])),
+            (
+                "a result's images follow it as the user's",
+                vec![user([result_with_image()])],
+                json!([
+                   system,
+                   { "role": "tool", "tool_call_id": "c1", "content": "See" },
+                   { "role": "user", "content": [
+                       { "type": "image_url", "image_url": { "url": "data:image/png;base64,AAAA" } },
+                   ] },
+                ]),
+            ),
+        ];
+        for (name, messages, expected) in cases {
+            let request = request(messages);
+            let body = json!(body(&request, json!({})).unwrap());
+            assert_eq!(body["messages"], expected, "{name}");
+        }
+    }
+}

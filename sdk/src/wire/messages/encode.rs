@@ -173,3 +173,60 @@ fn content_of(block: &Block) -> serde_json::Result<Option<Content<'_>>> {
 fn image(image: &Image) -> Content<'_> {
     Content::Image { source: Source { media_type: &image.media_type, data: &image.base64 } }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::body;
+    use crate::wire::examples::*;
+
+    #[test]
+    fn messages_take_the_form_that_the_service_expects() {
+        let mark = json!({ "type": "ephemeral" });
+        let cases = [
+            (
+                "only the last two of the user's messages are marked for the cache",
+                vec![user([text("1")]), user([text("2")]), user([text("3"), text("4")])],
+                json!([
+                   { "role": "user", "content": [{ "type": "text", "text": "1" }] },
+                   { "role": "user", "content": [{ "type": "text", "text": "2", "cache_control": mark }] },
+                   { "role": "user", "content": [
+                       { "type": "text", "text": "3" },
+                       { "type": "text", "text": "4", "cache_control": mark },
+                   ] },
+                ]),
+            ),
+            ("blank text and unsigned thinking are left out", vec![assistant([thinking(None), text(" ")])], json!([])),
+            (
+                "thinking goes back with its seal",
+                vec![assistant([
+                    thinking(Some(r#"{"Signature":"s"}"#)),
+                    thinking(Some(r#"{"Redacted":"r"}"#)),
+                    call(None),
+                ])],
+                json!([{ "role": "assistant", "content": [
+    { "type": "thinking", "thinking": "Hm", "signature": "s" },
+    { "type": "redacted_thinking", "data": "r" },
+    { "type": "tool_use", "id": "c1", "name": "Read", "input": { "path": "a" } },
+ ] }]),
+            ),
+            (
+                "results carry their failure and their images",
+                vec![user([failure(), result_with_image()])],
+                json!([{ "role": "user", "content": [
+    { "type": "tool_result", "tool_use_id": "c1", "content": "No", "is_error": true },
+    { "type": "tool_result", "tool_use_id": "c1", "cache_control": mark, "content": [
+        { "type": "text", "text": "See" },
+        { "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": "AAAA" } },
+    ] },
+ ] }]),
+            ),
+        ];
+        for (name, messages, expected) in cases {
+            let request = request(messages);
+            let body = json!(body(&request, None).unwrap());
+            assert_eq!(body["messages"], expected, "{name}");
+        }
+    }
+}

@@ -103,3 +103,39 @@ pub(super) fn body(request: &Request, window: u32) -> serde_json::Result<Body<'_
         messages,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::body;
+    use crate::wire::examples::*;
+
+    #[test]
+    fn messages_take_the_form_that_the_service_expects() {
+        let system = json!({ "role": "system", "content": "Rules" });
+        let cases = [
+            (
+                "texts are joined",
+                vec![user([text("1"), text("2")])],
+                json!([system, { "role": "user", "content": "1\n\n2" }]),
+            ),
+            (
+                "a result is named after its call",
+                vec![assistant([thinking(None), call(None)]), user([result_with_image()])],
+                json!([
+                   system,
+                   { "role": "assistant", "content": "", "thinking": "Hm", "tool_calls": [
+                       { "id": "c1", "function": { "index": 0, "name": "Read", "arguments": { "path": "a" } } },
+                   ] },
+                   { "role": "tool", "content": "See", "images": ["AAAA"], "tool_name": "Read", "tool_call_id": "c1" },
+                ]),
+            ),
+        ];
+        for (name, messages, expected) in cases {
+            let request = request(messages);
+            let body = json!(body(&request, 1000).unwrap());
+            assert_eq!(body["messages"], expected, "{name}");
+        }
+    }
+}

@@ -180,3 +180,55 @@ fn push_items<'a>(message: &'a Message, items: &mut Vec<Item<'a>>) -> serde_json
 fn image(image: &Image) -> Part<'_> {
     Part::InputImage { image_url: data_url(image) }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::body;
+    use crate::wire::examples::*;
+
+    #[test]
+    fn messages_take_the_form_that_the_service_expects() {
+        let arguments = r#"{"path":"a"}"#;
+        let cases = [
+            (
+                "results come before the user's words",
+                vec![user([failure(), text("On")])],
+                json!([
+                   { "type": "function_call_output", "call_id": "c1", "output": "No" },
+                   { "type": "message", "role": "user", "content": [{ "type": "input_text", "text": "On" }] },
+                ]),
+            ),
+            (
+                "a call keeps its id beside its reasoning",
+                vec![assistant([
+                    thinking(Some(r#"{"id":"r1","encrypted_content":"e"}"#)),
+                    call(Some(r#"{"id":"f1"}"#)),
+                ])],
+                json!([
+                   { "type": "reasoning", "id": "r1", "encrypted_content": "e" },
+                   { "type": "function_call", "id": "f1", "call_id": "c1", "name": "Read", "arguments": arguments },
+                ]),
+            ),
+            (
+                "a call loses its id with its reasoning",
+                vec![assistant([thinking(None), call(Some(r#"{"id":"f1"}"#))])],
+                json!([{ "type": "function_call", "call_id": "c1", "name": "Read", "arguments": arguments }]),
+            ),
+            (
+                "a result holds its images",
+                vec![user([result_with_image()])],
+                json!([{ "type": "function_call_output", "call_id": "c1", "output": [
+    { "type": "input_text", "text": "See" },
+    { "type": "input_image", "image_url": "data:image/png;base64,AAAA" },
+ ] }]),
+            ),
+        ];
+        for (name, messages, expected) in cases {
+            let request = request(messages);
+            let body = json!(body(&request, None).unwrap());
+            assert_eq!(body["input"], expected, "{name}");
+        }
+    }
+}
