@@ -16,7 +16,7 @@ use crate::commands::{self, Command, PermissionFlags};
 use crate::config::variable;
 use crate::headless::{self, Format};
 use crate::log;
-use crate::providers::Wish;
+use crate::providers::ModelSelector;
 use crate::sandbox;
 use crate::terminal::{self, Next};
 
@@ -137,7 +137,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
                 Next::Open(start) => terminal::run(engine, start, None).await,
                 Next::Work(work) => {
                     let start =
-                        if matches!(work, Work::Prompt(_) | Work::Errand(_)) { Start::New } else { Start::Latest };
+                        if matches!(work, Work::Prompt(_) | Work::Delegation(_)) { Start::New } else { Start::Latest };
                     headless::run(&engine, &start, work, Format::Text).await
                 }
             };
@@ -168,7 +168,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         None => Start::New,
     };
     let options = Options {
-        wish: Wish { provider: arguments.provider, profile: arguments.profile, model: arguments.model },
+        selector: ModelSelector { provider: arguments.provider, profile: arguments.profile, model: arguments.model },
         permissions: arguments.permissions.into(),
         starts_conversation: matches!(start, Start::New),
         max_steps: arguments.max_turns.map(u32::from),
@@ -176,7 +176,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     let engine = start_engine(options, arguments.debug)?;
     engine.providers.migrate_once().inspect(|report| headless::warn(report));
-    if let Err(error) = engine.providers.wished(&engine.options.wish) {
+    if let Err(error) = engine.providers.selected(&engine.options.selector) {
         misuse(error);
     }
     // With a prompt, piped input is its material, and not more prompts.

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use anyhow::Result;
 use tokio::sync::mpsc::Receiver;
 
-use crate::bridges::{Call, Mirror, Tidings, Wish};
+use crate::bridges::{BridgeEvent, Mirror, PhoneAction, PhoneRequest};
 use crate::commands::Output;
 use crate::conversation::text::shorten;
 use crate::conversation::{Answer, Role, Source};
@@ -16,7 +16,7 @@ const QUOTED_ENTRY_LENGTH: usize = 80;
 
 pub struct Phones {
     client: Client,
-    tidings: Receiver<Tidings>,
+    bridge_events: Receiver<BridgeEvent>,
     mirror: Mirror,
     is_turn_running: bool,
     /// The question that the mirror has put.
@@ -25,10 +25,10 @@ pub struct Phones {
 
 impl Phones {
     pub fn attach(session: &mut Session) -> Phones {
-        let tidings = session.listen_to_bridges();
+        let bridge_events = session.listen_to_bridges();
         let client = session.attach(Dialogs::NotShown);
         let mirror = Mirror::new(client.state().bridges.clone());
-        Phones { client, tidings, mirror, is_turn_running: false, question: None }
+        Phones { client, bridge_events, mirror, is_turn_running: false, question: None }
     }
 
     /// Starts the bridges that were on, and serves for as long as the session does.
@@ -41,8 +41,8 @@ impl Phones {
             tokio::select! {
                 biased;
                 event = self.client.next() => self.on_event(event?),
-                Some(tidings) = self.tidings.recv() => {
-                    if let Some(operation) = self.operation_for(tidings) {
+                Some(bridge_events) = self.bridge_events.recv() => {
+                    if let Some(operation) = self.operation_for(bridge_events) {
                         self.client.send(operation).await?;
                     }
                 }
@@ -50,19 +50,19 @@ impl Phones {
         }
     }
 
-    fn operation_for(&self, tidings: Tidings) -> Option<Operation> {
-        let Call { origin, wish } = match tidings {
-            Tidings::Notice(text) => return Some(Operation::Announce { text, is_warning: false }),
-            Tidings::Call(call) => call,
+    fn operation_for(&self, bridge_events: BridgeEvent) -> Option<Operation> {
+        let PhoneRequest { origin, action } = match bridge_events {
+            BridgeEvent::Notice(text) => return Some(Operation::Announce { text, is_warning: false }),
+            BridgeEvent::PhoneRequest(call) => call,
         };
-        let refusal = match wish {
-            Wish::Enter(text) => {
+        let refusal = match action {
+            PhoneAction::Enter(text) => {
                 let entry = Entry { phone: Some(origin), ..text.into() };
                 return Some(Operation::Submit { entry, is_follow_up: false });
             }
-            Wish::Stop if self.is_turn_running => return Some(Operation::Interrupt),
-            Wish::Stop => "Nothing is running.".into(),
-            Wish::Answer(number, words) => match self.mirror.check_answer(&origin, number) {
+            PhoneAction::Stop if self.is_turn_running => return Some(Operation::Interrupt),
+            PhoneAction::Stop => "Nothing is running.".into(),
+            PhoneAction::Answer(number, words) => match self.mirror.check_answer(&origin, number) {
                 Ok(()) => {
                     let answer = Answer::from_words(&words);
                     return Some(Operation::Answer { question: self.question?, answer, phone: Some(origin) });

@@ -16,7 +16,7 @@ use crate::project::checkpoints::Gaps;
 use crate::sandbox::{self, steers_programs};
 
 /// What a verdict needs to know of the shell that would run a command.
-pub trait Surroundings {
+pub trait ShellState {
     /// This starts the sandbox if need be, as only trying shows what a machine allows.
     fn confinement(&self) -> Confinement;
 
@@ -25,7 +25,7 @@ pub trait Surroundings {
 
 impl Permissions {
     /// `arguments` is the call's JSON.
-    pub fn judge(&self, tool: &str, arguments: &str, access: &Access, shell: &dyn Surroundings) -> Verdict {
+    pub fn judge(&self, tool: &str, arguments: &str, access: &Access, shell: &dyn ShellState) -> Verdict {
         let policy = self.policy();
         let is_restricted = policy.entries.iter().any(|entry| entry.effect.restricts());
         let arguments = if is_restricted { serde_json::from_str(arguments).unwrap_or_default() } else { Value::Null };
@@ -33,7 +33,7 @@ impl Permissions {
     }
 
     /// Whether a hook with this rule as its `if` runs for a call.
-    pub fn selects(&self, rule: &Rule, tool: &str, arguments: &str, access: &Access, shell: &dyn Surroundings) -> bool {
+    pub fn selects(&self, rule: &Rule, tool: &str, arguments: &str, access: &Access, shell: &dyn ShellState) -> bool {
         let root = self.project.root();
         let anchors =
             Anchors { relative: vec![root.into()], rooted: vec![root.into(), "/".into()], home: sandbox::home() };
@@ -42,7 +42,7 @@ impl Permissions {
         rule.selects(&call, &anchors, &|path| self.project.resolve(&path.to_string_lossy()))
     }
 
-    fn operation<'a>(&self, access: &'a Access, shell: &dyn Surroundings) -> Operation<'a> {
+    fn operation<'a>(&self, access: &'a Access, shell: &dyn ShellState) -> Operation<'a> {
         let file = |target: &Target| {
             let mut facts = self.file_facts(target, self.is_closed(target), shell.is_scratch(&target.path));
             if let Some(alias) = self.surveyor().latest().restricted_alias(&target.path) {

@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 use context_permissions::{Effect, PermissionMode, Policy, Rule};
 use context_secrets::Masker;
-pub use facts::Surroundings;
+pub use facts::ShellState;
 pub use inventory::{Inventory, was_written_since};
 use inventory::{Occasion, Surveyor};
 pub use known_secrets::KnownSecrets;

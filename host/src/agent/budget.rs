@@ -23,7 +23,7 @@ fn commands_in(call: &ToolCall) -> u32 {
 }
 
 pub(super) fn charge_call(call: &ToolCall, access: &Access, workspace: &Workspace) -> Result<()> {
-    let profile = workspace.intake.profile.get();
+    let profile = workspace.reducer.profile.get();
     let name = &profile.profile.name;
     let writes = || {
         !matches!(access, Access::Delegate) && access.may_change() || matches!(access, Access::Remember | Access::Purge)

@@ -8,13 +8,13 @@ use futures_util::StreamExt;
 use tokio_util::sync::CancellationToken;
 
 use super::budget::charge_call;
-use super::hooks::Heard;
+use super::hooks::HookOutput;
 use super::repeats::Repeats;
 use super::{Agent, subagent};
 use crate::access::Access;
 use crate::conversation::{Attachment, Block, Event, Message, Role, ToolCall, ToolResult, Usage};
 use crate::project::files;
-use crate::tools::{self, Action, Leave, Output, Passage, Workspace, gateway, permit, skill};
+use crate::tools::{self, Action, Consent, HookDecision, Output, Workspace, gateway, permit, skill};
 use crate::window;
 
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -29,7 +29,7 @@ const CUT: &str = "Your reply was cut off inside this call's arguments, so it di
 struct Ready {
     call: ToolCall,
     action: Result<Action>,
-    leave: Option<Leave>,
+    decision: Option<HookDecision>,
     notes: Vec<Attachment>,
 }
 
@@ -96,15 +96,15 @@ impl Agent {
 
     async fn make_ready(&mut self, mut call: ToolCall, may_be_cut: bool, cancel: &CancellationToken) -> Ready {
         let mut action = self.catch_up(cancel).await.and_then(|()| self.prepare(&call, may_be_cut));
-        let mut heard = Heard::default();
+        let mut hook_output = HookOutput::default();
         if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
             // A hook may change files too.
             cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
-            heard = self.before_call(&call, &access, cancel).await;
+            hook_output = self.before_call(&call, &access, cancel).await;
         }
-        if let Some(refusal) = heard.block.or(self.halt.clone()) {
+        if let Some(refusal) = hook_output.block.or(self.halt.clone()) {
             action = Err(anyhow!("A hook refused this call: {refusal}"));
-        } else if let Some(arguments) = heard.input {
+        } else if let Some(arguments) = hook_output.input {
             call.arguments = arguments.to_string();
             action = self.prepare(&call, false);
             if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
@@ -112,7 +112,7 @@ impl Agent {
             }
         }
         let action = action.and_then(|action| charge_call(&call, &action.access, &self.workspace).map(|()| action));
-        Ready { call, action, leave: heard.leave, notes: heard.context }
+        Ready { call, action, decision: hook_output.decision, notes: hook_output.context }
     }
 
     /// Adds what the model should learn along with a result.
@@ -185,7 +185,7 @@ impl Agent {
 
 impl Ready {
     async fn carry_out(self, workspace: &Workspace, cancel: &CancellationToken) -> Done {
-        let Ready { call, action, leave, notes } = self;
+        let Ready { call, action, decision, notes } = self;
         let (subject, access) = action
             .as_ref()
             .map_or((String::new(), Access::Internal), |action| (action.subject.clone(), action.access.clone()));
@@ -194,7 +194,7 @@ impl Ready {
             let permitting = async {
                 workspace.refresh_for(&access).await;
                 // Files may have changed while a question was open.
-                while permit(&call.name, &call.arguments, &mut action, leave, workspace).await? == Passage::Asked
+                while permit(&call.name, &call.arguments, &mut action, decision, workspace).await? == Consent::Asked
                     && workspace.refresh_for(&access).await
                 {}
                 anyhow::Ok(())

@@ -11,17 +11,17 @@ use crate::access::{Flags, Permissions};
 use crate::config::{ConfigDir, Settings};
 use crate::conversation::{Event, Events, Usage};
 use crate::knowledge::Library;
-use crate::mcp::{Mcp, Surroundings};
+use crate::mcp::{Dependencies, Mcp};
 use crate::plugins::Plugins;
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
 use crate::project::repository::Repository;
-use crate::providers::{Model, Providers, Wish};
+use crate::providers::{Model, ModelSelector, Providers};
 use crate::store::outputs::Outputs;
 use crate::store::{Conversation, Heading, Spender, Store, Summary};
 use crate::tools::{self, Services, Workspace};
 use crate::window::profile::{ActiveProfile, Folders};
-use crate::window::{self, Intake};
+use crate::window::{self, Reducer};
 
 /// The user's choices for this run.
 #[derive(Clone, Default)]
@@ -30,7 +30,7 @@ pub struct Options {
     pub folder: Option<PathBuf>,
     /// Where settings and the store are, if not where the environment says.
     pub config: Option<ConfigDir>,
-    pub wish: Wish,
+    pub selector: ModelSelector,
     pub permissions: Flags,
     /// The most requests that one turn may make.
     pub max_steps: Option<u32>,
@@ -84,7 +84,7 @@ impl Engine {
         let plugins = Plugins::new(&config, &store)?;
         let providers = Providers::new(&config, &settings, &store, &plugins);
         let (http, withheld) = (providers.http.clone(), providers.key_variables().map(Into::into).collect());
-        let mcp = Mcp::new(Surroundings {
+        let mcp = Mcp::new(Dependencies {
             config: config.clone(),
             project: project.clone(),
             store: store.clone(),
@@ -123,8 +123,8 @@ impl Engine {
         }
     }
 
-    pub fn intake(&self, lineage: &str) -> Intake {
-        Intake::new(
+    pub fn reducer(&self, lineage: &str) -> Reducer {
+        Reducer::new(
             self.outputs.clone(),
             self.context_profile.clone(),
             lineage.into(),
@@ -205,7 +205,7 @@ impl Engine {
         let model = match model.filter(|_| earlier.is_none()) {
             Some(model) => model,
             None => Arc::new(
-                self.providers.choose(&self.options.wish, earlier.as_ref().map(|summary| &summary.route)).await?,
+                self.providers.choose(&self.options.selector, earlier.as_ref().map(|summary| &summary.route)).await?,
             ),
         };
         let conversation = match &earlier {
@@ -220,7 +220,7 @@ impl Engine {
         Workspace::new(
             self.library(),
             self.checkpoints.clone(),
-            self.intake(lineage),
+            self.reducer(lineage),
             self.services.clone(),
             events,
             conversation.into(),

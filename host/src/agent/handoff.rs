@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::asking::Aside;
+use super::request::SideRequest;
 use super::{Agent, Control, End};
 use crate::conversation::{Attachment, AttachmentKind, Message, Role};
 
@@ -28,8 +28,10 @@ impl Agent {
             });
         let first_words = messages.iter().find_map(|message| message.typed_words());
         let name = slug(name.as_deref().or(inherited).or(first_words).unwrap_or_default());
-        let Some(written) =
-            control.cancel.run_until_cancelled(self.ask_aside(&Aside::After(REQUEST.into()), control)).await
+        let Some(written) = control
+            .cancel
+            .run_until_cancelled(self.send_side_request(&SideRequest::After(REQUEST.into()), control))
+            .await
         else {
             return Ok(End::Interrupted);
         };

@@ -1,19 +1,19 @@
 //! The loop: input in, events out. Every front end drives this one engine.
 
 mod announcements;
-mod asking;
 mod attachments;
 mod budget;
 mod calls;
 mod checkpoint;
+mod compaction;
+mod delegation;
 mod engine;
-mod errand;
 mod handoff;
 mod hooks;
 mod masking;
 mod repeats;
+mod request;
 mod rewound_files;
-mod room;
 mod subagent;
 mod toolbox;
 mod turn;
@@ -24,11 +24,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use delegation::{Delegation, Ending};
 pub use engine::{Engine, Options, Start};
-pub use errand::{Ending, Errand};
 pub use toolbox::Toolbox;
 pub use turn::{Control, End, Outcome, Work};
-pub use worker::{Hire, Worker};
+pub use worker::{Worker, WorkerSpec};
 
 use crate::conversation::{Event, Events, Message, Usage};
 use crate::providers::{Model, Unfinished};

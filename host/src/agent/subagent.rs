@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, End, Engine, Hire, Work};
+use super::{Agent, End, Engine, Work, WorkerSpec};
 use crate::access::Access;
 use crate::conversation::text::{count, dollars, shorten, tokens};
 use crate::conversation::{Attachment, Failure};
@@ -63,7 +63,7 @@ impl Agent {
 impl Parent {
     async fn run(self, arguments: Arguments, task: String, cancel: CancellationToken) -> Result<Output> {
         let origin = Origin { tool: "Agent", label: task.clone(), is_verbatim: true, ..Origin::default() };
-        let brief = Hire {
+        let brief = WorkerSpec {
             conversation: None,
             parent: self.workspace.conversation.clone(),
             model: self.model_for(&arguments).await?,
@@ -86,7 +86,7 @@ impl Parent {
             tokens(usage.total()),
             dollars(usage.cost)
         );
-        let answer = self.workspace.intake.admit(outcome.answer, origin).await?;
+        let answer = self.workspace.reducer.reduce_output(outcome.answer, origin).await?;
         Ok(Output {
             failure: failure.is_some().then_some(Failure::Error),
             detail: failure.is_none().then_some(Detail::Summary(summary)),

@@ -14,7 +14,7 @@ pub struct Toolbox(Arc<Workspace>);
 
 impl Toolbox {
     pub fn new(engine: &Engine, events: Events) -> Result<Self> {
-        engine.office(&uuid::Uuid::new_v4().to_string(), events).map(Toolbox)
+        engine.standalone_workspace(&uuid::Uuid::new_v4().to_string(), events).map(Toolbox)
     }
 
     pub fn definitions(&self) -> Vec<ToolDefinition> {

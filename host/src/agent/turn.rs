@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::hooks::Blocked;
 use super::repeats::Repeats;
-use super::{Agent, Errand};
+use super::{Agent, Delegation};
 use crate::conversation::lock;
 use crate::conversation::{Block, Input, Message, Role, ToolCall, Usage};
 use crate::plugins::chat::Stop;
@@ -49,7 +49,7 @@ pub enum Work {
     Compact(String),
     /// Takes up a turn that was cut short, or gives its answer if it had ended.
     Continue,
-    Errand(Errand),
+    Delegation(Delegation),
 }
 
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl Agent {
     }
 
     async fn perform(&mut self, work: Work, control: &Control, outcome: &mut Outcome) -> Result<End> {
-        if !matches!(work, Work::Shell(_) | Work::Errand(_)) {
+        if !matches!(work, Work::Shell(_) | Work::Delegation(_)) {
             self.model.check()?;
         }
         self.conversation.read_all()?;
@@ -106,7 +106,7 @@ impl Agent {
                 }
                 None => self.take_steps(control, outcome).await,
             },
-            Work::Errand(errand) => self.run_errand(errand, control, outcome).await,
+            Work::Delegation(delegation) => self.run_delegation(delegation, control, outcome).await,
             Work::Shell(command) => self.run_command(&command, control).await,
             Work::Compact(focus) => self.compact_on_request(&focus, control).await,
             Work::Handoff(name) => self.hand_off(name, control).await,

@@ -17,7 +17,7 @@ use crate::tools::Workspace;
 /// Nobody steers a worker, so it cannot go on for ever.
 const MAX_STEPS: u32 = 200;
 
-pub struct Hire {
+pub struct WorkerSpec {
     /// The id of the conversation to take up, or to start.
     pub conversation: Option<String>,
     /// What its conversation is deleted with.
@@ -31,26 +31,26 @@ pub struct Hire {
 pub struct Worker {
     pub agent: Agent,
     inbox: UnboundedReceiver<Event>,
-    board: Board,
+    progress_line: ProgressLine,
 }
 
 /// Its line, which goes when it does.
-struct Board {
+struct ProgressLine {
     events: Events,
     progress: Progress,
 }
 
 impl Engine {
-    /// It shares its employer's budget, stored output and front ends.
+    /// It shares its parent's budget, stored output and front ends.
     pub fn worker(
         &self,
-        Hire { conversation: id, parent, model, library, label }: Hire,
-        employer: &Workspace,
+        WorkerSpec { conversation: id, parent, model, library, label }: WorkerSpec,
+        parent_workspace: &Workspace,
     ) -> Result<Worker> {
         let mut engine =
             Engine { project: library.project.clone(), permissions: library.permissions.clone(), ..self.clone() };
         engine.options.max_steps = self.options.max_steps.or(Some(MAX_STEPS));
-        let (events, inbox) = employer.events.branch();
+        let (events, inbox) = parent_workspace.events.branch();
         let mut conversation = match &id {
             Some(id) if self.store.has_conversation(id)? => {
                 self.store.open_conversation(&self.store.find_conversation(id)?)?
@@ -66,16 +66,16 @@ impl Engine {
             ..Progress::default()
         };
         let mut agent =
-            engine.assemble(conversation, model, employer.for_subagent(progress.id.clone(), library, events));
+            engine.assemble(conversation, model, parent_workspace.for_subagent(progress.id.clone(), library, events));
         agent.spender.agent = label;
-        employer.events.send(Event::Subagent(progress.clone()));
-        Ok(Worker { agent, inbox, board: Board { events: employer.events.clone(), progress } })
+        parent_workspace.events.send(Event::Subagent(progress.clone()));
+        Ok(Worker { agent, inbox, progress_line: ProgressLine { events: parent_workspace.events.clone(), progress } })
     }
 }
 
 impl Worker {
     pub async fn run(&mut self, work: Work, cancel: CancellationToken) -> Outcome {
-        self.board.follow(&mut self.inbox, Box::pin(self.agent.run(work, &Control::ending_with(cancel)))).await
+        self.progress_line.follow(&mut self.inbox, Box::pin(self.agent.run(work, &Control::ending_with(cancel)))).await
     }
 
     /// Runs a command just as if its model had asked for it.
@@ -86,11 +86,11 @@ impl Worker {
             arguments: json!({ "command": command, "timeout": u32::MAX }).to_string(),
             replay: None,
         };
-        self.board.follow(&mut self.inbox, Box::pin(self.agent.run_for_prompt(call, cancel))).await
+        self.progress_line.follow(&mut self.inbox, Box::pin(self.agent.run_for_prompt(call, cancel))).await
     }
 }
 
-impl Board {
+impl ProgressLine {
     async fn follow<T>(
         &mut self,
         inbox: &mut UnboundedReceiver<Event>,
@@ -108,7 +108,7 @@ impl Board {
     }
 
     fn pass_on(&mut self, event: Event) {
-        let Board { events, progress } = self;
+        let ProgressLine { events, progress } = self;
         match event {
             Event::Approval(_) => {
                 events.send(Event::Notice(format!("{} asks:", progress.task)));
@@ -131,7 +131,7 @@ impl Board {
     }
 }
 
-impl Drop for Board {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         self.events.send(Event::Subagent(Progress { is_done: true, ..self.progress.clone() }));
     }

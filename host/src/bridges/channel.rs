@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::queue::{Item, Kind, Queue};
 use super::split::split;
-use super::{BridgePlugin, Settings, Tidings};
+use super::{BridgeEvent, BridgePlugin, Settings};
 use crate::agent::Engine;
 use crate::config::ConfigDir;
 use crate::conversation::lock;
@@ -69,7 +69,7 @@ pub(super) struct Channel {
     pub engine: Engine,
     pub plugin: BridgePlugin,
     /// Until this is set, nobody is heeded.
-    pub tidings: OnceLock<mpsc::Sender<Tidings>>,
+    pub bridge_events: OnceLock<mpsc::Sender<BridgeEvent>>,
     state: watch::Sender<State>,
     queue: Mutex<Queue>,
     queued: Notify,
@@ -97,7 +97,7 @@ impl Running {
             claim: Mutex::new(Some(claim(&engine.config, &plugin.manifest.name)?)),
             engine: engine.clone(),
             plugin,
-            tidings: OnceLock::new(),
+            bridge_events: OnceLock::new(),
             state: watch::Sender::new(State::Compiling),
             queue: Mutex::default(),
             queued: Notify::new(),
@@ -106,8 +106,8 @@ impl Running {
         Ok(Running { _task: AbortOnDropHandle::new(tokio::spawn(channel.clone().supervise())), channel })
     }
 
-    pub(super) fn serve(&self, tidings: mpsc::Sender<Tidings>) {
-        self.channel.tidings.set(tidings).ok();
+    pub(super) fn serve(&self, bridge_events: mpsc::Sender<BridgeEvent>) {
+        self.channel.bridge_events.set(bridge_events).ok();
     }
 
     pub(super) fn runs(&self, plugin: &BridgePlugin) -> bool {
@@ -172,7 +172,9 @@ impl Channel {
     }
 
     pub fn notify(&self, words: impl std::fmt::Display) {
-        self.tidings.get().map(|tidings| tidings.try_send(Tidings::Notice(format!("{}: {words}", self.name()))));
+        self.bridge_events
+            .get()
+            .map(|bridge_events| bridge_events.try_send(BridgeEvent::Notice(format!("{}: {words}", self.name()))));
     }
 
     fn enter(&self, state: State) {
@@ -227,7 +229,7 @@ impl Channel {
             let news = tokio::select! {
                 news = inbox.recv() => news,
                 () = self.queued.notified() => continue,
-                () = sleep(SETTINGS_CHECK) => match self.tidings.get() {
+                () = sleep(SETTINGS_CHECK) => match self.bridge_events.get() {
                     Some(_) if !self.settings()?.is_on => return Ok(false),
                     _ => continue,
                 },
@@ -263,7 +265,7 @@ impl Channel {
                 }
                 Some(News::Offline(reason)) => self.enter(State::Retrying(shorten(&reason, 500).into())),
                 Some(News::Link(code)) => self.enter(State::Linking(code)),
-                Some(News::Message(message)) if self.tidings.get().is_none() => {
+                Some(News::Message(message)) if self.bridge_events.get().is_none() => {
                     if !message.is_group && self.settings()?.allowed.contains(&message.sender) {
                         self.post(Kind::Plain, &message.sender, "Not run, as the bridge was being set up.", Vec::new());
                     }

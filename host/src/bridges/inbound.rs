@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::channel::Channel;
 use super::queue::Kind;
 use super::settings::Attempt;
-use super::{Settings, Tidings};
+use super::{BridgeEvent, Settings};
 use crate::conversation::text::shorten;
 use crate::plugins::exchange::Incoming;
 
@@ -22,13 +22,13 @@ pub struct Origin {
     pub sender: String,
 }
 
-pub struct Call {
+pub struct PhoneRequest {
     pub origin: Origin,
-    pub wish: Wish,
+    pub action: PhoneAction,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Wish {
+pub enum PhoneAction {
     /// A prompt, or one of the few slash commands that a phone may give.
     Enter(String),
     Stop,
@@ -36,7 +36,7 @@ pub enum Wish {
     Answer(Option<u32>, String),
 }
 
-fn wish(text: &str) -> Option<Wish> {
+fn action(text: &str) -> Option<PhoneAction> {
     let (command, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let (command, words) = (command.to_lowercase(), rest.split_whitespace().collect::<Vec<_>>());
     // No flag or quoting, and no address, to which a key would then go.
@@ -44,19 +44,21 @@ fn wish(text: &str) -> Option<Wish> {
         word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_alphanumeric() || "._:/@+-".contains(c))
     };
     match (command.as_str(), &words[..]) {
-        ("/stop", []) => Some(Wish::Stop),
+        ("/stop", []) => Some(PhoneAction::Stop),
         ("/yes", [] | [_]) | ("/no", []) | ("/no", [_]) => {
-            Some(Wish::Answer(words.first().and_then(|word| word.parse().ok()), command[1..].into()))
+            Some(PhoneAction::Answer(words.first().and_then(|word| word.parse().ok()), command[1..].into()))
         }
         // A reason must not be taken for an answer of its own.
-        ("/no", [number, reason @ ..]) => Some(Wish::Answer(number.parse().ok(), format!("no, {}", reason.join(" ")))),
+        ("/no", [number, reason @ ..]) => {
+            Some(PhoneAction::Answer(number.parse().ok(), format!("no, {}", reason.join(" "))))
+        }
         ("/status", []) | ("/model", [] | [_]) | ("/provider", [] | [_] | [_, "profile", _])
             if words.iter().all(is_name) =>
         {
-            Some(Wish::Enter(format!("{command} {}", words.join(" ")).trim_end().into()))
+            Some(PhoneAction::Enter(format!("{command} {}", words.join(" ")).trim_end().into()))
         }
         _ if text.is_empty() || text.starts_with(['/', '!']) => None,
-        _ => Some(Wish::Enter(text.into())),
+        _ => Some(PhoneAction::Enter(text.into())),
     }
 }
 
@@ -89,15 +91,15 @@ impl Channel {
         }
         // The service's clock is heeded only for a backlog, so that a wrong one here cannot silence the bridge.
         let is_stale = message.is_backlog && i128::from(message.sent_ms) < started.as_millisecond().into();
-        match (wish(text), self.tidings.get()) {
+        match (action(text), self.bridge_events.get()) {
             _ if !is_allowed => {}
             _ if is_stale => reply(&format!("Not run, as the bridge was off when you sent it: {}", shorten(text, 80))),
             _ if text.len() > MAX_BYTES => {
                 reply(&format!("Not run, as it is over the limit of {} KiB.", MAX_BYTES >> 10))
             }
-            (Some(wish), Some(tidings)) => {
+            (Some(action), Some(bridge_events)) => {
                 let origin = Origin { bridge: self.name().into(), sender: sender.clone() };
-                tidings.send(Tidings::Call(Call { origin, wish })).await.ok();
+                bridge_events.send(BridgeEvent::PhoneRequest(PhoneRequest { origin, action })).await.ok();
             }
             _ => reply(HELP),
         }
@@ -116,7 +118,7 @@ mod tests {
             5000,
         ) {
             assert!(pairing_code(&text).is_none_or(|code| code.len() == 6));
-            if let Some(Wish::Enter(line)) = wish(&text) {
+            if let Some(PhoneAction::Enter(line)) = action(&text) {
                 assert!(
                     !line.starts_with(['/', '!'])
                         || ["/provider", "/model", "/status"].contains(&line.split(' ').next().unwrap()),

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use channel::{ELSEWHERE, Running, State};
-pub use inbound::{Call, Origin, Wish};
+pub use inbound::{Origin, PhoneAction, PhoneRequest};
 pub use mirror::Mirror;
 pub use people::read_people;
 pub use settings::Settings;
@@ -30,11 +30,11 @@ const UNLINK_PATIENCE: Duration = Duration::from_secs(20);
 
 pub type BridgePlugin = Arc<Plugin<BridgeSpec>>;
 
-/// What the bridges tell the REPL.
-pub enum Tidings {
+/// What the bridges tell the front end that serves the phones.
+pub enum BridgeEvent {
     /// For the terminal alone.
     Notice(String),
-    Call(Call),
+    PhoneRequest(PhoneRequest),
 }
 
 /// The bridges of one process.
@@ -43,22 +43,22 @@ pub struct Bridges {
     engine: Engine,
     serving: Arc<Mutex<BTreeMap<String, Running>>>,
     /// `None` where no REPL listens, and so no bridge serves.
-    tidings: Option<mpsc::Sender<Tidings>>,
+    bridge_events: Option<mpsc::Sender<BridgeEvent>>,
 }
 
 impl Bridges {
     pub fn without_listener(engine: &Engine) -> Self {
-        Bridges { engine: engine.clone(), serving: Arc::default(), tidings: None }
+        Bridges { engine: engine.clone(), serving: Arc::default(), bridge_events: None }
     }
 
-    pub fn listen(&mut self) -> mpsc::Receiver<Tidings> {
+    pub fn listen(&mut self) -> mpsc::Receiver<BridgeEvent> {
         let (sender, receiver) = mpsc::channel(64);
-        self.tidings = Some(sender);
+        self.bridge_events = Some(sender);
         receiver
     }
 
     pub fn can_serve(&self) -> bool {
-        self.tidings.is_some()
+        self.bridge_events.is_some()
     }
 
     pub fn plugins(&self) -> Vec<BridgePlugin> {
@@ -100,8 +100,8 @@ impl Bridges {
     }
 
     fn adopt(&self, running: Running) {
-        if let Some(tidings) = &self.tidings {
-            running.serve(tidings.clone());
+        if let Some(bridge_events) = &self.bridge_events {
+            running.serve(bridge_events.clone());
             self.serving().insert(running.name().into(), running);
         }
     }

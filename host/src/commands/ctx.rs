@@ -56,7 +56,7 @@ enum Action {
 
 impl Ctx {
     pub fn run(self, context: &Context) -> Result<View> {
-        let (engine, library, intake) = (context.engine, context.engine.library(), context.engine.intake(""));
+        let (engine, library, reducer) = (context.engine, context.engine.library(), context.engine.reducer(""));
         match self.action.unwrap_or(Action::Stats(Listing::default())) {
             Action::Profile(command) => command.run(context),
             Action::Doctor(command) => command.run(context),
@@ -64,11 +64,11 @@ impl Ctx {
             Action::Search { words, mode, source, limit, listing } => {
                 let find = move || {
                     let sources = search::narrowed(
-                        index::refreshed(intake.outputs.sources()?, &intake, &library)?,
+                        index::refreshed(reducer.outputs.sources()?, &reducer, &library)?,
                         source.as_deref(),
                     );
                     ensure!(!sources.is_empty(), "nothing is stored there. /ctx index PATH adds files");
-                    anyhow::Ok((intake.outputs.search(&sources, &words.join(" "), mode, limit.into())?, sources))
+                    anyhow::Ok((reducer.outputs.search(&sources, &words.join(" "), mode, limit.into())?, sources))
                 };
                 Ok(View::wait("Searching", tokio::task::spawn_blocking(find), move |_, found| {
                     let (hits, sources) = found??;
@@ -85,8 +85,8 @@ impl Ctx {
                 let (path, cancel) = (engine.project.resolve(&path), CancellationToken::new());
                 let guard = cancel.clone().drop_guard();
                 let work = tokio::task::spawn_blocking(move || {
-                    let report = index::add_path(&path, &intake, &library, &cancel)?;
-                    intake.outputs.finish_indexing().map(|()| report)
+                    let report = index::add_path(&path, &reducer, &library, &cancel)?;
+                    reducer.outputs.finish_indexing().map(|()| report)
                 });
                 Ok(View::wait("Indexing", work, move |_, report| {
                     drop(guard);

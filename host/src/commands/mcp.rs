@@ -108,11 +108,11 @@ impl Action {
             Action::Reconnect(Named { name }) => show(mcp.named(&name)?, true),
             Action::Add(command) => command.run(context)?,
             Action::Remove { server: Named { name }, scope } => {
-                let scope = config::remove(&name, scope, &mcp.surroundings)?;
+                let scope = config::remove(&name, scope, &mcp.dependencies)?;
                 context.reload_servers();
                 View::text(format!(
                     "Removed {name} from {}.",
-                    context.engine.project.display(&scope.file(&mcp.surroundings))
+                    context.engine.project.display(&scope.file(&mcp.dependencies))
                 ))
             }
             Action::Login(Named { name }) => sign_in(mcp.named(&name)?),
@@ -295,7 +295,7 @@ impl Add {
         } else {
             Scope::User
         });
-        let hidden = config::add(Entry { name: name.clone(), scope, definition }, &mcp.surroundings)?;
+        let hidden = config::add(Entry { name: name.clone(), scope, definition }, &mcp.dependencies)?;
         context.engine.permissions.reload()?;
         context.reload_servers();
         let hidden =
@@ -305,6 +305,6 @@ impl Add {
         } else {
             "It starts once you approve the project's settings with /trust".into()
         };
-        Ok(View::text(format!("Added {name} to {}.{hidden} {rest}.", project.display(&scope.file(&mcp.surroundings)))))
+        Ok(View::text(format!("Added {name} to {}.{hidden} {rest}.", project.display(&scope.file(&mcp.dependencies)))))
     }
 }

@@ -39,7 +39,7 @@ pub use completion::complete;
 pub use flags::PermissionFlags;
 pub use notes::offer_unfinished_work;
 pub use slash::{Slash, nearest};
-pub use view::{Choice, Continuation, Dialog, Form, Output, Response, Sequel, Table, View, Wait};
+pub use view::{Choice, Continuation, Dialog, Form, NextStep, Output, Response, Table, View, Wait};
 
 use crate::agent::{Engine, Work};
 use crate::bridges::Bridges;

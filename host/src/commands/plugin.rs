@@ -107,7 +107,7 @@ impl Plugins {
                 } else {
                     table.and(View::text(bullets(
                         "It may",
-                        &entry.plugin.map(|plugin| plugin.manifest.wishes()).unwrap_or_default(),
+                        &entry.plugin.map(|plugin| plugin.manifest.capabilities()).unwrap_or_default(),
                     )))
                 })
             }
@@ -129,7 +129,7 @@ impl Plugins {
                     "{} is a valid {}.\n{}",
                     plugin.manifest.name,
                     plugin.manifest.spec.name(),
-                    bullets("It asks to", &plugin.manifest.wishes())
+                    bullets("It asks to", &plugin.manifest.capabilities())
                 )))
             }),
             Action::Pack(source) => source.checked(context, |context, package| {
@@ -152,11 +152,11 @@ fn changed(words: String) -> View {
     View::text(words).and(View::Reconfigure)
 }
 
-fn bullets(heading: &str, wishes: &[String]) -> String {
-    if wishes.is_empty() {
+fn bullets(heading: &str, capabilities: &[String]) -> String {
+    if capabilities.is_empty() {
         format!("{heading} reach nothing outside its sandbox.")
     } else {
-        format!("{heading}:\n- {}", wishes.join("\n- "))
+        format!("{heading}:\n- {}", capabilities.join("\n- "))
     }
 }
 
@@ -178,7 +178,7 @@ fn described(Entry { name, installed, plugin }: &Entry) -> Value {
         "description": about,
         "source": installed.as_ref().map(|row| &row.source),
         "sha256": usable.map(|plugin| &plugin.code.digest),
-        "grants": usable.map(|plugin| plugin.manifest.wishes()),
+        "grants": usable.map(|plugin| plugin.manifest.capabilities()),
     })
 }
 
@@ -189,19 +189,19 @@ fn add(context: &Context, package: Package, yes: bool) -> Result<View> {
     let granted = earlier
         .and_then(|row| Manifest::parse(&row.manifest).ok())
         .filter(|earlier| earlier.spec.name() == spec.name())
-        .map(|earlier| earlier.wishes());
-    let mut wishes = package.plugin.manifest.wishes();
-    wishes.retain(|wish| granted.as_ref().is_none_or(|granted| !granted.contains(wish)));
+        .map(|earlier| earlier.capabilities());
+    let mut capabilities = package.plugin.manifest.capabilities();
+    capabilities.retain(|capability| granted.as_ref().is_none_or(|granted| !granted.contains(capability)));
     let shown = match &granted {
-        None => format!("{name}, a {}: {description}\n{}", spec.name(), bullets("It asks to", &wishes)),
-        Some(_) if wishes.is_empty() => format!("This update of {name} asks for nothing new."),
-        Some(_) => bullets(&format!("This update of {name} also asks to"), &wishes),
+        None => format!("{name}, a {}: {description}\n{}", spec.name(), bullets("It asks to", &capabilities)),
+        Some(_) if capabilities.is_empty() => format!("This update of {name} asks for nothing new."),
+        Some(_) => bullets(&format!("This update of {name} also asks to"), &capabilities),
     };
     let (question, done) = (
         if context.can_ask { "Grant this?".into() } else { format!("{shown}\nGrant this?") },
         format!("Installed {name}."),
     );
-    let asked = context.confirm(yes || granted.is_some() && wishes.is_empty(), question, move |context| {
+    let asked = context.confirm(yes || granted.is_some() && capabilities.is_empty(), question, move |context| {
         context.engine.services.plugins.install(&package).map(|()| changed(done))
     })?;
     Ok(View::text(shown).and(asked))

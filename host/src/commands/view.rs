@@ -75,12 +75,12 @@ pub type Continuation = Box<dyn FnOnce(&Context, Response) -> Result<View>>;
 /// Work that takes a while. The user can cancel it, which drops it.
 pub struct Wait {
     pub label: String,
-    pub work: LocalBoxFuture<'static, Sequel>,
+    pub work: LocalBoxFuture<'static, NextStep>,
     /// A question whose answer makes the work needless.
     pub shortcut: Option<Dialog>,
 }
 
-pub type Sequel = Box<dyn FnOnce(&Context) -> Result<View>>;
+pub type NextStep = Box<dyn FnOnce(&Context) -> Result<View>>;
 
 impl Wait {
     pub fn new<T: 'static>(
@@ -88,7 +88,7 @@ impl Wait {
         work: impl Future<Output = T> + 'static,
         then: impl FnOnce(&Context, T) -> Result<View> + 'static,
     ) -> Wait {
-        let work = work.map(|result| Box::new(move |context: &Context| then(context, result)) as Sequel);
+        let work = work.map(|result| Box::new(move |context: &Context| then(context, result)) as NextStep);
         Wait { label: label.into(), work: work.boxed_local(), shortcut: None }
     }
 }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Surroundings, secrets};
+use super::{Dependencies, secrets};
 use crate::config::text_file::{MAX_SETTINGS_BYTES, read_settings};
 use crate::conversation::text::line_at;
 use crate::project::files;
@@ -100,16 +100,16 @@ impl Scope {
         if self == Scope::Project { "project" } else { "user" }
     }
 
-    pub fn file(self, surroundings: &Surroundings) -> PathBuf {
+    pub fn file(self, dependencies: &Dependencies) -> PathBuf {
         if self == Scope::Project {
-            surroundings.project.root().join(MCP_FILE)
+            dependencies.project.root().join(MCP_FILE)
         } else {
-            surroundings.config.path().join("mcp.json")
+            dependencies.config.path().join("mcp.json")
         }
     }
 
-    fn text(self, surroundings: &Surroundings) -> Result<String> {
-        read_settings(&self.file(surroundings))
+    fn text(self, dependencies: &Dependencies) -> Result<String> {
+        read_settings(&self.file(dependencies))
     }
 }
 
@@ -125,18 +125,18 @@ fn parse(text: &str) -> Result<(Object, &'static str, Object)> {
 }
 
 /// A trusted project's come before the user's of the same name. One entry's mistake spoils no other.
-pub fn read_all(surroundings: &Surroundings) -> (Vec<Entry>, Vec<String>) {
-    let Surroundings { project, permissions, .. } = surroundings;
-    let trust = Scope::Project.file(surroundings).exists().then(|| permissions.trust().ok()).flatten();
+pub fn read_all(dependencies: &Dependencies) -> (Vec<Entry>, Vec<String>) {
+    let Dependencies { project, permissions, .. } = dependencies;
+    let trust = Scope::Project.file(dependencies).exists().then(|| permissions.trust().ok()).flatten();
     let own = trust.as_ref().and_then(|trust| trust.approved_text(MCP_FILE)).map(String::from);
     let may_start = |name: &String, definition: &Definition| {
         !permissions.loaded().disabled_servers.contains(name)
             && trust.as_ref().is_some_and(|trust| trust.approves_scripts_in(&definition.command_line()))
     };
     let (mut entries, mut faults): (Vec<Entry>, _) = (Vec::new(), Vec::new());
-    for (scope, text) in [(Scope::Project, Ok(own.unwrap_or_default())), (Scope::User, Scope::User.text(surroundings))]
+    for (scope, text) in [(Scope::Project, Ok(own.unwrap_or_default())), (Scope::User, Scope::User.text(dependencies))]
     {
-        let file = project.display(&scope.file(surroundings));
+        let file = project.display(&scope.file(dependencies));
         let parsed = text.and_then(|text| Ok((parse(&text)?.2, text)));
         let (servers, text) =
             parsed.map_err(|error| faults.push(format!("There is a mistake in {file}: {error:#}"))).unwrap_or_default();
@@ -157,20 +157,20 @@ pub fn read_all(surroundings: &Surroundings) -> (Vec<Entry>, Vec<String>) {
 /// `added` is the command line of a server that it adds.
 fn change(
     scope: Scope,
-    surroundings: &Surroundings,
+    dependencies: &Dependencies,
     added: &[String],
     edit: impl FnOnce(&mut Object) -> Result<()>,
 ) -> Result<()> {
-    let Surroundings { project, store, config, permissions, .. } = surroundings;
+    let Dependencies { project, store, config, permissions, .. } = dependencies;
     ensure!(scope == Scope::User || !project.is_whole_home(), "your home folder is no project. Use --scope user");
     ensure!(
         scope == Scope::Project || !config.is_borrowed(),
         "the folder in CLAUDE_CONFIG_DIR belongs to another program. Set CONTEXT_CONFIG_DIR, or use --scope project"
     );
-    let file = scope.file(surroundings);
+    let file = scope.file(dependencies);
     let was_trusted = !permissions.trust()?.is_pending(MCP_FILE);
     let (mut document, key, mut servers) =
-        parse(&scope.text(surroundings)?).with_context(|| format!("there is a mistake in {}", file.display()))?;
+        parse(&scope.text(dependencies)?).with_context(|| format!("there is a mistake in {}", file.display()))?;
     edit(&mut servers)?;
     document.insert(key.into(), RawValue::from_string(indented(&servers, 1)?)?);
     sys::create_private_dir(config.path())?;
@@ -190,11 +190,11 @@ fn indented(servers: &Object, depth: usize) -> Result<String> {
 }
 
 /// Gives the names of the variables whose values went to the secure store.
-pub fn add(mut entry: Entry, surroundings: &Surroundings) -> Result<Vec<String>> {
+pub fn add(mut entry: Entry, dependencies: &Dependencies) -> Result<Vec<String>> {
     let hidden = secrets::extract(&mut entry);
-    change(entry.scope, surroundings, &entry.definition.command_line(), |servers| {
+    change(entry.scope, dependencies, &entry.definition.command_line(), |servers| {
         ensure!(!servers.contains_key(&entry.name), "there is already a server '{}'. Remove it first", entry.name);
-        secrets::save(&entry, &hidden, surroundings)?;
+        secrets::save(&entry, &hidden, dependencies)?;
         let text = serde_json::to_string_pretty(&entry.definition)?.replace('\n', "\n    ");
         servers.insert(entry.name.clone(), RawValue::from_string(text)?);
         Ok(())
@@ -202,16 +202,16 @@ pub fn add(mut entry: Entry, surroundings: &Surroundings) -> Result<Vec<String>>
     Ok(hidden.into_keys().collect())
 }
 
-pub fn remove(name: &str, scope: Option<Scope>, surroundings: &Surroundings) -> Result<Scope> {
+pub fn remove(name: &str, scope: Option<Scope>, dependencies: &Dependencies) -> Result<Scope> {
     let has = |scope: &Scope| {
-        scope.text(surroundings).and_then(|text| parse(&text)).is_ok_and(|(.., servers)| servers.contains_key(name))
+        scope.text(dependencies).and_then(|text| parse(&text)).is_ok_and(|(.., servers)| servers.contains_key(name))
     };
     let Some(scope) = scope.or([Scope::Project, Scope::User].into_iter().find(has)).filter(has) else {
         bail!("there is no MCP server '{name}'. /mcp lists them")
     };
-    change(scope, surroundings, &[], |servers| {
+    change(scope, dependencies, &[], |servers| {
         servers.shift_remove(name);
         Ok(())
     })?;
-    secrets::forget(name, scope, surroundings).map(|()| scope)
+    secrets::forget(name, scope, dependencies).map(|()| scope)
 }

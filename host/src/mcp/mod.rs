@@ -26,7 +26,7 @@ use crate::store::Store;
 pub const PREFIX: &str = "mcp__";
 
 /// What every server needs of the program.
-pub struct Surroundings {
+pub struct Dependencies {
     pub config: ConfigDir,
     pub project: Project,
     pub store: Store,
@@ -37,23 +37,23 @@ pub struct Surroundings {
 }
 
 pub struct Mcp {
-    pub surroundings: Arc<Surroundings>,
+    pub dependencies: Arc<Dependencies>,
     servers: Mutex<Vec<Arc<Server>>>,
 }
 
 impl Mcp {
-    pub fn new(surroundings: Surroundings) -> Arc<Self> {
-        Arc::new(Mcp { surroundings: Arc::new(surroundings), servers: Mutex::default() })
+    pub fn new(dependencies: Dependencies) -> Arc<Self> {
+        Arc::new(Mcp { dependencies: Arc::new(dependencies), servers: Mutex::default() })
     }
 
     /// Reads the files again. A server whose entry is unchanged keeps its connection. Gives what was wrong with them.
     pub fn reload(&self) -> Vec<String> {
-        let (entries, faults) = config::read_all(&self.surroundings);
+        let (entries, faults) = config::read_all(&self.dependencies);
         let mut servers = lock(&self.servers);
         let mut earlier = std::mem::take(&mut *servers);
         for entry in entries {
             let kept = earlier.iter().position(|server| server.entry == entry).map(|index| earlier.swap_remove(index));
-            servers.push(kept.unwrap_or_else(|| Server::new(entry, self.surroundings.clone())));
+            servers.push(kept.unwrap_or_else(|| Server::new(entry, self.dependencies.clone())));
         }
         earlier.iter().for_each(|server| server.stop());
         faults

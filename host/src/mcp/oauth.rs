@@ -94,12 +94,12 @@ pub struct SignIn {
 
 impl Server {
     fn tokens(&self, url: &Url) -> Tokens {
-        let row = secrets::row("tokens", &self.entry.name, self.entry.scope, &self.surroundings);
-        Tokens { store: self.surroundings.store.clone(), row, url: url.to_string() }
+        let row = secrets::row("tokens", &self.entry.name, self.entry.scope, &self.dependencies);
+        Tokens { store: self.dependencies.store.clone(), row, url: url.to_string() }
     }
 
     async fn manager(&self, url: &Url) -> Result<AuthorizationManager> {
-        let requests = Requests { http: self.surroundings.http.clone(), is_local: net::is_local(url) };
+        let requests = Requests { http: self.dependencies.http.clone(), is_local: net::is_local(url) };
         let mut manager = AuthorizationManager::new_with_oauth_http_client(url.clone(), Arc::new(requests)).await?;
         manager.set_credential_store(self.tokens(url));
         Ok(manager)
@@ -115,7 +115,7 @@ impl Server {
     }
 
     fn url(&self) -> Result<Url> {
-        Ok(secrets::expand(&self.entry, &self.surroundings)?
+        Ok(secrets::expand(&self.entry, &self.dependencies)?
             .0
             .url
             .context("only a remote server has a sign-in")?

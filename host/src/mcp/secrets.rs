@@ -7,13 +7,13 @@ use anyhow::{Result, bail};
 use context_secrets::{Secret, is_credential, secrets_in_variable};
 
 use super::config::{Definition, Entry};
-use super::{Scope, Surroundings};
+use super::{Dependencies, Scope};
 
 pub type Values = BTreeMap<String, String>;
 
 /// One project's server cannot name another's secrets.
-pub fn row(purpose: &str, name: &str, scope: Scope, surroundings: &Surroundings) -> String {
-    let place = if scope == Scope::Project { surroundings.project.root().to_string_lossy() } else { "".into() };
+pub fn row(purpose: &str, name: &str, scope: Scope, dependencies: &Dependencies) -> String {
+    let place = if scope == Scope::Project { dependencies.project.root().to_string_lossy() } else { "".into() };
     format!("mcp-{purpose}:{}", serde_json::json!([place, name]))
 }
 
@@ -49,23 +49,23 @@ pub fn extract(Entry { name, definition, .. }: &mut Entry) -> Values {
     values
 }
 
-pub fn save(entry: &Entry, values: &Values, surroundings: &Surroundings) -> Result<()> {
-    forget(&entry.name, entry.scope, surroundings)?;
+pub fn save(entry: &Entry, values: &Values, dependencies: &Dependencies) -> Result<()> {
+    forget(&entry.name, entry.scope, dependencies)?;
     if values.is_empty() {
         return Ok(());
     }
-    surroundings.store.set_secret(&row("values", &entry.name, entry.scope, surroundings), &serde_json::to_vec(values)?)
+    dependencies.store.set_secret(&row("values", &entry.name, entry.scope, dependencies), &serde_json::to_vec(values)?)
 }
 
-pub fn forget(name: &str, scope: Scope, surroundings: &Surroundings) -> Result<()> {
+pub fn forget(name: &str, scope: Scope, dependencies: &Dependencies) -> Result<()> {
     ["values", "tokens"]
         .iter()
-        .try_for_each(|purpose| surroundings.store.delete_secret(&row(purpose, name, scope, surroundings)))
+        .try_for_each(|purpose| dependencies.store.delete_secret(&row(purpose, name, scope, dependencies)))
 }
 
 /// The definition with its variables filled in, and the secrets among their values.
-pub fn expand(entry: &Entry, surroundings: &Surroundings) -> Result<(Definition, Vec<Secret>)> {
-    let stored = surroundings.store.secret(&row("values", &entry.name, entry.scope, surroundings))?;
+pub fn expand(entry: &Entry, dependencies: &Dependencies) -> Result<(Definition, Vec<Secret>)> {
+    let stored = dependencies.store.secret(&row("values", &entry.name, entry.scope, dependencies))?;
     let stored: Values = stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?.unwrap_or_default();
     let (mut definition, mut used) = (entry.definition.clone(), Vec::new());
     for text in definition.texts() {
@@ -84,7 +84,7 @@ pub fn expand(entry: &Entry, surroundings: &Surroundings) -> Result<(Definition,
             used.extend(value.iter().flat_map(|value| secrets_in_variable(name, value)));
             let root = ["workspaceFolder", "CLAUDE_PROJECT_DIR"]
                 .contains(&name)
-                .then(|| surroundings.project.root().display().to_string());
+                .then(|| dependencies.project.root().display().to_string());
             let Some(value) = value.or(root).or(default.map(Into::into)) else {
                 bail!("it needs the variable {name}, which is not set")
             };

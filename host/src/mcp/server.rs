@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::config::{self, Entry, Scope, Transport};
 use super::oauth::NeedsSignIn;
 use super::transport::{self, Log, MAX_MESSAGE_BYTES};
-use super::{PREFIX, Surroundings, schema, secrets};
+use super::{Dependencies, PREFIX, schema, secrets};
 use crate::config::digest;
 use crate::conversation::text::shorten;
 use crate::conversation::{ToolDefinition, lock};
@@ -72,7 +72,7 @@ pub(super) struct Connection {
 
 pub struct Server {
     pub entry: Entry,
-    pub(super) surroundings: Arc<Surroundings>,
+    pub(super) dependencies: Arc<Dependencies>,
     connection: tokio::sync::Mutex<Option<Connection>>,
     status: Mutex<Status>,
     catalogue: Mutex<Option<Arc<Catalogue>>>,
@@ -110,11 +110,11 @@ pub(super) fn converted<T: DeserializeOwned>(value: impl Serialize) -> Result<T>
 }
 
 impl Server {
-    pub(super) fn new(entry: Entry, surroundings: Arc<Surroundings>) -> Arc<Self> {
+    pub(super) fn new(entry: Entry, dependencies: Arc<Dependencies>) -> Arc<Self> {
         let (connection, catalogue, log, stopped) = Default::default();
         let server = Server {
             entry,
-            surroundings,
+            dependencies,
             connection,
             status: Mutex::new(Status::Connecting),
             catalogue,
@@ -122,7 +122,7 @@ impl Server {
             supervised: Once::new(),
             stopped,
         };
-        *lock(&server.catalogue) = server.surroundings.store.state(&server.catalogue_key()).ok().flatten();
+        *lock(&server.catalogue) = server.dependencies.store.state(&server.catalogue_key()).ok().flatten();
         Arc::new(server)
     }
 
@@ -130,7 +130,7 @@ impl Server {
         format!(
             "mcp-catalogue:{}",
             digest(
-                json!([self.entry.name, self.entry.definition, self.surroundings.project.root().to_string_lossy()])
+                json!([self.entry.name, self.entry.definition, self.dependencies.project.root().to_string_lossy()])
                     .to_string()
                     .as_bytes()
             )
@@ -156,7 +156,7 @@ impl Server {
     }
 
     pub(super) fn scrub(&self, text: &str) -> String {
-        self.surroundings.permissions.masker().mask(text).into()
+        self.dependencies.permissions.masker().mask(text).into()
     }
 
     pub(super) fn keep_connected(self: &Arc<Self>) {
@@ -240,19 +240,19 @@ impl Server {
     async fn connect(self: &Arc<Self>) -> Result<RunningService<RoleClient, Handler>> {
         self.log.clear();
         // A server is started again when it is lost, and by then a pull may have changed it.
-        let is_approved = || config::read_all(&self.surroundings).0.contains(&self.entry);
+        let is_approved = || config::read_all(&self.dependencies).0.contains(&self.entry);
         ensure!(
             self.entry.scope == Scope::User || is_approved(),
             "it has changed since the user approved it, or is disabled. /trust shows the change and asks"
         );
-        let (definition, used) = secrets::expand(&self.entry, &self.surroundings)?;
-        self.surroundings.permissions.secrets().learn(used);
+        let (definition, used) = secrets::expand(&self.entry, &self.dependencies)?;
+        self.dependencies.permissions.secrets().learn(used);
         let handler = Handler(Arc::downgrade(self));
         let service = if definition.transport() == Transport::Stdio {
-            handler.serve(transport::stdio(&definition, &self.surroundings, self.log.clone())?).await?
+            handler.serve(transport::stdio(&definition, &self.dependencies, self.log.clone())?).await?
         } else {
             let url: url::Url = definition.url.as_ref().context("it has no url")?.parse()?;
-            let (client, manager) = (self.surroundings.http.client_for(&url)?.clone(), self.authorisation(&url).await?);
+            let (client, manager) = (self.dependencies.http.client_for(&url)?.clone(), self.authorisation(&url).await?);
             let headers = definition.headers.iter().map(|(name, value)| {
                 name.parse()
                     .ok()
@@ -310,7 +310,7 @@ impl Server {
                 only_reads: tool["annotations"]["readOnlyHint"] == true,
             });
         }
-        self.surroundings.store.set_state(&self.catalogue_key(), &catalogue)?;
+        self.dependencies.store.set_state(&self.catalogue_key(), &catalogue)?;
         *lock(&self.catalogue) = Some(Arc::new(catalogue));
         Ok(())
     }

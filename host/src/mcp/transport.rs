@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use url::Url;
 
-use super::Surroundings;
+use super::Dependencies;
 use super::config::Definition;
 use crate::config::expand_home;
 use crate::conversation::lock;
@@ -77,11 +77,11 @@ impl rmcp::transport::Transport<RoleClient> for Texts {
 }
 
 /// The server runs with the user's rights. Once this is dropped, or we are gone, all its processes end.
-pub fn stdio(definition: &Definition, surroundings: &Surroundings, log: Log) -> Result<Texts> {
+pub fn stdio(definition: &Definition, dependencies: &Dependencies, log: Log) -> Result<Texts> {
     let program = expand_home(definition.command.as_deref().context("it has neither a command nor a url")?);
     let mut command = tokio::process::Command::from(sandbox::keeper::command(&program, &definition.args)?);
-    surroundings.withheld.iter().for_each(|name| _ = command.env_remove(name));
-    command.envs(&definition.env).current_dir(surroundings.project.resolve(definition.cwd.as_deref().unwrap_or(".")));
+    dependencies.withheld.iter().for_each(|name| _ = command.env_remove(name));
+    command.envs(&definition.env).current_dir(dependencies.project.resolve(definition.cwd.as_deref().unwrap_or(".")));
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

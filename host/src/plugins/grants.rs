@@ -9,40 +9,41 @@ fn origin(address: &str) -> String {
 }
 
 impl Manifest<Kind> {
-    pub fn wishes(&self) -> Vec<String> {
+    pub fn capabilities(&self) -> Vec<String> {
         let origins: Vec<_> = self.spec.origins().iter().map(|address| origin(address)).collect();
-        let mut wishes: Vec<_> = origins.iter().map(|origin| format!("Connect to {origin}")).collect();
+        let mut capabilities: Vec<_> = origins.iter().map(|origin| format!("Connect to {origin}")).collect();
         if let (Some(key), Some(origin)) = (self.spec.key(), origins.first()) {
-            wishes.extend(
+            capabilities.extend(
                 key.variable.iter().map(|name| format!("Have the value of {name} sent to {origin}, without seeing it")),
             );
         }
         match &self.spec {
             Kind::Provider(provider) => {
-                wishes.push("See your conversations, whenever it is the chosen provider".into());
-                wishes.extend(
+                capabilities.push("See your conversations, whenever it is the chosen provider".into());
+                capabilities.extend(
                     provider
                         .base_url_variable
                         .iter()
                         .map(|name| format!("See the variable {name}, and take it as its address")),
                 );
-                wishes.extend(provider.sign_in.iter().map(|sign_in| {
+                capabilities.extend(provider.sign_in.iter().map(|sign_in| {
                     format!("Have you sign in at {}, and the token sent to its address", sign_in.issuer)
                 }));
-                wishes.extend(provider.discover.then(|| "Be chosen by itself, if no other provider is set up".into()));
-                wishes.extend(
+                capabilities
+                    .extend(provider.discover.then(|| "Be chosen by itself, if no other provider is set up".into()));
+                capabilities.extend(
                     provider
                         .model_prefixes
                         .iter()
                         .map(|start| format!("Be chosen for models whose names start with '{start}'")),
                 );
             }
-            Kind::Policy(_) => wishes.push("Choose among your agents, whenever it is the chosen policy".into()),
+            Kind::Policy(_) => capabilities.push("Choose among your agents, whenever it is the chosen policy".into()),
             Kind::Bridge(bridge) => {
-                wishes.push(
+                capabilities.push(
                     "See your prompts and the answers, and give the agent prompts, whenever it is switched on".into(),
                 );
-                wishes.extend(bridge.approvals.then(|| "Answer the agent's requests for approval".into()));
+                capabilities.extend(bridge.approvals.then(|| "Answer the agent's requests for approval".into()));
             }
             Kind::Tool(tool) => {
                 let files = |glob: &String| {
@@ -52,19 +53,20 @@ impl Manifest<Kind> {
                         format!("project files that match {glob}")
                     }
                 };
-                wishes.extend(tool.read.iter().map(|glob| format!("Read {}", files(glob))));
-                wishes.extend(
+                capabilities.extend(tool.read.iter().map(|glob| format!("Read {}", files(glob))));
+                capabilities.extend(
                     tool.write
                         .iter()
                         .map(|glob| format!("Read and change {}, under your permission mode", files(glob))),
                 );
-                wishes.extend(tool.stored_output.then(|| "Read the stored output of commands".into()));
-                wishes.extend(tool.variables.iter().map(|name| format!("See the value of {name}")));
+                capabilities.extend(tool.stored_output.then(|| "Read the stored output of commands".into()));
+                capabilities.extend(tool.variables.iter().map(|name| format!("See the value of {name}")));
             }
         }
         let (Limits { memory_mib, cpu_seconds }, usual) = (self.limits, Limits::default());
-        wishes.extend((memory_mib > usual.memory_mib).then(|| format!("Use {memory_mib} MiB of memory")));
-        wishes.extend((cpu_seconds > usual.cpu_seconds).then(|| format!("Compute for {cpu_seconds} s at a time")));
-        wishes
+        capabilities.extend((memory_mib > usual.memory_mib).then(|| format!("Use {memory_mib} MiB of memory")));
+        capabilities
+            .extend((cpu_seconds > usual.cpu_seconds).then(|| format!("Compute for {cpu_seconds} s at a time")));
+        capabilities
     }
 }

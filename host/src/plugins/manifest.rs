@@ -355,7 +355,7 @@ mod tests {
             .filter_map(|text| Manifest::parse(&text).ok())
             .filter(|manifest| manifest.validate().is_ok())
         {
-            assert!(!manifest.wishes().is_empty() && !manifest.name.contains(['/', '.', '*']));
+            assert!(!manifest.capabilities().is_empty() && !manifest.name.contains(['/', '.', '*']));
         }
     }
 }

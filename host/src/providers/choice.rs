@@ -15,7 +15,7 @@ const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the user asked for. Anything left out is chosen for them.
 #[derive(Clone, Default)]
-pub struct Wish {
+pub struct ModelSelector {
     pub provider: Option<String>,
     /// `NAME`, or `PROVIDER/NAME`.
     pub profile: Option<String>,
@@ -86,9 +86,9 @@ impl Providers {
         Ok(position.map(|position| profiles.swap_remove(position)))
     }
 
-    /// The profile that the wish names, if it names one. Fails if that does not exist.
-    pub fn wished(&self, wish: &Wish) -> Result<Option<Profile>> {
-        match (wish.provider.as_deref(), wish.profile.as_deref()) {
+    /// The profile that the selector names, if it names one. Fails if that does not exist.
+    pub fn selected(&self, selector: &ModelSelector) -> Result<Option<Profile>> {
+        match (selector.provider.as_deref(), selector.profile.as_deref()) {
             (None, None | Some(Profile::DEFAULT)) => Ok(None),
             (None, Some(reference)) => self.find_profile(reference).map(Some),
             (Some(provider), name) => {
@@ -100,25 +100,25 @@ impl Providers {
     }
 
     /// `earlier` is what a conversation that is being resumed last used.
-    pub async fn choose(self: &Arc<Self>, wish: &Wish, earlier: Option<&Route>) -> Result<Model> {
-        let (wished, active) = (self.wished(wish)?, self.active()?);
+    pub async fn choose(self: &Arc<Self>, selector: &ModelSelector, earlier: Option<&Route>) -> Result<Model> {
+        let (selected, active) = (self.selected(selector)?, self.active()?);
         let earlier =
-            earlier.filter(|earlier| wished.as_ref().is_none_or(|wished| wished.provider == earlier.provider));
+            earlier.filter(|earlier| selected.as_ref().is_none_or(|selected| selected.provider == earlier.provider));
         // If its profile is gone, the conversation at least stays with its provider.
-        let resumed = earlier.filter(|_| wish.profile.is_none()).map(|Route { provider, profile, .. }| {
+        let resumed = earlier.filter(|_| selector.profile.is_none()).map(|Route { provider, profile, .. }| {
             self.profile(provider, Some(profile)).or_else(|_| self.profile(provider, None))
         });
-        let is_unnamed = wished.is_none();
-        let mut profile = resumed.transpose()?.or(wished).or(active);
-        if let Some(model) = wish.model.as_deref().filter(|_| is_unnamed) {
+        let is_unnamed = selected.is_none();
+        let mut profile = resumed.transpose()?.or(selected).or(active);
+        if let Some(model) = selector.model.as_deref().filter(|_| is_unnamed) {
             profile = self.maker_of(model, profile)?;
         }
-        let Some(mut profile) = profile else { return self.discover(wish.model.clone()).await };
-        if is_unnamed && wish.profile.is_some() {
-            profile = self.profile(&profile.provider, wish.profile.as_deref())?;
+        let Some(mut profile) = profile else { return self.discover(selector.model.clone()).await };
+        if is_unnamed && selector.profile.is_some() {
+            profile = self.profile(&profile.provider, selector.profile.as_deref())?;
         }
         let earlier = earlier.filter(|earlier| earlier.provider == profile.provider && !earlier.model.is_empty());
-        self.model(profile, wish.model.clone().or(earlier.map(|earlier| earlier.model.clone()))).await
+        self.model(profile, selector.model.clone().or(earlier.map(|earlier| earlier.model.clone()))).await
     }
 
     /// With no name: the profile's last model, else the provider's default, else the first that it lists.

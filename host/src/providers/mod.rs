@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use account::{Account, ModelError};
 pub use address::parse_address;
 use anyhow::{Context, Result};
-pub use choice::{NothingSetUp, Wish};
+pub use choice::{ModelSelector, NothingSetUp};
 pub use credential::{Credential, Source};
 pub use limits::{Limit, Limits};
 pub use listing::Listed;

@@ -17,7 +17,7 @@ pub struct Model {
     pub account: Arc<Account>,
     pub issuer: Issuer,
     /// Why it has no name, if it has none.
-    namelessness: Option<String>,
+    missing_name_reason: Option<String>,
     /// With the prices that its service lists.
     info: OnceCell<(chat::ModelInfo, Option<Prices>)>,
 }
@@ -29,7 +29,7 @@ impl Model {
     pub(super) fn new(account: Arc<Account>, name: Result<String, String>) -> Self {
         let (provider, fingerprint) = (account.profile.provider.clone(), account.fingerprint.clone());
         let issuer = Issuer { provider, account: fingerprint, model: name.clone().unwrap_or_default() };
-        Model { account, issuer, namelessness: name.err(), info: OnceCell::new() }
+        Model { account, issuer, missing_name_reason: name.err(), info: OnceCell::new() }
     }
 
     pub fn route(&self) -> Route {
@@ -47,7 +47,7 @@ impl Model {
     /// Fails if no request could be made.
     pub fn check(&self) -> Result<()> {
         self.account.check()?;
-        self.namelessness.clone().map_or(Ok(()), |reason| Err(anyhow!(reason)))
+        self.missing_name_reason.clone().map_or(Ok(()), |reason| Err(anyhow!(reason)))
     }
 
     /// The model's limits, if they have been asked for.

@@ -5,7 +5,7 @@ use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 
 use super::{Author, DialogId, Event, Session};
-use crate::commands::{self, Command, Context, Continuation, Dialog, Form, Response, Sequel, Slash, View, Wait};
+use crate::commands::{self, Command, Context, Continuation, Dialog, Form, NextStep, Response, Slash, View, Wait};
 
 /// What the latest command has left open. It may have both, if a dialog's answer would make its work needless.
 #[derive(Default)]
@@ -23,7 +23,7 @@ struct OpenDialog {
 
 struct OpenWait {
     label: String,
-    work: LocalBoxFuture<'static, Sequel>,
+    work: LocalBoxFuture<'static, NextStep>,
     author: Author,
 }
 
@@ -33,7 +33,7 @@ impl OpenCommand {
     }
 
     /// Waits for the command's work. It is safe to cancel.
-    pub async fn finished_work(&mut self) -> (Sequel, Author) {
+    pub async fn finished_work(&mut self) -> (NextStep, Author) {
         match &mut self.wait {
             Some(wait) => ((&mut wait.work).await, wait.author.clone()),
             None => std::future::pending().await,

@@ -33,12 +33,12 @@ use turn::Turn;
 use crate::agent::{Agent, Work};
 // These are what it takes to start a session and to speak its protocol from outside this crate.
 pub use crate::agent::{Engine, Options, Start};
-use crate::bridges::{Bridges, Tidings};
+use crate::bridges::{BridgeEvent, Bridges};
 pub use crate::commands::{Output, Response};
 pub use crate::config::ConfigDir;
 pub use crate::conversation::Answer;
 use crate::conversation::{self, Events, Message};
-use crate::providers::{Model, Wish};
+use crate::providers::{Model, ModelSelector};
 
 pub struct Session {
     state: watch::Sender<State>,
@@ -99,7 +99,7 @@ impl Session {
     }
 
     /// Lets this session's bridges serve, and gives what phones send through them.
-    pub fn listen_to_bridges(&mut self) -> Receiver<Tidings> {
+    pub fn listen_to_bridges(&mut self) -> Receiver<BridgeEvent> {
         let mut bridges = self.state.borrow().bridges.clone();
         let receiver = bridges.listen();
         self.state.send_modify(|state| state.bridges = bridges);
@@ -135,7 +135,7 @@ impl Session {
                     }
                     Request::Attach { dialogs, attached } => drop(attached.send(self.attach(dialogs))),
                 },
-                (sequel, author) = self.command.finished_work() => self.go_on(sequel, author).await,
+                (next_step, author) = self.command.finished_work() => self.go_on(next_step, author).await,
                 Some(event) = self.inbox.recv() => self.relay(event),
                 Some(news) = OptionFuture::from(self.turn.as_mut().map(Turn::news)) => self.take_news(news).await?,
                 () = &mut self.warming => {}
@@ -239,7 +239,7 @@ impl Session {
         bridges.drop_outdated();
         engine.reload_settings()?;
         self.state.send_modify(|state| state.engine = engine.clone());
-        let model = engine.providers.choose(&Wish::default(), Some(&model.route())).await?;
+        let model = engine.providers.choose(&ModelSelector::default(), Some(&model.route())).await?;
         if let Some(agent) = &mut self.agent {
             agent.engine = engine;
         }
@@ -253,7 +253,7 @@ impl Session {
         }
         self.state.send_modify(|state| {
             // The flags have had their say, so a conversation that is resumed later keeps its own model.
-            state.engine.options.wish = Wish::default();
+            state.engine.options.selector = ModelSelector::default();
             state.model = model;
         });
         self.warm_up();

@@ -220,7 +220,7 @@ impl Activity {
         match work {
             Work::Prompt(_) | Work::Continue => Activity::Prompt,
             Work::Shell(command) => Activity::Shell(command.clone()),
-            Work::Errand(_) => Activity::TeamRun,
+            Work::Delegation(_) => Activity::TeamRun,
             Work::Compact(_) => Activity::Compaction,
             Work::Handoff(_) => Activity::Handoff,
         }

@@ -17,7 +17,7 @@ pub use job::Job;
 use ports::Ports;
 use tempfile::TempDir;
 
-use crate::access::{Inventory, Permissions, ShellCommand, Surroundings};
+use crate::access::{Inventory, Permissions, ShellCommand, ShellState};
 use crate::config::variable;
 use crate::conversation::lock;
 use crate::sandbox::{GUARDS_ARE_FIXED, Guards, Layout, Runner, Tier};
@@ -234,7 +234,7 @@ impl Shell {
     }
 }
 
-impl Surroundings for Shell {
+impl ShellState for Shell {
     fn confinement(&self) -> Confinement {
         match self.protection().tier {
             Tier::Full => Confinement::Full,

@@ -10,9 +10,9 @@ use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::crew::{Crew, Interrupted, Posting};
+use super::team_run::{Assignment, Interrupted, TeamRun};
 use super::{control, prompts};
-use crate::agent::{Agent, End, Ending, Engine, Errand};
+use crate::agent::{Agent, Delegation, End, Ending, Engine};
 use crate::config::digest;
 use crate::conversation::text::shorten;
 use crate::conversation::{Event, Progress};
@@ -29,7 +29,7 @@ pub enum Aim {
     Apply,
 }
 
-pub fn errand(engine: &Engine, run: Run, aim: Aim) -> Result<Errand> {
+pub fn delegation(engine: &Engine, run: Run, aim: Aim) -> Result<Delegation> {
     ensure!(
         run.directory == engine.project.root().to_string_lossy(),
         "run {} belongs to {}. Run it from there",
@@ -47,7 +47,7 @@ pub fn errand(engine: &Engine, run: Run, aim: Aim) -> Result<Errand> {
     );
     let claim = control::claim(engine, &run)?;
     let title = format!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal);
-    Ok(Errand {
+    Ok(Delegation {
         title,
         work: Box::new(move |host, control| {
             async move { (execute(host, run, aim, &control.cancel).await, drop(claim)).0 }.boxed()
@@ -94,27 +94,27 @@ async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken)
     let (engine, folder) = (host.engine.clone(), control::folder(&host.engine, &run));
     host.workspace.survey().await?;
     let worktrees = Worktrees::open(&engine.project, folder.clone(), engine.permissions.hider()).await?;
-    let mut crew = Crew::new(engine.clone(), engine.store.find_run(&run.id)?, host.workspace.clone(), None);
+    let mut team_run = TeamRun::new(engine.clone(), engine.store.find_run(&run.id)?, host.workspace.clone(), None);
     control::review(&engine, &run)?;
-    if crew.run.contracts.is_none() {
-        crew.plan(cancel).await?;
+    if team_run.run.contracts.is_none() {
+        team_run.plan(cancel).await?;
     }
     let base = match worktrees {
-        Ok(worktrees) => Some(crew.worktrees.insert(worktrees).present(crew.run.base.as_deref()).await?),
+        Ok(worktrees) => Some(team_run.worktrees.insert(worktrees).present(team_run.run.base.as_deref()).await?),
         Err(reason) => {
-            ensure!(crew.run.base.is_none(), "{reason}, and this run's work is in git");
-            crew.tell(format!("{reason}, so the agents take turns in your own files"));
+            ensure!(team_run.run.base.is_none(), "{reason}, and this run's work is in git");
+            team_run.tell(format!("{reason}, so the agents take turns in your own files"));
             host.begin_changes().await;
             None
         }
     };
-    crew.run = crew.ledger(|ledger| ledger.change_run(|run| run.base = base))?;
-    let crew = Arc::new(crew);
+    team_run.run = team_run.ledger(|ledger| ledger.change_run(|run| run.base = base))?;
+    let team_run = Arc::new(team_run);
     if aim == Aim::Finish {
-        run_tasks(&crew, cancel).await?;
+        run_tasks(&team_run, cancel).await?;
     }
 
-    let (tasks, id) = (crew.ledger(|ledger| ledger.tasks())?, run.short_id());
+    let (tasks, id) = (team_run.ledger(|ledger| ledger.tasks())?, run.short_id());
     let (unstaffed, stuck): (Vec<_>, Vec<_>) = tasks
         .iter()
         .filter(|task| task.state != TaskState::Completed)
@@ -132,16 +132,16 @@ async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken)
         })
         .collect();
     if !stuck.is_empty() && aim == Aim::Finish {
-        let kept = if crew.worktrees.is_some() {
+        let kept = if team_run.worktrees.is_some() {
             format!(" Your files are untouched; /run apply {id} takes what has completed.")
         } else {
             String::new()
         };
         bail!("not every task completed:{unfinished}\nUse /run retry {id}, /run fallback {id} or /run reassign.{kept}");
     }
-    let mut outcome = crew.integrate(host, aim == Aim::Finish, cancel).await?;
+    let mut outcome = team_run.integrate(host, aim == Aim::Finish, cancel).await?;
     if !stuck.is_empty() {
-        crew.ledger(|ledger| {
+        team_run.ledger(|ledger| {
             ledger
                 .change_run(|run| run.state = RunState::Failed)
                 .and_then(|_| ledger.note("run.applied", None, None, &outcome))
@@ -156,9 +156,9 @@ async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken)
             run.team
         );
     }
-    let (author, summary) = summarise(&crew, &tasks, cancel).await?;
+    let (author, summary) = summarise(&team_run, &tasks, cancel).await?;
     let report = format!("{summary}\n\nRun {id} completed. {outcome}");
-    crew.ledger(|ledger| {
+    team_run.ledger(|ledger| {
         ledger.change_run(|run| run.state = RunState::Completed)?;
         ledger.forget_commits().and_then(|()| ledger.note("run-report", None, author.as_deref(), &report))
     })?;
@@ -167,18 +167,20 @@ async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken)
 }
 
 /// The orchestrator's words, or if it cannot give any, the domains' own.
-async fn summarise(crew: &Crew, tasks: &[Task], cancel: &CancellationToken) -> Result<(Option<String>, String)> {
-    let reports =
-        prompts::reports(tasks.iter().filter(|task| task.parent.is_none()), &crew.ledger(|ledger| ledger.attempts())?);
+async fn summarise(team_run: &TeamRun, tasks: &[Task], cancel: &CancellationToken) -> Result<(Option<String>, String)> {
+    let reports = prompts::reports(
+        tasks.iter().filter(|task| task.parent.is_none()),
+        &team_run.ledger(|ledger| ledger.attempts())?,
+    );
     let write = async {
         let (agent, job) = (
-            crew.orchestrator()?,
-            crew.job(&format!("report {}", digest(reports.as_bytes())), "report", async { Ok(None) }).await?,
+            team_run.orchestrator()?,
+            team_run.job(&format!("report {}", digest(reports.as_bytes())), "report", async { Ok(None) }).await?,
         );
-        let mut hand = crew
-            .hire(Posting { agent: &agent, profile: None, label: "report", only_reads: true }, &job, cancel)
+        let mut member = team_run
+            .start_member(Assignment { agent: &agent, profile: None, label: "report", only_reads: true }, &job, cancel)
             .await?;
-        let answer = hand.work(prompts::run_report(&crew.run, &reports), cancel).await?.answer;
+        let answer = member.work(prompts::run_report(&team_run.run, &reports), cancel).await?.answer;
         anyhow::Ok((Some(agent), answer))
     };
     match write.await {
@@ -190,11 +192,11 @@ async fn summarise(crew: &Crew, tasks: &[Task], cancel: &CancellationToken) -> R
 }
 
 /// Returns when nothing is running and nothing can start.
-async fn run_tasks(crew: &Arc<Crew>, cancel: &CancellationToken) -> Result<()> {
+async fn run_tasks(team_run: &Arc<TeamRun>, cancel: &CancellationToken) -> Result<()> {
     let (mut running, mut stoppers, mut waiting) =
         (JoinSet::new(), HashMap::<String, CancellationToken>::new(), HashMap::new());
     loop {
-        let tasks = control::release(&crew.engine, &crew.run)?;
+        let tasks = control::release(&team_run.engine, &team_run.run)?;
         for task in &tasks {
             match (stoppers.get(&task.id), task.state) {
                 (Some(stopper), TaskState::Blocked | TaskState::Ready)
@@ -204,19 +206,19 @@ async fn run_tasks(crew: &Arc<Crew>, cancel: &CancellationToken) -> Result<()> {
                 }
                 (None, TaskState::Ready) if !cancel.is_cancelled() => {
                     let started = Task { state: TaskState::InProgress, ..task.clone() };
-                    if crew.ledger(|ledger| {
+                    if team_run.ledger(|ledger| {
                         Ok(ledger.task(&task.id)? == *task
                             && ledger.record(&started, "task.started", "").map(|()| true)?)
                     })? {
-                        let (crew, stopper) =
-                            (crew.clone(), stoppers.entry(task.id.clone()).or_insert(cancel.child_token()).clone());
-                        running.spawn(async move { (started.id.clone(), crew.carry_out(started, stopper).await) });
+                        let (team_run, stopper) =
+                            (team_run.clone(), stoppers.entry(task.id.clone()).or_insert(cancel.child_token()).clone());
+                        running.spawn(async move { (started.id.clone(), team_run.carry_out(started, stopper).await) });
                     }
                 }
                 _ => {}
             }
         }
-        show_waiting(crew, &tasks, &mut waiting, !running.is_empty());
+        show_waiting(team_run, &tasks, &mut waiting, !running.is_empty());
         tokio::select! {
             ended = running.join_next() => match ended.transpose()? {
                 Some((id, recorded)) => drop((stoppers.remove(&id), recorded?)),
@@ -229,7 +231,7 @@ async fn run_tasks(crew: &Arc<Crew>, cancel: &CancellationToken) -> Result<()> {
 }
 
 /// Keeps a line on the board for each task that waits for others.
-fn show_waiting(crew: &Crew, tasks: &[Task], shown: &mut HashMap<String, String>, is_running: bool) {
+fn show_waiting(team_run: &TeamRun, tasks: &[Task], shown: &mut HashMap<String, String>, is_running: bool) {
     for task in tasks {
         let awaited =
             tasks.iter().filter(|other| task.depends_on.contains(&other.id) && other.state != TaskState::Completed);
@@ -249,7 +251,7 @@ fn show_waiting(crew: &Crew, tasks: &[Task], shown: &mut HashMap<String, String>
                 activity: activity.unwrap_or_default(),
                 ..Progress::default()
             };
-            crew.employer.events.send(Event::Subagent(progress));
+            team_run.parent_workspace.events.send(Event::Subagent(progress));
         }
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use context_permissions::Usage;
 use tokio_util::sync::CancellationToken;
 
-use super::crew::{Crew, Interrupted, Posting};
+use super::team_run::{Assignment, Interrupted, TeamRun};
 use super::{prompts, roster};
 use crate::access::Access;
 use crate::agent::Agent;
@@ -27,7 +27,7 @@ fn has_markers(file: &Path) -> bool {
     })
 }
 
-impl Crew {
+impl TeamRun {
     fn repository(&self) -> Result<&Worktrees> {
         self.worktrees.as_ref().context("this run has no repository")
     }
@@ -68,15 +68,15 @@ impl Crew {
         }
         if job.failure.is_none() {
             let orchestrator = self.orchestrator()?;
-            let mut hand = self
-                .hire(
-                    Posting { agent: &orchestrator, profile: None, label: "conflict", only_reads: false },
+            let mut member = self
+                .start_member(
+                    Assignment { agent: &orchestrator, profile: None, label: "conflict", only_reads: false },
                     &job,
                     cancel,
                 )
                 .await?;
-            let is_new = hand.worker.agent.conversation.len() == 0;
-            let said = match hand.work(prompts::conflict(&self.run, &conflicts, with_user), cancel).await {
+            let is_new = member.worker.agent.conversation.len() == 0;
+            let said = match member.work(prompts::conflict(&self.run, &conflicts, with_user), cancel).await {
                 Err(error) if error.is::<Interrupted>() => return Err(error),
                 said => said.map_or_else(|error| format!("{error:#}"), |outcome| outcome.answer),
             };
@@ -85,7 +85,7 @@ impl Crew {
                     ledger.note("merge.conflict", None, Some(&orchestrator), &format!("In {names}: {said}"))
                 })?;
             }
-            hand.note_failure(unresolved().then_some(said))?;
+            member.note_failure(unresolved().then_some(said))?;
         }
         ensure!(!unresolved(), "there is a conflict in {names} that the orchestrator did not resolve. {advice}");
         self.collect(&job).await?.context("the conflict has no worktree")
@@ -96,17 +96,21 @@ impl Crew {
         let Some(command) = roster::team(&self.engine, &self.run.team)?.test_command else { return Ok(commit) };
         let (orchestrator, key) = (self.orchestrator()?, format!("check {}", commit.as_deref().unwrap_or_default()));
         let job = self.job(&key, "check", async { Ok(commit.clone()) }).await?;
-        let mut hand = self
-            .hire(Posting { agent: &orchestrator, profile: None, label: "check", only_reads: false }, &job, cancel)
+        let mut member = self
+            .start_member(
+                Assignment { agent: &orchestrator, profile: None, label: "check", only_reads: false },
+                &job,
+                cancel,
+            )
             .await?;
         // What the command itself leaves behind is nobody's work.
         let mut mended = self.collect(&job).await?;
-        let mut result = hand.worker.run_command(&command, cancel).await;
+        let mut result = member.worker.run_command(&command, cancel).await;
         if result.is_error() && job.failure.is_none() && !cancel.is_cancelled() {
             self.tell(format!("`{command}` fails, so the orchestrator is mending it"));
-            hand.work(prompts::failed_check(&self.run, &command, &result.text), cancel).await?;
+            member.work(prompts::failed_check(&self.run, &command, &result.text), cancel).await?;
             mended = self.collect(&job).await?;
-            result = hand.worker.run_command(&command, cancel).await;
+            result = member.worker.run_command(&command, cancel).await;
         }
         ensure!(!cancel.is_cancelled(), Interrupted);
         self.ledger(|ledger| {
@@ -118,7 +122,7 @@ impl Crew {
             )
         })?;
         if result.is_error() {
-            hand.note_failure(Some("the check still fails".into()))?;
+            member.note_failure(Some("the check still fails".into()))?;
             let (id, said) = (self.run.short_id(), shorten(&result.text, 2000));
             let Ok(place) = self.place_of(&job) else {
                 bail!("`{command}` fails:\n{said}\nThe work is in your files, and /undo takes it back")
@@ -211,7 +215,7 @@ impl Crew {
 
     /// Each write was judged in its worktree. Rules that name the user's own paths, and settings that run code, are judged here too.
     async fn permit(&self, changes: &[Change], cancel: &CancellationToken) -> Result<()> {
-        let (workspace, project) = (&self.employer, &self.engine.project);
+        let (workspace, project) = (&self.parent_workspace, &self.engine.project);
         workspace.survey().await?;
         let hides = workspace.permissions.hider();
         for Change { path, .. } in changes {
@@ -235,7 +239,7 @@ impl Crew {
     }
 
     fn apply(&self, change: &Change) -> Result<()> {
-        self.employer.change(&change.path, || {
+        self.parent_workspace.change(&change.path, || {
             let folder = change.path.parent().unwrap_or(&change.path);
             ensure!(self.engine.project.resolve(&folder.to_string_lossy()) == folder, "its folder is a link");
             Ok(change.apply()?)

@@ -1,7 +1,6 @@
 //! Runs over many agents: planning, the tasks, merging their work, and choosing who does them.
 
 pub mod control;
-mod crew;
 mod execution;
 mod integration;
 mod plan;
@@ -9,6 +8,7 @@ mod prompts;
 pub mod roster;
 pub mod selection;
 mod task;
+mod team_run;
 
-pub use execution::{Aim, errand};
+pub use execution::{Aim, delegation};
 pub use plan::plan_alone;

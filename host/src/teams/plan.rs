@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::crew::{Crew, Hand, Posting};
+use super::team_run::{Assignment, Member, TeamRun};
 use super::{control, prompts, roster, selection};
 use crate::agent::{Engine, Work};
 use crate::conversation::Events;
@@ -101,18 +101,18 @@ impl Plan {
 
 /// A malformed plan gets one chance at repair, also across a resume.
 async fn ask(
-    hand: &mut Hand<'_>,
+    member: &mut Member<'_>,
     prompt: String,
     parse: impl Fn(&str) -> Result<Plan>,
     cancel: &CancellationToken,
 ) -> Result<Result<Plan>> {
-    let first = parse(&hand.work(prompt, cancel).await?.answer);
-    let messages = hand.worker.agent.conversation.messages();
+    let first = parse(&member.work(prompt, cancel).await?.answer);
+    let messages = member.worker.agent.conversation.messages();
     let was_repaired = messages.iter().any(|message| message.source == Source::Correction);
     match first {
         Err(fault) if !was_repaired => {
             let correction = Input { source: Source::Correction, ..prompts::repair(&fault.to_string()).into() };
-            Ok(parse(&hand.perform(Work::Prompt(correction), cancel).await?.answer))
+            Ok(parse(&member.perform(Work::Prompt(correction), cancel).await?.answer))
         }
         settled => Ok(settled),
     }
@@ -121,16 +121,16 @@ async fn ask(
 /// Plans a run that nothing is running, with nobody to ask.
 pub async fn plan_alone(engine: Engine, run: Run) -> Result<()> {
     let _claim = control::claim(&engine, &run)?;
-    let office = engine.office(&run.id, Events::channel().0)?;
-    let crew = Crew::new(engine, run, office, None);
-    let planned = crew.plan(&CancellationToken::new()).await;
+    let standalone_workspace = engine.standalone_workspace(&run.id, Events::channel().0)?;
+    let team_run = TeamRun::new(engine, run, standalone_workspace, None);
+    let planned = team_run.plan(&CancellationToken::new()).await;
     if let Err(error) = &planned {
-        crew.ledger(|ledger| ledger.fail(error))?;
+        team_run.ledger(|ledger| ledger.fail(error))?;
     }
     planned
 }
 
-impl Crew {
+impl TeamRun {
     pub(super) async fn plan(&self, cancel: &CancellationToken) -> Result<()> {
         let (orchestrator, policy) = (self.orchestrator()?, selection::find(&self.engine, &self.run.policy)?);
         if policy.name != selection::MANUAL {
@@ -148,11 +148,15 @@ impl Crew {
             self.run.team
         );
         let job = self.job("plan", "plan", async { Ok(None) }).await?;
-        let mut hand = self
-            .hire(Posting { agent: &orchestrator, profile: None, label: "planning", only_reads: true }, &job, cancel)
+        let mut member = self
+            .start_member(
+                Assignment { agent: &orchestrator, profile: None, label: "planning", only_reads: true },
+                &job,
+                cancel,
+            )
             .await?;
         let plan = ask(
-            &mut hand,
+            &mut member,
             prompts::global_plan(&self.run, &staffed),
             |answer| Plan::parse(answer, &staffed, false),
             cancel,
@@ -208,9 +212,9 @@ impl Crew {
             let (key, names): (_, Vec<_>) =
                 (format!("squad {}", task.id), members.iter().map(|(name, _)| name.as_str()).collect());
             let job = self.job(&key, &task.domain, self.starting_point(task, cancel)).await?;
-            let mut hand = self
-                .hire(
-                    Posting {
+            let mut member = self
+                .start_member(
+                    Assignment {
                         agent: lead,
                         profile: task.profile,
                         label: &format!("{} plan", task.domain),
@@ -221,7 +225,7 @@ impl Crew {
                 )
                 .await?;
             let answer = ask(
-                &mut hand,
+                &mut member,
                 prompts::squad_plan(&self.run, task, &members, reports),
                 |answer| Plan::parse(answer, &names, true),
                 cancel,

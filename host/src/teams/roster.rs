@@ -41,7 +41,7 @@ pub fn team_or_new(engine: &Engine, name: &str, domains: &[&str]) -> Result<Team
 }
 
 /// Creates an agent, or points one at this profile.
-pub fn hire(engine: &Engine, profile: &Profile, name: &str, role: Option<&str>) -> Result<TeamAgent> {
+pub fn save_agent(engine: &Engine, profile: &Profile, name: &str, role: Option<&str>) -> Result<TeamAgent> {
     Profile::check_name(name)?;
     let (name, profile) = (format!("{}/{name}", profile.provider), engine.store.save_profile(profile)?.id);
     let new = TeamAgent {

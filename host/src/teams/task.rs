@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::crew::{Crew, Interrupted, Posting};
+use super::team_run::{Assignment, Interrupted, TeamRun};
 use super::{control, prompts, roster, selection};
 use crate::conversation::text::shorten;
 use crate::plugins::chat::ErrorKind;
@@ -13,7 +13,7 @@ use crate::plugins::selection::Occasion;
 use crate::providers::ModelError;
 use crate::store::runs::{Attempt, Cause, Task, TaskState};
 
-impl Crew {
+impl TeamRun {
     /// The user's files, and the work that the task depends on.
     pub(super) async fn starting_point(&self, task: &Task, cancel: &CancellationToken) -> Result<Option<String>> {
         let Some(mut commit) = self.run.base.clone() else { return Ok(None) };
@@ -94,17 +94,21 @@ impl Crew {
             return Ok(None);
         }
         let job = self.job(&task.id, &task.domain, self.starting_point(task, cancel)).await?;
-        let mut hand = self
-            .hire(Posting { agent, profile: task.profile, label: &task.domain, only_reads: false }, &job, cancel)
+        let mut member = self
+            .start_member(
+                Assignment { agent, profile: task.profile, label: &task.domain, only_reads: false },
+                &job,
+                cancel,
+            )
             .await?;
         let started = Instant::now();
         let has_delegated = tasks.iter().any(|other| other.parent.as_ref() == Some(&task.id));
-        let outcome = hand.work(prompts::work(&self.run, task, has_delegated, &reports), cancel).await?;
+        let outcome = member.work(prompts::work(&self.run, task, has_delegated, &reports), cancel).await?;
         (attempt.duration_ms, attempt.usage) =
-            (started.elapsed().as_millis() as i64, hand.worker.agent.conversation.usage);
+            (started.elapsed().as_millis() as i64, member.worker.agent.conversation.usage);
         (attempt.text, attempt.steps) = (outcome.answer, outcome.steps);
         // Its commands end first, so that nothing is still writing.
-        drop(hand);
+        drop(member);
         self.collect(&job).await
     }
 

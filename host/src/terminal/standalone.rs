@@ -65,7 +65,7 @@ async fn await_plainly(context: &Context<'_>, Wait { work, shortcut, .. }: Wait)
         io::stdin().lock().lines().map_while(Result::ok).find(|line| !line.trim().is_empty())
     });
     tokio::select! {
-        sequel = work => sequel(context),
+        next_step = work => next_step(context),
         Ok(Some(line)) = line => (shortcut.then)(context, Response::Text(line)),
     }
 }
@@ -103,7 +103,7 @@ impl Terminal {
             dialog.iter().for_each(|(widget, _)| live.append(widget.view(width, height.saturating_sub(1))));
             self.screen.draw(&[], live)?;
             let strokes = tokio::select! {
-                sequel = &mut work => break Some(sequel(context)),
+                next_step = &mut work => break Some(next_step(context)),
                 strokes = self.keyboard.next() => strokes?,
                 _ = self.ending.next() => break None,
                 () = tokio::time::sleep(progress::SPINNER_STEP), if !label.is_empty() => continue,

@@ -65,7 +65,7 @@ pub struct Ran {
 
 impl Ran {
     pub async fn admitted(mut self, workspace: &Workspace, origin: Origin) -> Result<Output> {
-        let shown = workspace.intake.admit(std::mem::take(&mut self.output), origin).await?;
+        let shown = workspace.reducer.reduce_output(std::mem::take(&mut self.output), origin).await?;
         Ok(self.showing(shown))
     }
 

@@ -36,7 +36,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
             .status()
             .filter(|_| job.is_over())
             .map_or("[still running]".into(), |status| ending_of(status).to_string());
-        let output = workspace.intake.admit(job.take_output(), origin).await?;
+        let output = workspace.reducer.reduce_output(job.take_output(), origin).await?;
         Ok(Output::plain(format!("{output}\n{state}").trim_start_matches('\n').into()))
     }))
 }

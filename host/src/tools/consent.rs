@@ -14,7 +14,7 @@ const LONGEST_QUOTED_RULE: usize = 200;
 
 /// What hooks say of a call. The stricter is the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Leave {
+pub enum HookDecision {
     Allow,
     Ask,
     /// A guard did not finish or did not run, so nobody has checked the call.
@@ -36,7 +36,7 @@ impl fmt::Display for RefusedByUser {
 
 /// How a call got through.
 #[derive(PartialEq)]
-pub enum Passage {
+pub enum Consent {
     Unasked,
     Asked,
 }
@@ -46,19 +46,19 @@ pub async fn permit(
     tool: &str,
     arguments: &str,
     action: &mut Action,
-    leave: Option<Leave>,
+    decision: Option<HookDecision>,
     workspace: &Workspace,
-) -> Result<Passage> {
+) -> Result<Consent> {
     refuse_masks(arguments, &action.access)?;
-    let verdict = match (workspace.judge(tool, arguments, &action.access), leave) {
+    let verdict = match (workspace.judge(tool, arguments, &action.access), decision) {
         (Verdict::Deny(refusal), _) => bail!("{refusal}"),
         (Verdict::Ask { reason, rules }, _) if reason.needs_the_user() => Verdict::Ask { reason, rules },
-        (_, Some(Leave::NoAnswer)) => Verdict::always_ask(Reason::HookGaveNoAnswer),
-        (Verdict::Allow, Some(Leave::Ask)) => Verdict::always_ask(Reason::HookAsks),
-        (_, Some(Leave::Allow)) => Verdict::Allow,
+        (_, Some(HookDecision::NoAnswer)) => Verdict::always_ask(Reason::HookGaveNoAnswer),
+        (Verdict::Allow, Some(HookDecision::Ask)) => Verdict::always_ask(Reason::HookAsks),
+        (_, Some(HookDecision::Allow)) => Verdict::Allow,
         (verdict, _) => verdict,
     };
-    let Verdict::Ask { reason, rules } = verdict else { return Ok(Passage::Unasked) };
+    let Verdict::Ask { reason, rules } = verdict else { return Ok(Consent::Unasked) };
     tracing::debug!(tool, ?reason, "asking");
     let rule = (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
     let question = Question {
@@ -84,7 +84,7 @@ pub async fn permit(
     if let Verdict::Deny(refusal) = workspace.judge(tool, arguments, &action.access) {
         bail!("{refusal}");
     }
-    Ok(Passage::Asked)
+    Ok(Consent::Asked)
 }
 
 /// What the model is told when there is nobody to ask.

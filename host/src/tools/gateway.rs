@@ -96,7 +96,7 @@ impl Tool for Gateway {
                 if let Status::Failed(reason, _) = server.status() { Some(reason) } else { None }
             }));
             let origin = Origin { tool: NAME, label: name, is_verbatim: true, ..Origin::default() };
-            Ok(Output::new(workspace.intake.admit(lines.join("\n"), origin).await?, summary))
+            Ok(Output::new(workspace.reducer.reduce_output(lines.join("\n"), origin).await?, summary))
         }))
     }
 }

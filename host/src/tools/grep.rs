@@ -145,7 +145,7 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
         }
     });
     ensure!(!cancel.is_cancelled(), "The search was interrupted.");
-    Ok(found_so_far().page(start, workspace.intake.page_bytes()))
+    Ok(found_so_far().page(start, workspace.reducer.page_bytes()))
 }
 
 impl Arguments {

@@ -26,7 +26,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     Ok(Action::new(command, Access::Internal, async move |_| {
         let state = if job.is_over() { "[it had already ended]" } else { "[killed]" };
         job.kill().await;
-        let output = workspace.intake.admit(job.take_output(), origin).await?;
+        let output = workspace.reducer.reduce_output(job.take_output(), origin).await?;
         Ok(Output::plain(format!("{output}\n{state}").trim_start_matches('\n').into()))
     }))
 }

@@ -43,7 +43,7 @@ pub fn few(mcp: &Mcp) -> Option<Vec<ToolDefinition>> {
 }
 
 async fn admitted(Content { text, images, is_error }: Content, label: String, workspace: &Workspace) -> Result<Output> {
-    let text = workspace.intake.admit(text, Origin { tool: "MCP", label, ..Origin::default() }).await?;
+    let text = workspace.reducer.reduce_output(text, Origin { tool: "MCP", label, ..Origin::default() }).await?;
     Ok(Output { images, failure: is_error.then_some(Failure::Error), ..Output::plain(text) })
 }
 

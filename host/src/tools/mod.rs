@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 pub use bash::directory_notice;
-pub use consent::{Leave, Passage, permit};
+pub use consent::{Consent, HookDecision, permit};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;

@@ -55,7 +55,8 @@ impl Tool for PluginTool {
                 .await
                 .context("The call was interrupted. It may have run in part.")??;
             let (is_error, Ok(text) | Err(text)) = (answer.is_err(), answer);
-            let text = workspace.intake.admit(text, Origin { tool: "plugin", label, ..Origin::default() }).await?;
+            let text =
+                workspace.reducer.reduce_output(text, Origin { tool: "plugin", label, ..Origin::default() }).await?;
             Ok(Output { failure: is_error.then_some(Failure::Error), ..Output::plain(text) })
         }))
     }

@@ -55,7 +55,7 @@ impl Arguments {
     /// A range is always given as it is. lean-ctx writes one as `lines:10-20`.
     fn choice(&self, workspace: &Workspace) -> Result<(ReadMode, Span)> {
         let (settings, named) =
-            (workspace.intake.profile.get().read.clone(), self.mode.as_deref().filter(|mode| !mode.is_empty()));
+            (workspace.reducer.profile.get().read.clone(), self.mode.as_deref().filter(|mode| !mode.is_empty()));
         let range = named
             .and_then(|mode| mode.strip_prefix("lines:"))
             .map(|range| range.split_once('-').unwrap_or((range, range)));
@@ -68,8 +68,8 @@ impl Arguments {
             None if offset.or(limit).is_some() => ReadMode::Full,
             None => settings.default_mode,
         };
-        let bytes = settings.max_tokens_per_file.map_or(workspace.intake.page_bytes(), |tokens| {
-            workspace.intake.within_window(tokens.get() as usize * BYTES_PER_TOKEN)
+        let bytes = settings.max_tokens_per_file.map_or(workspace.reducer.page_bytes(), |tokens| {
+            workspace.reducer.within_window(tokens.get() as usize * BYTES_PER_TOKEN)
         });
         Ok((
             mode,

@@ -69,7 +69,7 @@ pub fn reduced(
         }
         (mode, None) => mode,
     };
-    let is_default = workspace.intake.profile.get().read.default_mode == mode;
+    let is_default = workspace.reducer.profile.get().read.default_mode == mode;
     let chosen: BTreeSet<usize> = match path.extension().and_then(|ending| ending.to_str()) {
         _ if is_default && text.len() < SMALL_BYTES => return None,
         Some("md" | "markdown") => {

@@ -62,14 +62,14 @@ pub fn likely_cause(command: &str, output: &str, tier: Tier) -> Option<String> {
     const FILES: &str = "read-only file system|permission denied|not permitted|resource busy|erofs|eacces|eperm";
     let output = output.to_lowercase();
     let says = |phrases: &str| phrases.split('|').any(|phrase| output.contains(phrase));
-    let looks_afar = ["~", "$HOME", " /", "../"].iter().any(|sign| command.contains(sign));
+    let may_look_outside = ["~", "$HOME", " /", "../"].iter().any(|sign| command.contains(sign));
     let reason = match () {
         () if says(NETWORK) && tier.has_own_network() => {
             "it has no network, and reaches only servers that your commands started"
         }
         () if says(NETWORK) || says("socket") && says(FILES) => "it allows no network at all",
         () if says(FILES) => "it writes only in the project and $TMPDIR, and never to git's hooks or config",
-        () if says("no such file") && looks_afar => "it hides the user's files outside the project",
+        () if says("no such file") && may_look_outside => "it hides the user's files outside the project",
         () => return None,
     };
     Some(format!("[The sandbox may be the cause: {reason}. If you must, run this again with outside_sandbox]"))

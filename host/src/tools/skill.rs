@@ -65,6 +65,6 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
             Some(_) => Detail::Summary(count(lines, "line")),
             None => Detail::Skill { name: skill.name.clone(), lines },
         };
-        Ok(Output::new(workspace.intake.admit(text, origin).await?, detail))
+        Ok(Output::new(workspace.reducer.reduce_output(text, origin).await?, detail))
     }))
 }

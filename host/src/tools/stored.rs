@@ -17,7 +17,7 @@ pub enum Handle {
 
 fn source(id: i64, workspace: &Workspace) -> Result<Source> {
     workspace
-        .intake
+        .reducer
         .outputs
         .source(id)?
         .with_context(|| format!("There is no output:{id}. It may have expired, so run the command again."))
@@ -37,7 +37,7 @@ impl Handle {
         match self {
             Handle::Output(id) => {
                 let total = source(id, workspace)?.lines as usize;
-                let (base, text) = workspace.intake.outputs.text_from(id, span.first, span.bytes)?;
+                let (base, text) = workspace.reducer.outputs.text_from(id, span.first, span.bytes)?;
                 page(&text, base, total, span)
             }
             Handle::Result(position) => {
@@ -58,11 +58,11 @@ impl Handle {
     pub fn grep(self, pattern: &str, limit: usize, workspace: &Workspace) -> Result<Output> {
         let Handle::Output(id) = self else { bail!("A result is short. Read it.") };
         let sources = [source(id, workspace)?];
-        let hits = workspace.intake.outputs.search(&sources, pattern, Matching::Regex, limit.clamp(1, 1000))?;
-        Ok(Output::plain(describe(&hits, &sources, workspace.intake.page_bytes())))
+        let hits = workspace.reducer.outputs.search(&sources, pattern, Matching::Regex, limit.clamp(1, 1000))?;
+        Ok(Output::plain(describe(&hits, &sources, workspace.reducer.page_bytes())))
     }
 }
 
 pub fn whole(id: i64, workspace: &Workspace) -> Result<String> {
-    Ok(workspace.intake.outputs.text_from(source(id, workspace)?.id, 1, usize::MAX)?.1)
+    Ok(workspace.reducer.outputs.text_from(source(id, workspace)?.id, 1, usize::MAX)?.1)
 }

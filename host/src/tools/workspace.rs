@@ -22,7 +22,7 @@ use crate::project::checkpoints::{Checkpoints, TurnId};
 use crate::project::status::TreeCheck;
 use crate::project::{Project, WorkingFolder, files, walk};
 use crate::shell::{Job, Shell};
-use crate::window::Intake;
+use crate::window::Reducer;
 
 /// How long a search for a mistyped path may hold up its error.
 const SUGGESTION_TIME: Duration = Duration::from_millis(150);
@@ -43,7 +43,7 @@ pub struct Workspace {
     pub conversation: String,
     /// The id of this agent's own.
     pub own_conversation: String,
-    pub intake: Arc<Intake>,
+    pub reducer: Arc<Reducer>,
     pub services: Services,
     pub events: Events,
     /// By this agent and all that it starts.
@@ -80,7 +80,7 @@ impl Workspace {
     pub fn new(
         library: Library,
         checkpoints: Arc<Checkpoints>,
-        intake: Intake,
+        reducer: Reducer,
         services: Services,
         events: Events,
         conversation: String,
@@ -92,7 +92,7 @@ impl Workspace {
             library,
             own_conversation: conversation.clone(),
             conversation,
-            intake: Arc::new(intake),
+            reducer: Arc::new(reducer),
             services,
             events,
             commands_run: Arc::default(),
@@ -108,12 +108,12 @@ impl Workspace {
 
     /// A subagent has its own shell, under the same rules, and its changes are part of its parent's turn.
     pub fn for_subagent(&self, own_conversation: String, library: Library, events: Events) -> Self {
-        let Intake { outputs, profile, lineage, secrets, .. } = &*self.intake;
-        let intake = Intake::new(outputs.clone(), profile.clone(), lineage.clone(), secrets.clone());
+        let Reducer { outputs, profile, lineage, secrets, .. } = &*self.reducer;
+        let reducer = Reducer::new(outputs.clone(), profile.clone(), lineage.clone(), secrets.clone());
         let workspace = Workspace::new(
             library,
             self.checkpoints.clone(),
-            intake,
+            reducer,
             self.services.clone(),
             events,
             self.conversation.clone(),

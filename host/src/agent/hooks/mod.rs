@@ -1,6 +1,6 @@
 //! The user's commands that run at fixed points, with Claude Code's input and output.
 
-mod heard;
+mod hook_output;
 mod process;
 mod selection;
 mod transcript;
@@ -8,7 +8,7 @@ mod transcript;
 use anyhow::{Result, bail};
 use context_permissions::PermissionMode;
 use futures_util::future::join_all;
-pub use heard::Heard;
+pub use hook_output::HookOutput;
 use selection::Subject;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -35,21 +35,27 @@ impl Agent {
         if !opening.is_empty() {
             self.record(Message::note(opening))?;
         }
-        let heard = self.hear("UserPromptSubmit", Subject::Any, || json!({ "prompt": prompt }), cancel).await;
-        if let Some(reason) = heard.block.or(self.halt.take()) {
+        let hook_output =
+            self.run_hooks("UserPromptSubmit", Subject::Any, || json!({ "prompt": prompt }), cancel).await;
+        if let Some(reason) = hook_output.block.or(self.halt.take()) {
             bail!(Blocked(reason));
         }
-        Ok(heard.context)
+        Ok(hook_output.context)
     }
 
     /// Gives the context that hooks add when a conversation starts, or starts again.
     pub(super) async fn at_opening(&mut self, cancel: &CancellationToken) -> Vec<Attachment> {
         let Some(source) = self.opening.take() else { return Vec::new() };
-        self.hear("SessionStart", Subject::Named(source), || json!({ "source": source }), cancel).await.context
+        self.run_hooks("SessionStart", Subject::Named(source), || json!({ "source": source }), cancel).await.context
     }
 
-    pub(super) async fn before_call(&mut self, call: &ToolCall, access: &Access, cancel: &CancellationToken) -> Heard {
-        self.hear("PreToolUse", Subject::Call(call, access), || about(call, access), cancel).await
+    pub(super) async fn before_call(
+        &mut self,
+        call: &ToolCall,
+        access: &Access,
+        cancel: &CancellationToken,
+    ) -> HookOutput {
+        self.run_hooks("PreToolUse", Subject::Call(call, access), || about(call, access), cancel).await
     }
 
     /// Gives what the model is to be told. The call has happened, so nothing can stop it.
@@ -65,7 +71,8 @@ impl Agent {
             input["tool_response"] = json!({ "success": true, "filePath": input["tool_input"]["file_path"], "stdout": output, "stderr": "" });
             input
         };
-        let Heard { block, context, .. } = self.hear("PostToolUse", Subject::Call(call, access), input, cancel).await;
+        let HookOutput { block, context, .. } =
+            self.run_hooks("PostToolUse", Subject::Call(call, access), input, cancel).await;
         let objection =
             block.map(|reason| Attachment::new(AttachmentKind::HookObjection { event: "PostToolUse".into() }, reason));
         objection.into_iter().chain(context).collect()
@@ -80,7 +87,7 @@ impl Agent {
     ) -> Option<Attachment> {
         let event = if self.is_subagent() { "SubagentStop" } else { "Stop" };
         let input = || json!({ "stop_hook_active": objections > 0, "last_assistant_message": answer });
-        let reason = self.hear(event, Subject::Any, input, cancel).await.block.filter(|_| self.halt.is_none())?;
+        let reason = self.run_hooks(event, Subject::Any, input, cancel).await.block.filter(|_| self.halt.is_none())?;
         if objections >= MOST_OBJECTIONS {
             self.notify([format!(
                 "A {event} hook has objected {MOST_OBJECTIONS} times, so the turn ends anyway: {reason}"
@@ -96,7 +103,7 @@ impl Agent {
         focus: &str,
         cancel: &CancellationToken,
     ) -> Option<String> {
-        self.hear(
+        self.run_hooks(
             "PreCompact",
             Subject::Named(trigger),
             || json!({ "trigger": trigger, "custom_instructions": focus }),
@@ -107,20 +114,20 @@ impl Agent {
     }
 
     /// Runs the matching hooks side by side. With none, it costs nothing.
-    async fn hear(
+    async fn run_hooks(
         &mut self,
         event: &str,
         subject: Subject<'_>,
         input: impl FnOnce() -> Value,
         cancel: &CancellationToken,
-    ) -> Heard {
+    ) -> HookOutput {
         let selection::Selected { hooks, has_unapproved } = self.select_hooks(event, subject);
-        let mut heard = Heard::default();
+        let mut hook_output = HookOutput::default();
         if has_unapproved {
-            heard.add_silence(event);
+            hook_output.add_silence(event);
         }
         if hooks.is_empty() {
-            return heard;
+            return hook_output;
         }
         // Only the hooks that look back get a transcript, as writing one takes time.
         let messages =
@@ -141,11 +148,11 @@ impl Agent {
         let endings =
             cancel.run_until_cancelled(join_all(hooks.iter().map(|hook| process::run(hook, &input, root)))).await;
         for (hook, ending) in hooks.iter().zip(endings.into_iter().flatten()) {
-            heard.add(event, hook, ending);
+            hook_output.add(event, hook, ending);
         }
-        self.notify(std::mem::take(&mut heard.notices));
-        self.halt = self.halt.take().or(heard.halt.take());
-        heard
+        self.notify(std::mem::take(&mut hook_output.notices));
+        self.halt = self.halt.take().or(hook_output.halt.take());
+        hook_output
     }
 }
 

@@ -162,7 +162,7 @@ impl Agents {
                     agent.provider,
                     agent.name
                 );
-                let created = roster::hire(
+                let created = roster::save_agent(
                     engine,
                     &engine.providers.profile(&agent.provider, profile.as_deref())?,
                     &agent.name,

@@ -73,7 +73,7 @@ impl Auto {
             for (domain, profile) in seats {
                 let name = format!("{domain}-lead");
                 let agent = roster::agent(engine, &format!("{}/{name}", profile.provider))
-                    .or_else(|_| roster::hire(engine, &profile, &name, Some(domain)))?;
+                    .or_else(|_| roster::save_agent(engine, &profile, &name, Some(domain)))?;
                 team.domains.entry(domain.into()).or_default().lead = Some(roster::promote(engine, agent)?);
             }
             engine.store.save_team(&team).map(|()| {

@@ -27,7 +27,7 @@ pub struct Orchestrate {
 }
 
 pub(super) fn start(context: &Context, run: Run, aim: Aim) -> Result<View> {
-    teams::errand(context.engine, run, aim).map(|errand| View::Work(Work::Errand(errand)))
+    teams::delegation(context.engine, run, aim).map(|delegation| View::Work(Work::Delegation(delegation)))
 }
 
 impl Orchestrate {

@@ -150,11 +150,13 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
     };
     for (profile, domain) in &seats {
         engine.store.set_workspace(&profile.provider, true)?;
-        team.domains.entry(domain.to_string()).or_default().lead =
-            Some(roster::promote(engine, roster::hire(engine, profile, &format!("{domain}-lead"), Some(domain))?)?);
+        team.domains.entry(domain.to_string()).or_default().lead = Some(roster::promote(
+            engine,
+            roster::save_agent(engine, profile, &format!("{domain}-lead"), Some(domain))?,
+        )?);
     }
     let orchestrator = own_profile
-        .map(|profile| roster::hire(engine, &profile, &format!("{}-orchestrator", profile.name), None))
+        .map(|profile| roster::save_agent(engine, &profile, &format!("{}-orchestrator", profile.name), None))
         .or(orchestrator.map(|name| roster::agent(engine, &name)));
     team.orchestrator = orchestrator.map(|agent| roster::promote(engine, agent?)).transpose()?;
     engine.store.save_team(&team)?;

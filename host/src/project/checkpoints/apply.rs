@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::content_store::ContentStore;
 use super::journal::{self, Author, Change, Origin, TurnId};
 use super::net::{look_at, present_version};
 use super::plan::{Action, Step};
 use super::rewinds::{self, Intent, Rewind};
 use super::tree::Tree;
-use super::vault::Vault;
 use super::version::Version;
 use super::{Checkpoints, kinds};
 use crate::project::{files, tracked};
@@ -29,20 +29,20 @@ impl Checkpoints {
     /// Takes the steps as a new rewind, which the caller finishes once the conversation has gone back too.
     pub fn apply(&self, steps: &[&Step], conversation: &str, intent: Intent) -> Result<(Rewind, Vec<Failure>)> {
         self.check_unchanged(steps)?;
-        self.with(|vault| {
-            let rewind = vault.transaction(|| {
-                let rewind = rewinds::begin(vault.db, conversation, intent)?;
-                record(vault, rewind.turn, steps)?;
+        self.with(|content_store| {
+            let rewind = content_store.transaction(|| {
+                let rewind = rewinds::begin(content_store.db, conversation, intent)?;
+                record(content_store, rewind.turn, steps)?;
                 Ok(rewind)
             })?;
-            Ok((rewind, take_steps(vault, steps)))
+            Ok((rewind, take_steps(content_store, steps)))
         })
     }
 
     /// Takes the remaining steps of a rewind that was cut short, whose record has them already.
     pub fn resume(&self, steps: &[&Step]) -> Result<Vec<Failure>> {
         self.check_unchanged(steps)?;
-        self.with(|vault| Ok(take_steps(vault, steps)))
+        self.with(|content_store| Ok(take_steps(content_store, steps)))
     }
 
     /// What has changed since the plan was made has not been saved.
@@ -60,10 +60,10 @@ impl Checkpoints {
     }
 }
 
-fn record(vault: &Vault, turn: TurnId, steps: &[&Step]) -> Result<()> {
+fn record(content_store: &ContentStore, turn: TurnId, steps: &[&Step]) -> Result<()> {
     let add = |path: &Path, before: &Version, after: &Version, origin, is_database| {
         let change = Change { before: before.clone(), after: after.clone(), origin, is_database };
-        journal::add_change(vault.db, turn, path, Author::Tool, &change)
+        journal::add_change(content_store.db, turn, path, Author::Tool, &change)
     };
     let mut unchanged = BTreeSet::new();
     for step in steps {
@@ -81,9 +81,9 @@ fn record(vault: &Vault, turn: TurnId, steps: &[&Step]) -> Result<()> {
     for step in steps {
         unchanged.remove(&step.path);
     }
-    let latest = Tree::load_around(vault.db, unchanged.iter().map(PathBuf::as_path))?;
+    let latest = Tree::load_around(content_store.db, unchanged.iter().map(PathBuf::as_path))?;
     for path in unchanged {
-        let version = present_version(vault, &latest, &path, look_at(&path).as_ref())?;
+        let version = present_version(content_store, &latest, &path, look_at(&path).as_ref())?;
         add(&path, &version, &version, Origin::InPlace, true)?;
     }
     Ok(())
@@ -96,7 +96,7 @@ fn is_in_place(step: &Step) -> bool {
         && step.found.as_ref().is_some_and(|found| is_writable(found) && found.link_count() > 1)
 }
 
-fn take_steps(vault: &Vault, steps: &[&Step]) -> Vec<Failure> {
+fn take_steps(content_store: &ContentStore, steps: &[&Step]) -> Vec<Failure> {
     let mut failures = Vec::new();
     let mut attempt = |path: &Path, result: Result<()>| {
         let has_failed = result.is_err();
@@ -113,7 +113,7 @@ fn take_steps(vault: &Vault, steps: &[&Step]) -> Vec<Failure> {
         has_failed |= attempt(&step.path, remove(step));
     }
     for step in steps.iter().filter(|step| !is_deletion(step)) {
-        has_failed |= attempt(&step.path, restore(vault, step));
+        has_failed |= attempt(&step.path, restore(content_store, step));
         folder_modes.extend(step.target.folder_mode().map(|mode| (step.path.clone(), mode)));
     }
     for step in steps.iter().rev().filter(|step| is_deletion(step) && !is_in_the_way(step)) {
@@ -155,7 +155,7 @@ fn remove(step: &Step) -> Result<()> {
     Ok(())
 }
 
-fn restore(vault: &Vault, step: &Step) -> Result<()> {
+fn restore(content_store: &ContentStore, step: &Step) -> Result<()> {
     let path = &step.path;
     let folder = path.parent().context("it has no folder")?;
     make_folder(folder)?;
@@ -166,15 +166,15 @@ fn restore(vault: &Vault, step: &Step) -> Result<()> {
     match &step.target {
         Version::File { mode, length, content } if is_in_place(step) => {
             let mut file = File::options().write(true).truncate(true).open(path)?;
-            vault.write_to(content, *length, &mut file)?;
+            content_store.write_to(content, *length, &mut file)?;
             file.set_permissions(sys::permissions(*mode))?;
         }
         Version::File { mode, length, content } => {
             let mut draft = files::replacement_for(path)?;
-            vault.write_to(content, *length, draft.as_file_mut())?;
+            content_store.write_to(content, *length, draft.as_file_mut())?;
             draft.as_file().set_permissions(sys::permissions(*mode))?;
-            if vault.git.is_index(path) {
-                date_index(vault, &step.target, draft.as_file())?;
+            if content_store.git.is_index(path) {
+                date_index(content_store, &step.target, draft.as_file())?;
             }
             draft.persist(path).map_err(|failure| failure.error)?;
         }
@@ -202,8 +202,9 @@ fn make_folder(folder: &Path) -> Result<()> {
 
 /// git rereads the files that are no older than its index, as they could have changed unseen. An index with today's date
 /// would make it trust them.
-fn date_index(vault: &Vault, index: &Version, file: &File) -> Result<()> {
-    if let Some(newest) = vault.read(index, files::MAX_BYTES).and_then(|bytes| tracked::newest_in_index(&bytes)) {
+fn date_index(content_store: &ContentStore, index: &Version, file: &File) -> Result<()> {
+    if let Some(newest) = content_store.read(index, files::MAX_BYTES).and_then(|bytes| tracked::newest_in_index(&bytes))
+    {
         file.set_modified(newest)?;
     }
     Ok(())

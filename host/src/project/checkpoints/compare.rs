@@ -7,10 +7,10 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::content_store::ContentStore;
 use super::journal::{Change, Origin};
 use super::kinds;
 use super::tree::{Entry, Tree};
-use super::vault::Vault;
 use super::version::Version;
 use crate::sys::FileStatus;
 
@@ -23,7 +23,7 @@ pub struct Comparison<'a> {
 
 impl Comparison<'_> {
     /// `folders` are those whose listings differ.
-    pub fn changes(&self, vault: &Vault, folders: &BTreeSet<&Path>) -> BTreeMap<PathBuf, Change> {
+    pub fn changes(&self, content_store: &ContentStore, folders: &BTreeSet<&Path>) -> BTreeMap<PathBuf, Change> {
         let earlier_places: LazyCell<HashMap<u64, (&Path, &OsStr)>, _> = LazyCell::new(|| {
             // A file that has left a folder has changed that folder's listing.
             let entries = self.before.entries().filter(|(folder, _)| folders.contains(folder));
@@ -35,7 +35,7 @@ impl Comparison<'_> {
                 changes.extend(self.loss_of_sight(&path).map(|change| (path, change)));
                 continue;
             };
-            if after.has_stamp(before.stamp) || vault.are_same(&path, &before.version, &after.version) {
+            if after.has_stamp(before.stamp) || content_store.are_same(&path, &before.version, &after.version) {
                 continue;
             }
             let origin = if after.version == Version::Absent {

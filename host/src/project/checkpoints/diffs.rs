@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::content_store::ContentStore;
 use super::journal::{Author, Span};
 use super::net::{look_at, present_version};
 use super::tree::Tree;
-use super::vault::Vault;
 use super::version::Version;
 use super::{Checkpoints, kinds};
 use crate::config::text_file::TextFile;
@@ -50,9 +50,9 @@ pub enum ChangeKind {
 impl Checkpoints {
     /// What still differs from before the turns, in the whole project or only under one path.
     pub fn differences(&self, span: Span, under: Option<&Path>) -> Result<Differences> {
-        self.with(|vault| {
-            let nets = self.net_changes(vault, span)?;
-            let latest = Tree::load_around(vault.db, nets.keys().map(PathBuf::as_path))?;
+        self.with(|content_store| {
+            let nets = self.net_changes(content_store, span)?;
+            let latest = Tree::load_around(content_store.db, nets.keys().map(PathBuf::as_path))?;
             let mut ignored = IgnoredFiles::default();
             let mut differences = Differences::default();
             for (path, net) in nets {
@@ -61,21 +61,25 @@ impl Checkpoints {
                     [net.before, net.after].map(|side| if side.is_folder() { Version::Absent } else { side });
                 let is_wanted = under.is_none_or(|under| path.starts_with(under))
                     && !(net.is_database && kinds::is_shared_memory(&path))
-                    && vault.git.repository_of_object(&path).is_none();
-                if !is_wanted || vault.are_same(&path, &before, &after) {
+                    && content_store.git.repository_of_object(&path).is_none();
+                if !is_wanted || content_store.are_same(&path, &before, &after) {
                     continue;
                 }
                 let found = look_at(&path).filter(|found| !found.is_dir());
-                if vault.are_same(&path, &before, &present_version(vault, &latest, &path, found.as_ref())?) {
+                if content_store.are_same(
+                    &path,
+                    &before,
+                    &present_version(content_store, &latest, &path, found.as_ref())?,
+                ) {
                     continue;
                 }
-                if let Some(folder) = vault.git.holding(&path) {
+                if let Some(folder) = content_store.git.holding(&path) {
                     differences.repositories.insert(folder.into());
                 } else if under.is_none() && ignored.contains(&path) {
                     differences.ignored.push(path);
                 } else {
                     let may_be_users = net.is_interleaved || net.author >= Author::Unsure;
-                    differences.files.push(FileDiff { may_be_users, ..compare(vault, path, &before, &after) });
+                    differences.files.push(FileDiff { may_be_users, ..compare(content_store, path, &before, &after) });
                 }
             }
             Ok(differences)
@@ -101,12 +105,12 @@ impl IgnoredFiles {
     }
 }
 
-fn compare(vault: &Vault, path: PathBuf, before: &Version, after: &Version) -> FileDiff {
+fn compare(content_store: &ContentStore, path: PathBuf, before: &Version, after: &Version) -> FileDiff {
     let text = |version: &Version| match version {
         Version::Absent => Some(String::new()),
         Version::Link(target) => Some(format!("link to {}\n", target.display())),
         _ => {
-            let bytes = vault.read(version, LONGEST_COMPARED)?;
+            let bytes = content_store.read(version, LONGEST_COMPARED)?;
             Some(TextFile::decode(&bytes)).filter(|file| !file.is_binary()).map(|file| file.text.into_owned())
         }
     };

@@ -1,12 +1,14 @@
 //! Checkpoints: what each turn changed, kept outside the project, so that it can be taken back.
 //!
 //! The latest state of every covered file is saved. A snapshot (`scan`, `saving`, `compare`) brings that state up to
-//! date and writes what differs into the `journal`, and the `witness` says who did it. An undo makes a `plan` from the
+//! date and writes what differs into the `journal`, and the `authorship` says who did it. An undo makes a `plan` from the
 //! journal, comes to a `decision` on its steps, and then has them applied.
 
 mod apply;
+mod authorship;
 mod chunks;
 mod compare;
+mod content_store;
 mod database;
 mod decision;
 mod diffs;
@@ -24,9 +26,7 @@ mod tree;
 mod turns;
 mod upgrade;
 mod upkeep;
-mod vault;
 mod version;
-mod witness;
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -35,7 +35,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 pub use apply::Failure;
+use authorship::Authorship;
 use chunks::LargeFiles;
+use content_store::ContentStore;
 pub use decision::{Decision, Reach};
 pub use diffs::{ChangeKind, Differences, FileDiff};
 pub use journal::{Remark, Span, TurnId};
@@ -45,8 +47,6 @@ pub use plan::{Action, Plan, Reason, Step};
 pub use rewinds::{Intent, Rewind};
 use rusqlite::Connection;
 pub use turns::{CallGuard, NamedFiles};
-use vault::Vault;
-use witness::Witness;
 
 use super::Project;
 use crate::config::ConfigDir;
@@ -66,7 +66,7 @@ pub struct Checkpoints {
     roots: Mutex<BTreeSet<PathBuf>>,
     /// The turn that this process is running.
     own_turn: Mutex<Option<TurnId>>,
-    witness: Mutex<Witness>,
+    authorship: Mutex<Authorship>,
     gaps: Mutex<Arc<Gaps>>,
 }
 
@@ -113,7 +113,7 @@ impl Checkpoints {
             db: Mutex::default(),
             roots: Mutex::default(),
             own_turn: Mutex::default(),
-            witness: Mutex::default(),
+            authorship: Mutex::default(),
             gaps: Mutex::default(),
         }
     }
@@ -136,11 +136,11 @@ impl Checkpoints {
 
     /// Gives a fork the turns of its original's first `length` messages.
     pub fn share(&self, original: &str, fork: &str, length: usize) -> Result<()> {
-        self.with(|vault| journal::share_turns(vault.db, original, fork, length))
+        self.with(|content_store| journal::share_turns(content_store.db, original, fork, length))
     }
 
     /// Works on the store, under a lock that other processes share.
-    fn with<T>(&self, work: impl FnOnce(&Vault) -> Result<T>) -> Result<T> {
+    fn with<T>(&self, work: impl FnOnce(&ContentStore) -> Result<T>) -> Result<T> {
         let folder = self.folder();
         let mut connection = lock(&self.db);
         let run = || {
@@ -153,7 +153,7 @@ impl Checkpoints {
                 closed => closed.insert(database::connect(&folder, self.project.root())?),
             };
             let objects = Objects::at(folder.join("objects"));
-            let vault = Vault {
+            let content_store = ContentStore {
                 db,
                 folder: &folder,
                 budget: self.budget,
@@ -163,7 +163,7 @@ impl Checkpoints {
                 blobs: objects.reader(),
                 written: 0.into(),
             };
-            let result = work(&vault)?;
+            let result = work(&content_store)?;
             database::shorten_log(db, &folder)?;
             anyhow::Ok(result)
         };

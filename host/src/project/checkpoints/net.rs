@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::content_store::ContentStore;
 use super::journal::{self, Author, Origin, Row, Span};
 use super::tree::Tree;
-use super::vault::Vault;
 use super::version::{self, Version};
 use super::{Checkpoints, kinds};
 use crate::sys;
@@ -26,15 +26,15 @@ pub struct NetChange {
 
 impl Checkpoints {
     /// Leaves out the paths that ended as they began.
-    pub(super) fn net_changes(&self, vault: &Vault, span: Span) -> Result<BTreeMap<PathBuf, NetChange>> {
-        if !journal::running_turns(vault.db)?.is_empty() {
-            self.snapshot(vault)?;
+    pub(super) fn net_changes(&self, content_store: &ContentStore, span: Span) -> Result<BTreeMap<PathBuf, NetChange>> {
+        if !journal::running_turns(content_store.db)?.is_empty() {
+            self.snapshot(content_store)?;
         }
         let mut nets = BTreeMap::new();
-        for row in journal::changes_in(vault.db, span)? {
-            add_row(vault, &mut nets, row);
+        for row in journal::changes_in(content_store.db, span)? {
+            add_row(content_store, &mut nets, row);
         }
-        let has_changed = |path: &Path, net: &NetChange| !vault.are_same(path, &net.before, &net.after);
+        let has_changed = |path: &Path, net: &NetChange| !content_store.are_same(path, &net.before, &net.after);
         let real = nets
             .iter()
             .filter(|(path, net)| net.is_database && !kinds::is_shared_memory(path) && has_changed(path, net));
@@ -46,7 +46,7 @@ impl Checkpoints {
     }
 }
 
-fn add_row(vault: &Vault, nets: &mut BTreeMap<PathBuf, NetChange>, row: Row) {
+fn add_row(content_store: &ContentStore, nets: &mut BTreeMap<PathBuf, NetChange>, row: Row) {
     let Row { path, author, change, .. } = row;
     let origin = match &change.origin {
         Origin::MovedFrom(source) => match nets.get(Path::new(source)) {
@@ -64,7 +64,7 @@ fn add_row(vault: &Vault, nets: &mut BTreeMap<PathBuf, NetChange>, row: Row) {
         origin: Origin::InPlace,
         is_database: false,
     });
-    net.is_interleaved |= !vault.are_same(&path, &net.after, &change.before);
+    net.is_interleaved |= !content_store.are_same(&path, &net.after, &change.before);
     net.author = net.author.max(author);
     net.is_database |= change.is_database;
     net.after = change.after;
@@ -83,10 +83,15 @@ pub fn look_at(path: &Path) -> Option<Metadata> {
 }
 
 /// The version of what was found at a path. It is saved, unless the latest snapshot has it already.
-pub fn present_version(vault: &Vault, latest: &Tree, path: &Path, found: Option<&Metadata>) -> Result<Version> {
+pub fn present_version(
+    content_store: &ContentStore,
+    latest: &Tree,
+    path: &Path,
+    found: Option<&Metadata>,
+) -> Result<Version> {
     let stamp = found.and_then(|found| version::stamp(found, sys::file_clock()));
     match latest.get(path).filter(|entry| entry.has_stamp(stamp)) {
         Some(entry) => Ok(entry.version.clone()),
-        None => vault.save(path, found),
+        None => content_store.save(path, found),
     }
 }

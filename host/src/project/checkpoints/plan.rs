@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::content_store::ContentStore;
 use super::journal::{self, Author, Origin, Remark, Span};
 use super::net::{NetChange, look_at, present_version};
 use super::rewinds::Rewind;
 use super::tree::Tree;
-use super::vault::Vault;
 use super::version::Version;
 use super::{Checkpoints, git_steps, kinds};
 use crate::project::files;
@@ -111,8 +111,8 @@ impl Checkpoints {
     }
 
     fn plan_in(&self, span: Span, direction: Direction) -> Result<Plan> {
-        self.with(|vault| {
-            let nets = self.net_changes(vault, span)?;
+        self.with(|content_store| {
+            let nets = self.net_changes(content_store, span)?;
             if direction != Direction::Back {
                 nets.keys()
                     .filter_map(|path| path.parent())
@@ -120,22 +120,22 @@ impl Checkpoints {
                     .into_iter()
                     .for_each(files::remove_drafts);
             }
-            let latest = Tree::load_around(vault.db, nets.keys().map(PathBuf::as_path))?;
+            let latest = Tree::load_around(content_store.db, nets.keys().map(PathBuf::as_path))?;
             let mut steps = BTreeMap::new();
-            vault.transaction(|| {
+            content_store.transaction(|| {
                 for (path, mut net) in nets {
                     if direction == Direction::OnFromHalfway {
                         std::mem::swap(&mut net.before, &mut net.after);
                     }
-                    if let Some(step) = step_for(vault, &latest, &path, net, direction)? {
+                    if let Some(step) = step_for(content_store, &latest, &path, net, direction)? {
                         steps.insert(path, step);
                     }
                 }
                 Ok(())
             })?;
-            let remarks = journal::remarks_in(vault.db, span)?;
+            let remarks = journal::remarks_in(content_store.db, span)?;
             let own = self.project.repository().map(|repository| repository.own);
-            git_steps::review(&mut steps, &vault.git, own.as_deref(), &remarks);
+            git_steps::review(&mut steps, &content_store.git, own.as_deref(), &remarks);
             pair_moves(&mut steps);
             keep_folders_from_elsewhere(&mut steps);
             steps.retain(|path, step| !(kinds::is_cache(path) && step.hindrance == Some(Reason::Generated)));
@@ -145,17 +145,23 @@ impl Checkpoints {
 }
 
 /// The step from what stands at a path to `net.before`, if they differ.
-fn step_for(vault: &Vault, latest: &Tree, path: &Path, net: NetChange, direction: Direction) -> Result<Option<Step>> {
+fn step_for(
+    content_store: &ContentStore,
+    latest: &Tree,
+    path: &Path,
+    net: NetChange,
+    direction: Direction,
+) -> Result<Option<Step>> {
     let found = look_at(path);
-    let mut present = present_version(vault, latest, path, found.as_ref())?;
-    if vault.are_same(path, &present, &net.before) {
+    let mut present = present_version(content_store, latest, path, found.as_ref())?;
+    if content_store.are_same(path, &present, &net.before) {
         return Ok(None);
     }
     if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
         present = Version::UNSEEN;
     }
     let is_folder = found.as_ref().is_some_and(Metadata::is_dir);
-    let is_as_left = vault.are_same(path, &present, &net.after) || is_folder && !net.after.is_saved();
+    let is_as_left = content_store.are_same(path, &present, &net.after) || is_folder && !net.after.is_saved();
     if is_folder && is_as_left && matches!(net.after, Version::Generated { .. }) {
         present = net.after.clone();
     }
@@ -164,7 +170,7 @@ fn step_for(vault: &Vault, latest: &Tree, path: &Path, net: NetChange, direction
     // Only an empty folder is deleted, and an object or a database's shared memory holds nobody's work.
     let is_harmless = is_deletion && is_folder
         || net.is_database && kinds::is_shared_memory(path)
-        || vault.git.repository_of_object(path).is_some();
+        || content_store.git.repository_of_object(path).is_some();
     let doubt = if is_harmless {
         None
     } else if net.is_interleaved || !is_as_left && !is_between {
@@ -186,7 +192,7 @@ fn step_for(vault: &Vault, latest: &Tree, path: &Path, net: NetChange, direction
         Version::Unsaved { .. } => Some(Reason::NotSaved),
         Version::Generated { .. } if !is_folder => Some(Reason::Generated),
         Version::Absent if net.origin == Origin::Elsewhere && !is_folder => Some(Reason::MovedIn),
-        _ => (!vault.holds(&net.before)).then_some(Reason::CopyIsMissing),
+        _ => (!content_store.holds(&net.before)).then_some(Reason::CopyIsMissing),
     };
     let action = match is_deletion {
         true if is_folder && kinds::is_cache(path) && net.origin != Origin::Elsewhere => Action::ClearCache,
@@ -196,7 +202,7 @@ fn step_for(vault: &Vault, latest: &Tree, path: &Path, net: NetChange, direction
     Ok(Some(Step {
         path: path.into(),
         action,
-        git_folder: vault.git.holding(path).filter(|folder| *folder != path).map(Into::into),
+        git_folder: content_store.git.holding(path).filter(|folder| *folder != path).map(Into::into),
         author: if is_deletion && is_folder { Author::Tool } else { net.author },
         target: net.before,
         present,

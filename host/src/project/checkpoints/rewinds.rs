@@ -40,7 +40,7 @@ impl Rewind {
 impl Checkpoints {
     /// The rewind that was cut short, if nothing has been done since.
     pub fn unfinished_rewind(&self) -> Result<Option<Rewind>> {
-        self.with(|vault| unfinished(vault.db))
+        self.with(|content_store| unfinished(content_store.db))
     }
 
     /// The rewind that `/redo` takes back in a conversation.
@@ -49,37 +49,39 @@ impl Checkpoints {
             ORDER BY redo_rank DESC, number DESC LIMIT 1";
         let read =
             |row: &rusqlite::Row| Ok(Rewind { turn: TurnId(row.get(0)?), conversation: row.get(1)?, unfinished: None });
-        self.with(|vault| vault.db.prepare(query)?.query_and_then([conversation], read)?.next().transpose())
+        self.with(|content_store| {
+            content_store.db.prepare(query)?.query_and_then([conversation], read)?.next().transpose()
+        })
     }
 
     /// How many messages the user's conversation had when the rewind was over.
     pub fn length_after(&self, rewind: &Rewind) -> Result<Option<usize>> {
         let query = "SELECT arrived_length FROM turns WHERE number = ?";
         let length: Option<u32> =
-            self.with(|vault| Ok(vault.db.query_row(query, [rewind.turn.0], |row| row.get(0))?))?;
+            self.with(|content_store| Ok(content_store.db.query_row(query, [rewind.turn.0], |row| row.get(0))?))?;
         Ok(length.map(|length| length as usize))
     }
 
     /// Marks a rewind as over although some of its steps failed. What it did can still be taken back.
     pub fn give_up_rewind(&self, rewind: &Rewind) -> Result<()> {
         let update = "UPDATE turns SET intent = NULL, process = NULL WHERE number = ?";
-        self.with(|vault| Ok(vault.db.execute(update, [rewind.turn.0]).map(drop)?))
+        self.with(|content_store| Ok(content_store.db.execute(update, [rewind.turn.0]).map(drop)?))
     }
 
     /// Marks a rewind as over. The user is now in the conversation `arrived`, which has `length` messages.
     pub fn finish_rewind(&self, rewind: &Rewind, arrived: &str, length: usize) -> Result<()> {
-        self.with(|vault| {
-            vault.transaction(|| {
+        self.with(|content_store| {
+            content_store.transaction(|| {
                 let mut rank = RANK_OF_UNDO;
                 if let Some(Intent::Redo { rewind, is_forced, .. }) = &rewind.unfinished {
                     let retire = "UPDATE turns SET redo_rank = 0, intent = NULL, process = NULL WHERE number = ?";
-                    vault.db.execute(retire, [rewind])?;
+                    content_store.db.execute(retire, [rewind])?;
                     rank = if *is_forced { RANK_OF_FORCED_REDO } else { 0 };
                 }
                 let finish =
                     "UPDATE turns SET intent = NULL, process = NULL, arrived = ?, arrived_length = ?, redo_rank = ?
                     WHERE number = ?";
-                vault.db.execute(finish, params![arrived, i64::try_from(length)?, rank, rewind.turn.0])?;
+                content_store.db.execute(finish, params![arrived, i64::try_from(length)?, rank, rewind.turn.0])?;
                 Ok(())
             })
         })

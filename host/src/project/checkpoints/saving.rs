@@ -11,11 +11,11 @@ use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::chunks::LargeFiles;
+use super::content_store::ContentStore;
 use super::kinds;
 use super::objects::{Allowance, BlobReader, is_blob_of};
 use super::scan::Scanned;
 use super::tree::{Entry, Tree};
-use super::vault::Vault;
 use super::version::{self, Content, Version};
 use crate::config::hexadecimal;
 use crate::sys;
@@ -41,7 +41,7 @@ struct Copied {
     row: Option<(String, Vec<u8>)>,
 }
 
-impl Vault<'_> {
+impl ContentStore<'_> {
     /// The latest state may take half of the budget, so that a turn which changes all of it can be kept too.
     fn room_for_latest(&self) -> u64 {
         self.budget / 2

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
+use super::authorship::Authorship;
 use super::compare::Comparison;
+use super::content_store::ContentStore;
 use super::journal::{self, Author, Change, Row, RunningTurn, TurnId};
 use super::scan::Scan;
 use super::tree::Tree;
-use super::vault::Vault;
 use super::version::Version;
-use super::witness::Witness;
 use super::{Checkpoints, Gaps, kinds};
 use crate::conversation::lock;
 use crate::sys;
@@ -27,19 +27,19 @@ const MOST_ROUNDS: usize = 5;
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(15);
 
 impl Checkpoints {
-    pub(super) fn snapshot(&self, vault: &Vault) -> Result<()> {
-        let running = journal::running_turns(vault.db)?;
+    pub(super) fn snapshot(&self, content_store: &ContentStore) -> Result<()> {
+        let running = journal::running_turns(content_store.db)?;
         let mut roots = self.roots_with(&[]);
         roots.extend(lock(&self.roots).iter().cloned());
         roots.extend(running.iter().flat_map(|turn| &turn.roots).map(PathBuf::from));
-        let before = Tree::load(vault.db)?;
-        let since: i64 = vault.db.query_row("SELECT taken_at FROM totals", [], |row| row.get(0))?;
+        let before = Tree::load(content_store.db)?;
+        let since: i64 = content_store.db.query_row("SELECT taken_at FROM totals", [], |row| row.get(0))?;
         let since = SystemTime::UNIX_EPOCH + Duration::from_nanos(since.unsigned_abs());
 
-        lock(&self.witness).begin_snapshot();
+        lock(&self.authorship).begin_snapshot();
         let now = sys::file_clock();
-        let (after, scan_time) = vault.transaction(|| {
-            let (mut after, scan_time) = self.read_tree(vault, &roots, &before, !running.is_empty())?;
+        let (after, scan_time) = content_store.transaction(|| {
+            let (mut after, scan_time) = self.read_tree(content_store, &roots, &before, !running.is_empty())?;
             let mut torn = torn_databases(&after, now);
             for _ in 1..MOST_ROUNDS {
                 if torn.is_empty() {
@@ -47,23 +47,23 @@ impl Checkpoints {
                 }
                 std::thread::sleep(PAUSE_BETWEEN_ROUNDS);
                 let round_began = sys::file_clock();
-                after = self.read_tree(vault, &roots, &after, !running.is_empty())?.0;
+                after = self.read_tree(content_store, &roots, &after, !running.is_empty())?.0;
                 torn = torn_databases(&after, round_began);
             }
             for main in torn {
                 after.forget_content(&main);
             }
             let folders = before.differing_folders(&after);
-            after.store(vault.db, &folders)?;
+            after.store(content_store.db, &folders)?;
             let taken_at = now.duration_since(SystemTime::UNIX_EPOCH)?.as_nanos() as i64;
-            vault.db.execute("UPDATE totals SET taken_at = ?", [taken_at])?;
+            content_store.db.execute("UPDATE totals SET taken_at = ?", [taken_at])?;
             if !running.is_empty() {
-                self.charge(vault, &running, &Comparison { before: &before, after: &after, since }, &folders)?;
+                self.charge(content_store, &running, &Comparison { before: &before, after: &after, since }, &folders)?;
             }
             Ok((after, scan_time))
         })?;
         tracing::debug!(folders = after.listings.len(), ?scan_time, "took a snapshot");
-        lock(&self.witness).end_snapshot(scan_time);
+        lock(&self.authorship).end_snapshot(scan_time);
 
         let unsaved = after.entries().filter(|(_, entry)| matches!(entry.version, Version::Unsaved { .. }));
         *lock(&self.gaps) = Arc::new(Gaps::of(unsaved.map(|(folder, entry)| folder.join(&entry.name))));
@@ -73,7 +73,7 @@ impl Checkpoints {
     /// Gives the tree as it is now, and how long the walk over it took.
     fn read_tree(
         &self,
-        vault: &Vault,
+        content_store: &ContentStore,
         roots: &BTreeSet<PathBuf>,
         earlier: &Tree,
         is_mid_turn: bool,
@@ -81,51 +81,51 @@ impl Checkpoints {
         let scan = Scan {
             roots,
             skipped: &self.project.resolve(&self.config.path().to_string_lossy()),
-            git: &vault.git,
+            git: &content_store.git,
             earlier,
             is_mid_turn,
             now: sys::file_clock(),
-            watch: &|folder| lock(&self.witness).watch(folder),
+            watch: &|folder| lock(&self.authorship).watch(folder),
         };
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
         let start = Instant::now();
         let scanned = pool.install(|| scan.run())?;
         let scan_time = start.elapsed();
-        Ok((vault.save_scanned(scanned, &pool)?, scan_time))
+        Ok((content_store.save_scanned(scanned, &pool)?, scan_time))
     }
 
     fn charge(
         &self,
-        vault: &Vault,
+        content_store: &ContentStore,
         running: &[RunningTurn],
         comparison: &Comparison,
         folders: &BTreeSet<&Path>,
     ) -> Result<()> {
-        let changes = comparison.changes(vault, folders);
-        let mut witness = lock(&self.witness);
-        witness.take_in_events();
+        let changes = comparison.changes(content_store, folders);
+        let mut authorship = lock(&self.authorship);
+        authorship.take_in_events();
         let mut writes = HashMap::new();
         for turn in running {
-            writes.insert(turn.id, writes_by_path(vault, turn.id)?);
+            writes.insert(turn.id, writes_by_path(content_store, turn.id)?);
         }
         for (path, change) in &changes {
             let has_written = |turn: &&RunningTurn| {
-                writes[&turn.id].get(path).is_some_and(|writes| account_for(vault, writes, path, change))
+                writes[&turn.id].get(path).is_some_and(|writes| account_for(content_store, writes, path, change))
             };
             // What one terminal's file tool wrote is no part of another terminal's turn.
             let writer = running.iter().find(has_written).filter(|_| !change.is_database);
             for turn in writer.map_or(running, std::slice::from_ref) {
-                journal::add_change(vault.db, turn.id, path, Author::Pending, change)?;
+                journal::add_change(content_store.db, turn.id, path, Author::Pending, change)?;
             }
         }
         for turn in running {
             if *lock(&self.own_turn) == Some(turn.id) {
-                attribute(vault, turn.id, comparison, Some(&witness))?;
+                attribute(content_store, turn.id, comparison, Some(&authorship))?;
             // In a container, the process that was killed may have had the id that we have now.
             } else if turn.process == std::process::id() || !sys::processes::is_running(turn.process) {
-                attribute(vault, turn.id, comparison, None)?;
-                journal::end_turn(vault.db, turn.id)?;
+                attribute(content_store, turn.id, comparison, None)?;
+                journal::end_turn(content_store.db, turn.id)?;
             }
         }
         Ok(())
@@ -142,23 +142,28 @@ fn torn_databases(tree: &Tree, since: SystemTime) -> BTreeSet<PathBuf> {
 }
 
 /// Says who made each of a turn's new changes, and forgets those that were the user's alone. A turn that was killed has
-/// no witness.
-fn attribute(vault: &Vault, turn: TurnId, comparison: &Comparison, witness: Option<&Witness>) -> Result<()> {
-    let writes = writes_by_path(vault, turn)?;
+/// no record of its authorship.
+fn attribute(
+    content_store: &ContentStore,
+    turn: TurnId,
+    comparison: &Comparison,
+    authorship: Option<&Authorship>,
+) -> Result<()> {
+    let writes = writes_by_path(content_store, turn)?;
     for row in writes.values().flatten() {
         // Where snapshots see a file, what they saw is the truth, and the tool's rows only say who did it.
         let is_covered = comparison.before.get(&row.path).is_some() && comparison.after.get(&row.path).is_some();
-        journal::set_author(vault.db, row.id, (!is_covered).then_some(Author::Tool))?;
+        journal::set_author(content_store.db, row.id, (!is_covered).then_some(Author::Tool))?;
     }
     let author_of = |row: &Row| {
-        let witnessed = witness.map_or(Some(Author::Unsure), |witness| witness.author_of(&row.path));
+        let witnessed = authorship.map_or(Some(Author::Unsure), |authorship| authorship.author_of(&row.path));
         match writes.get(&row.path) {
-            Some(writes) if account_for(vault, writes, &row.path, &row.change) => Some(Author::Tool),
+            Some(writes) if account_for(content_store, writes, &row.path, &row.change) => Some(Author::Tool),
             Some(_) => witnessed.or(Some(Author::Unsure)),
             None => witnessed,
         }
     };
-    let pending = journal::changes_by(vault.db, turn, Author::Pending)?;
+    let pending = journal::changes_by(content_store.db, turn, Author::Pending)?;
     let mut units: BTreeMap<&Path, Vec<&Row>> = BTreeMap::new();
     for row in &pending {
         let unit = if row.change.is_database { kinds::database_of(&row.path) } else { &row.path };
@@ -172,28 +177,28 @@ fn attribute(vault: &Vault, turn: TurnId, comparison: &Comparison, witness: Opti
         let least_sure = authors.iter().copied().flatten().max();
         let author = if authors.contains(&None) { least_sure.and(Some(Author::Unsure)) } else { least_sure };
         for row in rows {
-            journal::set_author(vault.db, row.id, author)?;
+            journal::set_author(content_store.db, row.id, author)?;
         }
     }
     Ok(())
 }
 
-fn writes_by_path(vault: &Vault, turn: TurnId) -> Result<HashMap<PathBuf, Vec<Row>>> {
+fn writes_by_path(content_store: &ContentStore, turn: TurnId) -> Result<HashMap<PathBuf, Vec<Row>>> {
     let mut writes: HashMap<_, Vec<_>> = HashMap::new();
-    for row in journal::changes_by(vault.db, turn, Author::Written)? {
+    for row in journal::changes_by(content_store.db, turn, Author::Written)? {
         writes.entry(row.path.clone()).or_default().push(row);
     }
     Ok(writes)
 }
 
 /// Whether the file tools' writes lead from how a file was to how it is, with nothing in between.
-fn account_for(vault: &Vault, writes: &[Row], path: &Path, change: &Change) -> bool {
+fn account_for(content_store: &ContentStore, writes: &[Row], path: &Path, change: &Change) -> bool {
     let mut reached = &change.before;
     for write in writes {
-        if !vault.are_same(path, reached, &write.change.before) {
+        if !content_store.are_same(path, reached, &write.change.before) {
             return false;
         }
         reached = &write.change.after;
     }
-    vault.are_same(path, reached, &change.after)
+    content_store.are_same(path, reached, &change.after)
 }

@@ -23,7 +23,7 @@ pub struct CallGuard(Arc<Checkpoints>);
 
 impl Drop for CallGuard {
     fn drop(&mut self) {
-        lock(&self.0.witness).end_call();
+        lock(&self.0.authorship).end_call();
     }
 }
 
@@ -57,13 +57,13 @@ impl Checkpoints {
             );
         }
         *lock(&self.roots) = roots;
-        self.with(|vault| {
-            self.snapshot(vault)?;
+        self.with(|content_store| {
+            self.snapshot(content_store)?;
             if let Some(turn) = *lock(&self.own_turn) {
-                journal::run_turn(vault.db, turn, &lock(&self.roots))?;
+                journal::run_turn(content_store.db, turn, &lock(&self.roots))?;
             }
-            vault.expire()?;
-            vault.keep_within_budget()
+            content_store.expire()?;
+            content_store.keep_within_budget()
         })
     }
 
@@ -78,22 +78,22 @@ impl Checkpoints {
     /// Whether the saved state is out of date in a way that the agent's next change would make it impossible to mend.
     pub fn needs_taking(&self, added: &[PathBuf]) -> bool {
         let covers_all = added.iter().all(|folder| lock(&self.roots).contains(folder));
-        !covers_all || lock(&self.witness).needs_snapshot()
+        !covers_all || lock(&self.authorship).needs_snapshot()
     }
 
     /// From here until `close`, changes count as this prompt's. A snapshot must have been taken just before.
     pub fn open(&self, conversation: &str, position: usize) -> Result<TurnId> {
-        let opened = self.with(|vault| {
+        let opened = self.with(|content_store| {
             // Another process's snapshot may have come in between, which did not cover our added folders.
             let roots = lock(&self.roots).clone();
-            if roots.iter().any(|root| !Tree::has_listing(vault.db, root).unwrap_or(false)) {
-                self.snapshot(vault)?;
+            if roots.iter().any(|root| !Tree::has_listing(content_store.db, root).unwrap_or(false)) {
+                self.snapshot(content_store)?;
             }
             let mut own_turn = lock(&self.own_turn);
-            let turn = vault.transaction(|| {
-                own_turn.map(|earlier| journal::end_turn(vault.db, earlier)).transpose()?;
-                let turn = journal::add_turn(vault.db, conversation, position)?;
-                journal::run_turn(vault.db, turn, &roots)?;
+            let turn = content_store.transaction(|| {
+                own_turn.map(|earlier| journal::end_turn(content_store.db, earlier)).transpose()?;
+                let turn = journal::add_turn(content_store.db, conversation, position)?;
+                journal::run_turn(content_store.db, turn, &roots)?;
                 Ok(turn)
             })?;
             Ok(*own_turn.insert(turn))
@@ -106,15 +106,15 @@ impl Checkpoints {
 
     /// Notes that a prompt's changes have no checkpoint, if the store can take even that.
     pub fn note_failure(&self, conversation: &str, position: usize) {
-        let note = self.with(|vault| {
-            let turn = journal::add_turn(vault.db, conversation, position)?;
-            journal::add_remark(vault.db, turn, &Remark::NoCheckpoint)
+        let note = self.with(|content_store| {
+            let turn = journal::add_turn(content_store.db, conversation, position)?;
+            journal::add_remark(content_store.db, turn, &Remark::NoCheckpoint)
         });
         note.or_log("noting a failed checkpoint");
     }
 
     pub fn has_unfinished_rewind(&self) -> bool {
-        self.with(|vault| rewinds::unfinished(vault.db)).is_ok_and(|rewind| rewind.is_some())
+        self.with(|content_store| rewinds::unfinished(content_store.db)).is_ok_and(|rewind| rewind.is_some())
     }
 
     /// Records what the running turn has changed, and ends it. While one of the agent's jobs lives on, so does the turn,
@@ -123,28 +123,28 @@ impl Checkpoints {
         if lock(&self.own_turn).is_none() {
             return Ok(());
         }
-        self.with(|vault| {
-            let has_jobs = lock(&self.witness).has_jobs();
-            self.snapshot(vault)?;
+        self.with(|content_store| {
+            let has_jobs = lock(&self.authorship).has_jobs();
+            self.snapshot(content_store)?;
             if let Some(turn) = lock(&self.own_turn).take_if(|_| is_last || !has_jobs) {
-                journal::end_turn(vault.db, turn)?;
+                journal::end_turn(content_store.db, turn)?;
             }
-            vault.keep_within_budget()
+            content_store.keep_within_budget()
         })
     }
 
     pub fn begin_call(self: &Arc<Self>) -> CallGuard {
-        lock(&self.witness).begin_call();
+        lock(&self.authorship).begin_call();
         CallGuard(self.clone())
     }
 
     /// A job in the background may change files at any time until it is over.
     pub fn expect_job(&self, is_over: impl Fn() -> bool + Send + 'static) {
-        lock(&self.witness).expect_job(Box::new(is_over));
+        lock(&self.authorship).expect_job(Box::new(is_over));
     }
 
     pub fn remark(&self, turn: TurnId, remark: &Remark) -> Result<()> {
-        self.with(|vault| journal::add_remark(vault.db, turn, remark))
+        self.with(|content_store| journal::add_remark(content_store.db, turn, remark))
     }
 
     /// Saves those of a command's targets that lie in a generated folder, as in `echo > bin/deploy`.
@@ -154,15 +154,15 @@ impl Checkpoints {
         if paths.is_empty() {
             return Ok(NamedFiles::default());
         }
-        self.with(|vault| {
-            let latest = Tree::load_around(vault.db, paths.iter().map(PathBuf::as_path))?;
+        self.with(|content_store| {
+            let latest = Tree::load_around(content_store.db, paths.iter().map(PathBuf::as_path))?;
             let mut named = Vec::new();
             for path in paths.iter().filter(|path| latest.get(path).is_none()) {
                 // A new file there is output, which can stay.
                 if let Some(found) = look_at(path) {
                     // A folder there is not saved, but an undo can at least say that it is gone.
                     let folder = found.is_dir().then(|| Version::Generated { mode: found.mode_bits() });
-                    named.push((path.clone(), folder.map_or_else(|| vault.save(path, Some(&found)), Ok)?));
+                    named.push((path.clone(), folder.map_or_else(|| content_store.save(path, Some(&found)), Ok)?));
                 }
             }
             Ok(NamedFiles(named))
@@ -172,10 +172,10 @@ impl Checkpoints {
     /// Records what the command did to them.
     pub fn record_named(&self, turn: TurnId, named: NamedFiles) -> Result<()> {
         for (path, before) in named.0 {
-            self.with(|vault| {
-                let after = vault.save(&path, look_at(&path).as_ref())?;
+            self.with(|content_store| {
+                let after = content_store.save(&path, look_at(&path).as_ref())?;
                 let change = Change { before, after, origin: Origin::New, is_database: false };
-                journal::add_change(vault.db, turn, &path, Author::Command, &change)
+                journal::add_change(content_store.db, turn, &path, Author::Command, &change)
             })?;
         }
         Ok(())
@@ -185,22 +185,23 @@ impl Checkpoints {
     pub fn around_write(self: &Arc<Self>, turn: TurnId, path: &Path, write: impl FnOnce() -> Result<()>) -> Result<()> {
         let found = look_at(path);
         if let Some(found) = &found {
-            lock(&self.witness).check_before_write(path, sys::changed_at(found));
+            lock(&self.authorship).check_before_write(path, sys::changed_at(found));
         }
         let new_folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
-        let before = self.with(|vault| vault.save(path, found.as_ref()))?;
+        let before = self.with(|content_store| content_store.save(path, found.as_ref()))?;
         let call = self.begin_call();
         write()?;
         drop(call);
-        let record = self.with(|vault| {
+        let record = self.with(|content_store| {
             let add = |path: &Path, before: Version| {
                 let now = look_at(path);
                 let is_same_file = found.as_ref().map(version::identity) == now.as_ref().map(version::identity);
                 let origin = if is_same_file { Origin::InPlace } else { Origin::New };
-                let change = Change { before, after: vault.save(path, now.as_ref())?, origin, is_database: false };
-                journal::add_change(vault.db, turn, path, Author::Written, &change)
+                let change =
+                    Change { before, after: content_store.save(path, now.as_ref())?, origin, is_database: false };
+                journal::add_change(content_store.db, turn, path, Author::Written, &change)
             };
-            vault.transaction(|| {
+            content_store.transaction(|| {
                 for folder in new_folders {
                     add(folder, Version::Absent)?;
                 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::content_store::{ContentStore, blob_key};
 use super::database::{self, decode};
 use super::journal::{self, Change, Remark, TurnId};
 use super::objects::{Objects, parse_id};
 use super::tree::Tree;
-use super::vault::{Vault, blob_key};
 use super::version::Content;
 use crate::config::hexadecimal;
 use crate::log::OrLog;
@@ -25,7 +25,7 @@ const SWEEP_MARK: &str = "swept";
 /// While the budget is exceeded, one in this many of the turns is dropped, oldest first.
 const DROPPED_SHARE: usize = 4;
 
-impl Vault<'_> {
+impl ContentStore<'_> {
     /// Once a day, this forgets old turns, and the checkpoints of projects that have not been touched since.
     pub fn expire(&self) -> Result<()> {
         let age = |folder: &Path| folder.join(SWEEP_MARK).metadata().ok()?.modified().ok()?.elapsed().ok();

@@ -126,7 +126,7 @@ impl Guarding {
 
     fn mount(&mut self, path: &Path, guard: &Guard) -> Result<()> {
         if matches!(guard, Guard::Extended { .. }) {
-            make_room(path);
+            fit_window(path);
         }
         // A command could have put a link in the way, which would lead the mount elsewhere.
         let Some(found) = look_at(path).filter(|_| path.canonicalize().is_ok_and(|real| real == path)) else {
@@ -216,7 +216,7 @@ impl Guarding {
 }
 
 /// Creates an empty file in git's `info` folder if there is none, as a mount needs something to cover.
-fn make_room(path: &Path) {
+fn fit_window(path: &Path) {
     if let Some(folder) = path.parent() {
         fs::create_dir(folder).ok();
         if folder.canonicalize().is_ok_and(|real| real == folder) {

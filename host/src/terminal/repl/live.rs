@@ -27,12 +27,12 @@ impl Repl {
             lower.append(widget.view(width, height.saturating_sub(1)));
         } else {
             if let Some(asking) = &self.asking {
-                lower.lines.extend(self.board(height / 4));
+                lower.lines.extend(self.progress_line(height / 4));
                 lower.lines.extend(asking.lines(width));
             } else if let Some(turn) = &self.turn {
                 let output = self.client.state().workspace.shell.latest_output(OUTPUT_ROWS.min(height / 4));
                 lower.lines.extend(Line::each_of(DIM, &output).map(|line| Line::new(PLAIN, "  ").join(line)));
-                lower.lines.extend(self.board(height / 2));
+                lower.lines.extend(self.progress_line(height / 2));
                 let stopping = turn.is_stopping.then(|| Line::new(PLAIN, "Stopping"));
                 lower.lines.push(progress::spinner(
                     stopping.as_ref().unwrap_or(&turn.activity),
@@ -63,7 +63,7 @@ impl Repl {
     }
 
     /// A line for each subagent, or member of a team.
-    fn board(&self, rows: usize) -> Vec<Line> {
+    fn progress_line(&self, rows: usize) -> Vec<Line> {
         let line = |agent: &Progress| {
             let spent = [
                 count(agent.steps as usize, "step"),

@@ -27,8 +27,8 @@ pub const STATS: Builtin<Nothing> = Builtin {
     schema: NO_ARGUMENTS,
     prepare: |_, workspace| {
         report(workspace, |workspace| {
-            let sources = workspace.intake.outputs.sources()?;
-            let tallies = insight::tallies(sources.iter().filter(|source| source.lineage == workspace.intake.lineage));
+            let sources = workspace.reducer.outputs.sources()?;
+            let tallies = insight::tallies(sources.iter().filter(|source| source.lineage == workspace.reducer.lineage));
             let lines: Vec<_> = tallies.iter().map(|(tool, tally)| format!("{tool}: {tally}")).collect();
             Ok(if lines.is_empty() { "Nothing has been stored.".into() } else { lines.join("\n") })
         })
@@ -43,7 +43,7 @@ pub const DOCTOR: Builtin<Nothing> = Builtin {
         report(workspace, |workspace| {
             let installed = LANGUAGES.iter().filter(|language| language.is_installed());
             let store = workspace
-                .intake
+                .reducer
                 .outputs
                 .sources()
                 .map_or_else(|error| format!("{error:#}"), |sources| count(sources.len(), "source"));
@@ -59,7 +59,7 @@ pub const INSIGHT: Builtin<Nothing> = Builtin {
     schema: NO_ARGUMENTS,
     prepare: |_, workspace| {
         report(workspace, |workspace| {
-            Ok(format!("Wrote {}", insight::write_report(&workspace.library, &workspace.intake.outputs)?.display()))
+            Ok(format!("Wrote {}", insight::write_report(&workspace.library, &workspace.reducer.outputs)?.display()))
         })
     },
 };
@@ -99,10 +99,10 @@ pub const PURGE: Builtin<Purge> = Builtin {
             if is_all { "this project's" } else { "this conversation's" }.into(),
             Access::Purge,
             move |_| {
-                let mut sources = workspace.intake.outputs.sources()?;
-                sources.retain(|source| is_all || source.lineage == workspace.intake.lineage);
+                let mut sources = workspace.reducer.outputs.sources()?;
+                sources.retain(|source| is_all || source.lineage == workspace.reducer.lineage);
                 workspace
-                    .intake
+                    .reducer
                     .outputs
                     .purge(&sources)
                     .map(|()| Output::plain(format!("Deleted {}.", count(sources.len(), "source"))))
@@ -123,7 +123,7 @@ pub const SESSION: Builtin<Session> = Builtin {
     schema: r#"{"type":"object","properties":{"value":{"type":"string","description":"exploration, bugfix, hotfix, ci-debug, review, or the project's own"}}}"#,
     prepare: |Session { value }, workspace| {
         Ok(Action::blocking(value.clone().unwrap_or_default(), Access::Internal, move |_| {
-            let active = &workspace.intake.profile;
+            let active = &workspace.reducer.profile;
             if let Some(name) = value.filter(|name| !name.is_empty()) {
                 active.set(active.folders.load(&name)?.within(&active.get()));
             }

@@ -195,8 +195,8 @@ fn batch(Batch { commands, queries, timeout }: Batch, workspace: Arc<Workspace>)
         let output = std::mem::take(&mut ran.output);
         let answer = move || {
             let about = Source { kind: "ctx_batch_execute".into(), label, ..Source::default() };
-            let source = workspace.intake.index(about, output)?;
-            let output = workspace.intake.outputs.text_from(source.id, 1, usize::MAX)?.1;
+            let source = workspace.reducer.index(about, output)?;
+            let output = workspace.reducer.outputs.text_from(source.id, 1, usize::MAX)?.1;
             let marks = (1..).zip(output.lines()).filter(|(_, line)| line.starts_with("## ")).take(MOST_COMMANDS * 2);
             let marks: String = marks.map(|(number, line): (u32, _)| format!("{number}:{line}\n")).collect();
             let heading = format!("[{} in {}]\n{marks}", count(source.lines as usize, "line"), source.handle());

@@ -57,7 +57,7 @@ fn prepare(Arguments { url, queries, force }: Arguments, workspace: Arc<Workspac
     Ok(Action::new(url.to_string(), site(&url)?, async move |cancel| {
         let is_fresh =
             |source: &Source| force != Some(true) && jiff::Timestamp::now().as_second() - source.stored < FRESH_SECONDS;
-        let kept = workspace.intake.outputs.labelled(Source::PAGE, url.as_str())?.filter(is_fresh);
+        let kept = workspace.reducer.outputs.labelled(Source::PAGE, url.as_str())?.filter(is_fresh);
         let fetched = match kept {
             Some(_) => None,
             None => Some(
@@ -70,7 +70,7 @@ fn prepare(Arguments { url, queries, force }: Arguments, workspace: Arc<Workspac
         let present = move || {
             let about = Source { kind: Source::PAGE.into(), label: url.into(), ..Source::default() };
             let fetched =
-                fetched.map(|(kind, bytes)| workspace.intake.index(about, as_text(&kind, &bytes)?)).transpose()?;
+                fetched.map(|(kind, bytes)| workspace.reducer.index(about, as_text(&kind, &bytes)?)).transpose()?;
             let source = kept.clone().or(fetched).context("There is no page.")?;
             let heading = format!(
                 "[{} in {}{}]",
@@ -90,7 +90,7 @@ fn prepare(Arguments { url, queries, force }: Arguments, workspace: Arc<Workspac
 }
 
 fn preview(source: &Source, workspace: &Workspace) -> Result<String> {
-    let (_, text) = workspace.intake.outputs.text_from(source.id, 1, PREVIEW_BYTES)?;
+    let (_, text) = workspace.reducer.outputs.text_from(source.id, 1, PREVIEW_BYTES)?;
     let lines: Vec<_> = text
         .lines()
         .scan(0, |used, line| (*used += line.len() + 1, *used <= PREVIEW_BYTES).1.then_some(line))

@@ -13,7 +13,7 @@ use crate::project::{files, walk};
 use crate::store::outputs::Source;
 use crate::sys::FileStatus;
 use crate::tools::{Action, Builtin, Output, Workspace};
-use crate::window::Intake;
+use crate::window::Reducer;
 
 const MOST_FILES: usize = 2000;
 
@@ -37,14 +37,14 @@ fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Worksp
             let target = workspace.folder().locate(&path);
             let path = target.path.clone();
             Ok(Action::blocking(workspace.project.display(&path), Access::Read(target), move |cancel| {
-                add_path(&path, &workspace.intake, &workspace.library, cancel).map(Output::plain)
+                add_path(&path, &workspace.reducer, &workspace.library, cancel).map(Output::plain)
             }))
         }
         (None, Some(content)) => {
             let label = source.unwrap_or_else(|| format!("text {}", &crate::config::digest(content.as_bytes())[..6]));
             Ok(Action::blocking(label.clone(), Access::Internal, move |_| {
                 let source = workspace
-                    .intake
+                    .reducer
                     .index(Source { kind: Source::TEXT.into(), label, ..Source::default() }, content)?;
                 Ok(Output::plain(format!("Indexed as {}.", source.handle())))
             }))
@@ -59,20 +59,20 @@ fn stamp(path: &Path) -> Option<String> {
     Some(format!("{} {seconds}.{nanoseconds}", found.len()))
 }
 
-fn add_file(path: &Path, intake: &Intake, library: &Library) -> Result<Source> {
+fn add_file(path: &Path, reducer: &Reducer, library: &Library) -> Result<Source> {
     let (label, stamp) = (library.project.display(path), stamp(path).unwrap_or_default());
     let bytes = files::read(path).with_context(|| format!("cannot read {label}"))?;
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{label} is not text");
-    intake.index(Source { kind: Source::FILE.into(), label, stamp, ..Source::default() }, file.text.into_owned())
+    reducer.index(Source { kind: Source::FILE.into(), label, stamp, ..Source::default() }, file.text.into_owned())
 }
 
 /// What is indexed can be searched from any conversation unasked, so secrets never are.
-pub fn add_path(root: &Path, intake: &Intake, library: &Library, cancel: &CancellationToken) -> Result<String> {
+pub fn add_path(root: &Path, reducer: &Reducer, library: &Library, cancel: &CancellationToken) -> Result<String> {
     let hides = library.permissions.hider();
     ensure!(!hides(root), "a file that may hold secrets, or that a rule restricts, is not indexed");
     if !root.is_dir() {
-        return add_file(root, intake, library)
+        return add_file(root, reducer, library)
             .map(|source| format!("Indexed {} as {}.", count(source.lines as usize, "line"), source.handle()));
     }
     let paths = walk::list(root, cancel, |path| !hides(path) && !path.is_symlink());
@@ -87,13 +87,13 @@ pub fn add_path(root: &Path, intake: &Intake, library: &Library, cancel: &Cancel
     let added = paths
         .iter()
         .take_while(|_| !cancel.is_cancelled())
-        .filter(|path| add_file(path, intake, library).is_ok())
+        .filter(|path| add_file(path, reducer, library).is_ok())
         .count();
     Ok(format!("Indexed {added} of {}. Only text is indexed.", count(paths.len(), "file")))
 }
 
 /// Indexes changed files again, and drops those that are gone or are now hidden.
-pub fn refreshed(sources: Vec<Source>, intake: &Intake, library: &Library) -> Result<Vec<Source>> {
+pub fn refreshed(sources: Vec<Source>, reducer: &Reducer, library: &Library) -> Result<Vec<Source>> {
     let hides = library.permissions.hider();
     let current = |source: Source| match Some(&source)
         .filter(|source| source.kind == Source::FILE)
@@ -101,7 +101,7 @@ pub fn refreshed(sources: Vec<Source>, intake: &Intake, library: &Library) -> Re
     {
         // A command could have put a link to anywhere in its place.
         Some(path) if hides(&path) || library.project.display(&path) != source.label => None,
-        Some(path) if stamp(&path)? != source.stamp => add_file(&path, intake, library).ok(),
+        Some(path) if stamp(&path)? != source.stamp => add_file(&path, reducer, library).ok(),
         _ => Some(source),
     };
     Ok(sources.into_iter().filter_map(current).collect())

@@ -44,7 +44,7 @@ fn prepare(
     ensure!(!queries.is_empty(), "Give queries.");
     Ok(Action::blocking(queries.join(", "), Access::Internal, move |_| {
         let sources = narrowed(
-            index::refreshed(workspace.intake.searchable()?, &workspace.intake, &workspace.library)?,
+            index::refreshed(workspace.reducer.searchable()?, &workspace.reducer, &workspace.library)?,
             source.as_deref(),
         );
         ensure!(
@@ -74,8 +74,8 @@ pub fn answer(
 ) -> Result<String> {
     ensure!(queries.len() <= MOST_QUERIES, "Give at most {MOST_QUERIES} queries.");
     let one = |query: &String| {
-        let hits = workspace.intake.outputs.search(sources, query, matching, limit.clamp(1, 200))?;
-        let found = describe(&hits, sources, workspace.intake.page_bytes() / queries.len());
+        let hits = workspace.reducer.outputs.search(sources, query, matching, limit.clamp(1, 200))?;
+        let found = describe(&hits, sources, workspace.reducer.page_bytes() / queries.len());
         Ok(if queries.len() > 1 { format!("## {query}\n{found}") } else { found })
     };
     Ok(queries.iter().map(one).collect::<Result<Vec<_>>>()?.join("\n"))

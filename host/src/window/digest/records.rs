@@ -94,14 +94,14 @@ pub fn digest(text: &str, options: &Options) -> Option<String> {
             .chain(extra.clone().map(|(name, value)| format!("{name}={}", shorten(value, CELL_CHARACTERS))))
             .collect();
         let row = cells.join(if noun == "commits" { " " } else { " | " });
-        let purse = if row.len() > room && !odd.is_empty() { &mut spare } else { &mut room };
-        match purse.checked_sub(row.len() + 1) {
+        let budget = if row.len() > room && !odd.is_empty() { &mut spare } else { &mut room };
+        match budget.checked_sub(row.len() + 1) {
             Some(left) => {
-                *purse = left;
+                *budget = left;
                 let shown = columns.iter().map(value_of).chain(extra.map(|(_, value)| *value));
                 rows.push((row, shown.filter(|value| !value.is_empty()).map(line_of).collect::<Vec<_>>()));
             }
-            None => *purse = 0,
+            None => *budget = 0,
         }
     }
     if options.compacts {

@@ -19,7 +19,7 @@ const OUTPUT_PAGE_BYTES: usize = 30_000;
 const LONGEST_LINE: usize = 4000;
 
 /// One agent's way into the store of outputs.
-pub struct Intake {
+pub struct Reducer {
     pub outputs: Arc<Outputs>,
     pub profile: Arc<ActiveProfile>,
     pub lineage: String,
@@ -38,14 +38,14 @@ pub struct Origin {
     pub is_verbatim: bool,
 }
 
-impl Intake {
+impl Reducer {
     pub fn new(
         outputs: Arc<Outputs>,
         profile: Arc<ActiveProfile>,
         lineage: String,
         secrets: Arc<KnownSecrets>,
     ) -> Self {
-        Intake { outputs, profile, lineage, secrets, window: usize::MAX.into() }
+        Reducer { outputs, profile, lineage, secrets, window: usize::MAX.into() }
     }
 
     pub fn fit(&self, window: u32) {
@@ -62,12 +62,12 @@ impl Intake {
     }
 
     /// What the model gets of an output. If that is not all of it, its first line says where the rest is.
-    pub async fn admit(self: &Arc<Self>, text: String, origin: Origin) -> Result<String> {
+    pub async fn reduce_output(self: &Arc<Self>, text: String, origin: Origin) -> Result<String> {
         if text.len() <= SMALL_BYTES {
             return Ok(self.masked(text));
         }
-        let intake = self.clone();
-        Ok(tokio::task::spawn_blocking(move || intake.reduce(intake.masked(text), &origin)).await?)
+        let reducer = self.clone();
+        Ok(tokio::task::spawn_blocking(move || reducer.reduce(reducer.masked(text), &origin)).await?)
     }
 
     /// Masking comes before any line is cut or broken, as half a secret would no longer be recognised.

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::asking::Aside;
+use super::request::SideRequest;
 use super::{Agent, Control, End};
 use crate::conversation::Attachment;
 use crate::conversation::text::tokens;
@@ -25,7 +25,7 @@ impl Agent {
         let info = self.model.info(&self.events).await?;
         let budget = self.engine.context_profile.get().budget.max_context_tokens.map_or(u32::MAX, u32::from);
         let answer = if info.max_output == 0 { 4096 } else { info.max_output }.min(info.context_window / 4);
-        self.workspace.intake.fit(info.context_window.min(budget));
+        self.workspace.reducer.fit(info.context_window.min(budget));
         Ok((info.context_window.min(budget) as usize, (info.context_window - answer).min(budget) as usize * 9 / 10))
     }
 
@@ -34,7 +34,7 @@ impl Agent {
     }
 
     /// Runs before each request.
-    pub(super) async fn make_room(&mut self, control: &Control) -> Result<()> {
+    pub(super) async fn fit_window(&mut self, control: &Control) -> Result<()> {
         let ((window, limit), size) = (self.limits().await?, window::tokens(&self.conversation));
         let plan = window::plan_clearing(self.conversation.messages(), KEPT_TOKENS.min(limit / 4));
         let pays = plan.freed >= SMALLEST_BATCH && plan.rewritten * 23 / 2 <= plan.freed * PAYBACK_STEPS;
@@ -85,13 +85,13 @@ impl Agent {
         let bytes = if trigger == "auto" { limit.min(before) } else { limit } * BYTES_PER_TOKEN;
         let request = summary::request(focus, bytes / 8);
         let fits = before < limit + (window - limit) / 8 && (trigger == "manual" || before > limit);
-        let asides = [Aside::After(request.clone())].into_iter().filter(|_| fits);
+        let asides = [SideRequest::After(request.clone())].into_iter().filter(|_| fits);
         let shorter = [2, 8].map(|share| {
-            Aside::Alone(format!("{}\n\n{request}", summary::flattened(&self.conversation, bytes / share)))
+            SideRequest::Alone(format!("{}\n\n{request}", summary::flattened(&self.conversation, bytes / share)))
         });
         let mut written = None;
-        for aside in asides.chain(shorter).collect::<Vec<_>>() {
-            match self.ask_aside(&aside, control).await {
+        for side_request in asides.chain(shorter).collect::<Vec<_>>() {
+            match self.send_side_request(&side_request, control).await {
                 Ok(Some(text)) => written = Some(text),
                 Err(error)
                     if error

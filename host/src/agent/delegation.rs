@@ -14,7 +14,7 @@ use crate::tools::Workspace;
 /// How it ended, and its report.
 pub type Ending = (End, String);
 
-pub struct Errand {
+pub struct Delegation {
     /// It stands in the conversation as the user's words.
     pub title: String,
     #[allow(clippy::type_complexity, reason = "a boxed async closure has no shorter name")]
@@ -22,11 +22,19 @@ pub struct Errand {
 }
 
 impl Agent {
-    pub(super) async fn run_errand(&mut self, errand: Errand, control: &Control, outcome: &mut Outcome) -> Result<End> {
-        self.record(Message { source: Source::TeamRun, ..Message::new(Role::User, vec![Block::text(errand.title)]) })?;
+    pub(super) async fn run_delegation(
+        &mut self,
+        delegation: Delegation,
+        control: &Control,
+        outcome: &mut Outcome,
+    ) -> Result<End> {
+        self.record(Message {
+            source: Source::TeamRun,
+            ..Message::new(Role::User, vec![Block::text(delegation.title)])
+        })?;
         let before = self.total_spending()?;
         let (end, report) =
-            (errand.work)(self, control).await.unwrap_or_else(|error| (End::Failed(error), String::new()));
+            (delegation.work)(self, control).await.unwrap_or_else(|error| (End::Failed(error), String::new()));
         let message = if report.is_empty() {
             Message::note([Attachment::notice("That did not finish")])
         } else {
@@ -44,7 +52,7 @@ impl Agent {
         Ok(parts.iter().map(|part| part.usage).sum())
     }
 
-    /// Takes the checkpoint now. What the user changed before this is not the errand's to take back.
+    /// Takes the checkpoint now. What the user changed before this is not the delegated work's to take back.
     pub async fn begin_changes(&mut self) {
         self.start_checkpoint();
         self.await_checkpoint(&Access::Delegate).await;
@@ -52,8 +60,8 @@ impl Agent {
 }
 
 impl Engine {
-    /// For workers that no conversation employs.
-    pub fn office(&self, id: &str, events: Events) -> Result<Arc<Workspace>> {
+    /// For workers that belong to no conversation.
+    pub fn standalone_workspace(&self, id: &str, events: Events) -> Result<Arc<Workspace>> {
         self.context_profile.load().map(|_| Arc::new(self.workspace(id, id, events)))
     }
 }

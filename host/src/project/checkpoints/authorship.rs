@@ -17,7 +17,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 pub type IsOver = Box<dyn Fn() -> bool + Send>;
 
 #[derive(Default)]
-pub struct Witness {
+pub struct Authorship {
     events: Option<FileEvents>,
     most_watches: usize,
     watched: HashMap<WatchId, PathBuf>,
@@ -43,7 +43,7 @@ struct Record {
     had_job: bool,
 }
 
-impl Witness {
+impl Authorship {
     pub fn watch(&mut self, folder: &Path) {
         let events = self.events.as_ref().filter(|_| self.watched.len() < self.most_watches);
         match events.and_then(|events| events.watch_every_change(folder)) {

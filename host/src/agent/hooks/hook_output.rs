@@ -7,7 +7,7 @@ use super::process::Ending;
 use crate::config::Hook;
 use crate::conversation::text::shorten;
 use crate::conversation::{Attachment, AttachmentKind};
-use crate::tools::Leave;
+use crate::tools::HookDecision;
 
 const BLOCKING_STATUS: i32 = 2;
 /// From this status on, it is the shell that speaks: the program could not be started, or a signal ended it.
@@ -17,9 +17,9 @@ const MOST_CHARACTERS: usize = 10_000;
 
 /// The sum of one event's hooks.
 #[derive(Default)]
-pub struct Heard {
+pub struct HookOutput {
     pub block: Option<String>,
-    pub leave: Option<Leave>,
+    pub decision: Option<HookDecision>,
     /// Replaces a call's arguments.
     pub input: Option<Value>,
     /// For the model, each with an opening line.
@@ -30,7 +30,7 @@ pub struct Heard {
     pub(super) notices: Vec<String>,
 }
 
-impl Heard {
+impl HookOutput {
     pub(super) fn add(&mut self, event: &str, hook: &Hook, ending: Result<Ending>) {
         let name = format!("The {event} hook `{}`", shorten(&hook.command_line().join(" "), 60));
         let Ending { status, stdout, stderr } = match ending {
@@ -73,7 +73,7 @@ impl Heard {
     /// A call whose guard gave no answer becomes a question.
     pub(super) fn add_silence(&mut self, event: &str) {
         if event == "PreToolUse" {
-            self.leave = Some(Leave::NoAnswer);
+            self.decision = Some(HookDecision::NoAnswer);
         }
     }
 
@@ -84,8 +84,8 @@ impl Heard {
             Some("deny" | "block") => {
                 self.add_block(specific["permissionDecisionReason"].as_str().or(output["reason"].as_str()))
             }
-            Some("allow" | "approve") if has_succeeded => self.leave = self.leave.max(Some(Leave::Allow)),
-            Some("ask") => self.leave = self.leave.max(Some(Leave::Ask)),
+            Some("allow" | "approve") if has_succeeded => self.decision = self.decision.max(Some(HookDecision::Allow)),
+            Some("ask") => self.decision = self.decision.max(Some(HookDecision::Ask)),
             _ => {}
         }
         if !has_succeeded {

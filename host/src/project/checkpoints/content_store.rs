@@ -21,7 +21,7 @@ use crate::sys;
 const PIECE_BYTES: usize = 1 << 20;
 
 /// The store, while its lock is held.
-pub struct Vault<'a> {
+pub struct ContentStore<'a> {
     pub db: &'a Connection,
     pub folder: &'a Path,
     /// How many bytes the checkpoints may take.
@@ -39,7 +39,7 @@ pub fn blob_key(id: &[u8]) -> String {
     format!("blob-{}", hexadecimal(id))
 }
 
-impl Vault<'_> {
+impl ContentStore<'_> {
     pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction = self.db.unchecked_transaction()?;
         let result = work()?;

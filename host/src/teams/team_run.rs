@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::{prompts, roster};
-use crate::agent::{End, Engine, Hire, Outcome, Work, Worker};
+use crate::agent::{End, Engine, Outcome, Work, Worker, WorkerSpec};
 use crate::conversation::{Event, lock};
 use crate::knowledge::Library;
 use crate::project::worktrees::Worktrees;
@@ -17,11 +17,11 @@ use crate::tools::Workspace;
 
 const LIMIT_PER_PROFILE: usize = 4;
 
-pub struct Crew {
+pub struct TeamRun {
     pub engine: Engine,
     pub run: Run,
     /// Of the conversation that the run was started from.
-    pub employer: Arc<Workspace>,
+    pub parent_workspace: Arc<Workspace>,
     /// Without them, all work in the user's own files, and writers take turns.
     pub worktrees: Option<Worktrees>,
     /// Held while a conflict is being mended.
@@ -35,7 +35,7 @@ pub struct Crew {
 #[error("interrupted")]
 pub struct Interrupted;
 
-pub struct Posting<'a> {
+pub struct Assignment<'a> {
     pub agent: &'a str,
     pub profile: Option<i64>,
     /// Such as a domain, or "planning".
@@ -43,16 +43,16 @@ pub struct Posting<'a> {
     pub only_reads: bool,
 }
 
-pub struct Hand<'a> {
-    crew: &'a Crew,
+pub struct Member<'a> {
+    team_run: &'a TeamRun,
     pub worker: Worker,
     job: Job,
     _slots: Vec<OwnedSemaphorePermit>,
 }
 
-impl Crew {
-    pub fn new(engine: Engine, run: Run, employer: Arc<Workspace>, worktrees: Option<Worktrees>) -> Self {
-        Crew { engine, run, employer, worktrees, mending: Default::default(), slots: Mutex::default() }
+impl TeamRun {
+    pub fn new(engine: Engine, run: Run, parent_workspace: Arc<Workspace>, worktrees: Option<Worktrees>) -> Self {
+        TeamRun { engine, run, parent_workspace, worktrees, mending: Default::default(), slots: Mutex::default() }
     }
 
     pub fn ledger<T>(&self, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
@@ -60,7 +60,7 @@ impl Crew {
     }
 
     pub fn tell(&self, words: String) {
-        self.employer.events.send(Event::Notice(words));
+        self.parent_workspace.events.send(Event::Notice(words));
     }
 
     pub fn orchestrator(&self) -> Result<String> {
@@ -98,10 +98,15 @@ impl Crew {
     }
 
     /// Waits for a free place on the agent's profile.
-    pub async fn hire(&self, posting: Posting<'_>, job: &Job, cancel: &CancellationToken) -> Result<Hand<'_>> {
-        let model = roster::model(&self.engine, posting.agent, posting.profile).await?;
+    pub async fn start_member(
+        &self,
+        assignment: Assignment<'_>,
+        job: &Job,
+        cancel: &CancellationToken,
+    ) -> Result<Member<'_>> {
+        let model = roster::model(&self.engine, assignment.agent, assignment.profile).await?;
         let limit = self.engine.settings.team_limit_per_profile.map_or(LIMIT_PER_PROFILE, |limit| limit.get() as usize);
-        let turn = (job.worktree.is_none() && !posting.only_reads).then_some((None, 1));
+        let turn = (job.worktree.is_none() && !assignment.only_reads).then_some((None, 1));
         let mut slots = Vec::new();
         for (key, size) in turn.into_iter().chain([(model.account.profile.id, limit)]) {
             let slot = lock(&self.slots).entry(key).or_insert_with(|| Arc::new(Semaphore::new(size))).clone();
@@ -112,20 +117,25 @@ impl Crew {
             .as_ref()
             .zip(job.worktree.as_ref())
             .map_or(self.engine.project.clone(), |(worktrees, name)| worktrees.project_in(name));
-        let permissions = Arc::new(self.engine.permissions.for_member(project.clone(), posting.only_reads)?);
+        let permissions = Arc::new(self.engine.permissions.for_member(project.clone(), assignment.only_reads)?);
         let library = Library { project, permissions, ..self.engine.library() };
-        let hire = Hire {
+        let start_member = WorkerSpec {
             conversation: Some(job.conversation.clone()),
             parent: self.run.id.clone(),
             model,
             library,
-            label: format!("{} · {}", posting.label, posting.agent),
+            label: format!("{} · {}", assignment.label, assignment.agent),
         };
-        Ok(Hand { crew: self, worker: self.engine.worker(hire, &self.employer)?, job: job.clone(), _slots: slots })
+        Ok(Member {
+            team_run: self,
+            worker: self.engine.worker(start_member, &self.parent_workspace)?,
+            job: job.clone(),
+            _slots: slots,
+        })
     }
 }
 
-impl Hand<'_> {
+impl Member<'_> {
     /// Starts the job with this prompt, or else carries on with it.
     pub async fn work(&mut self, prompt: String, cancel: &CancellationToken) -> Result<Outcome> {
         let work = match &self.job.failure {
@@ -154,7 +164,7 @@ impl Hand<'_> {
         if std::mem::replace(&mut self.job.failure, failure) == self.job.failure {
             Ok(())
         } else {
-            self.crew.ledger(|ledger| ledger.save_job(&self.job))
+            self.team_run.ledger(|ledger| ledger.save_job(&self.job))
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::providers::{Model, ModelError};
 use crate::window;
 
 /// A request that is not added to the conversation.
-pub enum Aside {
+pub enum SideRequest {
     /// After the whole of it, so that the cache is hit.
     After(String),
     Alone(String),
@@ -20,7 +20,7 @@ pub enum Aside {
 impl Agent {
     pub(super) async fn next_reply(&mut self, control: &Control) -> Result<chat::Reply> {
         self.check_cost()?;
-        self.make_room(control).await?;
+        self.fit_window(control).await?;
         loop {
             match self.ask(control, None).await {
                 Err(error)
@@ -38,8 +38,12 @@ impl Agent {
     }
 
     /// `None` if the model did anything but write it to the end.
-    pub(super) async fn ask_aside(&mut self, aside: &Aside, control: &Control) -> Result<Option<String>> {
-        let reply = self.ask(control, Some(aside)).await?;
+    pub(super) async fn send_side_request(
+        &mut self,
+        side_request: &SideRequest,
+        control: &Control,
+    ) -> Result<Option<String>> {
+        let reply = self.ask(control, Some(side_request)).await?;
         self.spent += Model::usage_of(&reply);
         let texts = reply
             .blocks
@@ -50,10 +54,10 @@ impl Agent {
             .filter(|text| !text.trim().is_empty() && !has_calls && reply.stop == chat::Stop::Finished))
     }
 
-    async fn ask(&mut self, control: &Control, aside: Option<&Aside>) -> Result<chat::Reply> {
+    async fn ask(&mut self, control: &Control, side_request: Option<&SideRequest>) -> Result<chat::Reply> {
         let (mut tried, mut dropped_reasoning) = (Vec::new(), false);
         loop {
-            let error = match self.ask_once(aside).await {
+            let error = match self.ask_once(side_request).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
@@ -80,12 +84,12 @@ impl Agent {
         }
     }
 
-    async fn ask_once(&self, aside: Option<&Aside>) -> Result<chat::Reply, ModelError> {
+    async fn ask_once(&self, side_request: Option<&SideRequest>) -> Result<chat::Reply, ModelError> {
         let mut request = window::request(&self.conversation, &self.model, self.model.info(&self.events).await?);
-        let text = match aside {
+        let text = match side_request {
             None => return self.model.complete(&request, &self.spender, &self.events, &self.unfinished).await,
-            Some(Aside::After(text)) => text,
-            Some(Aside::Alone(text)) => {
+            Some(SideRequest::After(text)) => text,
+            Some(SideRequest::Alone(text)) => {
                 request = chat::Request {
                     system: "You summarise an agent's work.".into(),
                     tools: Vec::new(),
