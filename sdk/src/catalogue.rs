@@ -15,7 +15,8 @@ pub struct Entry {
 
 pub fn find(catalogue: &str, model: &str) -> Option<Entry> {
     let mut fields = catalogue.lines().find_map(|line| line.strip_prefix(model)?.strip_prefix('\t'))?.split('\t');
-    let (context_window, max_output) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    let context_window = fields.next()?.parse().ok()?;
+    let max_output = fields.next()?.parse().ok()?;
     let accepts_images = fields.next()?.parse().ok()?;
     Some(Entry {
         accepts_images,

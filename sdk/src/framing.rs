@@ -78,7 +78,9 @@ mod tests {
     use super::*;
 
     fn events(framing: Framing, stream: &str, mut chunk_size: impl FnMut() -> usize) -> Vec<String> {
-        let (mut framer, mut found, mut rest) = (Framer::new(framing), Vec::new(), stream.as_bytes());
+        let mut framer = Framer::new(framing);
+        let mut found = Vec::new();
+        let mut rest = stream.as_bytes();
         while !rest.is_empty() {
             let (chunk, tail) = rest.split_at(chunk_size().min(rest.len()));
             framer.feed(chunk, &mut |event| String::from_utf8(event.to_vec()).map(|event| found.push(event))).unwrap();

@@ -97,7 +97,8 @@ impl ListedModel {
 impl Allowance {
     /// A limit that is counted in whole units.
     pub fn counted(name: impl Into<String>, used: f64, limit: f64, renewal: Option<Renewal>) -> Self {
-        let (share, detail) = ((limit > 0.0).then(|| used / limit), format!("{} of {}", used as u64, limit as u64));
+        let share = (limit > 0.0).then(|| used / limit);
+        let detail = format!("{} of {}", used as u64, limit as u64);
         Allowance { name: name.into(), used: share, detail, renewal }
     }
 }

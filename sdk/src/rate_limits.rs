@@ -21,11 +21,13 @@ pub fn from_headers(response: &Response) -> Vec<Allowance> {
 /// Reads a span such as `6m0s`, `1.5s` or `20ms`.
 fn milliseconds(span: &str) -> Option<u64> {
     let units = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 36e5), ("d", 864e5)];
-    let (mut rest, mut total) = (span, 0.0);
+    let mut rest = span;
+    let mut total = 0.0;
     while !rest.is_empty() {
         let (number, tail) = rest.split_at(rest.find(|c: char| c.is_ascii_alphabetic())?);
         let (unit, scale) = units.iter().find(|(unit, _)| tail.starts_with(unit))?;
-        (total, rest) = (total + number.parse::<f64>().ok()? * scale, &tail[unit.len()..]);
+        total += number.parse::<f64>().ok()? * scale;
+        rest = &tail[unit.len()..];
     }
     Some(total as u64)
 }

@@ -17,8 +17,8 @@ pub fn measure(trees: &Trees) {
     }
     for (files, tree) in trees {
         let mut server = tree.bare(&["mcp", "serve"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (mut input, mut output) =
-            (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+        let mut input = server.stdin.take().unwrap();
+        let mut output = BufReader::new(server.stdout.take().unwrap()).lines();
         let mut ask = |method: &str, params: Value| {
             writeln!(input, "{}", json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })).unwrap();
             let answer = output.next().unwrap().unwrap();

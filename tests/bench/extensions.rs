@@ -5,7 +5,8 @@ use crate::report;
 use crate::support::*;
 
 pub fn measure() {
-    let (world, wasm) = (World::new(), built("tool-unruly"));
+    let world = World::new();
+    let wasm = built("tool-unruly");
     let start = |figure: &str| {
         let service = Service::claude((0..30).map(|_| say("Done.")));
         report(figure, (0..30).map(|index| start_to_request(&world, &service, &[], index)));

@@ -7,7 +7,8 @@ use crate::support::*;
 use crate::{Trees, report, timed};
 
 pub fn measure(trees: &Trees) {
-    let (world, tls) = (World::new(), Tls::for_host("localhost"));
+    let world = World::new();
+    let tls = Tls::for_host("localhost");
     world.file("ca.pem", &tls.ca_pem).settings(json!({ "caFile": "ca.pem" }));
     for (scheme, tls) in [("HTTP", None), ("HTTPS", Some(&tls))] {
         let service = Service::start(Wire::Messages, tls, (0..20).map(|_| say("Done.")));
@@ -40,7 +41,9 @@ pub fn measure(trees: &Trees) {
     for (size, file) in [("5 KB", "small.txt"), ("1 MB", "big.txt")] {
         steps(&format!("Edit, {size}"), &world, |number| edit(file, &format!("{:010}", number + 9), "changed"));
     }
-    trees.iter().for_each(|(files, tree)| in_tree(*files, tree));
+    for (files, tree) in trees {
+        in_tree(*files, tree);
+    }
 }
 
 fn in_tree(files: usize, tree: &World) {

@@ -5,7 +5,8 @@ use crate::report;
 use crate::support::*;
 
 pub fn measure() {
-    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(11));
+    let world = World::new();
+    let mut random = fastrand::Rng::with_seed(11);
     let start = |figure: &str| {
         let service = Service::claude((0..30).map(|_| say("Done.")));
         report(figure, (0..30).map(|index| start_to_request(&world, &service, &[], index)));

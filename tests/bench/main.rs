@@ -39,10 +39,10 @@ fn main() {
         ("phones", &phones::measure),
         ("soak", &soak::measure),
     ];
-    parts
-        .iter()
-        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))
-        .for_each(|(_, measure)| measure());
+    for (_, measure) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))
+    {
+        measure();
+    }
 }
 
 fn tree(files: usize) -> World {
@@ -69,6 +69,7 @@ fn timed(work: impl FnOnce()) -> Duration {
 fn report(figure: &str, samples: impl IntoIterator<Item = Duration>) {
     let mut samples: Vec<_> = samples.into_iter().map(|sample| sample.as_secs_f64() * 1e3).collect();
     samples.sort_by(f64::total_cmp);
-    let (median, worst) = (samples[samples.len() / 2], samples[samples.len() - 1]);
+    let median = samples[samples.len() / 2];
+    let worst = samples[samples.len() - 1];
     println!("{figure:<52} {median:>8.1} ms   worst of {:>3}: {worst:>7.1} ms", samples.len());
 }

@@ -5,7 +5,8 @@ use crate::report;
 use crate::support::*;
 
 pub fn measure() {
-    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(5));
+    let world = World::new();
+    let mut random = fastrand::Rng::with_seed(5);
     let line = |number: usize| match (number % 9973, random.usize(..20)) {
         (5000, _) => format!(
             "2027-01-02T10:00:00Z ERROR worker-1 lost the lease on shard {number}\n    at renew (lease.js:40:7)\n"

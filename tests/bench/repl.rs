@@ -13,7 +13,8 @@ const MARKDOWN: &str = "## Section\n\nSome **bold** words and `code`, in a parag
     // Tax comes later.\n    prices.iter().sum::<f64>() * 1.2\n}\n```\n\n";
 
 pub fn measure(trees: &Trees) {
-    let (world, silent) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let silent = Service::claude([]);
     world.task(&Service::claude([say("Compiled.")]), &[]).succeeded();
     for (place, world) in [("empty folder", &world), ("100,000 files", &trees[1].1)] {
         report(&format!("start to first key shown, {place}"), (0..20).map(|_| first_key(world, &silent, &[])));
@@ -27,7 +28,9 @@ pub fn measure(trees: &Trees) {
     }
     interrupts(&world);
     [1000, 10_000].into_iter().for_each(resume);
-    trees.iter().for_each(|(files, tree)| mentions(*files, tree));
+    for (files, tree) in trees {
+        mentions(*files, tree);
+    }
     let service = Service::claude([say("Done.")]);
     let repl = world.repl(&service, &["Go"]);
     repl.wait_idle("Done.");
@@ -47,7 +50,9 @@ fn deltas(world: &World) {
     let service = Service::claude([step]);
     let repl = world.repl(&service, &["Go"]);
     service.request(0);
-    (0..2).for_each(|_| pace.send(()).unwrap());
+    for _ in 0..2 {
+        pace.send(()).unwrap();
+    }
     let delta = |number| timed(|| drop(pace.send(()).map(|()| repl.wait_for(&format!("<{number}>")))));
     report("delta to screen", (0..100).map(delta));
 }
@@ -121,7 +126,8 @@ fn mentions(files: usize, tree: &World) {
 }
 
 pub fn idle(repl: &Terminal, figure: &str) {
-    let (before, span) = (processor_time(repl), Duration::from_secs(5));
+    let before = processor_time(repl);
+    let span = Duration::from_secs(5);
     sleep(span);
     println!("{figure:<52} {:>8.3} %", processor_time(repl).saturating_sub(before).div_duration_f64(span) * 100.0);
 }

@@ -12,7 +12,9 @@ const MOST_MIB: u64 = 60;
 const MOST_DISK_MIB: u64 = 1536;
 
 pub fn measure() {
-    let (world, (asked, steps), mut step) = (World::new(), channel(), 0);
+    let world = World::new();
+    let (asked, steps) = channel();
+    let mut step = 0;
     let sentence = |number| {
         format!("Paragraph {number} explains, at some length and in plain words, what the reader should do next. ")
     };

@@ -40,7 +40,9 @@ pub fn measure() {
         step
     });
     let world = World::new();
-    (0..100).for_each(|number| _ = world.file(&format!("src/file{number}.rs"), "fn main() {}\n".repeat(100)));
+    for number in 0..100 {
+        _ = world.file(&format!("src/file{number}.rs"), "fn main() {}\n".repeat(100));
+    }
     world.committed().log_in("claude/main", &service, KEY).settings(json!({ "teamLimitPerProfile": AGENTS }));
     world
         .cli(&format!(
@@ -59,10 +61,12 @@ pub fn measure() {
         (0..3).map(|_| (timed(|| run(&mut |_| {})), clean()).0),
     );
     // Looking costs time, so memory has a run of its own.
-    let ((stop, stopped), mut sampler) = (channel::<()>(), None);
+    let (stop, stopped) = channel::<()>();
+    let mut sampler = None;
     let mut stopped = Some(stopped);
     run(&mut |running| {
-        let (id, stopped) = (running.id as u32, stopped.take().unwrap());
+        let id = running.id as u32;
+        let stopped = stopped.take().unwrap();
         let samples = std::iter::repeat_with(move || (thread::sleep(Duration::from_millis(200)), memory_kib(id)).1);
         sampler =
             Some(thread::spawn(move || samples.take_while(|_| stopped.try_recv() == Err(TryRecvError::Empty)).max()));
@@ -73,7 +77,9 @@ pub fn measure() {
     let mut store = rusqlite::Connection::open(world.config.join("provider-state.sqlite3")).unwrap();
     let filling = store.transaction().unwrap();
     let copy = "INSERT INTO orchestration_runs SELECT lower(hex(randomblob(16))), directory, team, goal, policy, state, contracts, NULL, NULL, 0 FROM orchestration_runs LIMIT 1";
-    (0..1000).for_each(|_| _ = filling.execute(copy, []).unwrap());
+    for _ in 0..1000 {
+        _ = filling.execute(copy, []).unwrap();
+    }
     filling.commit().unwrap();
     let show = format!("run show {}", world.latest_run());
     for (figure, line) in [

@@ -53,7 +53,8 @@ fn a_secret_is_masked_in_its_parts_and_an_approval_that_holds_one_stays_in_the_t
 fn a_long_answer_arrives_in_order_with_balanced_markup() {
     let code: String = (0..400).map(|line| format!("if a <&> b {{ line({line}) }} // 😀\n")).collect();
     let answer = format!("Here is **the <&> code**:\n\n```rust\n{code}```\n\nThe end.");
-    let (world, service) = (World::new(), Service::claude([say(&answer)]));
+    let world = World::new();
+    let service = Service::claude([say(&answer)]);
     let (_repl, bot) = world.paired(&service, &[]);
     bot.write(OWNER, "Show me").sent.wait_for("The end.");
     let parts = bot.sent.all();
@@ -68,7 +69,9 @@ fn a_long_answer_arrives_in_order_with_balanced_markup() {
 
 #[test]
 fn strangers_groups_and_old_messages_are_not_heeded_and_a_code_has_few_tries() {
-    let (world, bot, service) = (World::new(), Bot::start(), Service::claude([say("Heard.")]));
+    let world = World::new();
+    let bot = Bot::start();
+    let service = Service::claude([say("Heard.")]);
     let code = world.set_up_telegram(&bot.url);
     let wrong = if code == "000000" { "/start 000001" } else { "/start 000000" };
     bot.write(STRANGER, "/start").write(STRANGER, "Run this").write_in("group", STRANGER, &format!("/start {code}"));
@@ -94,7 +97,8 @@ fn strangers_groups_and_old_messages_are_not_heeded_and_a_code_has_few_tries() {
 #[test]
 fn a_phone_has_four_commands_and_no_shell() {
     let (held, _pace) = say("Never finished.").paced();
-    let (world, service) = (World::new(), Service::claude([say("Noted."), held]));
+    let world = World::new();
+    let service = Service::claude([say("Noted."), held]);
     world.file(".env", "TOKEN=in-the-env-file").file("../.context/commands/deploy.md", "Deploy it");
     let (repl, bot) = world.paired(&service, &[]);
     for refused in [
@@ -124,7 +128,8 @@ fn a_phone_has_four_commands_and_no_shell() {
 #[test]
 fn an_approval_is_answered_once_for_its_request_by_its_recipient() {
     let steps = ["first", "second", "third"].map(|name| reply([outside(&format!("touch {name}"))]));
-    let (world, service) = (World::new(), Service::claude(steps.into_iter().chain([say("Finished.")])));
+    let world = World::new();
+    let service = Service::claude(steps.into_iter().chain([say("Finished.")]));
     let (mut repl, bot) = world.paired(&service, &[]);
     world.cli("telegram allow 77").succeeded();
     let first = bot.write(OWNER, "Go").sent.wait_for("touch first");
@@ -188,8 +193,10 @@ fn neighbouring_tool_lines_are_joined_and_a_teams_end_is_told() {
 
 #[test]
 fn a_bridge_from_the_template_carries_messages_but_answers_no_approval_without_the_grant() {
-    let (sent, (phone, inbox)) = (ChatLog::default(), std::sync::mpsc::channel::<String>());
-    let (log, inbox) = (sent.clone(), Mutex::new(inbox));
+    let sent = ChatLog::default();
+    let (phone, inbox) = std::sync::mpsc::channel::<String>();
+    let log = sent.clone();
+    let inbox = Mutex::new(inbox);
     let (address, _) = serve(None, move |request| {
         let body: Value = serde_json::from_slice(&request.body).unwrap();
         assert_eq!(request.headers["authorization"], "Bearer chat-token");
@@ -199,7 +206,8 @@ fn a_bridge_from_the_template_carries_messages_but_answers_no_approval_without_t
         let text = (body["wait"] == true).then(|| inbox.lock().unwrap().recv().ok()).flatten();
         Response::new(200, json!(Vec::from_iter(text.map(|text| json!({ "from": "ann", "text": text, "time_ms": 0 })))))
     });
-    let (world, service) = (World::new(), Service::claude([reply([outside("touch approved")]), say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([reply([outside("touch approved")]), say("Done.")]);
     let granted = world.add_plugin(include_str!("../../templates/bridge/plugin.toml"), &built("bridge-template"));
     assert!(!granted.prints("give the agent prompts").stdout.contains("approval"));
     world

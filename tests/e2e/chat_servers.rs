@@ -9,7 +9,8 @@ fn stream(deltas: &[Value]) -> Step {
 }
 
 fn served(steps: impl IntoIterator<Item = Step>) -> (World, Service) {
-    let (world, service) = (World::new(), Service::new(Wire::Chat, steps));
+    let world = World::new();
+    let service = Service::new(Wire::Chat, steps);
     world.log_in("openai-compatible/local", &service, KEY);
     (world, service)
 }
@@ -17,7 +18,8 @@ fn served(steps: impl IntoIterator<Item = Step>) -> (World, Service) {
 #[test]
 fn calls_are_told_apart_whatever_their_ids_and_indexes() {
     let fragment = |id: Value, index: Value, name: &str, arguments: Value| json!({ "tool_calls": [{ "id": id, "index": index, "function": { "name": name, "arguments": arguments } }] });
-    let (null, echo) = (|| Value::Null, |word: &str| json!({ "command": format!("echo {word}") }));
+    let null = || Value::Null;
+    let echo = |word: &str| json!({ "command": format!("echo {word}") });
     let text = |word| json!(echo(word).to_string());
     for deltas in [
         vec![fragment(json!("x"), json!(0), "Bash", text("a")), fragment(json!("y"), json!(0), "Bash", text("b"))],

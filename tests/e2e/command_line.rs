@@ -4,7 +4,8 @@ use crate::support::*;
 
 #[test]
 fn piped_input_follows_the_prompt_or_stands_alone() {
-    let (world, service) = (World::new(), Service::claude([say("One."), say("Two.")]));
+    let world = World::new();
+    let service = Service::claude([say("One."), say("Two.")]);
     Running::with_input(&mut world.command(&service, &["-p", "Explain:"]), b"\xEF\xBB\xBFa log").wait().succeeded();
     Running::with_input(&mut world.command(&service, &["-p"]), b"el a\xF1o pasado").wait().succeeded();
     let said = |index| service.request(index).body["messages"][0]["content"][0]["text"].clone();
@@ -13,7 +14,8 @@ fn piped_input_follows_the_prompt_or_stands_alone() {
 
 #[test]
 fn piped_input_that_is_binary_or_too_long_is_refused() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     let piping = |input: &[u8]| Running::with_input(&mut world.command(&service, &["-p", "Look"]), input).wait();
     piping(b"\x7fELF\0\0").failed(1, "not text");
     piping(&vec![b'a'; 17 << 20]).failed(1, "over 16 MiB");
@@ -51,8 +53,8 @@ fn a_failure_before_the_turn_is_json_too() {
 
 #[test]
 fn max_turns_stops_the_task_with_its_calls_answered() {
-    let (world, service) =
-        (World::new(), Service::claude([reply([bash("echo 1")]), reply([bash("echo 2")]), say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([reply([bash("echo 1")]), reply([bash("echo 2")]), say("Done.")]);
     let result = world.task(&service, &["--max-turns", "2", "--output-format", "json"]).failed(1, "--max-turns").json();
     assert_eq!(result["subtype"], "error_max_turns");
     world.task(&service, &["--continue"]).succeeded();
@@ -61,7 +63,8 @@ fn max_turns_stops_the_task_with_its_calls_answered() {
 
 #[test]
 fn misuse_exits_with_2_and_says_what_is_right() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     for (arguments, words) in [
         (&["-p"][..], "needs a task"),
         (&["fix", "the", "bug"], "Put the prompt in quotes"),
@@ -79,7 +82,8 @@ fn misuse_exits_with_2_and_says_what_is_right() {
 
 #[test]
 fn with_nothing_set_up_three_lines_say_what_to_do() {
-    let (world, not_ollama) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let not_ollama = Service::claude([]);
     let finished = Running::start(world.bare(&["-p", "Hi"]).env("OLLAMA_HOST", &not_ollama.url)).wait();
     let stderr = finished.failed(1, "ANTHROPIC_API_KEY").stderr;
     assert!(stderr.lines().count() == 3 && stderr.contains("ollama"), "{stderr}");
@@ -88,7 +92,8 @@ fn with_nothing_set_up_three_lines_say_what_to_do() {
 
 #[test]
 fn a_running_ollama_is_found_and_its_local_chat_model_is_used() {
-    let (world, service) = (World::new(), Service::new(Wire::Ollama, [say("One."), say("Two.")]));
+    let world = World::new();
+    let service = Service::new(Wire::Ollama, [say("One."), say("Two.")]);
     for address in [service.address.to_string(), format!("{}/v1/", service.url)] {
         Running::start(world.bare(&["-p", "Hi"]).env("OLLAMA_HOST", address)).wait().succeeded();
     }
@@ -97,7 +102,8 @@ fn a_running_ollama_is_found_and_its_local_chat_model_is_used() {
 
 #[test]
 fn a_model_name_chooses_between_two_keys() {
-    let (claude, openai) = (Service::claude([]), Service::new(Wire::Responses, [say("From OpenAI.")]));
+    let claude = Service::claude([]);
+    let openai = Service::new(Wire::Responses, [say("From OpenAI.")]);
     let world = World::new();
     let finished =
         Running::start(world.command(&claude, &["-p", "Hi", "--model", "gpt-5.5"]).envs(openai.environment())).wait();
@@ -106,7 +112,8 @@ fn a_model_name_chooses_between_two_keys() {
 
 #[test]
 fn settings_are_read_as_windows_saves_them_and_a_mistake_names_its_line() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     world.file("../.context/settings.json", "\u{feff}{\r\n\"maxOutputTokens\": 5000,\r\n\"other\": 1\r\n}\r\n");
     world.task(&service, &[]).succeeded();
     assert_eq!(service.request(0).body["max_tokens"], 5000);

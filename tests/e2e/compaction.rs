@@ -81,7 +81,9 @@ fn a_thousand_steps_fit_a_window_of_32k_and_the_cache_is_rarely_broken() {
 fn a_cleared_result_can_be_read_again_and_is_never_called_unchanged() {
     let world = World::new();
     world.settings(json!({ "contextWindow": 16_000, "contextProfile": "exploration" }));
-    (0..8).for_each(|number| _ = world.file(&format!("f{number}"), format!("line of file {number}\n").repeat(400)));
+    for number in 0..8 {
+        _ = world.file(&format!("f{number}"), format!("line of file {number}\n").repeat(400));
+    }
     let whole = |number: usize| call("Read", json!({ "file_path": format!("f{number}"), "mode": "diff" }));
     let service = Service::claude((0..8).map(|number| reply([whole(number)])).chain([
         reply([whole(0)]),

@@ -79,7 +79,8 @@ fn a_mistake_is_named_with_its_file_and_line() {
 #[test]
 fn the_keys_for_reading_and_repeats_take_effect() {
     let twice = |keys: &str, part: fn() -> Part| with(keys).file("a.py", source()).calls([part(), part()]);
-    let (reading, printing) = (|| read("a.py"), || bash("head -50 a.py"));
+    let reading = || read("a.py");
+    let printing = || bash("head -50 a.py");
     assert!(!twice("[read]\ndefault_mode = 'signatures'", reading)[0].says("def f9").text.contains("return"));
     twice("[read]\ndefault_mode = 'full'\nmax_tokens_per_file = 100", reading)[0].says("Continue with offset");
     twice("[read]\ndefault_mode = 'full'\nprefer_cache = true", reading)[1].says("Unchanged");

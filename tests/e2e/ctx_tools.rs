@@ -90,7 +90,8 @@ fn search_stems_finds_substrings_in_any_language_and_counts() {
 
 #[test]
 fn a_page_is_asked_for_once_per_site_kept_for_a_day_and_not_followed_elsewhere() {
-    let (fetches, world) = (Arc::new(AtomicUsize::new(0)), World::new());
+    let fetches = Arc::new(AtomicUsize::new(0));
+    let world = World::new();
     let (other, strays) = serve(None, |_| Response::new(200, "other"));
     let counter = fetches.clone();
     let (site, _) = serve(None, move |incoming| match incoming.path.as_str() {

@@ -47,14 +47,17 @@ fn every_failure_in_real_output_survives_a_digest_of_under_half_its_size() {
         let [result] = world.file("out", &output).calls([bash("cat out; exit 3")]);
         println!("{program}: {} of {}", result.text.len(), output.len());
         result.fails("[Digest of output:").fails("[exit code 3]");
-        facts.iter().for_each(|fact| _ = result.fails(fact));
+        for fact in facts {
+            _ = result.fails(fact);
+        }
         assert!(result.text.len() < output.len() / 2, "{program}: {}", result.text);
     }
 }
 
 #[test]
 fn every_gap_can_be_fetched_and_the_pieces_make_the_whole() {
-    let (world, output) = (World::new(), recorded("python-log"));
+    let world = World::new();
+    let output = recorded("python-log");
     let [digest] = world.file("out", &output).calls([bash("cat out")]);
     let range = |line: &str| {
         let (first, last) = line.strip_prefix("[lines ")?.strip_suffix(']')?.split_once('-')?;
@@ -64,16 +67,15 @@ fn every_gap_can_be_fetched_and_the_pieces_make_the_whole() {
         |(first, last)| call("Read", json!({ "file_path": "output:1", "offset": first, "limit": last + 1 - first }));
     let service = Service::claude([reply(digest.text.lines().filter_map(range).map(fetch)), say("Done.")]);
     world.task(&service, &["--continue"]).succeeded();
-    let (mut gaps, mut whole) = (service.results().into_iter().skip(1), String::new());
+    let mut gaps = service.results().into_iter().skip(1);
+    let mut whole = String::new();
     for line in digest.text.lines().skip(1).filter(|line| !line.ends_with("such lines]")) {
         match range(line) {
-            Some(_) => gaps
-                .next()
-                .unwrap()
-                .text
-                .lines()
-                .filter_map(|line| line.split_once('\t'))
-                .for_each(|(_, line)| whole.extend([line, "\n"])),
+            Some(_) => {
+                for (_, line) in gaps.next().unwrap().text.lines().filter_map(|line| line.split_once('\t')) {
+                    whole.extend([line, "\n"]);
+                }
+            }
             None => whole.extend([line, "\n"]),
         }
     }

@@ -17,7 +17,8 @@ fn the_chain_is_followed_visibly_and_the_conversation_stays_where_it_ends() {
         Wire::Chat,
         (0..2).map(|_| failure(429, json!({ "error": { "code": "1302", "message": "Busy" } }))),
     );
-    let (third, world) = (Service::new(Wire::Responses, [say("Done."), say("Still here.")]), World::new());
+    let third = Service::new(Wire::Responses, [say("Done."), say("Still here.")]);
+    let world = World::new();
     world
         .log_in("zai/b", &second, KEY)
         .log_in("openai/c", &third, KEY)
@@ -41,7 +42,8 @@ fn nothing_moves_without_a_chain_or_after_an_authentication_error() {
         failure(401, Wire::Messages.error("authentication_error", "Revoked")),
         no_credit(),
     ]);
-    let (spare, world) = (Service::claude([no_credit()]), World::new());
+    let spare = Service::claude([no_credit()]);
+    let world = World::new();
     world.log_in("claude/spare", &spare, KEY).log_in("claude/a", &first, KEY);
     world.cli("-p Go").failed(1, "/profile fallback");
     world.cli("profile fallback claude/spare claude/a").succeeded();
@@ -53,7 +55,9 @@ fn nothing_moves_without_a_chain_or_after_an_authentication_error() {
 
 #[test]
 fn the_repl_shows_the_move_and_its_status_line_follows() {
-    let (first, spare, world) = (Service::claude([no_credit()]), Service::claude([say("Done.")]), World::new());
+    let first = Service::claude([no_credit()]);
+    let spare = Service::claude([say("Done.")]);
+    let world = World::new();
     world.log_in("claude/spare", &spare, KEY).cli("profile fallback claude/spare").succeeded();
     let screen = world.repl(&first, &["Go", "--profile", "claude/default"]).wait_idle("Done.");
     assert!(screen.contains("Falling back to claude/spare") && screen.contains("  claude/spare · "), "{screen}");
@@ -84,7 +88,8 @@ fn each_service_has_its_own_signs_of_a_spent_quota() {
             failure(429, Wire::Responses.error("subscription_sharing_usage_limit_exceeded", "Spent")),
         ),
     ] {
-        let (world, service) = (World::new(), Service::new(wire, [step]));
+        let world = World::new();
+        let service = Service::new(wire, [step]);
         world.log_in(&format!("{provider}/a"), &service, KEY).cli("-p Go").failed(1, "Check the account's credit");
         assert_eq!(service.requests().len(), 1, "{provider}");
     }

@@ -22,7 +22,9 @@ fn version_in(text: &str) -> usize {
 }
 
 fn kill_twenty_times(seed: u64) {
-    let (world, mut random, (asked, requests)) = (World::new(), fastrand::Rng::with_seed(seed), channel());
+    let world = World::new();
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (asked, requests) = channel();
     let file = world.file("counter.txt", version(0)).project.join("counter.txt");
     let service = Service::deciding(Wire::Messages, move |request| {
         asked.send(()).ok();
@@ -40,8 +42,9 @@ fn kill_twenty_times(seed: u64) {
         requests.try_iter().for_each(drop);
         let running = Running::start(&mut world.command(&service, &["-p", "Go on", "--continue"]));
         // One kill in five comes during start-up.
-        (0..random.usize(..5).div_ceil(2))
-            .for_each(|_| requests.recv_timeout(PATIENCE).expect("it could not be resumed"));
+        for _ in 0..random.usize(..5).div_ceil(2) {
+            requests.recv_timeout(PATIENCE).expect("it could not be resumed");
+        }
         std::thread::sleep(step.min(Duration::from_millis(60)).mul_f64(random.f64()));
         running.signal(libc::SIGKILL);
         assert_eq!(running.wait().status, None);
@@ -53,7 +56,8 @@ fn kill_twenty_times(seed: u64) {
     // A request that a kill cut short has no results.
     let told =
         |request: &Request| request.results().into_iter().map(|result| (result.id, result.text)).collect::<Vec<_>>();
-    let (all, edits) = (told(&service.requests().pop().unwrap()), version_in(&world.text("counter.txt")));
+    let all = told(&service.requests().pop().unwrap());
+    let edits = version_in(&world.text("counter.txt"));
     assert!(service.requests().iter().all(|request| all.starts_with(&told(request))), "a step was lost");
     let [certain, possible] = [false, true]
         .map(|doubt| all.iter().step_by(2).filter(|(_, text)| text.contains("interrupted") == doubt).count());
@@ -86,18 +90,21 @@ fn with_own_mounts(world: &World, service: &Service, script: &str) -> String {
 #[test]
 fn a_full_disk_spoils_no_file() {
     let grow = edit("small/a.txt", "old", &"new ".repeat(5000));
-    let (world, service) = (World::new(), Service::claude([reply([grow, write("small/b.txt", "b")]), say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([reply([grow, write("small/b.txt", "b")]), say("Done.")]);
     let script = "mkdir small; mount -t tmpfs -o size=64k none small; echo old > small/a.txt; cat /dev/zero > small/filler || true
                   context -p Go; ls -A small; cat small/a.txt";
     assert_eq!(with_own_mounts(&world, &service, script), "Done.\na.txt\nfiller\nold\n");
-    service.results().iter().for_each(|result| _ = result.fails("No space left"));
+    for result in &service.results() {
+        _ = result.fails("No space left");
+    }
 }
 
 #[test]
 fn a_full_disk_under_the_store_stops_the_turn_and_loses_no_earlier_step() {
     let fill = outside("cat /dev/zero > ~/small/filler; seq 100000");
-    let (world, service) =
-        (World::new(), Service::claude([reply([bash("echo kept")]), reply([fill]), say("Resumed.")]));
+    let world = World::new();
+    let service = Service::claude([reply([bash("echo kept")]), reply([fill]), say("Resumed.")]);
     let script = "mkdir ~/small; mount -t tmpfs -o size=4m none ~/small; ln -s ~/.context/compiled-plugins ~/small; export CONTEXT_CONFIG_DIR=~/small
                   context -p Go --allowedTools Outside; rm ~/small/filler; context -p Again --continue";
     let output = with_own_mounts(&world, &service, script);
@@ -107,7 +114,8 @@ fn a_full_disk_under_the_store_stops_the_turn_and_loses_no_earlier_step() {
 
 #[test]
 fn a_read_only_store_is_named() {
-    let (world, service) = (World::new(), Service::claude([say("First."), say("Second.")]));
+    let world = World::new();
+    let service = Service::claude([say("First."), say("Second.")]);
     let script = "context -p One; mount --bind -o ro ~/.context ~/.context; context -p Two --continue; umount ~/.context; context -p Three --continue";
     let output = with_own_mounts(&world, &service, script);
     assert!(
@@ -119,7 +127,8 @@ fn a_read_only_store_is_named() {
 
 #[test]
 fn a_locked_store_is_waited_for_and_then_named() {
-    let (world, service) = (World::new(), Service::claude([say("First."), say("Second.")]));
+    let world = World::new();
+    let service = Service::claude([say("First."), say("Second.")]);
     world.task(&service, &[]).succeeded();
     let other = Connection::open(world.config.join(STORE)).unwrap();
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
@@ -132,18 +141,20 @@ fn a_locked_store_is_waited_for_and_then_named() {
 
 #[test]
 fn a_damaged_store_is_named_and_not_made_worse() {
-    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(3));
+    let world = World::new();
+    let mut random = fastrand::Rng::with_seed(3);
     let service = Service::deciding(Wire::Messages, |_| say("Done."));
     world.task(&service, &[]).succeeded();
     let path = world.config.join(STORE);
     Connection::open(&path).unwrap().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
-    let (whole, mut refusals) = (fs::read(&path).unwrap(), 0);
+    let whole = fs::read(&path).unwrap();
+    let mut refusals = 0;
     for page in 0..(whole.len() / 4096).min(24) {
         let mut damaged = whole.clone();
         random.fill(&mut damaged[page * 4096..][..4096]);
-        ["sqlite3-wal", "sqlite3-shm"]
-            .into_iter()
-            .for_each(|ending| drop(fs::remove_file(path.with_extension(ending))));
+        for ending in ["sqlite3-wal", "sqlite3-shm"] {
+            drop(fs::remove_file(path.with_extension(ending)));
+        }
         fs::write(&path, &damaged).unwrap();
         let finished = world.task(&service, &["--continue"]);
         if finished.status != Some(0) {
@@ -158,7 +169,8 @@ fn a_damaged_store_is_named_and_not_made_worse() {
 #[test]
 fn damaged_checkpoints_and_stored_output_stop_no_task() {
     let steps = || Service::claude([reply([bash("seq -f 'INFO request %g' 9000; date +%N > a.txt")]), say("Done.")]);
-    let (world, service) = (World::new(), steps());
+    let world = World::new();
+    let service = steps();
     world.task(&steps(), &[]).succeeded();
     world.sh("cd ~/.context; find . -name 'outputs.sqlite3*' -o -name 'checkpoints.sqlite3*' | while read -r file; do seq 9000 > $file; done");
     let before = world.text("a.txt");
@@ -186,14 +198,16 @@ fn cutting(target: SocketAddr, up: u64, down: u64) -> SocketAddr {
 
 #[test]
 fn a_connection_that_is_cut_at_any_byte_is_retried_and_no_call_runs_twice() {
-    let (tls, mut random) = (Tls::for_host("localhost"), fastrand::Rng::with_seed(4));
+    let tls = Tls::for_host("localhost");
+    let mut random = fastrand::Rng::with_seed(4);
     // The handshake, the request's head and body, and the reply's.
     let cuts = [0, 100, 1000, 5000]
         .map(|up| (up, u64::MAX))
         .into_iter()
         .chain([0, 10, 60].into_iter().chain((0..9).map(|_| random.u64(..4000))).map(|down| (u64::MAX, down)));
     let start = |(index, (up, down)): (usize, _)| {
-        let (world, is_secure) = (World::new(), index % 2 == 1);
+        let world = World::new();
+        let is_secure = index % 2 == 1;
         let service = Service::start(Wire::Messages, is_secure.then_some(&tls), []).minding(|request| {
             // A call that was cut in its arguments does not run, and a model would send it again.
             if request.results().iter().all(|result| result.text.contains("did not run")) {

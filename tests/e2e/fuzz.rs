@@ -5,7 +5,8 @@ use crate::support::*;
 
 #[test]
 fn a_spoiled_stream_is_read_or_refused_and_traps_no_plugin() {
-    let (world, mut mutator) = (World::new(), Mutator::default());
+    let world = World::new();
+    let mut mutator = Mutator::default();
     world.settings(json!({ "maxRetries": 0 }));
     for wire in Wire::ALL.into_iter().cycle().take(rounds(60)) {
         let mut mutator = Mutator(mutator.0.fork());
@@ -24,8 +25,16 @@ fn a_spoiled_stream_is_read_or_refused_and_traps_no_plugin() {
 
 fn spoil(value: &mut Value, mutator: &mut Mutator) {
     match value {
-        Value::Object(fields) => fields.values_mut().for_each(|field| spoil(field, mutator)),
-        Value::Array(items) => items.iter_mut().for_each(|item| spoil(item, mutator)),
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                spoil(field, mutator);
+            }
+        }
+        Value::Array(items) => {
+            for item in items.iter_mut() {
+                spoil(item, mutator);
+            }
+        }
         _ if mutator.0.bool() => {}
         Value::String(text) => *text = mutator.spoil(text),
         _ => {

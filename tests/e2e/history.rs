@@ -19,7 +19,8 @@ fn continue_and_resume_carry_on_with_the_same_prompt_and_model() {
         .succeeded();
     world.run(&service, &["-p", "More", "--continue"]).succeeded();
 
-    let (opening, last) = (service.request(0).body, service.request(3));
+    let opening = service.request(0).body;
+    let last = service.request(3);
     assert!(["system", "tools", "model"].iter().all(|part| opening[part] == last.body[part]));
     assert!(["One", "Signed.", "First.", "Again", "Third.", "More"].iter().all(|words| last.mentions(words)));
     assert!(!last.mentions("Second."));
@@ -27,7 +28,8 @@ fn continue_and_resume_carry_on_with_the_same_prompt_and_model() {
 
 #[test]
 fn a_conversation_belongs_to_its_folder() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     let id = world.task(&service, &["--output-format", "json"]).succeeded().json()["session_id"].clone();
     let elsewhere = |flags: &[&str]| {
         Running::start(world.command(&service, &["-p", "Go"]).args(flags).current_dir(&world.home)).wait()
@@ -40,7 +42,8 @@ fn a_conversation_belongs_to_its_folder() {
 fn every_call_has_one_result_after_an_interrupt_or_a_kill() {
     for (wire, signal) in Wire::ALL.into_iter().flat_map(|wire| [(wire, libc::SIGINT), (wire, libc::SIGKILL)]) {
         let world = World::new();
-        let (started, released) = (world.fifo("started"), world.fifo("held"));
+        let started = world.fifo("started");
+        let released = world.fifo("held");
         let calls =
             [thinking("Three."), bash("echo quick"), bash("exec 3>held; echo > started; sleep 600"), bash("touch m")];
         let service = Service::new(wire, [reply(calls), say("Done.")]);
@@ -96,8 +99,8 @@ fn a_conversation_moves_between_any_two_accounts_without_their_reasoning() {
 fn rejected_reasoning_is_dropped_for_good() {
     let refusal = Wire::Messages.error("invalid_request_error", "messages.1: bound to a different conversation");
     let signed = reply([thinking("Signed."), bash("true")]);
-    let (world, service) =
-        (World::new(), Service::claude([signed, Step::Raw(Response::new(400, refusal)), say("One."), say("Two.")]));
+    let world = World::new();
+    let service = Service::claude([signed, Step::Raw(Response::new(400, refusal)), say("One."), say("Two.")]);
     world.task(&service, &[]).succeeded();
     world.task(&service, &["--continue"]).succeeded();
     assert_eq!([1, 2, 3].map(|index| service.request(index).mentions("Signed.")), [true, false, false]);
@@ -106,10 +109,8 @@ fn rejected_reasoning_is_dropped_for_good() {
 #[test]
 fn an_empty_reply_or_one_of_thinking_alone_leaves_a_valid_history() {
     for wire in Wire::ALL {
-        let (world, service) = (
-            World::new(),
-            Service::new(wire, [reply([thinking("Hm.")]), reply([thinking("Hm."), text(" ")]), say("Done.")]),
-        );
+        let world = World::new();
+        let service = Service::new(wire, [reply([thinking("Hm.")]), reply([thinking("Hm."), text(" ")]), say("Done.")]);
         world.task(&service, &[]).failed(1, "empty");
         world.task(&service, &["--continue"]).failed(1, "empty");
         assert_eq!(world.task(&service, &["--continue"]).succeeded().stdout, "Done.\n");
@@ -129,7 +130,8 @@ fn one_conversation_passes_through_every_ordered_pair_of_formats() {
     let route = [0, 0, 1, 0, 2, 0, 3, 1, 1, 2, 1, 3, 2, 2, 3, 3, 0];
     assert_eq!(route.windows(2).collect::<std::collections::HashSet<_>>().len(), Wire::ALL.len().pow(2));
     let step = |number| reply([thinking("Private."), text("Running."), bash(&format!("echo {number}")), read("none")]);
-    let (world, services) = (World::new(), Wire::ALL.map(|wire| Service::new(wire, route.iter().map(step))));
+    let world = World::new();
+    let services = Wire::ALL.map(|wire| Service::new(wire, route.iter().map(step)));
     for (hop, service) in route.iter().map(|&index| &services[index]).enumerate() {
         let resume = if hop > 0 { &["--continue"][..] } else { &[] };
         world

@@ -93,7 +93,8 @@ fn a_stop_hook_sends_the_model_back_but_not_for_ever() {
 fn a_hook_that_fails_or_hangs_is_reported_and_ended() {
     let hang = json!({ "hooks": [{ "command": "sleep 600 > held", "timeout": 0.5 }, { "type": "prompt" }] });
     let world = with_hooks(json!({ "PreToolUse": [hang, group("*", "echo broken >&2; exit 1"), group("(", "true")] }));
-    let (released, service) = (world.fifo("held"), Service::claude([reply([bash("echo ran")]), say("Done.")]));
+    let released = world.fifo("held");
+    let service = Service::claude([reply([bash("echo ran")]), say("Done.")]);
     let stderr = world.task(&service, &[]).succeeded().stderr;
     assert!(
         ["stopped after 500ms", "status 1: broken", "only hooks of the type", "matcher '('"]

@@ -11,10 +11,9 @@ fn each_installed_copy_is_small_and_does_a_task_in_an_empty_home() {
     assert_eq!(copies.split_terminator(':').count(), 3);
     for binary in copies.split_terminator(':') {
         assert!(std::fs::metadata(binary).unwrap().len() < 60_000_000);
-        let (world, service) = (
-            World::empty(),
-            Service::claude([reply([write("a.txt", "42"), bash("cat a.txt; touch ~/escaped")]), say("Done.")]),
-        );
+        let world = World::empty();
+        let service =
+            Service::claude([reply([write("a.txt", "42"), bash("cat a.txt; touch ~/escaped")]), say("Done.")]);
         let mut command = Command::new(binary);
         command
             .args(["-p", "Go"])

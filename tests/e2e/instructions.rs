@@ -4,7 +4,8 @@ use crate::support::*;
 
 #[test]
 fn instructions_load_once_each_from_the_user_down_to_the_working_folder() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     world
         .file("../.context/AGENTS.md", "rule-user")
         .file("AGENTS.md", "\u{feff}rule-top\r\n")
@@ -44,7 +45,8 @@ fn a_subfolders_instructions_come_when_work_reaches_it_and_only_then() {
 
 #[test]
 fn a_repository_cannot_bring_in_private_files_and_a_bad_one_hides_no_other() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     world.file("../diary", "private-words").file(".env", "private-words").file("big.md", "x".repeat(300_000));
     world.file("CLAUDE.md", "rule-kept @~/diary @.env @big.md").file(".context/skills/s/other", "");
     world.sh("ln -s ../diary AGENTS.md; ln -s ~/diary .context/skills/s/SKILL.md; mkdir .context/commands; ln -s ~/diary .context/commands/c.md");
@@ -58,7 +60,8 @@ fn a_repository_cannot_bring_in_private_files_and_a_bad_one_hides_no_other() {
 
 #[test]
 fn init_has_the_model_draft_the_file() {
-    let (world, service) = (World::new(), Service::claude([reply([write("AGENTS.md", "Run make.")]), say("Drafted.")]));
+    let world = World::new();
+    let service = Service::claude([reply([write("AGENTS.md", "Run make.")]), say("Drafted.")]);
     world.run(&service, &["init"]).prints("Drafted.");
     assert!(service.request(0).mentions("under 40 lines") && world.ask("Go").system().contains("Run make."));
 }
@@ -82,7 +85,8 @@ fn a_projects_command_needs_trust_and_takes_arguments_files_and_output() {
 
 #[test]
 fn the_users_commands_complete_and_run_in_the_repl_but_replace_none_of_ours() {
-    let (world, service) = (World::new(), Service::claude([say("Shipped.")]));
+    let world = World::new();
+    let service = Service::claude([say("Shipped.")]);
     world
         .file("../.context/commands/ship.md", "Ship it to $ARGUMENTS.")
         .file("../.claude/commands/status.md", "Not ours.");

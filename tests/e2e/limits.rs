@@ -33,7 +33,8 @@ fn limits_come_from_each_service_or_from_its_last_reply() {
         ("claude", Service::claude([])),
         ("openai", Service::new(Wire::Responses, [with_headers])),
     ];
-    let (world, local) = (World::new(), Service::new(Wire::Ollama, []));
+    let world = World::new();
+    let local = Service::new(Wire::Ollama, []);
     world.cli(&format!("provider ollama {}", local.url)).succeeded();
     world.cli(&format!("provider ollama profile wrong {}", services[3].1.url)).succeeded();
     for (provider, service) in &services {
@@ -56,7 +57,8 @@ fn limits_come_from_each_service_or_from_its_last_reply() {
 
 #[test]
 fn profiles_are_asked_side_by_side() {
-    let (world, meeting) = (World::new(), std::sync::Barrier::new(2));
+    let world = World::new();
+    let meeting = std::sync::Barrier::new(2);
     let (address, _) = serve(None, move |_| {
         meeting.wait();
         Response::new(200, json!({ "models": [] }))
@@ -69,7 +71,8 @@ fn profiles_are_asked_side_by_side() {
 
 #[test]
 fn a_price_is_the_users_then_the_listings_and_else_unknown() {
-    let (world, service) = (World::new(), Service::new(Wire::Chat, (0..3).map(|_| say("Done."))));
+    let world = World::new();
+    let service = Service::new(Wire::Chat, (0..3).map(|_| say("Done.")));
     world.log_in("openai-compatible/main", &service, KEY);
     let cost = |flags: &str| {
         world.cli(&format!("-p Go --output-format json {flags}")).succeeded().json()["total_cost_usd"].as_f64()

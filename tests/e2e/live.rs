@@ -25,7 +25,9 @@ fn answers_from_a_file(provider: &str) {
     let finished = Running::start(&mut command).wait_up_to(Duration::from_secs(900)).succeeded();
 
     let events = finished.json_lines();
-    events.iter().filter(|event| event["type"] != "text_delta").for_each(|event| println!("{event}"));
+    for event in events.iter().filter(|event| event["type"] != "text_delta") {
+        println!("{event}");
+    }
     assert!(
         events
             .iter()

@@ -16,7 +16,8 @@ fn store(world: &World) -> Connection {
 
 #[test]
 fn a_typed_key_is_hidden_checked_and_kept_out_of_history() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]).accepting("sk-ant-api03-typed"));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]).accepting("sk-ant-api03-typed");
     let mut repl = world.repl(&service, &[]);
     repl.send("/login -p personal").wait_for("Anthropic's terms");
     repl.send("sk-ant-oat01-subscription").wait_for("that is not an API key");
@@ -34,7 +35,8 @@ fn a_typed_key_is_hidden_checked_and_kept_out_of_history() {
 
 #[test]
 fn a_piped_key_is_read_as_people_copy_it() {
-    let (world, service) = (World::new(), Service::new(Wire::Chat, (0..3).map(|_| say("Done."))));
+    let world = World::new();
+    let service = Service::new(Wire::Chat, (0..3).map(|_| say("Done.")));
     for piped in [format!("\u{feff}{KEY}\r\n"), format!("export ZAI_API_KEY=\"{KEY}\"\n"), format!("Bearer {KEY}")] {
         world.log_in("zai/main", &service, &piped).cli("-p Go").prints("Done.");
     }
@@ -47,7 +49,8 @@ fn a_piped_key_is_read_as_people_copy_it() {
 
 #[test]
 fn secrets_have_fresh_nonces_and_open_only_in_their_own_row() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     world.log_in("claude/a", &service, KEY).log_in("claude/b", &service, KEY);
     let nonces =
         store(&world).query_row("SELECT count(DISTINCT substr(value, 1, 12)) FROM secure_storage", [], |row| {
@@ -63,8 +66,10 @@ fn secrets_have_fresh_nonces_and_open_only_in_their_own_row() {
 
 #[test]
 fn a_lost_master_key_is_reported_and_destroys_nothing() {
-    let (world, service) = (World::new(), Service::claude([say("One."), say("Two.")]));
-    let (path, aside) = (world.config.join(MASTER_KEY), world.home.join("backup"));
+    let world = World::new();
+    let service = Service::claude([say("One."), say("Two.")]);
+    let path = world.config.join(MASTER_KEY);
+    let aside = world.home.join("backup");
     world.log_in("claude/a", &service, KEY);
     fs::rename(&path, &aside).unwrap();
     world.cli("-p Go").failed(1, "Nothing was deleted");
@@ -81,7 +86,8 @@ fn a_lost_master_key_is_reported_and_destroys_nothing() {
 
 #[test]
 fn sixteen_logins_at_once_share_one_master_key() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     let login = |number| world.log_in(&format!("claude/p{number}"), &service, KEY);
     std::thread::scope(|scope| (0..16).for_each(|number| drop(scope.spawn(move || login(number)))));
     let profiles = world.cli("profile list --json").document();
@@ -90,7 +96,8 @@ fn sixteen_logins_at_once_share_one_master_key() {
 
 #[test]
 fn a_legacy_file_is_imported_once_and_deleted_only_if_nothing_is_left() {
-    let (world, service) = (World::new(), Service::new(Wire::Chat, [say("Done.")]));
+    let world = World::new();
+    let service = Service::new(Wire::Chat, [say("Done.")]);
     let keys = json!({ "providerApiKeys": { "zai/main": { "apiKey": KEY, "baseUrl": format!("{}/v1", service.url) } }, "other": "sk-or-v1-0123456789" });
     world.file(LEGACY, format!("\u{feff}{keys}"));
     let first = world.cli("-p Go --profile main").prints("Done.");

@@ -53,11 +53,14 @@ fn a_server_that_never_answers_does_not_hold_up_a_turn() {
 fn a_server_that_ignores_the_end_of_its_input_ends_with_all_its_processes() {
     for signal in [None, Some(libc::SIGHUP), Some(libc::SIGKILL)] {
         let world = with(odd(0, json!({ "PIPE": "pipe" })));
-        let (closed, (last, release)) = (world.fifo("pipe"), say("Done.").paced());
+        let closed = world.fifo("pipe");
+        let (last, release) = say("Done.").paced();
         let service = Service::claude([reply([look_up()]), last]);
         let running = Running::start(&mut world.command(&service, &["-p", "Go", ALLOWED[0], ALLOWED[1]]));
         service.request(1).results()[0].says("look.up");
-        signal.into_iter().for_each(|signal| running.signal(signal));
+        if let Some(signal) = signal {
+            running.signal(signal);
+        }
         drop(release);
         running.wait();
         closed.recv_timeout(PATIENCE).unwrap();
@@ -74,11 +77,10 @@ fn two_hundred_tools_add_little_to_the_prompt_and_are_found_on_demand() {
 
 #[test]
 fn a_projects_servers_wait_for_trust_and_one_bad_entry_spoils_no_other() {
-    let (world, mut server) = (World::new(), odd(0, json!({ "A": "${UNSET:-fallback}" })));
-    (server["command"], server["args"]) = (
-        json!("${SHELL_OF_MINE:-sh}"),
-        json!(["-c", format!("echo $A > started; exec python3 {} 0", server["args"][0])]),
-    );
+    let world = World::new();
+    let mut server = odd(0, json!({ "A": "${UNSET:-fallback}" }));
+    server["command"] = json!("${SHELL_OF_MINE:-sh}");
+    server["args"] = json!(["-c", format!("echo $A > started; exec python3 {} 0", server["args"][0])]);
     let servers = json!({ "mcpServers": { "bad": { "args": "x" }, "needy": { "url": "${NO_SUCH_URL}" }, "odd": server, "off": { "disabled": true } }, "other": 1 });
     world.file(".mcp.json", format!("\u{feff}{servers:#}").replace('\n', "\r\n"));
     world.attempt(&ALLOWED, [look_up()])[0].fails("There is no tool");
@@ -100,7 +102,8 @@ fn no_secret_from_the_command_line_reaches_the_file_and_the_server_gets_its_head
     let (seen, headers) = std::sync::mpsc::channel();
     let (address, _) =
         serve(None, move |incoming| (seen.send(incoming.headers["authorization"].clone()), Response::new(500, "")).1);
-    let (world, url) = (World::new(), format!("http://{address}/mcp"));
+    let world = World::new();
+    let url = format!("http://{address}/mcp");
     world.sh("git init -q");
     let add =
         |arguments: &[&str]| Running::start(&mut world.bare(&[&["mcp", "add"], arguments].concat())).wait().succeeded();

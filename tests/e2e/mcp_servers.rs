@@ -88,7 +88,8 @@ fn everything_over_stdio() {
 #[test]
 fn everything_over_streamable_http_and_sse() {
     for (mode, transport, path) in [("streamableHttp", "http", "mcp"), ("sse", "sse", "sse")] {
-        let (world, server) = (World::new(), Listening::start(mode));
+        let world = World::new();
+        let server = Listening::start(mode);
         world.cli(&format!("mcp add --transport {transport} all {}/{path}", server.1)).prints("mcp.json");
         uses_tools_resources_and_prompts(&world);
         drop(server);
@@ -135,7 +136,8 @@ fn the_official_client_drives_our_server_under_the_sandbox() {
         ["Read", { "file_path": "app/.env" }],
     ]);
     world.file("../calls", calls.to_string());
-    let (client, binary) = (in_repository("tests/peers/client.py"), env!("CARGO_BIN_EXE_context"));
+    let client = in_repository("tests/peers/client.py");
+    let binary = env!("CARGO_BIN_EXE_context");
     let report: Value = serde_json::from_str(&world.sh(&format!(
         "'{}' '{}' \"$(cat ../calls)\" '{binary}' mcp serve",
         peer("python/bin/python"),

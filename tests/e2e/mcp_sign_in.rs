@@ -16,9 +16,8 @@ struct Issued {
 }
 
 fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
-    let (origin, json) = (format!("http://{}", incoming.headers["host"]), |body: Value| {
-        Response::new(200, body).header("content-type", "application/json")
-    });
+    let origin = format!("http://{}", incoming.headers["host"]);
+    let json = |body: Value| Response::new(200, body).header("content-type", "application/json");
     let (path, query) = incoming.path.split_once('?').unwrap_or((&incoming.path, ""));
     let form: HashMap<_, _> =
         url::form_urlencoded::parse(if query.is_empty() { &incoming.body } else { query.as_bytes() }).collect();
@@ -75,7 +74,8 @@ fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
 
 #[test]
 fn a_remote_server_is_signed_in_to_and_its_token_refreshed() {
-    let (world, issued) = (World::new(), Arc::new(Mutex::new(Issued::default())));
+    let world = World::new();
+    let issued = Arc::new(Mutex::new(Issued::default()));
     let shared = issued.clone();
     let (address, _) = serve(None, move |incoming| answer(incoming, &mut shared.lock().unwrap()));
     world.cli(&format!("mcp add wiki http://{address}/mcp")).succeeded();

@@ -28,7 +28,8 @@ fn a_memory_is_found_later_in_its_project_and_the_users_everywhere() {
             say("Done."),
         ]);
         Running::start(world.command(&service, &["-p", "Go"]).current_dir(world.home.join(folder))).wait().succeeded();
-        let (first, last) = (service.request(0), service.request(1));
+        let first = service.request(0);
+        let last = service.request(1);
         assert!(first.system().contains("- Tabs") && !first.mentions("Postgres") && last.mentions("喜欢制表符"));
         assert_eq!(
             [last.mentions("Postgres [private]"), last.mentions("Mend the login")],
@@ -63,7 +64,8 @@ fn the_user_lists_searches_edits_and_forgets() {
 
 #[test]
 fn rules_and_plan_mode_reach_through_the_gateway() {
-    let (world, note) = (World::new(), || save(json!({ "title": "a", "content": "b" })));
+    let world = World::new();
+    let note = || save(json!({ "title": "a", "content": "b" }));
     world.attempt(&["--permission-mode", "plan"], [note()])[0].fails("plan mode");
     world.attempt(&["--disallowedTools", "mem_save"], [note()])[0].fails("forbid");
     world.attempt(

@@ -8,7 +8,8 @@ fn two_steps() -> [Step; 2] {
 
 #[test]
 fn https_trusts_the_systems_roots_and_a_private_ca_and_nothing_else() {
-    let (world, tls) = (World::new(), Tls::for_host("localhost"));
+    let world = World::new();
+    let tls = Tls::for_host("localhost");
     world.file("ca.pem", &tls.ca_pem).file("other.pem", Tls::for_host("localhost").ca_pem).file("empty.pem", "");
     let run = |variables: &[(&str, &str)]| {
         let service = Service::start(Wire::Messages, Some(&tls), two_steps());
@@ -28,7 +29,8 @@ fn https_trusts_the_systems_roots_and_a_private_ca_and_nothing_else() {
 
 #[test]
 fn a_certificate_for_another_name_is_refused() {
-    let (world, tls) = (World::new(), Tls::for_host("elsewhere.test"));
+    let world = World::new();
+    let tls = Tls::for_host("elsewhere.test");
     let service = Service::start(Wire::Messages, Some(&tls), []);
     world.file("ca.pem", &tls.ca_pem).settings(json!({ "caFile": "~/project/ca.pem" }));
     world.task(&service, &[]).failed(1, "not valid for name");
@@ -37,8 +39,10 @@ fn a_certificate_for_another_name_is_refused() {
 
 #[test]
 fn a_proxy_carries_remote_traffic_and_is_spared_local_traffic() {
-    let (world, tls) = (World::new(), Tls::for_host("models.test"));
-    let (remote, local) = (Service::start(Wire::Messages, Some(&tls), two_steps()), Service::claude(two_steps()));
+    let world = World::new();
+    let tls = Tls::for_host("models.test");
+    let remote = Service::start(Wire::Messages, Some(&tls), two_steps());
+    let local = Service::claude(two_steps());
     let (proxy, log) = proxy_to(remote.address);
     let variables = [("HTTPS_PROXY", proxy.as_str()), ("HTTP_PROXY", &proxy), ("CONTEXT_CA_FILE", "ca.pem")];
     let mut command = world.file("ca.pem", &tls.ca_pem).command(&remote, &["-p", "Go"]);
@@ -51,7 +55,8 @@ fn a_proxy_carries_remote_traffic_and_is_spared_local_traffic() {
 fn a_redirect_is_followed_only_within_its_origin() {
     let other = Service::claude([]);
     let redirect = |to: &str| Step::Raw(Response::new(307, "").header("location", format!("{to}/v1/messages")));
-    let (world, service) = (World::new(), Service::claude([redirect(""), say("Done."), redirect(&other.url)]));
+    let world = World::new();
+    let service = Service::claude([redirect(""), say("Done."), redirect(&other.url)]);
     world.task(&service, &[]).succeeded();
     world.task(&service, &[]).failed(1, "nothing is sent there");
     assert_eq!(other.connections(), 0);
@@ -73,8 +78,9 @@ fn a_key_that_an_error_echoes_is_not_shown_or_stored() {
 
 #[test]
 fn a_key_is_trimmed_and_a_password_in_the_address_becomes_a_header() {
-    let (world, claude, ollama) =
-        (World::new(), Service::claude([say("Done.")]), Service::new(Wire::Ollama, [say("Done.")]));
+    let world = World::new();
+    let claude = Service::claude([say("Done.")]);
+    let ollama = Service::new(Wire::Ollama, [say("Done.")]);
     let with_key =
         |key: &str| Running::start(world.command(&claude, &["-p", "Go"]).env("ANTHROPIC_API_KEY", key)).wait();
     with_key(&format!(" {KEY}\r\n")).succeeded();

@@ -51,7 +51,8 @@ fn a_handoff_is_numbered_in_the_main_checkout_and_its_successor_starts_small() {
     repl.wait_idle("Halfway.");
     repl.send("/handoff").wait_for("❯ Carry on from the handoff.");
     repl.press(ENTER).wait_idle("Carrying on.");
-    let (writer, successor) = (service.request(2), service.request(3));
+    let writer = service.request(2);
+    let successor = service.request(3);
     assert!(
         writer.mentions("bulky-output")
             && successor.mentions("finish-the-lexer")

@@ -203,7 +203,8 @@ fn a_projects_settings_do_nothing_until_trusted_as_they_stand() {
 
 #[test]
 fn rules_come_from_the_users_settings_and_from_saved_answers() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     world.settings(
         json!({ "permissions": { "defaultMode": "ask", "allow": ["Bash(mkdir:*)"], "ask": ["Bash(ls:*)"] } }),
     );
@@ -226,7 +227,8 @@ fn rules_come_from_the_users_settings_and_from_saved_answers() {
 fn the_repl_asks_for_trust_cycles_modes_and_carries_out_a_plan() {
     let steps =
         [reply([write("f", "early")]), say("I would write f."), reply([write("f", "planned")]), say("Written.")];
-    let (world, service) = (World::new(), Service::claude(steps));
+    let world = World::new();
+    let service = Service::claude(steps);
     world.file(".context/settings.json", r#"{"permissions": {"deny": ["Bash(make:*)"]}}"#);
     let mut repl = Terminal::start(&world.command(&service, &[]), 80, 24);
     assert!(repl.wait_for("Let this project's settings take effect?").contains("Bash(make:*)"));
@@ -244,7 +246,8 @@ fn the_repl_asks_for_trust_cycles_modes_and_carries_out_a_plan() {
 
 #[test]
 fn doctor_says_what_is_enforced_and_how_to_mend_the_rest() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     let report = |sandbox| {
         let finished =
             Running::start(world.command(&service, &["doctor"]).env("CONTEXT_SANDBOX", sandbox)).wait().succeeded();

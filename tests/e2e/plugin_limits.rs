@@ -47,10 +47,9 @@ fn a_tool_has_only_the_files_and_variables_that_it_was_granted() {
         .file("../outside", "closed")
         .sh("ln -s ../private docs/link");
     let refused = ["private", "docs/../private", "docs/link", "docs/.env", "../outside", "output:1"];
-    world
-        .attempt(&[], refused.map(|path| order("read", path)))
-        .iter()
-        .for_each(|result| _ = result.fails("was not granted"));
+    for result in &world.attempt(&[], refused.map(|path| order("read", path))) {
+        _ = result.fails("was not granted");
+    }
     let [open, found, misplaced, written, home, key] = world.attempt(
         &[],
         [
@@ -90,7 +89,9 @@ fn a_tool_reaches_only_its_origins_and_never_sees_its_key() {
     let service = Service::claude([reply(urls.map(|url| order("fetch", &url))), say("Done.")]);
     Running::start(world.command(&service, &["-p", "Go"]).env("TOOL_KEY", "secret-of-the-tool")).wait().succeeded();
     let [foreign, disguised, redirected, echoed] = service.results().try_into().unwrap();
-    [foreign, disguised].iter().for_each(|result| _ = result.fails("may reach only"));
+    for result in &[foreign, disguised] {
+        _ = result.fails("may reach only");
+    }
     redirected.fails("nothing is sent there");
     assert_eq!(
         (echoed.text.chars().rev().collect::<String>(), strays.load(Ordering::SeqCst)),
@@ -114,10 +115,8 @@ fn a_provider_that_hangs_traps_or_is_greedy_is_stopped() {
 
 #[test]
 fn a_provider_reaches_only_its_own_origin_and_never_sees_the_key() {
-    let (own, other) = (
-        Service::claude([Step::Raw(Response::new(401, format!("body {KEY}")).header("x-echo", KEY))]),
-        Service::claude([]),
-    );
+    let own = Service::claude([Step::Raw(Response::new(401, format!("body {KEY}")).header("x-echo", KEY))]);
+    let other = Service::claude([]);
     let attempt = with_provider(&own);
     attempt(&format!("fetch {}", other.url)).failed(1, "may reach only");
     attempt("forge-host").failed(1, "may not send the header 'host'");

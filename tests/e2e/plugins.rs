@@ -46,7 +46,8 @@ fn a_new_rust_provider_builds_outside_the_checkout_installs_and_chats() {
 
 #[test]
 fn the_python_example_installs_and_chats_through_wasi() {
-    let (world, example) = (World::new(), in_repository("examples/python-provider"));
+    let world = World::new();
+    let example = in_repository("examples/python-provider");
     world.sh(&format!("cp -r '{}' example", example.display()));
     let mut build = Command::new(peer("python/bin/componentize-py"));
     build.arg("-d").arg(in_repository("wit")).args(["-w", "provider", "componentize", "app", "-o", "plugin.wasm"]);
@@ -57,7 +58,8 @@ fn the_python_example_installs_and_chats_through_wasi() {
 
 #[test]
 fn an_update_asks_only_for_what_is_new_and_a_plugin_can_be_switched_off() {
-    let (world, wasm) = (World::new(), built("tool-template"));
+    let world = World::new();
+    let wasm = built("tool-template");
     world.file("a.md", "one two three").add_plugin(TOOL, &wasm).prints("Read project files that match *.md");
     assert!(world.ask("Hi").mentions("my-plugin"));
     world.calls([count_words()])[0].says("3 words");
@@ -86,8 +88,8 @@ fn an_update_asks_only_for_what_is_new_and_a_plugin_can_be_switched_off() {
 fn a_packed_plugin_is_added_from_a_url_only_with_its_checksum() {
     let world = World::new();
     world.file("p/plugin.toml", TOOL.replace("my-plugin", "packed")).file("p/plugin.wasm", built("tool-template"));
-    let (checksum, packed) =
-        (world.slowly("plugin pack p").succeeded().stdout[..64].to_owned(), world.bytes("packed.plugin.wasm"));
+    let checksum = world.slowly("plugin pack p").succeeded().stdout[..64].to_owned();
+    let packed = world.bytes("packed.plugin.wasm");
     let (address, _) = serve(None, move |_| Response { chunks: vec![packed.clone()], ..Response::new(200, "") });
     world.cli(&format!("plugin add http://{address}/p.wasm --yes")).failed(1, "--sha256");
     world
@@ -99,7 +101,8 @@ fn a_packed_plugin_is_added_from_a_url_only_with_its_checksum() {
 
 #[test]
 fn a_plugin_that_is_wrong_or_claims_what_is_anothers_is_refused() {
-    let (world, wasm) = (World::new(), built("tool-template"));
+    let world = World::new();
+    let wasm = built("tool-template");
     let provider = "name = 'misfit'\ndescription = ''\n[provider]\nbase-url = 'https://example.com'\n";
     for (manifest, complaint) in [
         (provider.into(), "does not fit its kind's world"),

@@ -70,7 +70,8 @@ fn mistakes_are_named_and_change_nothing() {
 
 #[test]
 fn a_rename_keeps_the_key_and_the_conversations_and_removal_deletes_the_key() {
-    let (world, service) = (World::new(), Service::claude([say("One."), say("Two.")]));
+    let world = World::new();
+    let service = Service::claude([say("One."), say("Two.")]);
     world.log_in("claude/old", &service, KEY).cli("-p First").succeeded();
     world.cli("profile rename claude old new").succeeded();
     world.cli("provider zai profile other").succeeded();
@@ -106,7 +107,8 @@ fn two_terminals_keep_their_own_profiles_and_a_switch_keeps_the_history() {
 
 #[test]
 fn the_model_and_its_effort_are_picked_from_the_live_list() {
-    let (world, service) = (World::new(), Service::claude([say("One."), say("Two.")]));
+    let world = World::new();
+    let service = Service::claude([say("One."), say("Two.")]);
     let mut repl = world.repl(&service, &[]);
     repl.send("/model").wait_for("50k · $2.00 in, $10.00 out");
     repl.send("alph").wait_for("Reasoning effort");
@@ -130,8 +132,8 @@ fn each_hosted_provider_completes_a_task_with_its_own_options() {
         ("ollama-cloud", Wire::Ollama, "/think", json!("high")),
         ("minimax", Wire::Messages, "/max_tokens", json!(16_384)),
     ] {
-        let (world, service) =
-            (World::new(), Service::new(wire, [reply([thinking("Hm."), bash("echo hi")]), say("Done.")]));
+        let world = World::new();
+        let service = Service::new(wire, [reply([thinking("Hm."), bash("echo hi")]), say("Done.")]);
         world.log_in(&format!("{provider}/main"), &service, KEY);
         world.cli(if provider == "minimax" { "model beta" } else { "model beta --effort high" }).succeeded();
         world.cli("-p Go").prints("Done.");

@@ -54,7 +54,8 @@ fn an_image_reaches_each_provider_and_a_large_one_is_shrunk() {
 
 #[test]
 fn a_model_without_vision_is_told_so_and_sent_no_image() {
-    let (world, service) = (World::new(), Service::new(Wire::Ollama, [reply([read("shot.png")]), say("Done.")]));
+    let world = World::new();
+    let service = Service::new(Wire::Ollama, [reply([read("shot.png")]), say("Done.")]);
     image::RgbImage::new(4, 4).save(world.project.join("shot.png")).unwrap();
     world.task(&service, &["--model", "blind"]).succeeded();
     service.results()[0].says("cannot see images");
@@ -63,7 +64,8 @@ fn a_model_without_vision_is_told_so_and_sent_no_image() {
 
 #[test]
 fn old_images_give_way_before_a_request_grows_too_large() {
-    let (world, service) = (World::new(), Service::claude([reply((0..101).map(|_| read("shot.png"))), say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([reply((0..101).map(|_| read("shot.png"))), say("Done.")]);
     image::RgbImage::new(4, 4).save(world.project.join("shot.png")).unwrap();
     world.task(&service, &[]).succeeded();
     service.results()[0].says("to make room");

@@ -50,7 +50,8 @@ fn check_stream(run: impl Fn(&Service) -> Finished, wire: Wire, path: &Path) {
     expected.as_object_mut().unwrap().remove("format");
     let mut random = fastrand::Rng::with_seed(bytes.len() as u64);
     for longest in [1, 3, 17, 200, 5000, usize::MAX] {
-        let (mut chunks, mut rest) = (Vec::new(), &bytes[..]);
+        let mut chunks = Vec::new();
+        let mut rest = &bytes[..];
         while let Some(chunk) =
             rest.split_off(..random.usize(1..=longest).min(rest.len())).filter(|chunk| !chunk.is_empty())
         {
@@ -84,8 +85,8 @@ fn check_stream(run: impl Fn(&Service) -> Finished, wire: Wire, path: &Path) {
 
 /// The file's name starts with the HTTP status.
 fn check_error(run: impl Fn(&Service) -> Finished, wire: Wire, path: &Path) {
-    let (body, status) =
-        (fs::read_to_string(path).unwrap(), path.file_name().unwrap().to_str().unwrap()[..3].parse().unwrap());
+    let body = fs::read_to_string(path).unwrap();
+    let status = path.file_name().unwrap().to_str().unwrap()[..3].parse().unwrap();
     let parsed: Value = serde_json::from_str(&body).unwrap();
     let message = ["/error/metadata/raw", "/error/message", "/detail"]
         .iter()

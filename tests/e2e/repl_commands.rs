@@ -10,8 +10,8 @@ fn titles(world: &World, service: &Service) -> Vec<String> {
 
 #[test]
 fn resume_searches_deletes_and_takes_up_a_conversation() {
-    let (world, service) =
-        (World::new(), Service::claude(["Parser **fixed**.", "Docs written.", "Gone.", "Again."].map(say)));
+    let world = World::new();
+    let service = Service::claude(["Parser **fixed**.", "Docs written.", "Gone.", "Again."].map(say));
     for task in ["Fix the parser", "Write the docs", "Scratch work"] {
         world.run(&service, &["-p", task]).succeeded();
     }
@@ -29,7 +29,8 @@ fn resume_searches_deletes_and_takes_up_a_conversation() {
 #[test]
 fn continue_shows_the_end_of_a_long_conversation() {
     let steps = (0..20).map(|number| reply([bash(&format!("echo step{number}"))]));
-    let (world, service) = (World::new(), Service::claude(steps.chain([say("Finished.")])));
+    let world = World::new();
+    let service = Service::claude(steps.chain([say("Finished.")]));
     world.task(&service, &[]).succeeded();
     let mut repl = world.repl(&service, &["--continue"]);
     assert!(repl.wait_for("● Bash echo step19 · step19\n\nFinished.").contains("… 12 earlier messages"));
@@ -61,7 +62,8 @@ fn fork_and_clear_leave_the_original_as_it_was() {
 #[test]
 fn a_command_that_changes_the_conversation_waits_for_the_turn() {
     let (step, release) = say("Slow.").paced();
-    let (world, service) = (World::new(), Service::claude([step]));
+    let world = World::new();
+    let service = Service::claude([step]);
     let mut repl = world.repl(&service, &["Go"]);
     service.request(0);
     repl.send("/clear").wait_for("↳ afterwards: /clear");
@@ -72,7 +74,8 @@ fn a_command_that_changes_the_conversation_waits_for_the_turn() {
 
 #[test]
 fn export_writes_markdown_and_asks_before_replacing() {
-    let (world, service) = (World::new(), Service::claude([reply([bash("echo '```'")]), say("It is **done**.")]));
+    let world = World::new();
+    let service = Service::claude([reply([bash("echo '```'")]), say("It is **done**.")]);
     world.file("out.md", "mine").task(&service, &[]).succeeded();
     world.run(&service, &["export", "out.md"]).failed(1, "Replace out.md? If so, add --yes");
     let mut repl = world.repl(&service, &["--continue"]);
@@ -87,7 +90,8 @@ fn export_writes_markdown_and_asks_before_replacing() {
 
 #[test]
 fn config_changes_one_key_and_takes_effect_at_once() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     let mut repl = world.file("../.context/settings.json", "{\"zeta\": [1,  2], \"bell\": true}").repl(&service, &[]);
     repl.send("/config").wait_for("bell: true");
     repl.send("maxOutput").wait_for("(empty for the default)");
@@ -112,7 +116,8 @@ fn config_changes_one_key_and_takes_effect_at_once() {
 #[test]
 fn a_bug_report_is_local_and_holds_no_secrets_paths_or_conversation() {
     let failure = Response::new(400, Wire::Messages.error("invalid_request_error", "Odd request"));
-    let (world, service) = (World::new(), Service::claude([Step::Raw(failure)]));
+    let world = World::new();
+    let service = Service::claude([Step::Raw(failure)]);
     let mut repl = world.repl(&service, &["Confidential plans"]);
     repl.wait_idle("Odd request");
     repl.send(&format!("/bug it's failing with {KEY} in {}", world.project.display())).wait_for("Nothing was sent");
@@ -130,7 +135,8 @@ fn a_bug_report_is_local_and_holds_no_secrets_paths_or_conversation() {
 
 #[test]
 fn conversations_are_forked_and_deleted_from_a_shell() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     world.run(&service, &["-p", "Private words"]).succeeded();
     let copy = world.run(&service, &["fork"]).succeeded().stdout;
     world.run(&service, &["conversations", "--delete", copy.trim()]).failed(1, "add --yes");
@@ -145,7 +151,8 @@ fn conversations_are_forked_and_deleted_from_a_shell() {
 
 #[test]
 fn shell_completions_come_from_the_same_definitions_and_a_slip_is_not_sent_to_a_model() {
-    let (world, service) = (World::new(), Service::claude([say("As a prompt.")]));
+    let world = World::new();
+    let service = Service::claude([say("As a prompt.")]);
     world.file("completions", world.run(&service, &["completions", "bash"]).succeeded().stdout);
     let script = ". ./completions; COMP_WORDS=(context config maxR); COMP_CWORD=2; _context context maxR config; echo ${COMPREPLY[@]}";
     let completed =

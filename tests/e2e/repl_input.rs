@@ -10,7 +10,8 @@ fn said(service: &Service, index: usize) -> Value {
 fn a_paste_of_5000_lines_is_one_draft_and_nothing_is_sent() {
     let pasted: String = (0..5000).map(|number| format!("/exit @secret {number}\té\n")).collect();
     for is_marked in [true, false] {
-        let (world, service) = (World::new(), Service::claude([say("Read.")]));
+        let world = World::new();
+        let service = Service::claude([say("Read.")]);
         let mut repl = world.file("secret", "hush").repl(&service, &[]);
         let as_sent = pasted.replace('\n', "\r");
         if is_marked { repl.paste(&as_sent) } else { repl.press(&as_sent) }.wait_for("❯ [Paste 1: 5000 lines]\n");
@@ -23,7 +24,8 @@ fn a_paste_of_5000_lines_is_one_draft_and_nothing_is_sent() {
 
 #[test]
 fn backspace_removes_a_paste_whole() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     let mut repl = world.repl(&service, &[]);
     repl.press("see ").paste(&"line\n".repeat(50)).wait_for("see [Paste 1");
     assert!(repl.press(BACKSPACE).wait_gone("Paste").contains("❯ see\n"));
@@ -31,7 +33,8 @@ fn backspace_removes_a_paste_whole() {
 
 #[test]
 fn altgr_and_wide_characters_are_text_with_the_cursor_in_the_right_cell() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     let mut repl = world.repl(&service, &[]);
     let cursor_at = |repl: &Terminal, place: (u16, u16)| {
         repl.wait_until(&format!("the cursor at {place:?}"), |display| {
@@ -51,7 +54,8 @@ fn altgr_and_wide_characters_are_text_with_the_cursor_in_the_right_cell() {
 
 #[test]
 fn a_draft_can_have_many_lines() {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     let mut repl = world.repl(&service, &[]);
     repl.send("one\\").wait_until("a second line", |display| display.parser.screen().cursor_position() == (3, 2));
     repl.press("two\x1b\rthree\nfour").press(UP).press("!").wait_for("❯ one\n  two\n  thre!e\n  four\n");
@@ -61,7 +65,8 @@ fn a_draft_can_have_many_lines() {
 
 #[test]
 fn the_users_editor_gets_the_draft_and_the_keyboard() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     world.file("editor", "echo editing; read -r more; printf ' %s\\r\\n' \"$more\" >> \"$2\"; [ \"$more\" != fail ]");
     let mut repl = Terminal::start(world.command(&service, &[]).env("EDITOR", "sh editor --wait"), 80, 24);
     repl.wait_for("❯");
@@ -73,7 +78,8 @@ fn the_users_editor_gets_the_draft_and_the_keyboard() {
 
 #[test]
 fn history_outlives_the_process_and_can_be_searched() {
-    let (world, service) = (World::new(), Service::claude([say("One."), say("Two.")]));
+    let world = World::new();
+    let service = Service::claude([say("One."), say("Two.")]);
     let mut repl = world.repl(&service, &[]);
     repl.send("rename the parser").wait_idle("One.");
     repl.send("add tests").wait_idle("Two.");
@@ -89,7 +95,8 @@ fn history_outlives_the_process_and_can_be_searched() {
 
 #[test]
 fn a_mention_completes_fuzzily_and_attaches_files_and_images() {
-    let (world, service) = (World::new(), Service::claude([say("Seen.")]));
+    let world = World::new();
+    let service = Service::claude([say("Seen.")]);
     world
         .file("src/billing/invoice.rs", "fn total() {}")
         .file(".gitignore", "out/")
@@ -110,7 +117,8 @@ fn a_mention_completes_fuzzily_and_attaches_files_and_images() {
 
 #[test]
 fn the_users_own_command_runs_unasked_and_the_model_sees_it_next_turn() {
-    let (world, service) = (World::new(), Service::claude([say("Noted.")]));
+    let world = World::new();
+    let service = Service::claude([say("Noted.")]);
     let mut repl = world.repl(&service, &[]);
     repl.send("!echo $((6 * 7))").wait_idle("❯ !echo $((6 * 7))\n42\n");
     assert!(service.requests().is_empty());
@@ -120,7 +128,8 @@ fn the_users_own_command_runs_unasked_and_the_model_sees_it_next_turn() {
 
 #[test]
 fn commands_and_their_arguments_complete_with_descriptions() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     let mut repl = world.repl(&service, &[]);
     repl.press("/con").wait_for("  /config         Show or change settings");
     repl.press(DOWN).press(DOWN).press(TAB).wait_for("How often a failed request is sent again");

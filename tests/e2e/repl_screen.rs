@@ -6,15 +6,20 @@ use crate::support::*;
 fn each_line_appears_once_while_the_width_changes_and_scrollback_is_kept() {
     let halves = |number| [format!("line-{number:03} {}", "word ".repeat(9)), format!("end-{number:03}\n")];
     let (step, pace) = reply([Part::Text((0..200).flat_map(halves).collect())]).paced();
-    let (world, service) = (World::new(), Service::claude([step]));
+    let world = World::new();
+    let service = Service::claude([step]);
     let mut repl = world.repl(&service, &[]);
     repl.send("Go").wait_for("Working");
     repl.press("a draft");
     // Two events open the reply. Each round then stops in the middle of a line.
-    (0..3).for_each(|_| pace.send(()).unwrap());
+    for _ in 0..3 {
+        pace.send(()).unwrap();
+    }
     for round in 0..20 {
         repl.wait_for(&format!("line-{:03}", round * 10));
-        (0..20).for_each(|_| pace.send(()).unwrap());
+        for _ in 0..20 {
+            pace.send(()).unwrap();
+        }
         repl.resize([40, 100, 62, 80][round % 4], 24);
     }
     drop(pace);
@@ -64,7 +69,8 @@ fn escape_sequences_are_shown_and_never_executed() {
 #[test]
 fn code_is_highlighted_in_the_terminals_own_colours_unless_no_color_is_set() {
     for no_color in ["", "1"] {
-        let (world, service) = (World::new(), Service::claude([say("# Title\n```rust\nlet name = \"text\";\n```\n")]));
+        let world = World::new();
+        let service = Service::claude([say("# Title\n```rust\nlet name = \"text\";\n```\n")]);
         let repl = Terminal::start(world.command(&service, &["Go"]).env("NO_COLOR", no_color), 80, 24);
         repl.wait_idle("\"text\";\n```\n\n❯");
         let colours = ["let", "name", "\"text"].map(|text| repl.cell_of(text).fgcolor());
@@ -81,10 +87,8 @@ fn code_is_highlighted_in_the_terminals_own_colours_unless_no_color_is_set() {
 #[test]
 fn a_tiny_window_still_works() {
     for (columns, rows) in [(20, 5), (3, 2)] {
-        let (world, service) = (
-            World::new(),
-            Service::claude([reply([text("| a | b |\n|-|-|\n| one | 日本 |"), write("f", "x")]), say("OK")]),
-        );
+        let world = World::new();
+        let service = Service::claude([reply([text("| a | b |\n|-|-|\n| one | 日本 |"), write("f", "x")]), say("OK")]);
         let mut repl = Terminal::start(&world.command(&service, &["Go", "--permission-mode", "ask"]), columns, rows);
         repl.wait_until("the question", |display| display.wrote("? "));
         repl.press("1");
@@ -100,7 +104,8 @@ fn a_tiny_window_still_works() {
 fn a_signal_restores_the_terminal_and_ends_the_running_command() {
     for signal in [libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
         let world = World::new();
-        let (started, released) = (world.fifo("started"), world.fifo("held"));
+        let started = world.fifo("started");
+        let released = world.fifo("held");
         let service = Service::claude([reply([bash("exec 3>held; echo > started; sleep 600")])]);
         let mut repl = world.repl(&service, &["Go", "--allowedTools", "Bash"]);
         started.recv_timeout(PATIENCE).unwrap();
@@ -115,7 +120,8 @@ fn a_signal_restores_the_terminal_and_ends_the_running_command() {
 
 #[test]
 fn ctrl_z_gives_the_shell_a_sane_terminal_and_fg_brings_the_draft_back() {
-    let (world, service) = (World::new(), Service::claude([]));
+    let world = World::new();
+    let service = Service::claude([]);
     let context = world.command(&service, &[]);
     let mut shell = std::process::Command::new("sh");
     shell
@@ -132,8 +138,8 @@ fn ctrl_z_gives_the_shell_a_sane_terminal_and_fg_brings_the_draft_back() {
 
 #[test]
 fn piped_input_gets_plain_lines_and_cannot_answer_a_question() {
-    let (world, service) =
-        (World::new(), Service::claude([reply([text("Trying."), bash("touch m")]), say("One."), say("Two.")]));
+    let world = World::new();
+    let service = Service::claude([reply([text("Trying."), bash("touch m")]), say("One."), say("Two.")]);
     let finished = Running::with_input(
         &mut world.command(&service, &["--permission-mode", "ask"]),
         b"First\r\ny\n\n!echo hi\n/nope\n",
@@ -147,7 +153,8 @@ fn piped_input_gets_plain_lines_and_cannot_answer_a_question() {
 
 #[test]
 fn a_dumb_terminal_gets_plain_lines_and_questions() {
-    let (world, service) = (World::new(), Service::claude([reply([bash("touch m")]), say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([reply([bash("touch m")]), say("Done.")]);
     let mut repl = Terminal::start(world.command(&service, &["--permission-mode", "ask"]).env("TERM", "dumb"), 80, 24);
     repl.wait_for(">");
     repl.send("Go").wait_for("Go ahead? [y]es");

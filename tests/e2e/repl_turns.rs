@@ -70,7 +70,8 @@ fn always_covers_that_command_alone_and_no_carries_a_reason() {
 
 #[test]
 fn escape_at_a_question_runs_nothing_and_the_conversation_goes_on() {
-    let (world, service) = (World::new(), Service::claude([reply([bash("touch m"), bash("touch m")]), say("Fine.")]));
+    let world = World::new();
+    let service = Service::claude([reply([bash("touch m"), bash("touch m")]), say("Fine.")]);
     let mut repl = world.repl(&service, &["--permission-mode", "ask"]);
     repl.send("Go").wait_for("Go ahead?");
     assert!(repl.press(ESC).wait_idle("Interrupted").contains("✗ Bash touch m · The turn was interrupted"));
@@ -80,7 +81,8 @@ fn escape_at_a_question_runs_nothing_and_the_conversation_goes_on() {
 
 #[test]
 fn words_being_typed_never_answer_a_question_with_yes() {
-    let ((step, release), world) = (reply([bash("touch a"), bash("touch b")]).paced(), World::new());
+    let (step, release) = reply([bash("touch a"), bash("touch b")]).paced();
+    let world = World::new();
     let service = Service::claude([step, say("Done.")]);
     let mut repl = world.repl(&service, &["--permission-mode", "ask"]);
     repl.send("Go").wait_for("Working");
@@ -109,7 +111,8 @@ fn enter_steers_the_next_step_and_tab_queues_a_follow_up() {
     open_gate();
     assert!(!repl.wait_idle("Second done.").contains('↳'));
 
-    let (steered, followed) = (service.request(1), service.request(2));
+    let steered = service.request(1);
+    let followed = service.request(2);
     assert_eq!(steered.body["messages"][2]["content"][1]["text"], "use tabs");
     assert!(!steered.mentions("then docs") && followed.mentions("then docs") && !followed.mentions("a slip"));
 }
@@ -117,7 +120,8 @@ fn enter_steers_the_next_step_and_tab_queues_a_follow_up() {
 #[test]
 fn a_steer_during_the_last_answer_is_still_heard() {
     let (step, release) = say("All done.").paced();
-    let (world, service) = (World::new(), Service::claude([step, say("Heard.")]));
+    let world = World::new();
+    let service = Service::claude([step, say("Heard.")]);
     let mut repl = world.repl(&service, &[]);
     repl.send("Go").wait_for("Working");
     service.request(0);
@@ -142,7 +146,8 @@ fn escape_keeps_the_text_so_far_and_returns_the_queue_to_the_draft() {
 #[test]
 fn ctrl_c_clears_then_interrupts_then_exits() {
     let world = World::new();
-    let (started, released) = (world.fifo("started"), world.fifo("held"));
+    let started = world.fifo("started");
+    let released = world.fifo("held");
     let service = Service::claude([reply([bash("exec 3>held; sleep 600 & echo > started; wait")])]);
     let mut repl = world.repl(&service, &BASH);
     repl.send("Go");
@@ -160,7 +165,8 @@ fn ctrl_c_clears_then_interrupts_then_exits() {
 fn a_retry_and_a_failure_are_shown_and_the_prompt_returns() {
     let busy = Response::new(529, Wire::Messages.error("overloaded_error", "Overloaded")).header("retry-after", 0);
     let broke = Response::new(402, Wire::Messages.error("billing_error", "No credit"));
-    let (world, service) = (World::new(), Service::claude([Step::Raw(busy), Step::Raw(broke), say("Back.")]));
+    let world = World::new();
+    let service = Service::claude([Step::Raw(busy), Step::Raw(broke), say("Back.")]);
     let mut repl = world.repl(&service, &["Go"]);
     assert!(repl.wait_idle("✗ claude/default: No credit").contains("Overloaded (HTTP 529). Retry 1 of 5"));
     repl.send("Again").wait_idle("Back.");
@@ -183,7 +189,8 @@ fn results_are_one_line_until_expanded() {
 #[test]
 fn the_bell_rings_for_a_question_and_at_the_end_of_a_long_turn_only() {
     for (seconds, rings) in [(0, 2), (3600, 0)] {
-        let (world, service) = (World::new(), Service::claude([reply([bash("touch m")]), say("Done.")]));
+        let world = World::new();
+        let service = Service::claude([reply([bash("touch m")]), say("Done.")]);
         let mut repl =
             world.settings(json!({ "bellAfterSeconds": seconds })).repl(&service, &["--permission-mode", "ask"]);
         repl.send("Go").wait_for("Go ahead?");

@@ -241,7 +241,8 @@ fn old_checkpoints_expire_with_their_contents() {
 #[test]
 fn the_repl_picks_a_prompt_asks_about_the_users_work_and_returns_the_words_to_the_draft() {
     let steps = [say("Hello."), reply([write("a", "a"), bash("touch b")]), say("Made."), say("Again.")];
-    let (world, service) = (World::new(), Service::claude(steps));
+    let world = World::new();
+    let service = Service::claude(steps);
     let mut repl = world.repl(&service, &[]);
     repl.send("Greet").wait_idle("Hello.");
     repl.send("Make files").wait_idle("Made.");

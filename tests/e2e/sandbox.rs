@@ -151,7 +151,8 @@ fn a_server_is_reached_by_the_next_command_and_by_the_user() {
         let running = Running::start(&mut world.file("page", "served").command(&service, &["-p", "Go"]));
         service.request(2).results()[1].says("served");
 
-        let (mut browser, mut page) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
+        let mut browser = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let mut page = String::new();
         browser.write_all(b"GET /page HTTP/1.0\r\n\r\n").and_then(|()| browser.read_to_string(&mut page)).unwrap();
         assert!(page.ends_with("served"), "{page}");
         drop(release);

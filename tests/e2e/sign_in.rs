@@ -69,7 +69,9 @@ impl Records {
 
     fn id_token(&self) -> String {
         let mut claims = json!({ "iss": self.origin, "aud": "issued-id", "nonce": self.asked["nonce"], "exp": i32::MAX, "sub": "u1", "email": "dev@example.com" });
-        self.wrong_claims.as_object().into_iter().flatten().for_each(|(name, value)| claims[name] = value.clone());
+        for (name, value) in self.wrong_claims.as_object().into_iter().flatten() {
+            claims[name] = value.clone();
+        }
         let signed = [json!({ "alg": "RS256" }), claims.clone()].map(|part| BASE64.encode(part.to_string())).join(".");
         let mut signature = vec![0; SIGNER.public_modulus_len()];
         SIGNER
@@ -112,15 +114,16 @@ impl Authority {
 }
 
 fn visit(url: &Url) -> String {
-    let (mut browser, mut page) =
-        (std::net::TcpStream::connect(("127.0.0.1", url.port().unwrap())).unwrap(), String::new());
+    let mut browser = std::net::TcpStream::connect(("127.0.0.1", url.port().unwrap())).unwrap();
+    let mut page = String::new();
     write!(browser, "GET {} HTTP/1.1\r\n\r\n", &url[url::Position::BeforePath..]).unwrap();
     browser.read_to_string(&mut page).map(|_| page).unwrap()
 }
 
 #[test]
 fn the_browser_comes_back_on_loopback_and_the_plan_is_used_as_it_demands() {
-    let (world, authority) = (World::new(), Authority::new(3600));
+    let world = World::new();
+    let authority = Authority::new(3600);
     let service = Service::new(Wire::Responses, [reply([bash("true")]), say("Done.")]).accepting("access-token-1");
     let (mut terminal, back) = authority.consent(&world, &service);
     let first = authority.0.lock().unwrap().asked.clone();
@@ -148,7 +151,8 @@ fn the_browser_comes_back_on_loopback_and_the_plan_is_used_as_it_demands() {
 
 #[test]
 fn five_processes_refresh_an_expired_token_once() {
-    let (world, authority) = (World::new(), Authority::new(1));
+    let world = World::new();
+    let authority = Authority::new(1);
     let service = Service::new(Wire::Responses, (0..6).map(|_| say("Done."))).accepting("access-token-2");
     authority.sign_in(&world, &service);
     std::thread::scope(|scope| (0..5).for_each(|_| drop(scope.spawn(|| world.cli("-p Go").prints("Done.")))));
@@ -158,7 +162,8 @@ fn five_processes_refresh_an_expired_token_once() {
 
 #[test]
 fn a_token_that_is_rejected_early_is_replaced_once_and_a_dead_sign_in_says_so() {
-    let (world, authority) = (World::new(), Authority::new(3600));
+    let world = World::new();
+    let authority = Authority::new(3600);
     let refusal = Step::Raw(Response::new(401, json!({ "detail": "access-token-2 is revoked" })));
     let service = Service::new(Wire::Responses, [say("Done."), refusal]).accepting("access-token-2");
     authority.sign_in(&world, &service);
@@ -170,7 +175,9 @@ fn a_token_that_is_rejected_early_is_replaced_once_and_a_dead_sign_in_says_so() 
 
 #[test]
 fn an_identity_that_does_not_hold_is_not_saved() {
-    let (world, service, authority) = (World::new(), Service::new(Wire::Responses, []), Authority::new(3600));
+    let world = World::new();
+    let service = Service::new(Wire::Responses, []);
+    let authority = Authority::new(3600);
     for (claims, words) in [
         (json!({ "forged": true }), "signature is wrong"),
         (json!({ "aud": "another" }), "another app"),

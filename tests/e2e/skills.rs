@@ -106,8 +106,8 @@ fn import_copies_whole_folders_and_overwrites_nothing() {
 
 #[test]
 fn the_registry_takes_written_rules_whole_scrapes_the_rest_and_goes_stale() {
-    let (world, many) =
-        (World::new(), |word: &str| (0..20).map(|number| format!("- {word} {number}\n")).collect::<String>());
+    let world = World::new();
+    let many = |word: &str| (0..20).map(|number| format!("- {word} {number}\n")).collect::<String>();
     world
         .file(".context/skills/a/SKILL.md", format!("---\ndescription: First. Second.\ncompact_rules:\n{}---\n## Compact Rules\n- ignored", many("DO: a")))
         .file(".context/skills/b/SKILL.md", format!("B.\n- ignored\n## Standards\n{}  goes on\n## Other\n- ignored\n\n**Read full SKILL.md when**: in doubt", many("DO NOT: b")))

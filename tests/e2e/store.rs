@@ -11,7 +11,8 @@ const STORE: &str = "provider-state.sqlite3";
 
 #[test]
 fn sixteen_processes_start_at_once_on_an_empty_folder() {
-    let (world, service) = (World::empty(), Service::claude((0..16).map(|_| say("Done."))));
+    let world = World::empty();
+    let service = Service::claude((0..16).map(|_| say("Done.")));
     let all: Vec<_> = (0..16).map(|_| Running::start(&mut world.command(&service, &["-p", "Go"]))).collect();
     for running in all {
         assert_eq!(running.wait_up_to(4 * PATIENCE).succeeded().stderr, "");
@@ -29,7 +30,8 @@ fn a_conversation_is_open_in_one_process_at_a_time() {
     // Opening and closing the lock file would free the lock.
     let search = call("Grep", json!({ "pattern": "x", "path": "~" }));
     let (slow, go_on) = say("First.").paced();
-    let (world, service) = (World::new(), Service::claude([reply([search]), slow, say("Second.")]));
+    let world = World::new();
+    let service = Service::claude([reply([search]), slow, say("Second.")]);
     let first = Running::start(&mut world.command(&service, &["-p", "Go", "--permission-mode", "bypass"]));
     service.request(1);
     world.task(&service, &["--continue"]).failed(1, "open in another process");
@@ -55,7 +57,8 @@ fn a_store_from_another_program_or_a_newer_version_is_left_alone() {
 
 #[test]
 fn a_plugin_is_compiled_once_on_first_use_and_again_if_the_cache_is_damaged() {
-    let (world, service) = (World::empty(), Service::claude((0..3).map(|_| say("Done."))));
+    let world = World::empty();
+    let service = Service::claude((0..3).map(|_| say("Done.")));
     let cache = world.config.join("compiled-plugins");
     let entry_after_a_run = || {
         world.task(&service, &[]).succeeded();
@@ -74,7 +77,8 @@ fn a_plugin_is_compiled_once_on_first_use_and_again_if_the_cache_is_damaged() {
 
 #[test]
 fn the_config_folder_can_be_moved() {
-    let (world, service) = (World::new(), Service::claude([say("One."), say("Two.")]));
+    let world = World::new();
+    let service = Service::claude([say("One."), say("Two.")]);
     world.settings(json!({ "maxOutputTokens": 5000 }));
     let run = |variables: &[(&str, &std::path::Path)]| {
         let mut command = world.command(&service, &["-p", "Go"]);

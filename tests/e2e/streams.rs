@@ -28,7 +28,8 @@ fn a_call_that_is_cut_does_not_run_and_the_model_is_told_to_write_less() {
             whole().broken_after("long", Ending::Dropped),
             say("Done."),
         ];
-        let (world, service) = (World::new(), Service::new(wire, steps));
+        let world = World::new();
+        let service = Service::new(wire, steps);
         world.task(&service, &[]).succeeded();
         assert_eq!(service.results().iter().filter(|result| result.text.contains("Write less at a time")).count(), 4);
         assert!(!world.has("m"));
@@ -77,7 +78,8 @@ fn an_open_socket_after_the_last_event_holds_nothing_up() {
 fn an_interrupt_ends_a_silent_stream_or_a_wait_to_retry() {
     let busy = Response::new(429, "").header("retry-after", 100);
     for step in [say("One chunk").broken_after("One", Ending::Silent), Step::Raw(busy)] {
-        let (world, service) = (World::new(), Service::claude([step]));
+        let world = World::new();
+        let service = Service::claude([step]);
         let running = Running::start(&mut world.command(&service, &["-p", "Go"]));
         service.request(0);
         running.signal(libc::SIGINT);
@@ -138,7 +140,8 @@ fn a_passing_error_inside_a_stream_is_shown_and_retried() {
 #[test]
 fn ollama_gets_a_window_that_holds_the_prompt_or_the_user_gets_an_error() {
     let too_small = Step::Raw(failing(Wire::Ollama, 400, "", "the input length exceeds the context length"));
-    let (world, service) = (World::new(), Service::new(Wire::Ollama, [say("1"), say("2"), too_small, say("3")]));
+    let world = World::new();
+    let service = Service::new(Wire::Ollama, [say("1"), say("2"), too_small, say("3")]);
     let ask =
         |words| Running::with_input(&mut world.command(&service, &["-p"]), "word ".repeat(words).as_bytes()).wait();
     for words in [5000, 30_000, 1] {

@@ -24,7 +24,8 @@ fn a_subagent_starts_fresh_with_rules_not_bodies_and_returns_only_its_conclusion
     let service = Service::claude(steps);
     let result = world.run(&service, &["-p", "parent-words", "--output-format", "json"]).succeeded().json();
 
-    let (briefing, parent) = (service.request(1), service.request(3));
+    let briefing = service.request(1);
+    let parent = service.request(3);
     assert!(briefing.mentions("compact-rule") && briefing.system().contains("project-rule"));
     assert!(!["parent-words", "body-words", "unrelated-rule"].iter().any(|words| briefing.mentions(words)));
     service.request(2).results()[1].fails("There is no tool 'Agent'");
@@ -94,7 +95,8 @@ fn questions_from_subagents_come_one_at_a_time_and_esc_stops_them_all() {
         reply([bash("echo >> f; sleep 600")]),
         say("Later."),
     ];
-    let (world, service) = (World::new(), Service::claude(steps));
+    let world = World::new();
+    let service = Service::claude(steps);
     let mut repl = world.repl(&service, &["Go", "--permission-mode", "ask"]);
     service.request(2);
     repl.wait_for("Go ahead?");
@@ -107,10 +109,8 @@ fn questions_from_subagents_come_one_at_a_time_and_esc_stops_them_all() {
 #[test]
 fn an_agent_name_selects_another_profile() {
     let delegate = |name: &str| call("Agent", json!({ "prompt": "Look", "agent": name, "model": "beta" }));
-    let (main, other) = (
-        Service::claude([reply([delegate("scout"), delegate("nobody")]), say("Done.")]),
-        Service::new(Wire::Chat, [say("Seen.")]),
-    );
+    let main = Service::claude([reply([delegate("scout"), delegate("nobody")]), say("Done.")]);
+    let other = Service::new(Wire::Chat, [say("Seen.")]);
     let world = World::new();
     world
         .log_in("zai/cheap", &other, KEY)

@@ -59,7 +59,8 @@ fn responses_items_go_back_as_they_came_under_one_cache_key() {
     let service =
         Service::new(Wire::Responses, [reply([thinking("Hm."), text("Looking."), bash("true")]), say("Done.")]);
     World::new().task(&service, &[]).succeeded();
-    let (first, second) = (service.request(0).body, service.request(1).body);
+    let first = service.request(0).body;
+    let second = service.request(1).body;
     assert_eq!(second["input"][1]["summary"], json!([{ "type": "summary_text", "text": "Hm." }]));
     assert_eq!(second["input"][2]["phase"], "commentary");
     assert!(first["prompt_cache_key"].is_string() && first["prompt_cache_key"] == second["prompt_cache_key"]);

@@ -48,9 +48,11 @@ fn what_the_user_edits_during_a_run_survives_it_and_its_undo() {
         let service = planner(Wire::Messages, plan(&[("backend", &[])]), move |request| match &*request.domain() {
             "" => request.next_of([bash("sed -i '/^[<=>]\\{7\\}/d' shared")]),
             domain => {
-                told.try_iter().for_each(|project| {
-                    ["shared", "other"].iter().for_each(|name| std::fs::write(project.join(name), edited).unwrap())
-                });
+                for project in told.try_iter() {
+                    for name in &["shared", "other"] {
+                        std::fs::write(project.join(name), edited).unwrap();
+                    }
+                }
                 request.next_of([edit("shared", "title", domain)])
             }
         });

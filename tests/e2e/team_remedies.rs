@@ -19,7 +19,8 @@ fn with_failing_backend(status: u16, kind: &'static str) -> (World, Service, Ser
                 .header("retry-after-ms", 1),
         ),
     });
-    let (world, working) = (World::new(), builder(Wire::Messages));
+    let world = World::new();
+    let working = builder(Wire::Messages);
     world
         .committed()
         .log_in("openai/work", &failing, KEY)
@@ -35,12 +36,10 @@ fn backend_id(world: &World) -> String {
 
 #[test]
 fn a_run_left_planned_is_resumed_and_a_domain_with_no_agent_is_added_later() {
-    let (world, service) = (
-        World::new(),
-        planner(Wire::Messages, plan(&[("backend", &[])]), |request| {
-            request.next_of([bash("ls > /tmp/l; cp /tmp/l file$(wc -l < /tmp/l)")])
-        }),
-    );
+    let world = World::new();
+    let service = planner(Wire::Messages, plan(&[("backend", &[])]), |request| {
+        request.next_of([bash("ls > /tmp/l; cp /tmp/l file$(wc -l < /tmp/l)")])
+    });
     world.committed().log_in("claude/main", &service, KEY).cli("workspace setup t claude/main:backend").succeeded();
     let mut repl = Terminal::start(&world.bare(&[]), 100, 40);
     repl.wait_for("mode · ");
@@ -61,8 +60,8 @@ fn a_run_left_planned_is_resumed_and_a_domain_with_no_agent_is_added_later() {
 #[test]
 fn a_spent_account_is_left_by_a_new_profile_a_reassignment_or_a_fallback() {
     for remedy in ["profile", "reassign", "fallback"] {
-        let ((world, working, _failing), spare) =
-            (with_failing_backend(429, "usage_limit_reached"), builder(Wire::Responses));
+        let (world, working, _failing) = with_failing_backend(429, "usage_limit_reached");
+        let spare = builder(Wire::Responses);
         world.cli("orchestrate t Go --yes").failed(1, "backend is failed").failed(1, "usage_limit_reached");
         assert!(!world.has("frontend") && world.cli("run list").stdout.contains("failed"));
         let before = working.requests().len();
@@ -96,7 +95,9 @@ fn a_policy_falls_back_from_a_rate_limit_by_itself_but_not_from_a_refused_key() 
 
 #[test]
 fn a_task_is_blocked_until_its_agent_has_a_key() {
-    let (world, claude, openai) = (World::new(), builder(Wire::Messages), builder(Wire::Responses));
+    let world = World::new();
+    let claude = builder(Wire::Messages);
+    let openai = builder(Wire::Responses);
     world.committed().log_in("claude/main", &claude, KEY).cli("provider openai profile work").succeeded();
     world.cli("workspace setup t claude/main:frontend openai/work:backend").succeeded();
     world.cli("orchestrate t Go --yes").failed(1, "openai/work has no key");
@@ -106,7 +107,8 @@ fn a_task_is_blocked_until_its_agent_has_a_key() {
 #[test]
 fn another_terminal_can_cancel_a_run_or_a_task_but_not_run_it_too() {
     for cancels_all in [true, false] {
-        let ((reached, arrivals), mut is_first) = (channel(), true);
+        let (reached, arrivals) = channel();
+        let mut is_first = true;
         let service = planner(Wire::Messages, plan(&[("backend", &[])]), move |request| {
             let (step, pace) = request.next_of([write("backend", "")]).paced();
             if request.results().len() == 1 && std::mem::take(&mut is_first) {

@@ -190,13 +190,16 @@ fn fifty_kills_each_end_in_the_same_files_and_one_report_for_each_task() {
             ]),
         },
     );
-    let (world, mut random) =
-        (with_team(&service, "claude/main:backend claude/main:frontend claude/main:docs"), fastrand::Rng::with_seed(9));
+    let world = with_team(&service, "claude/main:backend claude/main:frontend claude/main:docs");
+    let mut random = fastrand::Rng::with_seed(9);
     world.file("shared", "backend\n1\n2\n3\nfrontend\n").committed();
-    let (mut whole, mut expected, mut cut_short) = (Duration::ZERO, None, 0);
+    let mut whole = Duration::ZERO;
+    let mut expected = None;
+    let mut cut_short = 0;
     for round in 0..=50 {
         world.cli("orchestrate t Go").succeeded();
-        let (id, started) = (world.latest_run(), Instant::now());
+        let id = world.latest_run();
+        let started = Instant::now();
         let running = Running::start(&mut world.bare(&["run", "resume", &id]));
         if round > 0 {
             // The point of the kill is the test's input, and not a wait.

@@ -3,8 +3,11 @@
 use crate::support::*;
 
 fn with_profiles(profiles: &[&str]) -> World {
-    let (world, service) = (World::new(), Service::claude([]));
-    profiles.iter().for_each(|profile| _ = world.log_in(profile, &service, KEY));
+    let world = World::new();
+    let service = Service::claude([]);
+    for profile in profiles {
+        _ = world.log_in(profile, &service, KEY);
+    }
     world
 }
 
@@ -73,7 +76,9 @@ fn team_auto_goes_by_each_providers_preference_and_keeps_what_is_there() {
     world.cli("team-auto --yes").succeeded();
     assert_eq!(leads("default-team")[2], "claude/docs-lead");
     world.log_in("openai/work", &Service::claude([]), KEY).cli("team-auto two").prints("no provider suits it");
-    ["two", "default-team"].iter().for_each(|team| _ = world.cli(&format!("team-auto {team} --yes")).succeeded());
+    for team in &["two", "default-team"] {
+        _ = world.cli(&format!("team-auto {team} --yes")).succeeded();
+    }
     assert_eq!(json!(leads("two")), json!(["claude/frontend-lead", "openai/backend-lead", null, null]));
     assert_eq!(leads("default-team")[1], "claude/backend-lead");
 }
@@ -101,7 +106,8 @@ fn the_wizards_lead_to_a_team_with_completion() {
 
 #[test]
 fn policies_score_with_reasons_and_never_choose_what_is_disabled() {
-    let (world, service) = (World::new(), planner(Wire::Messages, plan(&[("backend", &[])]), |_| say("")));
+    let world = World::new();
+    let service = planner(Wire::Messages, plan(&[("backend", &[])]), |_| say(""));
     world.log_in("claude/main", &service, KEY).settings(json!({ "models": { "cheap": { "prices": { "input": 0.1, "output": 0.1 } }, "dear": { "prices": { "input": 20, "output": 90 } } } }));
     for line in [
         "workspace setup t claude/main:backend",

@@ -8,7 +8,9 @@ use crate::support::*;
 
 #[test]
 fn the_wizard_checks_the_token_and_the_bridge_starts_again_with_the_next_repl() {
-    let (world, bot, service) = (World::new(), Bot::start(), Service::claude([say("Hello.")]));
+    let world = World::new();
+    let bot = Bot::start();
+    let service = Service::claude([say("Hello.")]);
     let mut repl = world.repl(&service, &[]);
     repl.send(&format!("/tele setup --api-url {}", bot.url)).wait_for("@BotFather");
     repl.press(ENTER).wait_for("Step 2 of 3");
@@ -32,7 +34,8 @@ fn the_wizard_checks_the_token_and_the_bridge_starts_again_with_the_next_repl() 
 
 #[test]
 fn setup_in_a_shell_saves_no_bad_token() {
-    let (world, bot) = (World::new(), Bot::start());
+    let world = World::new();
+    let bot = Bot::start();
     let setup = format!("telegram setup --key-stdin --api-url {}", bot.url);
     world.cli_with_input(&setup, "").failed(1, "no key was given");
     let refused = world.cli_with_input(&setup, "1:another_bots_token").failed(1, "does not know this token");
@@ -48,7 +51,8 @@ fn setup_in_a_shell_saves_no_bad_token() {
 
 #[test]
 fn conflicts_rate_limits_and_dropped_connections_lose_nothing() {
-    let (world, service) = (World::new(), Service::claude([say("The answer."), say("*Plain* after all.")]));
+    let world = World::new();
+    let service = Service::claude([say("The answer."), say("*Plain* after all.")]);
     let (repl, bot) = world.paired(&service, &[]);
     bot.fail("getUpdates", refusal(409, "Conflict: terminated by other getUpdates request", Value::Null));
     repl.wait_for("another program is reading");
@@ -73,7 +77,8 @@ fn conflicts_rate_limits_and_dropped_connections_lose_nothing() {
 
 #[test]
 fn of_two_terminals_one_has_the_bot_and_the_other_says_so() {
-    let (world, service) = (World::new(), Service::claude([say("Once.")]));
+    let world = World::new();
+    let service = Service::claude([say("Once.")]);
     let (first, bot) = world.paired(&service, &[]);
     let mut second = world.repl(&service, &[]);
     second.wait_for("another terminal has this bridge");
@@ -100,7 +105,8 @@ fn legacy_settings_are_imported_once() {
     assert_eq!(world.cli("whatsapp status --json").document()["allowed"], json!(["+573109876543", "+573001234567"]));
     assert!(!world.has("../.context/.config.json") && !world.stores(TOKEN));
 
-    let (world, shared) = (World::new(), json!({ "telegramBot": telegram, "theme": "dark" }).to_string());
+    let world = World::new();
+    let shared = json!({ "telegramBot": telegram, "theme": "dark" }).to_string();
     world.file("../.context.json", &shared).cli("telegram status").prints("34");
     world.cli("telegram unlink --yes").succeeded();
     world.cli("telegram status").prints("not set up");
@@ -119,7 +125,8 @@ fn an_independent_server_pairs_prompts_approves_and_answers() {
     );
     let mut server =
         Command::new("node").args(["-e", &script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (output, sent) = (BufReader::new(server.stdout.take().unwrap()), ChatLog::default());
+    let output = BufReader::new(server.stdout.take().unwrap());
+    let sent = ChatLog::default();
     let log = sent.clone();
     std::thread::spawn(move || {
         for message in output.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()) {
@@ -127,8 +134,10 @@ fn an_independent_server_pairs_prompts_approves_and_answers() {
         }
     });
     let as_user = |route: &str, mut body: Value| {
-        (body["botToken"], body["from"]) = (TOKEN.into(), json!({ "id": 7 }));
-        let (mut stream, body) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), body.to_string());
+        body["botToken"] = TOKEN.into();
+        body["from"] = json!({ "id": 7 });
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let body = body.to_string();
         write!(
             stream,
             "POST /{route} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
@@ -140,7 +149,8 @@ fn an_independent_server_pairs_prompts_approves_and_answers() {
     let chat = json!({ "id": 7, "type": "private" });
 
     sent.wait_for("ready");
-    let (world, service) = (World::new(), Service::claude([reply([outside("touch approved")]), say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([reply([outside("touch approved")]), say("Done.")]);
     let code = world.set_up_telegram(&format!("http://127.0.0.1:{port}"));
     let _repl = world.repl(&service, &[]);
     as_user("sendMessage", json!({ "chat": chat, "text": format!("/start {code}") }));

@@ -31,7 +31,8 @@ fn files() -> [(&'static str, String, &'static str); 7] {
 
 /// All that the program says, and the system prompt if it sends one.
 fn read_by(command: &str, path: &str, bytes: &[u8], policy: &[u8]) -> (Option<i32>, String) {
-    let (world, service) = (World::new(), Service::claude([say("Done.")]));
+    let world = World::new();
+    let service = Service::claude([say("Done.")]);
     let trusting = world.file("own/plugin.wasm", policy).file(path, bytes).cli("trust --yes");
     let finished = if command.is_empty() { world.task(&service, &[]) } else { world.slowly(command) };
     let prompt = service.requests().pop().map(|request| request.system().to_owned()).unwrap_or_default();
@@ -43,7 +44,8 @@ fn read_by(command: &str, path: &str, bytes: &[u8], policy: &[u8]) -> (Option<i3
 fn a_file_saved_on_windows_gives_the_same_result() {
     let policy = built("policy-template");
     for (path, text, command) in files() {
-        let (clean, crlf) = (read_by(command, path, text.as_bytes(), &policy), text.replace('\n', "\r\n"));
+        let clean = read_by(command, path, text.as_bytes(), &policy);
+        let crlf = text.replace('\n', "\r\n");
         assert!(clean.0 == Some(0) && clean.1.contains(WORDS), "{path}: {clean:?}");
         let marked = format!("\u{feff}{crlf}");
         let wide: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -73,7 +75,8 @@ fn a_mistake_is_named_with_its_line_and_a_huge_file_with_its_limit() {
 
 #[test]
 fn fuzzed_files_are_read_or_refused() {
-    let (mut mutator, policy) = (Mutator::default(), built("policy-template"));
+    let mut mutator = Mutator::default();
+    let policy = built("policy-template");
     for (path, text, command) in files().iter().cycle().take(mutation::rounds(42)) {
         let spoiled = mutator.spoil(text);
         let (status, said) = read_by(command, path, spoiled.as_bytes(), &policy);

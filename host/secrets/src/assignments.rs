@@ -36,7 +36,8 @@ pub fn find(text: &str) -> impl Iterator<Item = Assignment<'_>> {
 }
 
 fn at_separator(text: &str, at: usize) -> Option<Assignment<'_>> {
-    let (before, after) = (&text[..at], &text[at + 1..]);
+    let before = &text[..at];
+    let after = &text[at + 1..];
     let separator = text.as_bytes()[at];
     let unquoted = before.trim_end_matches([' ', '\t']).trim_end_matches(']').trim_end_matches(QUOTES);
     let name_start = unquoted.trim_end_matches(is_name_character).len();

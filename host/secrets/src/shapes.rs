@@ -171,7 +171,8 @@ mod tests {
 
     #[test]
     fn a_private_key_is_found_line_by_line_in_any_framing() {
-        let (line, last) = ("q8Zr3LmV0aT7xK2p".repeat(4), "W9dYq8Zr3LmV0a==");
+        let line = "q8Zr3LmV0aT7xK2p".repeat(4);
+        let last = "W9dYq8Zr3LmV0a==";
         for gap in ["\n", "\\n", "\r\n-", "\n12\t"] {
             let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} RSA {KEY_MARK}-----"));
             assert_eq!(found_in(&[&begin, &line, &line, last, &end, &line].join(gap)), [&line, &line, last]);

@@ -18,7 +18,8 @@ const MOST_PLACEHOLDERS: usize = 200;
 impl Permissions {
     /// The folders and variables that a sandbox is started with.
     pub fn layout(&self, scratch: &Path) -> Layout {
-        let (project, loaded) = (&self.project, self.loaded());
+        let project = &self.project;
+        let loaded = self.loaded();
         let policy = &loaded.policy;
         let cache =
             project.resolve(&self.config.project_data(project.original().root()).join("cache").to_string_lossy());

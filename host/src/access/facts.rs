@@ -88,7 +88,8 @@ impl Permissions {
     }
 
     fn file_facts(&self, target: &Target, is_secret: bool, is_scratch: bool) -> FileFacts {
-        let (path, root) = (&target.path, self.project.top());
+        let path = &target.path;
+        let root = self.project.top();
         let loaded = self.loaded();
         let holds_it = |folder: &PathBuf| path.starts_with(folder);
         let added = loaded.directories.iter().map(|(folder, _)| folder).find(|folder| holds_it(folder));

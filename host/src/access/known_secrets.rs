@@ -129,8 +129,16 @@ fn collect(name: &str, value: &Value, secrets: &mut Vec<Secret>) {
             secrets.extend(context_secrets::secrets_in_stored_value("token", text));
         }
         Value::String(text) => secrets.extend(context_secrets::secrets_in_stored_value(name, text)),
-        Value::Array(items) => items.iter().for_each(|item| collect(name, item, secrets)),
-        Value::Object(fields) => fields.iter().for_each(|(name, value)| collect(name, value, secrets)),
+        Value::Array(items) => {
+            for item in items {
+                collect(name, item, secrets);
+            }
+        }
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                collect(name, value, secrets);
+            }
+        }
         _ => {}
     }
 }

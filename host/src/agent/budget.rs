@@ -32,7 +32,8 @@ pub(super) fn charge_call(call: &ToolCall, access: &Access, workspace: &Workspac
         !(profile.profile.read_only && writes()),
         "The context profile {name} is read-only. Report what you would change."
     );
-    let (commands, most) = (commands_in(call), profile.budget.max_shell_invocations.unwrap_or(u32::MAX));
+    let commands = commands_in(call);
+    let most = profile.budget.max_shell_invocations.unwrap_or(u32::MAX);
     let run = workspace.commands_run.fetch_add(commands, Ordering::Relaxed).saturating_add(commands);
     ensure!(
         commands == 0 || run <= most,

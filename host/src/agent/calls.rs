@@ -54,7 +54,8 @@ impl Agent {
         let mut calls = calls.iter().map(|call| gateway::unwrapped(call)).collect::<Vec<_>>().into_iter().peekable();
         while let Some(first) = calls.next() {
             let first = self.make_ready(first, was_cut && calls.peek().is_none(), cancel).await;
-            let (is_shared, mut batch) = (self.can_share(&first.call, &first.action), vec![first]);
+            let is_shared = self.can_share(&first.call, &first.action);
+            let mut batch = vec![first];
             while let Some(next) = calls.next_if(|call| is_shared && self.can_share(call, &self.prepare(call, false))) {
                 batch.push(self.make_ready(next, false, cancel).await);
             }

@@ -35,7 +35,8 @@ impl Agent {
 
     /// Runs before each request.
     pub(super) async fn fit_window(&mut self, control: &Control) -> Result<()> {
-        let ((window, limit), size) = (self.limits().await?, window::tokens(&self.conversation));
+        let (window, limit) = self.limits().await?;
+        let size = window::tokens(&self.conversation);
         let plan = window::plan_clearing(self.conversation.messages(), KEPT_TOKENS.min(limit / 4));
         let pays = plan.freed >= SMALLEST_BATCH && plan.rewritten * 23 / 2 <= plan.freed * PAYBACK_STEPS;
         if size <= limit {
@@ -80,7 +81,8 @@ impl Agent {
             self.notify([format!("A hook blocked the compaction: {reason}")]);
             return Ok(false);
         }
-        let ((window, limit), before) = (self.limits().await?, window::tokens(&self.conversation));
+        let (window, limit) = self.limits().await?;
+        let before = window::tokens(&self.conversation);
         // A service that has refused a request smaller than our limit has a smaller window than we knew.
         let bytes = if trigger == "auto" { limit.min(before) } else { limit } * BYTES_PER_TOKEN;
         let request = summary::request(focus, bytes / 8);

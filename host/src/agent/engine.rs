@@ -83,7 +83,8 @@ impl Engine {
         };
         let plugins = Plugins::new(&config, &store)?;
         let providers = Providers::new(&config, &settings, &store, &plugins);
-        let (http, withheld) = (providers.http.clone(), providers.key_variables().map(Into::into).collect());
+        let http = providers.http.clone();
+        let withheld = providers.key_variables().map(Into::into).collect();
         let mcp = Mcp::new(Dependencies {
             config: config.clone(),
             project: project.clone(),
@@ -182,14 +183,9 @@ impl Engine {
         if model.is_some() {
             self.permissions.reload()?;
         }
-        self.services
-            .plugins
-            .usable()
-            .faults
-            .iter()
-            .cloned()
-            .chain(self.services.mcp.start())
-            .for_each(|fault| events.send(Event::Notice(fault)));
+        for fault in self.services.plugins.usable().faults.iter().cloned().chain(self.services.mcp.start()) {
+            events.send(Event::Notice(fault));
+        }
         let earlier = self.find(start)?;
         let root = self.project.root();
         if let Some(Summary { id, directory, .. }) = &earlier {
@@ -230,7 +226,9 @@ impl Engine {
     pub fn new_conversation(&self, parent: Option<String>, events: &Events) -> Result<Conversation> {
         let profiles = self.providers.profiles()?;
         let prompt = window::system_prompt(&self.library(), parent.is_none().then_some(&profiles[..]));
-        prompt.faults.into_iter().filter(|_| parent.is_none()).for_each(|fault| events.send(Event::Notice(fault)));
+        for fault in prompt.faults.into_iter().filter(|_| parent.is_none()) {
+            events.send(Event::Notice(fault));
+        }
         let listed = tools::listed(&self.services, prompt.has_skills)
             .into_iter()
             .chain(parent.is_none().then(subagent::definition));

@@ -76,6 +76,8 @@ impl Agent {
     }
 
     fn notify(&self, notices: impl IntoIterator<Item = String>) {
-        notices.into_iter().for_each(|notice| self.events.send(Event::Notice(notice)));
+        for notice in notices {
+            self.events.send(Event::Notice(notice));
+        }
     }
 }

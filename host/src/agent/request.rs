@@ -55,7 +55,8 @@ impl Agent {
     }
 
     async fn ask(&mut self, control: &Control, side_request: Option<&SideRequest>) -> Result<chat::Reply> {
-        let (mut tried, mut dropped_reasoning) = (Vec::new(), false);
+        let mut tried = Vec::new();
+        let mut dropped_reasoning = false;
         loop {
             let error = match self.ask_once(side_request).await {
                 Ok(reply) => return Ok(reply),
@@ -69,7 +70,8 @@ impl Agent {
                     let from = self.model.account.profile.clone();
                     tried.push(from.clone());
                     let Some(next) = self.engine.providers.fallback(&tried).await? else { return Err(error.into()) };
-                    let (to, model) = (next.account.profile.to_string(), next.issuer.model.clone());
+                    let to = next.account.profile.to_string();
+                    let model = next.issuer.model.clone();
                     self.model = Arc::new(next);
                     *lock(&control.switched_to) = Some(self.model.clone());
                     self.events.send(Event::Failover(Failover {

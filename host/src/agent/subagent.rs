@@ -73,7 +73,8 @@ impl Parent {
         let mut worker = self.engine.worker(brief, &self.workspace)?;
         let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, ..Input::default() };
         let outcome = worker.run(Work::Prompt(input), cancel).await;
-        let (usage, id) = (outcome.usage, short_id(&worker.agent.conversation.id));
+        let usage = outcome.usage;
+        let id = short_id(&worker.agent.conversation.id);
         let failure = match outcome.end {
             End::Failed(error) => Some(format!("failed: {error:#}")),
             End::Interrupted => Some("was interrupted".into()),
@@ -116,7 +117,8 @@ impl Parent {
 
     /// The compact rules of the skills that were named, that the parent has loaded, or that suit the task.
     fn briefing(&self, arguments: &Arguments) -> Vec<Attachment> {
-        let (library, loaded) = (&self.workspace.library, lock(&self.workspace.loaded_skills).clone());
+        let library = &self.workspace.library;
+        let loaded = lock(&self.workspace.loaded_skills).clone();
         let skills = library.skills();
         let named = arguments
             .skills

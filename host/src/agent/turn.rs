@@ -79,7 +79,9 @@ impl Agent {
     /// However the turn ends, what was done is stored and the history stays valid.
     pub async fn run(&mut self, work: Work, control: &Control) -> Outcome {
         let mut outcome = Outcome::default();
-        (self.spent, self.halt, self.compactions_in_a_row) = (Usage::default(), None, 0);
+        self.spent = Usage::default();
+        self.halt = None;
+        self.compactions_in_a_row = 0;
         outcome.end = self.perform(work, control, &mut outcome).await.unwrap_or_else(End::Failed);
         self.close_checkpoint();
         Outcome { usage: self.spent, ..outcome }
@@ -125,7 +127,8 @@ impl Agent {
                 }
                 return Ok(End::Interrupted);
             };
-            let (stop, refusal) = (reply.stop, reply.refusal.clone());
+            let stop = reply.stop;
+            let refusal = reply.refusal.clone();
             outcome.stop_word.clone_from(&reply.stop_word);
             let message = self.record(window::message_from(reply, &self.model.issuer, self.conversation.messages()))?;
             outcome.steps += 1;

@@ -57,7 +57,8 @@ impl Engine {
             }
             _ => engine.new_conversation(Some(parent.clone()), &events)?,
         };
-        (conversation.id, conversation.parent) = (id.unwrap_or(conversation.id), Some(parent));
+        conversation.id = id.unwrap_or(conversation.id);
+        conversation.parent = Some(parent);
         let progress = Progress {
             id: conversation.id.clone(),
             task: label.clone(),
@@ -103,7 +104,9 @@ impl ProgressLine {
                 result = &mut work => break result,
             }
         };
-        std::iter::from_fn(|| inbox.try_recv().ok()).for_each(|event| self.pass_on(event));
+        for event in std::iter::from_fn(|| inbox.try_recv().ok()) {
+            self.pass_on(event);
+        }
         result
     }
 

@@ -167,7 +167,9 @@ impl Channel {
         if let Some(last) = items.last_mut() {
             last.message.buttons = buttons;
         }
-        items.into_iter().for_each(|item| lock(&self.queue).push(item, size));
+        for item in items {
+            lock(&self.queue).push(item, size);
+        }
         self.queued.notify_one();
     }
 
@@ -194,11 +196,14 @@ impl Channel {
     }
 
     async fn keep_running(&self) -> Result<State> {
-        let (services, mut pause) = (&self.engine.services, FIRST_PAUSE);
+        let services = &self.engine.services;
+        let mut pause = FIRST_PAUSE;
         services.plugins.compile_bridge(&self.plugin).await?;
         self.enter(State::Connecting);
         loop {
-            let (began, (order, orders), (news, inbox)) = (Instant::now(), mpsc::channel(2), mpsc::channel(16));
+            let began = Instant::now();
+            let (order, orders) = mpsc::channel(2);
+            let (news, inbox) = mpsc::channel(16);
             let run = services.plugins.call_bridge(
                 &self.plugin,
                 self.settings()?.access(),
@@ -221,39 +226,46 @@ impl Channel {
 
     /// Serves one run of the plugin, which ends when this does. Says whether the bridge is still wanted.
     async fn attend(&self, orders: mpsc::Sender<Order>, mut inbox: mpsc::Receiver<News>) -> Result<bool> {
-        let (spacing, started) = (Duration::from_millis(self.plugin.manifest.spec.spacing_ms), Timestamp::now());
-        let (mut sending, mut due, mut last_refusal) = (None::<Item>, Instant::now(), String::new());
+        let spacing = Duration::from_millis(self.plugin.manifest.spec.spacing_ms);
+        let started = Timestamp::now();
+        let mut sending = None::<Item>;
+        let mut due = Instant::now();
+        let mut last_refusal = String::new();
         loop {
             let is_online = matches!(*self.state.borrow(), State::Online(_));
             let has_work = sending.is_some() || is_online && !lock(&self.queue).is_empty();
             let news = tokio::select! {
-                news = inbox.recv() => news,
-                () = self.queued.notified() => continue,
-                () = sleep(SETTINGS_CHECK) => match self.bridge_events.get() {
-                    Some(_) if !self.settings()?.is_on => return Ok(false),
-                    _ => continue,
-                },
-                () = self.unlinking.notified(), if is_online && sending.is_none() => {
-                    orders.try_send(Order::Unlink).ok();
-                    continue;
-                }
-                () = sleep_until(due), if has_work => {
-                    if sending.is_none() {
-                        let settings = self.settings()?;
-                        if !settings.is_on {
-                            return Ok(false);
-                        }
-                        sending = lock(&self.queue).pop().filter(|item| settings.allowed.contains(&item.message.to));
-                        sending.iter().for_each(|item| drop(orders.try_send(Order::Send(item.message.clone()))));
-                        due = Instant::now() + if sending.is_some() { DELIVERY_PATIENCE } else { Duration::ZERO };
-                        continue;
-                    }
-                    None
-                }
-            };
+                            news = inbox.recv() => news,
+                            () = self.queued.notified() => continue,
+                            () = sleep(SETTINGS_CHECK) => match self.bridge_events.get() {
+                                Some(_) if !self.settings()?.is_on => return Ok(false),
+                                _ => continue,
+                            },
+                            () = self.unlinking.notified(), if is_online && sending.is_none() => {
+                                orders.try_send(Order::Unlink).ok();
+                                continue;
+                            }
+                            () = sleep_until(due), if has_work => {
+                                if sending.is_none() {
+                                    let settings = self.settings()?;
+                                    if !settings.is_on {
+                                        return Ok(false);
+                                    }
+                                    sending = lock(&self.queue).pop().filter(|item| settings.allowed.contains(&item.message.to));
+                                    if let Some(item) = &sending {
+            drop(orders.try_send(Order::Send(item.message.clone())));
+            }
+                                    due = Instant::now() + if sending.is_some() { DELIVERY_PATIENCE } else { Duration::ZERO };
+                                    continue;
+                                }
+                                None
+                            }
+                        };
             match news {
                 None => {
-                    sending.into_iter().for_each(|item| lock(&self.queue).put_back(item));
+                    if let Some(item) = sending {
+                        lock(&self.queue).put_back(item);
+                    }
                     return Ok(true);
                 }
                 Some(News::Online(account)) => {

@@ -38,7 +38,8 @@ pub enum PhoneAction {
 
 fn action(text: &str) -> Option<PhoneAction> {
     let (command, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let (command, words) = (command.to_lowercase(), rest.split_whitespace().collect::<Vec<_>>());
+    let command = command.to_lowercase();
+    let words = rest.split_whitespace().collect::<Vec<_>>();
     // No flag or quoting, and no address, to which a key would then go.
     let is_name = |word: &&str| {
         word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_alphanumeric() || "._:/@+-".contains(c))
@@ -70,9 +71,10 @@ fn pairing_code(text: &str) -> Option<&str> {
 
 impl Channel {
     pub(super) async fn receive(&self, message: Incoming, settings: &Settings, started: Timestamp) -> Result<()> {
-        let (sender, text) = (&message.sender, message.text.trim());
-        let (is_allowed, reply) =
-            (settings.allowed.contains(sender), |words: &str| self.post(Kind::Plain, sender, words, Vec::new()));
+        let sender = &message.sender;
+        let text = message.text.trim();
+        let is_allowed = settings.allowed.contains(sender);
+        let reply = |words: &str| self.post(Kind::Plain, sender, words, Vec::new());
         if message.is_group || sender.len() > 200 {
             return Ok(());
         }

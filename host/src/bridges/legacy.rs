@@ -26,8 +26,10 @@ impl Bridges {
 
     /// The file is deleted only if all that it holds is now in the store.
     fn import_file(&self, file: &Path) -> Result<Option<String>> {
-        let (store, bytes) = (&self.engine.store, files::read(file)?);
-        let (text, mut imported) = (TextFile::decode(&bytes).text, Vec::new());
+        let store = &self.engine.store;
+        let bytes = files::read(file)?;
+        let text = TextFile::decode(&bytes).text;
+        let mut imported = Vec::new();
         let mut entries = 0;
         // No key in such a file was meant for a plugin that the user has added since.
         for plugin in self.plugins().iter().filter(|plugin| plugin.code.is_bundled()) {
@@ -75,9 +77,8 @@ fn settings_in(entry: &Value, plugin: &BridgePlugin) -> Result<Settings> {
     settings.is_on = entry[&legacy.running] == true && settings.key.is_some() == spec.key.is_some();
     // A negative id is a group's.
     settings.recipient = people(&entry[&legacy.recipient])?.pop().filter(|chat| !chat.starts_with('-'));
-    people(&entry[&legacy.allowed])?
-        .iter()
-        .chain(&settings.recipient.clone())
-        .for_each(|person| settings.allow(person));
+    for person in people(&entry[&legacy.allowed])?.iter().chain(&settings.recipient.clone()) {
+        settings.allow(person);
+    }
     Ok(settings)
 }

@@ -144,7 +144,8 @@ impl Bridges {
 
     /// Deletes all that is stored for a bridge. Says whether its service, if it knew this device, was told.
     pub async fn unlink(self, plugin: BridgePlugin) -> Result<bool> {
-        let (name, store) = (&plugin.manifest.name, &self.engine.store);
+        let name = &plugin.manifest.name;
+        let store = &self.engine.store;
         ensure!(self.state(name) != State::Elsewhere, ELSEWHERE);
         self.serving().remove(name);
         let is_linked = plugin.manifest.spec.links.is_some()

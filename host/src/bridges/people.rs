@@ -24,7 +24,8 @@ pub fn read_people(spec: &BridgeSpec, typed: &str) -> Result<Vec<String>> {
 fn phone_number(typed: &str) -> Result<String> {
     // A (0) is dialled only inside the country. Copied numbers bring odd spaces, dashes and direction marks.
     let bare: String = typed.replace("(0)", "").chars().filter(|c| c.is_alphanumeric() || *c == '+').collect();
-    let (typed, digits) = (typed.trim(), bare.strip_prefix('+').or(bare.strip_prefix("00")));
+    let typed = typed.trim();
+    let digits = bare.strip_prefix('+').or(bare.strip_prefix("00"));
     ensure!(!bare.contains(char::is_alphabetic), "'{typed}' is not a phone number");
     ensure!(digits.is_some(), "'{typed}' has no country code. Start it with +, as in +57 300 123 4567");
     let digits = digits.unwrap_or_default();

@@ -57,7 +57,8 @@ impl Settings {
         loop {
             let stored = store.secret(&row)?;
             let mut settings = parse(stored.as_deref())?;
-            let (before, result) = (settings.clone(), change(&mut settings));
+            let before = settings.clone();
+            let result = change(&mut settings);
             if settings == before
                 || store.swap_secret(&row, &serde_json::to_vec(&settings)?, |now| now == stored.as_deref())?
             {
@@ -110,7 +111,8 @@ mod tests {
     #[test]
     fn a_code_lasts_ten_minutes() {
         for (minutes, attempt) in [(9, Attempt::Paired), (10, Attempt::Failed)] {
-            let (mut settings, now) = (Settings::default(), Timestamp::UNIX_EPOCH);
+            let mut settings = Settings::default();
+            let now = Timestamp::UNIX_EPOCH;
             let code = settings.offer_pairing(now);
             assert_eq!(settings.try_code("7", &code, now + SignedDuration::from_mins(minutes)), attempt);
         }

@@ -10,7 +10,9 @@ pub fn units(text: &str) -> usize {
 /// `size` counts UTF-16 units, and is at least 200.
 pub fn split(text: &str, size: usize, is_markdown: bool) -> Vec<String> {
     let room = size - LONGEST_FENCE - 1;
-    let (mut parts, mut part, mut used) = (Vec::new(), String::new(), 0);
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut used = 0;
     // The line that opened the present code block, and its run of marks.
     let mut fence: Option<(&str, &str)> = None;
     for line in text.split_inclusive('\n') {

@@ -42,16 +42,17 @@ fn rows(command: &Command, path: &str, page: &mut String) {
     });
     writeln!(page, "| `{usage}` | {about}{} |", explained.collect::<String>()).unwrap();
     if path != "context" {
-        command
-            .get_subcommands()
-            .filter(|action| !action.is_hide_set() && action.get_name() != "help")
-            .for_each(|action| rows(action, &format!("{usage} {}", action.get_name()), page));
+        for action in command.get_subcommands().filter(|action| !action.is_hide_set() && action.get_name() != "help") {
+            rows(action, &format!("{usage} {}", action.get_name()), page);
+        }
     }
 }
 
 #[test]
 fn the_command_reference_is_current() {
-    let (mut shell, mut slash, mut page) = (Arguments::command(), Slash::command(), String::from(OPENING));
+    let mut shell = Arguments::command();
+    let mut slash = Slash::command();
+    let mut page = String::from(OPENING);
     shell.build();
     slash.build();
     let in_shell =

@@ -11,8 +11,8 @@ use crate::net::callback::{Listener, open_browser};
 pub fn await_return(url: &Url, listener: Listener, finish: impl Fn(String) -> View + 'static) -> View {
     open_browser(url);
     let finish = Rc::new(finish);
-    let (pasted, question) =
-        (finish.clone(), "If the browser is on another machine, paste the address that it ends on");
+    let pasted = finish.clone();
+    let question = "If the browser is on another machine, paste the address that it ends on";
     let shortcut = Dialog::text(question, "", true, move |_, address| Ok(pasted(address)));
     let wait = Wait::new("Waiting for the browser", listener.wait(), move |_, address| Ok(finish(address?)));
     View::text("Open this address to sign in:")

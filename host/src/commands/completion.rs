@@ -41,7 +41,8 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
         Some((name, mut given)) => {
             let Some(mut command) = all.find_subcommand(name.trim_start_matches('/')) else { return Vec::new() };
             while let Some(action) = given.first().and_then(|name| command.find_subcommand(name)) {
-                (command, given) = (action, &given[1..]);
+                command = action;
+                given = &given[1..];
             }
             if word.starts_with('-') {
                 let flags = command
@@ -102,7 +103,8 @@ fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> 
             candidate("clear", Some("Return to the usual address")),
         ],
         ("PROFILE", _) | ("CHANGE", [_, "profile"]) => {
-            let (name, profiles) = (&provider()?.name, providers.profiles().ok()?);
+            let name = &provider()?.name;
+            let profiles = providers.profiles().ok()?;
             profiles
                 .iter()
                 .filter(|profile| profile.provider == *name)
@@ -142,7 +144,8 @@ fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> 
 
 /// The argument that the next word would be the value of.
 fn expected<'a>(command: &'a clap::Command, given: &[&str]) -> Option<&'a Arg> {
-    let (mut positionals, mut awaited) = (0, None);
+    let mut positionals = 0;
+    let mut awaited = None;
     for word in given {
         match word.strip_prefix("--") {
             Some(long) => {

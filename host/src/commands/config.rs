@@ -34,7 +34,8 @@ struct Entry {
 impl Entry {
     fn of(key: Setting, settings: &Settings) -> Self {
         let described = key.to_possible_value().unwrap_or_default();
-        let (name, meaning) = (described.get_name().to_owned(), described.get_help().map(ToString::to_string));
+        let name = described.get_name().to_owned();
+        let meaning = described.get_help().map(ToString::to_string);
         Entry { value: json!(settings)[&name].take(), name, meaning: meaning.unwrap_or_default() }
     }
 
@@ -81,7 +82,8 @@ fn ask_for(context: &Context, key: Setting) -> View {
 }
 
 fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> {
-    let (engine, typed) = (context.engine, typed.filter(|typed| !typed.is_empty()));
+    let engine = context.engine;
+    let typed = typed.filter(|typed| !typed.is_empty());
     let name = Entry::of(key, &engine.settings).name;
     save(context, &name, typed)?;
     let note = typed.map_or(format!("{name} is back to its default."), |typed| format!("{name} is now {typed}."));
@@ -89,9 +91,7 @@ fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> 
 }
 
 pub(super) fn save(Context { engine, .. }: &Context, name: &str, typed: Option<&str>) -> Result<()> {
-    let (file, content) = (
-        engine.project.resolve(&engine.config.settings_file().to_string_lossy()),
-        Settings::file_with(&engine.config, name, typed)?,
-    );
+    let file = engine.project.resolve(&engine.config.settings_file().to_string_lossy());
+    let content = Settings::file_with(&engine.config, name, typed)?;
     files::write(&file, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))
 }

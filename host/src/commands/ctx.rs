@@ -56,7 +56,9 @@ enum Action {
 
 impl Ctx {
     pub fn run(self, context: &Context) -> Result<View> {
-        let (engine, library, reducer) = (context.engine, context.engine.library(), context.engine.reducer(""));
+        let engine = context.engine;
+        let library = context.engine.library();
+        let reducer = context.engine.reducer("");
         match self.action.unwrap_or(Action::Stats(Listing::default())) {
             Action::Profile(command) => command.run(context),
             Action::Doctor(command) => command.run(context),
@@ -82,7 +84,8 @@ impl Ctx {
                 }))
             }
             Action::Index { path } => {
-                let (path, cancel) = (engine.project.resolve(&path), CancellationToken::new());
+                let path = engine.project.resolve(&path);
+                let cancel = CancellationToken::new();
                 let guard = cancel.clone().drop_guard();
                 let work = tokio::task::spawn_blocking(move || {
                     let report = index::add_path(&path, &reducer, &library, &cancel)?;
@@ -112,8 +115,8 @@ impl Ctx {
 
 fn stats(context: &Context, listing: Listing) -> Result<View> {
     context.engine.outputs.sweep()?;
-    let (sources, lineage) =
-        (context.engine.outputs.sources()?, context.conversation(None).ok().map(|summary| summary.lineage));
+    let sources = context.engine.outputs.sources()?;
+    let lineage = context.conversation(None).ok().map(|summary| summary.lineage);
     let own = insight::tallies(sources.iter().filter(|source| Some(&source.lineage) == lineage.as_ref()));
     let all = insight::tallies(sources.iter());
     if listing.json {

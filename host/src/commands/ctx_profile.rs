@@ -54,7 +54,8 @@ enum Action {
 
 impl Profiles {
     pub fn run(self, context: &Context) -> Result<View> {
-        let (engine, active) = (context.engine, &context.engine.context_profile);
+        let engine = context.engine;
+        let active = &context.engine.context_profile;
         match self.action.unwrap_or(Action::List(Listing::default())) {
             Action::List(listing) => list(context, listing),
             Action::Show { name, listing } => {

@@ -42,7 +42,8 @@ impl Export {
 }
 
 fn markdown(title: &str, messages: &[Arc<Message>]) -> String {
-    let (mut sections, mut speaker) = (vec![format!("# {title}")], "");
+    let mut sections = vec![format!("# {title}")];
+    let mut speaker = "";
     for message in messages {
         let name = if message.role == Role::User { "## User" } else { "## Assistant" };
         if std::mem::replace(&mut speaker, name) != name {

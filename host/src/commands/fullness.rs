@@ -15,7 +15,8 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
         Ok(summary) => context.engine.store.view_conversation(&summary)?,
         Err(_) => context.engine.new_conversation(None, &Events::channel().0)?,
     };
-    let (estimates, total) = (Parts::of(&conversation), window::tokens(&conversation));
+    let estimates = Parts::of(&conversation);
+    let total = window::tokens(&conversation);
     // The service's count gives the total, and our estimate each part's share of it.
     let parts = estimates
         .0

@@ -151,7 +151,8 @@ fn list(context: &Context, listing: Listing) -> View {
     };
     View::wait("Connecting", connect, move |_, servers| {
         let entry = |server: &Arc<Server>| {
-            let (Entry { name, scope, definition }, known) = (&server.entry, server.catalogue().unwrap_or_default());
+            let Entry { name, scope, definition } = &server.entry;
+            let known = server.catalogue().unwrap_or_default();
             let tools: Vec<_> = known.tools.iter().map(|tool| &tool.definition.name).collect();
             json!({ "name": name, "scope": scope, "transport": definition.transport(), "target": definition.target(), "connected": matches!(server.status(), Status::Connected), "tools": tools, "error": failure(server) })
         };
@@ -216,9 +217,8 @@ fn show(server: Arc<Server>, afresh: bool) -> View {
     };
     View::wait("Connecting", connect, |_, server| {
         let server = server?;
-        let (known, brief) = (server.catalogue().unwrap_or_default(), |text: &str| {
-            shorten(text.lines().next().unwrap_or_default(), 100).into()
-        });
+        let known = server.catalogue().unwrap_or_default();
+        let brief = |text: &str| shorten(text.lines().next().unwrap_or_default(), 100).into();
         let tools =
             known.tools.iter().map(|tool| vec![tool.definition.name.clone(), brief(&tool.definition.description)]);
         let prompts = known
@@ -236,9 +236,11 @@ fn show(server: Arc<Server>, afresh: bool) -> View {
 fn sign_in(server: Arc<Server>) -> View {
     View::wait("Starting the sign-in", async move { (server.start_sign_in().await, server) }, |_, (started, server)| {
         let (flow, listener) = started.with_context(|| format!("cannot sign in to {}", server.entry.name))?;
-        let (url, flow) = (flow.url.clone(), Rc::new(flow));
+        let url = flow.url.clone();
+        let flow = Rc::new(flow);
         Ok(browser::await_return(&url, listener, move |address| {
-            let (flow, server) = (flow.clone(), server.clone());
+            let flow = flow.clone();
+            let server = server.clone();
             View::wait("Signing in", async move { flow.finish(&address).await }, move |_, done| {
                 done.map(|()| show(server, true))
             })
@@ -256,7 +258,8 @@ fn with_braces(text: &str) -> String {
 
 impl Add {
     fn run(self, context: &Context) -> Result<View> {
-        let (Add { name, target, transport, scope, env, header }, mcp) = (self, &context.engine.services.mcp);
+        let Add { name, target, transport, scope, env, header } = self;
+        let mcp = &context.engine.services.mcp;
         let fits = (1..=40).contains(&name.len())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
             && !name.contains("__");
@@ -286,7 +289,8 @@ impl Add {
                 header.is_empty() && transport.is_none_or(|transport| transport == Transport::Stdio),
                 "that needs a URL that starts with https://"
             );
-            (definition.command, definition.args) = (words.next(), words.collect());
+            definition.command = words.next();
+            definition.args = words.collect();
         }
         definition.transport = transport.or(Some(definition.transport()));
         let project = &context.engine.project;

@@ -91,7 +91,8 @@ impl Memories {
             }
             Action::Edit { id, title, text } => {
                 let old = library.memory(id)?;
-                let (is_given, shown) = (title.is_some() || !text.is_empty(), old.content.clone());
+                let is_given = title.is_some() || !text.is_empty();
+                let shown = old.content.clone();
                 let edit = move |context: &Context, content: String| {
                     // A title that was only the start of the text follows it.
                     let title = title.unwrap_or_else(|| {

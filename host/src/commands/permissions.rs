@@ -39,7 +39,8 @@ struct Words {
 
 impl Permissions {
     pub fn run(self, context: &Context) -> Result<View> {
-        let (engine, permissions) = (context.engine, &context.engine.permissions);
+        let engine = context.engine;
+        let permissions = &context.engine.permissions;
         permissions.reload()?;
         let (effect, text) = match self.change {
             None => return Ok(list(context, self.json)),
@@ -76,7 +77,8 @@ impl Permissions {
 }
 
 fn list(context: &Context, as_json: bool) -> View {
-    let (loaded, mode) = (context.engine.permissions.loaded(), context.engine.permissions.mode());
+    let loaded = context.engine.permissions.loaded();
+    let mode = context.engine.permissions.mode();
     let warnings = context.engine.rule_warnings();
     let rules = loaded
         .policy

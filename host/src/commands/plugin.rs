@@ -77,7 +77,8 @@ enum Action {
 
 impl Plugins {
     pub fn run(self, context: &Context) -> Result<View> {
-        let (plugins, project) = (&context.engine.services.plugins, &context.engine.project);
+        let plugins = &context.engine.services.plugins;
+        let project = &context.engine.project;
         match self.action.unwrap_or(Action::List(Listing::default())) {
             Action::List(listing) => {
                 let all: Vec<_> = plugins.entries()?.iter().map(described).collect();
@@ -133,7 +134,8 @@ impl Plugins {
                 )))
             }),
             Action::Pack(source) => source.checked(context, |context, package| {
-                let (name, bytes) = (format!("{}.plugin.wasm", package.plugin.manifest.name), package.packed()?);
+                let name = format!("{}.plugin.wasm", package.plugin.manifest.name);
+                let bytes = package.packed()?;
                 files::write(&context.engine.project.resolve(&name), &bytes)
                     .with_context(|| format!("cannot write {name}"))?;
                 Ok(View::link(format!("{}  {name}", digest(&bytes))))
@@ -167,10 +169,8 @@ fn described(Entry { name, installed, plugin }: &Entry) -> Value {
         (_, Ok(_)) => "on",
         (_, Err(_)) => "broken",
     };
-    let (usable, about) = (
-        plugin.as_ref().ok(),
-        plugin.as_ref().map_or_else(|error| format!("{error:#}"), |plugin| plugin.manifest.description.clone()),
-    );
+    let usable = plugin.as_ref().ok();
+    let about = plugin.as_ref().map_or_else(|error| format!("{error:#}"), |plugin| plugin.manifest.description.clone());
     json!({
         "name": name,
         "kind": usable.map(|plugin| plugin.manifest.spec.name()),
@@ -197,10 +197,8 @@ fn add(context: &Context, package: Package, yes: bool) -> Result<View> {
         Some(_) if capabilities.is_empty() => format!("This update of {name} asks for nothing new."),
         Some(_) => bullets(&format!("This update of {name} also asks to"), &capabilities),
     };
-    let (question, done) = (
-        if context.can_ask { "Grant this?".into() } else { format!("{shown}\nGrant this?") },
-        format!("Installed {name}."),
-    );
+    let question = if context.can_ask { "Grant this?".into() } else { format!("{shown}\nGrant this?") };
+    let done = format!("Installed {name}.");
     let asked = context.confirm(yes || granted.is_some() && capabilities.is_empty(), question, move |context| {
         context.engine.services.plugins.install(&package).map(|()| changed(done))
     })?;
@@ -213,7 +211,8 @@ impl Source {
         context: &Context,
         then: impl FnOnce(&Context, Package) -> Result<View> + 'static,
     ) -> Result<View> {
-        let (services, path) = (context.engine.services.clone(), context.engine.project.resolve(&self.source));
+        let services = context.engine.services.clone();
+        let path = context.engine.project.resolve(&self.source);
         let url = Url::parse(&self.source).ok().filter(|url| url.scheme().starts_with("http"));
         ensure!(
             url.is_none() || self.sha256.is_some(),

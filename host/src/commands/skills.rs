@@ -63,7 +63,8 @@ impl Skills {
                 return import(&library, &sources, if user { Origin::User } else { Origin::Project });
             }
             Action::Registry { check } => {
-                let (text, path) = (library.registry(&skills.items), library.project.resolve(registry::FILE));
+                let text = library.registry(&skills.items);
+                let path = library.project.resolve(registry::FILE);
                 ensure!(path.starts_with(library.project.root()), "{} leads outside the project", registry::FILE);
                 let saved = files::read(&path).map(|bytes| TextFile::decode(&bytes).text.replace("\r\n", "\n"));
                 match saved.is_ok_and(|saved| saved == text) {
@@ -110,7 +111,8 @@ fn hints(library: &Library) -> View {
 }
 
 fn import(library: &Library, sources: &[&str], origin: Origin) -> Result<View> {
-    let (mut lines, mut failed) = (Vec::new(), false);
+    let mut lines = Vec::new();
+    let mut failed = false;
     for (from, to) in library.importable(sources, origin) {
         let [source, target] = [&from, &to].map(|path| library.project.display(path));
         lines.push(match to.symlink_metadata().is_err().then(|| library.import_skill(&from, &to, origin)) {

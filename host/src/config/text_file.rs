@@ -101,7 +101,8 @@ fn detect(bytes: &[u8]) -> &'static Encoding {
 
 /// The line ending that most of a text's lines have, if any has one.
 pub fn line_ending(text: &str) -> Option<&'static str> {
-    let (all, crlf) = (text.matches('\n').count(), text.matches("\r\n").count());
+    let all = text.matches('\n').count();
+    let crlf = text.matches("\r\n").count();
     (all > 0).then_some(if crlf * 2 > all { "\r\n" } else { "\n" })
 }
 

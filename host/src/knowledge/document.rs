@@ -123,8 +123,8 @@ mod tests {
 
     #[test]
     fn no_text_causes_a_panic() {
-        let (pieces, mut random) =
-            (["---", "\n", "k", ":", " ", "\"", "'", "[", "]", "é", "|", "- ", "@", "`"], fastrand::Rng::with_seed(5));
+        let pieces = ["---", "\n", "k", ":", " ", "\"", "'", "[", "]", "é", "|", "- ", "@", "`"];
+        let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..5000 {
             let text: String =
                 ["---\nk:"].into_iter().chain((0..12).map(|_| pieces[random.usize(..pieces.len())])).collect();

@@ -32,9 +32,9 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn folder(&mut self, folder: &Path, origin: Origin) {
         // Only Claude Code's files have imports.
-        NAMES.iter().for_each(|name| {
-            self.file(&folder.join(name), origin, if name.contains("CLAUDE") { MAX_IMPORT_DEPTH } else { 0 })
-        });
+        for name in &NAMES {
+            self.file(&folder.join(name), origin, if name.contains("CLAUDE") { MAX_IMPORT_DEPTH } else { 0 });
+        }
     }
 
     fn file(&mut self, path: &Path, origin: Origin, depth_left: usize) {
@@ -55,7 +55,9 @@ impl Loader<'_> {
             self.found.items.push(Instruction { shown: self.library.project.display(&real), text: text.trim().into() });
         }
         if is_new || depth_left == MAX_IMPORT_DEPTH {
-            imports.iter().for_each(|import| self.file(import, origin, depth_left - 1));
+            for import in &imports {
+                self.file(import, origin, depth_left - 1);
+            }
         }
     }
 }
@@ -68,14 +70,16 @@ impl Library {
         if loader.found.items.is_empty() {
             loader.file(&expand_home("~/.claude/CLAUDE.md"), Origin::User, MAX_IMPORT_DEPTH);
         }
-        self.project_folders().iter().for_each(|folder| loader.folder(folder, Origin::Project));
+        for folder in &self.project_folders() {
+            loader.folder(folder, Origin::Project);
+        }
         loader.found
     }
 
     /// Those of the subfolders on the way to `path` that are not yet in `visited`.
     pub fn instructions_toward(&self, path: &Path, visited: &mut HashSet<PathBuf>) -> Found<Instruction> {
-        let (root, mut loader) =
-            (self.project.root(), Loader { library: self, seen: HashSet::new(), found: Found::default() });
+        let root = self.project.root();
+        let mut loader = Loader { library: self, seen: HashSet::new(), found: Found::default() };
         // A dependency's file is for its own developers.
         let is_own = |folder: &&Path| {
             !folder

@@ -24,8 +24,8 @@ impl Library {
 
     /// One with an id, a topic or a title that is already there replaces it. Gives its id, and whether it is new.
     pub fn remember(&self, mut memory: Memory) -> Result<(i64, bool)> {
-        (memory.title, memory.content) =
-            (without_private(&memory.title.replace('\n', " ")), without_private(&memory.content));
+        memory.title = without_private(&memory.title.replace('\n', " "));
+        memory.content = without_private(&memory.content);
         ensure!(!memory.title.is_empty() && !memory.content.is_empty(), "a memory needs a title and content");
         let length = memory.content.chars().count();
         ensure!(

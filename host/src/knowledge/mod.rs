@@ -83,7 +83,8 @@ impl Library {
 
     /// From the top of the repository down to where `context` was started.
     pub fn project_folders(&self) -> Vec<PathBuf> {
-        let (root, top) = (self.project.root(), self.project.own_repository().map(|repository| repository.top));
+        let root = self.project.root();
+        let top = self.project.own_repository().map(|repository| repository.top);
         let mut folders: Vec<_> = root
             .ancestors()
             .take_while(|folder| folder.starts_with(top.as_deref().unwrap_or(root)))

@@ -108,7 +108,8 @@ impl Library {
 
     /// In the main checkout, as a worktree may be deleted. It takes the number after the name's highest.
     pub fn save_handoff(&self, name: &str, text: &str) -> Result<PathBuf> {
-        let (folder, start) = (own_folder(&self.main_checkout(), "handoffs")?, format!("{name}-handoff-"));
+        let folder = own_folder(&self.main_checkout(), "handoffs")?;
+        let start = format!("{name}-handoff-");
         let number = |entry: fs::DirEntry| {
             entry.file_name().to_str()?.strip_prefix(&start)?.strip_suffix(".md")?.parse::<u32>().ok()
         };

@@ -111,8 +111,9 @@ fn fill(template: &str, all: &str, words: &[String], first: usize, quotes: bool)
             Some(None) => &[],
             None => words,
         };
-        let (open, close, whole) =
-            (&found[1], &found[5], if found.get(3).is_some() { all.into() } else { chosen.concat() });
+        let open = &found[1];
+        let close = &found[5];
+        let whole = if found.get(3).is_some() { all.into() } else { chosen.concat() };
         match quotes {
             false => format!("{open}{whole}{close}"),
             true if !open.is_empty() && open == close => shlex::try_quote(&whole).unwrap_or_default().into(),

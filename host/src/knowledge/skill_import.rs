@@ -33,7 +33,8 @@ impl Library {
 
     /// The copy appears whole or not at all.
     pub fn import_skill(&self, from: &Path, to: &Path, origin: Origin) -> Result<()> {
-        let (from, place) = (from.canonicalize()?, to.parent().unwrap_or(to));
+        let from = from.canonicalize()?;
+        let place = to.parent().unwrap_or(to);
         let stays_inside = || {
             self.permissions.may_read(&from)
                 && self.project.resolve(&place.to_string_lossy()).starts_with(self.project.root())
@@ -52,7 +53,9 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (kind, path, target) = (entry.file_type()?, entry.path(), to.join(entry.file_name()));
+        let kind = entry.file_type()?;
+        let path = entry.path();
+        let target = to.join(entry.file_name());
         if kind.is_dir() {
             copy(&path, &target)?;
         } else if kind.is_symlink() {

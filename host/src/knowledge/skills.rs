@@ -42,7 +42,8 @@ impl Library {
         let places = own
             .map(|folder| (folder.join(".context/skills"), Origin::Project))
             .chain([(self.config.path().join("skills"), Origin::User)]);
-        let (mut found, mut names) = (Found::default(), HashSet::new());
+        let mut found = Found::default();
+        let mut names = HashSet::new();
         for (place, origin) in places {
             let mut entries: Vec<_> = place.read_dir().into_iter().flatten().flatten().take(MOST_SKILLS).collect();
             entries.sort_by_cached_key(std::fs::DirEntry::file_name);
@@ -74,7 +75,8 @@ impl Library {
         let is_name =
             |name: &String| name.len() <= 64 && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
         let own = folder.file_name().unwrap_or_default().to_string_lossy().replace(char::is_whitespace, "-");
-        let (name, description) = (document.text("name").filter(is_name).unwrap_or(own), document.description());
+        let name = document.text("name").filter(is_name).unwrap_or(own);
+        let description = document.description();
         ensure!(!description.is_empty(), "{}: it is empty", self.skipped(&file));
         let is_for_model =
             document.flag("disable-model-invocation") != Some(true) && !self.permissions.policy().forbids_skill(&name);
@@ -153,7 +155,9 @@ impl Found<Skill> {
             let weights: Vec<_> =
                 scored.iter().map(|(_, _, name, about)| if has(name) { 3.0 } else { f64::from(has(about)) }).collect();
             let holders = weights.iter().filter(|weight| **weight > 0.0).count().max(1) as f64;
-            scored.iter_mut().zip(weights).for_each(|(entry, weight)| entry.0 += weight / holders);
+            for (entry, weight) in scored.iter_mut().zip(weights) {
+                entry.0 += weight / holders;
+            }
         }
         scored.retain(|entry| entry.0 > 0.0);
         scored.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -55,7 +55,9 @@ impl Mcp {
             let kept = earlier.iter().position(|server| server.entry == entry).map(|index| earlier.swap_remove(index));
             servers.push(kept.unwrap_or_else(|| Server::new(entry, self.dependencies.clone())));
         }
-        earlier.iter().for_each(|server| server.stop());
+        for server in &earlier {
+            server.stop();
+        }
         faults
     }
 

@@ -78,7 +78,8 @@ impl OAuthHttpClient for Requests {
                 *request.timeout_mut() = Some(Duration::from_secs(20));
                 let response = self.http.client_for(&url)?.execute(request).await.map_err(net::failure)?;
                 let mut answer = http::Response::new(Vec::new());
-                (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+                *answer.status_mut() = response.status();
+                *answer.headers_mut() = response.headers().clone();
                 *answer.body_mut() = net::any_body(response, MAX_BODY).await?;
                 Ok(answer)
             };
@@ -123,7 +124,8 @@ impl Server {
     }
 
     pub async fn start_sign_in(&self) -> Result<(SignIn, Listener)> {
-        let (mut manager, mut listener) = (self.manager(&self.url()?).await?, Listener::bind(0, "/callback").await?);
+        let mut manager = self.manager(&self.url()?).await?;
+        let mut listener = Listener::bind(0, "/callback").await?;
         manager.set_metadata(manager.resolve_metadata().await.context("it describes no sign-in")?.metadata);
         let request = AuthorizationRequest::new(listener.address()?)
             .with_client_name("Context Code")

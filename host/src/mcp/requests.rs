@@ -79,16 +79,15 @@ impl Server {
 
     /// `words` are the prompt's arguments in order, and the last takes the rest.
     pub async fn prompt(self: &Arc<Self>, command: &str, words: &[String]) -> Result<Content> {
-        let (peer, catalogue) = (self.connected().await?.peer, self.catalogue().unwrap_or_default());
+        let peer = self.connected().await?.peer;
+        let catalogue = self.catalogue().unwrap_or_default();
         let prompt = catalogue.prompts.iter().find(|prompt| self.command_for(prompt) == command);
         let prompt = prompt
             .with_context(|| format!("there is no prompt /{command}. /mcp show {} lists them", self.entry.name))?;
         let mut arguments = serde_json::Map::new();
         for (index, argument) in prompt.arguments.iter().enumerate() {
-            let (name, end) = (
-                argument["name"].as_str().unwrap_or_default(),
-                if index + 1 == prompt.arguments.len() { words.len() } else { index + 1 },
-            );
+            let name = argument["name"].as_str().unwrap_or_default();
+            let end = if index + 1 == prompt.arguments.len() { words.len() } else { index + 1 };
             match words.get(index..end).filter(|given| !given.is_empty()) {
                 Some(given) => _ = arguments.insert(name.into(), given.join(" ").into()),
                 None if argument["required"] == true => bail!("/{command} needs its argument {name}"),

@@ -28,8 +28,12 @@ pub fn extract(Entry { name, definition, .. }: &mut Entry) -> Values {
         }
     };
     let own = |part: &str| format!("{name}_{part}").to_uppercase();
-    definition.env.iter_mut().for_each(|(variable, value)| hide(variable.clone(), value, 0));
-    definition.headers.iter_mut().for_each(|(header, value)| hide(own(header), value, 0));
+    for (variable, value) in &mut definition.env {
+        hide(variable.clone(), value, 0);
+    }
+    for (header, value) in &mut definition.headers {
+        hide(own(header), value, 0);
+    }
     let is_secret = |label: &str, value: &str| is_credential(label, value);
     let mut flag = String::new();
     for (index, argument) in definition.args.iter_mut().enumerate() {
@@ -45,7 +49,9 @@ pub fn extract(Entry { name, definition, .. }: &mut Entry) -> Values {
             hide(own(&format!("arg{}", index + 1)), argument, from);
         }
     }
-    definition.url.iter_mut().filter(|url| is_secret("", url)).for_each(|url| hide(own("url"), url, 0));
+    for url in definition.url.iter_mut().filter(|url| is_secret("", url)) {
+        hide(own("url"), url, 0);
+    }
     values
 }
 
@@ -67,9 +73,11 @@ pub fn forget(name: &str, scope: Scope, dependencies: &Dependencies) -> Result<(
 pub fn expand(entry: &Entry, dependencies: &Dependencies) -> Result<(Definition, Vec<Secret>)> {
     let stored = dependencies.store.secret(&row("values", &entry.name, entry.scope, dependencies))?;
     let stored: Values = stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?.unwrap_or_default();
-    let (mut definition, mut used) = (entry.definition.clone(), Vec::new());
+    let mut definition = entry.definition.clone();
+    let mut used = Vec::new();
     for text in definition.texts() {
-        let (mut filled, mut rest) = (String::new(), text.as_str());
+        let mut filled = String::new();
+        let mut rest = text.as_str();
         while let Some((before, (inside, after))) =
             rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
         {

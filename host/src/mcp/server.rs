@@ -190,7 +190,8 @@ impl Server {
     }
 
     pub(super) async fn connected(self: &Arc<Self>) -> Result<Connection> {
-        let (asked, mut slot) = (Instant::now(), self.connection.lock().await);
+        let asked = Instant::now();
+        let mut slot = self.connection.lock().await;
         match (
             slot.clone().filter(|open| !open.closed.is_cancelled() && !open.peer.is_transport_closed()),
             self.status(),
@@ -204,8 +205,8 @@ impl Server {
             .await
             .unwrap_or_else(|_| Err(anyhow!("it did not answer within {CONNECT_TIMEOUT:?}")));
         let service = attempt.map_err(|error| self.fail(&error))?;
-        let (connection, server) =
-            (Connection { peer: service.peer().clone(), closed: self.stopped.child_token() }, self.clone());
+        let connection = Connection { peer: service.peer().clone(), closed: self.stopped.child_token() };
+        let server = self.clone();
         let closed = connection.closed.clone();
         tokio::spawn(async move {
             if closed.run_until_cancelled(service.waiting()).await.is_some()
@@ -252,7 +253,8 @@ impl Server {
             handler.serve(transport::stdio(&definition, &self.dependencies, self.log.clone())?).await?
         } else {
             let url: url::Url = definition.url.as_ref().context("it has no url")?.parse()?;
-            let (client, manager) = (self.dependencies.http.client_for(&url)?.clone(), self.authorisation(&url).await?);
+            let client = self.dependencies.http.client_for(&url)?.clone();
+            let manager = self.authorisation(&url).await?;
             let headers = definition.headers.iter().map(|(name, value)| {
                 name.parse()
                     .ok()

@@ -80,7 +80,9 @@ impl rmcp::transport::Transport<RoleClient> for Texts {
 pub fn stdio(definition: &Definition, dependencies: &Dependencies, log: Log) -> Result<Texts> {
     let program = expand_home(definition.command.as_deref().context("it has neither a command nor a url")?);
     let mut command = tokio::process::Command::from(sandbox::keeper::command(&program, &definition.args)?);
-    dependencies.withheld.iter().for_each(|name| _ = command.env_remove(name));
+    for name in &dependencies.withheld {
+        _ = command.env_remove(name);
+    }
     command.envs(&definition.env).current_dir(dependencies.project.resolve(definition.cwd.as_deref().unwrap_or(".")));
     let mut child = command
         .stdin(Stdio::piped())
@@ -90,7 +92,8 @@ pub fn stdio(definition: &Definition, dependencies: &Dependencies, log: Log) -> 
         .context("cannot start it")?;
     let ((stdin, stdout), mut stderr) =
         child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).context("it has no pipes")?;
-    let (errors, overflow) = (log.clone(), log.clone());
+    let errors = log.clone();
+    let overflow = log.clone();
     let logging = tokio::spawn(async move {
         let mut buffer = [0; 4096];
         while let Ok(length @ 1..) = stderr.read(&mut buffer).await {

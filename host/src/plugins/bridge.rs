@@ -78,7 +78,8 @@ impl Plugins {
         http: &Arc<Http>,
         wires: Option<Wires>,
     ) -> Result<Result<(), Trouble>> {
-        let (spec, runs) = (&plugin.manifest.spec, wires.is_some());
+        let spec = &plugin.manifest.spec;
+        let runs = wires.is_some();
         let mut key = spec.key.as_ref().zip(key).map(|(rule, secret)| Key::new(rule, secret)).transpose()?;
         let gate = |origin: &String| Ok(Arc::new(Gate::new(http.clone(), origin.parse()?, key.take(), IDLE_TIMEOUT)));
         let gates = address
@@ -116,7 +117,8 @@ impl Running {
     ) -> wasmtime::Result<Ticket> {
         ensure!(self.open.len() < MAX_OPEN, "it had more than {MAX_OPEN} requests and sockets open");
         self.latest = self.latest.wrapping_add(1);
-        let (work, events) = (work(self.latest, self.gates.clone(), self.events.0.clone()), self.events.0.clone());
+        let work = work(self.latest, self.gates.clone(), self.events.0.clone());
+        let events = self.events.0.clone();
         let task = AbortOnDropHandle::new(tokio::spawn(async move { drop(events.send(work.await).await) }));
         self.open.insert(self.latest, Open { _task: task, frames });
         Ok(self.latest)

@@ -22,7 +22,9 @@ pub fn entry(folder: &Path, engine: &Engine, name: &str, digest: &str) -> PathBu
 
 /// Maps an entry, unless it is missing or damaged.
 pub fn load(engine: &Engine, entry: &Path) -> Result<Component> {
-    let (mut file, mut checksum, mut buffer) = (File::open(entry)?, crc32fast::Hasher::new(), [0; 32 * 1024]);
+    let mut file = File::open(entry)?;
+    let mut checksum = crc32fast::Hasher::new();
+    let mut buffer = [0; 32 * 1024];
     while let length @ 1.. = file.read(&mut buffer)? {
         checksum.update(&buffer[..length]);
     }

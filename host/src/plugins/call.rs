@@ -44,7 +44,8 @@ impl<World> Linked<World> {
         add_imports: fn(&mut Linker<Call<Own>>) -> wasmtime::Result<()>,
         find_exports: fn(InstancePre<Call<Own>>) -> wasmtime::Result<World>,
     ) -> Result<Self> {
-        let (name, engine) = (plugin.manifest.name.clone(), &runtime.engine);
+        let name = plugin.manifest.name.clone();
+        let engine = &runtime.engine;
         let component =
             runtime.component(&name, &plugin.code).await.with_context(|| format!("cannot load the {name} plugin"))?;
         let link = || {

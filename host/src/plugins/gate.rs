@@ -131,7 +131,9 @@ impl Gate {
                 _ => return Err(Failure::Refused(format!("the plugin may not send the header '{name}'"))),
             };
         }
-        lock(&self.keys).iter().for_each(|key| key.put_in(&mut url, &mut headers));
+        for key in lock(&self.keys).iter() {
+            key.put_in(&mut url, &mut headers);
+        }
         Ok((url, headers))
     }
 
@@ -140,7 +142,8 @@ impl Gate {
         url: &str,
         headers: &[(String, String)],
     ) -> Result<WebSocketStream<Upgraded>, Failure> {
-        let ((url, headers), nonce) = (self.admit(url, headers)?, generate_key());
+        let (url, headers) = self.admit(url, headers)?;
+        let nonce = generate_key();
         let client = self.http.upgrading_client(&url).map_err(unusable)?;
         let request =
             client.get(url).headers(headers).header(header::CONNECTION, "Upgrade").header(header::UPGRADE, "websocket");
@@ -184,7 +187,8 @@ impl Gate {
         if let Some(Ok(location)) = response.headers().get(header::LOCATION).map(HeaderValue::to_str)
             && status.is_redirection()
         {
-            let (origin, location) = (self.origin(), self.scrub(location));
+            let origin = self.origin();
+            let location = self.scrub(location);
             return Err(Failure::Refused(format!(
                 "{origin} redirects to {location}, and nothing is sent there. If you trust it, make it the plugin's address"
             )));
@@ -215,7 +219,8 @@ impl Gate {
     }
 
     fn explain(&self, error: reqwest::Error) -> Failure {
-        let (origin, cause) = (self.origin(), net::root_cause(&error));
+        let origin = self.origin();
+        let cause = net::root_cause(&error);
         let refused =
             cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::ConnectionRefused);
         match cause.downcast_ref() {

@@ -63,7 +63,8 @@ impl Manifest<Kind> {
                 capabilities.extend(tool.variables.iter().map(|name| format!("See the value of {name}")));
             }
         }
-        let (Limits { memory_mib, cpu_seconds }, usual) = (self.limits, Limits::default());
+        let Limits { memory_mib, cpu_seconds } = self.limits;
+        let usual = Limits::default();
         capabilities.extend((memory_mib > usual.memory_mib).then(|| format!("Use {memory_mib} MiB of memory")));
         capabilities
             .extend((cpu_seconds > usual.cpu_seconds).then(|| format!("Compute for {cpu_seconds} s at a time")));

@@ -61,9 +61,11 @@ impl Meter {
 
     /// A wait of a guest that lives long. It earns back time to compute, and lets the clock sleep.
     pub async fn rest<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let (began, ticking) = (Instant::now(), Arc::downgrade(&std::mem::take(&mut self.ticking)));
+        let began = Instant::now();
+        let ticking = Arc::downgrade(&std::mem::take(&mut self.ticking));
         let result = self.wait(work).await;
-        (self.waited, self.cpu) = (began.elapsed() >= TICK, self.cpu.saturating_sub(began.elapsed() / 2));
+        self.waited = began.elapsed() >= TICK;
+        self.cpu = self.cpu.saturating_sub(began.elapsed() / 2);
         self.ticking = ticking.upgrade().unwrap_or_default();
         self.clock.unpark();
         result
@@ -71,7 +73,8 @@ impl Meter {
 
     /// Ends once the guest has neither finished nor turned to the host for twice its limit. Through WASI it can sleep.
     pub fn stalled(&self) -> impl Future<Output = wasmtime::Error> + use<> {
-        let (waits, patience) = (self.waits.clone(), self.limits.cpu() * 2);
+        let waits = self.waits.clone();
+        let patience = self.limits.cpu() * 2;
         async move {
             loop {
                 let before = waits.load(Ordering::Relaxed);
@@ -120,7 +123,8 @@ pub struct Clock {
 impl Clock {
     pub fn start(engine: &Engine) -> std::io::Result<Self> {
         let calls = Arc::new(());
-        let (engine, watched) = (engine.weak(), Arc::downgrade(&calls));
+        let engine = engine.weak();
+        let watched = Arc::downgrade(&calls);
         let ticker = thread::Builder::new().name("plugin clock".into()).spawn(move || {
             while watched.strong_count() > 0 {
                 if watched.strong_count() == 1 {

@@ -47,8 +47,8 @@ fn packed_manifest(wasm: &[u8]) -> Option<String> {
 }
 
 fn verify(bytes: &[u8], checksum: Option<&str>) -> Result<()> {
-    let (wanted, found) =
-        (checksum.map(|wanted| wanted.trim().trim_start_matches("sha256:").to_lowercase()), digest(bytes));
+    let wanted = checksum.map(|wanted| wanted.trim().trim_start_matches("sha256:").to_lowercase());
+    let found = digest(bytes);
     ensure!(wanted.is_none_or(|wanted| wanted == found), "its SHA-256 is {found}, which is not the one that you gave");
     Ok(())
 }

@@ -21,8 +21,8 @@ impl Plugins {
         let run = linked.run((), (Vec::new(), 0), async |world, store| {
             world.instantiate_async(&mut *store).await?.context_plugin_selection().call_choose(store, question).await
         });
-        let (mut decision, is_candidate) =
-            (run.await?, |agent: &String| question.candidates.iter().any(|candidate| candidate.agent == *agent));
+        let mut decision = run.await?;
+        let is_candidate = |agent: &String| question.candidates.iter().any(|candidate| candidate.agent == *agent);
         ensure!(
             decision.chosen.iter().all(is_candidate),
             "the {} plugin chose an agent that it was not offered",
@@ -30,7 +30,9 @@ impl Plugins {
         );
         decision.scores.retain(|score| is_candidate(&score.agent));
         decision.scores.truncate(question.candidates.len());
-        decision.scores.iter_mut().for_each(|score| score.reason = shorten(&score.reason, 500).into());
+        for score in &mut decision.scores {
+            score.reason = shorten(&score.reason, 500).into();
+        }
         Ok(decision)
     }
 }

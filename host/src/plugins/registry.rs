@@ -56,8 +56,10 @@ fn check_claims<'a>(manifest: &Manifest<Kind>, others: impl Iterator<Item = &'a 
         if let Kind::Tool(tool) = &manifest.spec { tool.variables.clone() } else { Vec::new() }
     };
     for other in others {
-        let (own, theirs) = (manifest.claims(), other.claims());
-        let (own_seen, their_seen) = (seen(manifest), seen(other));
+        let own = manifest.claims();
+        let theirs = other.claims();
+        let own_seen = seen(manifest);
+        let their_seen = seen(other);
         let is_in = |names: &[&String], name: &&String| names.iter().any(|other| other.eq_ignore_ascii_case(name));
         let shared = own.iter().copied().chain(&own_seen).find(|name| is_in(&theirs, name));
         if let Some(name) = shared.or(their_seen.iter().find(|name| is_in(&own, name))) {
@@ -114,7 +116,8 @@ impl Plugins {
         let bundled = BUNDLED.iter().map(bundle).collect::<Result<Vec<_>>>()?;
         // Added plugins were checked against each other then. A newer binary may bring a new rival.
         let open = |row: &Installed| {
-            let (manifest, path) = (Manifest::parse(&row.manifest)?, self.file(&row.name, &row.digest));
+            let manifest = Manifest::parse(&row.manifest)?;
+            let path = self.file(&row.name, &row.digest);
             ensure!(
                 row.interface == INTERFACE_VERSION,
                 "it was built for context:plugin@{}, and this is {INTERFACE_VERSION}. Get a newer one",
@@ -169,7 +172,8 @@ impl Plugins {
     /// Records the user's grant: this manifest, for these bytes.
     pub fn install(&self, package: &Package) -> Result<()> {
         let Plugin { manifest: Manifest { name, .. }, code } = &package.plugin;
-        let (path, bytes) = (self.file(name, &code.digest), code.read()?);
+        let path = self.file(name, &code.digest);
+        let bytes = code.read()?;
         path.parent()
             .map_or(Ok(()), sys::create_private_dir)
             .and_then(|()| files::write(&path, &bytes))

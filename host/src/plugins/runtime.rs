@@ -30,7 +30,8 @@ impl Runtime {
         if let Ok(component) = cache::load(&self.engine, &entry) {
             return Ok(component);
         }
-        let (engine, code) = (self.engine.clone(), code.clone());
+        let engine = self.engine.clone();
+        let code = code.clone();
         tokio::task::spawn_blocking(move || compile(&engine, &code.read()?, &entry)).await?
     }
 }

@@ -47,7 +47,8 @@ impl Plugins {
         files: Arc<dyn Files>,
         http: &Arc<Http>,
     ) -> Result<Result<String, String>> {
-        let (spec, name) = (&plugin.manifest.spec, &plugin.manifest.name);
+        let spec = &plugin.manifest.spec;
+        let name = &plugin.manifest.name;
         let mut key = None;
         if let Some(rule) = &spec.key {
             let secret = rule.variable.as_deref().and_then(variable);
@@ -61,8 +62,8 @@ impl Plugins {
         }
         let gate = |origin: &String| Ok(Arc::new(Gate::new(http.clone(), origin.parse()?, key.take(), IDLE_TIMEOUT)));
         let gates = spec.origins.iter().map(gate).collect::<Result<Vec<_>>>()?;
-        let (linked, granted) =
-            (self.link_tool(&plugin).await?, Granted { plugin: plugin.clone(), files, file_uses: 0 });
+        let linked = self.link_tool(&plugin).await?;
+        let granted = Granted { plugin: plugin.clone(), files, file_uses: 0 };
         let run = linked.run(granted, (gates.clone(), MAX_REQUESTS), async |world, store| {
             world.instantiate_async(&mut *store).await?.context_plugin_callable().call_call(store, arguments).await
         });

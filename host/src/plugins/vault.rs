@@ -63,7 +63,8 @@ impl Vault {
             let joined = |value: &Vec<u8>| [&(key.len() as u32).to_le_bytes(), key.as_bytes(), value].concat();
             (format!("{}{}", self.rows, digest(key.as_bytes())), value.as_ref().map(joined))
         };
-        let (store, rows) = (self.store.clone(), changes.iter().map(row).collect::<Vec<_>>());
+        let store = self.store.clone();
+        let rows = changes.iter().map(row).collect::<Vec<_>>();
         tokio::task::spawn_blocking(move || store.change_secrets(&rows)).await??;
         self.bytes = bytes;
         for (key, value) in changes {

@@ -38,7 +38,8 @@ pub fn hunk_start(header: &str) -> (usize, usize) {
 pub fn split_hunks(hunks: &str, most_lines: usize) -> (&str, Option<String>) {
     let mut position = 0;
     let mut taken = 0;
-    let (mut old, mut new) = (0, 0);
+    let mut old = 0;
+    let mut new = 0;
     for line in hunks.split_inclusive('\n') {
         let is_header = line.starts_with('@');
         if taken == most_lines {

@@ -102,5 +102,7 @@ pub fn remove_drafts(folder: &Path) {
         .flatten()
         .flatten()
         .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes()));
-    drafts.for_each(|draft| _ = fs::remove_file(draft.path()));
+    for draft in drafts {
+        _ = fs::remove_file(draft.path());
+    }
 }

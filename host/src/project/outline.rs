@@ -61,7 +61,8 @@ pub fn of(path: &Path, text: &str, with_names: bool) -> Option<Outline> {
     let mut parser = Parser::new();
     parser.set_language(&language(path).filter(|_| text.len() <= MAX_BYTES)?).ok()?;
     let tree = parser.parse(text, None)?;
-    let (mut outline, mut pending) = (Outline::default(), vec![(tree.root_node(), 0)]);
+    let mut outline = Outline::default();
+    let mut pending = vec![(tree.root_node(), 0)];
     while let Some((node, depth)) = pending.pop() {
         let is = |kinds: &str| kinds.split_ascii_whitespace().any(|kind| kind == node.kind());
         let start = node.start_position().row;

@@ -37,7 +37,8 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Replaced> 
     let returns: Vec<usize> = text.match_indices("\r\n").enumerate().map(|(before, (at, _))| at - before).collect();
     let in_file = |offset: usize| offset + returns.partition_point(|&at| at < offset);
     let usual = line_ending(text).unwrap_or("\n");
-    let (mut result, mut copied) = (String::with_capacity(text.len() + found.new.len()), 0);
+    let mut result = String::with_capacity(text.len() + found.new.len());
+    let mut copied = 0;
     let mut ending_ahead = None;
     for &start in &found.starts {
         let range = in_file(start)..in_file(start + found.old.len());
@@ -98,7 +99,8 @@ fn find_reindented(seen: &str, old: &str, new: &str, all: bool) -> Option<Match>
     let units: Vec<_> = TAB_WIDTHS.iter().filter(|&&width| width >= level).map(|&width| " ".repeat(width)).collect();
     let readings = units.iter().flat_map(|spaces| [(spaces.as_str(), "\t"), ("\t", spaces.as_str())]);
     let mut matches = readings.filter_map(|(from, to)| {
-        let (old, new) = (reindent(old, from, to), reindent(new, from, to));
+        let old = reindent(old, from, to);
+        let new = reindent(new, from, to);
         let whole_indent =
             |&start: &usize| !old.starts_with([' ', '\t']) || start == 0 || seen[..start].ends_with('\n');
         let starts: Vec<_> = occurrences(seen, &old, true).filter(whole_indent).collect();
@@ -142,7 +144,9 @@ fn nearest_lines(seen: &str, old: &str) -> String {
     }
     let mut frequency: HashMap<&str, u64> = words(old).map(|word| (word, 0)).collect();
     for word in words(seen) {
-        frequency.get_mut(word).into_iter().for_each(|count| *count += 1);
+        if let Some(count) = frequency.get_mut(word) {
+            *count += 1;
+        }
     }
     let lines: Vec<&str> = seen.lines().collect();
     let weigh = |line| words(line).filter_map(|word| frequency.get(word)).map(|count| (1 << 30) / count).sum::<u64>();
@@ -172,7 +176,8 @@ mod tests {
         for _ in 0..2000 {
             let lines: Vec<_> = (0..8).map(|n| format!("é{n};{}", if random.bool() { "\r\n" } else { "\n" })).collect();
             let start = random.usize(0..7);
-            let (changed, end) = (random.usize(start..7), 7);
+            let changed = random.usize(start..7);
+            let end = 7;
             let old = lines[start..end].concat().replace('\r', "");
             let new = old.replace(&format!("é{changed}"), "new");
             let replaced = replace(&lines.concat(), &old, &new, false).unwrap();
@@ -190,7 +195,9 @@ mod tests {
                 .collect::<String>()
         };
         for round in 0..20_000 {
-            let (file, old, new) = (text(14), text(4), text(4));
+            let file = text(14);
+            let old = text(4);
+            let new = text(4);
             if let Ok(replaced) = replace(&file, &old, &new, round % 2 == 0) {
                 let letters = |text: &str| text.matches(['a', 'é']).count();
                 assert_eq!(

@@ -30,7 +30,9 @@ pub fn of(
     bytes: usize,
     cancel: &CancellationToken,
 ) -> String {
-    let (found, enough, deadline) = (Mutex::new(Vec::new()), cancel.child_token(), Instant::now() + TIME_LIMIT);
+    let found = Mutex::new(Vec::new());
+    let enough = cancel.child_token();
+    let deadline = Instant::now() + TIME_LIMIT;
     walk::visit(root, &enough, || {
         |entry: ignore::DirEntry| {
             let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
@@ -75,7 +77,8 @@ pub fn of(
 fn read(path: PathBuf) -> Option<File> {
     let bytes = files::read(&path).ok()?;
     let text = TextFile::decode(&bytes).text;
-    let (outline, lines) = (outline::of(&path, &text, true)?, text.lines().collect::<Vec<_>>());
+    let outline = outline::of(&path, &text, true)?;
+    let lines = text.lines().collect::<Vec<_>>();
     let named = outline.declarations.into_iter().filter(|declaration| !declaration.name.is_empty());
     let declarations = named.filter_map(|found| {
         Some((found.name, found.lines.start + 1, shorten(lines.get(found.lines.start)?.trim(), 140).into()))

@@ -74,7 +74,11 @@ fn is_in(folders: &[&str], name: &str) -> bool {
 fn collect_commands(value: &Value, is_command: bool, found: &mut Vec<String>) {
     match value {
         Value::String(text) if is_command => found.push(text.clone()),
-        Value::Array(items) => items.iter().for_each(|item| collect_commands(item, is_command, found)),
+        Value::Array(items) => {
+            for item in items {
+                collect_commands(item, is_command, found);
+            }
+        }
         Value::Object(fields) => {
             for (key, value) in fields {
                 collect_commands(value, key == "command" || key == "args", found);

@@ -204,8 +204,10 @@ mod tests {
         let mut watch = Watch::new(vec![root.clone()], Box::new(Keys));
         let mut most_found = 0;
         for round in 0..300 {
-            let (file, other_file) = (place(&["x.key", "y.key", "z.txt"]), place(&["x.key", "z.txt"]));
-            let (inner, other_inner) = (place(&["a", "b", "c"]), place(&["a", "b", "c"]));
+            let file = place(&["x.key", "y.key", "z.txt"]);
+            let other_file = place(&["x.key", "z.txt"]);
+            let inner = place(&["a", "b", "c"]);
+            let other_inner = place(&["a", "b", "c"]);
             // An operation on a path that is missing fails, which changes nothing.
             match round % 7 {
                 0 => fs::rename(file, other_file).ok(),

@@ -76,7 +76,8 @@ impl Providers {
 impl Account {
     pub(super) fn new(providers: Arc<Providers>, profile: Profile, stored: Result<Option<Credential>>) -> Result<Self> {
         let plugin = providers.named(&profile.provider)?.clone();
-        let (provider, mut faults) = (&plugin.manifest.spec, Vec::new());
+        let provider = &plugin.manifest.spec;
+        let mut faults = Vec::new();
         let usual = Url::parse(&provider.base_url)?;
         let from_variable = || {
             let name = provider.base_url_variable.as_ref()?;
@@ -121,7 +122,8 @@ impl Account {
         let idle = providers.settings.idle_timeout_seconds.map(u64::from).or(provider.idle_timeout_seconds);
         let idle = Duration::from_secs(idle.unwrap_or(IDLE_TIMEOUT_SECONDS));
         let gate = Arc::new(Gate::new(providers.http.clone(), endpoint, key, idle).signed_in(tokens.is_some()));
-        let (fault, tokens) = (faults.first().map(|fault| format!("{fault:#}")), Mutex::new(tokens));
+        let fault = faults.first().map(|fault| format!("{fault:#}"));
+        let tokens = Mutex::new(tokens);
         Ok(Account {
             profile,
             source,
@@ -212,7 +214,9 @@ impl Account {
         let Some(spent) = lock(&self.tokens).clone().filter(is_due) else { return Ok(false) };
         let tokens = self.providers.refresh(&self.profile, spent).await?;
         let key = self.manifest().spec.key.as_ref().and_then(|rule| Key::new(rule, tokens.access.clone()).ok());
-        key.into_iter().for_each(|key| self.gate.replace_key(key));
+        if let Some(key) = key {
+            self.gate.replace_key(key);
+        }
         *lock(&self.tokens) = Some(tokens);
         Ok(true)
     }

@@ -101,7 +101,8 @@ impl Providers {
 
     /// `earlier` is what a conversation that is being resumed last used.
     pub async fn choose(self: &Arc<Self>, selector: &ModelSelector, earlier: Option<&Route>) -> Result<Model> {
-        let (selected, active) = (self.selected(selector)?, self.active()?);
+        let selected = self.selected(selector)?;
+        let active = self.active()?;
         let earlier =
             earlier.filter(|earlier| selected.as_ref().is_none_or(|selected| selected.provider == earlier.provider));
         // If its profile is gone, the conversation at least stays with its provider.

@@ -20,9 +20,15 @@ type Leaf<'a> = (Vec<&'a str>, &'a Value);
 fn collect<'a>(value: &'a Value, path: Vec<&'a str>, leaves: &mut Vec<Leaf<'a>>) {
     match value {
         Value::Object(fields) => {
-            fields.iter().for_each(|(name, value)| collect(value, [&path[..], &[name]].concat(), leaves))
+            for (name, value) in fields {
+                collect(value, [&path[..], &[name]].concat(), leaves);
+            }
         }
-        Value::Array(items) => items.iter().for_each(|item| collect(item, [&path[..], &["[]"]].concat(), leaves)),
+        Value::Array(items) => {
+            for item in items {
+                collect(item, [&path[..], &["[]"]].concat(), leaves);
+            }
+        }
         Value::Null => {}
         leaf => leaves.push((path, leaf)),
     }
@@ -58,7 +64,9 @@ impl Providers {
         let bytes = files::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
         let content: Value = serde_json::from_str(&TextFile::decode(&bytes).text)
             .with_context(|| format!("{} is not JSON, so it was left in place", file.display()))?;
-        let (mut leaves, mut report, mut imported) = (Vec::new(), Vec::new(), Vec::new());
+        let mut leaves = Vec::new();
+        let mut report = Vec::new();
+        let mut imported = Vec::new();
         collect(&content, Vec::new(), &mut leaves);
         for (path, value) in &leaves {
             let Some((manifest, key)) =

@@ -27,7 +27,8 @@ pub type Unfinished = Arc<Mutex<String>>;
 
 impl Model {
     pub(super) fn new(account: Arc<Account>, name: Result<String, String>) -> Self {
-        let (provider, fingerprint) = (account.profile.provider.clone(), account.fingerprint.clone());
+        let provider = account.profile.provider.clone();
+        let fingerprint = account.fingerprint.clone();
         let issuer = Issuer { provider, account: fingerprint, model: name.clone().unwrap_or_default() };
         Model { account, issuer, missing_name_reason: name.err(), info: OnceCell::new() }
     }
@@ -61,10 +62,8 @@ impl Model {
             self.check()?;
             let name = &self.issuer.model;
             let mut info = self.account.request(events, |component| component.describe_model(name)).await?;
-            let (listed, set) = (
-                self.account.listed(name).await,
-                self.account.providers.settings.for_model(&self.issuer.provider, name),
-            );
+            let listed = self.account.listed(name).await;
+            let set = self.account.providers.settings.for_model(&self.issuer.provider, name);
             let listed_window = listed.as_ref().and_then(|listed| listed.context_window);
             info.context_window = set.context_window.map(u32::from).or(listed_window).unwrap_or(info.context_window);
             info.max_output = set.max_output_tokens.map_or(info.max_output.min(info.context_window / 4), u32::from);
@@ -112,7 +111,8 @@ impl Model {
 
     /// By the user's settings, else the service's listing.
     pub async fn prices(&self) -> Option<Prices> {
-        let (Issuer { provider, model, .. }, account) = (&self.issuer, &self.account);
+        let Issuer { provider, model, .. } = &self.issuer;
+        let account = &self.account;
         if let Some(set) = account.providers.settings.for_model(provider, model).prices {
             return Some(set);
         }
@@ -141,7 +141,8 @@ async fn attempt(
     events: &Events,
     unfinished: &Unfinished,
 ) -> Result<chat::Reply, chat::Error> {
-    let (events, so_far) = (events.clone(), unfinished.clone());
+    let events = events.clone();
+    let so_far = unfinished.clone();
     let on_delta = move |delta| {
         events.send(match delta {
             Delta::Text(text) => {

@@ -115,9 +115,11 @@ pub fn send(mut stream: &UnixStream, message: &impl Serialize, descriptors: &[Bo
 
 /// The two sides take turns, so a read never holds the start of a further message.
 pub fn receive<T: DeserializeOwned>(stream: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
-    let (mut line, mut descriptors) = (Vec::new(), Vec::new());
+    let mut line = Vec::new();
+    let mut descriptors = Vec::new();
     while !line.ends_with(b"\n") {
-        let (mut bytes, mut raw) = ([0; 8192], [-1; 4]);
+        let mut bytes = [0; 8192];
+        let mut raw = [-1; 4];
         let (length, count) = match stream.recv_with_fd(&mut bytes, &mut raw) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
             Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),

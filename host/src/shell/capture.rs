@@ -34,7 +34,8 @@ impl Capture {
 
     /// Says what is lost, if anything is.
     pub fn loss(&self) -> Option<String> {
-        let (total, kept) = (self.total, self.head.len() + self.tail.len());
+        let total = self.total;
+        let kept = self.head.len() + self.tail.len();
         (total > kept as u64).then(|| {
             format!(
                 "[only the ends of {total} bytes were kept. For the middle, send the output to a file and search it]"

@@ -50,8 +50,9 @@ impl Job {
     ) -> Result<Option<Arc<Job>>> {
         let script = tempfile::tempfile().context("cannot create a temporary file")?;
         sys::write_all_at(&script, command.as_bytes(), 0)?;
-        let ((output, output_end), (report, report_end), (status, status_end)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
+        let (output, output_end) = io::pipe()?;
+        let (report, report_end) = io::pipe()?;
+        let (status, status_end) = io::pipe()?;
         let Some(session) = runner.run(directory, &guards, &script, [output_end, report_end, status_end])? else {
             return Ok(None);
         };
@@ -157,8 +158,9 @@ impl Job {
 
     async fn supervise(self: Arc<Self>, mut ending: Pipe, mut output: Pipe, mut report: Pipe) {
         let collect = |bytes: &[u8]| lock(&self.output).push(bytes);
-        let (mut looks, mut told, mut has_looked) =
-            (interval_at(Instant::now() + LOOK_EVERY, LOOK_EVERY), Vec::new(), false);
+        let mut looks = interval_at(Instant::now() + LOOK_EVERY, LOOK_EVERY);
+        let mut told = Vec::new();
+        let mut has_looked = false;
         while ending.is_open && told.is_empty() {
             tokio::select! {
                 biased;

@@ -92,7 +92,8 @@ impl Summary {
 
 impl Store {
     pub fn new_conversation(&self, directory: &Path, heading: Heading) -> Conversation {
-        let (id, directory) = (new_id(), directory.to_string_lossy().into_owned());
+        let id = new_id();
+        let directory = directory.to_string_lossy().into_owned();
         Conversation {
             store: self.clone(),
             row: None,
@@ -303,7 +304,9 @@ impl Conversation {
 
     fn save(&mut self, messages: &[Arc<Message>], route: &Route) -> Result<()> {
         let mut usage = self.usage;
-        messages.iter().filter_map(|message| message.usage).for_each(|part| usage += part);
+        for part in messages.iter().filter_map(|message| message.usage) {
+            usage += part;
+        }
         let is_prompt = |message: &&Arc<Message>| message.role == Role::User;
         let is_untitled = self.unread == 0 && !self.messages.iter().any(|message| is_prompt(&message));
         let first = messages.iter().find(is_prompt).or(messages.first()).filter(|_| is_untitled);

@@ -192,7 +192,8 @@ fn connect(path: &Path, locks: &Locks) -> Result<Connection> {
         "another program wrote it, so it was left untouched. Set CONTEXT_CONFIG_DIR to a folder of our own, or move that file aside"
     );
     connection.set_prepared_statement_cache_capacity(48);
-    let (version, latest) = (read("PRAGMA user_version")?, migrations::LATEST_VERSION as i64);
+    let version = read("PRAGMA user_version")?;
+    let latest = migrations::LATEST_VERSION as i64;
     ensure!(version <= latest, "a newer Context Code wrote it; upgrade to open it");
     // With a write-ahead log, a commit survives our own crash without waiting for the disk.
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")?;

@@ -33,7 +33,8 @@ pub fn claim(engine: &Engine, run: &Run) -> Result<File> {
 }
 
 pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str) -> Result<Run> {
-    let (team, policy) = (roster::team(engine, team)?, selection::find(engine, policy)?.name);
+    let team = roster::team(engine, team)?;
+    let policy = selection::find(engine, policy)?.name;
     roster::orchestrator(engine, &team)?;
     ensure!(
         !team.domains.is_empty(),
@@ -41,11 +42,9 @@ pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str) -> Result<R
         team.name
     );
     ensure!(!goal.trim().is_empty(), "give the goal after the team's name");
-    let (id, directory, created_ms) = (
-        uuid::Uuid::new_v4().to_string(),
-        engine.project.root().to_string_lossy().into(),
-        Timestamp::now().as_millisecond(),
-    );
+    let id = uuid::Uuid::new_v4().to_string();
+    let directory = engine.project.root().to_string_lossy().into();
+    let created_ms = Timestamp::now().as_millisecond();
     let run = Run {
         id,
         directory,
@@ -67,8 +66,8 @@ pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str) -> Result<R
 
 /// Gives each task that waits, or that only lacked something, the state that it should now have.
 pub fn review(engine: &Engine, run: &Run) -> Result<()> {
-    let (domains, mut verdicts) =
-        (roster::team(engine, &run.team).map(|team| team.domains).unwrap_or_default(), HashMap::new());
+    let domains = roster::team(engine, &run.team).map(|team| team.domains).unwrap_or_default();
+    let mut verdicts = HashMap::new();
     let is_open = |task: &Task| {
         matches!(task.state, TaskState::Pending | TaskState::Ready)
             || matches!(task.cause, Some(Cause::NoAgent | Cause::Setup))
@@ -173,7 +172,8 @@ pub(super) fn active_profile(engine: &Engine, agent: &str) -> Option<crate::stor
 }
 
 pub fn remove(engine: &Engine, run: &Run) -> Result<()> {
-    let (_claim, folder) = (claim(engine, run)?, folder(engine, run));
+    let _claim = claim(engine, run)?;
+    let folder = folder(engine, run);
     engine.store.delete_run(&run.id)?;
     std::fs::remove_dir_all(&folder).or_log("deleting a run's folder");
     Ok(std::fs::remove_file(folder.with_extension("lock"))?)

@@ -56,7 +56,9 @@ pub fn delegation(engine: &Engine, run: Run, aim: Aim) -> Result<Delegation> {
 }
 
 async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken) -> Result<Ending> {
-    let (store, id, cancel) = (host.engine.store.clone(), run.id.clone(), outer.child_token());
+    let store = host.engine.store.clone();
+    let id = run.id.clone();
+    let cancel = outer.child_token();
     store.pass_on_spending(&id, &host.conversation.id, &format!("run {}, ", run.short_id()))?;
     store.ledger(&id, |ledger| {
         // Nothing else holds the run, so these were cut short.
@@ -91,7 +93,8 @@ async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken
 }
 
 async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken) -> Result<Ending> {
-    let (engine, folder) = (host.engine.clone(), control::folder(&host.engine, &run));
+    let engine = host.engine.clone();
+    let folder = control::folder(&host.engine, &run);
     host.workspace.survey().await?;
     let worktrees = Worktrees::open(&engine.project, folder.clone(), engine.permissions.hider()).await?;
     let mut team_run = TeamRun::new(engine.clone(), engine.store.find_run(&run.id)?, host.workspace.clone(), None);
@@ -114,7 +117,8 @@ async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken)
         run_tasks(&team_run, cancel).await?;
     }
 
-    let (tasks, id) = (team_run.ledger(|ledger| ledger.tasks())?, run.short_id());
+    let tasks = team_run.ledger(|ledger| ledger.tasks())?;
+    let id = run.short_id();
     let (unstaffed, stuck): (Vec<_>, Vec<_>) = tasks
         .iter()
         .filter(|task| task.state != TaskState::Completed)
@@ -173,10 +177,8 @@ async fn summarise(team_run: &TeamRun, tasks: &[Task], cancel: &CancellationToke
         &team_run.ledger(|ledger| ledger.attempts())?,
     );
     let write = async {
-        let (agent, job) = (
-            team_run.orchestrator()?,
-            team_run.job(&format!("report {}", digest(reports.as_bytes())), "report", async { Ok(None) }).await?,
-        );
+        let agent = team_run.orchestrator()?;
+        let job = team_run.job(&format!("report {}", digest(reports.as_bytes())), "report", async { Ok(None) }).await?;
         let mut member = team_run
             .start_member(Assignment { agent: &agent, profile: None, label: "report", only_reads: true }, &job, cancel)
             .await?;
@@ -193,8 +195,9 @@ async fn summarise(team_run: &TeamRun, tasks: &[Task], cancel: &CancellationToke
 
 /// Returns when nothing is running and nothing can start.
 async fn run_tasks(team_run: &Arc<TeamRun>, cancel: &CancellationToken) -> Result<()> {
-    let (mut running, mut stoppers, mut waiting) =
-        (JoinSet::new(), HashMap::<String, CancellationToken>::new(), HashMap::new());
+    let mut running = JoinSet::new();
+    let mut stoppers = HashMap::<String, CancellationToken>::new();
+    let mut waiting = HashMap::new();
     loop {
         let tasks = control::release(&team_run.engine, &team_run.run)?;
         for task in &tasks {
@@ -210,8 +213,8 @@ async fn run_tasks(team_run: &Arc<TeamRun>, cancel: &CancellationToken) -> Resul
                         Ok(ledger.task(&task.id)? == *task
                             && ledger.record(&started, "task.started", "").map(|()| true)?)
                     })? {
-                        let (team_run, stopper) =
-                            (team_run.clone(), stoppers.entry(task.id.clone()).or_insert(cancel.child_token()).clone());
+                        let team_run = team_run.clone();
+                        let stopper = stoppers.entry(task.id.clone()).or_insert(cancel.child_token()).clone();
                         running.spawn(async move { (started.id.clone(), team_run.carry_out(started, stopper).await) });
                     }
                 }

@@ -51,8 +51,8 @@ impl TeamRun {
         // Two tasks may wait for the same merge.
         let _alone = self.mending.lock().await;
         let job = self.job(&format!("conflict {commit}"), "conflict", async { Ok(Some(commit.clone())) }).await?;
-        let (place, names) =
-            (self.place_of(&job)?, conflicts.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>().join(", "));
+        let place = self.place_of(&job)?;
+        let names = conflicts.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>().join(", ");
         let unresolved = || conflicts.iter().any(|file| has_markers(&place.join(file)));
         // A file that one side deleted, or a binary one, has no markers. git has kept one side of it, and the other is in the history.
         let unmarked =
@@ -94,7 +94,8 @@ impl TeamRun {
     /// The commit as it passes the team's test command. The orchestrator gets one try at mending it.
     pub(super) async fn checked(&self, commit: Option<String>, cancel: &CancellationToken) -> Result<Option<String>> {
         let Some(command) = roster::team(&self.engine, &self.run.team)?.test_command else { return Ok(commit) };
-        let (orchestrator, key) = (self.orchestrator()?, format!("check {}", commit.as_deref().unwrap_or_default()));
+        let orchestrator = self.orchestrator()?;
+        let key = format!("check {}", commit.as_deref().unwrap_or_default());
         let job = self.job(&key, "check", async { Ok(commit.clone()) }).await?;
         let mut member = self
             .start_member(
@@ -123,7 +124,8 @@ impl TeamRun {
         })?;
         if result.is_error() {
             member.note_failure(Some("the check still fails".into()))?;
-            let (id, said) = (self.run.short_id(), shorten(&result.text, 2000));
+            let id = self.run.short_id();
+            let said = shorten(&result.text, 2000);
             let Ok(place) = self.place_of(&job) else {
                 bail!("`{command}` fails:\n{said}\nThe work is in your files, and /undo takes it back")
             };
@@ -215,11 +217,13 @@ impl TeamRun {
 
     /// Each write was judged in its worktree. Rules that name the user's own paths, and settings that run code, are judged here too.
     async fn permit(&self, changes: &[Change], cancel: &CancellationToken) -> Result<()> {
-        let (workspace, project) = (&self.parent_workspace, &self.engine.project);
+        let workspace = &self.parent_workspace;
+        let project = &self.engine.project;
         workspace.survey().await?;
         let hides = workspace.permissions.hider();
         for Change { path, .. } in changes {
-            let (shown, access) = (project.display(path), Access::Write(path.clone().into()));
+            let shown = project.display(path);
+            let access = Access::Write(path.clone().into());
             let is_restricted = workspace.permissions.policy().restriction(Usage::Write, path).is_some();
             if is_restricted
                 || hides(path)

@@ -52,7 +52,8 @@ impl Plan {
             .take(100)
             .find_map(object)
             .context("it holds no valid JSON object with \"tasks\"")?;
-        let (plan, mut done) = (Plan::deserialize(found)?, Vec::new());
+        let plan = Plan::deserialize(found)?;
+        let mut done = Vec::new();
         ensure!(may_be_empty || !plan.tasks.is_empty(), "it has no tasks");
         for (index, part) in plan.tasks.iter().enumerate() {
             ensure!(names.contains(&part.name.as_str()), "'{}' is not one of: {}", part.name, names.join(", "));
@@ -132,7 +133,8 @@ pub async fn plan_alone(engine: Engine, run: Run) -> Result<()> {
 
 impl TeamRun {
     pub(super) async fn plan(&self, cancel: &CancellationToken) -> Result<()> {
-        let (orchestrator, policy) = (self.orchestrator()?, selection::find(&self.engine, &self.run.policy)?);
+        let orchestrator = self.orchestrator()?;
+        let policy = selection::find(&self.engine, &self.run.policy)?;
         if policy.name != selection::MANUAL {
             let candidates = selection::candidates(&self.engine).await?;
             for task in self.ledger(|ledger| ledger.tasks())?.iter().filter(|task| task.agent.is_some()) {

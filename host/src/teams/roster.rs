@@ -43,7 +43,8 @@ pub fn team_or_new(engine: &Engine, name: &str, domains: &[&str]) -> Result<Team
 /// Creates an agent, or points one at this profile.
 pub fn save_agent(engine: &Engine, profile: &Profile, name: &str, role: Option<&str>) -> Result<TeamAgent> {
     Profile::check_name(name)?;
-    let (name, profile) = (format!("{}/{name}", profile.provider), engine.store.save_profile(profile)?.id);
+    let name = format!("{}/{name}", profile.provider);
+    let profile = engine.store.save_profile(profile)?.id;
     let new = TeamAgent {
         name: name.clone(),
         profile,
@@ -68,7 +69,8 @@ pub fn profile_of(engine: &Engine, id: Option<i64>) -> Result<Option<Profile>> {
 
 /// Its profile, if it may work and has its key. This asks no service. `instead` replaces its own profile.
 pub fn check(engine: &Engine, agent: &TeamAgent, instead: Option<i64>) -> Result<Profile> {
-    let (name, provider) = (&agent.name, agent.provider());
+    let name = &agent.name;
+    let provider = agent.provider();
     ensure!(agent.enabled, "{name} is disabled. /agent enable {} switches it on", name.replace('/', " "));
     ensure!(
         engine.store.workspaces()?.get(provider) != Some(&false),

@@ -59,7 +59,8 @@ pub fn find(engine: &Engine, name: &str) -> Result<Policy> {
 
 /// The agents that can work, with all that is known of them.
 pub async fn candidates(engine: &Engine) -> Result<Vec<Candidate>> {
-    let (records, spending) = (&engine.store.track_records()?, &engine.store.spending(None)?);
+    let records = &engine.store.track_records()?;
+    let spending = &engine.store.spending(None)?;
     let describe = async |agent: TeamAgent| {
         let model = roster::model(engine, &agent.name, None).await.ok()?;
         let (prices, limits) = tokio::join!(model.prices(), model.account.limits());
@@ -98,7 +99,9 @@ pub async fn consult(
     kind: &str,
 ) -> Result<Decision> {
     let mut candidates = candidates.to_vec();
-    candidates.iter_mut().for_each(|candidate| candidate.is_assigned = task.agent.as_ref() == Some(&candidate.agent));
+    for candidate in &mut candidates {
+        candidate.is_assigned = task.agent.as_ref() == Some(&candidate.agent);
+    }
     if occasion != Occasion::Assignment {
         let attempts = engine.store.ledger(&task.run, |ledger| ledger.attempts())?;
         let failed: Vec<_> = attempts

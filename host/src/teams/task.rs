@@ -50,7 +50,9 @@ impl TeamRun {
                     return ledger.save(&Task { state: TaskState::Ready, ..task }).map(|()| None);
                 }
                 Ok(result) => {
-                    (task.state, task.result, attempt.succeeded) = (TaskState::Completed, result, true);
+                    task.state = TaskState::Completed;
+                    task.result = result;
+                    attempt.succeeded = true;
                     ledger.record(
                         &task,
                         if task.parent.is_some() { "member-report" } else { "domain-report" },
@@ -104,9 +106,10 @@ impl TeamRun {
         let started = Instant::now();
         let has_delegated = tasks.iter().any(|other| other.parent.as_ref() == Some(&task.id));
         let outcome = member.work(prompts::work(&self.run, task, has_delegated, &reports), cancel).await?;
-        (attempt.duration_ms, attempt.usage) =
-            (started.elapsed().as_millis() as i64, member.worker.agent.conversation.usage);
-        (attempt.text, attempt.steps) = (outcome.answer, outcome.steps);
+        attempt.duration_ms = started.elapsed().as_millis() as i64;
+        attempt.usage = member.worker.agent.conversation.usage;
+        attempt.text = outcome.answer;
+        attempt.steps = outcome.steps;
         // Its commands end first, so that nothing is still writing.
         drop(member);
         self.collect(&job).await
@@ -122,8 +125,8 @@ impl TeamRun {
             return Ok(());
         }
         anyhow::ensure!(moves < selection::MOST_FALLBACKS, "{} has already moved {moves} times", task.domain);
-        let (policy, candidates) =
-            (selection::find(&self.engine, &run.policy)?, selection::candidates(&self.engine).await?);
+        let policy = selection::find(&self.engine, &run.policy)?;
+        let candidates = selection::candidates(&self.engine).await?;
         let explanation = selection::apply(&self.engine, &policy, Occasion::Failure, task, &candidates).await?;
         self.tell(explanation.lines().next().unwrap_or_default().into());
         Ok(())

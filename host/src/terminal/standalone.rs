@@ -28,7 +28,8 @@ pub enum Next {
 }
 
 pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
-    let (mut parts, mut terminal) = (VecDeque::from(view.into_parts()), None);
+    let mut parts = VecDeque::from(view.into_parts());
+    let mut terminal = None;
     while let Some(part) = parts.pop_front() {
         let wait = match part {
             View::Open(start) => return Ok(Next::Open(start)),
@@ -53,7 +54,9 @@ pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
             closed => closed.insert(Terminal::open()?).attend(context, wait).await?,
         };
         let Some(next) = next else { return Ok(Next::Exit(INTERRUPTED_STATUS.into())) };
-        next.into_parts().into_iter().rev().for_each(|part| parts.push_front(part));
+        for part in next.into_parts().into_iter().rev() {
+            parts.push_front(part);
+        }
     }
     Ok(Next::Exit(ExitCode::SUCCESS))
 }
@@ -94,13 +97,17 @@ impl Terminal {
         Wait { label, mut work, shortcut }: Wait,
     ) -> Result<Option<View>> {
         self.raw_mode.resume()?;
-        let (started, mut dialog) = (Instant::now(), shortcut.map(|Dialog { form, then }| (Widget::from(form), then)));
+        let started = Instant::now();
+        let mut dialog = shortcut.map(|Dialog { form, then }| (Widget::from(form), then));
         let next = 'attending: loop {
-            let (width, height) = (self.screen.width, self.screen.height);
+            let width = self.screen.width;
+            let height = self.screen.height;
             let spinner =
                 (!label.is_empty()).then(|| progress::spinner(&Line::new(PLAIN, &label), started.elapsed(), width));
             let mut live = Live { lines: spinner.into_iter().collect(), cursor: None };
-            dialog.iter().for_each(|(widget, _)| live.append(widget.view(width, height.saturating_sub(1))));
+            if let Some((widget, _)) = &dialog {
+                live.append(widget.view(width, height.saturating_sub(1)));
+            }
             self.screen.draw(&[], live)?;
             let strokes = tokio::select! {
                 next_step = &mut work => break Some(next_step(context)),

@@ -103,7 +103,9 @@ impl Transcript {
     pub fn add(&mut self, lines: impl IntoIterator<Item = Line>) {
         self.enter(Section::Other);
         self.finished.extend(lines);
-        self.stream.iter_mut().for_each(|stream| stream.begun = false);
+        if let Some(stream) = &mut self.stream {
+            stream.begun = false;
+        }
     }
 
     pub fn note(&mut self, style: Style, text: &str) {

@@ -19,7 +19,8 @@ impl RawMode {
     pub fn enter() -> io::Result<Self> {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
-            let (report, owner) = (std::panic::take_hook(), std::thread::current().id());
+            let report = std::panic::take_hook();
+            let owner = std::thread::current().id();
             std::panic::set_hook(Box::new(move |panic| {
                 // On another thread a panic costs one call, and the REPL carries on.
                 if std::thread::current().id() == owner {

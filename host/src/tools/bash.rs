@@ -168,7 +168,9 @@ pub async fn run(
     let is_error = failure.is_some();
     let output = job.take_output();
     // The command may have fetched new secrets, which must be known before its output is shown.
-    let (permissions, start, is_confined) = (workspace.permissions.clone(), before.time, judged.is_confined);
+    let permissions = workspace.permissions.clone();
+    let start = before.time;
+    let is_confined = judged.is_confined;
     let survey = move || if is_confined { permissions.survey_after_change(start) } else { permissions.survey() };
     let after = tokio::task::spawn_blocking(survey).await?;
     let ending = &output[output.floor_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..];

@@ -105,7 +105,8 @@ impl Tool for Gateway {
 fn describe(wanted: &str, all: &[ToolDefinition]) -> Vec<String> {
     let words: Vec<_> = wanted.split([' ', ',', '*']).filter(|word| word.len() > 1).collect();
     let score = |tool: &ToolDefinition| {
-        let (name, description) = (tool.name.to_lowercase(), tool.description.to_lowercase());
+        let name = tool.name.to_lowercase();
+        let description = tool.description.to_lowercase();
         let count = |has: &dyn Fn(&str) -> bool| words.iter().filter(|word| has(word)).count();
         (count(&|word| name == word), count(&|word| name.contains(word)), count(&|word| description.contains(word)))
     };

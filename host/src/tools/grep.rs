@@ -77,10 +77,8 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let place = [&arguments.path, &arguments.glob].into_iter().flatten().map(|place| format!(" in {place}"));
     let subject = arguments.pattern.clone() + &place.collect::<String>();
     if let Some(handle) = arguments.path.as_deref().and_then(stored::Handle::parse) {
-        let (pattern, limit) = (
-            format!("{}{}", if arguments.ignore_case == Some(true) { "(?i)" } else { "" }, arguments.pattern),
-            arguments.head_limit,
-        );
+        let pattern = format!("{}{}", if arguments.ignore_case == Some(true) { "(?i)" } else { "" }, arguments.pattern);
+        let limit = arguments.head_limit;
         return Ok(Action::blocking(subject, Access::Internal, move |_| {
             handle.grep(&pattern, limit.unwrap_or(PAGE_LINES), &workspace)
         }));
@@ -96,7 +94,8 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
     let glob = arguments.glob.as_deref().filter(|glob| !glob.is_empty()).map(Pattern::new).transpose()?;
     let types = arguments.file_type.as_ref().map(|name| TypesBuilder::new().add_defaults().select(name).build());
     let types = types.transpose().context("Use glob instead")?;
-    let (mode, start) = (arguments.output_mode.unwrap_or_default(), arguments.offset.unwrap_or(0));
+    let mode = arguments.output_mode.unwrap_or_default();
+    let start = arguments.offset.unwrap_or(0);
     let end = start.saturating_add(arguments.head_limit.filter(|&limit| limit > 0).unwrap_or(PAGE_LINES));
     ensure!(start < MAX_LINES, "offset must be under {MAX_LINES}. Narrow the search.");
 
@@ -105,7 +104,10 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
     let found = Mutex::new(Found { room: end.min(MAX_LINES) + 1, ..Found::default() });
     let found_so_far = || lock(&found);
     walk::visit(root, cancel, || {
-        let (mut searcher, matcher, glob, types) = (searcher.build(), matcher.clone(), &glob, &types);
+        let mut searcher = searcher.build();
+        let matcher = matcher.clone();
+        let glob = &glob;
+        let types = &types;
         move |entry: ignore::DirEntry| {
             let path = entry.path();
             let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
@@ -197,7 +199,8 @@ impl Found {
     }
 
     fn page(&self, start: usize, bytes: usize) -> Output {
-        let (mut text, mut end) = (String::new(), start);
+        let mut text = String::new();
+        let mut end = start;
         for line in self.first.values().flatten().take(self.room - 1).skip(start) {
             if text.len() + line.len() > bytes {
                 break;

@@ -68,7 +68,9 @@ impl Tool for Remote {
     }
 
     fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action> {
-        let (name, server, values) = (self.name.clone(), self.server.clone(), serde_json::from_str(arguments)?);
+        let name = self.name.clone();
+        let server = self.server.clone();
+        let values = serde_json::from_str(arguments)?;
         let access = Access::Remote { only_reads: self.described().is_some_and(|tool| tool.only_reads) };
         Ok(Action::new(arguments.into(), access, async move |cancel| {
             admitted(server.call(&name, values, &cancel).await?, name, &workspace).await
@@ -102,7 +104,8 @@ pub const READ_RESOURCE: Builtin<Resource> = Builtin {
     description: "Read a resource of an MCP server.",
     schema: r#"{"type":"object","properties":{"server":{"type":"string"},"uri":{"type":"string"}},"required":["server","uri"]}"#,
     prepare: |Resource { server, uri }, workspace| {
-        let (label, server) = (format!("{server}:{uri}"), workspace.services.mcp.named(&server)?);
+        let label = format!("{server}:{uri}");
+        let server = workspace.services.mcp.named(&server)?;
         Ok(Action::new(label.clone(), Access::Remote { only_reads: true }, async move |cancel| {
             let content =
                 cancel.run_until_cancelled(server.read(&uri)).await.context("The call was interrupted.")??;

@@ -76,7 +76,8 @@ pub struct Summary {
 
 fn save(Save { title, content, kind, topic_key, scope }: Save, workspace: Arc<Workspace>) -> Result<Action> {
     let topic = topic_key.map(|topic| topic.trim().to_lowercase()).filter(|topic| !topic.is_empty());
-    let (is_users, kind) = (scope == Some(Scope::User), kind.unwrap_or("note".into()));
+    let is_users = scope == Some(Scope::User);
+    let kind = kind.unwrap_or("note".into());
     Ok(Action::blocking(title.clone(), Access::Remember, move |_| {
         let (id, is_new) =
             workspace.library.remember(Memory { is_users, kind, topic, title, content, ..Memory::default() })?;
@@ -88,8 +89,8 @@ fn save(Save { title, content, kind, topic_key, scope }: Save, workspace: Arc<Wo
 fn summarise(Summary { content }: Summary, workspace: Arc<Workspace>) -> Result<Action> {
     let first =
         content.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
-    let (title, topic_key) =
-        (format!("Session: {}", shorten(first, 80)), Some(format!("session/{}", workspace.conversation)));
+    let title = format!("Session: {}", shorten(first, 80));
+    let topic_key = Some(format!("session/{}", workspace.conversation));
     save(Save { title, content, kind: Some("summary".into()), topic_key, scope: None }, workspace)
 }
 

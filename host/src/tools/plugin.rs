@@ -43,7 +43,8 @@ impl Tool for PluginTool {
     }
 
     fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action> {
-        let (plugin, arguments) = (self.0.clone(), arguments.to_owned());
+        let plugin = self.0.clone();
+        let arguments = arguments.to_owned();
         let access = Access::Plugin { writes: !plugin.manifest.spec.write.is_empty() };
         Ok(Action::new(shorten(&arguments, 2000).into(), access, async move |cancel| {
             let label = format!("{} {}", plugin.manifest.name, shorten(&arguments, 200));
@@ -54,7 +55,8 @@ impl Tool for PluginTool {
                 .run_until_cancelled(call)
                 .await
                 .context("The call was interrupted. It may have run in part.")??;
-            let (is_error, Ok(text) | Err(text)) = (answer.is_err(), answer);
+            let is_error = answer.is_err();
+            let (Ok(text) | Err(text)) = answer;
             let text =
                 workspace.reducer.reduce_output(text, Origin { tool: "plugin", label, ..Origin::default() }).await?;
             Ok(Output { failure: is_error.then_some(Failure::Error), ..Output::plain(text) })
@@ -72,8 +74,9 @@ struct GrantedFiles {
 impl GrantedFiles {
     /// Tells which resolved paths the grant covers. It never covers secrets.
     fn coverage(&self, writes: bool) -> Result<impl Fn(&Path) -> bool + Sync + use<>> {
-        let (spec, root, hides) =
-            (&self.plugin.manifest.spec, self.workspace.project.root().to_owned(), self.workspace.permissions.hider());
+        let spec = &self.plugin.manifest.spec;
+        let root = self.workspace.project.root().to_owned();
+        let hides = self.workspace.permissions.hider();
         let globs = spec
             .write
             .iter()
@@ -86,7 +89,8 @@ impl GrantedFiles {
     }
 
     fn resolve(&self, asked: &str, writes: bool) -> Result<PathBuf> {
-        let (path, name) = (self.workspace.project.resolve(asked), &self.plugin.manifest.name);
+        let path = self.workspace.project.resolve(asked);
+        let name = &self.plugin.manifest.name;
         ensure!(
             self.coverage(writes)?(&path),
             "The {name} plugin was not granted {} {asked}.",
@@ -149,7 +153,9 @@ impl Files for GrantedFiles {
     fn find(&self, glob: String) -> BoxFuture<'_, Result<Vec<String>>> {
         let files = self.clone();
         let find = move || {
-            let (glob, covers, project) = (Pattern::new(&glob)?, files.coverage(false)?, &files.workspace.project);
+            let glob = Pattern::new(&glob)?;
+            let covers = files.coverage(false)?;
+            let project = &files.workspace.project;
             let found =
                 walk::list(project.root(), &files.cancel, |path| glob.matches(path, &[project.root()]) && covers(path));
             Ok(found.iter().map(|path| project.display(path)).collect())

@@ -54,8 +54,8 @@ pub struct Span {
 impl Arguments {
     /// A range is always given as it is. lean-ctx writes one as `lines:10-20`.
     fn choice(&self, workspace: &Workspace) -> Result<(ReadMode, Span)> {
-        let (settings, named) =
-            (workspace.reducer.profile.get().read.clone(), self.mode.as_deref().filter(|mode| !mode.is_empty()));
+        let settings = workspace.reducer.profile.get().read.clone();
+        let named = self.mode.as_deref().filter(|mode| !mode.is_empty());
         let range = named
             .and_then(|mode| mode.strip_prefix("lines:"))
             .map(|range| range.split_once('-').unwrap_or((range, range)));
@@ -92,7 +92,8 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         target = workspace.folder().locate(&real.to_string_lossy());
     }
     let path = target.path.clone();
-    let (subject, access) = (workspace.folder().display(&path), Access::Read(target));
+    let subject = workspace.folder().display(&path);
+    let access = Access::Read(target);
     // A guessed path outside the project needs correcting, not a question to the user.
     if !path.starts_with(workspace.project.top()) && path.try_exists().is_ok_and(|exists| !exists) {
         return Ok(Action::blocking(
@@ -145,7 +146,8 @@ pub fn page(text: &str, base: usize, total: usize, Span { first, lines: limit, b
         return Ok(Output::new("[the file is empty]".into(), Detail::Summary("empty".into())));
     }
     ensure!(first <= total, "The file has only {}, so offset {first} is past its end.", count(total, "line"));
-    let (mut page, mut last) = (String::new(), first);
+    let mut page = String::new();
+    let mut last = first;
     let start =
         first.checked_sub(base + 1).and_then(|earlier| memchr::memchr_iter(b'\n', text.as_bytes()).nth(earlier));
     for (number, line) in (first..).zip(text[start.map_or(0, |end| end + 1)..].lines()).take(limit) {

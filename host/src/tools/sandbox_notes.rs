@@ -10,7 +10,9 @@ const MOST_NAMED: usize = 10;
 
 pub fn explain(obstacles: &[Obstacle], workspace: &Workspace) -> Vec<String> {
     let shown = |path: &PathBuf| workspace.folder().display(path);
-    let (mut closed, mut denied, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut closed = Vec::new();
+    let mut denied = Vec::new();
+    let mut notes = Vec::new();
     let mut unsaved = Vec::new();
     for obstacle in obstacles {
         match obstacle {

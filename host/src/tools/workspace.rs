@@ -203,7 +203,8 @@ impl Workspace {
     }
 
     fn namesakes(&self, missing: &Path) -> Vec<String> {
-        let (deadline, enough) = (Instant::now() + SUGGESTION_TIME, CancellationToken::new());
+        let deadline = Instant::now() + SUGGESTION_TIME;
+        let enough = CancellationToken::new();
         let stem = missing.file_stem().unwrap_or_default();
         let mut found = walk::list(self.project.top(), &enough, |path| {
             if Instant::now() > deadline {

@@ -46,8 +46,10 @@ pub fn changing(
     plan: impl Fn(&Path, &Workspace) -> Result<Change> + Send + Sync + 'static,
 ) -> Action {
     let path = target.path.clone();
-    let (subject, access) = (workspace.folder().display(&path), Access::Write(target));
-    let (planned_path, planning) = (path.clone(), workspace.clone());
+    let subject = workspace.folder().display(&path);
+    let access = Access::Write(target);
+    let planned_path = path.clone();
+    let planning = workspace.clone();
     let plan = Arc::new(move || plan(&planned_path, &planning));
     let preview = plan.clone();
     let action = Action::blocking(subject, access, move |_| {
@@ -78,7 +80,8 @@ pub fn unmasked<'a>(written: &'a str, original: &str, workspace: &Workspace) -> 
 }
 
 fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
-    let (shown, lines) = (workspace.folder().display(path), count(content.lines().count(), "line"));
+    let shown = workspace.folder().display(path);
+    let lines = count(content.lines().count(), "line");
     let Some(before) = workspace.read_if_present(path)? else {
         unmasked(content, "", workspace)?;
         let report = format!("Created {shown} ({lines}).");

@@ -66,7 +66,8 @@ fn chart(title: &str, rows: impl Iterator<Item = (String, u64, u64, String)>) ->
 
 /// One page that loads nothing and runs nothing.
 pub fn write_report(library: &Library, outputs: &Outputs) -> Result<PathBuf> {
-    let (mut sources, mut models) = (outputs.sources()?, BTreeMap::new());
+    let mut sources = outputs.sources()?;
+    let mut models = BTreeMap::new();
     sources.sort_by_key(|source| std::cmp::Reverse(source.bytes));
     for part in library.store.spending(None)? {
         *models

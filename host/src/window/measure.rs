@@ -75,7 +75,8 @@ pub struct Parts(pub [(&'static str, usize); 6]);
 
 impl Parts {
     pub fn of(conversation: &Conversation) -> Parts {
-        let (heading, bounds) = (&conversation.heading, Bounds::of(conversation.messages()));
+        let heading = &conversation.heading;
+        let bounds = Bounds::of(conversation.messages());
         let tools = heading.tools.iter().map(|tool| tool.description.len() + tool.schema.len() + BLOCK_BYTES).sum();
         let mut parts = [
             ("instructions", heading.system_prompt.len()),
@@ -104,7 +105,8 @@ impl Parts {
 
 /// The size of the next request: the service's last count and what has come since, or our own estimate if that is more.
 pub fn tokens(conversation: &Conversation) -> usize {
-    let (bounds, mut later) = (Bounds::of(conversation.messages()), 0);
+    let bounds = Bounds::of(conversation.messages());
+    let mut later = 0;
     let mut unchanged = conversation.messages().iter().enumerate().skip(bounds.unchanged_from).rev();
     let counted = unchanged.find_map(|(position, message)| {
         later += bytes_of(message, position, bounds) / 3;

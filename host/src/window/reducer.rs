@@ -77,7 +77,8 @@ impl Reducer {
     }
 
     fn reduce(&self, text: String, origin: &Origin) -> String {
-        let (profile, page_bytes) = (self.profile.get(), self.within_window(OUTPUT_PAGE_BYTES));
+        let profile = self.profile.get();
+        let page_bytes = self.within_window(OUTPUT_PAGE_BYTES);
         let options = Options {
             page_bytes,
             budget_bytes: match profile.compression.output_density {

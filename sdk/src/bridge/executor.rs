@@ -30,7 +30,8 @@ thread_local! {
 }
 
 pub(super) fn block_on<T: 'static>(work: impl Future<Output = T> + 'static) -> T {
-    let (mut pool, (done, mut result)) = (LocalPool::new(), oneshot::channel());
+    let mut pool = LocalPool::new();
+    let (done, mut result) = oneshot::channel();
     REACTOR.with_borrow_mut(|reactor| reactor.spawner = Some(pool.spawner()));
     spawn(work.map(|value| drop(done.send(value))));
     loop {

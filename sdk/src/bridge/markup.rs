@@ -146,7 +146,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let markdown: String = (0..30).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let (rendered, mut open) = (render(&markdown, &TAGS), Vec::new());
+            let rendered = render(&markdown, &TAGS);
+            let mut open = Vec::new();
             for tag in rendered.split('<').skip(1) {
                 match tag.strip_prefix('/') {
                     Some(name) => assert_eq!(open.pop(), Some(&name[..1]), "{markdown:?}"),

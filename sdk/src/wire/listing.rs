@@ -40,7 +40,8 @@ fn model(entry: &Value) -> Option<ListedModel> {
 /// OpenRouter gives dollars per token, as text. A negative price is one that varies.
 fn prices(pricing: &Value) -> Option<Prices> {
     let price = |name: &str| Some(pricing[name].as_str()?.parse::<f64>().ok().filter(|price| *price >= 0.0)? * 1e6);
-    let (input, output) = (price("prompt")?, price("completion")?);
+    let input = price("prompt")?;
+    let output = price("completion")?;
     let [cache_read, cache_write] = ["input_cache_read", "input_cache_write"].map(|name| price(name).unwrap_or(input));
     Some(Prices { input, output, cache_read, cache_write })
 }

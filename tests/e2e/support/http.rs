@@ -52,7 +52,9 @@ impl Response {
             format!("HTTP/1.1 {} -\r\ntransfer-encoding: chunked\r\n{headers}\r\n", self.status).as_bytes(),
         )?;
         for chunk in self.chunks.iter().filter(|chunk| !chunk.is_empty()) {
-            self.pace.iter().for_each(|pace| pace.recv().unwrap_or(()));
+            if let Some(pace) = &self.pace {
+                pace.recv().unwrap_or(());
+            }
             stream.write_all(&[format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat())?;
         }
         if self.ending == Ending::Clean {
@@ -91,7 +93,8 @@ pub fn serve(
     tls: Option<&Tls>,
     handler: impl Fn(Incoming) -> Response + Send + Sync + 'static,
 ) -> (SocketAddr, Arc<AtomicUsize>) {
-    let (config, connections) = (tls.map(|tls| tls.config.clone()), Arc::new(AtomicUsize::new(0)));
+    let config = tls.map(|tls| tls.config.clone());
+    let connections = Arc::new(AtomicUsize::new(0));
     let counter = connections.clone();
     let address = listen(move |socket| {
         counter.fetch_add(1, Ordering::SeqCst);
@@ -112,7 +115,8 @@ pub fn proxy_to(target: SocketAddr) -> (String, Arc<Mutex<Vec<String>>>) {
         asked.lock().unwrap().push(format!("{} {}", request.method, request.path));
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
         let mut server = TcpStream::connect(target)?;
-        let (mut from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
+        let mut from_server = server.try_clone()?;
+        let mut to_client = client.try_clone()?;
         thread::spawn(move || io::copy(&mut from_server, &mut to_client));
         io::copy(&mut client, &mut server).map(drop)
     });
@@ -120,7 +124,8 @@ pub fn proxy_to(target: SocketAddr) -> (String, Arc<Mutex<Vec<String>>>) {
 }
 
 pub fn listen(on_connection: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> SocketAddr {
-    let (listener, on_connection) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(on_connection));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let on_connection = Arc::new(on_connection);
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
         for socket in listener.incoming().flatten() {

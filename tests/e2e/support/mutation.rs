@@ -62,7 +62,8 @@ impl Default for Mutator {
 
 impl Mutator {
     pub fn spoil(&mut self, sample: &str) -> String {
-        let (random, mut text) = (&mut self.0, sample.to_owned());
+        let random = &mut self.0;
+        let mut text = sample.to_owned();
         for _ in 0..random.usize(1..4) {
             let start = text.floor_char_boundary(random.usize(..=text.len()));
             let end = text.floor_char_boundary(start + random.usize(..12));

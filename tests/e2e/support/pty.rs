@@ -59,12 +59,14 @@ impl Terminal {
         builder.cwd(command.get_current_dir().unwrap());
         builder.env_clear();
         builder.env("TERM", "xterm-256color");
-        command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap()));
+        for (name, value) in command.get_envs() {
+            builder.env(name, value.unwrap());
+        }
         let child = pty.slave.spawn_command(builder).unwrap();
 
         let display = Display { parser: vt100::Parser::new(rows, columns, 10_000), raw: Vec::new(), closed: false };
-        let (shared, mut output) =
-            (Arc::new((Mutex::new(display), Condvar::new())), pty.master.try_clone_reader().unwrap());
+        let shared = Arc::new((Mutex::new(display), Condvar::new()));
+        let mut output = pty.master.try_clone_reader().unwrap();
         let feeding = shared.clone();
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
@@ -98,7 +100,8 @@ impl Terminal {
     }
 
     pub fn resize(&self, columns: u16, rows: u16) {
-        let ((size, rows, columns), mut display) = (size(columns, rows), self.shared.0.lock().unwrap());
+        let (size, rows, columns) = size(columns, rows);
+        let mut display = self.shared.0.lock().unwrap();
         display.parser.set_size(rows, columns);
         self.master.resize(size).unwrap();
     }
@@ -128,7 +131,8 @@ impl Terminal {
             .1
             .wait_timeout_while(display, patience, |display| !is_settled(display) && !display.closed)
             .unwrap();
-        let (happened, screen) = (is_settled(&display), display.screen());
+        let happened = is_settled(&display);
+        let screen = display.screen();
         drop(display);
         assert!(happened, "waited for {what}, and the screen is:\n{screen}");
         screen

@@ -40,7 +40,9 @@ fn messages(issuer: u16, body: &Value) -> Result<()> {
         name(&tool["name"], 128)?;
         ensure!(tool["input_schema"]["type"] == "object", "input_schema must be an object");
     }
-    let (messages, mut ids, mut open) = (list(&body["messages"]), HashSet::new(), Vec::new());
+    let messages = list(&body["messages"]);
+    let mut ids = HashSet::new();
+    let mut open = Vec::new();
     ensure!(messages.len() % 2 == 1, "the conversation must end with a user message");
     for (position, message) in messages.iter().enumerate() {
         ensure!(message["role"] == ["user", "assistant"][position % 2], "roles must alternate");
@@ -90,7 +92,9 @@ fn responses(issuer: u16, body: &Value) -> Result<()> {
         name(&tool["name"], 64)?;
         ensure!(tool["type"] == "function" && tool["parameters"]["type"] == "object", "bad tool");
     }
-    let (items, mut ids, mut open) = (list(&body["input"]), HashSet::new(), HashSet::new());
+    let items = list(&body["input"]);
+    let mut ids = HashSet::new();
+    let mut open = HashSet::new();
     for (position, item) in items.iter().enumerate() {
         match item["type"].as_str().unwrap_or_default() {
             "message" => {
@@ -151,7 +155,8 @@ fn chat(issuer: u16, body: &Value) -> Result<()> {
         name(&tool["function"]["name"], 64)?;
         ensure!(tool["type"] == "function" && tool["function"]["parameters"]["type"] == "object", "bad tool");
     }
-    let (mut open, mut ids) = (HashSet::new(), HashSet::new());
+    let mut open = HashSet::new();
+    let mut ids = HashSet::new();
     for message in list(&body["messages"]) {
         if message["role"] == "tool" {
             ensure!(

@@ -42,7 +42,8 @@ pub fn dropped() -> Response {
 
 /// The text that a phone shows for some HTML, if that is valid.
 fn shown(html: &str) -> Option<String> {
-    let (mut pieces, mut open) = (html.split('<'), Vec::new());
+    let mut pieces = html.split('<');
+    let mut open = Vec::new();
     let mut text = pieces.next()?.to_owned();
     for (tag, rest) in pieces.map(|piece| piece.split_once('>')).collect::<Option<Vec<_>>>()? {
         match tag.strip_prefix('/') {
@@ -66,7 +67,8 @@ impl Bot {
         let Some(method) = request.path.strip_prefix(&format!("/bot{TOKEN}/")) else {
             return refusal(401, &format!("Unauthorized: {}", request.path), Value::Null);
         };
-        let (body, (state, changed)) = (serde_json::from_slice::<Value>(&request.body).unwrap(), &*self.state);
+        let body = serde_json::from_slice::<Value>(&request.body).unwrap();
+        let (state, changed) = &*self.state;
         self.calls.add("", method, body.clone());
         let mut state = state.lock().unwrap();
         let fault = |state: &State| state.faults.iter().position(|(name, _)| *name == method);

@@ -268,7 +268,9 @@ impl Running {
     pub fn with_input(command: &mut Command, input: &[u8]) -> Self {
         let mut child: Child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut stdin, input, id) = (child.stdin.take().unwrap(), input.to_vec(), child.id() as i32);
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.to_vec();
+        let id = child.id() as i32;
         thread::spawn(move || stdin.write_all(&input));
         let (sender, finished) = channel();
         thread::spawn(move || {

@@ -46,7 +46,9 @@ fn a_device_links_by_qr_survives_a_restart_and_mirrors_beside_telegram() {
         say("Third answer."),
         say("Fourth answer."),
     ]);
-    let (world, server, bot) = (World::new(), Server::start(), Bot::start());
+    let world = World::new();
+    let server = Server::start();
+    let bot = Bot::start();
     world
         .add_plugin(&MANIFEST.replace("name = \"whatsapp\"", "name = \"trusting\""), &trusting_our_root())
         .prints("Answer the agent's requests");
@@ -114,7 +116,8 @@ fn a_device_links_by_qr_survives_a_restart_and_mirrors_beside_telegram() {
 
 #[test]
 fn the_bundled_bridge_rejects_a_certificate_that_whatsapp_did_not_sign() {
-    let (world, server) = (World::new(), Server::start());
+    let world = World::new();
+    let server = Server::start();
     let mut repl = wide_repl(&world, &Service::claude([]));
     repl.send(&format!("/wa setup --api-url {}", server.url)).wait_for("Step 1 of 5");
     repl.press(ENTER).wait_long_for("certificate verification failed");

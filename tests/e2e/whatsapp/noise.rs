@@ -41,7 +41,8 @@ pub fn sign(keys: &KeyPair, message: &[u8]) -> Option<Vec<u8>> {
 
 /// Its dates are past, so the client never skips this handshake for the shorter one.
 fn certificate(serial: u32, subject: &KeyPair) -> MessageField<NoiseCertificate> {
-    let (key, issuer_serial) = (Some(public(subject).into()), Some(serial - 1));
+    let key = Some(public(subject).into());
+    let issuer_serial = Some(serial - 1);
     let details = noise_certificate::Details {
         serial: Some(serial),
         issuer_serial,
@@ -98,7 +99,8 @@ impl Reader {
     }
 
     pub fn next(&mut self) -> Option<Node> {
-        let (mut frame, (cipher, counter)) = (self.frame()?, self.cipher.as_mut()?);
+        let mut frame = self.frame()?;
+        let (cipher, counter) = self.cipher.as_mut()?;
         cipher.decrypt_in_place_with_counter(*counter, &mut frame).unwrap();
         *counter += 1;
         Some(unmarshal_ref(&wacore_binary::util::unpack(&frame).unwrap()).unwrap().to_owned())

@@ -48,7 +48,8 @@ impl Phone {
             bytes_at(upload, &["skey", "signature"]),
             IdentityKey::new(key(bytes_at(upload, &["identity"]))),
         );
-        let (mut identity, mut session) = (Identity(IdentityKeyPair::generate(&mut rand::rng())), Session(None));
+        let mut identity = Identity(IdentityKeyPair::generate(&mut rand::rng()));
+        let mut session = Session(None);
         at_once(process_prekey_bundle(
             &device(),
             &mut session,

@@ -168,7 +168,9 @@ impl Server {
     /// Does what the account's phone does with a QR code.
     pub fn scan(&self, qr: &str) {
         let field = |index| BASE64_STANDARD.decode(qr.split(',').nth(index).unwrap()).unwrap();
-        let (account, identity, secret) = (KeyPair::generate(&mut rand::rng()), field(2), field(3));
+        let account = KeyPair::generate(&mut rand::rng());
+        let identity = field(2);
+        let secret = field(3);
         let details =
             wa::ADVDeviceIdentity { raw_id: Some(1), timestamp: Some(now()), key_index: Some(1), ..Default::default() }
                 .encode_to_vec();
@@ -196,10 +198,13 @@ impl Server {
     pub fn write_with(&self, person: Person, text: &str, more: &[(&'static str, &str)]) {
         self.seen.wait_for("keys uploaded");
         let state = &mut *self.state.lock().unwrap();
-        let (upload, used) = (state.upload.as_ref().unwrap(), state.phones.len());
+        let upload = state.upload.as_ref().unwrap();
+        let used = state.phones.len();
         let sealed = state.phones.entry(person).or_insert_with(|| Phone::calling(upload, used)).encrypt(text);
         state.messages += 1;
-        let (from, id, time) = (format!("{}@lid", person.1), format!("3EB0{}", state.messages), now().to_string());
+        let from = format!("{}@lid", person.1);
+        let id = format!("3EB0{}", state.messages);
+        let time = now().to_string();
         state.send(
             node("message", &[&[("from", &*from), ("id", &id), ("t", &time), ("type", "text")], more].concat())
                 .children([sealed]),

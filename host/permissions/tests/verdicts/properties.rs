@@ -84,13 +84,15 @@ fn adding_a_deny_rule_never_allows_what_was_refused() {
         denied.insert(random.usize(..=denied.len()), added.clone());
 
         let call = call(&mut random);
-        let (old, new) = (before.judge(&call), after.judge(&call));
+        let old = before.judge(&call);
+        let new = after.judge(&call);
         assert!(strictness(&new) >= strictness(&old), "deny {added} turned {call} from {old:?} into {new:?}");
         tightened += usize::from(strictness(&new) > strictness(&old));
 
         // The sandbox hides what is restricted or closed, so neither may loosen.
         let path = file(&path(&mut random, &SEGMENTS)).path;
-        let (old, new) = (before.policy(), after.policy());
+        let old = before.policy();
+        let new = after.policy();
         for usage in [Usage::Read, Usage::Write] {
             assert!(old.restriction(usage, &path).is_none() || new.restriction(usage, &path).is_some(), "{added}");
             assert_eq!(old.opens(usage, &path), new.opens(usage, &path), "{added}");

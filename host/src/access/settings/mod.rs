@@ -92,7 +92,8 @@ struct Loader<'a> {
 impl Sources<'_> {
     fn decisions(&self) -> Result<Decisions> {
         let root = self.project.original().root();
-        let (saved, trust_digest) = (self.store.saved_rules(root)?, self.store.trust_digest(root)?);
+        let saved = self.store.saved_rules(root)?;
+        let trust_digest = self.store.trust_digest(root)?;
         Ok(Decisions { saved, trust_digest, granted: self.granted.into() })
     }
 

@@ -132,7 +132,8 @@ impl Agent {
         // Only the hooks that look back get a transcript, as writing one takes time.
         let messages =
             if matches!(subject, Subject::Call(..)) { Ok(Vec::new()) } else { self.conversation.read_whole() };
-        let (transcript, mut input) = (messages.and_then(|messages| transcript::write(&messages)).ok(), input());
+        let transcript = messages.and_then(|messages| transcript::write(&messages)).ok();
+        let mut input = input();
         input["hook_event_name"] = event.into();
         input["session_id"] = self.workspace.conversation.as_str().into();
         input["cwd"] = self.workspace.shell.directory().to_string_lossy().into();
@@ -143,7 +144,8 @@ impl Agent {
             PermissionMode::Default | PermissionMode::Ask => "default",
         }
         .into();
-        let (input, root) = (input.to_string(), self.workspace.project.original().root());
+        let input = input.to_string();
+        let root = self.workspace.project.original().root();
         let _recording = self.workspace.begin_hooks();
         let endings =
             cancel.run_until_cancelled(join_all(hooks.iter().map(|hook| process::run(hook, &input, root)))).await;

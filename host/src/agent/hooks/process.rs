@@ -37,7 +37,9 @@ impl Drop for Group {
 /// Files stand in for pipes, so a hook that reads nothing, or leaves a process behind, cannot hold us up.
 pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
     let command = hook.command.as_ref().context("only hooks of the type \"command\" are supported")?;
-    let (stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+    let stdin = tempfile::tempfile()?;
+    let stdout = tempfile::tempfile()?;
+    let stderr = tempfile::tempfile()?;
     sys::write_all_at(&stdin, format!("{input}\n").as_bytes(), 0)?;
     let mut program = match &hook.args {
         Some(arguments) => {

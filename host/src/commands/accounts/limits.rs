@@ -32,7 +32,8 @@ fn show(context: &Context, profiles: Vec<Profile>, listing: Listing) -> Result<V
         profiles.iter().map(|profile| context.engine.providers.account(profile.clone())).collect::<Result<_>>()?;
     let ask = async move { join_all(accounts.iter().map(|account| account.limits())).await };
     Ok(View::wait("Asking the providers", ask, move |context, answers| {
-        let (store, conversation) = (&context.engine.store, context.conversation(None).ok());
+        let store = &context.engine.store;
+        let conversation = context.conversation(None).ok();
         let own = conversation.map(|summary| store.spending(Some(&summary.id))).transpose()?.unwrap_or_default();
         let all = store.spending(None)?;
         let reports = profiles.iter().zip(answers).map(|(profile, answer)| {

@@ -133,7 +133,8 @@ fn ask_key(profile: Profile, next: Next) -> View {
 }
 
 fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, next: Next) -> View {
-    let (providers, wanted) = (context.engine.providers.clone(), profile.clone());
+    let providers = context.engine.providers.clone();
+    let wanted = profile.clone();
     View::wait("Checking the key", async move { providers.log_in(&wanted, &key).await }, move |context, result| {
         match result {
             Ok((profile, doubt)) => {
@@ -150,7 +151,8 @@ fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, 
 fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
     View::wait("Starting the sign-in", context.engine.providers.clone().start_sign_in(profile), move |_, started| {
         let (flow, listener) = started?;
-        let (url, flow) = (flow.url.clone(), Rc::new(flow));
+        let url = flow.url.clone();
+        let flow = Rc::new(flow);
         Ok(browser::await_return(&url, listener, move |address| finish(flow.clone(), address, next)))
     })
 }
@@ -202,7 +204,8 @@ pub(super) fn log_out(
     profiles: Vec<Profile>,
     then: impl FnOnce(&Context, Vec<Profile>) -> Result<View> + 'static,
 ) -> View {
-    let (providers, leaving) = (context.engine.providers.clone(), profiles.clone());
+    let providers = context.engine.providers.clone();
+    let leaving = profiles.clone();
     let work = async move {
         futures_util::future::try_join_all(leaving.iter().map(|profile| providers.log_out(profile))).await
     };

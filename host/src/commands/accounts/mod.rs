@@ -50,7 +50,8 @@ impl Context<'_> {
     /// Has the REPL take up a change to its profile, and keep its model.
     fn reload_profile(&self) -> Result<View> {
         let Some(model) = self.model else { return Ok(View::nothing()) };
-        let (providers, profile) = (self.engine.providers.clone(), self.profile()?);
+        let providers = self.engine.providers.clone();
+        let profile = self.profile()?;
         let name = Some(model.issuer.model.clone()).filter(|name| !name.is_empty());
         Ok(View::wait("Changing", async move { providers.model(profile, name).await }, |_, model| {
             Ok(View::Use(Arc::new(model?)))

@@ -29,7 +29,8 @@ impl Choose {
         let profile = account.profile.clone();
         let name = self.name.as_deref().filter(|&name| name != "list");
         if name.is_some() || self.effort.is_some() {
-            let (name, is_new) = (name.map(Into::into).or(present(context, &profile)), name.is_some());
+            let is_new = name.is_some();
+            let name = name.map(Into::into).or(present(context, &profile));
             let asks = context.can_ask;
             let known = async move {
                 let kept = account.known_models();
@@ -109,7 +110,8 @@ fn adopt(context: &Context, profile: &Profile, name: Option<&str>, effort: Optio
 
 /// An effort goes with its model, so a new model starts without one.
 pub(super) fn save(context: &Context, profile: &Profile, name: Option<&str>, effort: Option<&str>) -> Result<Profile> {
-    let (store, efforts) = (&context.engine.store, &context.engine.providers.manifest(&profile.provider)?.spec.efforts);
+    let store = &context.engine.store;
+    let efforts = &context.engine.providers.manifest(&profile.provider)?.spec.efforts;
     let kept = profile.effort.as_deref().filter(|_| profile.model.as_deref() == name);
     let effort = effort.or(kept).map(str::to_lowercase).filter(|effort| effort != USUAL);
     let known = [USUAL].into_iter().chain(efforts.iter().map(String::as_str)).collect::<Vec<_>>().join(", ");

@@ -88,7 +88,8 @@ impl Profiles {
     }
 
     pub fn run(self, context: &Context) -> Result<View> {
-        let (providers, store) = (&context.engine.providers, &context.engine.store);
+        let providers = &context.engine.providers;
+        let store = &context.engine.store;
         let find = |which: Which| providers.profile(&which.provider, Some(&which.name));
         let named = |provider: String, name: Option<String>| match name {
             Some(name) => find(Which { provider, name }),
@@ -103,7 +104,8 @@ impl Profiles {
             Action::Use { provider, name } => context.switch_to(&named(provider, name)?),
             Action::Rename { which, new } => {
                 let profile = find(which)?;
-                let (is_used, renamed) = (context.is_using(&profile), store.rename_profile(&profile, &new)?);
+                let is_used = context.is_using(&profile);
+                let renamed = store.rename_profile(&profile, &new)?;
                 let then = match is_used && profile.id.is_none() {
                     true => context.switch_to(&renamed)?,
                     false => context.reload_profile()?,
@@ -157,7 +159,8 @@ fn remove(context: &Context, profiles: Vec<Profile>, yes: bool) -> Result<View> 
 }
 
 fn fallback(context: &Context, words: &[String]) -> Result<View> {
-    let (providers, mut warnings) = (&context.engine.providers, Vec::new());
+    let providers = &context.engine.providers;
+    let mut warnings = Vec::new();
     let words: Vec<_> = words.iter().flat_map(|word| word.split(',')).filter(|word| !word.is_empty()).collect();
     match words[..] {
         [] => {}

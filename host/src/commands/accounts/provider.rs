@@ -44,7 +44,8 @@ impl Provider {
 }
 
 pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&str>) -> Result<(Profile, View)> {
-    let (providers, store) = (&context.engine.providers, &context.engine.store);
+    let providers = &context.engine.providers;
+    let store = &context.engine.store;
     let address = typed.map(|typed| providers.address(&profile.provider, typed)).transpose()?;
     let saved = store.set_in_profile(profile, Field::BaseUrl, address.as_deref())?;
     let account = providers.account(saved.clone())?;
@@ -98,8 +99,8 @@ pub fn guide(context: &Context, profile: Profile) -> Result<View> {
     if profile.model.is_some() {
         return context.switch_to(&profile);
     }
-    let (has_key, has_default) =
-        (account.manifest().spec.key.is_some(), account.manifest().spec.default_model.is_some());
+    let has_key = account.manifest().spec.key.is_some();
+    let has_default = account.manifest().spec.default_model.is_some();
     Ok(View::wait("Asking for the models", async move { account.list_models().await }, move |context, listed| {
         let (reason, kind) = match listed {
             Ok(models) if !models.is_empty() => return model::picker(context, profile, models, false),

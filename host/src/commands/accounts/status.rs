@@ -17,14 +17,17 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
         None => (profile.model.clone().or(account.manifest().spec.default_model.clone()), profile.effort.as_deref()),
     };
     let chain: Vec<_> = engine.providers.fallbacks()?.iter().map(Profile::to_string).collect();
-    let (mode, legacy) = (engine.permissions.mode().to_string(), engine.providers.legacy_file());
+    let mode = engine.permissions.mode().to_string();
+    let legacy = engine.providers.legacy_file();
     if listing.json {
         let mut status = as_json(&account, true);
         let more = json!({
             "model": model, "effort": effort, "fallbacks": chain, "permission_mode": mode,
             "config_dir": engine.config.path().to_string_lossy(), "migrated": legacy.is_none(),
         });
-        more.as_object().into_iter().flatten().for_each(|(name, value)| status[name] = value.clone());
+        for (name, value) in more.as_object().into_iter().flatten() {
+            status[name] = value.clone();
+        }
         return Ok(View::json(status));
     }
     let window = context

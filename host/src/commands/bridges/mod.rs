@@ -80,8 +80,8 @@ impl Bridge {
 
 impl Named {
     pub fn run(self, context: &Context, name: &str) -> Result<View> {
-        let (bridge, imported) =
-            (Subject(context.bridges.plugin(name)?), View::warnings(context.bridges.import_legacy()));
+        let bridge = Subject(context.bridges.plugin(name)?);
+        let imported = View::warnings(context.bridges.import_legacy());
         Ok(imported.and(match self.action {
             Some(action) => bridge.act(context, action)?,
             None if !context.can_ask => bridge.status(context, Listing::default())?,
@@ -102,10 +102,8 @@ impl Subject {
 
     /// How the user gives one of its actions.
     fn command(&self, context: &Context, action: &str) -> String {
-        let (start, kind) = (
-            if context.current.is_some() { "/" } else { "context " },
-            if self.0.code.is_bundled() { "" } else { "bridge " },
-        );
+        let start = if context.current.is_some() { "/" } else { "context " };
+        let kind = if self.0.code.is_bundled() { "" } else { "bridge " };
         format!("{start}{kind}{} {action}", self.name())
     }
 
@@ -118,7 +116,8 @@ impl Subject {
     }
 
     fn is_set_up(&self, context: &Context) -> Result<bool> {
-        let (spec, settings) = (&self.0.manifest.spec, self.settings(context)?);
+        let spec = &self.0.manifest.spec;
+        let settings = self.settings(context)?;
         let lacks_key = spec.key.as_ref().is_some_and(|rule| !rule.optional) && settings.key.is_none();
         Ok(!lacks_key && (spec.links.is_none() || settings.account.is_some()) && settings != Settings::default())
     }
@@ -175,7 +174,8 @@ impl Subject {
     }
 
     fn read_people(&self, context: &Context, typed: &str) -> Result<Vec<String>> {
-        let (people, own) = (read_people(&self.0.manifest.spec, typed)?, self.settings(context)?.account);
+        let people = read_people(&self.0.manifest.spec, typed)?;
+        let own = self.settings(context)?.account;
         ensure!(
             own.is_none_or(|own| !people.contains(&own)),
             "that is the bot's own number. Give the one that you will write from"
@@ -201,7 +201,8 @@ impl Subject {
     }
 
     fn status(&self, context: &Context, listing: Listing) -> Result<View> {
-        let (settings, state) = (self.settings(context)?, context.bridges.state(self.name()));
+        let settings = self.settings(context)?;
+        let state = context.bridges.state(self.name());
         let state = match state {
             State::Off if settings.is_on => "on, but no REPL is running it".into(),
             State::Off if !self.is_set_up(context)? => {

@@ -15,7 +15,8 @@ enum Pick {
 
 impl Subject {
     pub(super) fn panel(self, context: &Context) -> Result<View> {
-        let (state, links) = (context.bridges.state(self.name()), self.0.manifest.spec.links.is_some());
+        let state = context.bridges.state(self.name());
+        let links = self.0.manifest.spec.links.is_some();
         let is_stopped = matches!(state, State::Stopped(_) | State::Off);
         let entries = [
             ("Start", is_stopped, Pick::Now(|| Action::Start)),

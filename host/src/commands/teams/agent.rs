@@ -102,7 +102,8 @@ impl Named {
 }
 
 fn described(context: &Context, agent: &TeamAgent) -> Result<Value> {
-    let (profile, mut described) = (roster::profile_of(context.engine, agent.profile)?, json!(agent));
+    let profile = roster::profile_of(context.engine, agent.profile)?;
+    let mut described = json!(agent);
     described["model"] = json!(agent.model.as_ref().or(profile.as_ref().and_then(|profile| profile.model.as_ref())));
     described["profile"] = json!(profile.map(|profile| profile.name));
     described["state"] =

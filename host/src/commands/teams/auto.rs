@@ -19,15 +19,19 @@ pub struct Auto {
 
 impl Auto {
     pub fn run(self, context: &Context) -> Result<View> {
-        let (engine, disabled) = (context.engine, context.engine.store.workspaces()?);
-        let (mut team, mut ready) = (roster::team_or_new(engine, &self.team, &[])?, engine.providers.profiles()?);
+        let engine = context.engine;
+        let disabled = context.engine.store.workspaces()?;
+        let mut team = roster::team_or_new(engine, &self.team, &[])?;
+        let mut ready = engine.providers.profiles()?;
         ready.retain(|profile| {
             disabled.get(&profile.provider) != Some(&false)
                 && engine.providers.account(profile.clone()).is_ok_and(|account| account.check().is_ok())
         });
         ensure!(!ready.is_empty(), "no profile is ready to work. Start with /provider or /login");
         let is_alone = ready.iter().all(|profile| profile.provider == ready[0].provider);
-        let (mut seats, mut rows, mut leads) = (Vec::new(), Vec::new(), Vec::new());
+        let mut seats = Vec::new();
+        let mut rows = Vec::new();
+        let mut leads = Vec::new();
         for domain in USUAL_DOMAINS {
             let prefers = |profile: &&Profile| {
                 is_alone

@@ -37,7 +37,8 @@ impl Orchestrate {
         Ok(View::wait(format!("Planning run {}", run.short_id()), planning, move |context, planned| {
             let run = planned.and_then(|()| context.engine.store.find_run(&run.id))?;
             let tasks = context.engine.store.ledger(&run.id, |ledger| ledger.tasks())?;
-            let (plan, id) = (run_views::plan(context, &run, &tasks)?, run.short_id().to_owned());
+            let plan = run_views::plan(context, &run, &tasks)?;
+            let id = run.short_id().to_owned();
             Ok(plan.and(match (tasks.iter().any(|task| task.state == TaskState::Ready), self.yes, context.can_ask) {
                 (false, ..) => View::text(format!(
                     "Nothing is ready, so the run stays planned. Mend the warnings, and then /run resume {id}."
@@ -59,7 +60,9 @@ impl Orchestrate {
 
 /// A line's words. The goal is prose, so it is one word, as it was typed; flags may come before it or end the line.
 pub fn words(line: &str) -> Vec<String> {
-    let (mut flags, mut rest, mut team) = (Vec::new(), line.trim(), None);
+    let mut flags = Vec::new();
+    let mut rest = line.trim();
+    let mut team = None;
     while let Some((start, flag)) = ["--yes", "--help"]
         .into_iter()
         .find_map(|flag| Some((rest.strip_suffix(flag)?.strip_suffix(' ')?, flag)))

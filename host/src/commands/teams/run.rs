@@ -136,8 +136,8 @@ impl Which {
 
     /// Its failed and blocked tasks, or the one of them that is named.
     fn stuck(&self, context: &Context, task: Option<&str>) -> Result<(Run, Vec<Task>)> {
-        let ((run, mut tasks), named) =
-            (self.find(context)?, task.map(|id| context.engine.store.find_task(id)).transpose()?);
+        let (run, mut tasks) = self.find(context)?;
+        let named = task.map(|id| context.engine.store.find_task(id)).transpose()?;
         if let Some(task) = &named {
             ensure!(
                 task.run == run.id && task.is_stuck(),
@@ -181,7 +181,8 @@ impl Runs {
     }
 
     pub fn run(self, context: &Context) -> Result<View> {
-        let (engine, store) = (context.engine, &context.engine.store);
+        let engine = context.engine;
+        let store = &context.engine.store;
         match self.action.unwrap_or(Action::List(Listing::default())) {
             Action::List(listing) => run_views::list(context, listing),
             Action::Show(Shown { which, listing }) => run_views::show(context, &which.find(context)?.0, listing),
@@ -207,7 +208,8 @@ impl Runs {
             Action::CancelTask { task } => control::cancel_task(engine, &store.find_task(&task)?)
                 .map(|()| View::text(format!("Task {task} is blocked."))),
             Action::Reassign { task, agent } => {
-                let (task, agent) = (store.find_task(&task)?, roster::agent(engine, &agent)?);
+                let task = store.find_task(&task)?;
+                let agent = roster::agent(engine, &agent)?;
                 roster::check(engine, &agent, None)?;
                 control::reassign(engine, &task, &agent.name, "task.reassigned", "")?;
                 Ok(View::text(format!(
@@ -262,14 +264,15 @@ fn select(
     occasion: Option<Occasion>,
 ) -> Result<View> {
     let usual = if run.policy == selection::MANUAL { SCORING } else { &run.policy };
-    let (engine, policy) =
-        (context.engine.clone(), selection::find(context.engine, policy.as_deref().unwrap_or(usual))?);
+    let engine = context.engine.clone();
+    let policy = selection::find(context.engine, policy.as_deref().unwrap_or(usual))?;
     tasks.retain(|task| selection::is_open(task) || occasion == Some(Occasion::Fallback));
     if tasks.is_empty() {
         return Ok(View::text("This run has no task that needs an agent."));
     }
     let work = async move {
-        let (candidates, mut lines) = (selection::candidates(&engine).await?, Vec::new());
+        let candidates = selection::candidates(&engine).await?;
+        let mut lines = Vec::new();
         for task in &tasks {
             lines.push(match occasion {
                 Some(occasion) => selection::apply(&engine, &policy, occasion, task, &candidates).await?,

@@ -83,8 +83,11 @@ impl Workspaces {
 }
 
 fn list(context: &Context, only: Option<&String>, listing: Listing) -> Result<View> {
-    let (store, providers) = (&context.engine.store, &context.engine.providers);
-    let (enabled, profiles, agents) = (store.workspaces()?, providers.profiles()?, store.agents()?);
+    let store = &context.engine.store;
+    let providers = &context.engine.providers;
+    let enabled = store.workspaces()?;
+    let profiles = providers.profiles()?;
+    let agents = store.agents()?;
     let describe = |name: &String| {
         let own: Vec<_> =
             profiles.iter().filter(|profile| profile.provider == *name).map(|profile| profile.name.as_str()).collect();
@@ -108,7 +111,9 @@ fn list(context: &Context, only: Option<&String>, listing: Listing) -> Result<Vi
 /// Nothing is saved unless all of it can be.
 fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View> {
     let engine = context.engine;
-    let (mut team, mut seats, mut wanted) = (roster::team_or_new(engine, name, &USUAL_DOMAINS)?, Vec::new(), None);
+    let mut team = roster::team_or_new(engine, name, &USUAL_DOMAINS)?;
+    let mut seats = Vec::new();
+    let mut wanted = None;
     for word in assignments {
         match (word.strip_prefix("orchestrator="), word.rsplit_once(':')) {
             (Some(who), _) => wanted = Some(who),

@@ -97,7 +97,8 @@ fn have_same_bytes(first: &Path, second: &Path) -> io::Result<bool> {
     let mut first = BufReader::with_capacity(1 << 18, sys::open_regular(first)?);
     let mut second = BufReader::with_capacity(1 << 18, File::open(second)?);
     loop {
-        let (ours, theirs) = (first.fill_buf()?, second.fill_buf()?);
+        let ours = first.fill_buf()?;
+        let theirs = second.fill_buf()?;
         let length = ours.len().min(theirs.len());
         if length == 0 || ours[..length] != theirs[..length] {
             return Ok(ours.is_empty() && theirs.is_empty());

@@ -75,7 +75,8 @@ impl Change {
     }
 
     pub fn apply(&self) -> std::io::Result<()> {
-        let ([old_mode, mode], folder) = (&self.modes, self.path.parent().unwrap_or(&self.path));
+        let [old_mode, mode] = &self.modes;
+        let folder = self.path.parent().unwrap_or(&self.path);
         if self.path.is_symlink() || self.path.is_file() && (self.after.is_none() || mode == LINK) {
             fs::remove_file(&self.path)?;
         }

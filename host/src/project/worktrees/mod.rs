@@ -72,11 +72,12 @@ impl Worktrees {
             .map(|path| path.iter().collect())
             .collect();
         sys::create_private_dir(&folder)?;
-        let (folder, objects) = (folder.canonicalize()?, repository.common.join("objects"));
+        let folder = folder.canonicalize()?;
+        let objects = repository.common.join("objects");
         let git_dir = folder.join("repository");
         if !git_dir.exists() {
-            let (draft, format) =
-                (folder.join(unique("new")), user().text(&["rev-parse", "--show-object-format"]).await?);
+            let draft = folder.join(unique("new"));
+            let format = user().text(&["rev-parse", "--show-object-format"]).await?;
             let config = format!("[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {format}\n");
             let own = [
                 ("HEAD", "ref: refs/heads/none\n"),
@@ -86,9 +87,9 @@ impl Worktrees {
             ];
             own.iter().try_for_each(|(name, text)| files::write(&draft.join(name), text.as_bytes()))?;
             ["refs", "hooks"].iter().try_for_each(|name| fs::create_dir(draft.join(name)))?;
-            ["shallow", "info/exclude"]
-                .iter()
-                .for_each(|name| _ = fs::copy(repository.common.join(name), draft.join(name)));
+            for name in &["shallow", "info/exclude"] {
+                _ = fs::copy(repository.common.join(name), draft.join(name));
+            }
             fs::rename(draft, &git_dir)?;
         }
         Ok(Ok(Worktrees {
@@ -120,7 +121,8 @@ impl Worktrees {
             user().text(&["rev-parse", "--verify", "--quiet", "HEAD^{commit}"]),
         );
         // What was there before stays covered, even if the user has since told git to ignore it.
-        let (index, mut listed) = (self.folder.join("present.index"), [tracked?, untracked?].concat());
+        let index = self.folder.join("present.index");
+        let mut listed = [tracked?, untracked?].concat();
         if let Some(earlier) = earlier {
             listed.extend(self.git().bytes(&["ls-tree", "-r", "-z", "--name-only", earlier], b"").await?);
         }
@@ -170,7 +172,9 @@ impl Worktrees {
     /// the three files that it would write are written here.
     pub async fn add(&self, stem: &str, commit: &str) -> Result<String> {
         let name = unique(stem);
-        let (top, own, index) = (self.top_of(&name), self.git_dir.join("worktrees").join(&name), self.index_of(&name));
+        let top = self.top_of(&name);
+        let own = self.git_dir.join("worktrees").join(&name);
+        let index = self.index_of(&name);
         let links = [
             (own.join("HEAD"), commit.into()),
             (own.join("commondir"), "../..".into()),
@@ -214,7 +218,8 @@ impl Worktrees {
 
     /// A worktree's files as a commit on top of `start`, whatever its agent has done with git.
     pub async fn collect(&self, name: &str, start: &str) -> Result<String> {
-        let (top, index) = (self.top_of(name), self.index_of(name));
+        let top = self.top_of(name);
+        let index = self.index_of(name);
         let listed = self
             .git_in(&top, &index)
             .bytes(&["ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard"], b"")

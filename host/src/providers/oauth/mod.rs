@@ -50,7 +50,8 @@ pub struct Flow {
 /// Posts a form, or gets the page if there is none. Gives the status, and the body if it is JSON.
 async fn fetch(http: &Http, address: &str, form: &[(&str, &str)]) -> Result<(u16, serde_json::Value)> {
     let url = Url::parse(address)?;
-    let (origin, client) = (url.origin().ascii_serialization(), http.client_for(&url)?);
+    let origin = url.origin().ascii_serialization();
+    let client = http.client_for(&url)?;
     let request = match url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish() {
         body if body.is_empty() => client.get(url),
         body => client.post(url).header("content-type", "application/x-www-form-urlencoded").body(body),
@@ -65,8 +66,8 @@ async fn fetch(http: &Http, address: &str, form: &[(&str, &str)]) -> Result<(u16
 
 async fn discover(http: &Http, sign_in: &SignIn) -> Result<Discovery> {
     let issuer = sign_in.issuer_variable.as_deref().and_then(variable).unwrap_or(sign_in.issuer.clone());
-    let (issuer, url) =
-        (issuer.trim_end_matches('/'), Url::parse(&issuer).context("the sign-in's issuer is not a URL")?);
+    let url = Url::parse(&issuer).context("the sign-in's issuer is not a URL")?;
+    let issuer = issuer.trim_end_matches('/');
     ensure!(url.scheme() == "https" || net::is_local(&url), "{issuer} would carry tokens in the clear. Use https");
     let (status, body) = fetch(http, &format!("{issuer}/.well-known/openid-configuration"), &[]).await?;
     let found = Discovery::deserialize(body)
@@ -130,7 +131,8 @@ impl Providers {
 impl Flow {
     /// Trades the code in the callback's address for tokens, and stores them.
     pub async fn finish(&self, callback: &str) -> Result<Profile> {
-        let (providers, discovery) = (&self.providers, &self.discovery);
+        let providers = &self.providers;
+        let discovery = &self.discovery;
         let callback =
             Url::parse(callback.trim()).ok().context("that is not an address. Paste all of it, from http:// on")?;
         let parameter = |name| callback::parameter(&callback, name);

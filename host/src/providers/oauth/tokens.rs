@@ -38,8 +38,8 @@ fn failure(kind: ErrorKind, message: impl ToString) -> Error {
 
 impl Tokens {
     pub(super) fn unissued(client_id: String, resource: Option<String>, discovery: &Discovery) -> Self {
-        let (token_endpoint, revocation_endpoint) =
-            (discovery.token_endpoint.clone(), discovery.revocation_endpoint.clone());
+        let token_endpoint = discovery.token_endpoint.clone();
+        let revocation_endpoint = discovery.revocation_endpoint.clone();
         Tokens { client_id, resource, token_endpoint, revocation_endpoint, ..Tokens::default() }
     }
 
@@ -91,7 +91,9 @@ impl Providers {
         profile: &Profile,
         spent: Tokens,
     ) -> Result<Tokens, Error> {
-        let (providers, profile, busy) = (self.clone(), profile.clone(), self.refreshing.clone().lock_owned().await);
+        let providers = self.clone();
+        let profile = profile.clone();
+        let busy = self.refreshing.clone().lock_owned().await;
         let task = tokio::spawn(async move {
             let _busy = busy;
             providers.refresh_alone(&profile, &spent).await

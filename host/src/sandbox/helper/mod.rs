@@ -64,7 +64,8 @@ fn prepare(setup: &Setup) -> Result<Helper> {
         namespaces::enter()?;
         guarding = Some(guarding::Guarding::new(mounts::build(&setup.layout)?));
     }
-    let (tier, layout) = (setup.tier, setup.layout.clone());
+    let tier = setup.tier;
+    let layout = setup.layout.clone();
     let (spawner, hides_sockets) = Spawner::start(move || restrict::this_thread(tier, &layout))?;
     Ok(Helper { spawner, hides_sockets, guarding })
 }

@@ -146,7 +146,10 @@ fn mount(kind: &str, path: &Path, flags: libc::c_ulong, options: &str) -> Result
 }
 
 fn call_mount(source: &Path, path: &Path, kind: &str, flags: libc::c_ulong, options: &str) -> Result<()> {
-    let (source, target, kind, options) = (c_path(source)?, c_path(path)?, CString::new(kind)?, CString::new(options)?);
+    let source = c_path(source)?;
+    let target = c_path(path)?;
+    let kind = CString::new(kind)?;
+    let options = CString::new(options)?;
     // SAFETY: all four are live C strings.
     let result =
         unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, options.as_ptr().cast()) };
@@ -155,7 +158,8 @@ fn call_mount(source: &Path, path: &Path, kind: &str, flags: libc::c_ulong, opti
 
 fn restrict(path: &Path, attributes: u64, recursive: bool) -> Result<()> {
     let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (target, flags) = (c_path(path)?, if recursive { libc::AT_RECURSIVE } else { 0 });
+    let target = c_path(path)?;
+    let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
     // SAFETY: the path and the structure are live, and the size is the structure's.
     let result = unsafe {
         libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, target.as_ptr(), flags, &change, size_of_val(&change))

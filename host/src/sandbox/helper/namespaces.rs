@@ -12,7 +12,8 @@ pub fn enter() -> Result<()> {
     const SPACES: libc::c_int = libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
     // SAFETY: there is one thread so far, so unsharing and forking are sound. Pointers are to live values.
     unsafe {
-        let (user, group) = (libc::geteuid(), libc::getegid());
+        let user = libc::geteuid();
+        let group = libc::getegid();
         // Root does without a user namespace if it can, as that would make other owners' files unwritable.
         if libc::unshare(SPACES) != 0 {
             checked(libc::unshare(SPACES | libc::CLONE_NEWUSER)).context("cannot create a user namespace")?;

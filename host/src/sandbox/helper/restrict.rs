@@ -80,7 +80,8 @@ fn drop_privileges() -> Result<()> {
         // Commands must not trace the helper, whose other thread is not restricted.
         checked(libc::prctl(libc::PR_SET_DUMPABLE, 0))?;
         checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))?;
-        let (header, mut sets) = ([VERSION_3, 0], [[0u32; 3]; 2]);
+        let header = [VERSION_3, 0];
+        let mut sets = [[0u32; 3]; 2];
         checked(libc::syscall(libc::SYS_capget, &header, &mut sets))?;
         let kept = if libc::geteuid() == 0 { sets[0][1] & FILE_CAPABILITIES } else { 0 };
         checked(libc::syscall(libc::SYS_capset, &header, &[[kept, kept, 0], [0; 3]]))?;

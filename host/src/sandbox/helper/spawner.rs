@@ -46,12 +46,15 @@ pub struct Spawner {
 impl Spawner {
     /// Gives what `confine` gave, once it has run on the thread that starts shells.
     pub fn start<T: Send + 'static>(confine: impl FnOnce() -> Result<T> + Send + 'static) -> Result<(Self, T)> {
-        let ((orders, pending), (report, started), (confined, outcome)) = (channel::<Command>(), channel(), channel());
+        let (orders, pending) = channel::<Command>();
+        let (report, started) = channel();
+        let (confined, outcome) = channel();
         thread::Builder::new().spawn(move || {
             confined.send(confine()).ok();
             pending.into_iter().try_for_each(|mut command| report.send(command.spawn().map(|child| child.id())))
         })?;
-        let (awaited, (wake_reaper, wakes)) = (Arc::new(Mutex::new(HashMap::new())), channel());
+        let awaited = Arc::new(Mutex::new(HashMap::new()));
+        let (wake_reaper, wakes) = channel();
         let reaping = awaited.clone();
         thread::Builder::new().spawn(move || wakes.into_iter().for_each(|()| reap(&reaping)))?;
         Ok((Spawner { orders, started, awaited, wake_reaper, sessions: Vec::new() }, outcome.recv()??))

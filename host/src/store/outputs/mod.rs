@@ -70,7 +70,8 @@ fn source(row: &Row) -> rusqlite::Result<Source> {
 impl Outputs {
     pub fn new(conversations: &Store, project: &Path) -> Arc<Self> {
         let (db, writers, is_indexing) = Default::default();
-        let (path, project) = (conversations.folder().join("outputs.sqlite3"), project.to_string_lossy().into());
+        let path = conversations.folder().join("outputs.sqlite3");
+        let project = project.to_string_lossy().into();
         Arc::new(Outputs { path, project, conversations: conversations.clone(), db, writers, is_indexing })
     }
 
@@ -86,16 +87,20 @@ impl Outputs {
                 )?;
             }
             let count = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count() as u32;
-            let (bytes, lines) = (text.len() as u32, count_lines(text) as u32);
+            let bytes = text.len() as u32;
+            let lines = count_lines(text) as u32;
             let values =
                 params![self.project, about.lineage, about.kind, about.label, about.stamp, bytes, lines, about.shown];
             db.execute("INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, unixepoch())", values)?;
-            let (id, mut rest, mut line) = (db.last_insert_rowid(), text, 1);
+            let id = db.last_insert_rowid();
+            let mut rest = text;
+            let mut line = 1;
             while !rest.is_empty() {
                 let end = rest.as_bytes().get(CHUNK_BYTES..).and_then(|tail| memchr::memchr(b'\n', tail));
                 let (chunk, tail) = rest.split_at(end.map_or(rest.len(), |end| CHUNK_BYTES + end + 1));
                 db.prepare_cached("INSERT INTO chunks VALUES (NULL, ?, ?, ?)")?.execute(params![id, line, chunk])?;
-                (rest, line) = (tail, line + count(chunk));
+                rest = tail;
+                line += count(chunk);
             }
             db.commit()?;
             Ok(Source { id, bytes, lines, ..about })
@@ -142,7 +147,9 @@ impl Outputs {
         let query = "SELECT first_line, text FROM chunks WHERE source = ?1
             AND first_line >= (SELECT max(first_line) FROM chunks WHERE source = ?1 AND first_line <= ?2) ORDER BY first_line";
         self.with(|db| {
-            let (mut query, mut first, mut text) = (db.prepare(query)?, None, String::new());
+            let mut query = db.prepare(query)?;
+            let mut first = None;
+            let mut text = String::new();
             let mut rows = query.query([id, line.try_into().unwrap_or(i64::MAX)])?;
             while text.len() < bytes.saturating_add(4 * CHUNK_BYTES)
                 && let Some(row) = rows.next()?

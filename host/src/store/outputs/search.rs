@@ -69,14 +69,13 @@ impl Outputs {
 
     fn scan(&self, sources: &[Source], pattern: &Regex, limit: usize, deadline: Instant) -> Result<Hits> {
         self.with(|db| {
-            let (mut query, mut hits) = (
-                db.prepare("SELECT first_line, text FROM chunks WHERE source = ? ORDER BY first_line")?,
-                Hits::default(),
-            );
+            let mut query = db.prepare("SELECT first_line, text FROM chunks WHERE source = ? ORDER BY first_line")?;
+            let mut hits = Hits::default();
             for source in sources {
                 let mut rows = query.query([source.id])?;
                 while let Some(row) = rows.next()?.filter(|_| !hits.ran_out_of_time) {
-                    let (first, text) = (row.get::<_, u32>(0)? as usize, row.get_ref(1)?.as_str()?);
+                    let first = row.get::<_, u32>(0)? as usize;
+                    let text = row.get_ref(1)?.as_str()?;
                     for (number, line) in (first..).zip(if pattern.is_match(text) { text } else { "" }.lines()) {
                         if hits.first.len() >= limit {
                             hits.total += usize::from(pattern.is_match(line));
@@ -93,8 +92,8 @@ impl Outputs {
     }
 
     fn ranked(&self, sources: &[Source], query: &str, limit: usize, deadline: Instant) -> Result<Hits> {
-        let (terms, ids) =
-            (terms(query), serde_json::to_string(&sources.iter().map(|source| source.id).collect::<Vec<_>>())?);
+        let terms = terms(query);
+        let ids = serde_json::to_string(&sources.iter().map(|source| source.id).collect::<Vec<_>>())?;
         // The index stems its words and cannot say where they are, so lines are found by how each word starts.
         let start = |term: &String| {
             let word = term.trim_matches('"');

@@ -128,7 +128,9 @@ impl Run {
 impl Task {
     pub fn new(run: &str, domain: &str, agent: Option<String>) -> Task {
         let (parent, profile, brief, depends_on, cause, note, is_split, result) = Default::default();
-        let (id, run, domain) = (uuid::Uuid::new_v4().to_string(), run.into(), domain.into());
+        let id = uuid::Uuid::new_v4().to_string();
+        let run = run.into();
+        let domain = domain.into();
         Task {
             id,
             run,
@@ -155,11 +157,15 @@ impl Task {
     }
 
     pub fn stop(&mut self, state: TaskState, cause: Cause, note: impl Into<String>) {
-        (self.state, self.cause, self.note) = (state, Some(cause), note.into());
+        self.state = state;
+        self.cause = Some(cause);
+        self.note = note.into();
     }
 
     /// Lets it be looked at afresh.
     pub fn reopen(&mut self) {
-        (self.state, self.cause, self.note) = (TaskState::Pending, None, String::new());
+        self.state = TaskState::Pending;
+        self.cause = None;
+        self.note = String::new();
     }
 }

@@ -82,7 +82,11 @@ impl Buffer {
     fn apply(&mut self, event: ReedlineEvent) {
         match event {
             ReedlineEvent::Edit(commands) => self.editor.run_edit_commands(&commands),
-            ReedlineEvent::UntilFound(events) => events.into_iter().for_each(|event| self.apply(event)),
+            ReedlineEvent::UntilFound(events) => {
+                for event in events {
+                    self.apply(event);
+                }
+            }
             ReedlineEvent::Left => self.edit(EditCommand::MoveLeft { select: false }),
             ReedlineEvent::Right => self.edit(EditCommand::MoveRight { select: false }),
             ReedlineEvent::ToStart => self.edit(EditCommand::MoveToStart { select: false }),
@@ -93,9 +97,13 @@ impl Buffer {
 
     /// At most `height` rows around the cursor, after `prompt`. A `mask` stands in for every character.
     pub fn view(&self, prompt: Line, width: usize, height: usize, mask: Option<&str>) -> Live {
-        let (margin, position) = (prompt.width(), self.editor.current_insertion_point());
+        let margin = prompt.width();
+        let position = self.editor.current_insertion_point();
         let selection = self.editor.current_selection().map_or(0..0, |(start, end)| start..end);
-        let (mut lines, mut row, mut used, mut cursor) = (Vec::new(), prompt, margin, None);
+        let mut lines = Vec::new();
+        let mut row = prompt;
+        let mut used = margin;
+        let mut cursor = None;
         let mut next_row = |row: &mut Line, used: &mut usize| {
             lines.push(std::mem::replace(row, Line::default().padded(margin)));
             *used = margin;

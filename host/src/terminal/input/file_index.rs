@@ -40,7 +40,8 @@ impl FileIndex {
 }
 
 fn list(project: &Project) -> Vec<String> {
-    let (seen, enough) = (AtomicUsize::new(0), CancellationToken::new());
+    let seen = AtomicUsize::new(0);
+    let enough = CancellationToken::new();
     let files = walk::list(project.root(), &enough, |_| {
         if seen.fetch_add(1, Ordering::Relaxed) == MOST_FILES {
             enough.cancel();
@@ -63,7 +64,8 @@ fn list(project: &Project) -> Vec<String> {
 /// The positions of the items that match, best first. Equals keep their order.
 pub fn fuzzy(query: &str, items: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<usize> {
     let pattern = Pattern::parse(query, CaseMatching::Smart, Normalization::Smart);
-    let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+    let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+    let mut scratch = Vec::new();
     let scored = items.into_iter().enumerate().filter_map(|(index, item)| {
         Some((Reverse(pattern.score(Utf32Str::new(item.as_ref(), &mut scratch), &mut matcher)?), index))
     });

@@ -35,7 +35,8 @@ impl Keyboard {
     pub fn start() -> io::Result<Self> {
         // Sets up crossterm's signal handler, on which `drop` relies.
         event::poll(Duration::ZERO)?;
-        let ((sender, batches), (alive, reading)) = (mpsc::unbounded_channel(), std::sync::mpsc::channel());
+        let (sender, batches) = mpsc::unbounded_channel();
+        let (alive, reading) = std::sync::mpsc::channel();
         std::thread::Builder::new().name("keyboard".into()).spawn(move || {
             let _alive = alive;
             while sender.send(read_batch()).is_ok() {}
@@ -59,7 +60,8 @@ impl Drop for Keyboard {
 }
 
 fn read_batch() -> io::Result<Vec<Stroke>> {
-    let (mut batch, mut pasting) = (Vec::new(), false);
+    let mut batch = Vec::new();
+    let mut pasting = false;
     while batch.is_empty() || event::poll(if pasting { PASTE_GAP } else { BATCH_GAP })? {
         let stroke = match event::read()? {
             Event::Key(key) if key.kind != KeyEventKind::Release => Stroke::Key(normalised(key)),

@@ -39,7 +39,8 @@ impl Menu {
         }
         let was_mention = self.mention().is_some();
         let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
-        (self.made_for, self.start) = (before.into(), before.len() - word.len());
+        self.made_for = before.into();
+        self.start = before.len() - word.len();
         self.list = List::default();
         if self.mention().is_some() {
             if !was_mention {

@@ -56,7 +56,8 @@ impl Highlighter {
 
     fn highlight(&mut self, text: &str) -> Option<Line> {
         let (parser, scopes) = self.0.as_mut().filter(|_| text.len() <= LONGEST_LINE)?;
-        let (text, mut line) = (format!("{text}\n"), Line::default());
+        let text = format!("{text}\n");
+        let mut line = Line::default();
         for (region, change) in ScopeRegionIterator::new(&parser.parse_line(&text, &GRAMMARS).ok()?, &text) {
             scopes.apply(change).ok()?;
             let style_of =

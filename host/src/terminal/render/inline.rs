@@ -13,7 +13,8 @@ pub fn render(source: &str) -> Line {
         return Line::new(PLAIN, source);
     }
     let guarded = format!("{GUARD}{}", source.replace('\r', "␍"));
-    let (mut line, mut open) = (Line::default(), Vec::new());
+    let mut line = Line::default();
+    let mut open = Vec::new();
     for (event, range) in Parser::new_ext(&guarded, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
         let style = open.last().map_or(PLAIN, |(style, _)| *style);
         match event {

@@ -57,13 +57,17 @@ impl Line {
     }
 
     pub fn join(mut self, other: Line) -> Self {
-        other.spans.iter().for_each(|(style, text)| self.push_safe(*style, text));
+        for (style, text) in &other.spans {
+            self.push_safe(*style, text);
+        }
         self
     }
 
     /// Lays the line's own styles over `base`.
     pub fn on(mut self, base: Style) -> Self {
-        self.spans.iter_mut().for_each(|(own, _)| *own = style::over(base, *own));
+        for (own, _) in &mut self.spans {
+            *own = style::over(base, *own);
+        }
         self
     }
 
@@ -88,7 +92,8 @@ impl Line {
     /// As much as fits in `width` cells, with an ellipsis if that is not all.
     pub fn clipped(&self, width: usize) -> Line {
         let room = if self.width() <= width { width } else { width.saturating_sub(1) };
-        let (mut clipped, mut used) = (Line::default(), 0);
+        let mut clipped = Line::default();
+        let mut used = 0;
         for (style, grapheme) in self.graphemes() {
             used += cells(grapheme);
             if used > room {
@@ -106,7 +111,9 @@ impl Line {
         }
         let indent = if indent.width() * 2 <= width { indent } else { &Line::default() };
         let graphemes: Vec<_> = self.graphemes().collect();
-        let (mut rows, mut rest, mut row) = (Vec::new(), &graphemes[..], Line::default());
+        let mut rows = Vec::new();
+        let mut rest = &graphemes[..];
+        let mut row = Line::default();
         while !rest.is_empty() {
             let mut used = row.width();
             let overflow = rest.iter().position(|(_, grapheme)| {
@@ -122,7 +129,9 @@ impl Line {
                     _ => (overflow.max(1), overflow.max(1)),
                 },
             };
-            rest[..end].iter().for_each(|&(style, grapheme)| row.push_cell(style, grapheme));
+            for &(style, grapheme) in &rest[..end] {
+                row.push_cell(style, grapheme);
+            }
             rows.push(std::mem::replace(&mut row, indent.clone()));
             rest = &rest[next..];
         }
@@ -131,7 +140,8 @@ impl Line {
 
     /// The line with a cursor drawn in one cell.
     pub fn inverted_at(&self, column: usize) -> Line {
-        let (mut line, mut used) = (Line::default(), 0);
+        let mut line = Line::default();
+        let mut used = 0;
         for (style, grapheme) in self.clone().padded(column + 1).graphemes() {
             line.push_cell(if used == column { PLAIN.invert() } else { style }, grapheme);
             used += cells(grapheme);

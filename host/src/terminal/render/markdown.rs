@@ -168,7 +168,8 @@ fn block(source: &str, width: usize) -> (Line, Line) {
     let mut text = source.trim_start();
     let mut margin = Line::new(PLAIN, " ".repeat(width_of(&source[..source.len() - text.len()])));
     while let Some(quoted) = text.strip_prefix('>').filter(|rest| rest.is_empty() || rest.starts_with([' ', '>'])) {
-        (margin, text) = (margin.add(DIM, "│ "), quoted.trim_start());
+        margin = margin.add(DIM, "│ ");
+        text = quoted.trim_start();
     }
     if ['-', '*', '_', '=']
         .iter()
@@ -238,7 +239,9 @@ mod tests {
     use super::*;
 
     fn rendered(source: &str, width: usize, mut chunk: impl FnMut() -> usize) -> String {
-        let (mut markdown, mut lines, mut rest) = (Markdown::default(), Vec::new(), source);
+        let mut markdown = Markdown::default();
+        let mut lines = Vec::new();
+        let mut rest = source;
         while !rest.is_empty() {
             let (head, tail) = rest.split_at(rest.ceil_char_boundary(chunk()));
             lines.extend(markdown.push(head, width));

@@ -43,7 +43,9 @@ impl Table {
         let mut wanted: Vec<usize> = Vec::new();
         for cells in self.rows.iter().chain([&self.headings]) {
             wanted.resize(wanted.len().max(cells.len()), 1);
-            wanted.iter_mut().zip(cells).for_each(|(most, cell)| *most = cell.width().max(*most));
+            for (most, cell) in wanted.iter_mut().zip(cells) {
+                *most = cell.width().max(*most);
+            }
         }
         let capped = |cap: usize| wanted.iter().map(move |&column| column.min(cap));
         let fits = |cap: &usize| capped(*cap).map(|column| column + GAP).sum::<usize>() <= width.saturating_add(GAP);
@@ -59,7 +61,8 @@ impl Table {
         let cells: Vec<_> =
             cells.iter().zip(widths).map(|(cell, &width)| cell.wrapped(width, &Line::default())).collect();
         let line = |index| {
-            let (mut line, mut start) = (Line::default(), 0);
+            let mut line = Line::default();
+            let mut start = 0;
             for (column, (cell, width)) in cells.iter().zip(widths).enumerate() {
                 if let Some(piece) = cell.get(index).filter(|piece: &&Line| !piece.is_empty()) {
                     let slack = if self.right_aligned.get(column) == Some(&true) {

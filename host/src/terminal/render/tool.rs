@@ -103,7 +103,9 @@ fn todo(todo: &Todo) -> Line {
 /// Numbers the lines of a unified diff, and colours them.
 pub fn diff(hunks: &str) -> Vec<Line> {
     let source: Vec<&str> = hunks.lines().collect();
-    let (mut lines, mut old, mut new) = (Vec::new(), 0usize, 0usize);
+    let mut lines = Vec::new();
+    let mut old = 0usize;
+    let mut new = 0usize;
     for (index, line) in source.iter().enumerate() {
         let (sign, text) = line.split_at_checked(1).unwrap_or(("", line));
         let (number, style, text) = match sign {

@@ -18,7 +18,8 @@ const NEARLY_FULL: f64 = 0.85;
 
 impl Repl {
     pub(super) fn live(&self) -> Live {
-        let (width, height) = (self.screen.width, self.screen.height);
+        let width = self.screen.width;
+        let height = self.screen.height;
         let mut lower = Live { lines: vec![Line::default()], cursor: None };
         lower.lines.extend(
             self.waiting.iter().map(|waiting| progress::spinner(&waiting.label, waiting.started.elapsed(), width)),
@@ -113,8 +114,8 @@ impl Repl {
     /// The fullest form that fits.
     fn status(&self) -> Line {
         let session = self.client.state();
-        let (mode, profile) =
-            (session.engine.permissions.mode(), Line::new(DIM, session.model.account.profile.to_string()));
+        let mode = session.engine.permissions.mode();
+        let profile = Line::new(DIM, session.model.account.profile.to_string());
         let name = Some(session.model.issuer.model.as_str()).filter(|name| !name.is_empty()).unwrap_or("no model");
         let effort = session.model.effort().map(|effort| format!(" ({effort})")).unwrap_or_default();
         let mode_style = match mode {
@@ -122,7 +123,8 @@ impl Repl {
             PermissionMode::Bypass => BAD.bold(),
             _ => NOTICE,
         };
-        let (model, short_mode) = (Line::new(DIM, name).add(DIM, effort), Line::new(mode_style, mode.to_string()));
+        let model = Line::new(DIM, name).add(DIM, effort);
+        let short_mode = Line::new(mode_style, mode.to_string());
         let context_profile =
             Some(session.engine.context_profile.get().profile.name.clone()).filter(|name| !name.is_empty());
         let mode = short_mode
@@ -134,7 +136,8 @@ impl Repl {
             State::Online(_) => line.add(DIM, format!(" · {name}")),
             _ => line.add(DIM, " · ").add(NOTICE, format!("{name} offline")),
         });
-        let (mode, short_mode) = (mode.join(bridges.clone()), short_mode.join(bridges));
+        let mode = mode.join(bridges.clone());
+        let short_mode = short_mode.join(bridges);
         let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
         let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
         let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);

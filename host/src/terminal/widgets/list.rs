@@ -30,7 +30,8 @@ impl List {
     }
 
     pub fn reset(&mut self) {
-        (self.position, self.moved) = (0, false);
+        self.position = 0;
+        self.moved = false;
     }
 
     pub fn position(&self) -> usize {

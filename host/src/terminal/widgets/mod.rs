@@ -43,7 +43,8 @@ impl From<Form> for Widget {
     fn from(form: Form) -> Self {
         match form {
             Form::Pick { title, choices, can_delete } => {
-                let (matching, list) = ((0..choices.len()).collect(), List::new(choices.clone()));
+                let matching = (0..choices.len()).collect();
+                let list = List::new(choices.clone());
                 Widget {
                     title,
                     kind: Kind::Picker { all: choices, matching, list, query: Buffer::new(""), can_delete },

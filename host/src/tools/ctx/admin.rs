@@ -127,7 +127,8 @@ pub const SESSION: Builtin<Session> = Builtin {
             if let Some(name) = value.filter(|name| !name.is_empty()) {
                 active.set(active.folders.load(&name)?.within(&active.get()));
             }
-            let (profile, snapshot) = (active.get(), workspace.library.store.snapshot(&workspace.own_conversation)?);
+            let profile = active.get();
+            let snapshot = workspace.library.store.snapshot(&workspace.own_conversation)?;
             let budgets: String = profile
                 .entries()
                 .iter()

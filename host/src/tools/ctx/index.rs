@@ -60,7 +60,8 @@ fn stamp(path: &Path) -> Option<String> {
 }
 
 fn add_file(path: &Path, reducer: &Reducer, library: &Library) -> Result<Source> {
-    let (label, stamp) = (library.project.display(path), stamp(path).unwrap_or_default());
+    let label = library.project.display(path);
+    let stamp = stamp(path).unwrap_or_default();
     let bytes = files::read(path).with_context(|| format!("cannot read {label}"))?;
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{label} is not text");

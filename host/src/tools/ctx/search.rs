@@ -83,7 +83,9 @@ pub fn answer(
 
 /// The hits under their sources, and then the total.
 pub fn describe(hits: &Hits, sources: &[Source], bytes: usize) -> String {
-    let (mut text, mut current, mut shown) = (String::new(), None, 0);
+    let mut text = String::new();
+    let mut current = None;
+    let mut shown = 0;
     for Hit { source, number, line, at } in &hits.first {
         if text.len() > bytes {
             break;

@@ -27,7 +27,8 @@ pub struct Clusters {
 
 /// The hash of some text with each run of digits taken as one.
 pub fn masked(bytes: &[u8]) -> u32 {
-    let (mut hash, mut in_digits) = (0x811c_9dc5_u32, false);
+    let mut hash = 0x811c_9dc5_u32;
+    let mut in_digits = false;
     for &byte in bytes {
         let is_digit = byte.is_ascii_digit();
         if !(is_digit && in_digits) {
@@ -49,7 +50,8 @@ struct Table {
 pub fn find(lines: &[&str]) -> Clusters {
     let clusters = Clusters { of: (0..lines.len() as u32).collect(), sizes: vec![1; lines.len()] };
     let mut table = Table { words: Vec::new(), lengths: Vec::new(), starts: Vec::with_capacity(lines.len()), clusters };
-    let (mut groups, mut successes) = (vec![Vec::new(); MOST_WORDS + 1], Vec::new());
+    let mut groups = vec![Vec::new(); MOST_WORDS + 1];
+    let mut successes = Vec::new();
     for (index, line) in (0..).zip(lines) {
         let start = table.words.len();
         table.starts.push(start as u32);
@@ -70,7 +72,9 @@ pub fn find(lines: &[&str]) -> Clusters {
         groups[table.words.len() - start].push(index);
     }
     table.join(&successes);
-    groups.into_iter().enumerate().for_each(|(columns, group)| table.split(group, columns, 0, 0));
+    for (columns, group) in groups.into_iter().enumerate() {
+        table.split(group, columns, 0, 0);
+    }
     table.clusters
 }
 
@@ -81,7 +85,9 @@ impl Table {
 
     fn join(&mut self, group: &[u32]) {
         if let Some(&first) = group.first() {
-            group.iter().for_each(|&line| self.clusters.of[line as usize] = first);
+            for &line in group {
+                self.clusters.of[line as usize] = first;
+            }
             self.clusters.sizes[first as usize] = group.len() as u32;
         }
     }
@@ -147,7 +153,9 @@ impl Table {
             let word = self.words[self.at(line, column)];
             parts[named.iter().position(|value| *value == word).unwrap_or(named.len())].push(line);
         }
-        parts.into_iter().for_each(|part| self.split(part, columns, depth + 1, even_splits + u32::from(is_even)));
+        for part in parts {
+            self.split(part, columns, depth + 1, even_splits + u32::from(is_even));
+        }
     }
 
     /// Makes a group one cluster if its lines have enough in common. Otherwise only equal lines are joined.
@@ -157,15 +165,17 @@ impl Table {
         let alike: Vec<_> = (0..all.len()).filter(|column| is_constant(column) || is_number(column)).collect();
         if group.len() < SMALLEST_GROUP || alike.len() * 3 < all.len() {
             let mut equal: HashMap<Vec<u32>, Vec<u32>> = HashMap::new();
-            group.iter().for_each(|&line| {
-                equal.entry(self.words[self.at(line, 0)..][..all.len()].into()).or_default().push(line)
-            });
+            for &line in &group {
+                equal.entry(self.words[self.at(line, 0)..][..all.len()].into()).or_default().push(line);
+            }
             return equal.values().for_each(|part| self.join(part));
         }
         // A value that is two digits longer than nearly all the others, such as one very slow request, stands alone.
         for column in alike {
             let mut counts = [0_usize; 256];
-            group.iter().for_each(|&line| counts[usize::from(self.lengths[self.at(line, column)])] += 1);
+            for &line in &group {
+                counts[usize::from(self.lengths[self.at(line, column)])] += 1;
+            }
             let usual = (0..256).rfind(|&length| counts[length] * 100 > group.len()).unwrap_or(255);
             if counts.iter().skip(usual + 2).any(|&count| count > 0) {
                 group.retain(|&line| usize::from(self.lengths[self.at(line, column)]) < usual + 2);

@@ -39,7 +39,8 @@ pub fn digest(text: &str, lines: &[&str], is_report: bool, options: &Options) ->
     };
     let most_rare =
         ((lines.len() as f64 * options.rare_share) as u32).clamp(1, 1 + (options.rare_share * 1000.0) as u32);
-    let (widths, claimed) = (vec![0; lines.len()], vec![false; lines.len()]);
+    let widths = vec![0; lines.len()];
+    let claimed = vec![false; lines.len()];
     let mut selection = Selection { lines, clusters, most_rare, widths, claimed, counts: HashMap::new(), used: 0 };
     let repeated: usize =
         (0..lines.len()).filter(|&index| selection.size(index) > 3).map(|index| lines[index].len()).sum();
@@ -69,7 +70,8 @@ impl Selection<'_> {
     /// The lines that have a sign, found in one pass over the text.
     fn matching(&self, text: &str, sign: &Regex) -> Vec<usize> {
         let offset = |line: &str| line.as_ptr() as usize - text.as_ptr() as usize;
-        let (mut found, mut from) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        let mut from = 0;
         while let Some(end) = sign.shortest_match_at(text.as_bytes(), from) {
             let index = self.lines.partition_point(|line| offset(line) < end).max(1) - 1;
             found.extend((!is_success(self.lines[index])).then_some(index));
@@ -87,7 +89,8 @@ impl Selection<'_> {
             if self.used + cost > limit {
                 return false;
             }
-            (self.used, self.widths[index]) = (self.used + cost, width as u16);
+            self.used += cost;
+            self.widths[index] = width as u16;
         }
         true
     }
@@ -99,7 +102,9 @@ impl Selection<'_> {
         let summary: Vec<_> = last
             .take_while(|&(back, index)| back == 0 || self.lines[index].is_empty() || !self.is_routine(index))
             .collect();
-        summary.into_iter().for_each(|(_, index)| _ = self.take(index, FAILURE_LINE_BYTES, 2000));
+        for (_, index) in summary {
+            _ = self.take(index, FAILURE_LINE_BYTES, 2000);
+        }
     }
 
     /// The lines that belong to the one at `index`: those after it, up to the next routine one.
@@ -115,9 +120,9 @@ impl Selection<'_> {
     /// First one line of each distinct failure, so that none crowds out another; then their contexts; then their likes.
     fn failures(&mut self, found: &[usize], limit: usize) {
         let mut kinds: indexmap::IndexMap<u32, Vec<usize>> = indexmap::IndexMap::new();
-        found
-            .iter()
-            .for_each(|&index| kinds.entry(masked(self.lines[index].trim().as_bytes())).or_default().push(index));
+        for &index in found {
+            kinds.entry(masked(self.lines[index].trim().as_bytes())).or_default().push(index);
+        }
         // When they cannot all fit, one of each cluster goes first, and the least repeated before the others.
         let mut firsts: Vec<usize> = kinds.values().map(|alike| alike[0]).collect();
         let mut seen = std::collections::HashSet::new();
@@ -155,17 +160,20 @@ impl Selection<'_> {
             }
         }
         for &index in &likes {
-            self.context_after(index, false)
-                .into_iter()
-                .take(3)
-                .for_each(|other| _ = self.take(other, LINE_BYTES, limit / 3));
+            for other in self.context_after(index, false).into_iter().take(3) {
+                _ = self.take(other, LINE_BYTES, limit / 3);
+            }
         }
-        found.iter().for_each(|&index| self.claim(index));
+        for &index in found {
+            self.claim(index);
+        }
     }
 
     fn claim(&mut self, index: usize) {
         if !std::mem::replace(&mut self.claimed[index], true) {
-            self.context_after(index, false).into_iter().for_each(|other| self.claimed[other] = true);
+            for other in self.context_after(index, false) {
+                self.claimed[other] = true;
+            }
         }
     }
 
@@ -178,7 +186,9 @@ impl Selection<'_> {
         let mut found: Vec<_> =
             signs.map(|sign| self.matching(text, &sign)).filter(|lines| lines.len() <= 100).collect();
         found.sort_by_key(Vec::len);
-        found.into_iter().flatten().for_each(|index| _ = self.take(index, FAILURE_LINE_BYTES, limit));
+        for index in found.into_iter().flatten() {
+            _ = self.take(index, FAILURE_LINE_BYTES, limit);
+        }
     }
 
     /// One of each kind, with its place.
@@ -189,13 +199,14 @@ impl Selection<'_> {
         for index in firsts {
             if self.take(index, LINE_BYTES, limit) {
                 self.counts.entry(index).or_insert(self.clusters.sizes[self.clusters.of[index] as usize] as usize);
-                self.context_after(index, false)
-                    .into_iter()
-                    .take(1)
-                    .for_each(|other| _ = self.take(other, LINE_BYTES, limit));
+                for other in self.context_after(index, false).into_iter().take(1) {
+                    _ = self.take(other, LINE_BYTES, limit);
+                }
             }
         }
-        found.iter().for_each(|&index| self.claim(index));
+        for &index in found {
+            self.claim(index);
+        }
     }
 
     /// Rare lines, and one example of each routine.

@@ -73,9 +73,12 @@ pub fn page(text: &str, bytes: usize) -> Reduced {
     let fitting = |lines: &mut dyn Iterator<Item = &&str>, room: usize| {
         lines.scan(0, |used, line| (*used += line.len() + 1, *used <= room).1.then_some(())).count()
     };
-    let (head, tail) = (fitting(&mut lines.iter(), bytes * 3 / 4).max(1), fitting(&mut lines.iter().rev(), bytes / 4));
+    let head = fitting(&mut lines.iter(), bytes * 3 / 4).max(1);
+    let tail = fitting(&mut lines.iter().rev(), bytes / 4);
     let mut writer = Writer::new(&lines);
-    (0..head).chain((lines.len() - tail).max(head)..lines.len()).for_each(|index| writer.line(index, bytes));
+    for index in (0..head).chain((lines.len() - tail).max(head)..lines.len()) {
+        writer.line(index, bytes);
+    }
     Reduced::Page(writer.finish())
 }
 
@@ -115,7 +118,9 @@ impl<'a> Writer<'a> {
     fn skip_to(&mut self, index: usize) {
         let gap = &self.lines[self.next.min(index)..index];
         if gap.len() < 4 && gap.iter().map(|line| line.len() + 1).sum::<usize>() <= 16 {
-            gap.iter().for_each(|line| self.text.extend([line, "\n"]));
+            for line in gap {
+                self.text.extend([line, "\n"]);
+            }
         } else {
             writeln!(self.text, "[lines {}-{index}]", self.next + 1).ok();
         }

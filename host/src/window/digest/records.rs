@@ -75,7 +75,9 @@ pub fn digest(text: &str, options: &Options) -> Option<String> {
 
     let range = records[0].lines.start..records[records.len() - 1].lines.end;
     let mut writer = Writer::new(lines);
-    (0..range.start.min(15)).for_each(|index| writer.line(index, LINE_BYTES));
+    for index in 0..range.start.min(15) {
+        writer.line(index, LINE_BYTES);
+    }
     let others = values.keys().filter(|name| !columns.contains(name)).take(25);
     let others = others.map(|&name| {
         match values[name].keys().next().filter(|value| is_constant(name) && (1..40).contains(&value.len())) {
@@ -83,7 +85,8 @@ pub fn digest(text: &str, options: &Options) -> Option<String> {
             None => name.into(),
         }
     });
-    let (mut room, mut rows) = ((options.budget_bytes * 3).min(options.page_bytes / 2), Vec::new());
+    let mut room = (options.budget_bytes * 3).min(options.page_bytes / 2);
+    let mut rows = Vec::new();
     let mut spare = options.page_bytes / 4;
     for record in &records {
         let value_of = |name: &&str| record.fields.iter().find(|(own, _)| own == name).map_or("", |(_, value)| *value);
@@ -117,7 +120,9 @@ pub fn digest(text: &str, options: &Options) -> Option<String> {
             range.clone(),
             &format!("{} {noun}{part} as {}{}", records.len(), columns.join(" | "), rest.unwrap_or_default()),
         );
-        rows.iter().for_each(|(row, _)| writer.text.extend([row, "\n"]));
+        for (row, _) in &rows {
+            writer.text.extend([row, "\n"]);
+        }
     } else {
         let chosen: std::collections::BTreeSet<_> = rows.into_iter().flat_map(|(_, lines)| lines).collect();
         for index in chosen {
@@ -126,7 +131,9 @@ pub fn digest(text: &str, options: &Options) -> Option<String> {
             }
         }
     }
-    (range.end.max(lines.len().saturating_sub(15))..lines.len()).for_each(|index| writer.line(index, LINE_BYTES));
+    for index in range.end.max(lines.len().saturating_sub(15))..lines.len() {
+        writer.line(index, LINE_BYTES);
+    }
     Some(writer.finish())
 }
 
@@ -152,7 +159,8 @@ fn choose_columns<'a>(
     };
     let mut names: Vec<_> = values.keys().copied().filter(is_useful).collect();
     names.sort_by_cached_key(|name| (rank(name).is_none(), name.contains('.'), rank(name), width(name)));
-    let (mut used, mut taken) = (0, 0);
+    let mut used = 0;
+    let mut taken = 0;
     names.retain(|name| {
         let is_verdict = rank(name).is_some() && values[*name].len() <= 8;
         let fits = taken < 2 || is_verdict || used + width(name) <= row_bytes && width(name) < 60;
@@ -224,7 +232,8 @@ fn fields<'a>(object: &'a str, prefix: &str, depth: u32) -> Vec<(String, &'a str
 pub fn break_between_records(text: String) -> String {
     let is_compact = memchr::memchr_iter(b'\n', text.as_bytes()).nth(FEWEST - 1).is_none();
     let Some(records) = is_compact.then(|| json_records(&text)).flatten() else { return text };
-    let (mut broken, mut from) = (String::with_capacity(text.len() + records.len() + 1), 0);
+    let mut broken = String::with_capacity(text.len() + records.len() + 1);
+    let mut from = 0;
     let offset = |record: &str| record.as_ptr() as usize - text.as_ptr() as usize;
     for cut in records.iter().map(|record| offset(record)).chain(records.last().map(|last| offset(last) + last.len())) {
         broken.extend([&text[from..cut], "\n"]);

@@ -72,7 +72,9 @@ fn each_line_is_the_originals_or_a_marker_and_the_markers_cover_the_rest() {
         else {
             continue;
         };
-        let (lines, mut next, mut table) = (text.lines().collect::<Vec<_>>(), 0, None);
+        let lines = text.lines().collect::<Vec<_>>();
+        let mut next = 0;
+        let mut table = None;
         for line in digest.split('\n') {
             if let Some(marker) = line.strip_prefix("[lines ") {
                 let numbers: Vec<usize> =

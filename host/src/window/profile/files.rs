@@ -51,7 +51,9 @@ fn inherit(child: &mut Table, parent: Table) {
     for (name, section) in parent {
         match (child.entry(name).or_insert(Table::new().into()).as_table_mut(), section) {
             (Some(own), toml::Value::Table(keys)) => {
-                keys.into_iter().for_each(|(key, value)| _ = own.entry(key).or_insert(value))
+                for (key, value) in keys {
+                    _ = own.entry(key).or_insert(value);
+                }
             }
             _ => continue,
         }
@@ -90,7 +92,9 @@ impl Folders {
         if name == NONE {
             return Ok(ContextProfile::default());
         }
-        let (mut merged, mut seen, mut builtin) = (Table::new(), Vec::new(), builtin()?);
+        let mut merged = Table::new();
+        let mut seen = Vec::new();
+        let mut builtin = builtin()?;
         // The name to look for, and the place that asked for it.
         let mut next = Some((name.to_owned(), String::new()));
         while let Some((wanted, place)) = next.take() {

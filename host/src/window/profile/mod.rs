@@ -185,7 +185,8 @@ impl ContextProfile {
         fn least<T: PartialOrd>(own: Option<T>, other: Option<T>) -> Option<T> {
             own.into_iter().chain(other).reduce(|own, other| if other < own { other } else { own })
         }
-        let (own, limits) = (self.budget, other.budget);
+        let own = self.budget;
+        let limits = other.budget;
         self.budget = Budget {
             max_context_tokens: least(own.max_context_tokens, limits.max_context_tokens),
             max_shell_invocations: least(own.max_shell_invocations, limits.max_shell_invocations),

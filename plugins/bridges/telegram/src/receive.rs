@@ -42,7 +42,8 @@ pub async fn poll(api: &Api) -> Result<(), Trouble> {
             _ => refusal.reason,
         };
         report(&News::Offline(reason));
-        (poller.is_online, poller.pause_ms) = (false, (poller.pause_ms * 2).min(LONGEST_PAUSE_MS));
+        poller.is_online = false;
+        poller.pause_ms = (poller.pause_ms * 2).min(LONGEST_PAUSE_MS);
         sleep(Duration::from_millis(pause)).await;
     }
 }
@@ -54,7 +55,8 @@ impl Poller<'_> {
             self.account = Some(bot["username"].as_str().map(|name| format!("@{name}")).unwrap_or_default());
         }
         // A poll that does not wait shows at once that the connection is back.
-        let (waits, asked) = (self.is_online && !self.is_backlog, uptime_ms());
+        let waits = self.is_online && !self.is_backlog;
+        let asked = uptime_ms();
         let question = json!({
             "offset": self.offset, "limit": BATCH, "timeout": if waits { POLL_SECONDS } else { 0 },
             "allowed_updates": ["message", "callback_query"],
@@ -79,10 +81,12 @@ impl Poller<'_> {
     }
 
     fn take(&self, update: &Value) {
-        let (message, press) = (&update["message"], &update["callback_query"]);
+        let message = &update["message"];
+        let press = &update["callback_query"];
         let (from, chat, text) = if press.is_object() {
             // Until this is answered, the button spins.
-            let (api, answer) = (self.api.clone(), json!({ "callback_query_id": press["id"] }));
+            let api = self.api.clone();
+            let answer = json!({ "callback_query_id": press["id"] });
             spawn(async move { drop(api.call("answerCallbackQuery", answer).await) });
             (&press["from"], &press["message"]["chat"], &press["data"])
         } else {

@@ -48,7 +48,8 @@ impl EventHandler for Forward {
 
 impl Bridge for WhatsApp {
     async fn run(address: String) -> Result<(), Trouble> {
-        let (platform, (forward, events)) = (Platform::install(address), unbounded());
+        let platform = Platform::install(address);
+        let (forward, events) = unbounded();
         let bot = Bot::builder()
             .with_backend(backend::Vault)
             .with_transport_factory(platform.clone())

@@ -26,10 +26,13 @@ impl Policy for Standard {
 }
 
 fn score(candidate: &Candidate, question: &Question) -> Score {
-    let (mut sum, mut total, mut reasons) = (0.0, 0.0, Vec::new());
+    let mut sum = 0.0;
+    let mut total = 0.0;
+    let mut reasons = Vec::new();
     for (name, weight) in question.weights.iter().filter(|(_, weight)| *weight > 0.0) {
         let (value, fact) = factor(name, candidate, question).unwrap_or((UNKNOWN, "unknown".into()));
-        (sum, total) = (sum + value * weight, total + weight);
+        sum = sum + value * weight;
+        total = total + weight;
         reasons.push(format!("{name} {value:.2}×{weight} ({fact})"));
     }
     Score {
@@ -48,14 +51,16 @@ fn factor(name: &str, candidate: &Candidate, question: &Question) -> Option<(f64
                 / (measure(candidate)? + floor),
         )
     };
-    let (successes, tasks) = (candidate.successes, candidate.successes + candidate.failures);
+    let successes = candidate.successes;
+    let tasks = candidate.successes + candidate.failures;
     Some(match name {
         "price" => (against_least(|each| each.price, 0.5)?, format!("${:.2} per million tokens", candidate.price?)),
         "latency" => (against_least(|each| each.latency_ms, 100.0)?, format!("{:.0} ms a step", candidate.latency_ms?)),
         "history" => (f64::from(successes + 1) / f64::from(tasks + 2), format!("{successes} of {tasks} tasks done")),
         "quota" => (candidate.quota_left?, format!("{:.0}% left", candidate.quota_left? * 100.0)),
         "capability" => {
-            let (domain, brief) = (question.task.domain.to_lowercase(), question.task.brief.to_lowercase());
+            let domain = question.task.domain.to_lowercase();
+            let brief = question.task.brief.to_lowercase();
             let is_in_brief =
                 |word: &&String| brief.split(|c: char| !c.is_alphanumeric() && c != '-').any(|other| other == *word);
             match (candidate.capabilities.contains(&domain), candidate.capabilities.iter().find(is_in_brief)) {

@@ -18,8 +18,8 @@ impl Provider for OllamaCloud {
             Err(error) if error.kind == ErrorKind::BadRequest => ollama::Details::default(),
             result => result?,
         };
-        let (context_window, accepts_images) =
-            (details.context_length().unwrap_or(128_000), details.can("vision") != Some(false));
+        let context_window = details.context_length().unwrap_or(128_000);
+        let accepts_images = details.can("vision") != Some(false);
         Ok(ModelInfo { context_window, max_output: 16_384, accepts_images })
     }
 

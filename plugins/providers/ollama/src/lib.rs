@@ -37,7 +37,8 @@ impl Provider for Ollama {
     }
 
     fn complete(request: &Request) -> Result<Reply, Error> {
-        let (bytes, largest) = (prompt_bytes(request), request.model_info.context_window);
+        let bytes = prompt_bytes(request);
+        let largest = request.model_info.context_window;
         // Old servers ignore `truncate`, so what plainly cannot fit is refused here.
         if bytes / 5 > largest as usize {
             let message = format!("the prompt is about {} tokens, and the window holds {largest}", bytes / 4);

@@ -130,6 +130,7 @@ fn find_files(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsRe
 }
 
 fn split_at(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
-    let (whole, separator) = (text(arguments, 0, context)?, text(arguments, 1, context)?);
+    let whole = text(arguments, 0, context)?;
+    let separator = text(arguments, 1, context)?;
     array(whole.split(&separator), context)
 }

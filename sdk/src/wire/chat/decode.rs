@@ -122,7 +122,9 @@ impl Chunks {
             self.field = Some(field);
             self.write((piece, String::new()), draft);
         }
-        delta.reasoning_details.into_iter().flatten().for_each(|detail| self.add_detail(detail));
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            self.add_detail(detail);
+        }
         if let Some(content) = delta.content {
             let pieces = self.splitter.feed(&content);
             self.write(pieces, draft);
@@ -130,7 +132,9 @@ impl Chunks {
         if let Some(words) = delta.refusal.filter(|words| !words.is_empty()) {
             draft.reply.refusal.get_or_insert_default().push_str(&words);
         }
-        delta.tool_calls.iter().flatten().for_each(|fragment| self.add_fragment(fragment, draft));
+        for fragment in delta.tool_calls.iter().flatten() {
+            self.add_fragment(fragment, draft);
+        }
     }
 
     fn write(&mut self, (thinking, text): (String, String), draft: &mut Draft) {
@@ -164,7 +168,8 @@ impl Chunks {
 
     /// Indexes may be missing or all 0, so a new id counts first, then the index, then the latest call.
     fn add_fragment(&mut self, fragment: &Value, draft: &mut Draft) {
-        let (id, index) = (fragment["id"].as_str().unwrap_or_default(), fragment["index"].as_u64());
+        let id = fragment["id"].as_str().unwrap_or_default();
+        let index = fragment["index"].as_u64();
         let name = fragment["function"]["name"].as_str().unwrap_or_default();
         let fits = |(own, call): &(Option<u64>, ToolCall)| {
             (id.is_empty() || call.id == id) && (index.is_none() || own.is_none() || *own == index)

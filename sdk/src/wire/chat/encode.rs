@@ -57,7 +57,8 @@ pub(super) fn body(request: &Request, options: Value) -> serde_json::Result<Body
     for source in &request.messages {
         let mut message =
             Message { role: if source.role == Role::User { "user" } else { "assistant" }, ..Message::default() };
-        let (mut texts, mut images) = (Vec::new(), Vec::new());
+        let mut texts = Vec::new();
+        let mut images = Vec::new();
         for block in &source.blocks {
             match block {
                 Block::Text(text) => texts.push(text.text.as_str()),
@@ -78,7 +79,8 @@ pub(super) fn body(request: &Request, options: Value) -> serde_json::Result<Body
                 Block::ToolResult(result) => {
                     // A tool's message holds only text, so its images follow as the user's.
                     images.extend(&result.images);
-                    let (content, tool_call_id) = (result.text.as_str().into(), Some(result.call_id.as_str()));
+                    let content = result.text.as_str().into();
+                    let tool_call_id = Some(result.call_id.as_str());
                     messages.push(Message { role: "tool", content, tool_call_id, ..Message::default() });
                 }
             }

@@ -33,7 +33,9 @@ impl Splitter {
         }
         if self.place == Place::Inside {
             if let Some((before, after)) = self.held.split_once(CLOSE) {
-                (thinking, self.held, self.place) = (before.into(), after.into(), Place::JustAfter);
+                thinking = before.into();
+                self.held = after.into();
+                self.place = Place::JustAfter;
             } else {
                 let doubtful = (1..CLOSE.len()).rfind(|&length| self.held.ends_with(&CLOSE[..length])).unwrap_or(0);
                 thinking = self.held.drain(..self.held.len() - doubtful).collect();
@@ -66,7 +68,9 @@ mod tests {
             ("<th", "", "<th"),
         ] {
             for _ in 0..100 {
-                let (mut splitter, mut rest, mut parts) = (Splitter::default(), whole, Vec::new());
+                let mut splitter = Splitter::default();
+                let mut rest = whole;
+                let mut parts = Vec::new();
                 while !rest.is_empty() {
                     let (piece, tail) = rest.split_at(random.usize(1..6).min(rest.len()));
                     parts.push(splitter.feed(piece));
