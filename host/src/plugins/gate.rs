@@ -266,6 +266,8 @@ impl Body {
     pub(super) async fn release(mut self) {
         let drain = async { while let Ok(Some(_)) = self.read().await {} };
         timeout(Duration::from_millis(100), drain).await.ok();
+        // Another task returns the connection to the pool, and must run before the next request looks there.
+        tokio::task::yield_now().await;
     }
 }
 
