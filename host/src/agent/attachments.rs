@@ -32,8 +32,12 @@ impl Agent {
         self.workspace.permissions.reload_if_changed()?;
         self.workspace.permissions.expect_outside_changes();
         self.notify(self.engine.new_warnings());
-        let from_hooks = self.before_prompt(&input.text, cancel).await?;
-        self.start_checkpoint();
+        let opening = self.hooks.at_opening(&self.conversation, cancel).await;
+        if !opening.is_empty() {
+            self.record(Message::note(opening))?;
+        }
+        let from_hooks = self.hooks.before_prompt(&input.text, &self.conversation, cancel).await?;
+        self.checkpoint.start(self.conversation.len());
         let expansion = if self.is_subagent() { None } else { self.workspace.library.expand(&input.text) };
         let Expansion { prompt, mut mentions, commands } = expansion.unwrap_or_default();
         let mut blocks = vec![Block::text(&input.text)];

@@ -100,16 +100,16 @@ impl Agent {
         let mut hook_output = HookOutput::default();
         if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
             // A hook may change files too.
-            cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
-            hook_output = self.before_call(&call, &access, cancel).await;
+            cancel.run_until_cancelled(self.checkpoint.wait_before(&access)).await;
+            hook_output = self.hooks.before_call(&call, &access, cancel).await;
         }
-        if let Some(refusal) = hook_output.block.or(self.halt.clone()) {
+        if let Some(refusal) = hook_output.block {
             action = Err(anyhow!("A hook refused this call: {refusal}"));
         } else if let Some(arguments) = hook_output.input {
             call.arguments = arguments.to_string();
             action = self.prepare(&call, false);
             if let Some(access) = action.as_ref().ok().map(|action| action.access.clone()) {
-                cancel.run_until_cancelled(self.await_checkpoint(&access)).await;
+                cancel.run_until_cancelled(self.checkpoint.wait_before(&access)).await;
             }
         }
         let action = action.and_then(|action| charge_call(&call, &action.access, &self.workspace).map(|()| action));
@@ -133,7 +133,7 @@ impl Agent {
         if result.is_error() {
             return;
         }
-        result.notes.extend(self.after_call(call, access, &result.text, cancel).await);
+        result.notes.extend(self.hooks.after_call(call, access, &result.text, cancel).await);
         result.notes.extend(match access {
             Access::Read(target) | Access::Write(target) => self.new_instructions(&target.path),
             Access::Run(_) => self.new_instructions(&self.workspace.shell.directory()),

@@ -7,17 +7,26 @@ use anyhow::Result;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use super::Agent;
 use crate::access::Access;
 use crate::conversation::Event;
 use crate::log::OrLog;
+use crate::tools::Workspace;
 
 /// The request has the processor to itself for this long. No model answers sooner.
 const HEAD_START: Duration = Duration::from_millis(200);
 const UNFINISHED_REWIND: &str = "An undo was cut short, so your files may be half taken back. /redo reverses it";
 
+/// The checkpoints of one agent's turns. A worker takes none, as its changes are part of its parent's turn.
+pub struct TurnCheckpoint {
+    workspace: Arc<Workspace>,
+    is_worker: bool,
+    pending: Option<Pending>,
+    /// The snapshot that ends the previous turn.
+    closing: Option<JoinHandle<()>>,
+}
+
 /// A checkpoint that is under way.
-pub struct Pending {
+struct Pending {
     position: usize,
     hurry: CancellationToken,
     /// This is `None` once it has been waited for.
@@ -32,18 +41,22 @@ impl Drop for Pending {
     }
 }
 
-impl Agent {
-    /// Ends the previous prompt's share of changes, and prepares for those of the one that is about to be stored.
-    pub(super) fn start_checkpoint(&mut self) {
-        self.close_checkpoint();
-        if self.is_subagent() || self.workspace.project.is_whole_home() {
+impl TurnCheckpoint {
+    pub fn new(workspace: Arc<Workspace>, is_worker: bool) -> Self {
+        TurnCheckpoint { workspace, is_worker, pending: None, closing: None }
+    }
+
+    /// Ends the previous prompt's share of changes, and prepares for those of the one that is about to be stored
+    /// at `position`.
+    pub fn start(&mut self, position: usize) {
+        self.close();
+        if self.is_worker || self.workspace.project.is_whole_home() {
             return;
         }
         let workspace = self.workspace.clone();
         let hurry = CancellationToken::new();
         let hurried = hurry.clone();
         let closing = self.closing.take();
-        let position = self.conversation.len();
         let saved = tokio::spawn(async move {
             hurried.run_until_cancelled(tokio::time::sleep(HEAD_START)).await;
             // The first call would otherwise wait for this walk.
@@ -60,7 +73,7 @@ impl Agent {
     }
 
     /// Waits for the checkpoint, if a call may change something.
-    pub(super) async fn await_checkpoint(&mut self, access: &Access) {
+    pub async fn wait_before(&mut self, access: &Access) {
         let Some(pending) = self.pending.as_mut().filter(|_| access.may_change()) else { return };
         pending.hurry.cancel();
         let position = pending.position;
@@ -76,21 +89,21 @@ impl Agent {
         self.pending = None;
         let checkpoints = &self.workspace.checkpoints;
         if saved.is_ok() && checkpoints.has_unfinished_rewind() {
-            self.events.send(Event::Notice(UNFINISHED_REWIND.into()));
+            self.workspace.events.send(Event::Notice(UNFINISHED_REWIND.into()));
         }
-        match saved.and_then(|()| checkpoints.open(&self.conversation.id, position)) {
+        match saved.and_then(|()| checkpoints.open(&self.workspace.own_conversation, position)) {
             Ok(turn) => drop(self.workspace.set_turn(Some(turn))),
             Err(error) => {
-                checkpoints.note_failure(&self.conversation.id, position);
+                checkpoints.note_failure(&self.workspace.own_conversation, position);
                 self.workspace.report_failed_checkpoint(&error);
             }
         }
     }
 
     /// Works on in the background, so that an interrupt need not wait for a large tree.
-    pub(super) fn close_checkpoint(&mut self) {
+    pub fn close(&mut self) {
         self.pending = None;
-        if !self.is_subagent() && self.workspace.set_turn(None).is_some() {
+        if !self.is_worker && self.workspace.set_turn(None).is_some() {
             let checkpoints = Arc::clone(&self.workspace.checkpoints);
             // If this fails, the next snapshot makes up for it.
             self.closing = Some(spawn_blocking(move || checkpoints.close(false).or_log("ending a turn's checkpoint")));
@@ -100,10 +113,9 @@ impl Agent {
     /// Waits for what must be finished before the program exits.
     pub async fn settle(&mut self) {
         futures_util::future::OptionFuture::from(self.closing.take()).await;
-        if !self.is_subagent() {
+        if !self.is_worker {
             // A turn that a job has kept open ends here.
             self.workspace.checkpoints.close(true).or_log("ending a turn's checkpoint");
         }
-        self.model.account.settle().await;
     }
 }

@@ -77,7 +77,9 @@ impl Agent {
     }
 
     async fn compact(&mut self, trigger: &str, focus: &str, control: &Control) -> Result<bool> {
-        if let Some(reason) = self.objection_to_compacting(trigger, focus, &control.cancel).await {
+        if let Some(reason) =
+            self.hooks.objection_to_compacting(trigger, focus, &self.conversation, &control.cancel).await
+        {
             self.notify([format!("A hook blocked the compaction: {reason}")]);
             return Ok(false);
         }
@@ -110,8 +112,8 @@ impl Agent {
             bail!("the model wrote no summary, so nothing was changed. Try again, or choose another model");
         }
         let mut pieces = summary::replacement(self.conversation.messages(), written.as_deref(), bytes);
-        self.opening = (!self.is_subagent()).then_some("compact");
-        pieces.extend(self.at_opening(&control.cancel).await);
+        self.hooks.note_opening("compact");
+        pieces.extend(self.hooks.at_opening(&self.conversation, &control.cancel).await);
         pieces.extend(self.standing_orders());
         self.cut(Cut::Everything, pieces)?;
         self.notify([format!(

@@ -54,8 +54,8 @@ impl Agent {
 
     /// Takes the checkpoint now. What the user changed before this is not the delegated work's to take back.
     pub async fn begin_changes(&mut self) {
-        self.start_checkpoint();
-        self.await_checkpoint(&Access::Delegate).await;
+        self.checkpoint.start(self.conversation.len());
+        self.checkpoint.wait_before(&Access::Delegate).await;
     }
 }
 

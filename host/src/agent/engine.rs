@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::checkpoint::TurnCheckpoint;
+use super::hooks::Hooks;
 use super::{Agent, subagent};
 use crate::access::{Flags, Permissions};
 use crate::config::{ConfigDir, Settings};
@@ -209,7 +211,9 @@ impl Engine {
             None => self.new_conversation(None, &events)?,
         };
         let workspace = self.workspace(&conversation.id, &conversation.lineage, events);
-        Ok(Agent { opening: Some(opening), ..self.assemble(conversation, model, workspace) })
+        let mut agent = self.assemble(conversation, model, workspace);
+        agent.hooks.note_opening(opening);
+        Ok(agent)
     }
 
     pub(super) fn workspace(&self, conversation: &str, lineage: &str, events: Events) -> Workspace {
@@ -240,22 +244,22 @@ impl Engine {
     }
 
     pub(super) fn assemble(&self, conversation: Conversation, model: Arc<Model>, workspace: Workspace) -> Agent {
+        let workspace = Arc::new(workspace);
+        let is_worker = conversation.parent.is_some();
         Agent {
+            hooks: Hooks::new(workspace.clone(), is_worker),
+            checkpoint: TurnCheckpoint::new(workspace.clone(), is_worker),
             events: workspace.events.clone(),
             spender: Spender { conversation: workspace.conversation.clone(), agent: "main".into() },
             conversation,
             model,
-            workspace: Arc::new(workspace),
+            workspace,
             engine: self.clone(),
             spent: Usage::default(),
             unfinished: Arc::default(),
-            opening: None,
-            halt: None,
             calls_unsaved: 0,
             compactions_in_a_row: 0,
             visited: HashSet::new(),
-            pending: None,
-            closing: None,
         }
     }
 }

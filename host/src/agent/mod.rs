@@ -46,22 +46,23 @@ pub struct Agent {
     /// Since the present work began.
     spent: Usage,
     unfinished: Unfinished,
-    /// Why the conversation has started, until its `SessionStart` hooks have run.
-    opening: Option<&'static str>,
-    /// The reason that a hook gave for ending the turn.
-    halt: Option<String>,
+    hooks: hooks::Hooks,
+    checkpoint: checkpoint::TurnCheckpoint,
     /// Since the snapshot was last saved.
     calls_unsaved: u32,
     /// With no request between them that fitted by itself.
     compactions_in_a_row: u32,
     /// The subfolders whose instructions have been looked for.
     visited: HashSet<PathBuf>,
-    pending: Option<checkpoint::Pending>,
-    /// The snapshot that ends the previous turn.
-    closing: Option<tokio::task::JoinHandle<()>>,
 }
 
 impl Agent {
+    /// Waits for what must be finished before the program exits.
+    pub async fn settle(&mut self) {
+        self.checkpoint.settle().await;
+        self.model.account.settle().await;
+    }
+
     fn is_subagent(&self) -> bool {
         self.conversation.parent.is_some()
     }

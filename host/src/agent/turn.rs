@@ -80,10 +80,10 @@ impl Agent {
     pub async fn run(&mut self, work: Work, control: &Control) -> Outcome {
         let mut outcome = Outcome::default();
         self.spent = Usage::default();
-        self.halt = None;
+        self.hooks.take_halt();
         self.compactions_in_a_row = 0;
         outcome.end = self.perform(work, control, &mut outcome).await.unwrap_or_else(End::Failed);
-        self.close_checkpoint();
+        self.checkpoint.close();
         Outcome { usage: self.spent, ..outcome }
     }
 
@@ -151,7 +151,11 @@ impl Agent {
                     bail!("the model's answer was empty. Ask again, or choose another model")
                 }
                 _ if calls.is_empty() && control.steering().is_empty() => {
-                    match self.objection_to_stopping(&outcome.answer, objections, &control.cancel).await {
+                    match self
+                        .hooks
+                        .objection_to_stopping(&outcome.answer, objections, &self.conversation, &control.cancel)
+                        .await
+                    {
                         Some(reason) => self.record(Message::note([reason]))?,
                         None => return Ok(End::Done),
                     };
@@ -162,7 +166,7 @@ impl Agent {
             if control.cancel.is_cancelled() {
                 return Ok(End::Interrupted);
             }
-            if let Some(reason) = self.halt.take() {
+            if let Some(reason) = self.hooks.take_halt() {
                 bail!("a hook ended the turn: {reason}");
             }
             repeats.finish_step()?;

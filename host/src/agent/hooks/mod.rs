@@ -5,6 +5,8 @@ mod process;
 mod selection;
 mod transcript;
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use context_permissions::PermissionMode;
 use futures_util::future::join_all;
@@ -13,9 +15,10 @@ use selection::Subject;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::Agent;
 use crate::access::Access;
-use crate::conversation::{Attachment, AttachmentKind, Message, ToolCall};
+use crate::conversation::{Attachment, AttachmentKind, Event, ToolCall};
+use crate::store::Conversation;
+use crate::tools::Workspace;
 
 /// A Stop hook that is never satisfied would otherwise spend without end.
 const MOST_OBJECTIONS: u32 = 8;
@@ -25,18 +28,48 @@ const MOST_OBJECTIONS: u32 = 8;
 #[error("a hook blocked this prompt, so it was not sent: {0}")]
 pub struct Blocked(String);
 
-impl Agent {
+/// One agent's hooks.
+pub struct Hooks {
+    workspace: Arc<Workspace>,
+    is_worker: bool,
+    /// Why the conversation has started, until its `SessionStart` hooks have run.
+    opening: Option<&'static str>,
+    /// The reason that a hook gave for ending the turn.
+    halt: Option<String>,
+}
+
+impl Hooks {
+    pub fn new(workspace: Arc<Workspace>, is_worker: bool) -> Self {
+        Hooks { workspace, is_worker, opening: None, halt: None }
+    }
+
+    /// Has the `SessionStart` hooks run at the next chance. They are not for workers.
+    pub fn note_opening(&mut self, source: &'static str) {
+        self.opening = (!self.is_worker).then_some(source);
+    }
+
+    /// Why the turn must end, if a hook has said so since the last call of this.
+    pub fn take_halt(&mut self) -> Option<String> {
+        self.halt.take()
+    }
+
+    fn notify(&self, notice: String) {
+        self.workspace.events.send(Event::Notice(notice));
+    }
+
     /// Gives the context that hooks add to a prompt.
-    pub(super) async fn before_prompt(&mut self, prompt: &str, cancel: &CancellationToken) -> Result<Vec<Attachment>> {
-        if self.is_subagent() {
+    pub async fn before_prompt(
+        &mut self,
+        prompt: &str,
+        conversation: &Conversation,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<Attachment>> {
+        if self.is_worker {
             return Ok(Vec::new());
         }
-        let opening = self.at_opening(cancel).await;
-        if !opening.is_empty() {
-            self.record(Message::note(opening))?;
-        }
-        let hook_output =
-            self.run_hooks("UserPromptSubmit", Subject::Any, || json!({ "prompt": prompt }), cancel).await;
+        let hook_output = self
+            .run_hooks("UserPromptSubmit", Subject::Any, || json!({ "prompt": prompt }), Some(conversation), cancel)
+            .await;
         if let Some(reason) = hook_output.block.or(self.halt.take()) {
             bail!(Blocked(reason));
         }
@@ -44,22 +77,29 @@ impl Agent {
     }
 
     /// Gives the context that hooks add when a conversation starts, or starts again.
-    pub(super) async fn at_opening(&mut self, cancel: &CancellationToken) -> Vec<Attachment> {
+    pub async fn at_opening(&mut self, conversation: &Conversation, cancel: &CancellationToken) -> Vec<Attachment> {
         let Some(source) = self.opening.take() else { return Vec::new() };
-        self.run_hooks("SessionStart", Subject::Named(source), || json!({ "source": source }), cancel).await.context
+        self.run_hooks(
+            "SessionStart",
+            Subject::Named(source),
+            || json!({ "source": source }),
+            Some(conversation),
+            cancel,
+        )
+        .await
+        .context
     }
 
-    pub(super) async fn before_call(
-        &mut self,
-        call: &ToolCall,
-        access: &Access,
-        cancel: &CancellationToken,
-    ) -> HookOutput {
-        self.run_hooks("PreToolUse", Subject::Call(call, access), || about(call, access), cancel).await
+    pub async fn before_call(&mut self, call: &ToolCall, access: &Access, cancel: &CancellationToken) -> HookOutput {
+        let mut output =
+            self.run_hooks("PreToolUse", Subject::Call(call, access), || about(call, access), None, cancel).await;
+        // Once a hook has ended the turn, the remaining calls of its step do not run.
+        output.block = output.block.or(self.halt.clone());
+        output
     }
 
     /// Gives what the model is to be told. The call has happened, so nothing can stop it.
-    pub(super) async fn after_call(
+    pub async fn after_call(
         &mut self,
         call: &ToolCall,
         access: &Access,
@@ -72,41 +112,48 @@ impl Agent {
             input
         };
         let HookOutput { block, context, .. } =
-            self.run_hooks("PostToolUse", Subject::Call(call, access), input, cancel).await;
+            self.run_hooks("PostToolUse", Subject::Call(call, access), input, None, cancel).await;
         let objection =
             block.map(|reason| Attachment::new(AttachmentKind::HookObjection { event: "PostToolUse".into() }, reason));
         objection.into_iter().chain(context).collect()
     }
 
     /// Why the model must go on, if a hook says so. It has said so `objections` times in this turn.
-    pub(super) async fn objection_to_stopping(
+    pub async fn objection_to_stopping(
         &mut self,
         answer: &str,
         objections: u32,
+        conversation: &Conversation,
         cancel: &CancellationToken,
     ) -> Option<Attachment> {
-        let event = if self.is_subagent() { "SubagentStop" } else { "Stop" };
+        let event = if self.is_worker { "SubagentStop" } else { "Stop" };
         let input = || json!({ "stop_hook_active": objections > 0, "last_assistant_message": answer });
-        let reason = self.run_hooks(event, Subject::Any, input, cancel).await.block.filter(|_| self.halt.is_none())?;
+        let reason = self
+            .run_hooks(event, Subject::Any, input, Some(conversation), cancel)
+            .await
+            .block
+            .filter(|_| self.halt.is_none())?;
         if objections >= MOST_OBJECTIONS {
-            self.notify([format!(
+            self.notify(format!(
                 "A {event} hook has objected {MOST_OBJECTIONS} times, so the turn ends anyway: {reason}"
-            )]);
+            ));
             return None;
         }
         Some(Attachment::new(AttachmentKind::HookObjection { event: event.into() }, reason))
     }
 
-    pub(super) async fn objection_to_compacting(
+    pub async fn objection_to_compacting(
         &mut self,
         trigger: &str,
         focus: &str,
+        conversation: &Conversation,
         cancel: &CancellationToken,
     ) -> Option<String> {
         self.run_hooks(
             "PreCompact",
             Subject::Named(trigger),
             || json!({ "trigger": trigger, "custom_instructions": focus }),
+            Some(conversation),
             cancel,
         )
         .await
@@ -119,6 +166,7 @@ impl Agent {
         event: &str,
         subject: Subject<'_>,
         input: impl FnOnce() -> Value,
+        conversation: Option<&Conversation>,
         cancel: &CancellationToken,
     ) -> HookOutput {
         let selection::Selected { hooks, has_unapproved } = self.select_hooks(event, subject);
@@ -130,8 +178,7 @@ impl Agent {
             return hook_output;
         }
         // Only the hooks that look back get a transcript, as writing one takes time.
-        let messages =
-            if matches!(subject, Subject::Call(..)) { Ok(Vec::new()) } else { self.conversation.read_whole() };
+        let messages = conversation.map_or(Ok(Vec::new()), Conversation::read_whole);
         let transcript = messages.and_then(|messages| transcript::write(&messages)).ok();
         let mut input = input();
         input["hook_event_name"] = event.into();
@@ -152,7 +199,9 @@ impl Agent {
         for (hook, ending) in hooks.iter().zip(endings.into_iter().flatten()) {
             hook_output.add(event, hook, ending);
         }
-        self.notify(std::mem::take(&mut hook_output.notices));
+        for notice in std::mem::take(&mut hook_output.notices) {
+            self.notify(notice);
+        }
         self.halt = self.halt.take().or(hook_output.halt.take());
         hook_output
     }

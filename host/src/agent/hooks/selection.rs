@@ -3,8 +3,9 @@
 use anyhow::Result;
 use context_permissions::Rule;
 
+use super::Hooks;
 use crate::access::Access;
-use crate::agent::{Agent, subagent};
+use crate::agent::subagent;
 use crate::config::Hook;
 use crate::conversation::ToolCall;
 use crate::conversation::text::shorten;
@@ -51,7 +52,7 @@ impl Subject<'_> {
     }
 }
 
-impl Agent {
+impl Hooks {
     pub(super) fn select_hooks(&self, event: &str, subject: Subject) -> Selected {
         let permissions = &self.workspace.permissions;
         let mut selected = Selected::default();
@@ -61,9 +62,9 @@ impl Agent {
             for group in source.hooks.get(event).into_iter().flatten() {
                 let fits = subject.fits(&group.matcher).unwrap_or_else(|_| {
                     let matcher = &group.matcher;
-                    self.notify([format!(
+                    self.notify(format!(
                         "The {event} matcher '{matcher}' is not a regular expression, so its hooks did not run"
-                    )]);
+                    ));
                     false
                 });
                 for hook in group.hooks.iter().filter(|hook| fits && self.meets_condition(hook, subject)) {
@@ -95,7 +96,7 @@ impl Agent {
             shorten(&command, 60)
         );
         if self.workspace.permissions.is_news(&notice) {
-            self.notify([notice]);
+            self.notify(notice);
         }
     }
 }
