@@ -310,7 +310,7 @@ fn the_log_is_off_unless_asked_for_and_holds_no_secret() {
     echoed.says("ordinary-words");
     world.cli("bug").succeeded();
     let report = world.config.join("bug-reports").read_dir().unwrap().next().unwrap().unwrap().path();
-    assert!(std::fs::read_to_string(report).unwrap().contains("ran a call"));
+    assert!(std::fs::read_to_string(report).unwrap().contains("finished a call"));
 
     // The error quotes the name, which is the secret.
     let service = Service::claude([]);

@@ -144,3 +144,21 @@ fn a_commands_dialog_can_be_answered_from_another_front_end() {
         assert_eq!(said, "The conversation is back to before \"Greet\".");
     });
 }
+
+#[test]
+fn a_steer_that_a_hook_blocks_does_not_lend_its_author_to_the_next() {
+    let world = World::new();
+    let hook = json!({ "type": "command", "command": "! grep -q Forbidden || exit 2" });
+    world.settings(json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [hook] }] } }));
+    with_session(&world, &Service::claude([reply([write("a", "a")]), say("Done.")]), async |mut first| {
+        let second = first.attach(Dialogs::NotShown).await.unwrap();
+        submit(&first, "Write", false).await;
+        let question = next!(first, Event::Asked { id, .. } => id);
+        submit(&second, "Forbidden", false).await;
+        submit(&first, "Allowed", false).await;
+        send(&first, Operation::Answer { question, answer: Answer::Once, phone: None }).await;
+        let steer = next!(first, Event::Stored { message, author: Some(author) } => (message.text(), author.client));
+        assert_eq!(steer, ("Allowed".into(), first.id));
+        next!(first, Event::TurnEnded { .. } => ());
+    });
+}

@@ -210,7 +210,13 @@ impl Ready {
             workspace.record(&call.name, &access, async { (action.run)(cancel.clone()).await }).await
         };
         let Output { text, images, failure, detail, usage } = run.await.unwrap_or_else(Output::from);
-        tracing::debug!(tool = call.name, call = call.id, bytes = text.len(), failed = failure.is_some(), "ran a call");
+        tracing::debug!(
+            tool = call.name,
+            call = call.id,
+            bytes = text.len(),
+            failed = failure.is_some(),
+            "finished a call"
+        );
         let text = if text.trim().is_empty() { "[no output]".into() } else { text };
         let result = ToolResult {
             call_id: call.id.clone(),

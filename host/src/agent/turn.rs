@@ -10,7 +10,7 @@ use super::hooks::Blocked;
 use super::repeats::Repeats;
 use super::{Agent, Delegation};
 use crate::conversation::lock;
-use crate::conversation::{Block, Input, Message, Role, ToolCall, Usage};
+use crate::conversation::{Block, Event, Input, Message, Role, ToolCall, Usage};
 use crate::plugins::chat::Stop;
 use crate::providers::Model;
 use crate::window;
@@ -176,7 +176,9 @@ impl Agent {
             while let Some(input) = control.next_steer() {
                 // A steer that a hook blocks is no reason to end the turn.
                 match self.record_input(input, &control.cancel).await {
-                    Err(error) if error.is::<Blocked>() && !calls.is_empty() => self.notify([error.to_string()]),
+                    Err(error) if error.is::<Blocked>() && !calls.is_empty() => {
+                        self.events.send(Event::SteerBlocked(error.to_string()))
+                    }
                     recorded => recorded?,
                 }
             }

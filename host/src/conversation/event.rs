@@ -29,6 +29,8 @@ pub enum Event {
     Subagent(Progress),
     /// Something that the user should know, and that does not stop the turn.
     Notice(String),
+    /// A hook has refused the steer that was next, for this reason. The turn goes on without it.
+    SteerBlocked(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

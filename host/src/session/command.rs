@@ -58,6 +58,10 @@ impl Session {
     pub(super) async fn go_on(&mut self, step: impl FnOnce(&Context) -> Result<View>, author: Author) {
         self.close_command();
         let view = step(&self.state.borrow().context(self.audience.can_ask(&author)));
+        self.give_effect(view, author).await;
+    }
+
+    pub(super) async fn give_effect(&mut self, view: Result<View>, author: Author) {
         let applied = async {
             for part in view?.into_parts() {
                 self.apply(part, &author).await?;
@@ -66,6 +70,8 @@ impl Session {
         };
         if let Err(error) = applied.await {
             let error = format!("{error:#}");
+            // The error may quote what was typed, which may be a key.
+            tracing::warn!("a command failed");
             self.record_error(&error);
             self.audience.send(Event::Failed { error, author });
             self.return_follow_ups();

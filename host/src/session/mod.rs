@@ -61,6 +61,8 @@ pub struct Session {
     is_kept_warm: bool,
     /// Once this is set, nothing new is started.
     is_ending: bool,
+    /// Whether the process ends with the work from its command line.
+    has_one_turn: bool,
     last_id: u64,
 }
 
@@ -84,6 +86,7 @@ impl Session {
             warming: Fuse::terminated(),
             is_kept_warm: false,
             is_ending: false,
+            has_one_turn: false,
             last_id: 0,
         })
     }
@@ -106,8 +109,9 @@ impl Session {
         receiver
     }
 
-    /// Begins work that was given on the command line.
+    /// Begins work that was given on the command line, and that no other will follow.
     pub fn begin(&mut self, work: Work, client: &Client) {
+        self.has_one_turn = true;
         self.begin_turn(work, Author { client: client.id, phone: None });
         self.publish();
     }
@@ -138,7 +142,7 @@ impl Session {
                 (next_step, author) = self.command.finished_work() => self.go_on(next_step, author).await,
                 Some(event) = self.inbox.recv() => self.relay(event),
                 Some(news) = OptionFuture::from(self.turn.as_mut().map(Turn::news)) => self.take_news(news).await?,
-                () = &mut self.warming => {}
+                () = &mut self.warming => self.audience.send(Event::ModelDescribed),
             }
             self.advance().await;
             self.publish();
@@ -274,7 +278,6 @@ impl Session {
     }
 
     fn record_error(&self, error: &str) {
-        tracing::error!("{error}");
         self.state.send_modify(|state| state.errors.push(error.into()));
     }
 

@@ -100,6 +100,8 @@ pub enum Event {
     },
     /// The turn has been told to stop, and is finishing what it must.
     Stopping,
+    /// The size of the model's window may now be known.
+    ModelDescribed,
     TurnEnded {
         turn: TurnId,
         result: TurnResult,

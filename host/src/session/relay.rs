@@ -40,15 +40,19 @@ impl Session {
                 Event::ToolStarted { call_id, tool, subject }
             }
             conversation::Event::Retrying(retry) => {
+                tracing::warn!("retrying: {}", retry.reason);
                 self.record_error(&retry.reason);
                 Event::Retrying(retry)
             }
             conversation::Event::Failover(failover) => Event::Failover(failover),
             conversation::Event::Approval(approval) => return self.open_question(approval),
             conversation::Event::Subagent(progress) => Event::Subagent(progress),
-            conversation::Event::Notice(notice) => {
-                tracing::info!("{notice}");
-                Event::Notice(notice)
+            conversation::Event::Notice(notice) => Event::Notice(notice),
+            conversation::Event::SteerBlocked(reason) => {
+                if let Some(turn) = &mut self.turn {
+                    turn.drop_taken_steer();
+                }
+                Event::Notice(reason)
             }
         };
         if let Some(turn) = &mut self.turn {
@@ -86,6 +90,7 @@ impl Session {
     pub(super) fn answer(&mut self, id: QuestionId, answer: Answer, author: Author) {
         let open = self.turn.as_mut().and_then(|turn| turn.question.take_if(|(open, _)| *open == id));
         if let Some((_, approval)) = open {
+            tracing::debug!(is_refused = matches!(answer, Answer::No(_) | Answer::Unattended), "got an answer");
             approval.answer(answer.clone());
             self.audience.send(Event::Answered { id, answer: Some((answer, author)) });
         }
@@ -123,9 +128,10 @@ impl Session {
             self.follow_ups.push_front(steer.clone());
         }
         let result = TurnResult::new(outcome, turn.started.elapsed());
-        tracing::debug!(turn = ?turn.id, result.steps, ?result.duration, "ended a turn");
+        tracing::debug!(turn = ?turn.id, result.steps, ?result.duration, is_done = result.ending == TurnEnding::Done, "ended a turn");
         let ending = result.ending.clone();
         if let TurnEnding::Failed(error) = &ending {
+            tracing::error!("{error}");
             self.record_error(error);
         }
         self.state.send_modify(|state| {
@@ -135,10 +141,10 @@ impl Session {
         self.audience.send(Event::TurnEnded { turn: turn.id, result });
         match ending {
             TurnEnding::Done => {}
-            TurnEnding::HandedOff(_) if self.is_ending => {}
+            TurnEnding::HandedOff(_) if self.is_ending || self.has_one_turn => {}
             TurnEnding::HandedOff(id) => {
                 let successor = View::Open(Start::Id(id)).and(View::Draft(AFTER_HANDOFF.into()));
-                self.go_on(|_| Ok(successor), turn.author).await;
+                self.give_effect(Ok(successor), turn.author).await;
             }
             TurnEnding::Interrupted | TurnEnding::OutOfSteps | TurnEnding::Failed(_) => self.return_follow_ups(),
         }

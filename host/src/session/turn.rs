@@ -107,6 +107,11 @@ impl Turn {
         self.first_author.take().or_else(|| self.steers.pop_front().map(|steer| steer.author))
     }
 
+    /// Forgets the steer that the agent has taken, as it will not be stored.
+    pub fn drop_taken_steer(&mut self) {
+        self.steers.pop_front();
+    }
+
     /// Keeps what `catch_up` needs.
     pub fn observe(&mut self, event: &Event) {
         match event {

@@ -57,6 +57,7 @@ pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCod
 
 impl Plain {
     async fn converse(&mut self, first: Option<String>) -> Result<ExitCode> {
+        let first = first.filter(|text| !text.trim().is_empty());
         self.perform(Operation::Start { first: first.map(Into::into) }).await?;
         while !self.is_leaving
             && let Some(line) = self.read("> ").await?

@@ -16,6 +16,8 @@ pub fn verify(token: &str, keys: &Value, issuer: &str, client_id: &str, nonce: &
     validation.set_audience(&[client_id]);
     validation.set_required_spec_claims(&["exp", "iss", "aud"]);
     let claims = decode(token, keys, &validation)?;
+    // The library also accepts a list that merely includes the issuer.
+    ensure!(claims["iss"] == issuer, "it is from another issuer");
     // A token for several apps must say that it was issued to ours.
     let is_shared = claims["aud"].as_array().is_some_and(|audience| audience.len() > 1);
     ensure!(!is_shared || claims["azp"] == client_id, "it is for another app");

@@ -65,7 +65,7 @@ impl Repl {
             Event::Notice(notice) => self.transcript.note(NOTICE, &notice),
             Event::Remark(remark) => self.transcript.note(DIM, &remark),
             Event::Exit => self.exit = Some(std::process::ExitCode::SUCCESS),
-            Event::ToolStarted { .. } | Event::Subagent(_) | Event::Stopping => {}
+            Event::ToolStarted { .. } | Event::Subagent(_) | Event::Stopping | Event::ModelDescribed => {}
             Event::Suggested(_) | Event::Returned { .. } | Event::Deferred { .. } => {}
         }
     }
@@ -126,6 +126,7 @@ impl Repl {
 
 impl RunningTurn {
     fn new(activity: &Activity) -> RunningTurn {
+        let can_be_steered = *activity == Activity::Prompt;
         let activity = match activity {
             Activity::Prompt => Line::new(PLAIN, "Working"),
             Activity::TeamRun => Line::new(PLAIN, "The team is working"),
@@ -133,7 +134,13 @@ impl RunningTurn {
             Activity::Compaction => Line::new(PLAIN, "Compacting"),
             Activity::Handoff => Line::new(PLAIN, "Writing the handoff"),
         };
-        RunningTurn { started: Instant::now(), activity, is_stopping: false, subagents: Default::default() }
+        RunningTurn {
+            started: Instant::now(),
+            activity,
+            is_stopping: false,
+            can_be_steered,
+            subagents: Default::default(),
+        }
     }
 
     fn observe(&mut self, event: &Event) {

@@ -82,10 +82,13 @@ impl Repl {
 
     fn prompt(&self) -> Live {
         let marker = Line::new(ACCENT.bold(), "❯ ");
-        if self.turn.is_some() && self.draft.is_empty() {
+        if let Some(turn) = &self.turn
+            && self.draft.is_empty()
+        {
             let hint = match self.asking {
                 Some(_) => " Choose a number, or type what to do instead",
-                None => " Enter steers · Tab queues · Esc interrupts",
+                None if turn.can_be_steered => " Enter steers · Tab queues · Esc interrupts",
+                None => " Enter queues · Esc interrupts",
             };
             let hint = marker.add(DIM, hint);
             return Live { lines: vec![hint], cursor: Some((0, 2)) };

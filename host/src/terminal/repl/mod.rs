@@ -59,6 +59,7 @@ struct RunningTurn {
     /// What the spinner says.
     activity: Line,
     is_stopping: bool,
+    can_be_steered: bool,
     /// The subagents that are at work, by id.
     subagents: IndexMap<String, Progress>,
 }
