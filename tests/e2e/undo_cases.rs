@@ -335,3 +335,13 @@ fn another_terminal_takes_nothing_from_this_ones_checkpoint() {
     repl.send("/undo").wait_for("/redo takes this back.");
     assert_eq!(["../lib/f", "before", "during"].map(|name| world.text(name)), ["precious", "theirs", "theirs"]);
 }
+
+#[test]
+fn a_file_whose_holes_were_filled_with_zeros_has_not_changed() {
+    let world = World::new();
+    world.file("image", "head");
+    world.turn("Grow", [bash("truncate -s 700000 image")]);
+    world.sh("cp --sparse=never image dense; mv dense image");
+    world.cli("undo").succeeded();
+    assert_eq!(world.text("image"), "head");
+}

@@ -158,6 +158,21 @@ impl ContentStore<'_> {
         Some(hasher.finalize().into())
     }
 
+    /// Whether two lists of chunks give the same file. They can differ even so, as one may have a hole where the other
+    /// has zeros. Only the chunks that they do not share are read, up to the first difference.
+    fn have_same_bytes(&self, first: &Hash, second: &Hash) -> bool {
+        let (Ok(first), Ok(second)) = (self.chunks(first), self.chunks(second)) else { return false };
+        let is_damaged = Cell::new(false);
+        let nonzero_bytes = |chunk: &Chunk| {
+            let start = chunk.offset;
+            let bytes = self.large.read(chunk).inspect_err(|_| is_damaged.set(true)).unwrap_or_default();
+            (start..).zip(bytes).filter(|&(_, byte)| byte != 0)
+        };
+        let only_in_first = first.iter().filter(|chunk| !includes(&second, chunk)).flat_map(nonzero_bytes);
+        let only_in_second = second.iter().filter(|chunk| !includes(&first, chunk)).flat_map(nonzero_bytes);
+        only_in_first.eq(only_in_second) && !is_damaged.get()
+    }
+
     /// Whether two versions of a path are the same to their user, however each is kept.
     pub fn are_same(&self, path: &Path, first: &Version, second: &Version) -> bool {
         if first == second || first.is_folder() && first.folder_mode() == second.folder_mode() {
@@ -175,10 +190,16 @@ impl ContentStore<'_> {
         match (content, other) {
             _ if length != other_length => false,
             // These are named by their bytes, so different names mean different bytes.
-            (Content::Small(_), Content::Small(_))
-            | (Content::Chunks(_), Content::Chunks(_))
-            | (Content::Blob(_), Content::Blob(_)) => false,
+            (Content::Small(_), Content::Small(_)) | (Content::Blob(_), Content::Blob(_)) => false,
+            (Content::Chunks(first), Content::Chunks(second)) => self.have_same_bytes(first, second),
             _ => self.digest(content, *length).is_some_and(|digest| Some(digest) == self.digest(other, *length)),
         }
     }
+}
+
+/// `chunks` are in the order of their offsets.
+fn includes(chunks: &[Chunk], wanted: &Chunk) -> bool {
+    chunks
+        .binary_search_by_key(&wanted.offset, |chunk| chunk.offset)
+        .is_ok_and(|index| chunks[index].hash == wanted.hash)
 }
