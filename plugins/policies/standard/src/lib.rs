@@ -31,8 +31,8 @@ fn score(candidate: &Candidate, question: &Question) -> Score {
     let mut reasons = Vec::new();
     for (name, weight) in question.weights.iter().filter(|(_, weight)| *weight > 0.0) {
         let (value, fact) = factor(name, candidate, question).unwrap_or((UNKNOWN, "unknown".into()));
-        sum = sum + value * weight;
-        total = total + weight;
+        sum += value * weight;
+        total += weight;
         reasons.push(format!("{name} {value:.2}×{weight} ({fact})"));
     }
     Score {
