@@ -41,8 +41,8 @@ impl Phones {
             tokio::select! {
                 biased;
                 event = self.client.next() => self.on_event(event?),
-                Some(bridge_events) = self.bridge_events.recv() => {
-                    if let Some(operation) = self.operation_for(bridge_events) {
+                Some(bridge_event) = self.bridge_events.recv() => {
+                    if let Some(operation) = self.operation_for(bridge_event) {
                         self.client.send(operation).await?;
                     }
                 }
@@ -50,10 +50,10 @@ impl Phones {
         }
     }
 
-    fn operation_for(&self, bridge_events: BridgeEvent) -> Option<Operation> {
-        let PhoneRequest { origin, action } = match bridge_events {
+    fn operation_for(&self, bridge_event: BridgeEvent) -> Option<Operation> {
+        let PhoneRequest { origin, action } = match bridge_event {
             BridgeEvent::Notice(text) => return Some(Operation::Announce { text, is_warning: false }),
-            BridgeEvent::PhoneRequest(call) => call,
+            BridgeEvent::PhoneRequest(request) => request,
         };
         let refusal = match action {
             PhoneAction::Enter(text) => {

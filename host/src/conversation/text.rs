@@ -99,3 +99,9 @@ pub fn count_lines(text: &str) -> usize {
 pub fn words(line: &str) -> Vec<String> {
     shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect())
 }
+
+/// A permission rule as a refusal quotes it. A rule may hold a whole script.
+pub fn quoted_rule(rule: &str) -> String {
+    const LONGEST: usize = 200;
+    shorten(rule, LONGEST).into()
+}

@@ -12,12 +12,10 @@ use anyhow::{Context, Result};
 pub use stdin::task;
 
 use crate::agent::{Engine, Start, Work};
-use crate::conversation::text::{printable, shorten};
+use crate::conversation::text::{printable, quoted_rule};
 use crate::conversation::{Answer, Question};
 use crate::session::{Client, Dialogs, Event, Operation, Session, TurnEnding, TurnResult};
 use crate::sys::signals::{EndSignals, INTERRUPTED_STATUS};
-
-const LONGEST_QUOTED_RULE: usize = 200;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -99,7 +97,7 @@ impl Reporter {
     fn refuse(&mut self, question: Arc<Question>) {
         let mut warning = format!("refused {}, which {}", question.tool, question.reason);
         if let Some(rule) = &question.rule {
-            warning += &format!(". To allow it, pass --allowedTools with {}", shorten(rule, LONGEST_QUOTED_RULE));
+            warning += &format!(". To allow it, pass --allowedTools with {}", quoted_rule(rule));
         }
         warn(&warning);
         self.refused.push(question);

@@ -62,12 +62,7 @@ impl Session {
     }
 
     pub(super) async fn give_effect(&mut self, view: Result<View>, author: Author) {
-        let applied = async {
-            for part in view?.into_parts() {
-                self.apply(part, &author).await?;
-            }
-            anyhow::Ok(())
-        };
+        let applied = async { self.apply(view?, &author).await };
         if let Err(error) = applied.await {
             let error = format!("{error:#}");
             // The error may quote what was typed, which may be a key.

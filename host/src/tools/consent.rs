@@ -7,10 +7,8 @@ use context_permissions::{Effect, Reason, Verdict};
 
 use super::{Action, Workspace};
 use crate::access::Access;
-use crate::conversation::text::shorten;
+use crate::conversation::text::quoted_rule;
 use crate::conversation::{Answer, Question};
-
-const LONGEST_QUOTED_RULE: usize = 200;
 
 /// What hooks say of a call. The stricter is the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,8 +92,7 @@ fn unattended(reason: Reason, rule: Option<&str>) -> String {
         reason.words()
     );
     if let Some(rule) = rule {
-        words +=
-            &format!(" The user can allow it by passing --allowedTools with {}", shorten(rule, LONGEST_QUOTED_RULE));
+        words += &format!(" The user can allow it by passing --allowedTools with {}", quoted_rule(rule));
     }
     words
 }
