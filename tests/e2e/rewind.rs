@@ -81,11 +81,20 @@ fn dependencies_are_not_saved_but_follow_a_folder_that_moves_back() {
     world.cli("undo").prints("restore frontend/node_modules/a/ (dependencies and build output are not saved");
 }
 
+/// Files' times lag behind the clock by up to a tick. A save that soon after a call would seem to be part of it.
+fn wait_for_file_clock() {
+    let now = std::time::SystemTime::now();
+    while tempfile::tempfile().unwrap().metadata().unwrap().modified().unwrap() <= now {
+        std::thread::yield_now();
+    }
+}
+
 #[test]
 fn what_the_user_saves_during_a_turn_is_spared() {
     for world in World::of_each_kind().take(2) {
         world.file("agent", "0").file("user", "0").file("both", "0").file("user-first", "0").file("gone", "0");
         let meanwhile = || {
+            wait_for_file_clock();
             world.file("user", "mine").file("both", "mine").file("user-first", "mine").file("notes/new", "mine");
             world.sh("rm gone");
         };
