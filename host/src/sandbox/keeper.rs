@@ -2,13 +2,15 @@
 //! again. It shares the program's standard input without reading it, and acts when that is hung up.
 
 use std::ffi::OsString;
-use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::sync::mpsc::channel;
 use std::thread;
 use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::Signal;
 
 use super::helper::processes;
 
@@ -40,19 +42,18 @@ pub fn main() -> ExitCode {
     thread::spawn(move || ended.send(child.wait().is_ok()));
     thread::spawn(move || {
         // macOS reports a hang-up only along with an event that was asked for.
-        let events = if cfg!(target_os = "linux") { 0 } else { libc::POLLHUP };
-        let mut input = libc::pollfd { fd: std::io::stdin().as_raw_fd(), events, revents: 0 };
-        // SAFETY: `input` outlives the call.
-        while unsafe { libc::poll(&mut input, 1, -1) } < 1 {}
+        let events = if cfg!(target_os = "linux") { PollFlags::empty() } else { PollFlags::HUP };
+        let input = std::io::stdin();
+        while !matches!(poll(&mut [PollFd::new(&input, events)], None), Ok(1..)) {}
         hung_up.send(false)
     });
     let has_ended = events.recv().unwrap_or(true) || events.recv_timeout(GRACE).is_ok();
-    if processes::signal_descendants(libc::SIGTERM) {
+    if processes::signal_descendants(Signal::TERM) {
         if has_ended { thread::sleep(GRACE / 10) } else { _ = events.recv_timeout(GRACE) }
     }
     for _ in 0..KILL_ROUNDS {
         // A process that dies during the search hands its children to us, and the search misses those.
-        if !processes::signal_descendants(libc::SIGKILL) && !processes::reap_children() {
+        if !processes::signal_descendants(Signal::KILL) && !processes::reap_children() {
             break;
         }
         thread::sleep(GRACE / KILL_ROUNDS);

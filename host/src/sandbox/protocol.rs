@@ -2,13 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::io::{self, IoSlice, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use sendfd::{RecvWithFd, SendWithFd};
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    recvmsg, sendmsg,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -18,6 +23,8 @@ use super::layout::Layout;
 
 /// The argument that makes this binary the helper. Its standard input is the socket.
 pub const HELPER_ARGUMENT: &str = "--run-commands-for-parent";
+/// No message comes with more than four descriptors.
+const SPACE_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(4));
 
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
@@ -108,8 +115,12 @@ pub type Answer<T> = Result<T, String>;
 pub fn send(mut stream: &UnixStream, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
-    let descriptors: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
-    let sent = if descriptors.is_empty() { 0 } else { stream.send_with_fd(&line, &descriptors)? };
+    let mut space = [MaybeUninit::uninit(); SPACE_FOR_DESCRIPTORS];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    let mut sent = 0;
+    if !descriptors.is_empty() && attached.push(SendAncillaryMessage::ScmRights(descriptors)) {
+        sent = retry_on_intr(|| sendmsg(stream, &[IoSlice::new(&line)], &mut attached, SendFlags::empty()))?;
+    }
     stream.write_all(&line[sent..])
 }
 
@@ -119,18 +130,22 @@ pub fn receive<T: DeserializeOwned>(stream: &UnixStream) -> io::Result<(T, Vec<O
     let mut descriptors = Vec::new();
     while !line.ends_with(b"\n") {
         let mut bytes = [0; 8192];
-        let mut raw = [-1; 4];
-        let (length, count) = match stream.recv_with_fd(&mut bytes, &mut raw) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            Ok((0, _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
-            received => received?,
-        };
+        let mut space = [MaybeUninit::uninit(); SPACE_FOR_DESCRIPTORS];
+        let mut attached = RecvAncillaryBuffer::new(&mut space);
+        let read = || recvmsg(stream, &mut [IoSliceMut::new(&mut bytes)], &mut attached, RecvFlags::empty());
+        let length = retry_on_intr(read)?.bytes;
+        if length == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         line.extend_from_slice(&bytes[..length]);
-        // SAFETY: the kernel has just given us these descriptors.
-        descriptors.extend(raw[..count].iter().map(|&descriptor| unsafe {
-            libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
-            OwnedFd::from_raw_fd(descriptor)
-        }));
+        for message in attached.drain() {
+            if let RecvAncillaryMessage::ScmRights(received) = message {
+                descriptors.extend(received);
+            }
+        }
+    }
+    for descriptor in &descriptors {
+        fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
     }
     Ok((serde_json::from_slice(&line)?, descriptors))
 }

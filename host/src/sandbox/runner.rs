@@ -3,8 +3,7 @@
 
 use std::fs::File;
 use std::io::PipeWriter;
-use std::os::fd::AsFd;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +13,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, WaitOptions, waitpgid};
 use serde::de::DeserializeOwned;
 
 use super::guards::Guards;
@@ -35,7 +36,7 @@ pub struct Runner {
     socket: Mutex<UnixStream>,
     broken: AtomicBool,
     /// The helper's process group. The helper itself may be the second process in it.
-    group: libc::pid_t,
+    group: Pid,
 }
 
 pub fn own_binary() -> std::io::Result<PathBuf> {
@@ -59,7 +60,7 @@ impl Runner {
         command.arg0("context").arg(HELPER_ARGUMENT).process_group(0);
         let helper = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         drop(command);
-        let group = helper.context("cannot start the process that runs commands")?.id() as libc::pid_t;
+        let group = Pid::from_child(&helper.context("cannot start the process that runs commands")?);
         let setup = Setup { tier, layout: layout.clone().unwrap_or_default() };
         let mut runner =
             Runner { tier, layout, hides_sockets: false, socket: Mutex::new(ours), broken: false.into(), group };
@@ -94,9 +95,10 @@ impl Runner {
     }
 
     pub fn is_broken(&self) -> bool {
-        let mut watched = libc::pollfd { fd: lock(&self.socket).as_raw_fd(), events: 0, revents: 0 };
-        // SAFETY: the pointer is to one valid entry. With no events asked for, only a hang-up is reported.
-        self.broken.load(Ordering::Relaxed) || unsafe { libc::poll(&mut watched, 1, 0) } > 0
+        // With no events asked for, only a hang-up is reported.
+        let socket = lock(&self.socket);
+        let hang_ups = poll(&mut [PollFd::new(&*socket, PollFlags::empty())], Some(&Timespec::default()));
+        self.broken.load(Ordering::Relaxed) || matches!(hang_ups, Ok(1..))
     }
 
     /// Ends the helper and every process of its commands.
@@ -124,8 +126,8 @@ impl Drop for Runner {
     fn drop(&mut self) {
         self.close();
         let group = self.group;
-        // SAFETY: they are our children. Another thread waits, as taking a sandbox down can take a while.
-        let reap = move || while unsafe { libc::waitpid(-group, std::ptr::null_mut(), 0) } > 0 {};
+        // Another thread waits, as taking a sandbox down can take a while.
+        let reap = move || while waitpgid(group, WaitOptions::empty()).is_ok() {};
         std::thread::Builder::new().spawn(reap).or_log("reaping the sandbox's helper");
     }
 }

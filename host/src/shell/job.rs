@@ -48,7 +48,7 @@ impl Job {
         directory: PathBuf,
         guards: Guards,
     ) -> Result<Option<Arc<Job>>> {
-        let script = tempfile::tempfile().context("cannot create a temporary file")?;
+        let script = sys::nameless_file().context("cannot create a temporary file")?;
         sys::write_all_at(&script, command.as_bytes(), 0)?;
         let (output, output_end) = io::pipe()?;
         let (report, report_end) = io::pipe()?;

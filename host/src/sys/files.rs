@@ -146,3 +146,12 @@ fn set_lock(file: &File, command: libc::c_int, kind: libc::c_short, byte: i64) -
         _ => Ok(()),
     }
 }
+
+/// A file that no path leads to. Where it can be, it is kept in memory, which is quicker to set up.
+pub fn nameless_file() -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    if let Ok(file) = rustix::fs::memfd_create("context", rustix::fs::MemfdFlags::CLOEXEC) {
+        return Ok(file.into());
+    }
+    tempfile::tempfile()
+}

@@ -5,6 +5,7 @@
 
 #[cfg(target_os = "linux")]
 mod guarding;
+mod launch;
 #[cfg(target_os = "linux")]
 mod mounts;
 #[cfg(target_os = "linux")]
@@ -15,14 +16,16 @@ mod restrict;
 mod spawner;
 
 use std::io;
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+pub use launch::WRAPPER;
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use spawner::Spawner;
-pub use spawner::WRAPPER;
 
 use super::protocol::{self, Answer, Request, Setup};
 
@@ -36,8 +39,8 @@ struct Helper {
 }
 
 pub fn main() -> ExitCode {
-    // SAFETY: our parent made standard input a socket, and nothing else here uses it.
-    let socket = unsafe { UnixStream::from_raw_fd(libc::STDIN_FILENO) };
+    // Our parent has made standard input a socket.
+    let Ok(socket) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else { return ExitCode::FAILURE };
     let Ok((setup, _)) = protocol::receive::<Setup>(&socket) else { return ExitCode::FAILURE };
     let prepared = prepare(&setup);
     processes::adopt_orphans();
@@ -86,12 +89,10 @@ fn serve(request: Request, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Re
             }
             let Ok(descriptors) = descriptors.try_into() else { bail!("too many files are open") };
             // Nothing runs in a directory that has gone, and the caller is told by a null.
-            json!(
-                directory
-                    .is_dir()
-                    .then(|| helper.spawner.spawn(directory, &guards.git_config, descriptors))
-                    .transpose()?
-            )
+            if !directory.is_dir() {
+                return Ok((Value::Null, None));
+            }
+            json!(helper.spawner.spawn(directory, &guards.git_config, descriptors)?.as_raw_pid())
         }
         #[cfg(target_os = "linux")]
         Request::Opened => {
@@ -101,15 +102,23 @@ fn serve(request: Request, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Re
         #[cfg(not(target_os = "linux"))]
         Request::Opened => json!([]),
         Request::Signal { session, signal } => {
-            processes::signal_session(session, signal);
+            processes::signal_session(
+                process_id(session)?,
+                Signal::from_named_raw(signal).context("that is no signal")?,
+            );
             Value::Null
         }
         Request::List { session } => {
-            json!(processes::in_session(session).into_iter().map(|process| process.command).collect::<Vec<_>>())
+            json!(
+                processes::in_session(process_id(session)?)
+                    .into_iter()
+                    .map(|process| process.command)
+                    .collect::<Vec<_>>()
+            )
         }
         Request::HasProcesses => json!(processes::has_children()),
         Request::Socket { ipv6 } => {
-            return Ok((Value::Null, Some(socket(if ipv6 { libc::AF_INET6 } else { libc::AF_INET })?)));
+            return Ok((Value::Null, Some(socket(if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET })?)));
         }
         Request::Listening => json!(listening()),
     };
@@ -117,13 +126,17 @@ fn serve(request: Request, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Re
 }
 
 /// The result of a C call that gives -1 on failure.
+#[cfg(target_os = "linux")]
 fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-fn socket(family: libc::c_int) -> io::Result<OwnedFd> {
-    // SAFETY: the descriptor is new, and ours alone.
-    unsafe { Ok(OwnedFd::from_raw_fd(checked(libc::socket(family, libc::SOCK_STREAM, 0))?)) }
+fn socket(family: AddressFamily) -> io::Result<OwnedFd> {
+    Ok(rustix::net::socket(family, SocketType::STREAM, None)?)
+}
+
+fn process_id(number: i32) -> Result<Pid> {
+    Pid::from_raw(number.max(0)).context("that is no process")
 }
 
 fn listening() -> Vec<u16> {

@@ -1,13 +1,16 @@
 //! Builds the file system that commands see. It starts empty, so what is not named is not there.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY, MS_BIND, MS_NODEV, MS_NOSUID, MS_RDONLY, MS_REC};
+use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, UnmountFlags, mount_bind, mount_bind_recursive, mount_change, unmount,
+};
 
 use super::checked;
 use crate::sandbox::layout::Layout;
@@ -58,18 +61,20 @@ pub fn build(layout: &Layout) -> Result<File> {
             Mount::Hide if !path.exists() => {}
             Mount::Hide if !path.is_dir() => hide_file(&path)?,
             Mount::Blank | Mount::Hide => {
-                create(&path, true).and_then(|()| mount("tmpfs", &path, 0, "mode=755"))?;
+                create(&path, true).and_then(|()| mount("tmpfs", &path, MountFlags::NODEV, c"mode=755"))?;
                 blanks.push(path);
             }
         }
     }
     // Read-only, as a command run by root could otherwise set the kernel's parameters.
-    create("/proc".as_ref(), true).and_then(|()| mount("proc", "/proc".as_ref(), MS_RDONLY, ""))?;
+    create("/proc".as_ref(), true)
+        .and_then(|()| mount("proc", "/proc".as_ref(), MountFlags::NODEV | MountFlags::RDONLY, c""))?;
     detach(OUTSIDE.as_ref())?;
     fs::remove_dir(OUTSIDE)?;
-    create(BACKSTAGE.as_ref(), true).and_then(|()| mount("tmpfs", BACKSTAGE.as_ref(), 0, "mode=700"))?;
+    create(BACKSTAGE.as_ref(), true)
+        .and_then(|()| mount("tmpfs", BACKSTAGE.as_ref(), MountFlags::NODEV, c"mode=700"))?;
     let backstage = File::open(BACKSTAGE)?;
-    mount("tmpfs", BACKSTAGE.as_ref(), MS_RDONLY, "mode=555")?;
+    mount("tmpfs", BACKSTAGE.as_ref(), MountFlags::NODEV | MountFlags::RDONLY, c"mode=555")?;
     // One that a granted folder has since covered is no longer an empty one of ours.
     for path in blanks.iter().filter(|path| !layout.writable.contains(path)) {
         restrict(path, MOUNT_ATTR_RDONLY, false)?;
@@ -79,26 +84,23 @@ pub fn build(layout: &Layout) -> Result<File> {
 
 /// Takes away the top mount at a path, with all the mounts inside it.
 pub fn detach(path: &Path) -> Result<()> {
-    // SAFETY: the path is a live C string.
-    checked(unsafe { libc::umount2(c_path(path)?.as_ptr(), libc::MNT_DETACH | libc::UMOUNT_NOFOLLOW) })?;
+    unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
     Ok(())
 }
 
 fn enter_empty_root() -> Result<()> {
     let staging = Path::new("/tmp");
-    call_mount("".as_ref(), "/".as_ref(), "", MS_REC | libc::MS_SLAVE, "")?;
-    mount("tmpfs", staging, 0, "mode=755")?;
+    mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM).context("cannot mount /")?;
+    mount("tmpfs", staging, MountFlags::NODEV, c"mode=755")?;
     let old = staging.join(&OUTSIDE[1..]);
     fs::create_dir(&old)?;
-    // SAFETY: both paths are live C strings.
-    checked(unsafe { libc::syscall(libc::SYS_pivot_root, c_path(staging)?.as_ptr(), c_path(&old)?.as_ptr()) })
-        .context("cannot change the root")?;
+    rustix::process::pivot_root(staging, &old).context("cannot change the root")?;
     Ok(std::env::set_current_dir("/")?)
 }
 
 fn devices() -> Result<()> {
     let dev = Path::new("/dev");
-    create(dev, true).and_then(|()| mount("tmpfs", dev, 0, "mode=755"))?;
+    create(dev, true).and_then(|()| mount("tmpfs", dev, MountFlags::NODEV, c"mode=755"))?;
     for device in ["null", "zero", "full", "random", "urandom", "tty"].map(|name| dev.join(name)) {
         create(&device, false)
             .and_then(|()| bind_at(&outside(&device), &device, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY))?;
@@ -108,9 +110,9 @@ fn devices() -> Result<()> {
     {
         symlink(target, dev.join(name))?;
     }
-    create(&dev.join("shm"), true).and_then(|()| mount("tmpfs", &dev.join("shm"), 0, "mode=1777"))?;
+    create(&dev.join("shm"), true).and_then(|()| mount("tmpfs", &dev.join("shm"), MountFlags::NODEV, c"mode=1777"))?;
     create(&dev.join("pts"), true)?;
-    call_mount("devpts".as_ref(), &dev.join("pts"), "devpts", MS_NOSUID, "newinstance,ptmxmode=0666")
+    mount("devpts", &dev.join("pts"), MountFlags::empty(), c"newinstance,ptmxmode=0666")
 }
 
 /// A device that cannot be opened gives "permission denied" even to root, and is never taken for
@@ -134,39 +136,31 @@ fn create(path: &Path, is_folder: bool) -> Result<()> {
 
 /// Binds a folder without the mounts inside it, where the kernel allows that.
 pub fn bind_alone(source: &Path, path: &Path) -> Result<()> {
-    call_mount(source, path, "", MS_BIND, "").or_else(|_| call_mount(source, path, "", MS_BIND | MS_REC, ""))
+    mount_bind(source, path).or_else(|_| mount_bind_recursive(source, path)).with_context(|| cannot_mount(path))
 }
 
 pub fn bind_at(source: &Path, path: &Path, attributes: u64) -> Result<()> {
-    call_mount(source, path, "", MS_BIND | MS_REC, "").and_then(|()| restrict(path, attributes, true))
+    mount_bind_recursive(source, path).with_context(|| cannot_mount(path))?;
+    restrict(path, attributes, true)
 }
 
-fn mount(kind: &str, path: &Path, flags: libc::c_ulong, options: &str) -> Result<()> {
-    call_mount(kind.as_ref(), path, kind, flags | MS_NOSUID | MS_NODEV, options)
+/// Mounts a new file system of this kind.
+fn mount(kind: &str, path: &Path, flags: MountFlags, options: &CStr) -> Result<()> {
+    rustix::mount::mount(kind, path, kind, flags | MountFlags::NOSUID, options).with_context(|| cannot_mount(path))
 }
 
-fn call_mount(source: &Path, path: &Path, kind: &str, flags: libc::c_ulong, options: &str) -> Result<()> {
-    let source = c_path(source)?;
-    let target = c_path(path)?;
-    let kind = CString::new(kind)?;
-    let options = CString::new(options)?;
-    // SAFETY: all four are live C strings.
-    let result =
-        unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, options.as_ptr().cast()) };
-    checked(result).map(drop).with_context(|| format!("cannot mount {}", path.display()))
+fn cannot_mount(path: &Path) -> String {
+    format!("cannot mount {}", path.display())
 }
 
+/// rustix does not have this call.
 fn restrict(path: &Path, attributes: u64, recursive: bool) -> Result<()> {
     let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let target = c_path(path)?;
+    let target = CString::new(path.as_os_str().as_bytes())?;
     let flags = if recursive { libc::AT_RECURSIVE } else { 0 };
     // SAFETY: the path and the structure are live, and the size is the structure's.
     let result = unsafe {
         libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, target.as_ptr(), flags, &change, size_of_val(&change))
     };
     checked(result).map(drop).with_context(|| format!("cannot restrict {}", path.display()))
-}
-
-fn c_path(path: &Path) -> Result<CString> {
-    Ok(CString::new(path.as_os_str().as_bytes())?)
 }

@@ -1,61 +1,68 @@
 //! Finding and ending the processes of one command. Each command leads a session of its own, which
 //! its descendants stay in even when they start a new process group, as `timeout` does.
 
-use libc::{c_int, pid_t};
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 pub struct Process {
-    pub id: pid_t,
+    pub id: Pid,
     pub command: String,
 }
 
 /// Makes the calling process lead a new session, which also cuts it off from the terminal.
 pub fn lead_session() -> std::io::Result<()> {
-    // SAFETY: setsid has no preconditions, and may be called between fork and exec.
-    if unsafe { libc::setsid() } == -1 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+    process::setsid()?;
+    Ok(())
 }
 
-/// A negative id asks about a process group.
-pub fn exists(id: pid_t) -> bool {
-    send(id, 0)
+pub fn parse_id(digits: &str) -> Option<Pid> {
+    Pid::from_raw(digits.parse::<u32>().ok()?.try_into().ok()?)
 }
 
-pub fn kill_sessions(sessions: &[pid_t]) {
-    for target in in_sessions(sessions).iter().map(|process| process.id).chain(sessions.iter().map(|session| -session))
-    {
-        send(target, libc::SIGKILL);
+pub fn exists(id: Pid) -> bool {
+    process::test_kill_process(id).is_ok()
+}
+
+pub fn group_exists(leader: Pid) -> bool {
+    process::test_kill_process_group(leader).is_ok()
+}
+
+pub fn kill_sessions(sessions: &[Pid]) {
+    for process in in_sessions(sessions) {
+        send(process.id, Signal::KILL);
+    }
+    for &leader in sessions {
+        send_to_group(leader, Signal::KILL);
     }
 }
 
-pub fn in_session(session: pid_t) -> Vec<Process> {
+pub fn in_session(session: Pid) -> Vec<Process> {
     in_sessions(&[session])
 }
 
-pub fn signal_session(session: pid_t, signal: c_int) {
-    send(-session, signal);
-    // SAFETY: getpgid only reads.
-    for process in in_session(session).iter().filter(|process| unsafe { libc::getpgid(process.id) } != session) {
-        send(process.id, signal);
+pub fn signal_session(session: Pid, signal: Signal) {
+    send_to_group(session, signal);
+    for member in in_session(session) {
+        if process::getpgid(Some(member.id)) != Ok(session) {
+            send(member.id, signal);
+        }
     }
 }
 
 /// Makes us the parent of any descendant whose own parent has gone.
 pub fn adopt_orphans() {
-    // SAFETY: this option takes a plain flag.
+    // Without this, orphans are still found by their session.
     #[cfg(target_os = "linux")]
-    unsafe {
-        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1)
-    };
+    process::set_child_subreaper(Some(process::getpid())).ok();
 }
 
 pub fn has_children() -> bool {
-    use rustix::process::{WaitId, WaitIdOptions, waitid};
-    waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+    process::waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
 }
 
 /// Collects the children that have ended. Says whether any is left.
 pub fn reap_children() -> bool {
     loop {
-        match rustix::process::wait(rustix::process::WaitOptions::NOHANG) {
+        match process::wait(WaitOptions::NOHANG) {
             Ok(Some(_)) => {}
             still_running => return still_running.is_ok(),
         }
@@ -63,37 +70,44 @@ pub fn reap_children() -> bool {
 }
 
 /// Signals the rest of our session, and on Linux our children that have left it. Says whether there were any.
-pub fn signal_descendants(signal: c_int) -> bool {
-    let own = std::process::id() as pid_t;
+pub fn signal_descendants(signal: Signal) -> bool {
+    let own = process::getpid();
     let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     let children: String =
         threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
-    // SAFETY: getsid only reads.
-    let sessions: Vec<_> = children
-        .split_whitespace()
-        .filter_map(|id| id.parse().ok())
-        .map(|id| unsafe { libc::getsid(id) })
-        .chain([own])
-        .filter(|&id| id > 0)
-        .collect();
-    in_sessions(&sessions).iter().filter(|process| process.id != own && send(process.id, signal)).count() > 0
+    let mut sessions: Vec<_> = children.split_whitespace().filter_map(parse_id).filter_map(session_of).collect();
+    sessions.push(own);
+    let mut has_signalled = false;
+    for member in in_sessions(&sessions) {
+        has_signalled |= member.id != own && send(member.id, signal);
+    }
+    has_signalled
 }
 
-fn send(target: pid_t, signal: c_int) -> bool {
-    // SAFETY: kill has no memory preconditions.
-    unsafe { libc::kill(target, signal) == 0 }
+/// Says whether the process was still there.
+fn send(target: Pid, signal: Signal) -> bool {
+    process::kill_process(target, signal).is_ok()
 }
 
-fn belongs(id: pid_t, sessions: &[pid_t]) -> bool {
+fn send_to_group(leader: Pid, signal: Signal) -> bool {
+    process::kill_process_group(leader, signal).is_ok()
+}
+
+/// rustix cannot express the answer 0, which is given for a session whose leader is outside our namespace.
+fn session_of(id: Pid) -> Option<Pid> {
     // SAFETY: getsid only reads.
-    sessions.contains(&unsafe { libc::getsid(id) })
+    Pid::from_raw(unsafe { libc::getsid(id.as_raw_pid()) }.max(0))
+}
+
+fn belongs(id: Pid, sessions: &[Pid]) -> bool {
+    session_of(id).is_some_and(|session| sessions.contains(&session))
 }
 
 /// The live processes of these sessions. Zombies are left out.
 #[cfg(target_os = "linux")]
-fn in_sessions(sessions: &[pid_t]) -> Vec<Process> {
+fn in_sessions(sessions: &[Pid]) -> Vec<Process> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&id| belongs(id, sessions));
+    let ids = entries.filter_map(|entry| parse_id(entry.file_name().to_str()?)).filter(|&id| belongs(id, sessions));
     let describe = |id| {
         let status = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         let state = status.get(status.iter().rposition(|&byte| byte == b')')? + 2)?;
@@ -105,12 +119,12 @@ fn in_sessions(sessions: &[pid_t]) -> Vec<Process> {
 
 /// The live processes of these sessions. Zombies are left out.
 #[cfg(not(target_os = "linux"))]
-fn in_sessions(sessions: &[pid_t]) -> Vec<Process> {
+fn in_sessions(sessions: &[Pid]) -> Vec<Process> {
     let listing = std::process::Command::new("/bin/ps").args(["-A", "-o", "pid=,stat=,args="]).output();
     let describe = |line: &str| {
         let (id, rest) = line.trim_start().split_once(' ')?;
         let (state, command) = rest.trim_start().split_once(' ')?;
-        let id = id.parse().ok().filter(|&id| belongs(id, sessions) && !state.starts_with('Z'))?;
+        let id = parse_id(id).filter(|&id| belongs(id, sessions) && !state.starts_with('Z'))?;
         Some(Process { id, command: command.trim().into() })
     };
     String::from_utf8_lossy(&listing.map(|output| output.stdout).unwrap_or_default())

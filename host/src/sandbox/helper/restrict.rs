@@ -7,16 +7,18 @@ use anyhow::{Context, Result};
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
 };
+use rustix::process::{DumpableBehavior, geteuid, set_dumpable_behavior};
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::checked;
 use crate::sandbox::Tier;
 use crate::sandbox::layout::Layout;
 
-/// CHOWN, DAC_OVERRIDE and FOWNER, with which root works on a project that another user owns.
-const FILE_CAPABILITIES: u32 = 0b1011;
+/// With these, root works on a project that another user owns.
+const FILE_CAPABILITIES: CapabilitySet =
+    CapabilitySet::CHOWN.union(CapabilitySet::DAC_OVERRIDE).union(CapabilitySet::FOWNER);
 
 /// Says whether the Unix sockets of outside programs are out of reach wherever they lie.
 pub fn this_thread(tier: Tier, layout: &Layout) -> Result<bool> {
@@ -74,18 +76,12 @@ fn without(path: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 fn drop_privileges() -> Result<()> {
-    const VERSION_3: u32 = 0x2008_0522;
-    // SAFETY: the header and the two sets have the kernel's layout, and outlive the calls.
-    unsafe {
-        // Commands must not trace the helper, whose other thread is not restricted.
-        checked(libc::prctl(libc::PR_SET_DUMPABLE, 0))?;
-        checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))?;
-        let header = [VERSION_3, 0];
-        let mut sets = [[0u32; 3]; 2];
-        checked(libc::syscall(libc::SYS_capget, &header, &mut sets))?;
-        let kept = if libc::geteuid() == 0 { sets[0][1] & FILE_CAPABILITIES } else { 0 };
-        checked(libc::syscall(libc::SYS_capset, &header, &[[kept, kept, 0], [0; 3]]))?;
-    }
+    // Commands must not trace the helper, whose other thread is not restricted.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    set_no_new_privs(true)?;
+    let kept =
+        if geteuid().is_root() { capabilities(None)?.permitted & FILE_CAPABILITIES } else { CapabilitySet::empty() };
+    set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() })?;
     Ok(())
 }
 
