@@ -128,6 +128,23 @@ fn an_index_that_sed_has_spoilt_works_again() {
 }
 
 #[test]
+fn a_redo_that_wipes_a_repository_again_takes_the_objects_that_an_undo_kept() {
+    let world = World::new();
+    world.with_git_identity().file("nested/f", "one").sh("cd nested; git init -q; git add .; git commit -qm first");
+    let objects = |world: &World| world.sh("git -C nested cat-file --batch-all-objects --batch-check");
+    world.turn("Pack", [bash("git -C nested gc -q --prune=now")]);
+    let packed = objects(&world);
+    world.turn("Wipe", [bash("rm -rf nested")]);
+    let wiped = world.sh("find nested | sort");
+    for command in ["undo", "undo", "redo", "redo"] {
+        world.cli(command).succeeded();
+    }
+    assert_eq!(world.sh("find nested | sort"), wiped);
+    world.cli("undo").succeeded();
+    assert_eq!(objects(&world), packed);
+}
+
+#[test]
 fn commits_branches_and_packs_go_back_and_no_object_is_deleted() {
     let objects = |world: &World| world.sh("git cat-file --batch-all-objects --batch-check");
     for format in ["sha1", "sha256"] {

@@ -3,9 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::journal::Remark;
+use anyhow::Result;
+
+use super::content_store::ContentStore;
+use super::journal::{Author, Origin, Remark};
 use super::kinds::GitFolders;
+use super::net::{NetChange, look_at};
 use super::plan::{Action, Reason, Step};
+use super::version::Version;
 
 /// These belong to a repository's main worktree, although they lie in the folder that all its worktrees share.
 const MAIN_WORKTREE_STATE: [&str; 3] = ["HEAD", "index", "logs/HEAD"];
@@ -56,6 +61,38 @@ pub fn review(steps: &mut Steps, git: &GitFolders, own: Option<&Path>, remarks: 
     for path in spared {
         steps.remove(&path);
     }
+}
+
+/// Undos keep objects that the turns never knew of. If a redo wipes their repository again, they go with it, as far as
+/// they can be saved. `review` still spares them all if the repository has gained a branch.
+pub fn add_leftover_objects(nets: &mut BTreeMap<PathBuf, NetChange>, content_store: &ContentStore) -> Result<()> {
+    let deleted_heads = nets.iter().filter(|(path, net)| path.ends_with("HEAD") && net.before == Version::Absent);
+    // If the folder itself is to go, the turns made it, and further objects there are the user's.
+    let wiped = deleted_heads.filter_map(|(head, _)| head.parent()).filter(|folder| !nets.contains_key(*folder));
+    let mut pending: Vec<_> = wiped.map(|folder| folder.join("objects")).collect();
+    pending.retain(|objects| nets.get(objects).is_some_and(|net| net.before == Version::Absent));
+    while let Some(path) = pending.pop() {
+        let found = look_at(&path);
+        if found.as_ref().is_some_and(|found| found.is_dir()) {
+            pending.extend(std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()));
+        }
+        if nets.contains_key(&path) {
+            continue;
+        }
+        let after = content_store.save(&path, found.as_ref())?;
+        if after.is_saved() {
+            let net = NetChange {
+                before: Version::Absent,
+                after,
+                author: Author::Command,
+                is_interleaved: false,
+                origin: Origin::New,
+                is_database: false,
+            };
+            nets.insert(path, net);
+        }
+    }
+    Ok(())
 }
 
 /// Whether each file in a folder, at any depth, has a step.

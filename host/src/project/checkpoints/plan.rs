@@ -76,9 +76,17 @@ pub enum Reason {
 #[derive(Clone, Copy, PartialEq)]
 enum Direction {
     Back,
+    /// Back to before a rewind, as in a redo.
+    Reversal,
     /// These two are for a rewind that was cut short, so that each path may be on either side of its step.
     BackFromHalfway,
     OnFromHalfway,
+}
+
+impl Direction {
+    fn is_from_halfway(self) -> bool {
+        matches!(self, Direction::BackFromHalfway | Direction::OnFromHalfway)
+    }
 }
 
 impl Step {
@@ -102,7 +110,7 @@ impl Checkpoints {
     }
 
     pub fn plan_to_reverse(&self, rewind: &Rewind) -> Result<Plan> {
-        let direction = if rewind.unfinished.is_some() { Direction::BackFromHalfway } else { Direction::Back };
+        let direction = if rewind.unfinished.is_some() { Direction::BackFromHalfway } else { Direction::Reversal };
         self.plan_in(Span::Turn(rewind.turn), direction)
     }
 
@@ -112,13 +120,14 @@ impl Checkpoints {
 
     fn plan_in(&self, span: Span, direction: Direction) -> Result<Plan> {
         self.with(|content_store| {
-            let nets = self.net_changes(content_store, span)?;
-            if direction != Direction::Back {
-                nets.keys()
-                    .filter_map(|path| path.parent())
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .for_each(files::remove_drafts);
+            let mut nets = self.net_changes(content_store, span)?;
+            if direction == Direction::Reversal {
+                git_steps::add_leftover_objects(&mut nets, content_store)?;
+            }
+            if direction.is_from_halfway() {
+                for folder in nets.keys().filter_map(|path| path.parent()).collect::<BTreeSet<_>>() {
+                    files::remove_drafts(folder);
+                }
             }
             let latest = Tree::load_around(content_store.db, nets.keys().map(PathBuf::as_path))?;
             let mut steps = BTreeMap::new();
@@ -165,7 +174,7 @@ fn step_for(
     if is_folder && is_as_left && matches!(net.after, Version::Generated { .. }) {
         present = net.after.clone();
     }
-    let is_between = direction != Direction::Back && found.is_none();
+    let is_between = direction.is_from_halfway() && found.is_none();
     let is_deletion = net.before == Version::Absent;
     // Only an empty folder is deleted, and an object or a database's shared memory holds nobody's work.
     let is_harmless = is_deletion && is_folder
