@@ -29,12 +29,16 @@ const LOGIN_WORDS: &str = "secret secrets credential credentials creds password 
     serviceaccount account adminsdk sa";
 const DATA_ENDINGS: &str = "json yml yaml toml ini cfg conf txt csv xml properties";
 const SETTINGS_NAMES: &str = ".mcp.json mcp.json .yarnrc .yarnrc.yml .gitconfig pip.conf pip.ini nuget.config web.config \
-    app.config wp-config.php settings.py local_settings.py secrets.py config.py database.yml";
+    app.config database.yml";
 const SETTINGS_STARTS: [&str; 7] =
     ["docker-compose", "compose.", "appsettings", "application", "config.", "settings.", "local."];
 const TEMPLATE_WORDS: &str = "example examples sample template tmpl tpl dist defaults schema";
 /// Source code and documents only resemble secret files, as `process.env.js` and `.env.d.ts` do.
-const CODE_ENDINGS: &str = "js mjs cjs ts tsx jsx go rs rb java c h md map pub swp";
+const CODE_ENDINGS: [&str; 16] =
+    ["js", "mjs", "cjs", "ts", "tsx", "jsx", "go", "rs", "rb", "java", "c", "h", "md", "map", "pub", "swp"];
+/// These are the only files of source code in which settings are looked for.
+const SCRIPTED_SETTINGS: [&str; 5] = ["wp-config.php", "settings.py", "local_settings.py", "secrets.py", "config.py"];
+const BACKUP_ENDINGS: [&str; 6] = [".bak", ".backup", ".old", ".orig", ".save", "~"];
 
 fn listed(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|each| each == word)
@@ -49,7 +53,7 @@ pub fn is_package_folder(name: &std::ffi::OsStr) -> bool {
 pub fn classify(path: &Path) -> Option<FileKind> {
     let name = path.file_name()?.to_string_lossy();
     let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-    if is_code(ending) {
+    if CODE_ENDINGS.contains(&ending) {
         return None;
     }
     let kind = classify_name(&name.to_ascii_lowercase(), path)?;
@@ -58,17 +62,14 @@ pub fn classify(path: &Path) -> Option<FileKind> {
     (!is_installed || is_copied_by_builds).then_some(kind)
 }
 
-fn is_code(ending: &str) -> bool {
-    CODE_ENDINGS.split(' ').any(|code| code == ending)
-}
-
-fn classify_name(name: &str, path: &Path) -> Option<FileKind> {
+fn classify_name(mut name: &str, path: &Path) -> Option<FileKind> {
     // A backup holds what its original does.
-    let name =
-        [".bak", ".backup", ".old", ".orig", ".save", "~"].iter().fold(name, |name, end| name.trim_end_matches(end));
+    while let Some(original) = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)) {
+        name = original;
+    }
     let (stem, ending) = name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""));
     if matches!(ending, "py" | "php") {
-        return listed(SETTINGS_NAMES, name).then_some(FileKind::Settings);
+        return SCRIPTED_SETTINGS.contains(&name).then_some(FileKind::Settings);
     }
     let words = || name.split(['.', '-', '_']);
     let is_data = ending.is_empty() || listed(DATA_ENDINGS, ending);

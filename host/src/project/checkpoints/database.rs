@@ -13,8 +13,10 @@ use super::{kinds, upgrade};
 use crate::sys;
 
 const FILE_NAME: &str = "checkpoints.sqlite3";
-/// Past this length, the log is written into the database at once.
-const LONG_LOG_BYTES: u64 = 1 << 20;
+/// Writing the log into the database waits for the disk. So while a change may be waiting, it may grow this long.
+pub const LONGEST_BUSY_LOG: u64 = 16 << 20;
+/// The next process has to read the whole log, so a turn's end leaves no more than this.
+pub const LONGEST_IDLE_LOG: u64 = 1 << 20;
 
 /// `folder` holds the checkpoints of the project at `root`.
 pub fn connect(folder: &Path, root: &Path) -> Result<Connection> {
@@ -22,7 +24,7 @@ pub fn connect(folder: &Path, root: &Path) -> Result<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.execute_batch(
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-        PRAGMA foreign_keys = ON",
+        PRAGMA wal_autocheckpoint = 0; PRAGMA foreign_keys = ON",
     )?;
     let folder = folder.to_owned();
     let root = root.to_owned();
@@ -34,8 +36,8 @@ pub fn connect(folder: &Path, root: &Path) -> Result<Connection> {
     Ok(db)
 }
 
-pub fn shorten_log(db: &Connection, folder: &Path) -> Result<()> {
-    if folder.join(format!("{FILE_NAME}-wal")).metadata().is_ok_and(|log| log.len() > LONG_LOG_BYTES) {
+pub fn shorten_log(db: &Connection, folder: &Path, longest: u64) -> Result<()> {
+    if folder.join(format!("{FILE_NAME}-wal")).metadata().is_ok_and(|log| log.len() > longest) {
         db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
     }
     Ok(())

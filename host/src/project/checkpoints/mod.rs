@@ -164,7 +164,7 @@ impl Checkpoints {
                 written: 0.into(),
             };
             let result = work(&content_store)?;
-            database::shorten_log(db, &folder)?;
+            database::shorten_log(db, &folder, database::LONGEST_BUSY_LOG)?;
             anyhow::Ok(result)
         };
         run().with_context(|| format!("checkpoints failed ({} holds only those, and can be deleted)", folder.display()))

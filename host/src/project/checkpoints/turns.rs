@@ -129,6 +129,7 @@ impl Checkpoints {
             if let Some(turn) = lock(&self.own_turn).take_if(|_| is_last || !has_jobs) {
                 journal::end_turn(content_store.db, turn)?;
             }
+            database::shorten_log(content_store.db, content_store.folder, database::LONGEST_IDLE_LOG)?;
             content_store.keep_within_budget()
         })
     }
