@@ -1,18 +1,19 @@
 //! Streams and tool calls that are spoiled at random.
 
-use crate::support::mutation::{Mutator, rounds};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use crate::support::mutation::{check, damage};
 use crate::support::*;
 
 #[test]
 fn a_spoiled_stream_is_read_or_refused_and_traps_no_plugin() {
     let world = World::new();
-    let mut mutator = Mutator::default();
     world.settings(json!({ "maxRetries": 0 }));
-    for wire in Wire::ALL.into_iter().cycle().take(rounds(60)) {
-        let mut mutator = Mutator(mutator.0.fork());
+    check(60, (select(Wire::ALL.to_vec()), any::<Index>(), damage()), |(wire, chosen, damage)| {
         let spoiled = reply([thinking("Hm."), text("Two words."), read("a.txt")]).altered(move |response| {
-            let chosen = mutator.0.usize(..response.chunks.len());
-            response.chunks[chosen] = mutator.spoil(&String::from_utf8_lossy(&response.chunks[chosen])).into();
+            let chunk = chosen.get_mut(&mut response.chunks);
+            *chunk = damage.apply(&String::from_utf8_lossy(chunk)).into();
         });
         let service = Service::new(wire, [spoiled]);
         let finished = world.task(&service, &["--provider", wire.provider(), "--max-turns", "1"]);
@@ -20,28 +21,23 @@ fn a_spoiled_stream_is_read_or_refused_and_traps_no_plugin() {
             matches!(finished.status, Some(0 | 1)) && !finished.stderr.contains("plugin was stopped"),
             "{finished:?}"
         );
-    }
+    });
 }
 
-fn spoil(value: &mut Value, mutator: &mut Mutator) {
-    match value {
+/// Keeps the shape of a call's arguments, and spoils about half of their values.
+fn spoiled_arguments(value: &Value) -> BoxedStrategy<Value> {
+    let spoiled = match value.clone() {
         Value::Object(fields) => {
-            for field in fields.values_mut() {
-                spoil(field, mutator);
-            }
+            let values: Vec<_> = fields.values().map(spoiled_arguments).collect();
+            return values.prop_map(move |values| fields.keys().cloned().zip(values).collect()).boxed();
         }
         Value::Array(items) => {
-            for item in items.iter_mut() {
-                spoil(item, mutator);
-            }
+            return items.iter().map(spoiled_arguments).collect::<Vec<_>>().prop_map(Value::Array).boxed();
         }
-        _ if mutator.0.bool() => {}
-        Value::String(text) => *text = mutator.spoil(text),
-        _ => {
-            *value =
-                mutator.0.choice([json!(0), json!(-1), json!(u64::MAX), json!(1.5), json!("2"), Value::Null]).unwrap()
-        }
-    }
+        Value::String(text) => damage().prop_map(move |damage| damage.apply(&text).into()).boxed(),
+        _ => select(vec![json!(0), json!(-1), json!(u64::MAX), json!(1.5), json!("2"), Value::Null]).boxed(),
+    };
+    prop_oneof![Just(value.clone()), spoiled].boxed()
 }
 
 #[test]
@@ -75,15 +71,13 @@ fn every_spoiled_call_gets_a_result() {
         ("mem_search", json!({ "query": "\"port\" NEAR(a b)" })),
         ("UseTool", json!({ "name": "ctx_stats", "arguments": {} })),
     ];
-    let mut mutator = Mutator::default();
-    for _ in 0..rounds(3) {
-        let spoiled =
-            |(name, mut arguments): (&str, Value)| (spoil(&mut arguments, &mut mutator), call(name, arguments)).1;
-        let calls: Vec<_> = samples.iter().cloned().cycle().take(108).map(spoiled).collect();
+    let spoiled_call = |(name, arguments): &(&'static str, Value)| (Just(*name), spoiled_arguments(arguments));
+    check(3, samples.iter().cycle().take(108).map(spoiled_call).collect::<Vec<_>>(), |calls| {
+        let calls: Vec<_> = calls.into_iter().map(|(name, arguments)| call(name, arguments)).collect();
         let world = World::new();
         world.file("src/a.rs", "fn a() {\r\n\tlet año = 1;\r\n}\r\n").settings(json!({ "contextWindow": 10_000_000 }));
         let service = Service::claude([reply([bash("seq -f 'INFO request %g' 3000")]), reply(calls), say("Done.")]);
         let finished = world.task(&service, &[]).succeeded();
         assert!(service.results().len() == 109 && !finished.stderr.contains("panicked"), "{finished:?}");
-    }
+    });
 }

@@ -1,6 +1,5 @@
 //! The files that people write by hand: as Windows saves them, with mistakes, too large, and spoiled at random.
 
-use crate::support::mutation::Mutator;
 use crate::support::*;
 
 const WORDS: &str = "Revisión del año, según él";
@@ -75,11 +74,12 @@ fn a_mistake_is_named_with_its_line_and_a_huge_file_with_its_limit() {
 
 #[test]
 fn fuzzed_files_are_read_or_refused() {
-    let mut mutator = Mutator::default();
     let policy = built("policy-template");
-    for (path, text, command) in files().iter().cycle().take(mutation::rounds(42)) {
-        let spoiled = mutator.spoil(text);
+    let files = files();
+    mutation::check(42, (0..files.len(), mutation::damage()), |(index, damage)| {
+        let (path, text, command) = &files[index];
+        let spoiled = damage.apply(text);
         let (status, said) = read_by(command, path, spoiled.as_bytes(), &policy);
         assert!(matches!(status, Some(0 | 1)) && !said.contains("panicked"), "{path} as {spoiled:?}: {said}");
-    }
+    });
 }

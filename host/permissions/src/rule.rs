@@ -219,10 +219,10 @@ mod tests {
     #[test]
     fn fuzzed_rules_are_refused_or_read_back_the_same() {
         let samples = ["Bash(git log:*), Read(./.env) mcp__db__query,Port(5432)", "Outside(npm i \"a (b)\")"];
-        for text in crate::mutation::spoiled(&samples, 3000) {
+        crate::mutation::check_spoiled(&samples, 3000, |text| {
             for rule in Rule::parse_list(&text).unwrap_or_default() {
                 assert_eq!(Rule::parse(&rule.to_string(), false), Ok(rule), "{text:?}");
             }
-        }
+        });
     }
 }

@@ -96,10 +96,10 @@ mod tests {
     fn a_fuzzed_text_gives_only_parts_of_itself() {
         let samples =
             ["export KEY = \"é b\" # c", "A=b # c\r\n'k' => 'v',", "<a>b</a> define('A', 'b')", "{\"a\": \"b\\\"\"}"];
-        for text in crate::mutation::spoiled(&samples, 3000) {
+        crate::mutation::check_spoiled(&samples, 3000, |text| {
             for Assignment { lead, value, .. } in find(&text) {
                 assert!(text.contains(&format!("{lead}{value}")), "{text:?}");
             }
-        }
+        });
     }
 }

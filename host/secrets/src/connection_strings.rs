@@ -187,8 +187,8 @@ mod tests {
     #[test]
     fn a_fuzzed_string_gives_only_ranges_of_itself() {
         let samples = ["jdbc:oracle:thin:é/p@//db?password='é'", "x://u:é@h/hook/aaaaaaaaaaaaaaaaaaaaaaaa1;Pwd={é}"];
-        for text in crate::mutation::spoiled(&samples, 3000) {
+        crate::mutation::check_spoiled(&samples, 3000, |text| {
             assert!(credentials(&text).into_iter().all(|range| text.get(range).is_some()), "{text:?}");
-        }
+        });
     }
 }

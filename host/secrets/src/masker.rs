@@ -258,11 +258,11 @@ mod tests {
         let masker = masker();
         let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END", "q8Zr3LmV".repeat(8));
         let sample = format!("a={VALUE}\né another-one https://u:pa55word@h sk-q8Zr3LmV0aT7xK2pW9dY\n{key}");
-        for text in crate::mutation::spoiled(&[&sample], 3000) {
+        crate::mutation::check_spoiled(&[&sample], 3000, |text| {
             let masked = masker.mask(&text);
             assert!(!masked.contains(VALUE) && !masked.contains("another-one"), "{masked:?}");
             assert_eq!(masked.matches('\n').count(), text.matches('\n').count(), "{text:?}");
             assert_eq!(masker.restore(&masked, &text).unwrap(), text);
-        }
+        });
     }
 }

@@ -79,7 +79,7 @@ impl Channel {
             return Ok(());
         }
         if let Some(digits) = pairing_code(text).filter(|_| !is_allowed || text.starts_with('/')) {
-            match Settings::change(&self.engine.store, self.name(), |settings| {
+            match Settings::change(&self.engine.host.store, self.name(), |settings| {
                 settings.try_code(sender, digits, Timestamp::now())
             })? {
                 Attempt::Paired => {
@@ -115,18 +115,19 @@ mod tests {
 
     #[test]
     fn no_fuzzed_text_reaches_the_shell_or_another_command() {
-        for text in crate::mutation::spoiled(
+        crate::mutation::check_spoiled(
             &["/provider a profile b", "/model c", "/no 12 because", "/start 123456", "!ls", "/exit"],
             5000,
-        ) {
-            assert!(pairing_code(&text).is_none_or(|code| code.len() == 6));
-            if let Some(PhoneAction::Enter(line)) = action(&text) {
-                assert!(
-                    !line.starts_with(['/', '!'])
-                        || ["/provider", "/model", "/status"].contains(&line.split(' ').next().unwrap()),
-                    "{text:?}"
-                );
-            }
-        }
+            |text| {
+                assert!(pairing_code(&text).is_none_or(|code| code.len() == 6));
+                if let Some(PhoneAction::Enter(line)) = action(&text) {
+                    assert!(
+                        !line.starts_with(['/', '!'])
+                            || ["/provider", "/model", "/status"].contains(&line.split(' ').next().unwrap()),
+                        "{text:?}"
+                    );
+                }
+            },
+        );
     }
 }

@@ -128,8 +128,8 @@ mod tests {
             "/workspace setup t a/b:c",
             "/run retry 1 2",
         ];
-        for line in crate::mutation::spoiled(&samples, 500) {
+        crate::mutation::check_spoiled(&samples, 500, |line| {
             assert!(Slash::read(&line).err().is_none_or(|error| error.to_string().contains("/help")), "{line:?}");
-        }
+        });
     }
 }

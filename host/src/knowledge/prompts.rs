@@ -129,9 +129,10 @@ mod tests {
 
     #[test]
     fn a_fuzzed_argument_stays_one_word_of_a_command() {
-        for word in crate::mutation::spoiled(&["a'b \"c\" $(d) `e` $1; f"], 100).filter(|word| !word.contains('\0')) {
+        crate::mutation::check_spoiled(&["a'b \"c\" $(d) `e` $1; f"], 100, |text| {
+            let word = text.replace('\0', "");
             let command = fill("show $1 \"$ARGUMENTS\"", &word, std::slice::from_ref(&word), 1, true);
             assert_eq!(shlex::split(&command), Some(vec!["show".into(), word.clone(), word]));
-        }
+        });
     }
 }

@@ -37,10 +37,9 @@ mod tests {
     #[test]
     fn any_fuzzed_schema_becomes_an_object() {
         let sample = r##"{"anyOf":[{"$ref":"#/$defs/a"},{"properties":{"b":1}},[]],"properties":{"b":{}},"$defs":{"a":{"properties":{"c":{}}}}}"##;
-        for schema in
-            crate::mutation::spoiled(&[sample], 5000).filter_map(|text| serde_json::from_str(&text).ok()).map(adapted)
-        {
+        crate::mutation::check_spoiled(&[sample], 5000, |text| {
+            let Ok(schema) = serde_json::from_str(&text).map(adapted) else { return };
             assert!(schema["type"] == "object" && schema["properties"].is_object() && schema.get("anyOf").is_none());
-        }
+        });
     }
 }

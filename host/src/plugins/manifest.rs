@@ -351,11 +351,12 @@ mod tests {
             include_str!("../../../plugins/bridges/telegram/plugin.toml"),
             include_str!("../../../plugins/tools/jq/plugin.toml"),
         ];
-        for manifest in crate::mutation::spoiled(&samples, 1500)
-            .filter_map(|text| Manifest::parse(&text).ok())
-            .filter(|manifest| manifest.validate().is_ok())
-        {
+        crate::mutation::check_spoiled(&samples, 1500, |text| {
+            let Ok(manifest) = Manifest::parse(&text) else { return };
+            if manifest.validate().is_err() {
+                return;
+            }
             assert!(!manifest.capabilities().is_empty() && !manifest.name.contains(['/', '.', '*']));
-        }
+        });
     }
 }

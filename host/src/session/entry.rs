@@ -79,8 +79,8 @@ mod tests {
 
     #[test]
     fn fuzzed_mentions_are_parts_of_their_text() {
-        for text in crate::mutation::spoiled(&["See @a/é.rs, (@\"b c\") and a@b @"], 3000) {
+        crate::mutation::check_spoiled(&["See @a/é.rs, (@\"b c\") and a@b @"], 3000, |text| {
             assert!(mentions(&text).iter().all(|path| text.contains(path)));
-        }
+        });
     }
 }

@@ -279,9 +279,8 @@ mod tests {
     #[test]
     fn a_fuzzed_plan_is_refused_or_names_only_its_team() {
         let sample = r#"Plan {a}: {"contracts": "", "tasks": [{"domain": "api", "brief": "A"}, {"domain": "ui", "brief": "B", "depends_on": ["api"]}]}"#;
-        for plan in
-            crate::mutation::spoiled(&[sample], 3000).filter_map(|text| Plan::parse(&text, &["api", "ui"], false).ok())
-        {
+        crate::mutation::check_spoiled(&[sample], 3000, |text| {
+            let Ok(plan) = Plan::parse(&text, &["api", "ui"], false) else { return };
             assert!(
                 plan.tasks.iter().all(|part| part
                     .needs()
@@ -291,6 +290,6 @@ mod tests {
                 "{}",
                 plan.describe()
             );
-        }
+        });
     }
 }

@@ -97,6 +97,10 @@ impl Script {
             {
                 scope = outer;
             }
+            // Most nodes are bare words, which are plain and hold nothing.
+            if node.kind() == "word" {
+                continue;
+            }
             let text = &source[node.byte_range()];
             self.is_plain &= listed(PLAIN_SYNTAX, node.kind()) || is_harmless_assignment(node, text);
             match node.kind() {
@@ -256,9 +260,9 @@ mod tests {
             "git -C a log -1 | sed -n '1,5p' 2>/dev/null; cd b",
             "env A=1 bash -c 'cat \"$(ls)\" <<E\nx\nE' && xargs -0 grep a",
         ];
-        for text in crate::mutation::spoiled(&samples, 3000) {
+        crate::mutation::check_spoiled(&samples, 3000, |text| {
             let script = Script::parse(&format!("{text}\n\nrm -r b"));
             assert!(!script.only_reads(), "{text:?}");
-        }
+        });
     }
 }
