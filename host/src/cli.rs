@@ -18,6 +18,7 @@ use crate::headless::{self, Format};
 use crate::log;
 use crate::providers::ModelSelector;
 use crate::sandbox;
+use crate::session;
 use crate::terminal::{self, Next};
 
 /// A coding agent for the terminal
@@ -109,12 +110,12 @@ pub fn main() -> ExitCode {
 }
 
 fn start_engine(options: Options, wants_log: bool) -> Result<Engine> {
-    let engine = Engine::new(options)?;
+    let engine = session::open_engine(options)?;
     if wants_log || variable("CONTEXT_DEBUG").is_some_and(|value| value != "0") {
         // Only the survey finds the values in the project's secret files.
         engine.permissions.survey();
         let secrets = engine.permissions.secrets().clone();
-        let path = log::start(&engine.config.logs(), move |line| secrets.masker().mask(line).into())?;
+        let path = log::start(&engine.host.config.logs(), move |line| secrets.masker().mask(line).into())?;
         headless::warn(&format!("logging to {}", path.display()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), mode = %engine.permissions.mode(), "started");
     }
@@ -130,7 +131,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
                 return crate::serve::run(&engine).await;
             }
             if !command.migrates() {
-                engine.providers.migrate_once().inspect(|report| headless::warn(report));
+                engine.host.providers().migrate_once().inspect(|report| headless::warn(report));
             }
             return match terminal::run_command(&engine, command).await? {
                 Next::Exit(status) => Ok(status),
@@ -175,8 +176,8 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         ..Options::default()
     };
     let engine = start_engine(options, arguments.debug)?;
-    engine.providers.migrate_once().inspect(|report| headless::warn(report));
-    if let Err(error) = engine.providers.selected(&engine.options.selector) {
+    engine.host.providers().migrate_once().inspect(|report| headless::warn(report));
+    if let Err(error) = engine.host.providers().selected(&engine.options.selector) {
         misuse(error);
     }
     // With a prompt, piped input is its material, and not more prompts.

@@ -13,8 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::agent::{Engine, Toolbox};
-use crate::conversation::Answer;
-use crate::conversation::{Event, Events, ToolCall, ToolDefinition};
+use crate::conversation::{Events, ToolCall, ToolDefinition};
 use crate::tools::Output;
 
 struct Handler(Toolbox);
@@ -43,8 +42,7 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let arguments = json!(request.arguments.unwrap_or_default()).to_string();
-        let call = ToolCall { id: String::new(), name: request.name.into(), arguments, replay: None };
+        let call = ToolCall::new(&request.name, &json!(request.arguments.unwrap_or_default()));
         let Output { text, images, failure, .. } = self.0.call(call, context.ct).await;
         let images =
             images.iter().map(|image| json!({ "type": "image", "data": image.base64, "mimeType": image.media_type }));
@@ -62,18 +60,10 @@ pub async fn run(engine: &Engine) -> Result<ExitCode> {
     for warning in engine.new_warnings() {
         crate::headless::warn(&warning);
     }
-    let (events, mut inbox) = Events::channel();
-    let service = Handler(Toolbox::new(engine, events)?)
+    let service = Handler(Toolbox::new(engine, Events::unheard())?)
         .serve(rmcp::transport::stdio())
         .await
         .context("this is for an MCP client to start, as a stdio server")?;
-    tokio::spawn(async move {
-        while let Some(event) = inbox.recv().await {
-            if let Event::Approval(approval) = event {
-                approval.answer(Answer::Unattended);
-            }
-        }
-    });
     service.waiting().await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -118,6 +118,24 @@ fn enter_steers_the_next_step_and_tab_queues_a_follow_up() {
 }
 
 #[test]
+fn typing_goes_on_while_another_program_holds_the_store() {
+    let world = World::new();
+    let service = Service::claude([say("First."), say("Second."), say("Third.")]);
+    let mut repl = world.repl(&service, &[]);
+    repl.send("One").wait_idle("First.");
+    let other = rusqlite::Connection::open(world.config.join("provider-state.sqlite3")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    repl.send("Two").wait_for("Working");
+    // These completions come from the store.
+    repl.press("/resume 0").wait_for("❯ /resume 0");
+    repl.press(ctrl('c')).press("Three").wait_for("❯ Three");
+    assert_eq!(service.requests().len(), 1);
+    drop(other);
+    repl.wait_for("Second.");
+    repl.send("").wait_idle("Third.");
+}
+
+#[test]
 fn a_steer_during_the_last_answer_is_still_heard() {
     let (step, release) = say("All done.").paced();
     let world = World::new();

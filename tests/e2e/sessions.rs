@@ -1,7 +1,8 @@
 //! Several front ends on one session. No flag attaches one late yet, so these tests hold the session in their own process.
 
 use context_code::session::{
-    Answer, Client, ConfigDir, Dialogs, Engine, Event, Operation, Options, Output, Response, Session, Start, TurnEnding,
+    Answer, Client, ConfigDir, Dialogs, Event, Operation, Options, Output, Response, Session, Start, TurnEnding,
+    open_engine,
 };
 use context_permissions::PermissionMode;
 
@@ -18,7 +19,7 @@ fn with_session(world: &World, service: &Service, front_ends: impl AsyncFnOnce(C
     options.permissions.mode = Some(PermissionMode::Ask);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
-        let mut session = Session::new(Engine::new(options).unwrap(), &Start::New).await.unwrap();
+        let mut session = Session::new(open_engine(options).unwrap(), &Start::New).await.unwrap();
         let client = session.attach(Dialogs::Shown);
         session.run_until(async { Ok(tokio::time::timeout(PATIENCE, front_ends(client)).await?) }).await.unwrap();
     });

@@ -1,12 +1,15 @@
 //! What the model must hear of after its system prompt was frozen: a subfolder's instructions, the profile and plan mode.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use context_permissions::PermissionMode;
 
-use super::Agent;
+use crate::access::Access;
 use crate::conversation::{Attachment, AttachmentKind, Detail, Role};
-use crate::tools::directory_notice;
+use crate::store::Conversation;
+use crate::tools::{Workspace, directory_notice};
 use crate::window::profile::ContextProfile;
 
 const PLAN_ON: &str =
@@ -17,15 +20,34 @@ fn plan_mode(is_on: bool) -> Attachment {
     Attachment::new(AttachmentKind::PlanMode { is_on }, if is_on { PLAN_ON } else { PLAN_OFF })
 }
 
-impl Agent {
+pub struct Announcer {
+    workspace: Arc<Workspace>,
+    /// The subfolders whose instructions have been looked for.
+    visited: HashSet<PathBuf>,
+}
+
+impl Announcer {
+    pub fn new(workspace: Arc<Workspace>) -> Announcer {
+        Announcer { workspace, visited: HashSet::new() }
+    }
+
+    /// The instructions that come into force where a call has worked.
+    pub fn instructions_for(&mut self, access: &Access, conversation: &Conversation) -> Vec<Attachment> {
+        match access {
+            Access::Read(target) | Access::Write(target) => self.instructions_toward(&target.path, conversation),
+            Access::Run(_) => self.instructions_toward(&self.workspace.shell.directory(), conversation),
+            _ => Vec::new(),
+        }
+    }
+
     /// The instructions of the subfolders on the way to `path` that the model does not have.
-    pub(super) fn new_instructions(&mut self, path: &Path) -> Vec<Attachment> {
+    pub fn instructions_toward(&mut self, path: &Path, conversation: &Conversation) -> Vec<Attachment> {
         let found = self.workspace.library.instructions_toward(path, &mut self.visited);
-        self.notify(found.faults);
+        self.workspace.events.notify_all(found.faults);
         let is_known = |instruction: &Attachment| {
-            let mut attached = self.conversation.messages().iter().flat_map(|message| message.attachments());
+            let mut attached = conversation.messages().iter().flat_map(|message| message.attachments());
             attached.any(|known| known == instruction)
-                || self.conversation.heading.system_prompt.contains(&instruction.text())
+                || conversation.heading.system_prompt.contains(&instruction.text())
         };
         let instructions = found.items.iter().map(|instruction| instruction.to_attachment());
         instructions.filter(|instruction| !is_known(instruction)).collect()
@@ -36,9 +58,9 @@ impl Agent {
     }
 
     /// What must be said again when the history that said it is gone.
-    pub(super) fn standing_orders(&self) -> Vec<Attachment> {
+    pub fn standing_orders(&self) -> Vec<Attachment> {
         let mut orders = Vec::new();
-        let profile = self.engine.context_profile.get();
+        let profile = self.workspace.reducer.profile.get();
         if !profile.profile.name.is_empty() {
             orders.push(profile.announcement());
         }
@@ -53,8 +75,8 @@ impl Agent {
     }
 
     /// The model goes on using paths that are relative to where it last heard that the shell is.
-    pub(super) fn resume_directory(&self) {
-        let results = self.conversation.messages().iter().rev().flat_map(|message| message.results());
+    pub fn resume_directory(&self, conversation: &Conversation) {
+        let results = conversation.messages().iter().rev().flat_map(|message| message.results());
         let mut directories = results.filter_map(|result| match &result.detail {
             Some(Detail::Directory(directory)) => Some(directory),
             _ => None,
@@ -64,26 +86,26 @@ impl Agent {
         }
     }
 
-    /// The attachments of the user's messages, from the latest message back.
-    fn announced(&self) -> impl Iterator<Item = &Attachment> {
-        let prompts = self.conversation.messages().iter().rev().filter(|message| message.role == Role::User);
-        prompts.flat_map(|message| message.attachments())
-    }
-
-    pub(super) fn change_of_profile(&self) -> Option<Attachment> {
+    pub fn change_of_profile(&self, conversation: &Conversation) -> Option<Attachment> {
         let latest =
-            self.announced().find(|attachment| matches!(attachment.kind, AttachmentKind::ContextProfile { .. }));
+            announced(conversation).find(|attachment| matches!(attachment.kind, AttachmentKind::ContextProfile { .. }));
         let known = latest.cloned().unwrap_or_else(|| ContextProfile::default().announcement());
-        let present = self.engine.context_profile.get().announcement();
+        let present = self.workspace.reducer.profile.get().announcement();
         (present != known).then_some(present)
     }
 
-    pub(super) fn change_of_plan_mode(&self) -> Option<Attachment> {
-        let latest = self.announced().find_map(|attachment| match attachment.kind {
+    pub fn change_of_plan_mode(&self, conversation: &Conversation) -> Option<Attachment> {
+        let latest = announced(conversation).find_map(|attachment| match attachment.kind {
             AttachmentKind::PlanMode { is_on } => Some(is_on),
             _ => None,
         });
         let is_on = self.is_planning();
         (is_on != latest.unwrap_or(false)).then(|| plan_mode(is_on))
     }
+}
+
+/// The attachments of the user's messages, from the latest message back.
+fn announced(conversation: &Conversation) -> impl Iterator<Item = &Attachment> {
+    let prompts = conversation.messages().iter().rev().filter(|message| message.role == Role::User);
+    prompts.flat_map(|message| message.attachments())
 }

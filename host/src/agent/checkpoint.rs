@@ -8,7 +8,6 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
-use crate::conversation::Event;
 use crate::log::OrLog;
 use crate::tools::Workspace;
 
@@ -63,13 +62,20 @@ impl TurnCheckpoint {
             let permissions = workspace.permissions.clone();
             spawn_blocking(move || permissions.survey());
             futures_util::future::OptionFuture::from(closing).await;
-            let taken = workspace.take_checkpoint().await;
+            let taken = workspace.recorder.take_checkpoint().await;
             if position == 0 {
                 workspace.check_large_repository();
             }
             taken
         });
         self.pending = Some(Pending { position, hurry, saved: Some(saved) });
+    }
+
+    /// The model has answered, so the checkpoint need no longer leave the processor to the request.
+    pub fn hurry(&self) {
+        if let Some(pending) = &self.pending {
+            pending.hurry.cancel();
+        }
     }
 
     /// Waits for the checkpoint, if a call may change something.
@@ -84,18 +90,18 @@ impl TurnCheckpoint {
         }
         // The user may have saved a file while the model was thinking.
         if saved.is_ok() {
-            saved = self.workspace.refresh_checkpoint().await;
+            saved = self.workspace.recorder.refresh_checkpoint().await;
         }
         self.pending = None;
-        let checkpoints = &self.workspace.checkpoints;
+        let checkpoints = &self.workspace.recorder.checkpoints;
         if saved.is_ok() && checkpoints.has_unfinished_rewind() {
-            self.workspace.events.send(Event::Notice(UNFINISHED_REWIND.into()));
+            self.workspace.events.notify(UNFINISHED_REWIND);
         }
         match saved.and_then(|()| checkpoints.open(&self.workspace.own_conversation, position)) {
-            Ok(turn) => drop(self.workspace.set_turn(Some(turn))),
+            Ok(turn) => drop(self.workspace.recorder.set_turn(Some(turn))),
             Err(error) => {
                 checkpoints.note_failure(&self.workspace.own_conversation, position);
-                self.workspace.report_failed_checkpoint(&error);
+                self.workspace.recorder.report_failed_checkpoint(&error);
             }
         }
     }
@@ -103,8 +109,8 @@ impl TurnCheckpoint {
     /// Works on in the background, so that an interrupt need not wait for a large tree.
     pub fn close(&mut self) {
         self.pending = None;
-        if !self.is_worker && self.workspace.set_turn(None).is_some() {
-            let checkpoints = Arc::clone(&self.workspace.checkpoints);
+        if !self.is_worker && self.workspace.recorder.set_turn(None).is_some() {
+            let checkpoints = Arc::clone(&self.workspace.recorder.checkpoints);
             // If this fails, the next snapshot makes up for it.
             self.closing = Some(spawn_blocking(move || checkpoints.close(false).or_log("ending a turn's checkpoint")));
         }
@@ -115,7 +121,7 @@ impl TurnCheckpoint {
         futures_util::future::OptionFuture::from(self.closing.take()).await;
         if !self.is_worker {
             // A turn that a job has kept open ends here.
-            self.workspace.checkpoints.close(true).or_log("ending a turn's checkpoint");
+            self.workspace.recorder.checkpoints.close(true).or_log("ending a turn's checkpoint");
         }
     }
 }

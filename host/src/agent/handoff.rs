@@ -1,9 +1,10 @@
 //! `/handoff`: the model writes down what its successor needs, and a clean conversation starts from that.
 
 use anyhow::{Context, Result, ensure};
+use tokio_util::sync::CancellationToken;
 
-use super::request::SideRequest;
-use super::{Agent, Control, End};
+use super::model_client::SideRequest;
+use super::{Agent, End};
 use crate::conversation::{Attachment, AttachmentKind, Message, Role};
 
 const REQUEST: &str = include_str!("handoff.md");
@@ -17,8 +18,8 @@ fn slug(words: &str) -> String {
 }
 
 impl Agent {
-    pub(super) async fn hand_off(&mut self, name: Option<String>, control: &Control) -> Result<End> {
-        let messages = self.conversation.messages();
+    pub(super) async fn hand_off(&mut self, name: Option<String>, cancel: &CancellationToken) -> Result<End> {
+        let messages = self.history.messages();
         ensure!(messages.iter().any(|message| message.role == Role::Assistant), "there is nothing to hand off yet");
         // A successor's handoff carries on its predecessor's numbers.
         let inherited =
@@ -28,13 +29,9 @@ impl Agent {
             });
         let first_words = messages.iter().find_map(|message| message.typed_words());
         let name = slug(name.as_deref().or(inherited).or(first_words).unwrap_or_default());
-        let Some(written) = control
-            .cancel
-            .run_until_cancelled(self.send_side_request(&SideRequest::After(REQUEST.into()), control))
-            .await
-        else {
-            return Ok(End::Interrupted);
-        };
+        let request = SideRequest::After(REQUEST.into());
+        let writing = self.client.send_side_request(&mut self.history, &request);
+        let Some(written) = cancel.run_until_cancelled(writing).await else { return Ok(End::Interrupted) };
         let mut text = written?.context("the model did not write the handoff. Try again, or choose another model")?;
         // A gap should show as one.
         for heading in REQUEST.lines().filter(|line| line.starts_with("## ")) {
@@ -43,12 +40,12 @@ impl Agent {
             }
         }
         let path = self.workspace.library.save_handoff(&name, &format!("{text}\n"))?;
-        self.notify([format!("Wrote {}", self.workspace.project.display(&path))]);
+        self.workspace.events.notify(format!("Wrote {}", self.workspace.project.display(&path)));
         let file = path.file_stem().unwrap_or_default().to_string_lossy().into();
         let body = format!("You take over from an earlier conversation, which left this.\n\n{text}");
         let note = Message::note([Attachment::new(AttachmentKind::Handoff { file, topic: name }, body)]);
-        let mut successor = self.engine.new_conversation(None, &self.events)?;
-        successor.append(note, &self.model.route())?;
+        let mut successor = self.engine.new_conversation(None, &self.workspace.events)?;
+        successor.append(note, &self.client.model.get().route())?;
         Ok(End::HandedOff(successor.id))
     }
 }

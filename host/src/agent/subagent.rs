@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, End, Engine, Work, WorkerSpec};
+use super::{CurrentModel, End, Engine, Work, WorkerSpec};
 use crate::access::Access;
 use crate::conversation::text::{count, dollars, shorten, tokens};
 use crate::conversation::{Attachment, Failure};
@@ -36,23 +36,28 @@ pub fn definition() -> ToolDefinition {
     ToolDefinition { name: NAMES[0].into(), description: description.into(), schema: schema.into() }
 }
 
+/// The tool. It is not among the others, as it needs the layer above them.
+pub struct Subagent {
+    pub engine: Engine,
+    pub model: CurrentModel,
+}
+
 /// What a subagent inherits.
-struct Parent {
+struct ParentAgent {
     engine: Engine,
     model: Arc<Model>,
     workspace: Arc<Workspace>,
 }
 
-impl Agent {
-    pub(super) fn delegate(&self, arguments: &str) -> Result<Action> {
+impl Subagent {
+    pub fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action> {
         let arguments: Arguments =
             serde_json::from_str(arguments).with_context(|| format!("Agent takes {}", definition().schema))?;
         ensure!(!arguments.prompt.trim().is_empty(), "The prompt is empty.");
         let task =
             arguments.description.as_deref().filter(|words| !words.trim().is_empty()).unwrap_or(&arguments.prompt);
         let task: String = shorten(task.trim().lines().next().unwrap_or_default(), 60).into();
-        let parent =
-            Parent { engine: self.engine.clone(), model: self.model.clone(), workspace: self.workspace.clone() };
+        let parent = ParentAgent { engine: self.engine.clone(), model: self.model.get(), workspace };
         // As a task of its own, it keeps working while its neighbours' results are stored.
         Ok(Action::new(task.clone(), Access::Delegate, async |cancel| {
             tokio::spawn(parent.run(arguments, task, cancel)).await?
@@ -60,21 +65,22 @@ impl Agent {
     }
 }
 
-impl Parent {
+impl ParentAgent {
     async fn run(self, arguments: Arguments, task: String, cancel: CancellationToken) -> Result<Output> {
         let origin = Origin { tool: "Agent", label: task.clone(), is_verbatim: true, ..Origin::default() };
-        let brief = WorkerSpec {
-            conversation: None,
+        let conversation = uuid::Uuid::new_v4().to_string();
+        let spec = WorkerSpec {
+            conversation: conversation.clone(),
             parent: self.workspace.conversation.clone(),
             model: self.model_for(&arguments).await?,
-            library: self.workspace.library.clone(),
+            permissions: self.workspace.permissions.clone(),
             label: task,
         };
-        let mut worker = self.engine.worker(brief, &self.workspace)?;
+        let mut worker = self.engine.worker(spec, &self.workspace)?;
         let input = Input { attachments: self.briefing(&arguments), text: arguments.prompt, ..Input::default() };
         let outcome = worker.run(Work::Prompt(input), cancel).await;
         let usage = outcome.usage;
-        let id = short_id(&worker.agent.conversation.id);
+        let id = short_id(&conversation);
         let failure = match outcome.end {
             End::Failed(error) => Some(format!("failed: {error:#}")),
             End::Interrupted => Some("was interrupted".into()),
@@ -100,7 +106,7 @@ impl Parent {
     }
 
     async fn model_for(&self, arguments: &Arguments) -> Result<Arc<Model>> {
-        let providers = &self.engine.providers;
+        let providers = self.engine.host.providers();
         let [agent, model] = [&arguments.agent, &arguments.model]
             .map(|given| given.clone().filter(|given| !given.is_empty() && given != "inherit"));
         let profile = match agent {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use tokio_util::sync::CancellationToken;
 
-use super::Engine;
-use super::budget::charge_call;
+use super::tool_runner::Caller;
+use super::{Engine, ToolRunner};
 use crate::conversation::{Events, ToolCall, ToolDefinition};
-use crate::tools::{self, Output, Workspace, permit};
+use crate::tools::{self, Output, Workspace};
 
 pub struct Toolbox(Arc<Workspace>);
 
@@ -27,19 +27,12 @@ impl Toolbox {
 
     /// The result is masked, as it goes to a model too.
     pub async fn call(&self, call: ToolCall, cancel: CancellationToken) -> Output {
-        let mut output = self.run(call, cancel).await.unwrap_or_else(Output::from);
+        if !tools::served().iter().any(|tool| tool.name() == call.name) {
+            return anyhow!("There is no tool '{}'.", call.name).into();
+        }
+        let finished = ToolRunner::new(self.0.clone(), true).run(call, Caller::McpClient, &cancel).await;
+        let mut output = finished.output.unwrap_or_else(Output::from);
         self.0.permissions.masker().mask_in_place(&mut output.text);
         output
-    }
-
-    async fn run(&self, call: ToolCall, cancel: CancellationToken) -> Result<Output> {
-        let workspace = &self.0;
-        let tool = tools::served().into_iter().find(|tool| tool.name() == call.name);
-        let tool = tool.with_context(|| format!("There is no tool '{}'.", call.name))?;
-        workspace.survey().await?;
-        let mut action = tool.prepare(&call.arguments, workspace.clone())?;
-        charge_call(&call, &action.access, workspace)?;
-        permit(&call.name, &call.arguments, &mut action, None, workspace).await?;
-        (action.run)(cancel).await
     }
 }

@@ -3,16 +3,18 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
+use super::compaction::{CompactionStreak, Compactor};
 use super::hooks::Blocked;
 use super::repeats::Repeats;
+use super::tool_runner::Caller;
 use super::{Agent, Delegation};
 use crate::conversation::lock;
 use crate::conversation::{Block, Event, Input, Message, Role, ToolCall, Usage};
 use crate::plugins::chat::Stop;
-use crate::providers::Model;
+use crate::tools::Output;
 use crate::window;
 
 /// A front end's hold on a running turn.
@@ -20,15 +22,9 @@ use crate::window;
 pub struct Control {
     pub cancel: CancellationToken,
     steering: Arc<Mutex<VecDeque<Input>>>,
-    /// The model that the turn has fallen back to.
-    pub switched_to: Arc<Mutex<Option<Arc<Model>>>>,
 }
 
 impl Control {
-    pub(super) fn ending_with(cancel: CancellationToken) -> Self {
-        Control { cancel, ..Control::default() }
-    }
-
     /// Input that joins the turn at its next step. What is left when the turn ends was not sent.
     pub fn steering(&self) -> MutexGuard<'_, VecDeque<Input>> {
         lock(&self.steering)
@@ -43,6 +39,9 @@ pub enum Work {
     Prompt(Input),
     /// The user's own command.
     Shell(String),
+    /// A command that tests the work. It runs just as if the model had asked for it, but is not stored. Its output is
+    /// the answer.
+    Check(String),
     /// With the name for its file, if the user gave one.
     Handoff(Option<String>),
     /// With what the summary should attend to.
@@ -79,109 +78,137 @@ impl Agent {
     /// However the turn ends, what was done is stored and the history stays valid.
     pub async fn run(&mut self, work: Work, control: &Control) -> Outcome {
         let mut outcome = Outcome::default();
-        self.spent = Usage::default();
-        self.hooks.take_halt();
-        self.compactions_in_a_row = 0;
+        self.history.spent = Usage::default();
+        self.runner.hooks.take_halt();
         outcome.end = self.perform(work, control, &mut outcome).await.unwrap_or_else(End::Failed);
-        self.checkpoint.close();
-        Outcome { usage: self.spent, ..outcome }
+        self.runner.checkpoint.close();
+        Outcome { usage: self.history.spent, ..outcome }
     }
 
     async fn perform(&mut self, work: Work, control: &Control, outcome: &mut Outcome) -> Result<End> {
-        if !matches!(work, Work::Shell(_) | Work::Delegation(_)) {
-            self.model.check()?;
+        let cancel = &control.cancel;
+        if !matches!(work, Work::Shell(_) | Work::Check(_) | Work::Delegation(_)) {
+            self.client.model.get().check()?;
         }
-        self.conversation.read_all()?;
-        self.resume_directory();
-        self.answer_abandoned_calls()?;
-        self.count_earlier_commands();
-        window::evict(&mut self.conversation);
+        if !matches!(work, Work::Check(_)) {
+            self.take_up_conversation()?;
+        }
         match work {
             Work::Prompt(input) => {
-                self.record_input(input, &control.cancel).await?;
+                self.record_input(input, cancel).await?;
                 self.take_steps(control, outcome).await
             }
-            Work::Continue => match self.conversation.messages().last().filter(|last| last.role == Role::Assistant) {
-                Some(last) => {
+            Work::Continue => match self.history.messages().last() {
+                Some(last) if last.role == Role::Assistant => {
                     outcome.answer = last.text();
                     Ok(End::Done)
                 }
-                None => self.take_steps(control, outcome).await,
+                _ => self.take_steps(control, outcome).await,
             },
             Work::Delegation(delegation) => self.run_delegation(delegation, control, outcome).await,
-            Work::Shell(command) => self.run_command(&command, control).await,
-            Work::Compact(focus) => self.compact_on_request(&focus, control).await,
-            Work::Handoff(name) => self.hand_off(name, control).await,
+            Work::Shell(command) => self.run_own_command(&command, cancel).await,
+            Work::Check(command) => {
+                let call = ToolCall::new("Bash", &serde_json::json!({ "command": command, "timeout": u32::MAX }));
+                let output = Output::for_model(self.runner.run(call, Caller::Model, cancel).await.output);
+                outcome.answer = output.text;
+                ensure!(output.failure.is_none(), "the check failed");
+                Ok(End::Done)
+            }
+            Work::Compact(focus) => {
+                let compacted = cancel.run_until_cancelled(self.compactor(cancel).compact_on_request(&focus)).await;
+                Ok(if compacted.transpose()?.is_some() { End::Done } else { End::Interrupted })
+            }
+            Work::Handoff(name) => self.hand_off(name, cancel).await,
         }
     }
 
+    /// Brings a conversation that an earlier process or turn has left to where the next request can be made.
+    fn take_up_conversation(&mut self) -> Result<()> {
+        self.history.conversation.read_all()?;
+        self.announcer.resume_directory(&self.history.conversation);
+        self.answer_abandoned_calls()?;
+        self.workspace.budget.count_earlier_commands(self.history.messages());
+        window::evict(&mut self.history.conversation);
+        Ok(())
+    }
+
+    fn compactor<'a>(&'a mut self, cancel: &'a CancellationToken) -> Compactor<'a> {
+        let Agent { history, client, runner, announcer, workspace, .. } = self;
+        Compactor { history, client, hooks: &mut runner.hooks, announcer, workspace, cancel }
+    }
+
     async fn take_steps(&mut self, control: &Control, outcome: &mut Outcome) -> Result<End> {
+        let cancel = &control.cancel;
         let mut objections = 0;
         let mut repeats = Repeats::default();
+        let mut compactions = CompactionStreak::default();
         loop {
-            let Some(reply) = control.cancel.run_until_cancelled(self.next_reply(control)).await.transpose()? else {
-                outcome.answer = std::mem::take(&mut lock(&self.unfinished));
-                // A worker's half answer would pass for a whole one when it is taken up again.
-                if !outcome.answer.trim().is_empty() && !self.is_subagent() {
-                    self.record(Message::new(Role::Assistant, vec![Block::text(&outcome.answer)]))?;
-                }
-                return Ok(End::Interrupted);
-            };
+            self.client.check_cost(&self.engine.context_profile.get())?;
+            let reply = cancel.run_until_cancelled(self.compactor(cancel).next_reply(&mut compactions)).await;
+            let Some(reply) = reply.transpose()? else { return self.keep_unfinished_answer(outcome) };
             let stop = reply.stop;
             let refusal = reply.refusal.clone();
             outcome.stop_word.clone_from(&reply.stop_word);
-            let message = self.record(window::message_from(reply, &self.model.issuer, self.conversation.messages()))?;
+            let message = window::message_from(reply, &self.client.model.get().issuer, self.history.messages());
+            let message = self.history.record(message)?;
             outcome.steps += 1;
             outcome.answer = message.text();
 
             let calls: Vec<&ToolCall> = message.calls().collect();
-            match stop {
-                Stop::Refused => {
-                    self.answer_abandoned_calls()?;
-                    bail!(
-                        "the model declined to go on ({}). Reword the request, or choose another model",
-                        refusal.as_ref().unwrap_or(&outcome.stop_word)
-                    );
-                }
-                Stop::Cut if calls.is_empty() => {
-                    bail!("the answer was cut off ({}). Ask the model to continue", outcome.stop_word)
-                }
-                // After tool results, a model may well have nothing to add.
-                _ if calls.is_empty() && outcome.steps == 1 && outcome.answer.trim().is_empty() => {
-                    bail!("the model's answer was empty. Ask again, or choose another model")
-                }
-                _ if calls.is_empty() && control.steering().is_empty() => {
-                    match self
-                        .hooks
-                        .objection_to_stopping(&outcome.answer, objections, &self.conversation, &control.cancel)
-                        .await
-                    {
-                        Some(reason) => self.record(Message::note([reason]))?,
-                        None => return Ok(End::Done),
-                    };
-                    objections += 1;
-                }
-                _ => self.run_calls(&calls, stop == Stop::Cut, &mut repeats, &control.cancel).await?,
+            if stop == Stop::Refused {
+                self.answer_abandoned_calls()?;
+                let reason = refusal.as_ref().unwrap_or(&outcome.stop_word);
+                bail!("the model declined to go on ({reason}). Reword the request, or choose another model");
             }
-            if control.cancel.is_cancelled() {
+            if calls.is_empty() {
+                check_answer(stop, outcome)?;
+            }
+            if calls.is_empty() && control.steering().is_empty() {
+                let conversation = &self.history.conversation;
+                let objection =
+                    self.runner.hooks.objection_to_stopping(&outcome.answer, objections, conversation, cancel).await;
+                let Some(objection) = objection else { return Ok(End::Done) };
+                self.history.record(Message::note([objection]))?;
+                objections += 1;
+            }
+            self.run_calls(&calls, stop == Stop::Cut, &mut repeats, cancel).await?;
+            if cancel.is_cancelled() {
                 return Ok(End::Interrupted);
             }
-            if let Some(reason) = self.hooks.take_halt() {
+            if let Some(reason) = self.runner.hooks.take_halt() {
                 bail!("a hook ended the turn: {reason}");
             }
             repeats.finish_step()?;
-            if self.engine.options.max_steps.is_some_and(|most| outcome.steps >= most) {
+            if self.max_steps.is_some_and(|most| outcome.steps >= most) {
                 return Ok(End::OutOfSteps);
             }
             while let Some(input) = control.next_steer() {
                 // A steer that a hook blocks is no reason to end the turn.
-                match self.record_input(input, &control.cancel).await {
+                match self.record_input(input, cancel).await {
                     Err(error) if error.is::<Blocked>() && !calls.is_empty() => {
-                        self.events.send(Event::SteerBlocked(error.to_string()))
+                        self.workspace.events.send(Event::SteerBlocked(error.to_string()))
                     }
                     recorded => recorded?,
                 }
             }
         }
     }
+
+    fn keep_unfinished_answer(&mut self, outcome: &mut Outcome) -> Result<End> {
+        outcome.answer = self.client.take_unfinished_text();
+        // A worker's half answer would pass for a whole one when it is taken up again.
+        if !outcome.answer.trim().is_empty() && !self.history.is_of_worker() {
+            self.history.record(Message::new(Role::Assistant, vec![Block::text(&outcome.answer)]))?;
+        }
+        Ok(End::Interrupted)
+    }
+}
+
+/// Fails if a reply that has no calls is no answer either.
+fn check_answer(stop: Stop, outcome: &Outcome) -> Result<()> {
+    ensure!(stop != Stop::Cut, "the answer was cut off ({}). Ask the model to continue", outcome.stop_word);
+    // After tool results, a model may well have nothing to add.
+    let is_empty = outcome.steps == 1 && outcome.answer.trim().is_empty();
+    ensure!(!is_empty, "the model's answer was empty. Ask again, or choose another model");
+    Ok(())
 }

@@ -94,7 +94,7 @@ pub fn claim(config: &ConfigDir, name: &str) -> Result<File> {
 impl Running {
     pub(super) fn start(engine: &Engine, plugin: BridgePlugin) -> Result<Running> {
         let channel = Arc::new(Channel {
-            claim: Mutex::new(Some(claim(&engine.config, &plugin.manifest.name)?)),
+            claim: Mutex::new(Some(claim(&engine.host.config, &plugin.manifest.name)?)),
             engine: engine.clone(),
             plugin,
             bridge_events: OnceLock::new(),
@@ -152,7 +152,7 @@ impl Channel {
     }
 
     pub fn settings(&self) -> Result<Settings> {
-        Settings::of(&self.engine.store, self.name())
+        Settings::of(&self.engine.host.store, self.name())
     }
 
     pub fn has_ended(&self) -> bool {
@@ -270,7 +270,7 @@ impl Channel {
                 }
                 Some(News::Online(account)) => {
                     let account = shorten(&account, 100).into_owned();
-                    Settings::change(&self.engine.store, self.name(), |settings| {
+                    Settings::change(&self.engine.host.store, self.name(), |settings| {
                         settings.account = Some(account.clone())
                     })?;
                     self.enter(State::Online(account));

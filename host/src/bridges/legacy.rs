@@ -14,7 +14,7 @@ const FILES: [&str; 5] = [".config.json", "config.json", ".context.json", ".cred
 impl Bridges {
     /// Gives what the user should know.
     pub fn import_legacy(&self) -> Vec<String> {
-        let config = &self.engine.config;
+        let config = &self.engine.host.config;
         let found =
             FILES.iter().map(|name| config.path().join(name)).filter(|file| !config.is_borrowed() && file.is_file());
         let import = |file: std::path::PathBuf| {
@@ -26,7 +26,7 @@ impl Bridges {
 
     /// The file is deleted only if all that it holds is now in the store.
     fn import_file(&self, file: &Path) -> Result<Option<String>> {
-        let store = &self.engine.store;
+        let store = &self.engine.host.store;
         let bytes = files::read(file)?;
         let text = TextFile::decode(&bytes).text;
         let mut imported = Vec::new();

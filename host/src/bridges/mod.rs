@@ -62,7 +62,7 @@ impl Bridges {
     }
 
     pub fn plugins(&self) -> Vec<BridgePlugin> {
-        self.engine.services.plugins.usable().bridges.clone()
+        self.engine.host.plugins.usable().bridges.clone()
     }
 
     pub fn plugin(&self, name: &str) -> Result<BridgePlugin> {
@@ -77,7 +77,7 @@ impl Bridges {
     /// Starts those that were on, and gives what the user should know.
     pub fn resume(&self) -> Vec<String> {
         let resume = |plugin: &BridgePlugin| {
-            let is_on = Settings::of(&self.engine.store, &plugin.manifest.name)?.is_on;
+            let is_on = Settings::of(&self.engine.host.store, &plugin.manifest.name)?.is_on;
             is_on.then(|| self.connect(plugin).map(|running| self.adopt(running))).transpose()
         };
         let faults = self
@@ -108,7 +108,7 @@ impl Bridges {
 
     /// Outside the REPL this is only recorded, for the next one.
     pub fn switch_on(&self, plugin: &BridgePlugin, connected: Option<Running>) -> Result<()> {
-        Settings::change(&self.engine.store, &plugin.manifest.name, |settings| settings.is_on = true)?;
+        Settings::change(&self.engine.host.store, &plugin.manifest.name, |settings| settings.is_on = true)?;
         if self.can_serve() {
             self.adopt(connected.map_or_else(|| self.connect(plugin), Ok)?);
         }
@@ -117,13 +117,13 @@ impl Bridges {
 
     pub fn switch_off(&self, name: &str) -> Result<()> {
         self.serving().remove(name);
-        Settings::change(&self.engine.store, name, |settings| settings.is_on = false).map(drop)
+        Settings::change(&self.engine.host.store, name, |settings| settings.is_on = false).map(drop)
     }
 
     pub fn state(&self, name: &str) -> State {
         let here = self.serving().get(name).map(Running::state).filter(|state| *state != State::Off);
         here.unwrap_or_else(|| {
-            if channel::claim(&self.engine.config, name).is_ok() { State::Off } else { State::Elsewhere }
+            if channel::claim(&self.engine.host.config, name).is_ok() { State::Off } else { State::Elsewhere }
         })
     }
 
@@ -145,7 +145,7 @@ impl Bridges {
     /// Deletes all that is stored for a bridge. Says whether its service, if it knew this device, was told.
     pub async fn unlink(self, plugin: BridgePlugin) -> Result<bool> {
         let name = &plugin.manifest.name;
-        let store = &self.engine.store;
+        let store = &self.engine.host.store;
         ensure!(self.state(name) != State::Elsewhere, ELSEWHERE);
         self.serving().remove(name);
         let is_linked = plugin.manifest.spec.links.is_some()

@@ -1,6 +1,6 @@
 //! The part of a sign-in that happens in a browser.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use url::Url;
 
@@ -8,9 +8,9 @@ use super::{Dialog, View, Wait};
 use crate::net::callback::{Listener, open_browser};
 
 /// `finish` gets the address that the browser ended on, whether it came by loopback or was pasted.
-pub fn await_return(url: &Url, listener: Listener, finish: impl Fn(String) -> View + 'static) -> View {
+pub fn await_return(url: &Url, listener: Listener, finish: impl Fn(String) -> View + Send + Sync + 'static) -> View {
     open_browser(url);
-    let finish = Rc::new(finish);
+    let finish = Arc::new(finish);
     let pasted = finish.clone();
     let question = "If the browser is on another machine, paste the address that it ends on";
     let shortcut = Dialog::text(question, "", true, move |_, address| Ok(pasted(address)));

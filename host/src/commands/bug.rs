@@ -36,11 +36,11 @@ impl Bug {
                 crate::sys::NAME,
                 env::consts::ARCH
             ),
-            format!("## Settings\n\n{}", fenced("json", &format!("{:#}", json!(engine.settings)))),
+            format!("## Settings\n\n{}", fenced("json", &format!("{:#}", json!(engine.host.settings())))),
             format!("## Errors shown\n\n{}", fenced("text", &context.errors.join("\n"))),
         ];
         if let Ok(summary) = context.conversation(None) {
-            let messages = engine.store.messages_of(&summary)?;
+            let messages = engine.host.store.messages_of(&summary)?;
             let latest = messages.iter().enumerate().skip(messages.len().saturating_sub(LATEST_MESSAGES));
             let shapes: Vec<_> = latest.map(|(position, message)| format!("{position} {}", shape(message))).collect();
             sections.push(format!(
@@ -50,9 +50,9 @@ impl Bug {
                 fenced("text", &shapes.join("\n"))
             ));
         }
-        sections.push(end_of_log(&engine.config.logs()));
+        sections.push(end_of_log(&engine.host.config.logs()));
         let name = format!("bug-reports/{}.md", jiff::Timestamp::now().strftime("%F-%H%M%S%.3f"));
-        let path = engine.config.path().join(name);
+        let path = engine.host.config.path().join(name);
         engine.permissions.survey();
         let report = redact(
             engine.permissions.masker().mask(&(sections.join("\n\n") + "\n")).into(),

@@ -83,7 +83,7 @@ fn names(parent: &clap::Command, prefix: &str) -> Vec<Choice> {
 
 /// The things that exist of the kind that an argument's value is named for.
 fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> {
-    let providers = &context.engine.providers;
+    let providers = context.engine.host.providers();
     let provider = || {
         let named = given.iter().find_map(|word| providers.manifest(word).ok());
         named.or_else(|| providers.manifest(&context.profile_if_any().ok()??.provider).ok())
@@ -133,9 +133,7 @@ fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> 
             .collect(),
         ("CONTEXT_PROFILE", _) => context.engine.context_profile.folders.list().ok()?.keys().map(plain).collect(),
         ("SERVER", _) => context.engine.services.mcp.servers().iter().map(|server| plain(&server.entry.name)).collect(),
-        ("PLUGIN", _) => {
-            context.engine.services.plugins.entries().ok()?.iter().map(|entry| plain(&entry.name)).collect()
-        }
+        ("PLUGIN", _) => context.engine.host.plugins.entries().ok()?.iter().map(|entry| plain(&entry.name)).collect(),
         ("BRIDGE", _) => context.bridges.plugins().iter().map(|plugin| plain(&plugin.manifest.name)).collect(),
         ("EFFORT", _) => provider()?.spec.efforts.iter().map(plain).collect(),
         _ => return None,

@@ -51,7 +51,7 @@ impl Entry {
 
 impl Config {
     pub fn run(self, context: &Context) -> Result<View> {
-        let settings = &context.engine.settings;
+        let settings = &context.engine.host.settings();
         let entries = Setting::value_variants().iter().map(|&key| Entry::of(key, settings));
         Ok(match self.key {
             Some(key) if self.unset || self.value.is_some() => change(context, key, self.value.as_deref())?,
@@ -74,7 +74,7 @@ impl Config {
 }
 
 fn ask_for(context: &Context, key: Setting) -> View {
-    let entry = Entry::of(key, &context.engine.settings);
+    let entry = Entry::of(key, &context.engine.host.settings());
     let question = format!("{} (empty for the default)", entry.meaning);
     View::Dialog(Dialog::text(question, &entry.typed().unwrap_or_default(), false, move |context, typed| {
         change(context, key, Some(&typed))
@@ -84,14 +84,14 @@ fn ask_for(context: &Context, key: Setting) -> View {
 fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> {
     let engine = context.engine;
     let typed = typed.filter(|typed| !typed.is_empty());
-    let name = Entry::of(key, &engine.settings).name;
+    let name = Entry::of(key, &engine.host.settings()).name;
     save(context, &name, typed)?;
     let note = typed.map_or(format!("{name} is back to its default."), |typed| format!("{name} is now {typed}."));
     Ok(View::Several(vec![View::text(note), View::Reconfigure]))
 }
 
 pub(super) fn save(Context { engine, .. }: &Context, name: &str, typed: Option<&str>) -> Result<()> {
-    let file = engine.project.resolve(&engine.config.settings_file().to_string_lossy());
-    let content = Settings::file_with(&engine.config, name, typed)?;
+    let file = engine.project.resolve(&engine.host.config.settings_file().to_string_lossy());
+    let content = Settings::file_with(&engine.host.config, name, typed)?;
     files::write(&file, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))
 }

@@ -37,7 +37,7 @@ pub struct Fork {
 }
 
 pub fn all(context: &Context) -> Result<Vec<Summary>> {
-    context.engine.store.conversations_in(context.engine.project.root(), u32::MAX)
+    context.engine.host.store.conversations_in(context.engine.project.root(), u32::MAX)
 }
 
 impl Resume {

@@ -76,7 +76,8 @@ impl Profiles {
             Action::Create { name, from, user } => {
                 check_name(&name)?;
                 from.iter().try_for_each(|parent| active.folders.load(parent).map(drop))?;
-                let base = if user { engine.config.path().to_owned() } else { engine.project.root().join(".context") };
+                let base =
+                    if user { engine.host.config.path().to_owned() } else { engine.project.root().join(".context") };
                 let path = base.join(format!("profiles/{name}.toml"));
                 let shown = engine.project.display(&path);
                 ensure!(path.symlink_metadata().is_err(), "{shown} exists. Edit it, or choose another name");

@@ -28,7 +28,7 @@ fn check(part: &'static str, result: Result<String>) -> Check {
 
 impl Doctor {
     pub fn run(self, context: &Context) -> Result<View> {
-        let plugins = context.engine.services.plugins.clone();
+        let plugins = context.engine.host.plugins.clone();
         let compile = async move {
             let mut checked = Vec::new();
             // The bundled bridges take long to compile, which only their users should wait for.
@@ -47,8 +47,8 @@ impl Doctor {
 
     fn report(self, context: &Context, plugins: Vec<Result<String>>) -> Result<View> {
         let engine = context.engine;
-        let folder = engine.config.path().display();
-        let writable = tempfile::tempfile_in(engine.config.path()).map(|_| folder.to_string());
+        let folder = engine.host.config.path().display();
+        let writable = tempfile::tempfile_in(engine.host.config.path()).map(|_| folder.to_string());
         let distrust = engine.permissions.loaded().distrust();
         let is_covered = !engine.project.is_whole_home();
         let checkpoints = if is_covered {
@@ -67,7 +67,7 @@ impl Doctor {
                     )
                 }),
             ),
-            check("store", engine.store.check()),
+            check("store", engine.host.store.check()),
         ];
         checks.extend(sandbox(&Shell::new(engine.permissions.clone()).protection()));
         checks.push(("checkpoints", is_covered, checkpoints));
@@ -76,14 +76,14 @@ impl Doctor {
         let (loaded, broken): (Vec<_>, Vec<_>) = plugins.into_iter().partition(Result::is_ok);
         checks.push(("plugins", true, loaded.into_iter().flatten().collect::<Vec<_>>().join(", ")));
         checks.extend(broken.into_iter().map(|failure| check("plugin", failure)));
-        let profiles = engine.providers.profiles()?;
+        let profiles = engine.host.providers().profiles()?;
         checks.extend(
             profiles
                 .is_empty()
                 .then(|| ("profile", false, "none yet. Run `context login`, unless you use a local server".into())),
         );
         for profile in profiles {
-            let account = engine.providers.account(profile)?;
+            let account = engine.host.providers().account(profile)?;
             let described = format!("{}: {}, {}", account.profile, account.base_url(), account.source);
             checks.push(check("profile", account.check().map(|()| described)));
         }

@@ -25,7 +25,7 @@ pub struct Export {
 impl Export {
     pub fn run(self, context: &Context) -> Result<View> {
         let summary = context.conversation(self.conversation.as_deref())?;
-        let document = markdown(&summary.title, &context.engine.store.messages_of(&summary)?);
+        let document = markdown(&summary.title, &context.engine.host.store.messages_of(&summary)?);
         if self.file.as_deref() == Some("-") {
             return Ok(View::text(document));
         }

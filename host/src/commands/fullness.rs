@@ -12,8 +12,8 @@ const BAR_CELLS: usize = 24;
 
 pub fn show(context: &Context, listing: Listing) -> Result<View> {
     let conversation = match context.conversation(None) {
-        Ok(summary) => context.engine.store.view_conversation(&summary)?,
-        Err(_) => context.engine.new_conversation(None, &Events::channel().0)?,
+        Ok(summary) => context.engine.host.store.view_conversation(&summary)?,
+        Err(_) => context.engine.new_conversation(None, &Events::unheard())?,
     };
     let estimates = Parts::of(&conversation);
     let total = window::tokens(&conversation);

@@ -1,6 +1,5 @@
 //! `/mcp`.
 
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -237,7 +236,7 @@ fn sign_in(server: Arc<Server>) -> View {
     View::wait("Starting the sign-in", async move { (server.start_sign_in().await, server) }, |_, (started, server)| {
         let (flow, listener) = started.with_context(|| format!("cannot sign in to {}", server.entry.name))?;
         let url = flow.url.clone();
-        let flow = Rc::new(flow);
+        let flow = Arc::new(flow);
         Ok(browser::await_return(&url, listener, move |address| {
             let flow = flow.clone();
             let server = server.clone();

@@ -255,7 +255,8 @@ impl<'a> Context<'a> {
 
     /// The conversation with this id; else the REPL's; else this folder's latest.
     fn conversation(&self, id: Option<&str>) -> Result<Summary> {
-        let Engine { store, project, .. } = self.engine;
+        let store = &self.engine.host.store;
+        let project = &self.engine.project;
         match (id, self.current) {
             (Some(id), _) => store.find_conversation(id),
             (None, Some(id)) => store.find_conversation(id).ok().context("this conversation has no messages yet"),
@@ -282,7 +283,7 @@ impl<'a> Context<'a> {
         &self,
         yes: bool,
         question: String,
-        act: impl FnOnce(&Context) -> Result<View> + 'static,
+        act: impl FnOnce(&Context) -> Result<View> + Send + 'static,
     ) -> Result<View> {
         match (yes, self.can_ask) {
             (true, _) => act(self),

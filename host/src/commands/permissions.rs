@@ -52,9 +52,9 @@ impl Permissions {
         let Some(effect) = effect else {
             // Reading a slash command has taken the quotes out of the user's words.
             let bare = |rule: &str| rule.replace(['"', '\''], "");
-            let saved = engine.store.saved_rules(engine.project.root())?;
+            let saved = engine.host.store.saved_rules(engine.project.root())?;
             let found = saved.iter().map(|(_, rule, _)| rule).find(|rule| bare(rule) == bare(&text));
-            let removed = found.map(|rule| engine.store.remove_rule(engine.project.root(), rule)).transpose()?;
+            let removed = found.map(|rule| engine.host.store.remove_rule(engine.project.root(), rule)).transpose()?;
             ensure!(
                 removed.is_some(),
                 "{text} is not saved for this project. A rule from a settings file is removed there"

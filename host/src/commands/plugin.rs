@@ -77,7 +77,7 @@ enum Action {
 
 impl Plugins {
     pub fn run(self, context: &Context) -> Result<View> {
-        let plugins = &context.engine.services.plugins;
+        let plugins = &context.engine.host.plugins;
         let project = &context.engine.project;
         match self.action.unwrap_or(Action::List(Listing::default())) {
             Action::List(listing) => {
@@ -119,7 +119,7 @@ impl Plugins {
                     yes,
                     format!("Delete the {} plugin, with any profiles and keys of its own?", row.name),
                     move |context| {
-                        context.engine.services.plugins.remove(&row).map(|()| changed(format!("Removed {}.", row.name)))
+                        context.engine.host.plugins.remove(&row).map(|()| changed(format!("Removed {}.", row.name)))
                     },
                 )
             }
@@ -185,7 +185,7 @@ fn described(Entry { name, installed, plugin }: &Entry) -> Value {
 /// An update is a question only for what it newly asks.
 fn add(context: &Context, package: Package, yes: bool) -> Result<View> {
     let Manifest { name, description, spec, .. } = &package.plugin.manifest;
-    let earlier = context.engine.store.plugins()?.into_iter().find(|row| row.name == *name);
+    let earlier = context.engine.host.store.plugins()?.into_iter().find(|row| row.name == *name);
     let granted = earlier
         .and_then(|row| Manifest::parse(&row.manifest).ok())
         .filter(|earlier| earlier.spec.name() == spec.name())
@@ -200,7 +200,7 @@ fn add(context: &Context, package: Package, yes: bool) -> Result<View> {
     let question = if context.can_ask { "Grant this?".into() } else { format!("{shown}\nGrant this?") };
     let done = format!("Installed {name}.");
     let asked = context.confirm(yes || granted.is_some() && capabilities.is_empty(), question, move |context| {
-        context.engine.services.plugins.install(&package).map(|()| changed(done))
+        context.engine.host.plugins.install(&package).map(|()| changed(done))
     })?;
     Ok(View::text(shown).and(asked))
 }
@@ -209,7 +209,7 @@ impl Source {
     fn checked(
         self,
         context: &Context,
-        then: impl FnOnce(&Context, Package) -> Result<View> + 'static,
+        then: impl FnOnce(&Context, Package) -> Result<View> + Send + 'static,
     ) -> Result<View> {
         let services = context.engine.services.clone();
         let path = context.engine.project.resolve(&self.source);
@@ -233,7 +233,7 @@ impl Source {
 
 impl Named {
     fn find(&self, context: &Context) -> Result<Entry> {
-        let found = context.engine.services.plugins.entries()?.into_iter().rfind(|entry| entry.name == self.name);
+        let found = context.engine.host.plugins.entries()?.into_iter().rfind(|entry| entry.name == self.name);
         found.with_context(|| format!("there is no plugin '{}'. `plugin list` shows them", self.name))
     }
 
@@ -244,10 +244,10 @@ impl Named {
     }
 
     fn switch(&self, context: &Context, enabled: bool) -> Result<View> {
-        context.engine.store.save_plugin(&Installed { enabled, ..self.installed(context)? })?;
+        context.engine.host.store.save_plugin(&Installed { enabled, ..self.installed(context)? })?;
         context
             .engine
-            .services
+            .host
             .plugins
             .reload()
             .map(|()| changed(format!("{} is {}.", self.name, if enabled { "on" } else { "off" })))

@@ -1,6 +1,7 @@
 //! A line that starts with a slash: which command it is, and when that may run.
 
 use anyhow::{Result, bail};
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use super::{Command, Context, PermissionFlags, View, help, permissions, teams};
@@ -47,14 +48,7 @@ impl Slash {
         let words = text::words(line);
         let words = if name == "orchestrate" { teams::orchestrate::words(line) } else { words };
         match Slash::try_parse_from([name.clone()].into_iter().chain(words.into_iter().skip(1))) {
-            Err(error) if error.use_stderr() => {
-                let message = error.to_string();
-                let complaint = message.split("\n\nUsage:").next().and_then(|text| text.split("\n\nFor more").next());
-                bail!(
-                    "{}\n/help {name} shows how to use it",
-                    complaint.unwrap_or_default().trim_start_matches("error: ")
-                )
-            }
+            Err(error) if error.use_stderr() => bail!("{}\n/help {name} shows how to use it", complaint(error)),
             parsed => Ok(parsed.unwrap_or(Slash::Help(help::Help { command: Some(name) }))),
         }
     }
@@ -106,6 +100,17 @@ impl Slash {
             Slash::Exit => Ok(View::Exit),
         }
     }
+}
+
+/// What is wrong with a line, without the usage and the pointer to `--help`, which are written for a shell.
+fn complaint(mut error: clap::Error) -> String {
+    if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        return "that command needs an action or an argument".into();
+    }
+    error.remove(ContextKind::Usage);
+    let without_help_flag = clap::Command::new("").disable_help_flag(true);
+    // Front ends put their own mark on an error.
+    error.with_cmd(&without_help_flag).to_string().trim_start_matches("error: ").trim_end().into()
 }
 
 /// The subcommand that `typed` is most likely a slip for.

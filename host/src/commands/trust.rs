@@ -24,7 +24,7 @@ impl Trust {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
         if self.revoke {
-            engine.store.set_trusted_files(engine.project.root(), &BTreeMap::new())?;
+            engine.host.store.set_trusted_files(engine.project.root(), &BTreeMap::new())?;
             return take_effect(
                 context,
                 "This project's settings are no longer trusted. Its deny and ask rules still apply.",
@@ -51,7 +51,7 @@ impl Trust {
             changes.chain(new_files.iter().cloned()).chain([QUESTION.into()]).collect::<Vec<_>>().join("\n\n")
         };
         let asked = context.confirm(self.yes, question, move |context| {
-            trust.approve(&context.engine.store, &masker)?;
+            trust.approve(&context.engine.host.store, &masker)?;
             take_effect(context, "Trusted, until these files change.")
         })?;
         let diffs = changes.into_iter().map(|(file, hunks)| View::Show(Output::Diff { file, hunks }));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures_util::future::{FutureExt, LocalBoxFuture};
+use futures_util::future::{BoxFuture, FutureExt};
 
 use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
@@ -70,26 +70,26 @@ pub struct Dialog {
     pub then: Continuation,
 }
 
-pub type Continuation = Box<dyn FnOnce(&Context, Response) -> Result<View>>;
+pub type Continuation = Box<dyn FnOnce(&Context, Response) -> Result<View> + Send>;
 
 /// Work that takes a while. The user can cancel it, which drops it.
 pub struct Wait {
     pub label: String,
-    pub work: LocalBoxFuture<'static, NextStep>,
+    pub work: BoxFuture<'static, NextStep>,
     /// A question whose answer makes the work needless.
     pub shortcut: Option<Dialog>,
 }
 
-pub type NextStep = Box<dyn FnOnce(&Context) -> Result<View>>;
+pub type NextStep = Box<dyn FnOnce(&Context) -> Result<View> + Send>;
 
 impl Wait {
-    pub fn new<T: 'static>(
+    pub fn new<T: Send + 'static>(
         label: impl Into<String>,
-        work: impl Future<Output = T> + 'static,
-        then: impl FnOnce(&Context, T) -> Result<View> + 'static,
+        work: impl Future<Output = T> + Send + 'static,
+        then: impl FnOnce(&Context, T) -> Result<View> + Send + 'static,
     ) -> Wait {
         let work = work.map(|result| Box::new(move |context: &Context| then(context, result)) as NextStep);
-        Wait { label: label.into(), work: work.boxed_local(), shortcut: None }
+        Wait { label: label.into(), work: work.boxed(), shortcut: None }
     }
 }
 
@@ -142,7 +142,7 @@ impl Dialog {
         question: impl Into<String>,
         initial: &str,
         hidden: bool,
-        then: impl FnOnce(&Context, String) -> Result<View> + 'static,
+        then: impl FnOnce(&Context, String) -> Result<View> + Send + 'static,
     ) -> Dialog {
         let then: Continuation = Box::new(|context, response| match response {
             Response::Text(typed) => then(context, typed.trim().into()),
@@ -184,14 +184,14 @@ impl View {
         View::Show(Output::Table { headings: headings.into_iter().map(Into::into).collect(), rows })
     }
 
-    pub fn dialog(form: Form, then: impl FnOnce(&Context, Response) -> Result<View> + 'static) -> View {
+    pub fn dialog(form: Form, then: impl FnOnce(&Context, Response) -> Result<View> + Send + 'static) -> View {
         View::Dialog(Dialog { form, then: Box::new(then) })
     }
 
-    pub fn wait<T: 'static>(
+    pub fn wait<T: Send + 'static>(
         label: impl Into<String>,
-        work: impl Future<Output = T> + 'static,
-        then: impl FnOnce(&Context, T) -> Result<View> + 'static,
+        work: impl Future<Output = T> + Send + 'static,
+        then: impl FnOnce(&Context, T) -> Result<View> + Send + 'static,
     ) -> View {
         View::Wait(Wait::new(label, work, then))
     }
@@ -200,7 +200,7 @@ impl View {
     pub fn blocking<T: Send + 'static>(
         label: impl Into<String>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
-        then: impl FnOnce(&Context, T) -> Result<View> + 'static,
+        then: impl FnOnce(&Context, T) -> Result<View> + Send + 'static,
     ) -> View {
         View::wait(label, async { tokio::task::spawn_blocking(work).await? }, |context, done| then(context, done?))
     }
@@ -209,7 +209,7 @@ impl View {
     pub fn pick(
         title: impl Into<String>,
         choices: Vec<Choice>,
-        then: impl FnOnce(&Context, usize) -> Result<View> + 'static,
+        then: impl FnOnce(&Context, usize) -> Result<View> + Send + 'static,
     ) -> View {
         View::dialog(Form::Pick { title: title.into(), choices, can_delete: false }, |context, response| match response
         {

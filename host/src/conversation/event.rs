@@ -1,4 +1,4 @@
-//! What an agent tells the session or the agent that runs it.
+//! What an agent tells its session.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -89,21 +89,41 @@ impl Events {
         (Events { sender, asking: Arc::default() }, receiver)
     }
 
-    /// For a subagent, whose events its parent passes on.
-    pub fn branch(&self) -> (Self, mpsc::UnboundedReceiver<Event>) {
-        let (events, receiver) = Events::channel();
-        (Events { asking: self.asking.clone(), ..events }, receiver)
+    /// For work that nobody follows. Its questions count as unattended.
+    pub fn unheard() -> Self {
+        Events::channel().0
     }
 
     pub fn send(&self, event: Event) {
         self.sender.send(event).ok();
     }
 
+    pub fn notify(&self, notice: impl Into<String>) {
+        self.send(Event::Notice(notice.into()));
+    }
+
+    pub fn notify_all(&self, notices: Vec<String>) {
+        for notice in notices {
+            self.notify(notice);
+        }
+    }
+
     /// Waits for the first answer from any front end.
     pub async fn ask(&self, question: Question) -> Answer {
         let _turn = self.asking.lock().await;
+        self.put(Arc::new(question)).await
+    }
+
+    /// The same for a worker's question, which the user sees under that worker's label.
+    pub async fn ask_for(self, worker: String, question: Arc<Question>) -> Answer {
+        let _turn = self.asking.lock().await;
+        self.notify(format!("{worker} asks:"));
+        self.put(question).await
+    }
+
+    async fn put(&self, question: Arc<Question>) -> Answer {
         let (reply, mut answers) = mpsc::channel(1);
-        self.send(Event::Approval(Approval { question: Arc::new(question), reply }));
+        self.send(Event::Approval(Approval { question, reply }));
         answers.recv().await.unwrap_or(Answer::Unattended)
     }
 }

@@ -242,6 +242,11 @@ impl Message {
 }
 
 impl ToolCall {
+    /// A call that no model made, and so has no id.
+    pub fn new(name: &str, arguments: &serde_json::Value) -> ToolCall {
+        ToolCall { id: String::new(), name: name.into(), arguments: arguments.to_string(), replay: None }
+    }
+
     /// The arguments, if they are a JSON object.
     pub fn valid_arguments(&self) -> Option<&str> {
         let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&self.arguments).is_ok();

@@ -20,7 +20,7 @@ pub use choice::{ModelSelector, NothingSetUp};
 pub use credential::{Credential, Source};
 pub use limits::{Limit, Limits};
 pub use listing::Listed;
-pub use model::{Model, Unfinished};
+pub use model::{Model, UnfinishedText};
 
 use crate::config::{ConfigDir, Settings, expand_home, variable};
 use crate::net::Http;

@@ -23,7 +23,7 @@ pub struct Model {
 }
 
 /// The text of a reply that is being written.
-pub type Unfinished = Arc<Mutex<String>>;
+pub type UnfinishedText = Arc<Mutex<String>>;
 
 impl Model {
     pub(super) fn new(account: Arc<Account>, name: Result<String, String>) -> Self {
@@ -80,7 +80,7 @@ impl Model {
         request: &chat::Request,
         spender: &Spender,
         events: &Events,
-        unfinished: &Unfinished,
+        unfinished: &UnfinishedText,
     ) -> Result<chat::Reply, ModelError> {
         let mut reply =
             self.account.request(events, |component| attempt(component, request, events, unfinished)).await?;
@@ -139,7 +139,7 @@ async fn attempt(
     component: &ProviderComponent,
     request: &chat::Request,
     events: &Events,
-    unfinished: &Unfinished,
+    unfinished: &UnfinishedText,
 ) -> Result<chat::Reply, chat::Error> {
     let events = events.clone();
     let so_far = unfinished.clone();

@@ -47,6 +47,9 @@ pub struct State {
     pub is_busy: bool,
 }
 
+/// It resolves once the session has acted on an operation.
+pub type Receipt = oneshot::Receiver<()>;
+
 pub(super) enum Request {
     Perform { client: ClientId, operation: Operation, done: oneshot::Sender<()> },
     Attach { dialogs: Dialogs, attached: oneshot::Sender<Client> },
@@ -76,9 +79,19 @@ impl State {
 impl Client {
     /// Returns once the session has acted on it, so that the events which it caused at once can be read.
     pub async fn send(&self, operation: Operation) -> Result<()> {
-        let (done, acted) = oneshot::channel();
+        self.post(operation)?.await.context(SESSION_ENDED)
+    }
+
+    /// The same without waiting. Operations are acted on in the order in which they are posted.
+    pub fn post(&self, operation: Operation) -> Result<Receipt> {
+        let (done, receipt) = oneshot::channel();
         self.requests.send(Request::Perform { client: self.id, operation, done }).ok().context(SESSION_ENDED)?;
-        acted.await.context(SESSION_ENDED)
+        Ok(receipt)
+    }
+
+    /// Waits until the session has stored all that it did, and is gone.
+    pub async fn ended(&self) {
+        self.requests.closed().await;
     }
 
     /// Attaches one more front end to the same session. Its first events tell it how things stand.

@@ -2,7 +2,7 @@
 //! and changes the session as they say.
 
 use anyhow::Result;
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::BoxFuture;
 
 use super::{Author, DialogId, Event, Session};
 use crate::commands::{self, Command, Context, Continuation, Dialog, Form, NextStep, Response, Slash, View, Wait};
@@ -23,7 +23,7 @@ struct OpenDialog {
 
 struct OpenWait {
     label: String,
-    work: LocalBoxFuture<'static, NextStep>,
+    work: BoxFuture<'static, NextStep>,
     author: Author,
 }
 

@@ -9,18 +9,20 @@ mod protocol;
 mod queue;
 mod relay;
 mod turn;
+mod worker;
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use audience::Audience;
 use client::Request;
-pub use client::{Client, Dialogs, State};
+pub use client::{Client, Dialogs, Receipt, State};
 use command::OpenCommand;
 use context_permissions::PermissionMode;
 pub use entry::Entry;
-use futures_util::future::{Fuse, FutureExt, LocalBoxFuture, OptionFuture};
+use futures_util::future::{BoxFuture, Fuse, FutureExt, OptionFuture};
 pub use protocol::{
     Activity, Author, ClientId, Deferral, DialogId, Event, Opening, Operation, QuestionId, Queue, TurnEnding, TurnId,
     TurnResult,
@@ -30,7 +32,7 @@ use tokio::sync::mpsc::{Receiver, UnboundedReceiver, UnboundedSender, unbounded_
 use tokio::sync::watch;
 use turn::Turn;
 
-use crate::agent::{Agent, Work};
+use crate::agent::{Agent, Host, Outcome, Work};
 // These are what it takes to start a session and to speak its protocol from outside this crate.
 pub use crate::agent::{Engine, Options, Start};
 use crate::bridges::{BridgeEvent, Bridges};
@@ -38,6 +40,8 @@ pub use crate::commands::{Output, Response};
 pub use crate::config::ConfigDir;
 pub use crate::conversation::Answer;
 use crate::conversation::{self, Events, Message};
+use crate::project::Project;
+use crate::project::repository::Repository;
 use crate::providers::{Model, ModelSelector};
 
 pub struct Session {
@@ -48,38 +52,59 @@ pub struct Session {
     request_sender: UnboundedSender<Request>,
     /// The turn has it while one runs.
     agent: Option<Agent>,
-    agent_events: Events,
+    /// The model that the command line chose.
+    selector: ModelSelector,
     inbox: UnboundedReceiver<conversation::Event>,
     turn: Option<Turn>,
+    last_outcome: Option<Outcome>,
     command: OpenCommand,
     follow_ups: VecDeque<Submission>,
     /// The queue as the front ends last heard of it.
     published_queue: Queue,
     /// It loads the provider and learns the model's window while the user types.
-    warming: Fuse<LocalBoxFuture<'static, ()>>,
+    warming: Fuse<BoxFuture<'static, ()>>,
     /// Whether a person is at a prompt, who gains from that.
     is_kept_warm: bool,
     /// Once this is set, nothing new is started.
     is_ending: bool,
-    /// Whether the process ends with the work from its command line.
+    /// Whether its work is given with `begin`, and not by a person who could carry on after a handoff.
     has_one_turn: bool,
     last_id: u64,
 }
 
+/// Opens the store and the project that `options` name, for the sessions and commands that follow.
+pub fn open_engine(options: Options) -> Result<Engine> {
+    let config = options.config.clone().map_or_else(ConfigDir::locate, Ok)?;
+    let project = Project::at(options.folder.as_deref().unwrap_or(Path::new(".")))?;
+    // The system prompt says whether the tree is dirty, which can be found out while the store is opened.
+    if options.starts_conversation
+        && let Some(repository) = project.own_repository().filter(Repository::is_small)
+    {
+        project.tree_check.start(repository);
+    }
+    Engine::new(Host::new(config, worker::start)?, project, options)
+}
+
 impl Session {
     pub async fn new(engine: Engine, start: &Start) -> Result<Session> {
-        let (agent_events, inbox) = Events::channel();
-        let agent = engine.agent(start, None, agent_events.clone()).await?;
+        let (events, inbox) = Events::channel();
+        let agent = engine.agent(start, &engine.options.selector, None, events).await?;
+        Ok(Session::with_agent(agent, inbox))
+    }
+
+    /// `inbox` is where the agent's events arrive.
+    fn with_agent(agent: Agent, inbox: UnboundedReceiver<conversation::Event>) -> Session {
         let (request_sender, requests) = unbounded_channel();
-        Ok(Session {
-            state: watch::Sender::new(state_of(&agent, Bridges::without_listener(&engine), engine)),
+        Session {
+            state: watch::Sender::new(state_of(&agent, Bridges::without_listener(&agent.engine))),
             audience: Audience::default(),
             requests,
             request_sender,
+            selector: agent.engine.options.selector.clone(),
             agent: Some(agent),
-            agent_events,
             inbox,
             turn: None,
+            last_outcome: None,
             command: OpenCommand::default(),
             follow_ups: VecDeque::new(),
             published_queue: Queue::default(),
@@ -88,7 +113,7 @@ impl Session {
             is_ending: false,
             has_one_turn: false,
             last_id: 0,
-        })
+        }
     }
 
     /// The new front end's first events tell it of the conversation so far, and of whatever is under way.
@@ -109,7 +134,7 @@ impl Session {
         receiver
     }
 
-    /// Begins work that was given on the command line, and that no other will follow.
+    /// Begins work that was given on the command line or by another agent, and that leads to no other.
     pub fn begin(&mut self, work: Work, client: &Client) {
         self.has_one_turn = true;
         self.begin_turn(work, Author { client: client.id, phone: None });
@@ -118,13 +143,27 @@ impl Session {
 
     /// Serves until `front_ends` is done. Then it interrupts any turn, and waits until all that it did is stored.
     pub async fn run_until<T>(mut self, front_ends: impl Future<Output = Result<T>>) -> Result<T> {
-        let result = tokio::select! {
+        let result = self.serve_until(front_ends).await;
+        self.close().await?;
+        result
+    }
+
+    /// Serves until `front_end` has seen the running turn end, and gives the outcome with any error as it was raised.
+    async fn serve_turn(&mut self, front_end: impl Future<Output = Result<()>>) -> Result<Outcome> {
+        ensure!(self.turn.is_some(), "an earlier turn crashed");
+        self.serve_until(front_end).await?;
+        if let Some(agent) = &mut self.agent {
+            agent.settle().await;
+        }
+        self.last_outcome.take().context("the turn has not ended")
+    }
+
+    async fn serve_until<T>(&mut self, front_ends: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
             biased;
             Err(crash) = self.serve() => Err(crash),
             result = front_ends => result,
-        };
-        self.close().await?;
-        result
+        }
     }
 
     async fn serve(&mut self) -> Result<()> {
@@ -212,10 +251,10 @@ impl Session {
 
     /// Leaves the present conversation only once the other one is open.
     async fn open(&mut self, start: &Start) -> Result<()> {
-        let State { engine, bridges, conversation, model, errors, .. } = self.state.borrow().clone();
+        let State { engine, bridges, conversation, model, workspace, errors, .. } = self.state.borrow().clone();
         if engine.find(start)?.is_none_or(|summary| summary.id != conversation) {
-            let agent = engine.agent(start, Some(model), self.agent_events.clone()).await?;
-            self.state.send_replace(State { errors, is_busy: true, ..state_of(&agent, bridges, engine) });
+            let agent = engine.agent(start, &self.selector, Some(model), workspace.events.clone()).await?;
+            self.state.send_replace(State { errors, is_busy: true, ..state_of(&agent, bridges) });
             self.agent = Some(agent);
         }
         self.audience.send(self.opened(if matches!(start, Start::New) { Opening::New } else { Opening::Resumed }));
@@ -226,11 +265,14 @@ impl Session {
     fn opened(&self, how: Opening) -> Event {
         let State { engine, conversation, length, .. } = &*self.state.borrow();
         let messages = match &self.agent {
-            Some(agent) => agent.conversation.messages().to_vec(),
+            Some(agent) => agent.conversation().messages().to_vec(),
             // The turn has the agent. The store may be ahead of the events that have been sent.
             None => {
-                let stored =
-                    engine.store.find_conversation(conversation).and_then(|found| engine.store.messages_of(&found));
+                let stored = engine
+                    .host
+                    .store
+                    .find_conversation(conversation)
+                    .and_then(|found| engine.host.store.messages_of(&found));
                 stored.unwrap_or_default().into_iter().take(*length).collect()
             }
         };
@@ -239,27 +281,21 @@ impl Session {
 
     /// Takes up changed settings, and keeps the model.
     async fn reconfigure(&mut self) -> Result<()> {
-        let State { mut engine, bridges, model, .. } = self.state.borrow().clone();
+        let State { engine, bridges, model, .. } = self.state.borrow().clone();
         bridges.drop_outdated();
-        engine.reload_settings()?;
-        self.state.send_modify(|state| state.engine = engine.clone());
-        let model = engine.providers.choose(&ModelSelector::default(), Some(&model.route())).await?;
-        if let Some(agent) = &mut self.agent {
-            agent.engine = engine;
-        }
+        engine.host.reload_settings()?;
+        let model = engine.host.providers().choose(&ModelSelector::default(), Some(&model.route())).await?;
         self.use_model(Arc::new(model));
         Ok(())
     }
 
     fn use_model(&mut self, model: Arc<Model>) {
-        if let Some(agent) = &mut self.agent {
-            agent.model = model.clone();
+        if let Some(agent) = &self.agent {
+            agent.model().set(model.clone());
         }
-        self.state.send_modify(|state| {
-            // The flags have had their say, so a conversation that is resumed later keeps its own model.
-            state.engine.options.selector = ModelSelector::default();
-            state.model = model;
-        });
+        // The flags have had their say, so a conversation that is resumed later keeps its own model.
+        self.selector = ModelSelector::default();
+        self.state.send_modify(|state| state.model = model);
         self.warm_up();
     }
 
@@ -269,12 +305,10 @@ impl Session {
         }
         let model = self.state.borrow().model.clone();
         let warming = async move {
-            // The front end draws first.
-            tokio::task::yield_now().await;
             // Whatever fails here fails again, visibly, with the first request.
-            drop(model.info(&Events::channel().0).await);
+            drop(model.info(&Events::unheard()).await);
         };
-        self.warming = warming.boxed_local().fuse();
+        self.warming = warming.boxed().fuse();
     }
 
     fn record_error(&self, error: &str) {
@@ -287,14 +321,14 @@ impl Session {
     }
 }
 
-fn state_of(agent: &Agent, bridges: Bridges, engine: Engine) -> State {
-    let conversation = &agent.conversation;
+fn state_of(agent: &Agent, bridges: Bridges) -> State {
+    let conversation = agent.conversation();
     State {
-        engine,
+        engine: agent.engine.clone(),
         bridges,
         conversation: conversation.id.clone(),
         length: conversation.len(),
-        model: agent.model.clone(),
+        model: agent.model().get(),
         workspace: agent.workspace.clone(),
         usage: conversation.usage,
         window_used: conversation.messages().iter().fold(0, |used, message| window_used(used, message)),

@@ -221,7 +221,7 @@ impl Activity {
     pub(super) fn of(work: &Work) -> Activity {
         match work {
             Work::Prompt(_) | Work::Continue => Activity::Prompt,
-            Work::Shell(command) => Activity::Shell(command.clone()),
+            Work::Shell(command) | Work::Check(command) => Activity::Shell(command.clone()),
             Work::Delegation(_) => Activity::TeamRun,
             Work::Compact(_) => Activity::Compaction,
             Work::Handoff(_) => Activity::Handoff,
@@ -230,15 +230,22 @@ impl Activity {
 }
 
 impl TurnResult {
-    pub(super) fn new(outcome: Outcome, duration: Duration) -> TurnResult {
+    pub(super) fn new(outcome: &Outcome, duration: Duration) -> TurnResult {
         let Outcome { end, answer, stop_word, steps, usage } = outcome;
         let ending = match end {
             End::Done => TurnEnding::Done,
             End::Interrupted => TurnEnding::Interrupted,
             End::OutOfSteps => TurnEnding::OutOfSteps,
-            End::HandedOff(id) => TurnEnding::HandedOff(id),
+            End::HandedOff(id) => TurnEnding::HandedOff(id.clone()),
             End::Failed(error) => TurnEnding::Failed(format!("{error:#}")),
         };
-        TurnResult { ending, answer, stop_word, steps, usage, duration }
+        TurnResult {
+            ending,
+            answer: answer.clone(),
+            stop_word: stop_word.clone(),
+            steps: *steps,
+            usage: *usage,
+            duration,
+        }
     }
 }

@@ -9,7 +9,7 @@ use super::turn::{Turn, TurnNews};
 use super::{Author, Event, QuestionId, Session, TurnEnding, TurnId, TurnResult};
 use crate::agent::{Outcome, Start, Work};
 use crate::commands::View;
-use crate::conversation::{self, Answer, Approval, Message, Role, lock};
+use crate::conversation::{self, Answer, Approval, Message, Role};
 
 const AFTER_HANDOFF: &str = "Carry on from the handoff.";
 
@@ -57,8 +57,8 @@ impl Session {
         };
         if let Some(turn) = &mut self.turn {
             turn.observe(&event);
-            if let Some(model) = lock(&turn.control.switched_to).take() {
-                self.state.send_modify(|state| state.model = model);
+            if matches!(event, Event::Failover(_)) {
+                self.state.send_modify(|state| state.model = turn.model.get());
             }
         }
         self.audience.send(event);
@@ -127,7 +127,8 @@ impl Session {
         for steer in turn.waiting_steers().rev() {
             self.follow_ups.push_front(steer.clone());
         }
-        let result = TurnResult::new(outcome, turn.started.elapsed());
+        let result = TurnResult::new(&outcome, turn.started.elapsed());
+        self.last_outcome = Some(outcome);
         tracing::debug!(turn = ?turn.id, result.steps, ?result.duration, is_done = result.ending == TurnEnding::Done, "ended a turn");
         let ending = result.ending.clone();
         if let TurnEnding::Failed(error) = &ending {

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::queue::Submission;
 use super::{Activity, Author, ClientId, Event, QuestionId, TurnId};
-use crate::agent::{Agent, Control, Outcome, Work};
+use crate::agent::{Agent, Control, CurrentModel, Outcome, Work};
 use crate::conversation::{Approval, Input, Progress};
 
 pub struct Turn {
@@ -17,9 +17,10 @@ pub struct Turn {
     pub activity: Activity,
     pub author: Author,
     pub control: Control,
+    pub model: CurrentModel,
     pub started: Instant,
     pub question: Option<(QuestionId, Approval)>,
-    task: JoinHandle<(Agent, Outcome)>,
+    task: AbortOnDropHandle<(Agent, Outcome)>,
     /// The author of the turn's own prompt, until that is stored.
     first_author: Option<Author>,
     /// The steers that have not been stored. The agent may have taken the first of them already.
@@ -40,6 +41,7 @@ impl Turn {
     pub fn start(id: TurnId, mut agent: Agent, work: Work, author: Author) -> Turn {
         let activity = Activity::of(&work);
         let control = Control::default();
+        let model = agent.model().clone();
         let shared = control.clone();
         let task = tokio::spawn(async move {
             let outcome = agent.run(work, &shared).await;
@@ -51,9 +53,10 @@ impl Turn {
             first_author: Some(author.clone()),
             author,
             control,
+            model,
             started: Instant::now(),
             question: None,
-            task,
+            task: AbortOnDropHandle::new(task),
             steers: VecDeque::new(),
             streamed: String::new(),
             subagents: IndexMap::new(),

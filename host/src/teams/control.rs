@@ -17,12 +17,12 @@ pub const NO_AGENT: &str = "No agent is assigned to this domain.";
 
 /// Holds its repository and worktrees.
 pub fn folder(engine: &Engine, run: &Run) -> PathBuf {
-    engine.config.path().join("runs").join(&run.id)
+    engine.host.config.path().join("runs").join(&run.id)
 }
 
 /// Only its holder may run a run's tasks. The kernel frees it if that process dies.
 pub fn claim(engine: &Engine, run: &Run) -> Result<File> {
-    sys::create_private_dir(&engine.config.path().join("runs"))?;
+    sys::create_private_dir(&engine.host.config.path().join("runs"))?;
     let file = File::options().append(true).create(true).open(folder(engine, run).with_extension("lock"))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
@@ -57,7 +57,7 @@ pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str) -> Result<R
         merged: None,
         created_ms,
     };
-    engine.store.ledger(&run.id, |ledger| {
+    engine.host.store.ledger(&run.id, |ledger| {
         ledger.create(&run)?;
         team.domains.iter().try_for_each(|(name, domain)| ledger.save(&Task::new(&run.id, name, domain.lead.clone())))
     })?;
@@ -72,7 +72,7 @@ pub fn review(engine: &Engine, run: &Run) -> Result<()> {
         matches!(task.state, TaskState::Pending | TaskState::Ready)
             || matches!(task.cause, Some(Cause::NoAgent | Cause::Setup))
     };
-    for before in engine.store.ledger(&run.id, |ledger| ledger.tasks())?.into_iter().filter(is_open) {
+    for before in engine.host.store.ledger(&run.id, |ledger| ledger.tasks())?.into_iter().filter(is_open) {
         let mut task = before.clone();
         task.reopen();
         task.agent = task.agent.or_else(|| domains.get(&task.domain)?.lead.clone());
@@ -87,7 +87,7 @@ pub fn review(engine: &Engine, run: &Run) -> Result<()> {
             Some(Some(fault)) => task.stop(TaskState::Blocked, Cause::Setup, fault),
             Some(None) => {}
         }
-        engine.store.ledger(&run.id, |ledger| {
+        engine.host.store.ledger(&run.id, |ledger| {
             if task != before && ledger.task(&task.id)? == before { ledger.save(&task) } else { Ok(()) }
         })?;
     }
@@ -96,7 +96,7 @@ pub fn review(engine: &Engine, run: &Run) -> Result<()> {
 
 /// Makes ready the tasks that have nothing left to wait for, and gives all the tasks.
 pub fn release(engine: &Engine, run: &Run) -> Result<Vec<Task>> {
-    engine.store.ledger(&run.id, |ledger| {
+    engine.host.store.ledger(&run.id, |ledger| {
         let mut tasks = ledger.tasks()?;
         let done: Vec<_> =
             tasks.iter().filter(|task| task.state == TaskState::Completed).map(|task| task.id.clone()).collect();
@@ -112,7 +112,7 @@ pub fn release(engine: &Engine, run: &Run) -> Result<Vec<Task>> {
 }
 
 pub fn cancel(engine: &Engine, run: &Run) -> Result<()> {
-    engine.store.ledger(&run.id, |ledger| {
+    engine.host.store.ledger(&run.id, |ledger| {
         let is_open = ledger.run()?.state != RunState::Completed;
         ensure!(is_open, "run {} has completed. /undo takes its changes back", run.short_id());
         ledger.change_run(|run| run.state = RunState::Cancelled)?;
@@ -122,7 +122,7 @@ pub fn cancel(engine: &Engine, run: &Run) -> Result<()> {
 
 /// Changes a task that has not completed.
 pub fn change(engine: &Engine, task: &Task, kind: &str, change: impl FnOnce(&mut Task) -> String) -> Result<()> {
-    engine.store.ledger(&task.run, |ledger| {
+    engine.host.store.ledger(&task.run, |ledger| {
         let mut task = ledger.task(&task.id)?;
         ensure!(task.state != TaskState::Completed, "task {} has completed", task.short_id());
         let words = change(&mut task);
@@ -144,12 +144,13 @@ pub fn reassign(engine: &Engine, task: &Task, agent: &str, kind: &str, why: &str
         task.profile = None;
         format!("From {} to {agent}{why}.", task.agent.replace(agent.into()).as_deref().unwrap_or("nobody"))
     })?;
-    review(engine, &engine.store.find_run(&task.run)?)
+    review(engine, &engine.host.store.find_run(&task.run)?)
 }
 
 /// Reopens a failed or blocked task. If its service failed and the user has since changed that provider's profile, it uses the new one.
 pub fn retry(engine: &Engine, task: &Task) -> Result<()> {
     let last = engine
+        .host
         .store
         .ledger(&task.run, |ledger| ledger.attempts())?
         .into_iter()
@@ -168,13 +169,13 @@ pub fn retry(engine: &Engine, task: &Task) -> Result<()> {
 }
 
 pub(super) fn active_profile(engine: &Engine, agent: &str) -> Option<crate::store::Profile> {
-    engine.providers.profile_or_new(agent.split('/').next()?, None).ok()
+    engine.host.providers().profile_or_new(agent.split('/').next()?, None).ok()
 }
 
 pub fn remove(engine: &Engine, run: &Run) -> Result<()> {
     let _claim = claim(engine, run)?;
     let folder = folder(engine, run);
-    engine.store.delete_run(&run.id)?;
+    engine.host.store.delete_run(&run.id)?;
     std::fs::remove_dir_all(&folder).or_log("deleting a run's folder");
     Ok(std::fs::remove_file(folder.with_extension("lock"))?)
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::team_run::{Assignment, Interrupted, TeamRun};
 use super::{control, prompts};
-use crate::agent::{Agent, Delegation, End, Ending, Engine};
+use crate::agent::{Agent, Delegation, DelegationResult, End, Engine};
 use crate::config::digest;
 use crate::conversation::text::shorten;
 use crate::conversation::{Event, Progress};
@@ -49,17 +49,21 @@ pub fn delegation(engine: &Engine, run: Run, aim: Aim) -> Result<Delegation> {
     let title = format!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal);
     Ok(Delegation {
         title,
-        work: Box::new(move |host, control| {
-            async move { (execute(host, run, aim, &control.cancel).await, drop(claim)).0 }.boxed()
+        work: Box::new(move |lead, control| {
+            let work = async move {
+                let _claim = claim;
+                execute(lead, run, aim, &control.cancel).await
+            };
+            work.boxed()
         }),
     })
 }
 
-async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken) -> Result<Ending> {
-    let store = host.engine.store.clone();
+async fn execute(lead: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken) -> Result<DelegationResult> {
+    let store = lead.engine.host.store.clone();
     let id = run.id.clone();
     let cancel = outer.child_token();
-    store.pass_on_spending(&id, &host.conversation.id, &format!("run {}, ", run.short_id()))?;
+    store.pass_on_spending(&id, &lead.conversation().id, &format!("run {}, ", run.short_id()))?;
     store.ledger(&id, |ledger| {
         // Nothing else holds the run, so these were cut short.
         let cut_short = ledger.tasks()?.into_iter().filter(|task| task.state == TaskState::InProgress);
@@ -74,7 +78,7 @@ async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken
         std::future::pending().await
     };
     let ended = tokio::select! {
-        ended = Box::pin(drive(host, run.clone(), aim, &cancel)) => ended,
+        ended = Box::pin(drive(lead, run.clone(), aim, &cancel)) => ended,
         never = watch => never,
     };
     match ended {
@@ -92,12 +96,12 @@ async fn execute(host: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken
     }
 }
 
-async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken) -> Result<Ending> {
-    let engine = host.engine.clone();
-    let folder = control::folder(&host.engine, &run);
-    host.workspace.survey().await?;
+async fn drive(lead: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken) -> Result<DelegationResult> {
+    let engine = lead.engine.clone();
+    let folder = control::folder(&lead.engine, &run);
+    lead.workspace.survey().await?;
     let worktrees = Worktrees::open(&engine.project, folder.clone(), engine.permissions.hider()).await?;
-    let mut team_run = TeamRun::new(engine.clone(), engine.store.find_run(&run.id)?, host.workspace.clone(), None);
+    let mut team_run = TeamRun::new(engine.clone(), engine.host.store.find_run(&run.id)?, lead.workspace.clone(), None);
     control::review(&engine, &run)?;
     if team_run.run.contracts.is_none() {
         team_run.plan(cancel).await?;
@@ -107,7 +111,7 @@ async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken)
         Err(reason) => {
             ensure!(team_run.run.base.is_none(), "{reason}, and this run's work is in git");
             team_run.tell(format!("{reason}, so the agents take turns in your own files"));
-            host.begin_changes().await;
+            lead.begin_changes().await;
             None
         }
     };
@@ -143,7 +147,7 @@ async fn drive(host: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken)
         };
         bail!("not every task completed:{unfinished}\nUse /run retry {id}, /run fallback {id} or /run reassign.{kept}");
     }
-    let mut outcome = team_run.integrate(host, aim == Aim::Finish, cancel).await?;
+    let mut outcome = team_run.integrate(lead, aim == Aim::Finish, cancel).await?;
     if !stuck.is_empty() {
         team_run.ledger(|ledger| {
             ledger
@@ -224,7 +228,10 @@ async fn run_tasks(team_run: &Arc<TeamRun>, cancel: &CancellationToken) -> Resul
         show_waiting(team_run, &tasks, &mut waiting, !running.is_empty());
         tokio::select! {
             ended = running.join_next() => match ended.transpose()? {
-                Some((id, recorded)) => drop((stoppers.remove(&id), recorded?)),
+                Some((id, recorded)) => {
+                    stoppers.remove(&id);
+                    recorded?;
+                }
                 None if cancel.is_cancelled() => bail!(Interrupted),
                 None => return Ok(()),
             },

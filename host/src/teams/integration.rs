@@ -16,7 +16,7 @@ use crate::project::files;
 use crate::project::worktrees::{Change, Merge, Worktrees};
 use crate::sandbox::steers_programs;
 use crate::store::runs::Job;
-use crate::tools::{Action, Output, permit};
+use crate::tools::ConsentRequest;
 
 /// How often to merge again because the user has saved one of the same files meanwhile.
 const MOST_ROUNDS: usize = 3;
@@ -56,7 +56,7 @@ impl TeamRun {
         let unresolved = || conflicts.iter().any(|file| has_markers(&place.join(file)));
         // A file that one side deleted, or a binary one, has no markers. git has kept one side of it, and the other is in the history.
         let unmarked =
-            job.failure.is_none() && !unresolved() && !self.engine.store.has_conversation(&job.conversation)?;
+            job.failure.is_none() && !unresolved() && !self.engine.host.store.has_conversation(&job.conversation)?;
         let advice = format!(
             "Mend that in {}, and then /run resume {}. Your own files are untouched",
             place.display(),
@@ -75,7 +75,7 @@ impl TeamRun {
                     cancel,
                 )
                 .await?;
-            let is_new = member.worker.agent.conversation.len() == 0;
+            let is_new = member.worker.messages().is_empty();
             let said = match member.work(prompts::conflict(&self.run, &conflicts, with_user), cancel).await {
                 Err(error) if error.is::<Interrupted>() => return Err(error),
                 said => said.map_or_else(|error| format!("{error:#}"), |outcome| outcome.answer),
@@ -106,26 +106,26 @@ impl TeamRun {
             .await?;
         // What the command itself leaves behind is nobody's work.
         let mut mended = self.collect(&job).await?;
-        let mut result = member.worker.run_command(&command, cancel).await;
-        if result.is_error() && job.failure.is_none() && !cancel.is_cancelled() {
+        let mut result = member.check(&command, cancel).await;
+        if !result.has_passed && job.failure.is_none() && !cancel.is_cancelled() {
             self.tell(format!("`{command}` fails, so the orchestrator is mending it"));
-            member.work(prompts::failed_check(&self.run, &command, &result.text), cancel).await?;
+            member.work(prompts::failed_check(&self.run, &command, &result.output), cancel).await?;
             mended = self.collect(&job).await?;
-            result = member.worker.run_command(&command, cancel).await;
+            result = member.check(&command, cancel).await;
         }
         ensure!(!cancel.is_cancelled(), Interrupted);
         self.ledger(|ledger| {
             ledger.note(
-                if result.is_error() { "check.failed" } else { "check.passed" },
+                if result.has_passed { "check.passed" } else { "check.failed" },
                 None,
                 None,
-                &format!("{command}\n{}", result.text),
+                &format!("{command}\n{}", result.output),
             )
         })?;
-        if result.is_error() {
+        if !result.has_passed {
             member.note_failure(Some("the check still fails".into()))?;
             let id = self.run.short_id();
-            let said = shorten(&result.text, 2000);
+            let said = shorten(&result.output, 2000);
             let Ok(place) = self.place_of(&job) else {
                 bail!("`{command}` fails:\n{said}\nThe work is in your files, and /undo takes it back")
             };
@@ -140,7 +140,7 @@ impl TeamRun {
     /// Gives what was done, in words.
     pub(super) async fn integrate(
         &self,
-        host: &mut Agent,
+        lead: &mut Agent,
         with_check: bool,
         cancel: &CancellationToken,
     ) -> Result<String> {
@@ -164,7 +164,7 @@ impl TeamRun {
             // From here a resume starts with this, and so merges cleanly with however much of it was written.
             self.ledger(|ledger| ledger.change_run(|run| run.merged = Some(merged.clone())))?;
             self.permit(&changes, cancel).await?;
-            host.begin_changes().await;
+            lead.begin_changes().await;
             if changes.iter().all(Change::is_current) {
                 changes
                     .iter()
@@ -230,11 +230,8 @@ impl TeamRun {
                 || !path.starts_with(project.top())
                 || steers_programs(path.strip_prefix(project.top()).unwrap_or(path))
             {
-                let mut action = Action::new(shown.clone(), access, async |_| Ok(Output::default()));
-                let permitted = cancel
-                    .run_until_cancelled(permit("Write", "", &mut action, None, workspace))
-                    .await
-                    .ok_or(Interrupted)?;
+                let mut request = ConsentRequest::for_file("Write", &shown, &access);
+                let permitted = cancel.run_until_cancelled(request.permit(workspace)).await.ok_or(Interrupted)?;
                 permitted
                     .with_context(|| format!("the team's change to {shown} was refused, so nothing was applied"))?;
             }

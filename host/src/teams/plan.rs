@@ -108,7 +108,7 @@ async fn ask(
     cancel: &CancellationToken,
 ) -> Result<Result<Plan>> {
     let first = parse(&member.work(prompt, cancel).await?.answer);
-    let messages = member.worker.agent.conversation.messages();
+    let messages = member.worker.messages();
     let was_repaired = messages.iter().any(|message| message.source == Source::Correction);
     match first {
         Err(fault) if !was_repaired => {
@@ -122,7 +122,7 @@ async fn ask(
 /// Plans a run that nothing is running, with nobody to ask.
 pub async fn plan_alone(engine: Engine, run: Run) -> Result<()> {
     let _claim = control::claim(&engine, &run)?;
-    let standalone_workspace = engine.standalone_workspace(&run.id, Events::channel().0)?;
+    let standalone_workspace = engine.standalone_workspace(&run.id, Events::unheard())?;
     let team_run = TeamRun::new(engine, run, standalone_workspace, None);
     let planned = team_run.plan(&CancellationToken::new()).await;
     if let Err(error) = &planned {

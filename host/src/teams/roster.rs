@@ -15,8 +15,10 @@ pub const USUAL_DOMAINS: [&str; 4] = ["frontend", "backend", "docs", "planning"]
 pub fn agent(engine: &Engine, reference: &str) -> Result<TeamAgent> {
     let (provider, name) =
         reference.split_once('/').with_context(|| format!("write the agent '{reference}' as PROVIDER/NAME"))?;
-    let full = format!("{}/{name}", engine.providers.manifest(provider).map_or(provider, |manifest| &manifest.name));
+    let full =
+        format!("{}/{name}", engine.host.providers().manifest(provider).map_or(provider, |manifest| &manifest.name));
     engine
+        .host
         .store
         .agents()?
         .into_iter()
@@ -26,6 +28,7 @@ pub fn agent(engine: &Engine, reference: &str) -> Result<TeamAgent> {
 
 pub fn team(engine: &Engine, name: &str) -> Result<Team> {
     engine
+        .host
         .store
         .teams()?
         .into_iter()
@@ -44,7 +47,7 @@ pub fn team_or_new(engine: &Engine, name: &str, domains: &[&str]) -> Result<Team
 pub fn save_agent(engine: &Engine, profile: &Profile, name: &str, role: Option<&str>) -> Result<TeamAgent> {
     Profile::check_name(name)?;
     let name = format!("{}/{name}", profile.provider);
-    let profile = engine.store.save_profile(profile)?.id;
+    let profile = engine.host.store.save_profile(profile)?.id;
     let new = TeamAgent {
         name: name.clone(),
         profile,
@@ -55,16 +58,16 @@ pub fn save_agent(engine: &Engine, profile: &Profile, name: &str, role: Option<&
         capabilities: Vec::new(),
     };
     let agent = TeamAgent { profile, ..agent(engine, &name).unwrap_or(new) };
-    engine.store.save_agent(&agent).map(|()| agent)
+    engine.host.store.save_agent(&agent).map(|()| agent)
 }
 
 /// Gives its name. Whoever is put in charge may orchestrate.
 pub fn promote(engine: &Engine, agent: TeamAgent) -> Result<String> {
-    engine.store.save_agent(&TeamAgent { can_orchestrate: true, ..agent.clone() }).map(|()| agent.name)
+    engine.host.store.save_agent(&TeamAgent { can_orchestrate: true, ..agent.clone() }).map(|()| agent.name)
 }
 
 pub fn profile_of(engine: &Engine, id: Option<i64>) -> Result<Option<Profile>> {
-    Ok(engine.store.profiles()?.into_iter().find(|profile| profile.id == id))
+    Ok(engine.host.store.profiles()?.into_iter().find(|profile| profile.id == id))
 }
 
 /// Its profile, if it may work and has its key. This asks no service. `instead` replaces its own profile.
@@ -73,7 +76,7 @@ pub fn check(engine: &Engine, agent: &TeamAgent, instead: Option<i64>) -> Result
     let provider = agent.provider();
     ensure!(agent.enabled, "{name} is disabled. /agent enable {} switches it on", name.replace('/', " "));
     ensure!(
-        engine.store.workspaces()?.get(provider) != Some(&false),
+        engine.host.store.workspaces()?.get(provider) != Some(&false),
         "the workspace {provider} is disabled. /workspace enable {provider} switches it on"
     );
     let profile = profile_of(engine, instead)?.or(profile_of(engine, agent.profile)?);
@@ -83,12 +86,12 @@ pub fn check(engine: &Engine, agent: &TeamAgent, instead: Option<i64>) -> Result
             name.replace('/', " ")
         )
     })?;
-    engine.providers.account(profile.clone())?.check().map(|()| profile)
+    engine.host.providers().account(profile.clone())?.check().map(|()| profile)
 }
 
 pub async fn model(engine: &Engine, reference: &str, instead: Option<i64>) -> Result<Arc<Model>> {
     let agent = agent(engine, reference)?;
-    let model = engine.providers.model(check(engine, &agent, instead)?, agent.model).await?;
+    let model = engine.host.providers().model(check(engine, &agent, instead)?, agent.model).await?;
     model.check().map(|()| Arc::new(model))
 }
 

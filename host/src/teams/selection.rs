@@ -29,7 +29,7 @@ pub struct Policy {
 /// Each plugin's modes by its objectives, and then the user's own.
 pub fn all(engine: &Engine) -> Result<Vec<Policy>> {
     let mut policies = Vec::new();
-    for plugin in &engine.services.plugins.usable().policies {
+    for plugin in &engine.host.plugins.usable().policies {
         for (mode, description) in &plugin.manifest.spec.modes {
             let policy = |(objective, weights): (&String, &Weights)| Policy {
                 name: format!("{mode}:{objective}"),
@@ -41,7 +41,7 @@ pub fn all(engine: &Engine) -> Result<Vec<Policy>> {
             policies.extend(plugin.manifest.spec.objectives.iter().map(policy));
         }
     }
-    for (name, base, weights) in engine.store.own_policies()? {
+    for (name, base, weights) in engine.host.store.own_policies()? {
         if let Some(mut policy) = policies.iter().find(|policy| policy.name == base).cloned() {
             policy.weights.extend(weights);
             policies.push(Policy { name, description: format!("Your own, from {base}"), ..policy });
@@ -59,8 +59,8 @@ pub fn find(engine: &Engine, name: &str) -> Result<Policy> {
 
 /// The agents that can work, with all that is known of them.
 pub async fn candidates(engine: &Engine) -> Result<Vec<Candidate>> {
-    let records = &engine.store.track_records()?;
-    let spending = &engine.store.spending(None)?;
+    let records = &engine.host.store.track_records()?;
+    let spending = &engine.host.store.spending(None)?;
     let describe = async |agent: TeamAgent| {
         let model = roster::model(engine, &agent.name, None).await.ok()?;
         let (prices, limits) = tokio::join!(model.prices(), model.account.limits());
@@ -86,7 +86,7 @@ pub async fn candidates(engine: &Engine) -> Result<Vec<Candidate>> {
             quota_left: used.reduce(f64::max).map(|used| 1.0 - used),
         })
     };
-    Ok(join_all(engine.store.agents()?.into_iter().map(describe)).await.into_iter().flatten().collect())
+    Ok(join_all(engine.host.store.agents()?.into_iter().map(describe)).await.into_iter().flatten().collect())
 }
 
 /// Asks a policy about one task, and stores its reasons. It changes nothing.
@@ -103,7 +103,7 @@ pub async fn consult(
         candidate.is_assigned = task.agent.as_ref() == Some(&candidate.agent);
     }
     if occasion != Occasion::Assignment {
-        let attempts = engine.store.ledger(&task.run, |ledger| ledger.attempts())?;
+        let attempts = engine.host.store.ledger(&task.run, |ledger| ledger.attempts())?;
         let failed: Vec<_> = attempts
             .iter()
             .filter(|attempt| attempt.task == task.id && !attempt.succeeded)
@@ -125,8 +125,8 @@ pub async fn consult(
         task: about,
         candidates,
     };
-    let decision = engine.services.plugins.choose(&policy.plugin, &question).await?;
-    engine.store.ledger(&task.run, |ledger| {
+    let decision = engine.host.plugins.choose(&policy.plugin, &question).await?;
+    engine.host.store.ledger(&task.run, |ledger| {
         ledger.note(kind, Some(task), decision.chosen.as_deref(), &explain(policy, task, &decision))
     })?;
     Ok(decision)

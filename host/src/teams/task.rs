@@ -107,7 +107,7 @@ impl TeamRun {
         let has_delegated = tasks.iter().any(|other| other.parent.as_ref() == Some(&task.id));
         let outcome = member.work(prompts::work(&self.run, task, has_delegated, &reports), cancel).await?;
         attempt.duration_ms = started.elapsed().as_millis() as i64;
-        attempt.usage = member.worker.agent.conversation.usage;
+        attempt.usage = member.worker.usage();
         attempt.text = outcome.answer;
         attempt.steps = outcome.steps;
         // Its commands end first, so that nothing is still writing.

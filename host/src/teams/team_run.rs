@@ -9,8 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{prompts, roster};
 use crate::agent::{End, Engine, Outcome, Work, Worker, WorkerSpec};
-use crate::conversation::{Event, lock};
-use crate::knowledge::Library;
+use crate::conversation::lock;
 use crate::project::worktrees::Worktrees;
 use crate::store::runs::{Job, Ledger, Run};
 use crate::tools::Workspace;
@@ -45,9 +44,15 @@ pub struct Assignment<'a> {
 
 pub struct Member<'a> {
     team_run: &'a TeamRun,
-    pub worker: Worker,
+    pub worker: Box<dyn Worker>,
     job: Job,
     _slots: Vec<OwnedSemaphorePermit>,
+}
+
+/// What a team's test command gave.
+pub struct CheckResult {
+    pub has_passed: bool,
+    pub output: String,
 }
 
 impl TeamRun {
@@ -56,11 +61,11 @@ impl TeamRun {
     }
 
     pub fn ledger<T>(&self, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
-        self.engine.store.ledger(&self.run.id, work)
+        self.engine.host.store.ledger(&self.run.id, work)
     }
 
     pub fn tell(&self, words: String) {
-        self.parent_workspace.events.send(Event::Notice(words));
+        self.parent_workspace.events.notify(words);
     }
 
     pub fn orchestrator(&self) -> Result<String> {
@@ -105,7 +110,8 @@ impl TeamRun {
         cancel: &CancellationToken,
     ) -> Result<Member<'_>> {
         let model = roster::model(&self.engine, assignment.agent, assignment.profile).await?;
-        let limit = self.engine.settings.team_limit_per_profile.map_or(LIMIT_PER_PROFILE, |limit| limit.get() as usize);
+        let limit =
+            self.engine.host.settings().team_limit_per_profile.map_or(LIMIT_PER_PROFILE, |limit| limit.get() as usize);
         let turn = (job.worktree.is_none() && !assignment.only_reads).then_some((None, 1));
         let mut slots = Vec::new();
         for (key, size) in turn.into_iter().chain([(model.account.profile.id, limit)]) {
@@ -117,18 +123,16 @@ impl TeamRun {
             .as_ref()
             .zip(job.worktree.as_ref())
             .map_or(self.engine.project.clone(), |(worktrees, name)| worktrees.project_in(name));
-        let permissions = Arc::new(self.engine.permissions.for_member(project.clone(), assignment.only_reads)?);
-        let library = Library { project, permissions, ..self.engine.library() };
-        let start_member = WorkerSpec {
-            conversation: Some(job.conversation.clone()),
+        let spec = WorkerSpec {
+            conversation: job.conversation.clone(),
             parent: self.run.id.clone(),
             model,
-            library,
+            permissions: Arc::new(self.engine.permissions.for_member(project, assignment.only_reads)?),
             label: format!("{} · {}", assignment.label, assignment.agent),
         };
         Ok(Member {
             team_run: self,
-            worker: self.engine.worker(start_member, &self.parent_workspace)?,
+            worker: self.engine.worker(spec, &self.parent_workspace)?,
             job: job.clone(),
             _slots: slots,
         })
@@ -139,7 +143,7 @@ impl Member<'_> {
     /// Starts the job with this prompt, or else carries on with it.
     pub async fn work(&mut self, prompt: String, cancel: &CancellationToken) -> Result<Outcome> {
         let work = match &self.job.failure {
-            _ if self.worker.agent.conversation.len() == 0 => Work::Prompt(prompt.into()),
+            _ if self.worker.messages().is_empty() => Work::Prompt(prompt.into()),
             Some(failure) => Work::Prompt(prompts::again(failure).into()),
             None => Work::Continue,
         };
@@ -149,7 +153,6 @@ impl Member<'_> {
     pub async fn perform(&mut self, work: Work, cancel: &CancellationToken) -> Result<Outcome> {
         self.note_failure(None)?;
         let mut outcome = self.worker.run(work, cancel.clone()).await;
-        self.worker.agent.settle().await;
         let failure = match std::mem::take(&mut outcome.end) {
             End::Interrupted => return Err(Interrupted.into()),
             End::Failed(error) => error,
@@ -157,6 +160,11 @@ impl Member<'_> {
             _ => return Ok(outcome),
         };
         self.note_failure(Some(format!("{failure:#}"))).and(Err(failure))
+    }
+
+    pub async fn check(&mut self, command: &str, cancel: &CancellationToken) -> CheckResult {
+        let outcome = self.worker.run(Work::Check(command.into()), cancel.clone()).await;
+        CheckResult { has_passed: matches!(outcome.end, End::Done), output: outcome.answer }
     }
 
     /// The next try is told of it.

@@ -36,7 +36,7 @@ pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
             View::Work(work) => return Ok(Next::Work(work)),
             View::Wait(wait) => wait,
             View::Dialog(dialog) => {
-                Wait { label: String::new(), work: future::pending().boxed_local(), shortcut: Some(dialog) }
+                Wait { label: String::new(), work: future::pending().boxed(), shortcut: Some(dialog) }
             }
             View::Show(output) => {
                 if let Some(Terminal { raw_mode, .. }) = &terminal {

@@ -124,12 +124,12 @@ pub async fn run(
     let job = workspace.shell.start(&arguments.command, judged, &before.inventory)?;
     let record_survivors = || {
         if !judged.script.only_reads() {
-            workspace.record_survivors(&job);
+            workspace.recorder.record_survivors(&job);
         }
     };
     if arguments.run_in_background == Some(true) {
         record_survivors();
-        let id = workspace.keep_job(&arguments.command, job.clone());
+        let id = workspace.jobs.add(&arguments.command, job.clone());
         let output =
             format!("Started job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}.");
         return Ok(Ran { output, notes: Vec::new(), ending: None, moved_to: None });
@@ -153,7 +153,7 @@ pub async fn run(
                 notes.extend(moved_to.as_deref().map(|directory| directory_notice(directory).text()));
                 let survivors = job.survivors().await;
                 if !survivors.is_empty() {
-                    let id = workspace.keep_job(&arguments.command, job.clone());
+                    let id = workspace.jobs.add(&arguments.command, job.clone());
                     notes.push(format!("[still running as job {id}: {}]", shorten(&survivors.join("; "), 400)));
                     notes.extend(job.publish_ports().iter().map(|port| {
                         format!("[the user cannot reach port {port}, which is taken outside the sandbox]")

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, bail};
 use context_permissions::{Effect, Reason, Verdict};
 
-use super::{Action, Workspace};
+use super::{Preview, Workspace};
 use crate::access::Access;
 use crate::conversation::text::quoted_rule;
 use crate::conversation::{Answer, Question};
@@ -39,50 +39,63 @@ pub enum Consent {
     Asked,
 }
 
-/// A hook can spare a question or add one, but it can never lift a restriction. `arguments` is the call's JSON.
-pub async fn permit(
-    tool: &str,
-    arguments: &str,
-    action: &mut Action,
-    decision: Option<HookDecision>,
-    workspace: &Workspace,
-) -> Result<Consent> {
-    refuse_masks(arguments, &action.access)?;
-    let verdict = match (workspace.judge(tool, arguments, &action.access), decision) {
-        (Verdict::Deny(refusal), _) => bail!("{refusal}"),
-        (Verdict::Ask { reason, rules }, _) if reason.needs_the_user() => Verdict::Ask { reason, rules },
-        (_, Some(HookDecision::NoAnswer)) => Verdict::always_ask(Reason::HookGaveNoAnswer),
-        (Verdict::Allow, Some(HookDecision::Ask)) => Verdict::always_ask(Reason::HookAsks),
-        (_, Some(HookDecision::Allow)) => Verdict::Allow,
-        (verdict, _) => verdict,
-    };
-    let Verdict::Ask { reason, rules } = verdict else { return Ok(Consent::Unasked) };
-    tracing::debug!(tool, ?reason, "asking");
-    let rule = (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
-    let question = Question {
-        tool: tool.into(),
-        subject: action.subject.clone(),
-        reason: reason.words().into(),
-        diff: preview(action, workspace).await?,
-        rule: rule.clone(),
-    };
-    match workspace.events.ask(question).await {
-        Answer::Once if reason.opens_files() => workspace.permissions.grant(&rules)?,
-        Answer::Once => {}
-        Answer::Always => {
-            for rule in &rules {
-                workspace.permissions.save(Effect::Allow, rule)?;
+/// Something that is about to be done, and that the rules must let through.
+pub struct ConsentRequest<'a> {
+    pub tool: &'a str,
+    /// The call's JSON, which rules may match.
+    pub arguments: &'a str,
+    pub subject: &'a str,
+    pub access: &'a Access,
+    pub preview: Option<Preview>,
+    pub hook_decision: Option<HookDecision>,
+}
+
+impl<'a> ConsentRequest<'a> {
+    /// For a file that is read or written by something other than `tool`, but under that tool's rules.
+    pub fn for_file(tool: &'a str, subject: &'a str, access: &'a Access) -> Self {
+        ConsentRequest { tool, arguments: "", subject, access, preview: None, hook_decision: None }
+    }
+
+    /// A hook can spare a question or add one, but it can never lift a restriction.
+    pub async fn permit(&mut self, workspace: &Workspace) -> Result<Consent> {
+        let ConsentRequest { tool, arguments, subject, access, hook_decision, .. } = *self;
+        refuse_masks(arguments, access)?;
+        let verdict = match (workspace.judge(tool, arguments, access), hook_decision) {
+            (Verdict::Deny(refusal), _) => bail!("{refusal}"),
+            (Verdict::Ask { reason, rules }, _) if reason.needs_the_user() => Verdict::Ask { reason, rules },
+            (_, Some(HookDecision::NoAnswer)) => Verdict::always_ask(Reason::HookGaveNoAnswer),
+            (Verdict::Allow, Some(HookDecision::Ask)) => Verdict::always_ask(Reason::HookAsks),
+            (_, Some(HookDecision::Allow)) => Verdict::Allow,
+            (verdict, _) => verdict,
+        };
+        let Verdict::Ask { reason, rules } = verdict else { return Ok(Consent::Unasked) };
+        tracing::debug!(tool, ?reason, "asking");
+        let rule = (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
+        let question = Question {
+            tool: tool.into(),
+            subject: subject.into(),
+            reason: reason.words().into(),
+            diff: diff(self.preview.take(), access, workspace).await?,
+            rule: rule.clone(),
+        };
+        match workspace.events.ask(question).await {
+            Answer::Once if reason.opens_files() => workspace.permissions.grant(&rules)?,
+            Answer::Once => {}
+            Answer::Always => {
+                for rule in &rules {
+                    workspace.permissions.save(Effect::Allow, rule)?;
+                }
             }
+            Answer::No(reason) => bail!(RefusedByUser(reason)),
+            Answer::Unattended => bail!(unattended(reason, rule.as_deref())),
         }
-        Answer::No(reason) => bail!(RefusedByUser(reason)),
-        Answer::Unattended => bail!(unattended(reason, rule.as_deref())),
+        // The user may have added a rule while the question was open.
+        workspace.survey().await?;
+        if let Verdict::Deny(refusal) = workspace.judge(tool, arguments, access) {
+            bail!("{refusal}");
+        }
+        Ok(Consent::Asked)
     }
-    // The user may have added a rule while the question was open.
-    workspace.survey().await?;
-    if let Verdict::Deny(refusal) = workspace.judge(tool, arguments, &action.access) {
-        bail!("{refusal}");
-    }
-    Ok(Consent::Asked)
 }
 
 /// What the model is told when there is nobody to ask.
@@ -111,8 +124,8 @@ fn refuse_masks(arguments: &str, access: &Access) -> Result<()> {
 }
 
 /// The diff to show with a question.
-async fn preview(action: &mut Action, workspace: &Workspace) -> Result<Option<String>> {
-    let (Some(preview), Access::Write(target)) = (action.preview.take(), &action.access) else { return Ok(None) };
+async fn diff(preview: Option<Preview>, access: &Access, workspace: &Workspace) -> Result<Option<String>> {
+    let (Some(preview), Access::Write(target)) = (preview, access) else { return Ok(None) };
     // A change that cannot work needs no question. But its error may quote the file.
     let is_readable = workspace.judge("Read", "", &Access::Read(target.clone())) == Verdict::Allow;
     match tokio::task::spawn_blocking(preview).await? {

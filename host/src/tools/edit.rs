@@ -4,7 +4,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::workspace::Knowledge;
+use super::known_files::Knowledge;
 use super::write::{Change, changing, unmasked};
 use super::{Action, Builtin, Workspace};
 use crate::config::text_file::TextFile;
@@ -64,7 +64,7 @@ fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Cha
         1 => format!("Edited {shown} at line {}.", replaced.first_line),
         count => format!("Edited {shown} in {count} places."),
     };
-    let knowledge = workspace.knowledge_of(path, &before);
+    let knowledge = workspace.known_files.knowledge_of(path, &before);
     if knowledge == Knowledge::Stale {
         report += " It has also changed elsewhere since you read it.";
     }

@@ -1,14 +1,15 @@
 //! What the model can do. One file per tool.
 
 mod bash;
-mod bash_output;
+mod budget;
 mod consent;
 pub mod ctx;
 mod edit;
 pub mod gateway;
 mod glob;
 mod grep;
-mod kill_shell;
+mod jobs;
+mod known_files;
 mod mcp;
 mod memory;
 mod plugin;
@@ -19,6 +20,7 @@ mod sandbox_notes;
 pub mod skill;
 mod stored;
 mod todo_write;
+mod warnings;
 mod workspace;
 mod write;
 
@@ -26,11 +28,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 pub use bash::directory_notice;
-pub use consent::{Consent, HookDecision, permit};
+pub use consent::{Consent, ConsentRequest, HookDecision};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
+pub use warnings::{new_warnings, rule_warnings};
 pub use workspace::{Services, Workspace};
 
 use crate::access::Access;
@@ -45,12 +48,14 @@ pub trait Tool: Send + Sync {
     fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action>;
 }
 
+/// It works out the diff to show with a question.
+pub type Preview = Box<dyn FnOnce() -> Result<String> + Send>;
+
 /// A call that is ready to run once it is permitted.
 pub struct Action {
     pub subject: String,
     pub access: Access,
-    /// Works out the diff to show with a question.
-    pub preview: Option<Box<dyn FnOnce() -> Result<String> + Send>>,
+    pub preview: Option<Preview>,
     /// Ends soon after the token is cancelled, but never halfway through a change.
     pub run: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, Result<Output>> + Send>,
 }
@@ -91,6 +96,15 @@ impl From<anyhow::Error> for Output {
 }
 
 impl Output {
+    /// What the model is told of a call, however that ended. Services reject an empty result.
+    pub fn for_model(ended: Result<Output>) -> Output {
+        let mut output = ended.unwrap_or_else(Output::from);
+        if output.text.trim().is_empty() {
+            output.text = "[no output]".into();
+        }
+        output
+    }
+
     fn plain(text: String) -> Self {
         Output { text, ..Output::default() }
     }
@@ -144,7 +158,7 @@ pub fn listed(services: &Services, has_skills: bool) -> Vec<ToolDefinition> {
     own.chain([gateway::definition(services)]).chain(mcp::few(&services.mcp).unwrap_or_default()).collect()
 }
 
-/// Less those of MCP servers.
+/// Every tool but those of MCP servers.
 pub fn all(services: &Services) -> Vec<Arc<dyn Tool>> {
     [common(), vec![skill::tool(), Arc::new(gateway::Gateway)], behind_gateway(services)].concat()
 }
@@ -160,7 +174,7 @@ pub fn served() -> Vec<Arc<dyn Tool>> {
     own.chain([Arc::new(read::TOOL) as _, Arc::new(grep::TOOL) as _]).collect()
 }
 
-/// Less the tools of MCP servers.
+/// The tools that the model finds on demand, but for those of MCP servers.
 fn behind_gateway(services: &Services) -> Vec<Arc<dyn Tool>> {
     let resources = [Arc::new(mcp::LIST_RESOURCES) as _, Arc::new(mcp::READ_RESOURCE) as _]
         .into_iter()
@@ -170,8 +184,8 @@ fn behind_gateway(services: &Services) -> Vec<Arc<dyn Tool>> {
 
 fn rare() -> Vec<Arc<dyn Tool>> {
     vec![
-        Arc::new(bash_output::TOOL),
-        Arc::new(kill_shell::TOOL),
+        Arc::new(jobs::OUTPUT),
+        Arc::new(jobs::KILL),
         Arc::new(memory::SAVE),
         Arc::new(memory::SEARCH),
         Arc::new(memory::SUMMARY),

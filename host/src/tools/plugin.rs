@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::stored::Handle;
 use super::write::{Change, changing, unmasked};
-use super::{Action, Output, Tool, Workspace, permit};
+use super::{Action, ConsentRequest, Output, Preview, Tool, Workspace};
 use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::Failure;
@@ -99,9 +99,10 @@ impl GrantedFiles {
         Ok(path)
     }
 
-    async fn permit(&self, tool: &str, action: &mut Action) -> Result<()> {
-        action.subject += &format!(" (for the {} plugin)", self.plugin.manifest.name);
-        permit(tool, "", action, None, &self.workspace).await.map(drop)
+    async fn permit(&self, tool: &str, subject: &str, access: &Access, preview: Option<Preview>) -> Result<()> {
+        let subject = format!("{subject} (for the {} plugin)", self.plugin.manifest.name);
+        ConsentRequest { preview, ..ConsentRequest::for_file(tool, &subject, access) }.permit(&self.workspace).await?;
+        Ok(())
     }
 }
 
@@ -118,13 +119,7 @@ impl Files for GrantedFiles {
                 return spawn_blocking(move || super::stored::whole(id, &workspace).map(String::into_bytes)).await?;
             }
             let path = self.resolve(&asked, false)?;
-            self.permit(
-                "Read",
-                &mut Action::new(workspace.project.display(&path), Access::Read(path.clone().into()), async |_| {
-                    Ok(Output::default())
-                }),
-            )
-            .await?;
+            self.permit("Read", &workspace.project.display(&path), &Access::Read(path.clone().into()), None).await?;
             spawn_blocking(move || files::read(&path).map_err(|error| workspace.explain(&path, error))).await?
         }
         .boxed()
@@ -133,19 +128,20 @@ impl Files for GrantedFiles {
     fn write(&self, asked: String, content: Vec<u8>) -> BoxFuture<'_, Result<()>> {
         async move {
             let path = self.resolve(&asked, true)?;
-            let mut action = changing(path.into(), self.workspace.clone(), move |path, workspace| {
-                let before = workspace.read_if_present(path)?.unwrap_or_default();
-                let before = TextFile::decode(&before).text;
-                // A plugin can read stored output, which is masked.
-                let bytes = match str::from_utf8(&content) {
-                    Ok(text) => unmasked(text, &before, workspace)?.as_bytes().to_vec(),
-                    Err(_) => content.clone(),
-                };
-                let diff = diff(&before, &TextFile::decode(&bytes).text);
-                Ok(Change { bytes, report: String::new(), diff, is_known: false })
-            });
-            self.permit("Write", &mut action).await?;
-            (action.run)(self.cancel.clone()).await.map(drop)
+            let Action { subject, access, preview, run } =
+                changing(path.into(), self.workspace.clone(), move |path, workspace| {
+                    let before = workspace.read_if_present(path)?.unwrap_or_default();
+                    let before = TextFile::decode(&before).text;
+                    // A plugin can read stored output, which is masked.
+                    let bytes = match str::from_utf8(&content) {
+                        Ok(text) => unmasked(text, &before, workspace)?.as_bytes().to_vec(),
+                        Err(_) => content.clone(),
+                    };
+                    let diff = diff(&before, &TextFile::decode(&bytes).text);
+                    Ok(Change { bytes, report: String::new(), diff, is_known: false })
+                });
+            self.permit("Write", &subject, &access, preview).await?;
+            run(self.cancel.clone()).await.map(drop)
         }
         .boxed()
     }

@@ -133,9 +133,9 @@ fn read(path: &Path, mode: ReadMode, span: Span, workspace: &Workspace) -> Resul
     }
     let total = count_lines(&text);
     let output = page(&text, 1, total, span)?;
-    workspace.note_seen(path, &bytes);
+    workspace.known_files.note_seen(path, &bytes);
     if span.first == 1 && total <= span.lines && output.text.len() > text.len() {
-        read_modes::remember(path, &text, workspace);
+        workspace.known_files.remember_text(path, &text);
     }
     Ok(output)
 }

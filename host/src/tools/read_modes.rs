@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::known_files::Knowledge;
 use super::read::Span;
-use super::workspace::Knowledge;
 use super::{Output, Workspace};
+use crate::conversation::Detail;
 use crate::conversation::text::{count, shorten};
-use crate::conversation::{Detail, lock};
 use crate::knowledge::with_fences;
 use crate::project::{diff, outline};
 use crate::window::profile::ReadMode;
@@ -16,16 +16,6 @@ use crate::window::profile::ReadMode;
 const SMALL_BYTES: usize = 1000;
 /// `auto` gives a file whole up to the first, and its signatures up to the second.
 const AUTO_LINES: (usize, usize) = (300, 1500);
-const MOST_REMEMBERED: usize = 32;
-
-pub fn remember(path: &Path, text: &str, workspace: &Workspace) {
-    let mut texts = lock(&workspace.last_read);
-    texts.shift_remove(path);
-    texts.insert(path.into(), text.into());
-    if texts.len() > MOST_REMEMBERED {
-        texts.shift_remove_index(0);
-    }
-}
 
 /// `None` where the file is to be given in full.
 pub fn reduced(
@@ -36,16 +26,15 @@ pub fn reduced(
     span: Span,
     workspace: &Workspace,
 ) -> Option<Output> {
-    let earlier = matches!(mode, ReadMode::Diff | ReadMode::Auto)
-        .then(|| lock(&workspace.last_read).get(path).cloned())
-        .flatten();
+    let earlier =
+        matches!(mode, ReadMode::Diff | ReadMode::Auto).then(|| workspace.known_files.remembered_text(path)).flatten();
     let lines: Vec<_> = if mode == ReadMode::Full { return None } else { text.lines().collect() };
     let mode = match (mode, earlier) {
         (_, Some(earlier)) => {
             let changes = Some(diff(&earlier, text))
                 .filter(|changes| changes.len() < (text.len() / 2).max(SMALL_BYTES).min(span.bytes))?;
-            remember(path, text, workspace);
-            workspace.note_seen(path, bytes);
+            workspace.known_files.remember_text(path, text);
+            workspace.known_files.note_seen(path, bytes);
             let (label, summary) = if changes.is_empty() {
                 ("[Unchanged since you last read it]", "unchanged")
             } else {
@@ -56,7 +45,7 @@ pub fn reduced(
         (ReadMode::Diff, None) => return None,
         // A file that is being worked on is needed as it is.
         (ReadMode::Auto, None)
-            if lines.len() <= AUTO_LINES.0 || workspace.knowledge_of(path, bytes) != Knowledge::Unread =>
+            if lines.len() <= AUTO_LINES.0 || workspace.known_files.knowledge_of(path, bytes) != Knowledge::Unread =>
         {
             return None;
         }

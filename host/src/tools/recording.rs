@@ -1,26 +1,36 @@
 //! Makes what a conversation's tools change part of the turn's checkpoint.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use context_permissions::Usage;
 use tokio::task::spawn_blocking;
 
-use super::Workspace;
-use crate::access::Access;
+use crate::access::{Access, Permissions};
 use crate::conversation::text::shorten;
-use crate::conversation::{Event, lock};
-use crate::knowledge::notes;
+use crate::conversation::{Events, lock};
 use crate::log::OrLog;
-use crate::project::checkpoints::{CallGuard, Gaps, NamedFiles, Remark, TurnId};
+use crate::project::checkpoints::{CallGuard, Checkpoints, Gaps, NamedFiles, Remark, TurnId};
 use crate::shell::Job;
 
 /// A remark keeps this many characters of its command.
 const REMARK_LENGTH: usize = 200;
 const MOST_NAMED_GAPS: usize = 5;
 
-impl Workspace {
+pub struct Recorder {
+    pub checkpoints: Arc<Checkpoints>,
+    permissions: Arc<Permissions>,
+    events: Events,
+    /// The checkpointed turn that changes count toward.
+    turn: Mutex<Option<TurnId>>,
+}
+
+impl Recorder {
+    pub(super) fn new(checkpoints: Arc<Checkpoints>, permissions: Arc<Permissions>, events: Events) -> Recorder {
+        Recorder { checkpoints, permissions, events, turn: Mutex::default() }
+    }
+
     /// Gives the turn that was set before.
     pub fn set_turn(&self, turn: Option<TurnId>) -> Option<TurnId> {
         std::mem::replace(&mut lock(&self.turn), turn)
@@ -41,7 +51,7 @@ impl Workspace {
         spawn_blocking(move || checkpoints.take(&added)).await??;
         let gaps = self.checkpoints.gaps();
         self.permissions.set_gaps(gaps.clone());
-        let folder = self.project.start_folder();
+        let folder = self.permissions.project.start_folder();
         let names: Vec<_> = gaps.files().take(MOST_NAMED_GAPS).map(|path| folder.display(path)).collect();
         let subject = match *gaps {
             Gaps::Everything => "much of this project".into(),
@@ -53,7 +63,7 @@ impl Workspace {
              room, free some of the disk or raise the setting checkpointBudgetMegabytes"
         );
         if !subject.is_empty() && self.permissions.is_news(&notice) {
-            self.events.send(Event::Notice(notice));
+            self.events.notify(notice);
         }
         Ok(())
     }
@@ -65,7 +75,7 @@ impl Workspace {
 
     pub fn report_failed_checkpoint(&self, error: &anyhow::Error) {
         self.permissions.set_gaps(Arc::new(Gaps::Everything));
-        self.events.send(Event::Notice(format!("{error:#}. /undo cannot take changes back, so each is a question")));
+        self.events.notify(format!("{error:#}. /undo cannot take changes back, so each is a question"));
     }
 
     /// A subagent's own calls are recorded one by one.
@@ -120,11 +130,11 @@ impl Workspace {
         }
     }
 
-    /// Makes a change to one file part of the turn, for `/undo`.
-    pub fn change(&self, path: &Path, change: impl Fn() -> Result<()>) -> Result<()> {
-        let written = self.turn().map_or_else(&change, |turn| self.checkpoints.around_write(turn, path, &change));
-        notes::keep_out_of_git(self.project.root());
-        written.with_context(|| format!("Cannot write {}", self.folder().display(path)))
+    pub(super) fn record_write(&self, path: &Path, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        match self.turn() {
+            Some(turn) => self.checkpoints.around_write(turn, path, write),
+            None => write(),
+        }
     }
 }
 

@@ -1,27 +1,29 @@
 //! The state that one conversation's tools share.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU32;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use context_permissions::Verdict;
-use indexmap::IndexMap;
 use tokio_util::sync::CancellationToken;
 
+use super::budget::CallBudget;
+use super::jobs::BackgroundJobs;
+use super::known_files::KnownFiles;
+use super::recording::Recorder;
 use crate::access::{Access, Inventory, Permissions};
-use crate::conversation::{Event, Events, lock};
-use crate::knowledge::Library;
+use crate::conversation::Events;
+use crate::knowledge::{Library, notes};
 use crate::mcp::Mcp;
 use crate::net::Http;
 use crate::plugins::Plugins;
-use crate::project::checkpoints::{Checkpoints, TurnId};
+use crate::project::checkpoints::Checkpoints;
 use crate::project::status::TreeCheck;
 use crate::project::{Project, WorkingFolder, files, walk};
-use crate::shell::{Job, Shell};
+use crate::shell::Shell;
 use crate::window::Reducer;
 
 /// How long a search for a mistyped path may hold up its error.
@@ -46,34 +48,13 @@ pub struct Workspace {
     pub reducer: Arc<Reducer>,
     pub services: Services,
     pub events: Events,
-    /// By this agent and all that it starts.
-    pub commands_run: Arc<AtomicU32>,
-    /// The text of files that were read whole, for as long as that is in the window.
-    pub last_read: Mutex<IndexMap<PathBuf, String>>,
-    pub loaded_skills: Mutex<BTreeSet<String>>,
     pub shell: Shell,
-    pub checkpoints: Arc<Checkpoints>,
-    /// The checkpointed turn that writes count toward.
-    pub(super) turn: Mutex<Option<TurnId>>,
+    pub jobs: BackgroundJobs,
+    pub budget: Arc<CallBudget>,
+    pub recorder: Recorder,
+    pub known_files: KnownFiles,
+    pub loaded_skills: Mutex<BTreeSet<String>>,
     pub tree_check: TreeCheck,
-    /// A fingerprint of each file as the model last knew it.
-    seen: Mutex<HashMap<PathBuf, Fingerprint>>,
-    background: Mutex<Vec<(String, Arc<Job>)>>,
-}
-
-/// How a file's present content relates to what the model knows of it.
-#[derive(PartialEq)]
-pub(super) enum Knowledge {
-    Unread,
-    Current,
-    Stale,
-}
-
-/// Enough to notice that someone saved a file, and quick on a large one.
-type Fingerprint = (usize, u32);
-
-fn fingerprint(bytes: &[u8]) -> Fingerprint {
-    (bytes.len(), crc32fast::hash(bytes))
 }
 
 impl Workspace {
@@ -89,40 +70,37 @@ impl Workspace {
             project: library.project.clone(),
             permissions: library.permissions.clone(),
             shell: Shell::new(library.permissions.clone()),
+            recorder: Recorder::new(checkpoints, library.permissions.clone(), events.clone()),
+            budget: Arc::new(CallBudget::new(reducer.profile.clone())),
             library,
             own_conversation: conversation.clone(),
             conversation,
             reducer: Arc::new(reducer),
             services,
             events,
-            commands_run: Arc::default(),
-            last_read: Mutex::default(),
+            jobs: BackgroundJobs::default(),
+            known_files: KnownFiles::default(),
             loaded_skills: Mutex::default(),
-            checkpoints,
-            turn: Mutex::default(),
             tree_check: TreeCheck::default(),
-            seen: Mutex::default(),
-            background: Mutex::default(),
         }
     }
 
-    /// A subagent has its own shell, under the same rules, and its changes are part of its parent's turn.
-    pub fn for_subagent(&self, own_conversation: String, library: Library, events: Events) -> Self {
+    /// A worker has its own shell, under the same rules, and its changes are part of its parent's turn.
+    pub fn for_worker(&self, own_conversation: String, library: Library, events: Events) -> Self {
         let Reducer { outputs, profile, lineage, secrets, .. } = &*self.reducer;
         let reducer = Reducer::new(outputs.clone(), profile.clone(), lineage.clone(), secrets.clone());
         let workspace = Workspace::new(
             library,
-            self.checkpoints.clone(),
+            self.recorder.checkpoints.clone(),
             reducer,
             self.services.clone(),
             events,
             self.conversation.clone(),
         );
-        let workspace = Workspace { own_conversation, commands_run: self.commands_run.clone(), ..workspace };
         if !workspace.project.is_worktree() {
-            workspace.set_turn(self.turn());
+            workspace.recorder.set_turn(self.recorder.turn());
         }
-        workspace
+        Workspace { own_conversation, budget: self.budget.clone(), ..workspace }
     }
 
     /// `arguments` is the call's JSON.
@@ -138,7 +116,7 @@ impl Workspace {
             tokio::task::spawn_blocking(move || permissions.reload_if_changed().map(|()| permissions.survey()))
                 .await??;
         for warning in inventory.warnings().into_iter().filter(|warning| self.permissions.is_news(warning)) {
-            self.events.send(Event::Notice(warning));
+            self.events.notify(warning);
         }
         Ok(inventory)
     }
@@ -155,24 +133,19 @@ impl Workspace {
         }
     }
 
-    pub(super) fn note_seen(&self, path: &Path, bytes: &[u8]) {
-        lock(&self.seen).insert(path.into(), fingerprint(bytes));
-    }
-
-    pub(super) fn knowledge_of(&self, path: &Path, bytes: &[u8]) -> Knowledge {
-        match lock(&self.seen).get(path) {
-            None => Knowledge::Unread,
-            Some(&seen) if seen == fingerprint(bytes) => Knowledge::Current,
-            Some(_) => Knowledge::Stale,
-        }
-    }
-
     /// A file's bytes, or `None` if there is no such file.
     pub(super) fn read_if_present(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         match files::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => read.map(Some).map_err(|error| self.explain(path, error)),
         }
+    }
+
+    /// Makes a change to one file part of the turn, for `/undo`.
+    pub fn change(&self, path: &Path, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let written = self.recorder.record_write(path, change);
+        notes::keep_out_of_git(self.project.root());
+        written.with_context(|| format!("Cannot write {}", self.folder().display(path)))
     }
 
     pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
@@ -214,23 +187,5 @@ impl Workspace {
         });
         found.sort_by_key(|path| path.file_name() != missing.file_name());
         found.iter().take(3).map(|path| self.folder().display(path)).collect()
-    }
-
-    /// Gives a job the id by which the model can return to it.
-    pub(super) fn keep_job(&self, command: &str, job: Arc<Job>) -> usize {
-        let mut background = lock(&self.background);
-        background.push((command.into(), job));
-        background.len()
-    }
-
-    /// Finds a job and its command. Models write the id as a string or as a number.
-    pub(super) fn job(&self, id: &serde_json::Value) -> Result<(String, Arc<Job>)> {
-        let background = lock(&self.background);
-        let number = id.as_u64().or_else(|| id.as_str()?.parse().ok());
-        let found = number.and_then(|number| background.get(usize::try_from(number).ok()?.checked_sub(1)?));
-        found.cloned().with_context(|| match background.len() {
-            0 => format!("There is no job {id}. Jobs end when Context Code exits; start one with run_in_background."),
-            last => format!("There is no job {id}. Ids run from 1 to {last}."),
-        })
     }
 }

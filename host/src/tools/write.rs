@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 
-use super::workspace::Knowledge;
+use super::known_files::Knowledge;
 use super::{Action, Builtin, Output, Workspace};
 use crate::access::Access;
 use crate::config::text_file::{TextFile, line_ending, with_line_ending};
@@ -60,7 +60,7 @@ pub fn changing(
         );
         workspace.write(&path, &change.bytes)?;
         if change.is_known {
-            workspace.note_seen(&path, &change.bytes);
+            workspace.known_files.note_seen(&path, &change.bytes);
         }
         Ok(Output::new(change.report, Detail::Diff(change.diff)))
     });
@@ -89,7 +89,7 @@ fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
     };
     let file = TextFile::decode(&before);
     ensure!(!file.is_binary(), "{shown} is binary, and was not changed. To replace it, remove it first.");
-    match workspace.knowledge_of(path, &before) {
+    match workspace.known_files.knowledge_of(path, &before) {
         Knowledge::Unread if !file.text.is_empty() => bail!("{shown} exists and you have not read it. Read it first."),
         Knowledge::Stale => bail!("{shown} has changed since you read it, so nothing was written. Read it again."),
         _ => {}

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
-use crate::conversation::{Attachment, AttachmentKind, Event, ToolCall};
+use crate::conversation::{Attachment, AttachmentKind, ToolCall};
 use crate::store::Conversation;
 use crate::tools::Workspace;
 
@@ -51,10 +51,6 @@ impl Hooks {
     /// Why the turn must end, if a hook has said so since the last call of this.
     pub fn take_halt(&mut self) -> Option<String> {
         self.halt.take()
-    }
-
-    fn notify(&self, notice: String) {
-        self.workspace.events.send(Event::Notice(notice));
     }
 
     /// Gives the context that hooks add to a prompt.
@@ -134,7 +130,7 @@ impl Hooks {
             .block
             .filter(|_| self.halt.is_none())?;
         if objections >= MOST_OBJECTIONS {
-            self.notify(format!(
+            self.workspace.events.notify(format!(
                 "A {event} hook has objected {MOST_OBJECTIONS} times, so the turn ends anyway: {reason}"
             ));
             return None;
@@ -193,14 +189,14 @@ impl Hooks {
         .into();
         let input = input.to_string();
         let root = self.workspace.project.original().root();
-        let _recording = self.workspace.begin_hooks();
+        let _recording = self.workspace.recorder.begin_hooks();
         let endings =
             cancel.run_until_cancelled(join_all(hooks.iter().map(|hook| process::run(hook, &input, root)))).await;
         for (hook, ending) in hooks.iter().zip(endings.into_iter().flatten()) {
             hook_output.add(event, hook, ending);
         }
         for notice in std::mem::take(&mut hook_output.notices) {
-            self.notify(notice);
+            self.workspace.events.notify(notice);
         }
         self.halt = self.halt.take().or(hook_output.halt.take());
         hook_output

@@ -62,7 +62,7 @@ impl Hooks {
             for group in source.hooks.get(event).into_iter().flatten() {
                 let fits = subject.fits(&group.matcher).unwrap_or_else(|_| {
                     let matcher = &group.matcher;
-                    self.notify(format!(
+                    self.workspace.events.notify(format!(
                         "The {event} matcher '{matcher}' is not a regular expression, so its hooks did not run"
                     ));
                     false
@@ -96,7 +96,7 @@ impl Hooks {
             shorten(&command, 60)
         );
         if self.workspace.permissions.is_news(&notice) {
-            self.notify(notice);
+            self.workspace.events.notify(notice);
         }
     }
 }

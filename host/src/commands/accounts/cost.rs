@@ -32,7 +32,7 @@ impl Cost {
             (_, None, Some(current)) => Some(current.to_owned()),
             _ => Some(context.conversation(self.id.as_deref())?.id),
         };
-        let parts = context.engine.store.spending(id.as_deref())?;
+        let parts = context.engine.host.store.spending(id.as_deref())?;
         let sum = total(parts.iter());
         if self.listing.json {
             let entry = |Spending { agent, profile, model, requests, usage }: &Spending| json!({ "agent": agent, "provider": profile.provider, "profile": profile.name, "model": model, "requests": requests, "usage": usage });

@@ -15,7 +15,7 @@ use crate::store::{Profile, Spending};
 const BAR_CELLS: usize = 10;
 
 pub fn of_all(context: &Context, listing: Listing) -> Result<View> {
-    let mut profiles = context.engine.providers.profiles()?;
+    let mut profiles = context.engine.host.providers().profiles()?;
     profiles.extend(context.profile_if_any()?.filter(|own| !profiles.iter().any(|other| other.is(own))));
     show(context, profiles, listing)
 }
@@ -28,11 +28,13 @@ fn show(context: &Context, profiles: Vec<Profile>, listing: Listing) -> Result<V
     if profiles.is_empty() && !listing.json {
         return Ok(View::text("There are no profiles yet. /login makes one."));
     }
-    let accounts: Vec<_> =
-        profiles.iter().map(|profile| context.engine.providers.account(profile.clone())).collect::<Result<_>>()?;
+    let accounts: Vec<_> = profiles
+        .iter()
+        .map(|profile| context.engine.host.providers().account(profile.clone()))
+        .collect::<Result<_>>()?;
     let ask = async move { join_all(accounts.iter().map(|account| account.limits())).await };
     Ok(View::wait("Asking the providers", ask, move |context, answers| {
-        let store = &context.engine.store;
+        let store = &context.engine.host.store;
         let conversation = context.conversation(None).ok();
         let own = conversation.map(|summary| store.spending(Some(&summary.id))).transpose()?.unwrap_or_default();
         let all = store.spending(None)?;

@@ -1,6 +1,6 @@
 //! `/login` and `/logout`.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
@@ -54,7 +54,7 @@ pub struct Logout {
 impl Whose {
     /// `None` if no provider is named or active.
     fn find(&self, context: &Context) -> Result<Option<Profile>> {
-        let providers = &context.engine.providers;
+        let providers = context.engine.host.providers();
         match (self.provider.as_ref().or(self.bare_provider.as_ref()), self.profile.as_deref()) {
             (Some(provider), name) => providers.profile_or_new(provider, name).map(Some),
             (None, None) => context.profile_if_any(),
@@ -76,7 +76,8 @@ impl Login {
                 context.can_ask && !self.key_stdin,
                 "name the provider, as in `context login --provider claude --key-stdin`"
             );
-            let keyed = context.engine.providers.manifests().filter(|manifest| manifest.spec.key.is_some());
+            let providers = context.engine.host.providers();
+            let keyed = providers.manifests().filter(|manifest| manifest.spec.key.is_some());
             let choices: Vec<_> = keyed
                 .map(|manifest| Choice { label: manifest.name.clone(), note: manifest.description.clone() })
                 .collect();
@@ -86,7 +87,7 @@ impl Login {
             }));
         };
         ensure!(
-            context.engine.providers.manifest(&profile.provider)?.spec.key.is_some(),
+            context.engine.host.providers().manifest(&profile.provider)?.spec.key.is_some(),
             "{} needs no login. For another provider, use /login --provider NAME",
             profile.provider
         );
@@ -105,7 +106,8 @@ impl Login {
 }
 
 pub(super) fn ask(context: &Context, profile: Profile, next: Next) -> Result<View> {
-    let provider = &context.engine.providers.manifest(&profile.provider)?.spec;
+    let providers = context.engine.host.providers();
+    let provider = &providers.manifest(&profile.provider)?.spec;
     let help = provider.key.as_ref().map(|key| key.help.clone()).unwrap_or_default();
     if !context.can_ask {
         let browser = if provider.sign_in.is_some() { ", or add --browser" } else { "" };
@@ -133,7 +135,7 @@ fn ask_key(profile: Profile, next: Next) -> View {
 }
 
 fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, next: Next) -> View {
-    let providers = context.engine.providers.clone();
+    let providers = context.engine.host.providers().clone();
     let wanted = profile.clone();
     View::wait("Checking the key", async move { providers.log_in(&wanted, &key).await }, move |context, result| {
         match result {
@@ -149,17 +151,21 @@ fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, 
 }
 
 fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
-    View::wait("Starting the sign-in", context.engine.providers.clone().start_sign_in(profile), move |_, started| {
-        let (flow, listener) = started?;
-        let url = flow.url.clone();
-        let flow = Rc::new(flow);
-        Ok(browser::await_return(&url, listener, move |address| finish(flow.clone(), address, next)))
-    })
+    View::wait(
+        "Starting the sign-in",
+        context.engine.host.providers().clone().start_sign_in(profile),
+        move |_, started| {
+            let (flow, listener) = started?;
+            let url = flow.url.clone();
+            let flow = Arc::new(flow);
+            Ok(browser::await_return(&url, listener, move |address| finish(flow.clone(), address, next)))
+        },
+    )
 }
 
-fn finish(flow: Rc<Flow>, address: String, next: Next) -> View {
+fn finish(flow: Arc<Flow>, address: String, next: Next) -> View {
     View::wait("Signing in", async move { flow.finish(&address).await }, move |context, profile| {
-        let account = context.engine.providers.account(profile?)?;
+        let account = context.engine.host.providers().account(profile?)?;
         Ok(View::text(format!("{} is {}.", account.profile, account.source))
             .and(next(context, account.profile.clone())?))
     })
@@ -168,9 +174,9 @@ fn finish(flow: Rc<Flow>, address: String, next: Next) -> View {
 impl Logout {
     pub fn run(self, context: &Context) -> Result<View> {
         let mut profiles =
-            if self.all { context.engine.store.profiles()? } else { Vec::from_iter(self.whose.find(context)?) };
+            if self.all { context.engine.host.store.profiles()? } else { Vec::from_iter(self.whose.find(context)?) };
         if let ([only], false) = (&profiles[..], self.all) {
-            match context.engine.providers.account(only.clone())?.source.clone() {
+            match context.engine.host.providers().account(only.clone())?.source.clone() {
                 _ if only.has_credential => {}
                 Source::Variable(name) => {
                     bail!("{only} has no stored credential. Its key is in {name}, which only you can unset")
@@ -180,12 +186,12 @@ impl Logout {
         }
         profiles.retain(|profile| profile.has_credential);
         if self.all {
-            context.engine.store.delete_unreadable_secrets()?;
+            context.engine.host.store.delete_unreadable_secrets()?;
         }
         Ok(log_out(context, profiles, |context, profiles| {
             let mut lines = Vec::from_iter(profiles.is_empty().then(|| "No credentials are stored.".to_owned()));
             for profile in profiles {
-                let account = context.engine.providers.account(Profile { has_credential: false, ..profile })?;
+                let account = context.engine.host.providers().account(Profile { has_credential: false, ..profile })?;
                 let rest = if let Source::Variable(name) = &account.source {
                     format!(" It now uses the key in {name}.")
                 } else {
@@ -202,9 +208,9 @@ impl Logout {
 pub(super) fn log_out(
     context: &Context,
     profiles: Vec<Profile>,
-    then: impl FnOnce(&Context, Vec<Profile>) -> Result<View> + 'static,
+    then: impl FnOnce(&Context, Vec<Profile>) -> Result<View> + Send + 'static,
 ) -> View {
-    let providers = context.engine.providers.clone();
+    let providers = context.engine.host.providers().clone();
     let leaving = profiles.clone();
     let work = async move {
         futures_util::future::try_join_all(leaving.iter().map(|profile| providers.log_out(profile))).await

@@ -18,8 +18,10 @@ use crate::store::Profile;
 impl Context<'_> {
     /// This terminal's profile, as it is now stored; else the one that a new process would use.
     pub(super) fn profile_if_any(&self) -> Result<Option<Profile>> {
-        let Some(own) = self.model.map(|model| &model.account.profile) else { return self.engine.providers.active() };
-        let stored = self.engine.providers.profiles()?.into_iter().find(|stored| stored.is(own));
+        let Some(own) = self.model.map(|model| &model.account.profile) else {
+            return self.engine.host.providers().active();
+        };
+        let stored = self.engine.host.providers().profiles()?.into_iter().find(|stored| stored.is(own));
         Ok(Some(stored.unwrap_or_else(|| Profile::unsaved(&own.provider, &own.name))))
     }
 
@@ -33,13 +35,13 @@ impl Context<'_> {
 
     /// Makes a profile the active one, here and for new processes.
     fn switch_to(&self, profile: &Profile) -> Result<View> {
-        let profile = self.engine.store.activate(profile)?;
-        let account = self.engine.providers.account(profile.clone())?;
+        let profile = self.engine.host.store.activate(profile)?;
+        let account = self.engine.host.providers().account(profile.clone())?;
         if self.model.is_none() {
             let fault = account.check().err().map_or(View::nothing(), |fault| View::warning(format!("{fault:#}.")));
             return Ok(View::text(format!("Using {profile}.")).and(fault));
         }
-        let providers = self.engine.providers.clone();
+        let providers = self.engine.host.providers().clone();
         Ok(View::wait("Changing", async move { providers.model(profile, None).await }, |_, model| {
             let model = model?;
             let fault = model.check().err().map_or(View::nothing(), |fault| View::warning(format!("{fault:#}.")));
@@ -50,7 +52,7 @@ impl Context<'_> {
     /// Has the REPL take up a change to its profile, and keep its model.
     fn reload_profile(&self) -> Result<View> {
         let Some(model) = self.model else { return Ok(View::nothing()) };
-        let providers = self.engine.providers.clone();
+        let providers = self.engine.host.providers().clone();
         let profile = self.profile()?;
         let name = Some(model.issuer.model.clone()).filter(|name| !name.is_empty());
         Ok(View::wait("Changing", async move { providers.model(profile, name).await }, |_, model| {

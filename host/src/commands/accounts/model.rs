@@ -25,7 +25,7 @@ pub struct Choose {
 
 impl Choose {
     pub fn run(self, context: &Context) -> Result<View> {
-        let account = context.engine.providers.account(context.profile()?)?;
+        let account = context.engine.host.providers().account(context.profile()?)?;
         let profile = account.profile.clone();
         let name = self.name.as_deref().filter(|&name| name != "list");
         if name.is_some() || self.effort.is_some() {
@@ -69,7 +69,7 @@ impl Choose {
 /// The model that this terminal has with the profile, or would have.
 fn present(context: &Context, profile: &Profile) -> Option<String> {
     let used = context.model.filter(|model| model.account.profile.is(profile)).map(|model| model.issuer.model.clone());
-    let usual = || context.engine.providers.manifest(&profile.provider).ok()?.spec.default_model.clone();
+    let usual = || context.engine.host.providers().manifest(&profile.provider).ok()?.spec.default_model.clone();
     used.filter(|name| !name.is_empty()).or(profile.model.clone()).or_else(usual)
 }
 
@@ -85,7 +85,7 @@ pub(super) fn picker(context: &Context, profile: Profile, mut models: Vec<Listed
     let choices = models.iter().map(|model| Choice { label: model.id.clone(), note: facts(model) }).collect();
     Ok(View::pick(format!("Choose a model for {profile}"), choices, move |context, index| {
         let name = models.swap_remove(index).id;
-        let mut efforts = context.engine.providers.manifest(&profile.provider)?.spec.efforts.clone();
+        let mut efforts = context.engine.host.providers().manifest(&profile.provider)?.spec.efforts.clone();
         if efforts.is_empty() || !asks_effort {
             return adopt(context, &profile, Some(&name), None);
         }
@@ -110,8 +110,9 @@ fn adopt(context: &Context, profile: &Profile, name: Option<&str>, effort: Optio
 
 /// An effort goes with its model, so a new model starts without one.
 pub(super) fn save(context: &Context, profile: &Profile, name: Option<&str>, effort: Option<&str>) -> Result<Profile> {
-    let store = &context.engine.store;
-    let efforts = &context.engine.providers.manifest(&profile.provider)?.spec.efforts;
+    let store = &context.engine.host.store;
+    let providers = context.engine.host.providers();
+    let efforts = &providers.manifest(&profile.provider)?.spec.efforts;
     let kept = profile.effort.as_deref().filter(|_| profile.model.as_deref() == name);
     let effort = effort.or(kept).map(str::to_lowercase).filter(|effort| effort != USUAL);
     let known = [USUAL].into_iter().chain(efforts.iter().map(String::as_str)).collect::<Vec<_>>().join(", ");

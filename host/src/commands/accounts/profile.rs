@@ -88,8 +88,8 @@ impl Profiles {
     }
 
     pub fn run(self, context: &Context) -> Result<View> {
-        let providers = &context.engine.providers;
-        let store = &context.engine.store;
+        let providers = context.engine.host.providers();
+        let store = &context.engine.host.store;
         let find = |which: Which| providers.profile(&which.provider, Some(&which.name));
         let named = |provider: String, name: Option<String>| match name {
             Some(name) => find(Which { provider, name }),
@@ -148,7 +148,7 @@ fn remove(context: &Context, profiles: Vec<Profile>, yes: bool) -> Result<View> 
     let question = format!("Remove {} and their credentials ({names})?", count(profiles.len(), "profile"));
     context.confirm(yes || profiles.len() < 2, question, move |context| {
         Ok(login::log_out(context, profiles, move |context, profiles| {
-            profiles.iter().try_for_each(|profile| context.engine.store.remove_profile(profile))?;
+            profiles.iter().try_for_each(|profile| context.engine.host.store.remove_profile(profile))?;
             Ok(View::text(if names.is_empty() {
                 "There are no saved profiles.".into()
             } else {
@@ -159,15 +159,16 @@ fn remove(context: &Context, profiles: Vec<Profile>, yes: bool) -> Result<View> 
 }
 
 fn fallback(context: &Context, words: &[String]) -> Result<View> {
-    let providers = &context.engine.providers;
+    let providers = context.engine.host.providers();
     let mut warnings = Vec::new();
     let words: Vec<_> = words.iter().flat_map(|word| word.split(',')).filter(|word| !word.is_empty()).collect();
     match words[..] {
         [] => {}
-        ["clear" | "none"] => context.engine.store.set_fallbacks(&[])?,
+        ["clear" | "none"] => context.engine.host.store.set_fallbacks(&[])?,
         _ if words.contains(&"clear") => bail!("`clear` stands alone"),
         _ => context
             .engine
+            .host
             .store
             .set_fallbacks(&words.iter().map(|word| providers.find_profile(word)).collect::<Result<Vec<_>>>()?)?,
     }
@@ -192,12 +193,10 @@ fn fallback(context: &Context, words: &[String]) -> Result<View> {
 
 /// The profiles by provider, with a blank one for each provider that has none.
 pub(super) fn with_other_providers(context: &Context) -> Result<Vec<Profile>> {
-    let mut profiles = context.engine.providers.profiles()?;
-    let others = context
-        .engine
-        .providers
-        .manifests()
-        .filter(|manifest| profiles.iter().all(|profile| profile.provider != manifest.name));
+    let mut profiles = context.engine.host.providers().profiles()?;
+    let providers = context.engine.host.providers();
+    let others =
+        providers.manifests().filter(|manifest| profiles.iter().all(|profile| profile.provider != manifest.name));
     let others: Vec<_> = others.map(|manifest| Profile::unsaved(&manifest.name, Profile::DEFAULT)).collect();
     profiles.extend(others);
     Ok(profiles)
@@ -227,7 +226,7 @@ fn is_connected(account: &Account) -> bool {
 }
 
 pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) -> Result<View> {
-    let providers = &context.engine.providers;
+    let providers = context.engine.host.providers();
     let mut profiles = if every_provider { with_other_providers(context)? } else { providers.profiles()? };
     profiles.sort_by_key(|profile| (profile.provider.clone(), profile.name.clone()));
     let active = context.profile_if_any()?;

@@ -36,7 +36,7 @@ impl Provider {
             [word] if word == "clear" || word == "localhost" || word.contains([':', '.']) => (None, Some(word)),
             _ => bail!("after the provider, give `profile NAME`, a URL, or `clear`"),
         };
-        let profile = context.engine.providers.profile_or_new(name, chosen)?;
+        let profile = context.engine.host.providers().profile_or_new(name, chosen)?;
         let Some(address) = address else { return context.switch_to(&profile) };
         let (profile, report) = set_address(context, &profile, Some(address).filter(|&word| word != "clear"))?;
         Ok(report.and(context.switch_to(&profile)?))
@@ -44,8 +44,8 @@ impl Provider {
 }
 
 pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&str>) -> Result<(Profile, View)> {
-    let providers = &context.engine.providers;
-    let store = &context.engine.store;
+    let providers = context.engine.host.providers();
+    let store = &context.engine.host.store;
     let address = typed.map(|typed| providers.address(&profile.provider, typed)).transpose()?;
     let saved = store.set_in_profile(profile, Field::BaseUrl, address.as_deref())?;
     let account = providers.account(saved.clone())?;
@@ -62,7 +62,7 @@ pub fn picker(context: &Context) -> Result<View> {
     let mut profiles = profile::with_other_providers(context)?;
     let mut choices = Vec::new();
     for profile in &profiles {
-        let account = context.engine.providers.account(profile.clone())?;
+        let account = context.engine.host.providers().account(profile.clone())?;
         choices.push(match profile.id.is_some() || matches!(account.source, Source::Variable(_)) {
             true => Choice { label: profile.to_string(), note: account.source.to_string() },
             false => Choice { label: profile.provider.clone(), note: account.manifest().description.clone() },
@@ -71,7 +71,8 @@ pub fn picker(context: &Context) -> Result<View> {
     Ok(View::pick("Choose a provider", choices, move |context, index| {
         let profile = profiles.swap_remove(index);
         // A provider that takes any server has no usual address to speak of.
-        let key = &context.engine.providers.manifest(&profile.provider)?.spec.key;
+        let providers = context.engine.host.providers();
+        let key = &providers.manifest(&profile.provider)?.spec.key;
         if profile.id.is_none() && key.as_ref().is_some_and(|key| key.optional) {
             ask_address(context, profile)
         } else {
@@ -81,7 +82,7 @@ pub fn picker(context: &Context) -> Result<View> {
 }
 
 fn ask_address(context: &Context, profile: Profile) -> Result<View> {
-    let account = context.engine.providers.account(profile.clone())?;
+    let account = context.engine.host.providers().account(profile.clone())?;
     Ok(View::Dialog(Dialog::text("The server's address", account.base_url(), false, move |context, typed| {
         match set_address(context, &profile, Some(&typed)) {
             Ok((profile, report)) => Ok(report.and(guide(context, profile)?)),
@@ -92,7 +93,7 @@ fn ask_address(context: &Context, profile: Profile) -> Result<View> {
 
 /// Asks for whatever the profile still lacks, and then switches to it.
 pub fn guide(context: &Context, profile: Profile) -> Result<View> {
-    let account = context.engine.providers.account(profile.clone())?;
+    let account = context.engine.host.providers().account(profile.clone())?;
     if account.source == Source::Missing && account.check().is_err() {
         return login::ask(context, profile, guide);
     }

@@ -10,20 +10,20 @@ use crate::store::Profile;
 
 pub fn show(context: &Context, listing: Listing) -> Result<View> {
     let engine = context.engine;
-    let account = engine.providers.account(context.profile()?)?;
+    let account = engine.host.providers().account(context.profile()?)?;
     let profile = &account.profile;
     let (model, effort) = match context.model {
         Some(model) => (Some(model.issuer.model.clone()).filter(|name| !name.is_empty()), model.effort()),
         None => (profile.model.clone().or(account.manifest().spec.default_model.clone()), profile.effort.as_deref()),
     };
-    let chain: Vec<_> = engine.providers.fallbacks()?.iter().map(Profile::to_string).collect();
+    let chain: Vec<_> = engine.host.providers().fallbacks()?.iter().map(Profile::to_string).collect();
     let mode = engine.permissions.mode().to_string();
-    let legacy = engine.providers.legacy_file();
+    let legacy = engine.host.providers().legacy_file();
     if listing.json {
         let mut status = as_json(&account, true);
         let more = json!({
             "model": model, "effort": effort, "fallbacks": chain, "permission_mode": mode,
-            "config_dir": engine.config.path().to_string_lossy(), "migrated": legacy.is_none(),
+            "config_dir": engine.host.config.path().to_string_lossy(), "migrated": legacy.is_none(),
         });
         for (name, value) in more.as_object().into_iter().flatten() {
             status[name] = value.clone();
@@ -36,7 +36,7 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
         .map(|info| format!("{} tokens", tokens(info.context_window.into())));
     let storage = match legacy {
         Some(file) => format!("{} is still there. /profile migrate says why", file.display()),
-        None => format!("{}, with nothing left to migrate", engine.config.path().display()),
+        None => format!("{}, with nothing left to migrate", engine.host.config.path().display()),
     };
     let rows = [
         ("Provider", Some(profile.provider.clone())),

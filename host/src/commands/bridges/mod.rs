@@ -108,11 +108,11 @@ impl Subject {
     }
 
     fn settings(&self, context: &Context) -> Result<Settings> {
-        Settings::of(&context.engine.store, self.name())
+        Settings::of(&context.engine.host.store, self.name())
     }
 
     fn change<T>(&self, context: &Context, change: impl FnMut(&mut Settings) -> T) -> Result<T> {
-        Settings::change(&context.engine.store, self.name(), change)
+        Settings::change(&context.engine.host.store, self.name(), change)
     }
 
     fn is_set_up(&self, context: &Context) -> Result<bool> {

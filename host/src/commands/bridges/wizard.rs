@@ -95,7 +95,7 @@ fn save_access(context: &Context, bridge: &Subject, Access { key, address }: Acc
     if !is_same(&bridge.settings(context)?) {
         ensure!(context.bridges.state(bridge.name()) != State::Elsewhere, ELSEWHERE);
         context.bridges.switch_off(bridge.name())?;
-        context.engine.store.delete_plugin_data(bridge.name())?;
+        context.engine.host.store.delete_plugin_data(bridge.name())?;
     }
     bridge.change(context, |settings| (settings.key, settings.address) = (key.clone(), address.clone()))
 }
@@ -105,7 +105,7 @@ fn save_key(
     context: &Context,
     bridge: Subject,
     (typed, address): (&str, Option<String>),
-    then: impl FnOnce(&Context, Result<View>) -> Result<View> + 'static,
+    then: impl FnOnce(&Context, Result<View>) -> Result<View> + Send + 'static,
 ) -> Result<View> {
     let key = match bridge.0.manifest.spec.key.as_ref().context("the bridge takes no key")?.read(typed) {
         Ok(key) => Some(key.to_owned()),

@@ -73,7 +73,7 @@ impl Point {
 
 fn points(context: &Context, summary: &Summary) -> Result<Vec<Point>> {
     let mut points = Vec::new();
-    for (position, message) in context.engine.store.messages_of(summary)?.iter().enumerate() {
+    for (position, message) in context.engine.host.store.messages_of(summary)?.iter().enumerate() {
         // The user's own commands are not the agent's to take back.
         if message.source != Source::OwnCommand
             && let Some(words) = message.typed_words()

@@ -137,7 +137,7 @@ fn apply(context: &Context, proposal: Proposal, reach: Reach) -> View {
         if arrived == applied.rewind.conversation {
             context.engine.note_rewound_files(&arrived, &applied.changed_files)?;
         }
-        let length = context.engine.store.length_of(&arrived)?;
+        let length = context.engine.host.store.length_of(&arrived)?;
         context.engine.checkpoints.finish_rewind(&applied.rewind, &arrived, length)?;
         Ok(View::text(applied.report).and(view))
     })
@@ -161,7 +161,7 @@ fn move_conversation(context: &Context, rewind: &Rewind) -> Result<(String, View
         }
         Some(Intent::Redo { conversation, .. }) => match context.conversation(Some(conversation)) {
             Ok(summary) => {
-                context.engine.store.make_latest(&summary)?;
+                context.engine.host.store.make_latest(&summary)?;
                 Ok((conversation.clone(), open(context, conversation)))
             }
             // The user has deleted it.

@@ -97,7 +97,7 @@ impl Named {
     fn change(&self, context: &Context, change: impl FnOnce(&mut TeamAgent)) -> Result<View> {
         let mut agent = self.find(context)?;
         change(&mut agent);
-        context.engine.store.save_agent(&agent).and_then(|()| show(context, &agent, Listing::default()))
+        context.engine.host.store.save_agent(&agent).and_then(|()| show(context, &agent, Listing::default()))
     }
 }
 
@@ -131,9 +131,11 @@ fn show(context: &Context, agent: &TeamAgent, listing: Listing) -> Result<View> 
 }
 
 pub(super) fn list(context: &Context, provider: Option<&str>, listing: Listing) -> Result<View> {
-    let provider = provider.map(|name| context.engine.providers.manifest(name)).transpose()?;
+    let providers = context.engine.host.providers();
+    let provider = provider.map(|name| providers.manifest(name)).transpose()?;
     let agents = context
         .engine
+        .host
         .store
         .agents()?
         .into_iter()
@@ -165,7 +167,7 @@ impl Agents {
                 );
                 let created = roster::save_agent(
                     engine,
-                    &engine.providers.profile(&agent.provider, profile.as_deref())?,
+                    &engine.host.providers().profile(&agent.provider, profile.as_deref())?,
                     &agent.name,
                     None,
                 )?;
@@ -190,14 +192,18 @@ impl Agents {
                 agent.change(context, |agent| agent.model = Some(model).filter(|model| model != "clear"))
             }
             Action::SetProfile { agent, profile } => {
-                let id = engine.store.save_profile(&engine.providers.profile(&agent.provider, Some(&profile))?)?.id;
+                let id = engine
+                    .host
+                    .store
+                    .save_profile(&engine.host.providers().profile(&agent.provider, Some(&profile))?)?
+                    .id;
                 agent.change(context, |agent| agent.profile = id)
             }
             Action::Enable(agent) => agent.change(context, |agent| agent.enabled = true),
             Action::Disable(agent) => agent.change(context, |agent| agent.enabled = false),
             Action::Remove(agent) => {
                 let name = agent.find(context)?.name;
-                engine.store.delete_agent(&name).map(|()| View::text(format!("Removed {name}.")))
+                engine.host.store.delete_agent(&name).map(|()| View::text(format!("Removed {name}.")))
             }
         }
     }

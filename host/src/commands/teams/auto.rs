@@ -20,12 +20,12 @@ pub struct Auto {
 impl Auto {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
-        let disabled = context.engine.store.workspaces()?;
+        let disabled = context.engine.host.store.workspaces()?;
         let mut team = roster::team_or_new(engine, &self.team, &[])?;
-        let mut ready = engine.providers.profiles()?;
+        let mut ready = engine.host.providers().profiles()?;
         ready.retain(|profile| {
             disabled.get(&profile.provider) != Some(&false)
-                && engine.providers.account(profile.clone()).is_ok_and(|account| account.check().is_ok())
+                && engine.host.providers().account(profile.clone()).is_ok_and(|account| account.check().is_ok())
         });
         ensure!(!ready.is_empty(), "no profile is ready to work. Start with /provider or /login");
         let is_alone = ready.iter().all(|profile| profile.provider == ready[0].provider);
@@ -36,7 +36,8 @@ impl Auto {
             let prefers = |profile: &&Profile| {
                 is_alone
                     || engine
-                        .providers
+                        .host
+                        .providers()
                         .manifest(&profile.provider)
                         .is_ok_and(|manifest| manifest.spec.preferred_domain.as_deref() == Some(domain))
             };
@@ -80,7 +81,7 @@ impl Auto {
                     .or_else(|_| roster::save_agent(engine, &profile, &name, Some(domain)))?;
                 team.domains.entry(domain.into()).or_default().lead = Some(roster::promote(engine, agent)?);
             }
-            engine.store.save_team(&team).map(|()| {
+            engine.host.store.save_team(&team).map(|()| {
                 team::show(&team).and(View::text(format!("Give it work with /orchestrate {} GOAL.", team.name)))
             })
         };

@@ -44,11 +44,12 @@ fn facts<const N: usize>(facts: [(&str, String); N]) -> View {
 pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Option<Vec<Choice>> {
     let (engine, choice) =
         (context.engine, |label: &str, note: &str| Choice { label: label.into(), note: note.into() });
-    let agents = || engine.store.agents().unwrap_or_default().into_iter();
-    let runs = || engine.store.runs_in(engine.project.root(), 50).unwrap_or_default();
+    let agents = || engine.host.store.agents().unwrap_or_default().into_iter();
+    let runs = || engine.host.store.runs_in(engine.project.root(), 50).unwrap_or_default();
     let domains = |start: &str| COMMON_DOMAINS.map(|domain| choice(&format!("{start}{domain}"), ""));
     Some(match kind {
         "TEAM" => engine
+            .host
             .store
             .teams()
             .ok()?
@@ -63,7 +64,7 @@ pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Opti
             .collect(),
         "DOMAIN" => {
             let team = given.first().and_then(|first| {
-                roster::team(engine, &engine.store.find_run(first).map_or(first.to_string(), |run| run.team)).ok()
+                roster::team(engine, &engine.host.store.find_run(first).map_or(first.to_string(), |run| run.team)).ok()
             });
             let own = team
                 .iter()
@@ -74,9 +75,12 @@ pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Opti
         }
         "RUN" => runs().iter().map(|run| choice(run.short_id(), &format!("{} · {}", run.state, run.goal))).collect(),
         "TASK" => {
-            let run =
-                given.first().and_then(|id| engine.store.find_run(id).ok()).or_else(|| runs().into_iter().next())?;
+            let run = given
+                .first()
+                .and_then(|id| engine.host.store.find_run(id).ok())
+                .or_else(|| runs().into_iter().next())?;
             engine
+                .host
                 .store
                 .ledger(&run.id, |ledger| ledger.tasks())
                 .ok()?
@@ -98,7 +102,8 @@ pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Opti
                 .collect(),
             None => {
                 let profiles = engine
-                    .providers
+                    .host
+                    .providers()
                     .profiles()
                     .ok()?
                     .into_iter()

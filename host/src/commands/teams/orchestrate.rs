@@ -35,8 +35,8 @@ impl Orchestrate {
         let run = control::create(context.engine, &self.team, &self.goal.join(" "), &self.policy)?;
         let planning = teams::plan_alone(context.engine.clone(), run.clone());
         Ok(View::wait(format!("Planning run {}", run.short_id()), planning, move |context, planned| {
-            let run = planned.and_then(|()| context.engine.store.find_run(&run.id))?;
-            let tasks = context.engine.store.ledger(&run.id, |ledger| ledger.tasks())?;
+            let run = planned.and_then(|()| context.engine.host.store.find_run(&run.id))?;
+            let tasks = context.engine.host.store.ledger(&run.id, |ledger| ledger.tasks())?;
             let plan = run_views::plan(context, &run, &tasks)?;
             let id = run.short_id().to_owned();
             Ok(plan.and(match (tasks.iter().any(|task| task.state == TaskState::Ready), self.yes, context.can_ask) {

@@ -93,7 +93,7 @@ impl Policies {
                             format!("write '{word}' as FACTOR=WEIGHT, from 0 to 1000. The factors are: {}", factors())
                         })
                 };
-                engine.store.save_policy(
+                engine.host.store.save_policy(
                     &name,
                     &base.name,
                     &weights.iter().map(weight).collect::<Result<Weights>>()?,
@@ -101,7 +101,7 @@ impl Policies {
                 Ok(show(&selection::find(engine, &name)?))
             }
             Action::Remove { name } => {
-                ensure!(engine.store.delete_policy(&name)?, "'{name}' is not a policy of your own");
+                ensure!(engine.host.store.delete_policy(&name)?, "'{name}' is not a policy of your own");
                 Ok(View::text(format!("Removed {name}.")))
             }
         }

@@ -130,14 +130,14 @@ enum Action {
 
 impl Which {
     fn find(&self, context: &Context) -> Result<(Run, Vec<Task>)> {
-        let run = context.engine.store.find_run(&self.run)?;
-        context.engine.store.ledger(&run.id, |ledger| ledger.tasks()).map(|tasks| (run, tasks))
+        let run = context.engine.host.store.find_run(&self.run)?;
+        context.engine.host.store.ledger(&run.id, |ledger| ledger.tasks()).map(|tasks| (run, tasks))
     }
 
     /// Its failed and blocked tasks, or the one of them that is named.
     fn stuck(&self, context: &Context, task: Option<&str>) -> Result<(Run, Vec<Task>)> {
         let (run, mut tasks) = self.find(context)?;
-        let named = task.map(|id| context.engine.store.find_task(id)).transpose()?;
+        let named = task.map(|id| context.engine.host.store.find_task(id)).transpose()?;
         if let Some(task) = &named {
             ensure!(
                 task.run == run.id && task.is_stuck(),
@@ -155,7 +155,7 @@ impl Shown {
         let (run, mut tasks) = self.which.find(context)?;
         tasks.retain(|task| domain.is_none_or(|domain| domain == task.domain));
         ensure!(!tasks.is_empty(), "this run has no domain '{}'", domain.unwrap_or_default());
-        let mut log = context.engine.store.ledger(&run.id, |ledger| ledger.messages())?;
+        let mut log = context.engine.host.store.ledger(&run.id, |ledger| ledger.messages())?;
         log.retain(|message| {
             message.kind.starts_with(kind)
                 && (domain.is_none() || tasks.iter().any(|task| Some(&task.id) == message.task.as_ref()))
@@ -182,7 +182,7 @@ impl Runs {
 
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
-        let store = &context.engine.store;
+        let store = &context.engine.host.store;
         match self.action.unwrap_or(Action::List(Listing::default())) {
             Action::List(listing) => run_views::list(context, listing),
             Action::Show(Shown { which, listing }) => run_views::show(context, &which.find(context)?.0, listing),
@@ -285,7 +285,7 @@ fn select(
             });
         }
         if occasion == Some(Occasion::Assignment) {
-            engine.store.ledger(&run.id, |ledger| ledger.change_run(|run| run.policy.clone_from(&policy.name)))?;
+            engine.host.store.ledger(&run.id, |ledger| ledger.change_run(|run| run.policy.clone_from(&policy.name)))?;
         }
         let id = run.short_id();
         lines.push(if occasion.is_some() {

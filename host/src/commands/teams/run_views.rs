@@ -22,7 +22,8 @@ fn state(context: &Context, run: &Run) -> String {
 }
 
 pub fn list(context: &Context, listing: Listing) -> Result<View> {
-    let runs = context.engine.store.runs_in(context.engine.project.root(), if listing.json { u32::MAX } else { 50 })?;
+    let runs =
+        context.engine.host.store.runs_in(context.engine.project.root(), if listing.json { u32::MAX } else { 50 })?;
     let row = |run: &Run| {
         let created = age(jiff::Timestamp::from_millisecond(run.created_ms).unwrap_or_default());
         vec![run.short_id().into(), run.team.clone(), state(context, run), created, one_line(&run.goal, 80)]
@@ -110,10 +111,10 @@ pub fn plan(context: &Context, run: &Run, all: &[Task]) -> Result<View> {
 }
 
 pub fn show(context: &Context, run: &Run, listing: Listing) -> Result<View> {
-    let (all, log, attempts, report) = context
-        .engine
-        .store
-        .ledger(&run.id, |ledger| Ok((ledger.tasks()?, ledger.messages()?, ledger.attempts()?, ledger.report()?)))?;
+    let (all, log, attempts, report) =
+        context.engine.host.store.ledger(&run.id, |ledger| {
+            Ok((ledger.tasks()?, ledger.messages()?, ledger.attempts()?, ledger.report()?))
+        })?;
     let usage: Usage = attempts.iter().map(|attempt| attempt.usage).sum();
     if listing.json {
         return Ok(View::json(json!({ "run": run, "tasks": all, "usage": usage, "report": report })));
@@ -133,6 +134,7 @@ pub fn show(context: &Context, run: &Run, listing: Listing) -> Result<View> {
 pub fn task(context: &Context, task: &Task, listing: Listing) -> Result<View> {
     let (mut log, mut attempts, job) = context
         .engine
+        .host
         .store
         .ledger(&task.run, |ledger| Ok((ledger.messages()?, ledger.attempts()?, ledger.job(&task.id)?)))?;
     log.retain(|message| message.task.as_ref() == Some(&task.id));
@@ -140,7 +142,7 @@ pub fn task(context: &Context, task: &Task, listing: Listing) -> Result<View> {
     if listing.json {
         return Ok(View::json(json!({ "task": task, "messages": log, "results": attempts })));
     }
-    let folder = control::folder(context.engine, &context.engine.store.find_run(&task.run)?);
+    let folder = control::folder(context.engine, &context.engine.host.store.find_run(&task.run)?);
     let heading = facts([
         ("task", task.id.clone()),
         ("run", short_id(&task.run).into()),

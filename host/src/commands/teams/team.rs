@@ -111,7 +111,7 @@ pub(super) fn show(team: &Team) -> View {
 fn change(context: &Context, name: &str, change: impl FnOnce(&mut Team) -> Result<()>) -> Result<View> {
     let mut team = roster::team(context.engine, name)?;
     change(&mut team)?;
-    context.engine.store.save_team(&team).map(|()| show(&team))
+    context.engine.host.store.save_team(&team).map(|()| show(&team))
 }
 
 impl Teams {
@@ -127,11 +127,11 @@ impl Teams {
                         team.domains.keys().cloned().collect::<Vec<_>>().join(", "),
                     ]
                 };
-                Ok(listed(&engine.store.teams()?, listing, &["Team", "Orchestrator", "Domains"], row, NO_TEAMS))
+                Ok(listed(&engine.host.store.teams()?, listing, &["Team", "Orchestrator", "Domains"], row, NO_TEAMS))
             }
             Action::Create { name } => {
                 ensure!(roster::team(engine, &name).is_err(), "the team {name} exists. /team show {name} shows it");
-                engine.store.save_team(&roster::team_or_new(engine, &name, &[])?)?;
+                engine.host.store.save_team(&roster::team_or_new(engine, &name, &[])?)?;
                 Ok(View::text(format!(
                     "Created {name}. Next: /team orchestrator {name} PROVIDER/AGENT, and /team domain {name} DOMAIN PROVIDER/AGENT."
                 )))
@@ -171,6 +171,7 @@ impl Teams {
                 Ok(())
             }),
             Action::Remove { team } => engine
+                .host
                 .store
                 .delete_team(&roster::team(engine, &team)?.name)
                 .map(|()| View::text(format!("Removed {team}."))),
@@ -193,13 +194,16 @@ impl Orchestrator {
                 });
             }
             (Some(_), None) => engine
+                .host
                 .store
                 .agents()?
                 .into_iter()
                 .filter(|agent| agent.enabled)
                 .map(|agent| choice(agent.name, agent.role))
                 .collect(),
-            (None, _) => engine.store.teams()?.into_iter().map(|team| choice(team.name, team.orchestrator)).collect(),
+            (None, _) => {
+                engine.host.store.teams()?.into_iter().map(|team| choice(team.name, team.orchestrator)).collect()
+            }
         };
         ensure!(!choices.is_empty(), "there is nothing to choose from. /team-auto makes a team and its agents");
         Ok(View::pick(

@@ -54,15 +54,17 @@ impl Workspaces {
     pub fn run(self, context: &Context) -> Result<View> {
         let switch =
             |Named { provider }, enabled| {
-                let name = &context.engine.providers.manifest(&provider)?.name;
-                context.engine.store.set_workspace(name, enabled).map(|()| {
+                let providers = context.engine.host.providers();
+                let name = &providers.manifest(&provider)?.name;
+                context.engine.host.store.set_workspace(name, enabled).map(|()| {
                     View::text(format!("{name} is {} for teams.", if enabled { "enabled" } else { "disabled" }))
                 })
             };
         match self.action.unwrap_or(Action::List(Listing::default())) {
             Action::List(listing) => list(context, None, listing),
             Action::Show(Named { provider }) => {
-                let name = &context.engine.providers.manifest(&provider)?.name;
+                let providers = context.engine.host.providers();
+                let name = &providers.manifest(&provider)?.name;
                 Ok(list(context, Some(name), Listing::default())?.and(agent::list(
                     context,
                     Some(name),
@@ -83,8 +85,8 @@ impl Workspaces {
 }
 
 fn list(context: &Context, only: Option<&String>, listing: Listing) -> Result<View> {
-    let store = &context.engine.store;
-    let providers = &context.engine.providers;
+    let store = &context.engine.host.store;
+    let providers = context.engine.host.providers();
     let enabled = store.workspaces()?;
     let profiles = providers.profiles()?;
     let agents = store.agents()?;
@@ -123,9 +125,12 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
                     seats.iter().all(|(_, taken)| *taken != domain),
                     "{domain} is given twice. /team add-member adds a second agent"
                 );
-                let by_provider =
-                    engine.providers.manifest(profile).and_then(|_| engine.providers.profile(profile, None));
-                seats.push((by_provider.or_else(|_| engine.providers.find_profile(profile))?, domain));
+                let by_provider = engine
+                    .host
+                    .providers()
+                    .manifest(profile)
+                    .and_then(|_| engine.host.providers().profile(profile, None));
+                seats.push((by_provider.or_else(|_| engine.host.providers().find_profile(profile))?, domain));
             }
             (None, None) => bail!("write '{word}' as PROVIDER/PROFILE:DOMAIN, as in claude/main:frontend"),
         }
@@ -144,7 +149,8 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
                 .is_none()
                 .then(|| {
                     engine
-                        .providers
+                        .host
+                        .providers()
                         .find_profile(who)
                         .ok()
                         .with_context(|| format!("'{who}' is no domain with a lead, no agent and no profile"))
@@ -154,7 +160,7 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
         }
     };
     for (profile, domain) in &seats {
-        engine.store.set_workspace(&profile.provider, true)?;
+        engine.host.store.set_workspace(&profile.provider, true)?;
         team.domains.entry(domain.to_string()).or_default().lead = Some(roster::promote(
             engine,
             roster::save_agent(engine, profile, &format!("{domain}-lead"), Some(domain))?,
@@ -164,7 +170,7 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
         .map(|profile| roster::save_agent(engine, &profile, &format!("{}-orchestrator", profile.name), None))
         .or(orchestrator.map(|name| roster::agent(engine, &name)));
     team.orchestrator = orchestrator.map(|agent| roster::promote(engine, agent?)).transpose()?;
-    engine.store.save_team(&team)?;
+    engine.host.store.save_team(&team)?;
     Ok(team::show(&team).and(View::text(format!("Give it work with /orchestrate {name} GOAL."))))
 }
 
@@ -189,10 +195,11 @@ fn wizard() -> View {
     })
 }
 
-fn new_profile(context: &Context, then: impl FnOnce(&Context, Profile) -> Result<View> + 'static) -> View {
+fn new_profile(context: &Context, then: impl FnOnce(&Context, Profile) -> Result<View> + Send + 'static) -> View {
     let providers: Vec<_> = context
         .engine
-        .providers
+        .host
+        .providers()
         .manifests()
         .map(|manifest| Choice { label: manifest.name.clone(), note: manifest.description.clone() })
         .collect();
@@ -200,10 +207,9 @@ fn new_profile(context: &Context, then: impl FnOnce(&Context, Profile) -> Result
         Ok(View::Dialog(Dialog::text("The profile's name", "main", false, move |context, name| {
             then(
                 context,
-                context
-                    .engine
-                    .store
-                    .save_profile(&context.engine.providers.profile_or_new(&providers[index].label, Some(&name))?)?,
+                context.engine.host.store.save_profile(
+                    &context.engine.host.providers().profile_or_new(&providers[index].label, Some(&name))?,
+                )?,
             )
         })))
     })
@@ -229,13 +235,13 @@ fn choose_orchestrator(team: String) -> Result<View> {
         };
         let names: Vec<String> = match source {
             0 => COMMON_DOMAINS.map(Into::into).into(),
-            1 => context.engine.providers.profiles()?.iter().map(ToString::to_string).collect(),
+            1 => context.engine.host.providers().profiles()?.iter().map(ToString::to_string).collect(),
             2 => {
                 return Ok(new_profile(context, move |context, profile| {
                     Ok(finish(context, profile.to_string()).and(guide(context, profile)?))
                 }));
             }
-            3 => context.engine.store.agents()?.into_iter().map(|agent| agent.name).collect(),
+            3 => context.engine.host.store.agents()?.into_iter().map(|agent| agent.name).collect(),
             _ => {
                 return Ok(View::Dialog(Dialog::text("The orchestrator", "", false, move |context, who| {
                     Ok(finish(context, who))

@@ -1,9 +1,13 @@
 //! The completions under the draft: commands, their arguments, and files after `@`.
 
+use std::sync::mpsc::{Receiver, TryRecvError, channel};
+
 use super::file_index::FileIndex;
-use super::{Buffer, fuzzy};
-use crate::commands::{self, Choice, Context};
+use super::{Buffer, PATIENCE, fuzzy};
+use crate::commands::{self, Choice};
+use crate::log::OrLog;
 use crate::project::Project;
+use crate::session::State;
 use crate::terminal::render::Line;
 use crate::terminal::widgets::List;
 
@@ -15,11 +19,19 @@ pub struct Menu {
     /// The text before the cursor that `list` was made for, and where its last word starts.
     made_for: String,
     start: usize,
+    /// The latest search for a command's completions, if that took too long.
+    slow_search: Option<Receiver<Vec<Choice>>>,
 }
 
 impl Menu {
     pub fn new(project: Project) -> Self {
-        Menu { files: FileIndex::new(project), list: List::default(), made_for: String::new(), start: 0 }
+        Menu {
+            files: FileIndex::new(project),
+            list: List::default(),
+            made_for: String::new(),
+            start: 0,
+            slow_search: None,
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -32,7 +44,7 @@ impl Menu {
         self.made_for = buffer.before_cursor().into();
     }
 
-    pub fn update(&mut self, buffer: &Buffer, context: &Context) {
+    pub fn update(&mut self, buffer: &Buffer, state: impl FnOnce() -> State) {
         let before = buffer.before_cursor();
         if before == self.made_for {
             return;
@@ -48,9 +60,26 @@ impl Menu {
             }
             self.list_files();
         } else if before.starts_with('/') && !before.contains('\n') {
-            let candidates = commands::complete(before, context).into_iter().take(MOST_CANDIDATES);
-            self.list = List::new(candidates.collect());
+            self.list = List::new(self.complete_command(state()));
         }
+    }
+
+    /// Completions come from the store and the disk, which may be held up. Typing then goes on without them.
+    fn complete_command(&mut self, state: State) -> Vec<Choice> {
+        if self.slow_search.as_ref().is_some_and(|search| matches!(search.try_recv(), Err(TryRecvError::Empty))) {
+            return Vec::new();
+        }
+        let line = self.made_for.clone();
+        let (sender, search) = channel();
+        let searching =
+            std::thread::Builder::new().spawn(move || sender.send(commands::complete(&line, &state.context(true))));
+        searching.or_log("completing a command");
+        let Ok(mut candidates) = search.recv_timeout(PATIENCE) else {
+            self.slow_search = Some(search);
+            return Vec::new();
+        };
+        candidates.truncate(MOST_CANDIDATES);
+        candidates
     }
 
     /// Takes up a new list of files, staying on the one that is selected.

@@ -13,3 +13,6 @@ pub use file_index::fuzzy;
 pub use history::History;
 pub use keyboard::{Key, Keyboard, Stroke};
 pub use menu::Menu;
+
+/// This is the longest that one key's effect is waited for, before the next key is read.
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_millis(500);

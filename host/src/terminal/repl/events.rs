@@ -114,7 +114,7 @@ impl Repl {
 
     /// The bell is for a user who has had time to look away.
     fn ring_after(&self, elapsed: Duration) {
-        let settings = &self.client.state().engine.settings;
+        let settings = &self.client.state().engine.host.settings();
         if settings.bell != Some(false)
             && elapsed.as_secs() >= settings.bell_after_seconds.unwrap_or(BELL_AFTER_SECONDS)
         {

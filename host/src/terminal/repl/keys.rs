@@ -14,6 +14,7 @@ use crate::terminal::input::{Key, Stroke};
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;
 const EXIT_HINT: &str = "Press Ctrl-C again to exit";
+const BUSY_HINT: &str = "Still busy with what you sent before. Press Enter again in a moment";
 
 impl Repl {
     pub(super) async fn type_in(&mut self, strokes: Vec<Stroke>) -> Result<()> {
@@ -36,7 +37,7 @@ impl Repl {
 
     /// Matching is left until the menu is needed, so keys that come together cost one search.
     fn update_menu(&mut self) {
-        self.menu.update(&self.draft.buffer, &self.client.state().context(true));
+        self.menu.update(&self.draft.buffer, || self.client.state().clone());
     }
 
     async fn press(&mut self, key: Key) -> Result<()> {
@@ -97,6 +98,11 @@ impl Repl {
     }
 
     async fn send(&mut self, is_follow_up: bool) -> Result<()> {
+        // These words may have been meant for a dialog that is yet to open, and may be a key.
+        if self.overdue.is_some() {
+            self.hint = Some(BUSY_HINT);
+            return Ok(());
+        }
         if self.offers_plan() {
             return self.perform(Operation::Submit { entry: String::from("/plan --go").into(), is_follow_up }).await;
         }

@@ -1,5 +1,5 @@
-//! The full REPL. One loop serves the keyboard, the session's events and the screen, so the prompt is always live and an
-//! idle program does nothing at all.
+//! The full REPL. One loop serves the keyboard, the session's events and the screen, so an idle program does nothing at
+//! all. That loop has a thread of its own, so the prompt stays live whatever the session is waiting for.
 
 mod approval;
 mod dialogs;
@@ -7,16 +7,19 @@ mod events;
 mod keys;
 mod live;
 
+use std::convert::Infallible;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use approval::Asking;
 use dialogs::Purpose;
+use futures_util::future::OptionFuture;
 use indexmap::IndexMap;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::input::{Draft, History, Keyboard, Menu};
+use super::input::{Draft, History, Keyboard, Menu, PATIENCE};
 use super::render::Line;
 use super::render::style::{ACCENT, DIM};
 use super::screen::{Live, Screen};
@@ -26,12 +29,14 @@ use super::widgets::Widget;
 use super::widgets::progress::SPINNER_STEP;
 use crate::conversation::Progress;
 use crate::phones::Phones;
-use crate::session::{Client, Dialogs, Entry, Operation, Queue, Session};
+use crate::session::{Client, Dialogs, Entry, Operation, Queue, Receipt, Session};
 use crate::store::short_id;
 use crate::sys::signals::{EndSignals, JobControl, JobControlSignals};
 
 /// Events that come faster than this share a frame.
 const FRAME: Duration = Duration::from_millis(16);
+/// The main thread has this much, which highlighting deeply nested code can need.
+const STACK_BYTES: usize = 8 << 20;
 
 struct Repl {
     client: Client,
@@ -47,6 +52,8 @@ struct Repl {
     waiting: Option<Waiting>,
     asking: Option<Asking>,
     queue: Queue,
+    /// It is for the latest operation, if the session has been too busy to act on that.
+    overdue: Option<Receipt>,
     /// It stands in for the status line until the next key.
     hint: Option<&'static str>,
     exit: Option<ExitCode>,
@@ -72,19 +79,36 @@ struct Waiting {
 
 pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCode> {
     let phones = Phones::attach(&mut session);
-    let mut repl = Repl::new(session.attach(Dialogs::Shown))?;
+    let client = session.attach(Dialogs::Shown);
+    let (leaving, has_left) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("repl".into()).stack_size(STACK_BYTES).spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let status = runtime.block_on(converse(client, prompt, leaving));
+        runtime.shutdown_background();
+        status
+    })?;
     let front_ends = async {
-        let ending = EndSignals::watch()?;
-        repl.start(prompt).await?;
         tokio::select! {
             biased;
-            status = repl.serve(ending) => status,
+            _ = has_left => Ok(()),
             Err(error) = phones.serve() => Err(error),
         }
     };
-    let result = session.run_until(front_ends).await;
+    let served = session.run_until(front_ends).await;
+    let status = thread.join().map_err(|_| anyhow!("the REPL crashed. --continue takes the conversation up again"));
+    served?;
+    status?
+}
+
+/// Dropping `leaving` tells the session to end.
+async fn converse(client: Client, prompt: Option<String>, leaving: oneshot::Sender<Infallible>) -> Result<ExitCode> {
+    let ending = EndSignals::watch()?;
+    let mut repl = Repl::new(client)?;
+    let status = repl.serve(prompt, ending).await;
+    drop(leaving);
+    repl.client.ended().await;
     repl.say_farewell();
-    result
+    status
 }
 
 impl Repl {
@@ -97,13 +121,14 @@ impl Repl {
             transcript: Transcript::default(),
             keyboard: None,
             draft: Draft::new(),
-            history: History::new(engine.config.prompt_history()),
+            history: History::new(engine.host.config.prompt_history()),
             menu: Menu::new(engine.project),
             turn: None,
             dialog: None,
             waiting: None,
             asking: None,
             queue: Queue::default(),
+            overdue: None,
             hint: None,
             exit: None,
         })
@@ -120,8 +145,9 @@ impl Repl {
         Ok(())
     }
 
-    async fn serve(&mut self, mut ending: EndSignals) -> Result<ExitCode> {
+    async fn serve(&mut self, prompt: Option<String>, mut ending: EndSignals) -> Result<ExitCode> {
         let mut job_control = JobControlSignals::watch()?;
+        self.start(prompt).await?;
         let mut drawn_at = Instant::now();
         let mut is_stale = true;
         loop {
@@ -159,6 +185,7 @@ impl Repl {
                     self.on_event(event?);
                     self.take_events();
                 }
+                Some(_) = OptionFuture::from(self.overdue.as_mut()) => self.overdue = None,
                 () = self.menu.files.refreshed() => self.menu.list_files(),
                 () = sleep_until(next_frame), if is_stale || is_animated => {}
             }
@@ -166,9 +193,11 @@ impl Repl {
         }
     }
 
-    /// The next key may be meant for what the operation brings up, so its events are taken in at once.
+    /// The next key may be meant for what the operation brings up, so its events are waited for, if only briefly.
     async fn perform(&mut self, operation: Operation) -> Result<()> {
-        self.client.send(operation).await?;
+        let mut receipt = self.client.post(operation)?;
+        let patience = if self.overdue.is_some() { Duration::ZERO } else { PATIENCE };
+        self.overdue = timeout(patience, &mut receipt).await.is_err().then_some(receipt);
         self.take_events();
         Ok(())
     }

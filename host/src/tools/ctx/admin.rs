@@ -1,7 +1,6 @@
 //! The `ctx_` tools that report on, or change, how the window is kept.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -135,7 +134,7 @@ pub const SESSION: Builtin<Session> = Builtin {
                 .filter(|(key, _)| key.starts_with("budget."))
                 .map(|(key, value)| format!("\n{key} = {value}"))
                 .collect();
-            let used = workspace.commands_run.load(Ordering::Relaxed);
+            let used = workspace.budget.commands_run();
             Ok(Output::plain(format!(
                 "{}{budgets}\nCommands run: {used}\n{}",
                 profile.announcement().text(),

@@ -1,12 +1,11 @@
-//! What the user brings into a conversation: mentioned files, and the output of their own commands.
-//! The tools do the work, but without a question, as the user is the one asking.
+//! Stores what the user brings into a conversation: a prompt with all that it mentions, or a command of their own.
 
-use anyhow::{Context, Result, bail};
-use context_permissions::Verdict;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Control, End};
+use super::tool_runner::Caller;
+use super::{Agent, End, rewound_files};
 use crate::conversation::text;
 use crate::conversation::{Attachment, AttachmentKind, Block, Image, Input, Message, Role, Source, ToolCall};
 use crate::knowledge::Expansion;
@@ -19,47 +18,52 @@ const TRAILING: [char; 9] = ['.', ',', ';', ':', '?', '!', ')', '\'', '"'];
 
 impl Agent {
     /// Runs the user's command, and stores it with its output for the model's next turn.
-    pub(super) async fn run_command(&mut self, command: &str, control: &Control) -> Result<End> {
+    pub(super) async fn run_own_command(&mut self, command: &str, cancel: &CancellationToken) -> Result<End> {
         let arguments = json!({ "command": command, "timeout": u32::MAX, "outside_sandbox": true, "verbatim": true });
-        let output = self.use_tool("Bash", arguments, &control.cancel).await?;
+        let output = self.use_tool("Bash", arguments, cancel).await?;
         let output = Attachment::new(AttachmentKind::OwnCommandOutput, output.text);
         let blocks = vec![Block::text(format!("!{command}")), Block::Attachment(output)];
-        self.record(Message { source: Source::OwnCommand, ..Message::new(Role::User, blocks) })?;
-        Ok(if control.cancel.is_cancelled() { End::Interrupted } else { End::Done })
+        self.history.record(Message { source: Source::OwnCommand, ..Message::new(Role::User, blocks) })?;
+        Ok(if cancel.is_cancelled() { End::Interrupted } else { End::Done })
     }
 
     pub(super) async fn record_input(&mut self, input: Input, cancel: &CancellationToken) -> Result<()> {
         self.workspace.permissions.reload_if_changed()?;
         self.workspace.permissions.expect_outside_changes();
-        self.notify(self.engine.new_warnings());
-        let opening = self.hooks.at_opening(&self.conversation, cancel).await;
+        self.workspace.events.notify_all(self.engine.new_warnings());
+        let opening = self.runner.hooks.at_opening(&self.history.conversation, cancel).await;
         if !opening.is_empty() {
-            self.record(Message::note(opening))?;
+            self.history.record(Message::note(opening))?;
         }
-        let from_hooks = self.hooks.before_prompt(&input.text, &self.conversation, cancel).await?;
-        self.checkpoint.start(self.conversation.len());
-        let expansion = if self.is_subagent() { None } else { self.workspace.library.expand(&input.text) };
+        let from_hooks = self.runner.hooks.before_prompt(&input.text, &self.history.conversation, cancel).await?;
+        self.runner.checkpoint.start(self.history.conversation.len());
+        let expansion = if self.history.is_of_worker() { None } else { self.workspace.library.expand(&input.text) };
         let Expansion { prompt, mut mentions, commands } = expansion.unwrap_or_default();
         let mut blocks = vec![Block::text(&input.text)];
         blocks.extend(prompt.into_iter().chain(input.attachments).map(Block::Attachment));
         blocks.extend(self.remote_prompt(&input.text, cancel).await?);
         for command in commands {
-            let output = self.run_for_prompt(call("Bash", json!({ "command": command })), cancel).await.text;
+            // The user did not type it, so it runs just as if the model had asked for it.
+            let call = ToolCall::new("Bash", &json!({ "command": command }));
+            let output = Output::for_model(self.runner.run(call, Caller::Model, cancel).await.output).text;
             blocks.push(Block::Attachment(Attachment::new(AttachmentKind::CommandOutput { command }, output)));
         }
         blocks.extend(self.mentioned_resources(&input.mentions, cancel).await);
         // It was not the user who named these.
         mentions.retain(|mention| self.workspace.permissions.may_read(&self.workspace.project.resolve(mention)));
         blocks.extend(self.mentioned_files(&[input.mentions, mentions].concat(), cancel).await);
-        let announcements =
-            [self.rewound_files()?, self.change_of_profile(), self.change_of_plan_mode()].into_iter().flatten();
-        blocks.extend(from_hooks.into_iter().chain(announcements).map(Block::Attachment));
-        self.record(Message { source: input.source, ..Message::new(Role::User, blocks) })?;
+        let announcements = [
+            rewound_files::take_announcement(&self.workspace)?,
+            self.announcer.change_of_profile(&self.history.conversation),
+            self.announcer.change_of_plan_mode(&self.history.conversation),
+        ];
+        blocks.extend(from_hooks.into_iter().chain(announcements.into_iter().flatten()).map(Block::Attachment));
+        self.history.record(Message { source: input.source, ..Message::new(Role::User, blocks) })?;
         Ok(())
     }
 
     /// Reads each mention of the form `SERVER:URI`.
-    async fn mentioned_resources(&self, mentions: &[String], cancel: &CancellationToken) -> Vec<Block> {
+    async fn mentioned_resources(&mut self, mentions: &[String], cancel: &CancellationToken) -> Vec<Block> {
         let mut blocks = Vec::new();
         for (server, uri) in mentions.iter().filter_map(|mention| mention.trim_end_matches(TRAILING).split_once(':')) {
             if self.workspace.services.mcp.named(server).is_ok() {
@@ -86,15 +90,17 @@ impl Agent {
                 self.use_tool("Read", json!({ "file_path": spelled.to_string_lossy(), "mode": "full" }), cancel).await
             };
             blocks.extend(mention_blocks(self.workspace.folder().display(&path), output));
-            blocks.extend(self.new_instructions(&path).into_iter().map(Block::Attachment));
+            let instructions = self.announcer.instructions_toward(&path, &self.history.conversation);
+            blocks.extend(instructions.into_iter().map(Block::Attachment));
             attached.push(path);
         }
         blocks
     }
 
     /// What a command such as `/mcp__db__report` stands for.
-    async fn remote_prompt(&self, line: &str, cancel: &CancellationToken) -> Result<Vec<Block>> {
-        let Some(line) = line.strip_prefix('/').filter(|line| line.starts_with(mcp::PREFIX) && !self.is_subagent())
+    async fn remote_prompt(&mut self, line: &str, cancel: &CancellationToken) -> Result<Vec<Block>> {
+        let Some(line) =
+            line.strip_prefix('/').filter(|line| line.starts_with(mcp::PREFIX) && !self.history.is_of_worker())
         else {
             return Ok(Vec::new());
         };
@@ -110,14 +116,8 @@ impl Agent {
         Ok(with_images(Attachment::new(AttachmentKind::Command { name: name.clone() }, content.text), content.images))
     }
 
-    async fn use_tool(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Output> {
-        self.catch_up(cancel).await?;
-        let call = call(name, arguments);
-        let action = self.prepare(&call, false)?;
-        if name != "Bash" && matches!(self.workspace.judge(name, &call.arguments, &action.access), Verdict::Deny(_)) {
-            bail!("your rules deny reading {}", action.subject);
-        }
-        (action.run)(cancel.clone()).await
+    async fn use_tool(&mut self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Output> {
+        self.runner.run(ToolCall::new(name, &arguments), Caller::User, cancel).await.output
     }
 }
 
@@ -132,8 +132,4 @@ fn mention_blocks(name: String, output: Result<Output>) -> Vec<Block> {
 
 fn with_images(attachment: Attachment, images: Vec<Image>) -> Vec<Block> {
     [Block::Attachment(attachment)].into_iter().chain(images.into_iter().map(Block::Image)).collect()
-}
-
-fn call(name: &str, arguments: Value) -> ToolCall {
-    ToolCall { id: String::new(), name: name.into(), arguments: arguments.to_string(), replay: None }
 }
