@@ -5,6 +5,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use crate::bindings::context::plugin::http::{Body, Failure, Method, Request, Response, send};
+pub use crate::bindings::context::plugin::incremental::{self, Splice};
+use crate::wire::HistoryBody;
 use crate::{Error, ErrorKind};
 
 /// Reads a service's error body. Gives the kind, if the body says more than the status does.
@@ -28,11 +30,22 @@ impl Api<'_> {
         self.send(Method::Post, path, serde_json::to_vec(body)?)
     }
 
+    /// Posts a body that holds a conversation's messages. The host adds those that it has left out of the request.
+    pub(crate) fn post_history(&self, path: &str, body: HistoryBody) -> Result<Response, Error> {
+        self.successful(incremental::send(&self.request(Method::Post, path, body.bytes), body.splice)?)
+    }
+
     fn send(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Response, Error> {
+        self.successful(send(&self.request(method, path, body))?)
+    }
+
+    fn request(&self, method: Method, path: &str, body: Vec<u8>) -> Request {
         let content_type = (method == Method::Post).then_some(&("content-type", "application/json"));
         let headers = self.headers.iter().chain(content_type).map(|&(name, value)| (name.into(), value.into()));
-        let url = format!("{}{path}", self.base_url);
-        let response = send(&Request { method, url, headers: headers.collect(), body })?;
+        Request { method, url: format!("{}{path}", self.base_url), headers: headers.collect(), body }
+    }
+
+    fn successful(&self, response: Response) -> Result<Response, Error> {
         if (200..300).contains(&response.status) { Ok(response) } else { Err(self.error_from(&response)) }
     }
 
@@ -48,6 +61,10 @@ impl Api<'_> {
         }
         let words = match error_message(&body) {
             Some(message) => message.to_owned(),
+            // A proxy or a wrong address answers with a page, whose markup would tell the user nothing.
+            None if response.header("content-type").is_some_and(|kind| kind.starts_with("text/html")) => {
+                "the server sent a web page".into()
+            }
             None => String::from_utf8_lossy(&bytes).trim().chars().take(300).collect(),
         };
         let message = format!("{words} (HTTP {})", response.status).trim_start().to_owned();

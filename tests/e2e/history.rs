@@ -27,6 +27,30 @@ fn continue_and_resume_carry_on_with_the_same_prompt_and_model() {
 }
 
 #[test]
+fn a_history_that_was_encoded_step_by_step_is_the_same_as_one_encoded_whole() {
+    for wire in Wire::ALL {
+        let world = World::new();
+        world.file("long.txt", &"words ".repeat(100));
+        world
+            .file(".context/profiles/own.toml", "[read]\nprefer_cache = true")
+            .settings(json!({ "contextProfile": "own" }));
+        // The reads after the first are repeats, which refer to a message that is no longer encoded.
+        let step = |number| reply([thinking("Hm."), text(&format!("Step {number}.")), read("long.txt")]);
+        let service = Service::new(wire, (0..7).map(step).chain([say("Done."), say("Again.")]));
+        world.task(&service, &["--provider", wire.provider()]).succeeded();
+        world.task(&service, &["--continue"]).succeeded();
+
+        let history_of = |index| {
+            let body = service.request(index).body;
+            let list = body.get("messages").unwrap_or(&body["input"]).to_string();
+            list.trim_end_matches(']').replace(r#""cache_control":{"type":"ephemeral"},"#, "")
+        };
+        assert!(history_of(8).starts_with(&history_of(7)), "{wire:?}:\n{}\n{}", history_of(7), history_of(8));
+        assert_eq!(service.request(7).count("Unchanged"), 6, "{wire:?}");
+    }
+}
+
+#[test]
 fn a_conversation_belongs_to_its_folder() {
     let world = World::new();
     let service = Service::claude([say("Done.")]);

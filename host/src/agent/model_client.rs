@@ -11,7 +11,7 @@ use crate::plugins::chat::{self, ErrorKind};
 use crate::providers::{Model, ModelError, UnfinishedText};
 use crate::store::{Conversation, Spender};
 use crate::window::profile::ContextProfile;
-use crate::window;
+use crate::window::{self, IncrementalRequests};
 
 /// The model that an agent is using. The user can change it between turns, and a failover within one.
 #[derive(Clone)]
@@ -44,6 +44,7 @@ pub struct ModelClient {
     spender: Spender,
     events: Events,
     unfinished: UnfinishedText,
+    requests: IncrementalRequests,
 }
 
 pub fn is_overflow(error: &anyhow::Error) -> bool {
@@ -58,6 +59,7 @@ impl ModelClient {
             spender,
             events,
             unfinished: UnfinishedText::default(),
+            requests: IncrementalRequests::default(),
         }
     }
 
@@ -158,8 +160,8 @@ impl ModelClient {
     ) -> Result<chat::Reply, ModelError> {
         let info = model.info(&self.events).await?;
         let Some(side_request) = side_request else {
-            let request = window::request(conversation, model, info);
-            return model.complete(&request, &self.spender, &self.events, &self.unfinished).await;
+            let (request, encoded) = self.requests.next(conversation, model, info);
+            return model.complete(&request, &encoded, &self.spender, &self.events, &self.unfinished).await;
         };
         let mut request = window::request(conversation, model, info);
         let text = match side_request {
@@ -180,6 +182,6 @@ impl ModelClient {
             Some(last) if last.role == chat::Role::User => last.blocks.push(block),
             _ => request.messages.push(chat::Message { role: chat::Role::User, blocks: vec![block] }),
         }
-        model.complete(&request, &self.spender, &Events::unheard(), &UnfinishedText::default()).await
+        model.complete(&request, &Arc::default(), &self.spender, &Events::unheard(), &UnfinishedText::default()).await
     }
 }

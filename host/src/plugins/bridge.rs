@@ -138,8 +138,9 @@ impl Running {
     }
 }
 
-async fn whole_reply(gates: &[Arc<Gate>], request: Request) -> Result<Reply, Failure> {
-    let (head, mut rest) = Gate::among(gates, &request.url)?.send(request).await?;
+async fn whole_reply(gates: &[Arc<Gate>], mut request: Request) -> Result<Reply, Failure> {
+    let outgoing = std::mem::take(&mut request.body);
+    let (head, mut rest) = Gate::among(gates, &request.url)?.send(&request, outgoing.into()).await?;
     let mut body = Vec::new();
     while let Some(chunk) = rest.read().await? {
         body.extend(chunk);

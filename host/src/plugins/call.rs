@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
 use wasmtime::component::{InstancePre, Linker, Resource, ResourceTable};
 use wasmtime::{Store, ensure};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
@@ -123,10 +124,21 @@ impl<Own> system::Host for Call<Own> {
 }
 
 impl<Own: Send> http::Host for Call<Own> {
-    async fn send(&mut self, request: http::Request) -> wasmtime::Result<Result<http::Response, Failure>> {
+    async fn send(&mut self, mut request: http::Request) -> wasmtime::Result<Result<http::Response, Failure>> {
+        let body = std::mem::take(&mut request.body);
+        self.send_with_body(request, body.into()).await
+    }
+}
+
+impl<Own: Send> Call<Own> {
+    pub async fn send_with_body(
+        &mut self,
+        request: http::Request,
+        body: Bytes,
+    ) -> wasmtime::Result<Result<http::Response, Failure>> {
         ensure!(self.requests_left > 0, "it made too many requests in one call");
         self.requests_left -= 1;
-        let exchange = async { Gate::among(&self.gates, &request.url)?.send(request).await };
+        let exchange = async { Gate::among(&self.gates, &request.url)?.send(&request, body).await };
         Ok(match self.meter.wait(exchange).await {
             Ok((head, body)) => Ok(http::Response {
                 status: head.status,

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use reqwest::Upgraded;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tokio::time::timeout;
@@ -168,15 +169,16 @@ impl Gate {
             .await)
     }
 
-    pub(super) async fn send(self: &Arc<Self>, request: Request) -> Result<(Head, Body), Failure> {
+    /// `body` stands in for that of the request.
+    pub(super) async fn send(self: &Arc<Self>, request: &Request, body: Bytes) -> Result<(Head, Body), Failure> {
         let (url, headers) = self.admit(&request.url, &request.headers)?;
         let client = self.http.client_for(&url).map_err(unusable)?;
         let outgoing = match request.method {
             Method::Get => client.get(url),
-            Method::Post => client.post(url).body(request.body),
-            Method::Put => client.put(url).body(request.body),
-            Method::Patch => client.patch(url).body(request.body),
-            Method::Delete => client.delete(url).body(request.body),
+            Method::Post => client.post(url).body(body),
+            Method::Put => client.put(url).body(body),
+            Method::Patch => client.patch(url).body(body),
+            Method::Delete => client.delete(url).body(body),
         };
         let response = self.patiently(outgoing.headers(headers).send()).await?;
         self.receive(response).await

@@ -134,6 +134,9 @@ pub struct Provider {
     /// Whether to look for it at its address when nothing is set up.
     #[serde(default)]
     pub discover: bool,
+    /// Whether messages that it has settled through the `incremental` interface are left out of later requests.
+    #[serde(default)]
+    pub incremental: bool,
     /// Set if only the listing knows a model's limits: how long one stays good.
     pub listing_hours: Option<u32>,
     /// What to tell a user who sets an address that holds this text.

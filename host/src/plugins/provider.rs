@@ -1,16 +1,17 @@
 //! Calls into a provider component.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use wasmtime::component::HasSelf;
 use wasmtime::{Store, ensure};
 
-use super::bindings::provider::context::plugin::progress;
+use super::bindings::provider::context::plugin::{http, incremental, progress};
 use super::bindings::provider::exports::context::plugin::model_service::Guest;
 use super::bindings::provider::{Provider, ProviderPre};
 use super::call::{Call, Linked};
-use super::{Delta, Gate, Plugin, Plugins, chat};
+use super::{Delta, EncodedHistory, Gate, Plugin, Plugins, chat};
+use crate::conversation::lock;
 
 const MAX_REQUESTS: u32 = 16;
 const MAX_DELTA_BYTES: usize = 64 << 20;
@@ -29,6 +30,13 @@ pub struct ProviderComponent {
 pub(super) struct Streaming {
     on_delta: OnDelta,
     delta_bytes: usize,
+    encoded: Arc<Mutex<EncodedHistory>>,
+}
+
+impl Default for Streaming {
+    fn default() -> Streaming {
+        Streaming { on_delta: Box::new(drop), delta_bytes: 0, encoded: Arc::default() }
+    }
 }
 
 impl Plugins {
@@ -44,39 +52,44 @@ impl Plugins {
 
 impl ProviderComponent {
     pub async fn list_models(&self) -> Result<Vec<chat::ListedModel>, chat::Error> {
-        self.call(Box::new(drop), async |guest, store| guest.call_list_models(store, &self.gate.account()).await).await
+        self.call(Streaming::default(), async |guest, store| guest.call_list_models(store, &self.gate.account()).await)
+            .await
     }
 
     pub async fn describe_model(&self, model: &str) -> Result<chat::ModelInfo, chat::Error> {
         let account = self.gate.account();
-        self.call(Box::new(drop), async |guest, store| guest.call_describe_model(store, &account, model).await).await
+        self.call(Streaming::default(), async |guest, store| guest.call_describe_model(store, &account, model).await)
+            .await
     }
 
     pub async fn verify(&self) -> Result<(), chat::Error> {
-        self.call(Box::new(drop), async |guest, store| guest.call_verify(store, &self.gate.account()).await).await
+        self.call(Streaming::default(), async |guest, store| guest.call_verify(store, &self.gate.account()).await).await
     }
 
     pub async fn quota(&self) -> Result<Vec<chat::Allowance>, chat::Error> {
-        self.call(Box::new(drop), async |guest, store| guest.call_quota(store, &self.gate.account()).await).await
+        self.call(Streaming::default(), async |guest, store| guest.call_quota(store, &self.gate.account()).await).await
     }
 
-    pub async fn complete(&self, request: &chat::Request, on_delta: OnDelta) -> Result<chat::Reply, chat::Error> {
-        self.call(on_delta, async |guest, store| guest.call_complete(store, request).await).await
+    /// `encoded` has the messages that come before those of the request.
+    pub async fn complete(
+        &self,
+        request: &chat::Request,
+        encoded: Arc<Mutex<EncodedHistory>>,
+        on_delta: OnDelta,
+    ) -> Result<chat::Reply, chat::Error> {
+        let streaming = Streaming { on_delta, delta_bytes: 0, encoded };
+        self.call(streaming, async |guest, store| guest.call_complete(store, request).await).await
     }
 
     async fn call<T>(
         &self,
-        on_delta: OnDelta,
+        streaming: Streaming,
         function: impl AsyncFnOnce(&Guest, &mut Store<Call<Streaming>>) -> wasmtime::Result<Result<T, chat::Error>>,
     ) -> Result<T, chat::Error> {
-        let run = self.linked.run(
-            Streaming { on_delta, delta_bytes: 0 },
-            (vec![self.gate.clone()], MAX_REQUESTS),
-            async |world, store| {
-                let instance = world.instantiate_async(&mut *store).await?;
-                function(instance.context_plugin_model_service(), store).await
-            },
-        );
+        let run = self.linked.run(streaming, (vec![self.gate.clone()], MAX_REQUESTS), async |world, store| {
+            let instance = world.instantiate_async(&mut *store).await?;
+            function(instance.context_plugin_model_service(), store).await
+        });
         let result = run.await.unwrap_or_else(|stop| {
             Err(chat::Error { kind: chat::ErrorKind::BadRequest, message: stop.to_string(), retry_after_ms: None })
         });
@@ -86,6 +99,17 @@ impl ProviderComponent {
 }
 
 impl chat::Host for Call<Streaming> {}
+
+impl incremental::Host for Call<Streaming> {
+    async fn send(
+        &mut self,
+        request: http::Request,
+        splice: incremental::Splice,
+    ) -> wasmtime::Result<Result<http::Response, http::Failure>> {
+        let body = lock(&self.own.encoded).complete_body(&request.body, splice)?;
+        self.send_with_body(request, body).await
+    }
+}
 
 impl progress::Host for Call<Streaming> {
     fn emit(&mut self, delta: Delta) -> wasmtime::Result<()> {

@@ -9,7 +9,7 @@ use super::{Account, ModelError};
 use crate::config::Prices;
 use crate::conversation::{Event, Events, Issuer, Usage, lock};
 use crate::log::OrLog;
-use crate::plugins::{Delta, ProviderComponent, chat};
+use crate::plugins::{Delta, EncodedHistory, ProviderComponent, chat};
 use crate::store::{Route, Spender};
 
 /// Its plugin is loaded on first use.
@@ -78,12 +78,13 @@ impl Model {
     pub async fn complete(
         &self,
         request: &chat::Request,
+        encoded: &Arc<Mutex<EncodedHistory>>,
         spender: &Spender,
         events: &Events,
         unfinished: &UnfinishedText,
     ) -> Result<chat::Reply, ModelError> {
         let mut reply =
-            self.account.request(events, |component| attempt(component, request, events, unfinished)).await?;
+            self.account.request(events, |component| attempt(component, request, encoded, events, unfinished)).await?;
         let usage = Model::usage_of(&reply);
         tracing::debug!(
             model = self.issuer.model,
@@ -138,6 +139,7 @@ impl std::fmt::Display for Model {
 async fn attempt(
     component: &ProviderComponent,
     request: &chat::Request,
+    encoded: &Arc<Mutex<EncodedHistory>>,
     events: &Events,
     unfinished: &UnfinishedText,
 ) -> Result<chat::Reply, chat::Error> {
@@ -153,7 +155,7 @@ async fn attempt(
             Delta::ToolCall(tool) => Event::WritingCall(tool),
         });
     };
-    let result = component.complete(request, Box::new(on_delta)).await;
+    let result = component.complete(request, encoded.clone(), Box::new(on_delta)).await;
     *lock(unfinished) = String::new();
     result
 }

@@ -39,17 +39,48 @@ struct Converter<'a> {
     sent_results: Vec<&'a str>,
 }
 
+/// What decides how the messages of a history are sent. While it stays the same, so does each one that is not the last.
+#[derive(PartialEq)]
+pub(super) struct Shape {
+    bounds: Bounds,
+    images_from: usize,
+    replay_from: usize,
+}
+
+impl Shape {
+    pub fn of(conversation: &Conversation) -> Shape {
+        let history = conversation.messages();
+        Shape {
+            bounds: Bounds::of(history),
+            images_from: first_with_images(history),
+            replay_from: conversation.replay_from(),
+        }
+    }
+}
+
+/// A request for the whole window.
 pub fn request(conversation: &Conversation, model: &Model, model_info: chat::ModelInfo) -> chat::Request {
+    request_from(0, conversation, model, model_info).0
+}
+
+/// A request without the messages before `first`, and the position in the history at which each of its own begins.
+pub(super) fn request_from(
+    first: usize,
+    conversation: &Conversation,
+    model: &Model,
+    model_info: chat::ModelInfo,
+) -> (chat::Request, Vec<usize>) {
     let history = conversation.messages();
     let recipient = Recipient {
         issuer: &model.issuer,
         accepts_images: model_info.accepts_images,
         replay_from: conversation.replay_from(),
     };
+    let (messages, positions) = convert(history, first, recipient);
     let unchanged = &history[Bounds::of(history).unchanged_from..];
     let last_usage = unchanged.iter().rev().find_map(|message| message.own_usage());
     let tools = conversation.heading.tools.iter().cloned();
-    chat::Request {
+    let request = chat::Request {
         account: model.account.for_plugin(),
         effort: model.effort().map(Into::into),
         model: model.issuer.model.clone(),
@@ -60,12 +91,13 @@ pub fn request(conversation: &Conversation, model: &Model, model_info: chat::Mod
         tools: tools
             .map(|tool| chat::Tool { name: tool.name, description: tool.description, schema: tool.schema })
             .collect(),
-        messages: convert(history, recipient),
-    }
+        messages,
+    };
+    (request, positions)
 }
 
 /// Neighbouring messages of one role become one, as services want the roles to alternate.
-fn convert(history: &[Arc<Message>], recipient: Recipient) -> Vec<chat::Message> {
+fn convert(history: &[Arc<Message>], first: usize, recipient: Recipient) -> (Vec<chat::Message>, Vec<usize>) {
     let mut converter = Converter {
         recipient,
         bounds: Bounds::of(history),
@@ -74,19 +106,36 @@ fn convert(history: &[Arc<Message>], recipient: Recipient) -> Vec<chat::Message>
         sent_results: Vec::new(),
     };
     let mut messages: Vec<chat::Message> = Vec::new();
+    let mut positions = Vec::new();
     for (position, message) in history.iter().enumerate().skip(converter.bounds.start) {
+        if position < first {
+            converter.pass_over(message, position);
+            continue;
+        }
         let blocks = converter.blocks_of(message, position);
         let role = if message.role == Role::Assistant { chat::Role::Assistant } else { chat::Role::User };
         match messages.last_mut() {
             Some(last) if last.role == role => last.blocks.extend(blocks),
             _ if blocks.is_empty() => {}
-            _ => messages.push(chat::Message { role, blocks }),
+            _ => {
+                messages.push(chat::Message { role, blocks });
+                positions.push(position);
+            }
         }
     }
-    messages
+    (messages, positions)
 }
 
 impl<'a> Converter<'a> {
+    /// Takes note of a message that the service gets from an earlier encoding.
+    fn pass_over(&mut self, message: &'a Message, position: usize) {
+        for result in message.results() {
+            if !self.bounds.clears(position, result) {
+                self.sent_results.push(&result.text);
+            }
+        }
+    }
+
     fn blocks_of(&mut self, message: &'a Message, position: usize) -> Vec<chat::Block> {
         let is_own = message.issuer.as_ref() == Some(self.recipient.issuer);
         if !is_own {
@@ -248,7 +297,8 @@ mod tests {
             chat::Block::ToolCall(call) => format!("{} {} {}", call.id, call.name, call.arguments),
             chat::Block::ToolResult(result) => format!("{} gave {}", result.call_id, result.text),
         };
-        let messages = convert(&shared(history), Recipient { issuer: &issuer("ours"), accepts_images, replay_from });
+        let (messages, _) =
+            convert(&shared(history), 0, Recipient { issuer: &issuer("ours"), accepts_images, replay_from });
         messages.iter().map(|message| message.blocks.iter().map(block).collect::<Vec<_>>().join(" | ")).collect()
     }
 

@@ -14,7 +14,7 @@ const CLEARED_FROM_BYTES: usize = 400;
 const MARKER_BYTES: usize = 70;
 
 /// Positions in a conversation.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Bounds {
     pub start: usize,
     pub cleared_before: usize,

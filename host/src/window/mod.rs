@@ -5,6 +5,7 @@ mod eviction;
 #[cfg(test)]
 mod examples;
 mod history;
+mod incremental;
 pub mod insight;
 mod measure;
 pub mod profile;
@@ -16,6 +17,7 @@ pub mod summary;
 pub use digest::break_between_records;
 pub use eviction::evict;
 pub use history::{message_from, request};
+pub use incremental::IncrementalRequests;
 pub use measure::{BYTES_PER_TOKEN, Parts, plan_clearing, tokens, visible, what_fills};
 pub use prompt::{describe_tree, system_prompt};
 pub use reducer::{Origin, Reducer};

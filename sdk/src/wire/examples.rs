@@ -1,6 +1,18 @@
 //! Requests for the tests of the encoders.
 
-use crate::{Account, Block, Image, Message, ModelInfo, Request, Role, Text, ToolCall, ToolResult};
+use crate::{Account, Block, Image, Message, ModelInfo, Request, Role, Text, ToolCall, ToolResult, Value};
+
+/// Each case has a name, messages, and what the body's field `key` must hold for them.
+pub fn check_encodings<'a>(
+    cases: impl IntoIterator<Item = (&'a str, Vec<Message>, Value)>,
+    key: &str,
+    encode: impl Fn(&Request) -> Vec<u8>,
+) {
+    for (name, messages, expected) in cases {
+        let body: Value = serde_json::from_slice(&encode(&request(messages))).unwrap();
+        assert_eq!(body[key], expected, "{name}");
+    }
+}
 
 pub fn request(messages: Vec<Message>) -> Request {
     Request {

@@ -3,11 +3,13 @@
 pub mod chat;
 #[cfg(test)]
 mod examples;
+mod history_body;
 mod listing;
 pub mod messages;
 pub mod ollama;
 pub mod responses;
 
+pub(crate) use history_body::HistoryBody;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

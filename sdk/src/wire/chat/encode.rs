@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::wire::{NestedTool, data_url, nested_tools};
+use crate::wire::{HistoryBody, NestedTool, data_url, nested_tools};
 use crate::{Block, Image, Request, Role};
 
 /// How a message's reasoning goes back: as it came.
@@ -15,14 +15,13 @@ pub(super) enum Kept {
 }
 
 #[derive(Serialize)]
-pub(super) struct Body<'a> {
+struct Fields<'a> {
     model: &'a str,
     stream: bool,
     #[serde(flatten)]
     options: Map<String, Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<NestedTool<'a>>,
-    messages: Vec<Message<'a>>,
 }
 
 #[derive(Serialize, Default)]
@@ -52,46 +51,52 @@ struct Invocation<'a> {
     arguments: &'a str,
 }
 
-pub(super) fn body(request: &Request, options: Value) -> serde_json::Result<Body<'_>> {
-    let mut messages = vec![Message { role: "system", content: request.system.as_str().into(), ..Message::default() }];
-    for source in &request.messages {
-        let mut message =
-            Message { role: if source.role == Role::User { "user" } else { "assistant" }, ..Message::default() };
-        let mut texts = Vec::new();
-        let mut images = Vec::new();
-        for block in &source.blocks {
-            match block {
-                Block::Text(text) => texts.push(text.text.as_str()),
-                Block::Image(image) => images.push(image),
-                Block::Thinking(thinking) => {
-                    message.reasoning.extend(thinking.replay.as_deref().map(serde_json::from_str).transpose()?.map(
-                        |kept| match kept {
-                            Kept::Field(name) => (name, thinking.text.as_str().into()),
-                            Kept::Details(details) => ("reasoning_details".into(), details.into()),
-                        },
-                    ));
-                }
-                Block::ToolCall(call) => message.tool_calls.push(Call {
-                    id: &call.id,
-                    function: Invocation { name: &call.name, arguments: &call.arguments },
-                    extra_content: call.replay.as_deref().map(serde_json::from_str).transpose()?,
-                }),
-                Block::ToolResult(result) => {
-                    // A tool's message holds only text, so its images follow as the user's.
-                    images.extend(&result.images);
-                    let content = result.text.as_str().into();
-                    let tool_call_id = Some(result.call_id.as_str());
-                    messages.push(Message { role: "tool", content, tool_call_id, ..Message::default() });
-                }
-            }
-        }
-        if !(texts.is_empty() && images.is_empty() && message.tool_calls.is_empty()) {
-            messages.push(Message { content: content(texts.join("\n\n"), &images), ..message });
-        }
-    }
+pub(in crate::wire) fn body(request: &Request, options: Value) -> serde_json::Result<HistoryBody> {
+    let system = Message { role: "system", content: request.system.as_str().into(), ..Message::default() };
+    let messages = request.messages.iter().map(messages_for).collect::<serde_json::Result<Vec<_>>>()?;
     let mut options = if let Value::Object(options) = options { options } else { Map::new() };
     options.retain(|_, value| !value.is_null());
-    Ok(Body { model: &request.model, stream: true, options, tools: nested_tools(&request.tools)?, messages })
+    let fields = Fields { model: &request.model, stream: true, options, tools: nested_tools(&request.tools)? };
+    HistoryBody::new(&fields, "messages", &[system], &request.messages, &messages)
+}
+
+/// Each tool result is a message of its own here.
+fn messages_for(source: &crate::Message) -> serde_json::Result<Vec<Message<'_>>> {
+    let mut messages = Vec::new();
+    let mut message =
+        Message { role: if source.role == Role::User { "user" } else { "assistant" }, ..Message::default() };
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
+    for block in &source.blocks {
+        match block {
+            Block::Text(text) => texts.push(text.text.as_str()),
+            Block::Image(image) => images.push(image),
+            Block::Thinking(thinking) => {
+                message.reasoning.extend(thinking.replay.as_deref().map(serde_json::from_str).transpose()?.map(
+                    |kept| match kept {
+                        Kept::Field(name) => (name, thinking.text.as_str().into()),
+                        Kept::Details(details) => ("reasoning_details".into(), details.into()),
+                    },
+                ));
+            }
+            Block::ToolCall(call) => message.tool_calls.push(Call {
+                id: &call.id,
+                function: Invocation { name: &call.name, arguments: &call.arguments },
+                extra_content: call.replay.as_deref().map(serde_json::from_str).transpose()?,
+            }),
+            Block::ToolResult(result) => {
+                // A tool's message holds only text, so its images follow as the user's.
+                images.extend(&result.images);
+                let content = result.text.as_str().into();
+                let tool_call_id = Some(result.call_id.as_str());
+                messages.push(Message { role: "tool", content, tool_call_id, ..Message::default() });
+            }
+        }
+    }
+    if !(texts.is_empty() && images.is_empty() && message.tool_calls.is_empty()) {
+        messages.push(Message { content: content(texts.join("\n\n"), &images), ..message });
+    }
+    Ok(messages)
 }
 
 /// Plain text wherever possible, as some servers take nothing else.
@@ -140,10 +145,6 @@ mod tests {
                 ]),
             ),
         ];
-        for (name, messages, expected) in cases {
-            let request = request(messages);
-            let body = json!(body(&request, json!({})).unwrap());
-            assert_eq!(body["messages"], expected, "{name}");
-        }
+        check_encodings(cases, "messages", |request| body(request, json!({})).unwrap().bytes);
     }
 }

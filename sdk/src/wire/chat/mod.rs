@@ -1,7 +1,7 @@
 //! Chat Completions, with the quirks of the many servers that imitate it.
 
 mod decode;
-mod encode;
+pub(super) mod encode;
 mod inline_thinking;
 
 use serde_json::Value;
@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, ListedModel, Reply, Request, stream};
 
 /// `options` is an object of further fields for the body. Those that are null are left out.
 pub fn complete(api: &Api, request: &Request, options: Value) -> Result<Reply, Error> {
-    let response = api.post("/chat/completions", &encode::body(request, options)?)?;
+    let response = api.post_history("/chat/completions", encode::body(request, options)?)?;
     stream::read_reply(&response, decode::Chunks::new(api.classify))
 }
 

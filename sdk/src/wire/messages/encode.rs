@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::wire::raw;
+use crate::wire::{HistoryBody, raw};
 use crate::{Block, Image, Request, Role};
 
 /// How a model is asked to think. Each model accepts only some of these.
@@ -22,7 +22,7 @@ pub(super) enum Seal {
 }
 
 #[derive(Serialize)]
-pub(super) struct Body<'a> {
+struct Fields<'a> {
     model: &'a str,
     max_tokens: u32,
     stream: bool,
@@ -33,7 +33,6 @@ pub(super) struct Body<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     system: [Marked<'a>; 1],
-    messages: Vec<Message<'a>>,
 }
 
 #[derive(Serialize)]
@@ -111,19 +110,18 @@ struct Source<'a> {
     data: &'a str,
 }
 
-pub(super) fn body(request: &Request, thinking: Option<Thinking>) -> serde_json::Result<Body<'_>> {
+pub(in crate::wire) fn body(request: &Request, thinking: Option<Thinking>) -> serde_json::Result<HistoryBody> {
     let mut messages = Vec::with_capacity(request.messages.len());
     for message in &request.messages {
         let mut content = Vec::with_capacity(message.blocks.len());
         for block in &message.blocks {
             content.extend(content_of(block)?.map(|content| Marked { content, cache_control: None }));
         }
-        if !content.is_empty() {
-            messages.push(Message { role: if message.role == Role::User { "user" } else { "assistant" }, content });
-        }
+        let role = if message.role == Role::User { "user" } else { "assistant" };
+        messages.push(if content.is_empty() { Vec::new() } else { vec![Message { role, content }] });
     }
     // A mark looks back only 20 blocks, so the end of the previous request is marked as well.
-    for message in messages.iter_mut().rev().filter(|message| message.role == "user").take(2) {
+    for message in messages.iter_mut().flatten().rev().filter(|message| message.role == "user").take(2) {
         if let Some(last) = message.content.last_mut() {
             last.cache_control = Some(CacheMark::Ephemeral);
         }
@@ -131,7 +129,7 @@ pub(super) fn body(request: &Request, thinking: Option<Thinking>) -> serde_json:
     let tools = request.tools.iter().map(|tool| {
         raw(&tool.schema).map(|input_schema| Tool { name: &tool.name, description: &tool.description, input_schema })
     });
-    Ok(Body {
+    let fields = Fields {
         model: &request.model,
         max_tokens: request.model_info.max_output,
         stream: true,
@@ -142,8 +140,8 @@ pub(super) fn body(request: &Request, thinking: Option<Thinking>) -> serde_json:
             content: Content::Text { text: &request.system },
             cache_control: Some(CacheMark::Ephemeral),
         }],
-        messages,
-    })
+    };
+    HistoryBody::new(&fields, "messages", &[], &request.messages, &messages)
 }
 
 fn content_of(block: &Block) -> serde_json::Result<Option<Content<'_>>> {
@@ -223,10 +221,6 @@ mod tests {
  ] }]),
             ),
         ];
-        for (name, messages, expected) in cases {
-            let request = request(messages);
-            let body = json!(body(&request, None).unwrap());
-            assert_eq!(body["messages"], expected, "{name}");
-        }
+        check_encodings(cases, "messages", |request| body(request, None).unwrap().bytes);
     }
 }

@@ -1,7 +1,7 @@
 //! Anthropic's Messages API.
 
 mod decode;
-mod encode;
+pub(super) mod encode;
 
 pub use encode::Thinking;
 use serde_json::Value;
@@ -12,7 +12,7 @@ use crate::{Account, Error, ErrorKind, ListedModel, Reply, Request, stream};
 
 /// `classify` is [`classify`], or a function that knows a service's further errors.
 pub fn complete(request: &Request, thinking: Option<Thinking>, classify: Classify) -> Result<Reply, Error> {
-    let response = api(&request.account, classify).post("/v1/messages", &encode::body(request, thinking)?)?;
+    let response = api(&request.account, classify).post_history("/v1/messages", encode::body(request, thinking)?)?;
     stream::read_reply(&response, decode::Events::new(classify))
 }
 

@@ -132,10 +132,6 @@ mod tests {
                 ]),
             ),
         ];
-        for (name, messages, expected) in cases {
-            let request = request(messages);
-            let body = json!(body(&request, 1000).unwrap());
-            assert_eq!(body["messages"], expected, "{name}");
-        }
+        check_encodings(cases, "messages", |request| serde_json::to_vec(&body(request, 1000).unwrap()).unwrap());
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::wire::{data_url, raw};
+use crate::wire::{HistoryBody, data_url, raw};
 use crate::{Block, Image, Message, Request, Role};
 
 /// A ChatGPT plan accepts function tools only inside one of these.
@@ -35,7 +35,7 @@ pub(super) struct Kept {
 }
 
 #[derive(Serialize)]
-pub(super) struct Body<'a> {
+struct Fields<'a> {
     model: &'a str,
     stream: bool,
     store: bool,
@@ -47,7 +47,6 @@ pub(super) struct Body<'a> {
     include: &'static [&'static str],
     tools: Vec<Tool<'a>>,
     instructions: &'a str,
-    input: Vec<Item<'a>>,
 }
 
 #[derive(Serialize)]
@@ -99,11 +98,11 @@ enum Part<'a> {
     InputImage { image_url: String },
 }
 
-pub(super) fn body<'a>(request: &'a Request, reasoning: Option<Reasoning<'a>>) -> serde_json::Result<Body<'a>> {
-    let mut input = Vec::with_capacity(request.messages.len());
-    for message in &request.messages {
-        push_items(message, &mut input)?;
-    }
+pub(in crate::wire) fn body<'a>(
+    request: &'a Request,
+    reasoning: Option<Reasoning<'a>>,
+) -> serde_json::Result<HistoryBody> {
+    let mut input = request.messages.iter().map(items_of).collect::<serde_json::Result<Vec<_>>>()?;
     let tools = request.tools.iter().map(|tool| {
         Ok(Tool::Function {
             name: &tool.name,
@@ -115,11 +114,11 @@ pub(super) fn body<'a>(request: &'a Request, reasoning: Option<Reasoning<'a>>) -
     let mut tools: Vec<_> = tools.collect::<serde_json::Result<_>>()?;
     if request.account.signed_in && !tools.is_empty() {
         tools = vec![Tool::Namespace { name: NAMESPACE, description: "The coding agent's tools.", tools }];
-        for call in input.iter_mut().filter(|item| matches!(item.content, Content::FunctionCall { .. })) {
+        for call in input.iter_mut().flatten().filter(|item| matches!(item.content, Content::FunctionCall { .. })) {
             call.kept.namespace.get_or_insert_with(|| NAMESPACE.into());
         }
     }
-    Ok(Body {
+    let fields = Fields {
         model: &request.model,
         stream: true,
         store: false,
@@ -129,11 +128,12 @@ pub(super) fn body<'a>(request: &'a Request, reasoning: Option<Reasoning<'a>>) -
         include: if reasoning.is_some() { &["reasoning.encrypted_content"] } else { &[] },
         tools,
         instructions: &request.system,
-        input,
-    })
+    };
+    HistoryBody::new(&fields, "input", &[], &request.messages, &input)
 }
 
-fn push_items<'a>(message: &'a Message, items: &mut Vec<Item<'a>>) -> serde_json::Result<()> {
+fn items_of(message: &Message) -> serde_json::Result<Vec<Item<'_>>> {
+    let mut items = Vec::new();
     // An item that keeps its id must come with the reasoning that led to it.
     let lost_reasoning = message.blocks.iter().any(|block| matches!(block, Block::Thinking(t) if t.replay.is_none()));
     let mut user_parts = Vec::new();
@@ -174,7 +174,7 @@ fn push_items<'a>(message: &'a Message, items: &mut Vec<Item<'a>>) -> serde_json
     if !user_parts.is_empty() {
         items.push(Item { content: Content::Message { role: "user", content: user_parts }, kept: Kept::default() });
     }
-    Ok(())
+    Ok(items)
 }
 
 fn image(image: &Image) -> Part<'_> {
@@ -225,10 +225,6 @@ mod tests {
  ] }]),
             ),
         ];
-        for (name, messages, expected) in cases {
-            let request = request(messages);
-            let body = json!(body(&request, None).unwrap());
-            assert_eq!(body["input"], expected, "{name}");
-        }
+        check_encodings(cases, "input", |request| body(request, None).unwrap().bytes);
     }
 }

@@ -1,7 +1,7 @@
 //! OpenAI's Responses API, used without server-side storage.
 
 mod decode;
-mod encode;
+pub(super) mod encode;
 
 pub use encode::Reasoning;
 use serde_json::Value;
@@ -12,7 +12,7 @@ use crate::{Account, Error, ErrorKind, ListedModel, Reply, Request, stream};
 
 /// `reasoning` is for models that reason; the others reject it.
 pub fn complete(request: &Request, reasoning: Option<Reasoning>) -> Result<Reply, Error> {
-    let response = api(&request.account).post("/responses", &encode::body(request, reasoning)?)?;
+    let response = api(&request.account).post_history("/responses", encode::body(request, reasoning)?)?;
     stream::read_reply(&response, decode::Events::default())
 }
 
