@@ -26,7 +26,8 @@ fn main() -> Result<()> {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     if env::var_os("AWS_LC_SYS_NO_JITTER_ENTROPY").is_none() {
-        println!("cargo::warning=set AWS_LC_SYS_NO_JITTER_ENTROPY=1 and build again, to start 65 ms sooner over HTTPS");
+        // Cargo reads `.cargo/config.toml`, which sets this, for a path but not for `--git`.
+        println!("cargo::warning=clone this and run `cargo install --path host`, to start 65 ms sooner over HTTPS");
     }
     // The loader reads every relocation at each start. Packing them saves each process 1.5 MiB.
     println!("cargo::rerun-if-env-changed=CONTEXT_PORTABLE");
