@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::agent::{Engine, Toolbox};
 use crate::conversation::{Events, ToolCall, ToolDefinition};
-use crate::tools::Output;
+use crate::tools::ToolOutput;
 
 struct Handler(Toolbox);
 
@@ -43,7 +43,7 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let call = ToolCall::new(&request.name, &json!(request.arguments.unwrap_or_default()));
-        let Output { text, images, failure, .. } = self.0.call(call, context.ct).await;
+        let ToolOutput { text, images, failure, .. } = self.0.call(call, context.ct).await;
         let images =
             images.iter().map(|image| json!({ "type": "image", "data": image.base64, "mimeType": image.media_type }));
         let content: Value = [json!({ "type": "text", "text": text })].into_iter().chain(images).collect();

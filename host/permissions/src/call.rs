@@ -10,11 +10,11 @@ pub struct Call<'a> {
     pub tool: &'a str,
     /// The arguments as the model gave them, for rules such as `Agent(model:opus)`.
     pub arguments: &'a Value,
-    pub operation: Operation<'a>,
+    pub operation: CallOperation<'a>,
 }
 
 /// What a call would do.
-pub enum Operation<'a> {
+pub enum CallOperation<'a> {
     /// It touches only the conversation's own state.
     Internal,
     /// It writes to what later conversations are told.
@@ -39,7 +39,7 @@ pub enum Operation<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Usage {
+pub enum FileUse {
     Read,
     Write,
 }
@@ -71,7 +71,7 @@ pub enum Place {
 pub struct CommandFacts<'a> {
     pub script: &'a Script,
     /// The files that its words name.
-    pub files: Vec<(Usage, FileFacts)>,
+    pub files: Vec<(FileUse, FileFacts)>,
     /// This is `None` for a command that is to run outside the sandbox.
     pub sandbox: Option<SandboxFacts>,
 }

@@ -1,7 +1,7 @@
 //! The commands that a `Bash(…)` or `Outside(…)` rule names.
 
 use crate::rule::Rule;
-use crate::script::{Command, Script, from_git_subcommand, program_name};
+use crate::script::{Script, SimpleCommand, from_git_subcommand, program_name};
 use crate::wildcard;
 
 /// Stands for a space inside a quoted word, so that `git "log x"` is not taken for `git log x`.
@@ -38,11 +38,11 @@ impl CommandPattern {
 
     /// Whether the rule itself spells out a command that throws work away.
     pub fn discards(&self) -> bool {
-        Command::of_words(self.words.clone()).discards()
+        SimpleCommand::of_words(self.words.clone()).discards()
     }
 
     /// An allow rule is read narrowly. It sees through nothing but the wrappers that change no meaning.
-    pub fn allows(&self, command: &Command) -> bool {
+    pub fn allows(&self, command: &SimpleCommand) -> bool {
         let fits = |words: &[String]| {
             if self.has_wildcard {
                 wildcard::matches_words(&join_exactly(&self.words), &join_exactly(words))
@@ -67,7 +67,7 @@ impl CommandPattern {
             || script.commands.iter().any(|command| self.catches_command(command))
     }
 
-    fn catches_command(&self, command: &Command) -> bool {
+    fn catches_command(&self, command: &SimpleCommand) -> bool {
         let pattern = self.words.join(" ");
         let mut plain_words = self.words.clone();
         if let Some(program) = plain_words.first_mut().filter(|program| !program.contains('*')) {

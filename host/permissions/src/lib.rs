@@ -15,10 +15,10 @@ mod tool_names;
 mod verdict;
 mod wildcard;
 
-pub use call::{Call, CommandFacts, Confinement, FileFacts, Operation, Place, SandboxFacts, Usage};
+pub use call::{Call, CallOperation, CommandFacts, Confinement, FileFacts, FileUse, Place, SandboxFacts};
 pub use mode::PermissionMode;
 pub use path_pattern::{Anchors, PathRegex};
-pub use policy::{Entry, Policy, RuleList};
+pub use policy::{Policy, PolicyEntry, RuleList};
 pub use rule::{Effect, Rule, RuleError};
 pub use script::{Operand, Script};
 pub use verdict::{Reason, Refusal, Verdict};

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use ignore::gitignore::Gitignore;
 
-use crate::call::Usage;
+use crate::call::FileUse;
 use crate::command_pattern::CommandPattern;
 use crate::path_pattern::{self, Anchors, PathPattern, PathRegex, Resolve};
 use crate::rule::{Effect, Rule};
@@ -24,26 +24,26 @@ pub struct RuleList {
     pub anchors: Anchors,
 }
 
-pub struct Entry {
+pub struct PolicyEntry {
     pub effect: Effect,
     pub rule: Rule,
     pub source: String,
     pub(crate) command: Option<CommandPattern>,
-    usage: Option<Usage>,
+    usage: Option<FileUse>,
     paths: Vec<PathPattern>,
 }
 
 #[derive(Default)]
 pub struct Policy {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PolicyEntry>,
     /// Whether reading outside the project is refused rather than asked about.
     pub denies_outside_reads: bool,
     /// Matches each name that a restriction's glob could end in, which spares most paths the full test.
     restricted_names: OnceLock<Gitignore>,
 }
 
-impl Entry {
-    pub(crate) fn new(effect: Effect, rule: Rule, source: &str, anchors: &Anchors, resolve: Resolve) -> Entry {
+impl PolicyEntry {
+    pub(crate) fn new(effect: Effect, rule: Rule, source: &str, anchors: &Anchors, resolve: Resolve) -> PolicyEntry {
         let usage = rule.file_usage();
         let mut paths = Vec::new();
         match rule.specifier.as_deref().filter(|_| usage.is_some()) {
@@ -56,7 +56,7 @@ impl Entry {
             _ => {}
         }
         let command = CommandPattern::new(&rule).filter(|_| rule.is_in_family(BASH) || rule.is(OUTSIDE));
-        Entry { effect, rule, source: source.into(), command, usage, paths }
+        PolicyEntry { effect, rule, source: source.into(), command, usage, paths }
     }
 
     pub(crate) fn covers(&self, path: &Path) -> bool {
@@ -65,8 +65,8 @@ impl Entry {
 
     /// Whether it is about this use of files. What may be written may be read, and what may not be read may not be
     /// written.
-    pub(crate) fn concerns(&self, usage: Usage) -> bool {
-        let wider = if self.effect.restricts() { Usage::Read } else { Usage::Write };
+    pub(crate) fn concerns(&self, usage: FileUse) -> bool {
+        let wider = if self.effect.restricts() { FileUse::Read } else { FileUse::Write };
         self.usage == Some(usage) || self.usage == Some(wider)
     }
 
@@ -75,7 +75,7 @@ impl Entry {
     }
 
     pub fn restricts_reading(&self) -> bool {
-        self.effect.restricts() && self.usage == Some(Usage::Read)
+        self.effect.restricts() && self.usage == Some(FileUse::Read)
     }
 
     /// The folders under which only a search can tell which files it names.
@@ -86,11 +86,11 @@ impl Entry {
 
 impl Policy {
     pub fn new(lists: &[RuleList], resolve: Resolve) -> Policy {
-        let mut entries: Vec<Entry> = Vec::new();
+        let mut entries: Vec<PolicyEntry> = Vec::new();
         for list in lists {
             let start = entries.len();
             for rule in &list.rules {
-                let entry = Entry::new(list.effect, rule.clone(), &list.source, &list.anchors, resolve);
+                let entry = PolicyEntry::new(list.effect, rule.clone(), &list.source, &list.anchors, resolve);
                 let exception = rule.specifier.as_deref().and_then(|path| path.strip_prefix('!'));
                 if let Some(exception) = exception.filter(|_| !rule.is_literal) {
                     let earlier = entries[start..].iter_mut().filter(|earlier| earlier.usage == entry.usage);
@@ -104,7 +104,7 @@ impl Policy {
         Policy { entries, ..Policy::default() }
     }
 
-    pub(crate) fn with_effect(&self, effect: Effect) -> impl Iterator<Item = &Entry> + Clone {
+    pub(crate) fn with_effect(&self, effect: Effect) -> impl Iterator<Item = &PolicyEntry> + Clone {
         self.entries
             .iter()
             .filter(move |entry| entry.effect == effect && (effect.restricts() || !entry.rule.is_too_broad_to_allow()))
@@ -131,13 +131,13 @@ impl Policy {
     }
 
     /// The rule of this effect that covers this use of a file.
-    pub fn file_rule(&self, effect: Effect, usage: Usage, path: &Path) -> Option<&Rule> {
+    pub fn file_rule(&self, effect: Effect, usage: FileUse, path: &Path) -> Option<&Rule> {
         let mut entries = self.with_effect(effect).filter(|entry| entry.concerns(usage));
         entries.find(|entry| entry.covers(path)).map(|entry| &entry.rule)
     }
 
     /// The strictest effect that a restriction has on this use of a file.
-    pub fn restriction(&self, usage: Usage, path: &Path) -> Option<Effect> {
+    pub fn restriction(&self, usage: FileUse, path: &Path) -> Option<Effect> {
         [Effect::Deny, Effect::Ask].into_iter().find(|&effect| self.file_rule(effect, usage, path).is_some())
     }
 
@@ -164,20 +164,20 @@ impl Policy {
     }
 
     /// The paths that allow rules open for this use, without a wildcard.
-    pub fn allowed_literals(&self, usage: Usage) -> impl Iterator<Item = &PathBuf> {
+    pub fn allowed_literals(&self, usage: FileUse) -> impl Iterator<Item = &PathBuf> {
         let entries = self.with_effect(Effect::Allow).filter(move |entry| entry.concerns(usage));
         entries.flat_map(|entry| &entry.paths).flat_map(|pattern| &pattern.literals)
     }
 
     /// What the deny rules that were written about this use cover.
-    pub fn denied_regexes(&self, usage: Usage) -> Vec<PathRegex> {
+    pub fn denied_regexes(&self, usage: FileUse) -> Vec<PathRegex> {
         let entries = self.with_effect(Effect::Deny).filter(|entry| entry.usage == Some(usage));
         entries.flat_map(|entry| &entry.paths).flat_map(PathPattern::regexes).collect()
     }
 
     /// Whether an allow rule singles this file out. A rule for a whole folder does not open the secrets and settings
     /// in it, and neither does one for all files of an ordinary kind.
-    pub fn opens(&self, usage: Usage, path: &Path) -> bool {
+    pub fn opens(&self, usage: FileUse, path: &Path) -> bool {
         let mut decoy = path.with_file_name("any-other-file");
         if let Some(ending) = path.extension().filter(|ending| COMMON_ENDINGS.iter().any(|common| ending == common)) {
             decoy.set_extension(ending);
@@ -198,7 +198,7 @@ impl Policy {
 
     /// Whether commands get an environment variable, if a rule says so either way.
     pub fn passes_variable(&self, name: &str) -> Option<bool> {
-        let names_it = |entry: &&Entry| match &entry.rule.specifier {
+        let names_it = |entry: &&PolicyEntry| match &entry.rule.specifier {
             _ if !entry.rule.is(ENV) => false,
             Some(pattern) => wildcard::matches(pattern, name),
             None => false,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::call::Usage;
+use crate::call::FileUse;
 use crate::tool_names::{self, AGENT, BASH, EDIT, ENV, MCP_PREFIX, OUTSIDE, PORT, READ, SKILL, WEB_FETCH};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -164,14 +164,14 @@ impl Rule {
     }
 
     /// Which use of files the rule is about, if its specifier is a path.
-    pub(crate) fn file_usage(&self) -> Option<Usage> {
+    pub(crate) fn file_usage(&self) -> Option<FileUse> {
         if self.specifier.is_none() || self.is_in_family(BASH) {
             return None;
         }
         if self.is_in_family(EDIT) {
-            return Some(Usage::Write);
+            return Some(FileUse::Write);
         }
-        self.is_in_family(READ).then_some(Usage::Read)
+        self.is_in_family(READ).then_some(FileUse::Read)
     }
 
     /// The specifier read as `NAME:VALUE`, as in `Agent(model:opus)`.

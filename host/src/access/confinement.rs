@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use context_permissions::{Effect, Policy, Usage};
+use context_permissions::{Effect, FileUse, Policy};
 
 use super::{Inventory, Permissions};
 use crate::project::Target;
@@ -30,14 +30,14 @@ impl Permissions {
         writable.extend(loaded.directories.iter().map(|(folder, _)| folder.clone()));
         // A worktree's rules are anchored in the user's folder too, and that stays out of its reach.
         let is_users_own = |path: &Path| project.is_worktree() && path.starts_with(project.original().top());
-        for path in policy.allowed_literals(Usage::Write).filter(|path| !is_users_own(path)) {
+        for path in policy.allowed_literals(FileUse::Write).filter(|path| !is_users_own(path)) {
             if !is_within(path, &writable) {
                 writable.push(path.clone());
             }
         }
         let mut readable = loaded.readable().to_vec();
         let mut hidden = loaded.credentials.clone();
-        for path in policy.allowed_literals(Usage::Read).filter(|path| !is_users_own(path)) {
+        for path in policy.allowed_literals(FileUse::Read).filter(|path| !is_users_own(path)) {
             hidden.retain(|credential| credential != path);
             if !is_within(path, &writable) && (!is_within(path, &readable) || is_within(path, &hidden)) {
                 readable.push(path.clone());
@@ -45,15 +45,16 @@ impl Permissions {
         }
         // Within the writable folders, guards do this without a new sandbox.
         let is_out_of_bounds =
-            |path: &&PathBuf| !is_within(path, &writable) && policy.restriction(Usage::Read, path).is_some();
+            |path: &&PathBuf| !is_within(path, &writable) && policy.restriction(FileUse::Read, path).is_some();
         let is_in_view = |path: &&PathBuf| {
             is_within(path, &readable)
                 && !project.own_repository().is_some_and(|repository| path.starts_with(repository.top))
         };
         hidden.extend(policy.restricted_literals().filter(is_out_of_bounds).filter(is_in_view).cloned());
-        readable.retain(|path| policy.restriction(Usage::Read, path).is_none());
-        writable
-            .retain(|path| path == project.top() || *path == cache || policy.restriction(Usage::Read, path).is_none());
+        readable.retain(|path| policy.restriction(FileUse::Read, path).is_none());
+        writable.retain(|path| {
+            path == project.top() || *path == cache || policy.restriction(FileUse::Read, path).is_none()
+        });
 
         let is_withheld = |name: &str, value: &str| {
             !policy.passes_variable(name).unwrap_or_else(|| !context_secrets::is_credential(name, value))
@@ -82,12 +83,12 @@ impl Permissions {
     /// For a sandbox that takes its guards once, as patterns.
     fn denied_paths(&self, policy: &Policy) -> Vec<DeniedPaths> {
         let mut denied = Vec::new();
-        for usage in [Usage::Write, Usage::Read] {
+        for usage in [FileUse::Write, FileUse::Read] {
             let regexes = policy.denied_regexes(usage).into_iter();
             denied.extend(regexes.map(|regex| DeniedPaths::Matching {
                 regex: regex.matches,
                 exceptions: regex.exceptions,
-                is_readable: usage == Usage::Write,
+                is_readable: usage == FileUse::Write,
             }));
         }
         for (path, guard) in self.guards(&self.survey(), &[]).paths {
@@ -102,7 +103,7 @@ impl Permissions {
 
     /// The guards for one command. The files that it names are left open unless a rule denies them, because the command
     /// runs only if the user has agreed to those.
-    pub fn guards(&self, inventory: &Inventory, named: &[(Usage, Target)]) -> Guards {
+    pub fn guards(&self, inventory: &Inventory, named: &[(FileUse, Target)]) -> Guards {
         let loaded = self.loaded();
         let added = loaded.directories.iter().map(|(folder, _)| folder.as_path());
         // Agents read their settings in each folder from the top down to where they start.
@@ -123,12 +124,12 @@ impl Permissions {
     }
 
     /// What no checkpoint holds is read-only, unless the user has agreed to a change.
-    fn add_unsaved(&self, guards: &mut Guards, writable: &[&Path], named: &[(Usage, Target)]) {
+    fn add_unsaved(&self, guards: &mut Guards, writable: &[&Path], named: &[(FileUse, Target)]) {
         let policy = self.policy();
         for path in self.gaps().files() {
             let is_written =
-                named.iter().any(|(usage, target)| *usage == Usage::Write && target.path.starts_with(path));
-            if is_written || policy.opens(Usage::Write, path) || path.symlink_metadata().is_err() {
+                named.iter().any(|(usage, target)| *usage == FileUse::Write && target.path.starts_with(path));
+            if is_written || policy.opens(FileUse::Write, path) || path.symlink_metadata().is_err() {
                 continue;
             }
             guards.add(path, Guard::ReadOnly);
@@ -143,7 +144,7 @@ impl Permissions {
         guards: &mut Guards,
         hidden: &mut BTreeMap<PathBuf, HiddenFromGit>,
         inventory: &Inventory,
-        named: &[(Usage, Target)],
+        named: &[(FileUse, Target)],
         is_in_view: &dyn Fn(&Path) -> bool,
     ) {
         if !inventory.can_be_guarded() {
@@ -152,7 +153,7 @@ impl Permissions {
         let policy = self.policy();
         let is_named = |path: &Path| named.iter().any(|(_, target)| target.path.starts_with(path));
         let is_written =
-            |path: &Path| named.iter().any(|(usage, target)| *usage == Usage::Write && target.path.starts_with(path));
+            |path: &Path| named.iter().any(|(usage, target)| *usage == FileUse::Write && target.path.starts_with(path));
         let tracked_at = |path: &Path| inventory.tracked.get(path).map_or(&[][..], Vec::as_slice);
         let mut keep_from_git = |path: &Path, tracked: &[TrackedFile]| {
             if let Some(Repository { top, common, .. }) = path.parent().and_then(Repository::holding) {
@@ -162,7 +163,7 @@ impl Permissions {
             }
         };
         for path in inventory.closed.iter().filter(|path| is_in_view(path)) {
-            let is_open = policy.opens(Usage::Read, path) || named.iter().any(|(_, target)| target.path == *path);
+            let is_open = policy.opens(FileUse::Read, path) || named.iter().any(|(_, target)| target.path == *path);
             if !is_open {
                 guards.add(path, placeholder(path, tracked_at(path)));
             }
@@ -182,7 +183,7 @@ impl Permissions {
             // Renaming a folder above the file would take it out of the rule's reach.
             let Some(root) = inventory.roots.iter().find(|root| path.starts_with(root)) else { continue };
             let elsewhere = root.join("any-other-folder").join(path.file_name().unwrap_or_default());
-            if policy.restriction(Usage::Write, &elsewhere).is_none() {
+            if policy.restriction(FileUse::Write, &elsewhere).is_none() {
                 guards
                     .unmovable
                     .extend(path.ancestors().skip(1).take_while(|folder| folder != root).map(PathBuf::from));

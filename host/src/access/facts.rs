@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use context_permissions::{
-    Anchors, Call, CommandFacts, Confinement, FileFacts, Operation, PermissionMode, Place, Rule, SandboxFacts, Usage,
-    Verdict,
+    Anchors, Call, CallOperation, CommandFacts, Confinement, FileFacts, FileUse, PermissionMode, Place, Rule,
+    SandboxFacts, Verdict,
 };
 use context_secrets::FileKind;
 use serde_json::Value;
@@ -42,7 +42,7 @@ impl Permissions {
         rule.selects(&call, &anchors, &|path| self.project.resolve(&path.to_string_lossy()))
     }
 
-    fn operation<'a>(&self, access: &'a Access, shell: &dyn ShellState) -> Operation<'a> {
+    fn operation<'a>(&self, access: &'a Access, shell: &dyn ShellState) -> CallOperation<'a> {
         let file = |target: &Target| {
             let mut facts = self.file_facts(target, self.is_closed(target), shell.is_scratch(&target.path));
             if let Some(alias) = self.surveyor().latest().restricted_alias(&target.path) {
@@ -51,21 +51,21 @@ impl Permissions {
             facts
         };
         match access {
-            Access::Internal => Operation::Internal,
-            Access::Remember => Operation::Remember,
-            Access::Delegate => Operation::Delegate,
-            Access::Skill(name) => Operation::Skill(name),
-            Access::Purge => Operation::Purge,
-            Access::Plugin { .. } => Operation::Plugin,
-            Access::Remote { only_reads } => Operation::Remote { only_reads: *only_reads },
-            Access::Fetch(site) => Operation::Fetch(site),
-            Access::Read(target) => Operation::Read(file(target)),
+            Access::Internal => CallOperation::Internal,
+            Access::Remember => CallOperation::Remember,
+            Access::Delegate => CallOperation::Delegate,
+            Access::Skill(name) => CallOperation::Skill(name),
+            Access::Purge => CallOperation::Purge,
+            Access::Plugin { .. } => CallOperation::Plugin,
+            Access::Remote { only_reads } => CallOperation::Remote { only_reads: *only_reads },
+            Access::Fetch(site) => CallOperation::Fetch(site),
+            Access::Read(target) => CallOperation::Read(file(target)),
             // Only in this mode does the verdict on a write depend on the sandbox.
             Access::Write(target) if self.mode() == PermissionMode::Default => {
-                Operation::Write(file(target), shell.confinement())
+                CallOperation::Write(file(target), shell.confinement())
             }
-            Access::Write(target) => Operation::Write(file(target), Confinement::None),
-            Access::Run(command) => Operation::Run(CommandFacts {
+            Access::Write(target) => CallOperation::Write(file(target), Confinement::None),
+            Access::Run(command) => CallOperation::Run(CommandFacts {
                 script: &command.script,
                 files: command.files.iter().map(|(usage, target)| (*usage, file(target))).collect(),
                 sandbox: command.is_confined.then(|| self.sandbox_facts(shell.confinement())),
@@ -135,12 +135,12 @@ impl Permissions {
         let target = Target::from(path.to_owned());
         let is_suspect = context_secrets::classify(path).is_some_and(|kind| kind != FileKind::Settings);
         let facts = self.file_facts(&target, is_suspect && self.is_closed(&target), false);
-        policy.restriction(Usage::Read, path).is_none() && policy.bounds_question(Usage::Read, &facts).is_none()
+        policy.restriction(FileUse::Read, path).is_none() && policy.bounds_question(FileUse::Read, &facts).is_none()
     }
 
     /// The same for a file among the user's own skills, which may lie anywhere.
     pub fn may_open_for_user(&self, path: &Path) -> bool {
-        self.policy().restriction(Usage::Read, path).is_none() && !self.is_closed(&path.to_owned().into())
+        self.policy().restriction(FileUse::Read, path).is_none() && !self.is_closed(&path.to_owned().into())
     }
 
     /// Tells which files a search must pass over.
@@ -154,11 +154,11 @@ impl Permissions {
             let is_closed = inventory.closed.contains(path)
                 || context_secrets::classify(path).is_some() && permissions.is_closed(&path.to_owned().into())
                 || permissions.is_credential(path, &loaded);
-            loaded.restriction(Usage::Read, path).is_some()
+            loaded.restriction(FileUse::Read, path).is_some()
                 || inventory
                     .restricted_alias(path)
-                    .is_some_and(|alias| loaded.restriction(Usage::Read, &alias).is_some())
-                || guards_secrets && is_closed && !loaded.policy.opens(Usage::Read, path)
+                    .is_some_and(|alias| loaded.restriction(FileUse::Read, &alias).is_some())
+                || guards_secrets && is_closed && !loaded.policy.opens(FileUse::Read, path)
         }
     }
 }

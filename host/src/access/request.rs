@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use context_permissions::{Script, Usage};
+use context_permissions::{FileUse, Script};
 
 use crate::config::expand_home;
 use crate::project::{Project, Target};
@@ -54,7 +54,7 @@ pub struct ShellCommand {
     pub script: Script,
     pub is_confined: bool,
     /// The files that it names. If it is allowed to run, they are open to it.
-    pub files: Vec<(Usage, Target)>,
+    pub files: Vec<(FileUse, Target)>,
 }
 
 impl ShellCommand {

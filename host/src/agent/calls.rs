@@ -10,7 +10,7 @@ use super::tool_runner::{Caller, FinishedCall};
 use crate::access::Access;
 use crate::conversation::{Attachment, Block, Message, Role, ToolCall, ToolResult};
 use crate::project::files;
-use crate::tools::{Action, Output, gateway, skill};
+use crate::tools::{Action, ToolOutput, gateway, skill};
 use crate::window;
 
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -54,7 +54,7 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> Result<()> {
         let FinishedCall { call, subject, access, hook_notes, output } = finished;
-        let Output { text, images, failure, detail, usage } = Output::for_model(output);
+        let ToolOutput { text, images, failure, detail, usage } = ToolOutput::for_model(output);
         let mut result = ToolResult {
             call_id: call.id.clone(),
             tool: call.name.clone(),

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Agent, Control, End, Outcome};
 use crate::access::Access;
-use crate::conversation::{Attachment, Block, Event, Message, Role, Source};
+use crate::conversation::{AgentEvent, Attachment, Block, Message, Role, Source};
 
 /// How it ended, and its report.
 pub type DelegationResult = (End, String);
@@ -36,7 +36,7 @@ impl Agent {
             Message::note([Attachment::notice("That did not finish")])
         } else {
             outcome.answer.clone_from(&report);
-            self.workspace.events.send(Event::TextDelta(report.clone()));
+            self.workspace.events.send(AgentEvent::TextDelta(report.clone()));
             Message::new(Role::Assistant, vec![Block::text(report)])
         };
         let usage = Some(self.client.total_spending()?.since(before));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::CurrentModel;
-use crate::conversation::{Attachment, AttachmentKind, Block, Event, Message, Role, Usage};
+use crate::conversation::{AgentEvent, Attachment, AttachmentKind, Block, Message, Role, Usage};
 use crate::store::Conversation;
 use crate::tools::Workspace;
 use crate::window;
@@ -37,7 +37,7 @@ impl History {
         self.mask(&mut message);
         let message = self.conversation.append(message, &self.model.get().route())?;
         self.spent += message.usage.unwrap_or_default();
-        self.workspace.events.send(Event::Stored(message.clone()));
+        self.workspace.events.send(AgentEvent::Stored(message.clone()));
         Ok(message)
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{History, Host};
 use crate::conversation::text::dollars;
-use crate::conversation::{Event, Events, Failover, Usage, lock};
+use crate::conversation::{AgentEvent, Events, Failover, Usage, lock};
 use crate::plugins::chat::{self, ErrorKind};
 use crate::providers::{Model, ModelError, UnfinishedText};
 use crate::store::{Conversation, Spender};
@@ -145,7 +145,7 @@ impl ModelClient {
                         model: next.issuer.model.clone(),
                     };
                     self.model.set(Arc::new(next));
-                    self.events.send(Event::Failover(failover));
+                    self.events.send(AgentEvent::Failover(failover));
                 }
                 _ => return Err(error.into()),
             }

@@ -11,7 +11,7 @@ use crate::conversation::{Attachment, AttachmentKind, Block, Image, Input, Messa
 use crate::knowledge::Expansion;
 use crate::mcp;
 use crate::project::Target;
-use crate::tools::Output;
+use crate::tools::ToolOutput;
 
 /// Punctuation that may follow a mention in a sentence.
 const TRAILING: [char; 9] = ['.', ',', ';', ':', '?', '!', ')', '\'', '"'];
@@ -45,7 +45,7 @@ impl Agent {
         for command in commands {
             // The user did not type it, so it runs just as if the model had asked for it.
             let call = ToolCall::new("Bash", &json!({ "command": command }));
-            let output = Output::for_model(self.runner.run(call, Caller::Model, cancel).await.output).text;
+            let output = ToolOutput::for_model(self.runner.run(call, Caller::Model, cancel).await.output).text;
             blocks.push(Block::Attachment(Attachment::new(AttachmentKind::CommandOutput { command }, output)));
         }
         blocks.extend(self.mentioned_resources(&input.mentions, cancel).await);
@@ -116,14 +116,16 @@ impl Agent {
         Ok(with_images(Attachment::new(AttachmentKind::Command { name: name.clone() }, content.text), content.images))
     }
 
-    async fn use_tool(&mut self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Output> {
+    async fn use_tool(&mut self, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<ToolOutput> {
         self.runner.run(ToolCall::new(name, &arguments), Caller::User, cancel).await.output
     }
 }
 
-fn mention_blocks(name: String, output: Result<Output>) -> Vec<Block> {
+fn mention_blocks(name: String, output: Result<ToolOutput>) -> Vec<Block> {
     match output {
-        Ok(Output { text, images, .. }) => with_images(Attachment::new(AttachmentKind::Mention { name }, text), images),
+        Ok(ToolOutput { text, images, .. }) => {
+            with_images(Attachment::new(AttachmentKind::Mention { name }, text), images)
+        }
         Err(error) => {
             vec![Block::Attachment(Attachment::bare(AttachmentKind::FailedMention { error: format!("{error:#}") }))]
         }

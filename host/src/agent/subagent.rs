@@ -13,8 +13,8 @@ use crate::conversation::{Attachment, Failure};
 use crate::conversation::{Detail, Input, ToolDefinition, lock};
 use crate::providers::Model;
 use crate::store::short_id;
-use crate::tools::{Action, Output, Workspace};
-use crate::window::Origin;
+use crate::tools::{Action, ToolOutput, Workspace};
+use crate::window::OutputOrigin;
 
 /// Models also know it by its older name.
 pub const NAMES: [&str; 2] = ["Agent", "Task"];
@@ -66,8 +66,8 @@ impl Subagent {
 }
 
 impl ParentAgent {
-    async fn run(self, arguments: Arguments, task: String, cancel: CancellationToken) -> Result<Output> {
-        let origin = Origin { tool: "Agent", label: task.clone(), is_verbatim: true, ..Origin::default() };
+    async fn run(self, arguments: Arguments, task: String, cancel: CancellationToken) -> Result<ToolOutput> {
+        let origin = OutputOrigin { tool: "Agent", label: task.clone(), is_verbatim: true, ..OutputOrigin::default() };
         let conversation = uuid::Uuid::new_v4().to_string();
         let spec = WorkerSpec {
             conversation: conversation.clone(),
@@ -94,7 +94,7 @@ impl ParentAgent {
             dollars(usage.cost)
         );
         let answer = self.workspace.reducer.reduce_output(outcome.answer, origin).await?;
-        Ok(Output {
+        Ok(ToolOutput {
             failure: failure.is_some().then_some(Failure::Error),
             detail: failure.is_none().then_some(Detail::Summary(summary)),
             text: failure.map_or(answer.clone(), |failure| {

@@ -12,8 +12,8 @@ use super::checkpoint::TurnCheckpoint;
 use super::hooks::{HookOutput, Hooks};
 use super::subagent::{self, Subagent};
 use crate::access::Access;
-use crate::conversation::{Attachment, Event, ToolCall, ToolDefinition};
-use crate::tools::{self, Action, Consent, ConsentRequest, HookDecision, Output, Workspace};
+use crate::conversation::{AgentEvent, Attachment, ToolCall, ToolDefinition};
+use crate::tools::{self, Action, Consent, ConsentRequest, HookDecision, ToolOutput, Workspace};
 
 const NOT_STARTED: &str = "The turn was interrupted, so this call did not run.";
 const CUT: &str = "Your reply was cut off inside this call's arguments, so it did not run. Write less at a time: \
@@ -55,7 +55,7 @@ pub struct FinishedCall {
     pub subject: String,
     pub access: Access,
     pub hook_notes: Vec<Attachment>,
-    pub output: Result<Output>,
+    pub output: Result<ToolOutput>,
 }
 
 impl ToolRunner {
@@ -182,7 +182,7 @@ async fn run_for_user(
     action: Action,
     workspace: &Workspace,
     cancel: &CancellationToken,
-) -> Result<Output> {
+) -> Result<ToolOutput> {
     let is_command = matches!(action.access, Access::Run(_));
     if !is_command && matches!(workspace.judge(&call.name, &call.arguments, &action.access), Verdict::Deny(_)) {
         bail!("your rules deny reading {}", action.subject);
@@ -196,7 +196,7 @@ async fn run_with_consent(
     hook_decision: Option<HookDecision>,
     workspace: &Workspace,
     cancel: &CancellationToken,
-) -> Result<Output> {
+) -> Result<ToolOutput> {
     let Action { subject, access, preview, run } = action;
     let mut request = ConsentRequest {
         tool: &call.name,
@@ -216,6 +216,6 @@ async fn run_with_consent(
         Some(consent) if !cancel.is_cancelled() => consent?,
         _ => bail!(NOT_STARTED),
     }
-    workspace.events.send(Event::ToolStarted { call_id: call.id.clone(), tool: call.name.clone(), subject });
+    workspace.events.send(AgentEvent::ToolStarted { call_id: call.id.clone(), tool: call.name.clone(), subject });
     workspace.recorder.record(&call.name, &access, async { run(cancel.clone()).await }).await
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::tool_runner::Caller;
 use super::{Engine, ToolRunner};
 use crate::conversation::{Events, ToolCall, ToolDefinition};
-use crate::tools::{self, Output, Workspace};
+use crate::tools::{self, ToolOutput, Workspace};
 
 pub struct Toolbox(Arc<Workspace>);
 
@@ -26,12 +26,12 @@ impl Toolbox {
     }
 
     /// The result is masked, as it goes to a model too.
-    pub async fn call(&self, call: ToolCall, cancel: CancellationToken) -> Output {
+    pub async fn call(&self, call: ToolCall, cancel: CancellationToken) -> ToolOutput {
         if !tools::served().iter().any(|tool| tool.name() == call.name) {
             return anyhow!("There is no tool '{}'.", call.name).into();
         }
         let finished = ToolRunner::new(self.0.clone(), true).run(call, Caller::McpClient, &cancel).await;
-        let mut output = finished.output.unwrap_or_else(Output::from);
+        let mut output = finished.output.unwrap_or_else(ToolOutput::from);
         self.0.permissions.masker().mask_in_place(&mut output.text);
         output
     }

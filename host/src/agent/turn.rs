@@ -12,9 +12,9 @@ use super::repeats::Repeats;
 use super::tool_runner::Caller;
 use super::{Agent, Delegation};
 use crate::conversation::lock;
-use crate::conversation::{Block, Event, Input, Message, Role, ToolCall, Usage};
+use crate::conversation::{AgentEvent, Block, Input, Message, Role, ToolCall, Usage};
 use crate::plugins::chat::Stop;
-use crate::tools::Output;
+use crate::tools::ToolOutput;
 use crate::window;
 
 /// A front end's hold on a running turn.
@@ -109,7 +109,7 @@ impl Agent {
             Work::Shell(command) => self.run_own_command(&command, cancel).await,
             Work::Check(command) => {
                 let call = ToolCall::new("Bash", &serde_json::json!({ "command": command, "timeout": u32::MAX }));
-                let output = Output::for_model(self.runner.run(call, Caller::Model, cancel).await.output);
+                let output = ToolOutput::for_model(self.runner.run(call, Caller::Model, cancel).await.output);
                 outcome.answer = output.text;
                 ensure!(output.failure.is_none(), "the check failed");
                 Ok(End::Done)
@@ -186,7 +186,7 @@ impl Agent {
                 // A steer that a hook blocks is no reason to end the turn.
                 match self.record_input(input, cancel).await {
                     Err(error) if error.is::<Blocked>() && !calls.is_empty() => {
-                        self.workspace.events.send(Event::SteerBlocked(error.to_string()))
+                        self.workspace.events.send(AgentEvent::SteerBlocked(error.to_string()))
                     }
                     recorded => recorded?,
                 }

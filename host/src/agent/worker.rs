@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Engine, Outcome, Work};
 use crate::access::Permissions;
-use crate::conversation::{Event, Events, Message, Usage};
+use crate::conversation::{AgentEvent, Events, Message, Usage};
 use crate::providers::Model;
 use crate::tools::Workspace;
 
@@ -42,7 +42,7 @@ pub struct WorkerSpec {
 pub struct WorkerParts {
     pub agent: Agent,
     /// The agent's events arrive here.
-    pub inbox: UnboundedReceiver<Event>,
+    pub inbox: UnboundedReceiver<AgentEvent>,
     /// Its progress and its questions go here.
     pub parent: Events,
     pub label: String,

@@ -10,9 +10,9 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::queue::{Item, Kind, Queue};
+use super::queue::{Item, OutgoingKind, OutgoingQueue};
 use super::split::split;
-use super::{BridgeEvent, BridgePlugin, Settings};
+use super::{BridgeEvent, BridgePlugin, BridgeSettings};
 use crate::agent::Engine;
 use crate::config::ConfigDir;
 use crate::conversation::lock;
@@ -30,7 +30,7 @@ const DELIVERY_PATIENCE: Duration = Duration::from_secs(180);
 const LONGEST_DELAY_MS: u64 = 24 * 3_600_000;
 
 #[derive(Clone, PartialEq)]
-pub enum State {
+pub enum BridgeState {
     Off,
     Elsewhere,
     Compiling,
@@ -43,24 +43,24 @@ pub enum State {
     Stopped(String),
 }
 
-impl std::fmt::Display for State {
+impl std::fmt::Display for BridgeState {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
-            State::Off => write!(formatter, "off"),
-            State::Elsewhere => write!(formatter, "in use by another terminal"),
-            State::Compiling => write!(formatter, "compiling its plugin"),
-            State::Connecting => write!(formatter, "connecting"),
-            State::Linking(_) => write!(formatter, "not linked"),
-            State::Online(account) if account.is_empty() => write!(formatter, "online"),
-            State::Online(account) => write!(formatter, "online as {account}"),
-            State::Retrying(reason) => write!(formatter, "offline and retrying: {reason}"),
-            State::Stopped(reason) => write!(formatter, "stopped: {reason}"),
+            BridgeState::Off => write!(formatter, "off"),
+            BridgeState::Elsewhere => write!(formatter, "in use by another terminal"),
+            BridgeState::Compiling => write!(formatter, "compiling its plugin"),
+            BridgeState::Connecting => write!(formatter, "connecting"),
+            BridgeState::Linking(_) => write!(formatter, "not linked"),
+            BridgeState::Online(account) if account.is_empty() => write!(formatter, "online"),
+            BridgeState::Online(account) => write!(formatter, "online as {account}"),
+            BridgeState::Retrying(reason) => write!(formatter, "offline and retrying: {reason}"),
+            BridgeState::Stopped(reason) => write!(formatter, "stopped: {reason}"),
         }
     }
 }
 
 /// Dropping it stops the bridge.
-pub struct Running {
+pub struct RunningBridge {
     pub(super) channel: Arc<Channel>,
     _task: AbortOnDropHandle<()>,
 }
@@ -70,8 +70,8 @@ pub(super) struct Channel {
     pub plugin: BridgePlugin,
     /// Until this is set, nobody is heeded.
     pub bridge_events: OnceLock<mpsc::Sender<BridgeEvent>>,
-    state: watch::Sender<State>,
-    queue: Mutex<Queue>,
+    state: watch::Sender<BridgeState>,
+    queue: Mutex<OutgoingQueue>,
     queued: Notify,
     unlinking: Notify,
     claim: Mutex<Option<File>>,
@@ -91,19 +91,19 @@ pub fn claim(config: &ConfigDir, name: &str) -> Result<File> {
     }
 }
 
-impl Running {
-    pub(super) fn start(engine: &Engine, plugin: BridgePlugin) -> Result<Running> {
+impl RunningBridge {
+    pub(super) fn start(engine: &Engine, plugin: BridgePlugin) -> Result<RunningBridge> {
         let channel = Arc::new(Channel {
             claim: Mutex::new(Some(claim(&engine.host.config, &plugin.manifest.name)?)),
             engine: engine.clone(),
             plugin,
             bridge_events: OnceLock::new(),
-            state: watch::Sender::new(State::Compiling),
+            state: watch::Sender::new(BridgeState::Compiling),
             queue: Mutex::default(),
             queued: Notify::new(),
             unlinking: Notify::new(),
         });
-        Ok(Running { _task: AbortOnDropHandle::new(tokio::spawn(channel.clone().supervise())), channel })
+        Ok(RunningBridge { _task: AbortOnDropHandle::new(tokio::spawn(channel.clone().supervise())), channel })
     }
 
     pub(super) fn serve(&self, bridge_events: mpsc::Sender<BridgeEvent>) {
@@ -118,28 +118,29 @@ impl Running {
         self.channel.name()
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> BridgeState {
         self.channel.state.borrow().clone()
     }
 
-    pub async fn wait_for(&self, is_wanted: impl Fn(&State) -> bool) -> State {
+    pub async fn wait_for(&self, is_wanted: impl Fn(&BridgeState) -> bool) -> BridgeState {
         self.channel
             .state
             .subscribe()
             .wait_for(|state| is_wanted(state))
             .await
-            .map_or(State::Off, |state| state.clone())
+            .map_or(BridgeState::Off, |state| state.clone())
     }
 
     /// Says whether the service has forgotten this device.
     pub(super) async fn unlink(self) -> bool {
-        let has_ended = |state: &State| matches!(state, State::Off | State::Stopped(_) | State::Linking(_));
+        let has_ended =
+            |state: &BridgeState| matches!(state, BridgeState::Off | BridgeState::Stopped(_) | BridgeState::Linking(_));
         self.channel.unlinking.notify_one();
-        !matches!(self.wait_for(has_ended).await, State::Stopped(_))
+        !matches!(self.wait_for(has_ended).await, BridgeState::Stopped(_))
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningBridge {
     /// The task lets go of the channel only later, and a restart cannot wait for that.
     fn drop(&mut self) {
         lock(&self.channel.claim).take();
@@ -151,18 +152,18 @@ impl Channel {
         &self.plugin.manifest.name
     }
 
-    pub fn settings(&self) -> Result<Settings> {
-        Settings::of(&self.engine.host.store, self.name())
+    pub fn settings(&self) -> Result<BridgeSettings> {
+        BridgeSettings::of(&self.engine.host.store, self.name())
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(*self.state.borrow(), State::Off | State::Stopped(_))
+        matches!(*self.state.borrow(), BridgeState::Off | BridgeState::Stopped(_))
     }
 
     /// Never waits. The buttons go with the last part.
-    pub fn post(&self, kind: Kind, to: &str, text: &str, buttons: Vec<Button>) {
+    pub fn post(&self, kind: OutgoingKind, to: &str, text: &str, buttons: Vec<Button>) {
         let size = self.plugin.manifest.spec.message_size;
-        let parts = split(text, size, matches!(kind, Kind::Markdown)).into_iter();
+        let parts = split(text, size, matches!(kind, OutgoingKind::Markdown)).into_iter();
         let mut items: Vec<_> = parts.map(|part| Item::new(kind.clone(), to, part)).collect();
         if let Some(last) = items.last_mut() {
             last.message.buttons = buttons;
@@ -179,27 +180,27 @@ impl Channel {
             .map(|bridge_events| bridge_events.try_send(BridgeEvent::Notice(format!("{}: {words}", self.name()))));
     }
 
-    fn enter(&self, state: State) {
+    fn enter(&self, state: BridgeState) {
         let before = self.state.send_replace(state.clone());
         match state {
             _ if std::mem::discriminant(&before) == std::mem::discriminant(&state) => {}
-            State::Connecting => {}
-            State::Linking(_) => self.notify(format!("not linked. /{} link shows the QR code", self.name())),
+            BridgeState::Connecting => {}
+            BridgeState::Linking(_) => self.notify(format!("not linked. /{} link shows the QR code", self.name())),
             state => self.notify(state),
         }
     }
 
     async fn supervise(self: Arc<Self>) {
-        let end = self.keep_running().await.unwrap_or_else(|error| State::Stopped(format!("{error:#}")));
+        let end = self.keep_running().await.unwrap_or_else(|error| BridgeState::Stopped(format!("{error:#}")));
         lock(&self.claim).take();
         self.enter(end);
     }
 
-    async fn keep_running(&self) -> Result<State> {
+    async fn keep_running(&self) -> Result<BridgeState> {
         let services = &self.engine.services;
         let mut pause = FIRST_PAUSE;
         services.plugins.compile_bridge(&self.plugin).await?;
-        self.enter(State::Connecting);
+        self.enter(BridgeState::Connecting);
         loop {
             let began = Instant::now();
             let (order, orders) = mpsc::channel(2);
@@ -212,13 +213,13 @@ impl Channel {
             );
             let (ended, carries_on) = tokio::join!(run, self.attend(order, inbox));
             let reason = match ended {
-                _ if !carries_on? => return Ok(State::Off),
-                Ok(Ok(())) => return Ok(State::Off),
+                _ if !carries_on? => return Ok(BridgeState::Off),
+                Ok(Ok(())) => return Ok(BridgeState::Off),
                 Ok(Err(Trouble::Lasting(reason))) => bail!("{}", shorten(&reason, 500)),
                 Ok(Err(Trouble::Passing(reason))) => reason,
                 Err(error) => format!("{error:#}"),
             };
-            self.enter(State::Retrying(shorten(&reason, 500).into()));
+            self.enter(BridgeState::Retrying(shorten(&reason, 500).into()));
             pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
             sleep(pause / 2).await;
         }
@@ -232,7 +233,7 @@ impl Channel {
         let mut due = Instant::now();
         let mut last_refusal = String::new();
         loop {
-            let is_online = matches!(*self.state.borrow(), State::Online(_));
+            let is_online = matches!(*self.state.borrow(), BridgeState::Online(_));
             let has_work = sending.is_some() || is_online && !lock(&self.queue).is_empty();
             let news = tokio::select! {
                             news = inbox.recv() => news,
@@ -270,16 +271,21 @@ impl Channel {
                 }
                 Some(News::Online(account)) => {
                     let account = shorten(&account, 100).into_owned();
-                    Settings::change(&self.engine.host.store, self.name(), |settings| {
+                    BridgeSettings::change(&self.engine.host.store, self.name(), |settings| {
                         settings.account = Some(account.clone())
                     })?;
-                    self.enter(State::Online(account));
+                    self.enter(BridgeState::Online(account));
                 }
-                Some(News::Offline(reason)) => self.enter(State::Retrying(shorten(&reason, 500).into())),
-                Some(News::Link(code)) => self.enter(State::Linking(code)),
+                Some(News::Offline(reason)) => self.enter(BridgeState::Retrying(shorten(&reason, 500).into())),
+                Some(News::Link(code)) => self.enter(BridgeState::Linking(code)),
                 Some(News::Message(message)) if self.bridge_events.get().is_none() => {
                     if !message.is_group && self.settings()?.allowed.contains(&message.sender) {
-                        self.post(Kind::Plain, &message.sender, "Not run, as the bridge was being set up.", Vec::new());
+                        self.post(
+                            OutgoingKind::Plain,
+                            &message.sender,
+                            "Not run, as the bridge was being set up.",
+                            Vec::new(),
+                        );
                     }
                 }
                 Some(News::Message(message)) => match self.settings()? {
@@ -297,11 +303,11 @@ impl Channel {
                         }
                         Delivery::Refused(reason) => {
                             // The buttons must not follow a question that has a hole in it.
-                            if matches!(item.kind, Kind::Question(_)) {
+                            if matches!(item.kind, OutgoingKind::Question(_)) {
                                 lock(&self.queue).drop_questions();
                                 let note =
                                     format!("❓ The agent has a question that could not be sent. {TERMINAL_ONLY}");
-                                self.post(Kind::Plain, &item.message.to, &note, Vec::new());
+                                self.post(OutgoingKind::Plain, &item.message.to, &note, Vec::new());
                             }
                             if reason != last_refusal {
                                 self.notify(format!("a message was refused: {}", shorten(&reason, 500)));

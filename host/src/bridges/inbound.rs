@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::channel::Channel;
-use super::queue::Kind;
-use super::settings::Attempt;
-use super::{BridgeEvent, Settings};
+use super::queue::OutgoingKind;
+use super::settings::PairingAttempt;
+use super::{BridgeEvent, BridgeSettings};
 use crate::conversation::text::shorten;
 use crate::plugins::exchange::Incoming;
 
@@ -17,13 +17,13 @@ const HELP: &str = "Write a prompt, or one of /status, /model NAME, /provider NA
 
 /// Who wrote, and where.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct PhoneOrigin {
     pub bridge: String,
     pub sender: String,
 }
 
 pub struct PhoneRequest {
-    pub origin: Origin,
+    pub origin: PhoneOrigin,
     pub action: PhoneAction,
 }
 
@@ -70,25 +70,25 @@ fn pairing_code(text: &str) -> Option<&str> {
 }
 
 impl Channel {
-    pub(super) async fn receive(&self, message: Incoming, settings: &Settings, started: Timestamp) -> Result<()> {
+    pub(super) async fn receive(&self, message: Incoming, settings: &BridgeSettings, started: Timestamp) -> Result<()> {
         let sender = &message.sender;
         let text = message.text.trim();
         let is_allowed = settings.allowed.contains(sender);
-        let reply = |words: &str| self.post(Kind::Plain, sender, words, Vec::new());
+        let reply = |words: &str| self.post(OutgoingKind::Plain, sender, words, Vec::new());
         if message.is_group || sender.len() > 200 {
             return Ok(());
         }
         if let Some(digits) = pairing_code(text).filter(|_| !is_allowed || text.starts_with('/')) {
-            match Settings::change(&self.engine.host.store, self.name(), |settings| {
+            match BridgeSettings::change(&self.engine.host.store, self.name(), |settings| {
                 settings.try_code(sender, digits, Timestamp::now())
             })? {
-                Attempt::Paired => {
+                PairingAttempt::Paired => {
                     self.notify(format!("paired with {sender}"));
                     reply(&format!("Paired. {HELP}"));
                     return Ok(());
                 }
-                Attempt::LastTry => self.notify("the pairing code is void, after too many wrong tries"),
-                Attempt::Failed => {}
+                PairingAttempt::LastTry => self.notify("the pairing code is void, after too many wrong tries"),
+                PairingAttempt::Failed => {}
             }
         }
         // The service's clock is heeded only for a backlog, so that a wrong one here cannot silence the bridge.
@@ -100,7 +100,7 @@ impl Channel {
                 reply(&format!("Not run, as it is over the limit of {} KiB.", MAX_BYTES >> 10))
             }
             (Some(action), Some(bridge_events)) => {
-                let origin = Origin { bridge: self.name().into(), sender: sender.clone() };
+                let origin = PhoneOrigin { bridge: self.name().into(), sender: sender.clone() };
                 bridge_events.send(BridgeEvent::PhoneRequest(PhoneRequest { origin, action })).await.ok();
             }
             _ => reply(HELP),

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::{BridgePlugin, Bridges, Settings, read_people};
+use super::{BridgePlugin, BridgeSettings, Bridges, read_people};
 use crate::config::text_file::TextFile;
 use crate::project::files;
 
@@ -41,10 +41,10 @@ impl Bridges {
             let content: Map<String, Value> = serde_json::from_str(&text).context("it is not JSON")?;
             if let Some(entry) = content
                 .get(&legacy.entry)
-                .filter(|_| Settings::of(store, name).is_ok_and(|own| own == Settings::default()))
+                .filter(|_| BridgeSettings::of(store, name).is_ok_and(|own| own == BridgeSettings::default()))
             {
                 let settings = settings_in(entry, plugin).with_context(|| format!("in {}", legacy.entry))?;
-                Settings::change(store, name, |own| own.clone_from(&settings))?;
+                BridgeSettings::change(store, name, |own| own.clone_from(&settings))?;
                 imported.push(legacy.entry.clone());
             }
             entries = content.len();
@@ -61,7 +61,7 @@ impl Bridges {
     }
 }
 
-fn settings_in(entry: &Value, plugin: &BridgePlugin) -> Result<Settings> {
+fn settings_in(entry: &Value, plugin: &BridgePlugin) -> Result<BridgeSettings> {
     let spec = &plugin.manifest.spec;
     let legacy = spec.legacy.as_ref().context("it has no legacy form")?;
     let people = |field: &Value| {
@@ -72,7 +72,7 @@ fn settings_in(entry: &Value, plugin: &BridgePlugin) -> Result<Settings> {
             &words.map(|value| value.as_str().map_or(value.to_string(), Into::into)).collect::<Vec<_>>().join(","),
         )
     };
-    let mut settings = Settings::default();
+    let mut settings = BridgeSettings::default();
     settings.key = legacy.key.as_ref().and_then(|field| Some(entry[field].as_str()?.trim().into()));
     settings.is_on = entry[&legacy.running] == true && settings.key.is_some() == spec.key.is_some();
     // A negative id is a group's.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::channel::{Channel, TERMINAL_ONLY};
-use super::queue::Kind;
-use super::{Bridges, Origin};
+use super::queue::OutgoingKind;
+use super::{Bridges, PhoneOrigin};
 use crate::conversation::Question;
 use crate::conversation::text::{printable, shorten};
 use crate::plugins::exchange::Button;
@@ -21,7 +21,7 @@ const NOT_OPEN: &str = "That question is no longer open.";
 pub struct Mirror {
     bridges: Bridges,
     /// The phones that gave a prompt of this turn. They get its answers, even if they are not the recipient.
-    askers: Vec<Origin>,
+    askers: Vec<PhoneOrigin>,
     question: Option<OpenQuestion>,
     /// It starts anywhere, so that a button from an earlier process is unlikely to fit.
     last_number: u32,
@@ -29,7 +29,7 @@ pub struct Mirror {
 
 struct OpenQuestion {
     /// Those who were shown it, and may answer.
-    asked: Vec<Origin>,
+    asked: Vec<PhoneOrigin>,
     /// Dropping this takes the question out of the queues where it still waits to be sent.
     _unsent: DropGuard,
 }
@@ -49,18 +49,18 @@ impl Mirror {
     }
 
     /// A phone's own prompt is not echoed on its bridge.
-    pub fn prompt(&mut self, words: &str, from: Option<&Origin>) {
+    pub fn prompt(&mut self, words: &str, from: Option<&PhoneOrigin>) {
         if let Some(from) = from.filter(|from| !self.askers.contains(from)) {
             self.askers.push(from.clone());
         }
-        self.broadcast(&Kind::Plain, from, || format!("👤 {}", self.mask(words)));
+        self.broadcast(&OutgoingKind::Plain, from, || format!("👤 {}", self.mask(words)));
     }
 
     pub fn answer(&self, text: &str) {
         if text.trim().is_empty() {
             return;
         }
-        self.broadcast(&Kind::Markdown, None, || {
+        self.broadcast(&OutgoingKind::Markdown, None, || {
             let answer = self.mask(text.trim());
             // A heading, a list or a fence must start its line.
             let gap = if answer.starts_with(char::is_alphabetic) { " " } else { "\n\n" };
@@ -69,7 +69,7 @@ impl Mirror {
     }
 
     pub fn tool(&self, tool: &str, subject: &str) {
-        self.broadcast(&Kind::Tool, None, || {
+        self.broadcast(&OutgoingKind::Tool, None, || {
             let subject = self.mask(subject.trim()).replace('\n', " ↵ ");
             format!("🔧 {tool}: {}", shorten(&subject, LONGEST_TOOL_LINE)).trim_end_matches(": ").into()
         });
@@ -77,13 +77,15 @@ impl Mirror {
 
     pub fn end_turn(&mut self, problem: Option<&str>) {
         if let Some(problem) = problem {
-            self.broadcast(&Kind::Plain, None, || format!("⚠️ {}", shorten(&self.mask(problem), LONGEST_REPLY)));
+            self.broadcast(&OutgoingKind::Plain, None, || {
+                format!("⚠️ {}", shorten(&self.mask(problem), LONGEST_REPLY))
+            });
         }
         self.askers.clear();
     }
 
     /// The text is worked out only if a bridge is on, as masking takes time.
-    fn broadcast(&self, kind: &Kind, except: Option<&Origin>, text: impl FnOnce() -> String) {
+    fn broadcast(&self, kind: &OutgoingKind, except: Option<&PhoneOrigin>, text: impl FnOnce() -> String) {
         let mut channels = self.channels();
         channels.retain(|channel| except.is_none_or(|except| except.bridge != channel.name()));
         if channels.is_empty() {
@@ -100,9 +102,9 @@ impl Mirror {
     }
 
     /// Sends a text to one person alone.
-    pub fn reply(&self, origin: &Origin, text: &str) {
+    pub fn reply(&self, origin: &PhoneOrigin, text: &str) {
         for channel in self.channels().iter().filter(|channel| channel.name() == origin.bridge) {
-            channel.post(Kind::Plain, &origin.sender, &shorten(&self.mask(text), LONGEST_REPLY), Vec::new());
+            channel.post(OutgoingKind::Plain, &origin.sender, &shorten(&self.mask(text), LONGEST_REPLY), Vec::new());
         }
     }
 
@@ -123,13 +125,13 @@ impl Mirror {
         let mut asked = Vec::new();
         for channel in channels {
             let Some(to) = channel.settings().ok().and_then(|settings| settings.recipient) else { continue };
-            let kind = Kind::Question(closed.clone());
+            let kind = OutgoingKind::Question(closed.clone());
             if channel.plugin.manifest.spec.approvals && is_whole {
                 let button =
                     |label: &str| Button { label: label.into(), text: format!("/{} {number}", label.to_lowercase()) };
                 let text = format!("{shown}\n\nAnswer /yes {number} or /no {number}");
                 channel.post(kind, &to, &text, vec![button("Yes"), button("No")]);
-                asked.push(Origin { bridge: channel.name().into(), sender: to });
+                asked.push(PhoneOrigin { bridge: channel.name().into(), sender: to });
             } else {
                 let text = format!("{}\n\n{TERMINAL_ONLY}", shorten(&shown, LONGEST_QUOTED_QUESTION));
                 channel.post(kind, &to, &text, Vec::new());
@@ -144,7 +146,7 @@ impl Mirror {
 
     /// An answer counts for the open question if it has its number and comes from someone who was asked. The error says
     /// why not.
-    pub fn check_answer(&self, origin: &Origin, number: Option<u32>) -> Result<(), String> {
+    pub fn check_answer(&self, origin: &PhoneOrigin, number: Option<u32>) -> Result<(), String> {
         let question = self.question.as_ref().ok_or(NOT_OPEN)?;
         match number {
             _ if !question.asked.contains(origin) => Err("That question is not yours to answer.".into()),

@@ -14,17 +14,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-pub use channel::{ELSEWHERE, Running, State};
-pub use inbound::{Origin, PhoneAction, PhoneRequest};
+pub use channel::{BridgeState, ELSEWHERE, RunningBridge};
+pub use inbound::{PhoneAction, PhoneOrigin, PhoneRequest};
 pub use mirror::Mirror;
 pub use people::read_people;
-pub use settings::Settings;
+pub use settings::BridgeSettings;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::agent::Engine;
 use crate::conversation::lock;
-use crate::plugins::{Access, BridgeSpec, Plugin, Trouble};
+use crate::plugins::{BridgeAccess, BridgeSpec, Plugin, Trouble};
 
 const UNLINK_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -41,7 +41,7 @@ pub enum BridgeEvent {
 #[derive(Clone)]
 pub struct Bridges {
     engine: Engine,
-    serving: Arc<Mutex<BTreeMap<String, Running>>>,
+    serving: Arc<Mutex<BTreeMap<String, RunningBridge>>>,
     /// `None` where no REPL listens, and so no bridge serves.
     bridge_events: Option<mpsc::Sender<BridgeEvent>>,
 }
@@ -70,14 +70,14 @@ impl Bridges {
         found.with_context(|| format!("there is no bridge '{name}'. /bridge lists them"))
     }
 
-    fn serving(&self) -> MutexGuard<'_, BTreeMap<String, Running>> {
+    fn serving(&self) -> MutexGuard<'_, BTreeMap<String, RunningBridge>> {
         lock(&self.serving)
     }
 
     /// Starts those that were on, and gives what the user should know.
     pub fn resume(&self) -> Vec<String> {
         let resume = |plugin: &BridgePlugin| {
-            let is_on = Settings::of(&self.engine.host.store, &plugin.manifest.name)?.is_on;
+            let is_on = BridgeSettings::of(&self.engine.host.store, &plugin.manifest.name)?.is_on;
             is_on.then(|| self.connect(plugin).map(|running| self.adopt(running))).transpose()
         };
         let faults = self
@@ -94,12 +94,12 @@ impl Bridges {
     }
 
     /// Connects a bridge, which heeds nobody until it is switched on.
-    pub fn connect(&self, plugin: &BridgePlugin) -> Result<Running> {
+    pub fn connect(&self, plugin: &BridgePlugin) -> Result<RunningBridge> {
         self.serving().remove(&plugin.manifest.name);
-        Running::start(&self.engine, plugin.clone())
+        RunningBridge::start(&self.engine, plugin.clone())
     }
 
-    fn adopt(&self, running: Running) {
+    fn adopt(&self, running: RunningBridge) {
         if let Some(bridge_events) = &self.bridge_events {
             running.serve(bridge_events.clone());
             self.serving().insert(running.name().into(), running);
@@ -107,8 +107,8 @@ impl Bridges {
     }
 
     /// Outside the REPL this is only recorded, for the next one.
-    pub fn switch_on(&self, plugin: &BridgePlugin, connected: Option<Running>) -> Result<()> {
-        Settings::change(&self.engine.host.store, &plugin.manifest.name, |settings| settings.is_on = true)?;
+    pub fn switch_on(&self, plugin: &BridgePlugin, connected: Option<RunningBridge>) -> Result<()> {
+        BridgeSettings::change(&self.engine.host.store, &plugin.manifest.name, |settings| settings.is_on = true)?;
         if self.can_serve() {
             self.adopt(connected.map_or_else(|| self.connect(plugin), Ok)?);
         }
@@ -117,23 +117,27 @@ impl Bridges {
 
     pub fn switch_off(&self, name: &str) -> Result<()> {
         self.serving().remove(name);
-        Settings::change(&self.engine.host.store, name, |settings| settings.is_on = false).map(drop)
+        BridgeSettings::change(&self.engine.host.store, name, |settings| settings.is_on = false).map(drop)
     }
 
-    pub fn state(&self, name: &str) -> State {
-        let here = self.serving().get(name).map(Running::state).filter(|state| *state != State::Off);
+    pub fn state(&self, name: &str) -> BridgeState {
+        let here = self.serving().get(name).map(RunningBridge::state).filter(|state| *state != BridgeState::Off);
         here.unwrap_or_else(|| {
-            if channel::claim(&self.engine.host.config, name).is_ok() { State::Off } else { State::Elsewhere }
+            if channel::claim(&self.engine.host.config, name).is_ok() {
+                BridgeState::Off
+            } else {
+                BridgeState::Elsewhere
+            }
         })
     }
 
     /// Those that this process runs.
-    pub fn states(&self) -> Vec<(String, State)> {
+    pub fn states(&self) -> Vec<(String, BridgeState)> {
         self.serving().iter().map(|(name, running)| (name.clone(), running.state())).collect()
     }
 
     /// Fails if the service refuses the key. Gives the reason if it could not be asked.
-    pub async fn verify(self, plugin: BridgePlugin, access: Access) -> Result<Option<String>> {
+    pub async fn verify(self, plugin: BridgePlugin, access: BridgeAccess) -> Result<Option<String>> {
         let services = &self.engine.services;
         match services.plugins.call_bridge(&plugin, access, &services.http, None).await? {
             Ok(()) => Ok(None),
@@ -146,10 +150,10 @@ impl Bridges {
     pub async fn unlink(self, plugin: BridgePlugin) -> Result<bool> {
         let name = &plugin.manifest.name;
         let store = &self.engine.host.store;
-        ensure!(self.state(name) != State::Elsewhere, ELSEWHERE);
+        ensure!(self.state(name) != BridgeState::Elsewhere, ELSEWHERE);
         self.serving().remove(name);
         let is_linked = plugin.manifest.spec.links.is_some()
-            && Settings::of(store, name).is_ok_and(|settings| settings.account.is_some());
+            && BridgeSettings::of(store, name).is_ok_and(|settings| settings.account.is_some());
         let was_told = !is_linked || timeout(UNLINK_PATIENCE, self.connect(&plugin)?.unlink()).await == Ok(true);
         store.delete_plugin_data(name).map(|()| was_told)
     }

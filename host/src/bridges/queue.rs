@@ -11,7 +11,7 @@ use crate::plugins::exchange::Outgoing;
 const MOST: usize = 200;
 
 #[derive(Clone)]
-pub enum Kind {
+pub enum OutgoingKind {
     Plain,
     Markdown,
     /// Neighbours are joined.
@@ -21,32 +21,32 @@ pub enum Kind {
 }
 
 pub struct Item {
-    pub kind: Kind,
+    pub kind: OutgoingKind,
     pub message: Outgoing,
 }
 
 #[derive(Default)]
-pub struct Queue {
+pub struct OutgoingQueue {
     items: VecDeque<Item>,
     /// Since the last note that said so.
     dropped: usize,
 }
 
 impl Item {
-    pub fn new(kind: Kind, to: &str, text: String) -> Item {
-        let is_markdown = matches!(kind, Kind::Markdown);
+    pub fn new(kind: OutgoingKind, to: &str, text: String) -> Item {
+        let is_markdown = matches!(kind, OutgoingKind::Markdown);
         Item { kind, message: Outgoing { to: to.into(), text, is_markdown, buttons: Vec::new() } }
     }
 
     fn is_moot(&self) -> bool {
-        matches!(&self.kind, Kind::Question(closed) if closed.is_cancelled())
+        matches!(&self.kind, OutgoingKind::Question(closed) if closed.is_cancelled())
     }
 }
 
-impl Queue {
+impl OutgoingQueue {
     pub fn push(&mut self, item: Item, size: usize) {
         let latest = self.items.iter_mut().rfind(|earlier| earlier.message.to == item.message.to);
-        if let (Some(Item { kind: Kind::Tool, message }), Kind::Tool) = (latest, &item.kind)
+        if let (Some(Item { kind: OutgoingKind::Tool, message }), OutgoingKind::Tool) = (latest, &item.kind)
             && units(&message.text) + units(&item.message.text) < size
         {
             return message.text.extend(["\n", &item.message.text]);
@@ -54,7 +54,7 @@ impl Queue {
         self.items.retain(|item| !item.is_moot());
         self.items.push_back(item);
         if self.items.len() > MOST
-            && let Some(oldest) = self.items.iter().position(|item| !matches!(item.kind, Kind::Question(_)))
+            && let Some(oldest) = self.items.iter().position(|item| !matches!(item.kind, OutgoingKind::Question(_)))
         {
             self.items.remove(oldest);
             self.dropped += 1;
@@ -67,7 +67,7 @@ impl Queue {
         match std::mem::take(&mut self.dropped) {
             0 => self.items.pop_front(),
             dropped => Some(Item::new(
-                Kind::Plain,
+                OutgoingKind::Plain,
                 to,
                 format!("⚠️ Dropped {}, which the terminal still has.", count(dropped, "older message")),
             )),
@@ -75,7 +75,7 @@ impl Queue {
     }
 
     pub fn drop_questions(&mut self) {
-        self.items.retain(|item| !matches!(item.kind, Kind::Question(_)));
+        self.items.retain(|item| !matches!(item.kind, OutgoingKind::Question(_)));
     }
 
     pub fn put_back(&mut self, item: Item) {

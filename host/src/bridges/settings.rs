@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use crate::plugins::Access;
+use crate::plugins::BridgeAccess;
 use crate::store::{Store, bridge_row};
 
 const CODE_SECONDS: i64 = 600;
@@ -11,7 +11,7 @@ const CODE_TRIES: u8 = 5;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Settings {
+pub struct BridgeSettings {
     pub is_on: bool,
     pub key: Option<String>,
     pub address: Option<String>,
@@ -32,27 +32,27 @@ struct Code {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Attempt {
+pub enum PairingAttempt {
     Paired,
     Failed,
     /// It failed, and the code is void.
     LastTry,
 }
 
-fn parse(stored: Option<&[u8]>) -> Result<Settings> {
+fn parse(stored: Option<&[u8]>) -> Result<BridgeSettings> {
     // The parser's complaint could quote the key.
     stored
-        .map_or(Ok(Settings::default()), serde_json::from_slice)
+        .map_or(Ok(BridgeSettings::default()), serde_json::from_slice)
         .map_err(|_| anyhow!("its settings are damaged. Unlink it"))
 }
 
-impl Settings {
-    pub fn of(store: &Store, bridge: &str) -> Result<Settings> {
+impl BridgeSettings {
+    pub fn of(store: &Store, bridge: &str) -> Result<BridgeSettings> {
         parse(store.secret(&bridge_row(bridge))?.as_deref())
     }
 
     /// `change` runs again if another process has got in between.
-    pub fn change<T>(store: &Store, bridge: &str, mut change: impl FnMut(&mut Settings) -> T) -> Result<T> {
+    pub fn change<T>(store: &Store, bridge: &str, mut change: impl FnMut(&mut BridgeSettings) -> T) -> Result<T> {
         let row = bridge_row(bridge);
         loop {
             let stored = store.secret(&row)?;
@@ -67,8 +67,8 @@ impl Settings {
         }
     }
 
-    pub fn access(&self) -> Access {
-        Access { address: self.address.clone(), key: self.key.clone() }
+    pub fn access(&self) -> BridgeAccess {
+        BridgeAccess { address: self.address.clone(), key: self.key.clone() }
     }
 
     pub fn allow(&mut self, person: &str) {
@@ -90,15 +90,17 @@ impl Settings {
         digits
     }
 
-    pub fn try_code(&mut self, sender: &str, digits: &str, now: jiff::Timestamp) -> Attempt {
-        let Some(code) = self.code.take().filter(|code| now.as_second() < code.expires) else { return Attempt::Failed };
+    pub fn try_code(&mut self, sender: &str, digits: &str, now: jiff::Timestamp) -> PairingAttempt {
+        let Some(code) = self.code.take().filter(|code| now.as_second() < code.expires) else {
+            return PairingAttempt::Failed;
+        };
         if code.digits == digits {
             self.allow(sender);
             self.recipient.get_or_insert(sender.into());
-            return Attempt::Paired;
+            return PairingAttempt::Paired;
         }
         self.code = (code.tries_left > 1).then(|| Code { tries_left: code.tries_left - 1, ..code });
-        if self.code.is_some() { Attempt::Failed } else { Attempt::LastTry }
+        if self.code.is_some() { PairingAttempt::Failed } else { PairingAttempt::LastTry }
     }
 }
 
@@ -110,8 +112,8 @@ mod tests {
 
     #[test]
     fn a_code_lasts_ten_minutes() {
-        for (minutes, attempt) in [(9, Attempt::Paired), (10, Attempt::Failed)] {
-            let mut settings = Settings::default();
+        for (minutes, attempt) in [(9, PairingAttempt::Paired), (10, PairingAttempt::Failed)] {
+            let mut settings = BridgeSettings::default();
             let now = Timestamp::UNIX_EPOCH;
             let code = settings.offer_pairing(now);
             assert_eq!(settings.try_code("7", &code, now + SignedDuration::from_mins(minutes)), attempt);

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use super::{Choice, Context, Dialog, Table, View};
+use super::{Choice, Context, Dialog, TextTable, View};
 use crate::config::{Setting, Settings};
 use crate::project::files;
 
@@ -67,7 +67,7 @@ impl Config {
             }
             None => {
                 let rows = entries.map(|entry| vec![entry.name.clone(), entry.shown(), entry.meaning]).collect();
-                View::table(Table { headings: vec!["Setting", "Value", "Meaning"], rows })
+                View::table(TextTable { headings: vec!["Setting", "Value", "Meaning"], rows })
             }
         })
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::{Choice, Context, Form, Response, Table, View};
+use super::{Choice, Context, Form, Response, TextTable, View};
 use crate::agent::Start;
 use crate::conversation::text::{age, shorten};
 use crate::store::Summary;
@@ -17,7 +17,7 @@ pub struct Resume {
 }
 
 #[derive(Args)]
-pub struct List {
+pub struct ConversationsArgs {
     /// Delete this conversation
     #[arg(long, value_name = "ID")]
     delete: Option<String>,
@@ -86,7 +86,7 @@ fn delete(context: &Context, summary: Summary, yes: bool, afterwards: fn(&Contex
     })
 }
 
-impl List {
+impl ConversationsArgs {
     pub fn run(self, context: &Context) -> Result<View> {
         if let Some(id) = &self.delete {
             return delete(context, context.conversation(Some(id))?, self.yes, |_| Ok(View::nothing()));
@@ -104,7 +104,7 @@ fn table(summaries: &[Summary]) -> View {
     let row = |summary: &Summary| {
         vec![summary.short_id().into(), age(summary.updated), summary.route.model.clone(), summary.title.clone()]
     };
-    View::table(Table { headings: vec!["Id", "Used", "Model", "Title"], rows: summaries.iter().map(row).collect() })
+    View::table(TextTable { headings: vec!["Id", "Used", "Model", "Title"], rows: summaries.iter().map(row).collect() })
 }
 
 impl Fork {

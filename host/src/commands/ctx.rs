@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Listing, Table, View, ctx_profile};
+use super::{Context, ListingFlags, TextTable, View, ctx_profile};
 use crate::conversation::text::{count, size};
 use crate::store::outputs::{Hit, Matching};
 use crate::tools::ctx::{index, search};
@@ -21,7 +21,7 @@ pub struct Ctx {
 #[derive(Subcommand)]
 enum Action {
     /// Show how much output has been kept out of the window
-    Stats(Listing),
+    Stats(ListingFlags),
     /// Search this project's stored outputs, pages and indexed files
     Search {
         #[arg(required = true)]
@@ -36,7 +36,7 @@ enum Action {
         #[arg(long, default_value_t = 20)]
         limit: u16,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Index a file or a folder, for you and the model to search
     Index { path: String },
@@ -59,7 +59,7 @@ impl Ctx {
         let engine = context.engine;
         let library = context.engine.library();
         let reducer = context.engine.reducer("");
-        match self.action.unwrap_or(Action::Stats(Listing::default())) {
+        match self.action.unwrap_or(Action::Stats(ListingFlags::default())) {
             Action::Profile(command) => command.run(context),
             Action::Doctor(command) => command.run(context),
             Action::Stats(listing) => stats(context, listing),
@@ -113,7 +113,7 @@ impl Ctx {
     }
 }
 
-fn stats(context: &Context, listing: Listing) -> Result<View> {
+fn stats(context: &Context, listing: ListingFlags) -> Result<View> {
     context.engine.outputs.sweep()?;
     let sources = context.engine.outputs.sources()?;
     let lineage = context.conversation(None).ok().map(|summary| summary.lineage);
@@ -135,6 +135,6 @@ fn stats(context: &Context, listing: Listing) -> Result<View> {
             "Nothing is stored yet. Outputs over 4 KB are, when the model is given only part of them.",
         ));
     }
-    Ok(View::table(Table { headings: vec!["In this", "From", "Outputs", "Stored", "Shown"], rows })
+    Ok(View::table(TextTable { headings: vec!["In this", "From", "Outputs", "Stored", "Shown"], rows })
         .and(View::text("These are bytes, not money. /cost shows the bill.")))
 }

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::{Context, Listing, Table, View, config};
+use super::{Context, ListingFlags, TextTable, View, config};
 use crate::config::variable;
 use crate::project::files;
 use crate::window::profile::{VARIABLES, check_name};
@@ -19,14 +19,14 @@ pub struct Profiles {
 #[derive(Subcommand)]
 enum Action {
     /// List them
-    List(Listing),
+    List(ListingFlags),
     /// Show every key of one, its parents' included
     Show {
         /// [default: the one in use]
         #[arg(value_name = "CONTEXT_PROFILE")]
         name: Option<String>,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Show where two differ
     Diff {
@@ -56,12 +56,16 @@ impl Profiles {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
         let active = &context.engine.context_profile;
-        match self.action.unwrap_or(Action::List(Listing::default())) {
+        match self.action.unwrap_or(Action::List(ListingFlags::default())) {
             Action::List(listing) => list(context, listing),
             Action::Show { name, listing } => {
                 let profile = name.map_or_else(|| active.load(), |name| active.folders.load(&name).map(Into::into))?;
                 let rows = profile.entries().into_iter().map(|(key, value)| vec![key, value]).collect();
-                Ok(if listing.json { View::json(&*profile) } else { View::table(Table { headings: Vec::new(), rows }) })
+                Ok(if listing.json {
+                    View::json(&*profile)
+                } else {
+                    View::table(TextTable { headings: Vec::new(), rows })
+                })
             }
             Action::Diff { first, second } => {
                 let pairs =
@@ -71,7 +75,7 @@ impl Profiles {
                 let rows = [vec![String::new(), first, second]]
                     .into_iter()
                     .chain(differing.map(|((key, a), (_, b))| vec![key, a, b]));
-                Ok(View::table(Table { headings: Vec::new(), rows: rows.collect() }))
+                Ok(View::table(TextTable { headings: Vec::new(), rows: rows.collect() }))
             }
             Action::Create { name, from, user } => {
                 check_name(&name)?;
@@ -110,7 +114,7 @@ impl Profiles {
     }
 }
 
-fn list(context: &Context, listing: Listing) -> Result<View> {
+fn list(context: &Context, listing: ListingFlags) -> Result<View> {
     let active = &context.engine.context_profile;
     let current = active.load().map(|profile| profile.profile.name.clone()).unwrap_or_default();
     let describe = |(name, file): (String, Option<std::path::PathBuf>)| {
@@ -123,7 +127,7 @@ fn list(context: &Context, listing: Listing) -> Result<View> {
         true => View::json(all.map(|(name, from, about)| json!({ "active": name == current, "name": name, "from": from, "description": about })).collect::<Value>()),
         false => {
             let rows = all.map(|(name, from, about)| vec![format!("{} {name}", if name == current { '●' } else { '○' }), from, about]);
-            View::table(Table { headings: vec!["Profile", "From", "Description"], rows: rows.collect() })
+            View::table(TextTable { headings: vec!["Profile", "From", "Description"], rows: rows.collect() })
         }
     })
 }

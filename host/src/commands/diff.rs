@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::{Context, Form, Output, Table, View};
+use super::{Context, Form, Output, TextTable, View};
 use crate::conversation::text::count;
-use crate::project::checkpoints::{ChangeKind, Differences, FileDiff, Span};
+use crate::project::checkpoints::{ChangeKind, Differences, FileDiff, TurnSpan};
 use crate::project::{WorkingFolder, count_changes, split_hunks};
 
 const PAGE_LINES: usize = 60;
@@ -33,7 +33,7 @@ impl Diff {
         let under = self.path.as_deref().map(|path| folder.resolve(path));
         let conversation = context.conversation(None)?.id;
         let checkpoints = context.engine.checkpoints.clone();
-        let compare = move || checkpoints.differences(Span::From(&conversation, 0), under.as_deref());
+        let compare = move || checkpoints.differences(TurnSpan::From(&conversation, 0), under.as_deref());
         Ok(View::blocking("Comparing", compare, move |context, differences| Ok(self.show(context, differences))))
     }
 
@@ -65,7 +65,7 @@ fn summary(differences: &Differences, folder: &WorkingFolder, most_rows: usize) 
         let (added, removed) = counts.fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
         views.push(View::text(format!("{} changed, +{added} -{removed}", count(files.len(), "file"))));
         let rows = files.iter().take(most_rows).map(|file| summary_row(file, folder)).collect();
-        views.push(View::table(Table { headings: Vec::new(), rows }));
+        views.push(View::table(TextTable { headings: Vec::new(), rows }));
     }
     if files.len() > most_rows {
         notes.push(format!("and {} more. /diff FOLDER shows a part", files.len() - most_rows));

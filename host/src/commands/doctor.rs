@@ -4,8 +4,8 @@ use anyhow::{Context as _, Result};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::{Context, Table, View};
-use crate::plugins::Entry;
+use super::{Context, TextTable, View};
+use crate::plugins::PluginEntry;
 use crate::sandbox::Tier;
 use crate::shell::{Protection, Shell};
 
@@ -32,11 +32,11 @@ impl Doctor {
         let compile = async move {
             let mut checked = Vec::new();
             // The bundled bridges take long to compile, which only their users should wait for.
-            let is_wanted = |entry: &Entry| {
+            let is_wanted = |entry: &PluginEntry| {
                 entry.installed.is_some()
                     || plugins.usable().bridges.iter().all(|bridge| bridge.manifest.name != entry.name)
             };
-            for Entry { name, plugin, .. } in plugins.entries()?.into_iter().filter(is_wanted) {
+            for PluginEntry { name, plugin, .. } in plugins.entries()?.into_iter().filter(is_wanted) {
                 let result = async { plugins.check(&plugin?).await }.await;
                 checked.push(result.with_context(|| format!("{name} does not load")).map(|()| name));
             }
@@ -93,7 +93,7 @@ impl Doctor {
             return Ok(View::json(checks.iter().map(entry).collect::<Value>()));
         }
         let row = |(part, is_well, detail): Check| vec![format!("{} {part}", if is_well { '✓' } else { '✗' }), detail];
-        Ok(View::table(Table { headings: Vec::new(), rows: checks.into_iter().map(row).collect() }))
+        Ok(View::table(TextTable { headings: Vec::new(), rows: checks.into_iter().map(row).collect() }))
     }
 }
 

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Context, Listing, Table, View};
+use super::{Context, ListingFlags, TextTable, View};
 use crate::conversation::Events;
 use crate::conversation::text::{bar, tokens};
 use crate::window::{self, Parts};
 
 const BAR_CELLS: usize = 24;
 
-pub fn show(context: &Context, listing: Listing) -> Result<View> {
+pub fn show(context: &Context, listing: ListingFlags) -> Result<View> {
     let conversation = match context.conversation(None) {
         Ok(summary) => context.engine.host.store.view_conversation(&summary)?,
         Err(_) => context.engine.new_conversation(None, &Events::unheard())?,
@@ -38,7 +38,7 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
     let share =
         window.map(|window| format!(" of {}: {:.0}%", tokens(window.into()), total as f64 * 100.0 / f64::from(window)));
     let heading = View::text(format!("About {} tokens{}", tokens(total as u64), share.unwrap_or_default()));
-    Ok(heading.and(View::table(Table {
+    Ok(heading.and(View::table(TextTable {
         headings: Vec::new(),
         rows: parts.into_iter().filter(|(_, count)| *count > 0).map(row).collect(),
     })))

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 use clap::{Args, CommandFactory};
 
-use super::{Context, Slash, Table, View};
+use super::{Context, Slash, TextTable, View};
 use crate::conversation::text::shorten;
 
 /// Of the user's commands and skills. Completion has them all.
@@ -60,6 +60,6 @@ impl Help {
             .chain(own)
             .chain([Vec::new()])
             .chain(INPUT.iter().chain(keys).map(|&(key, effect)| vec![key.into(), effect.into()]));
-        Ok(View::table(Table { headings: Vec::new(), rows: rows.collect() }).and(View::warnings(prompts.faults)))
+        Ok(View::table(TextTable { headings: Vec::new(), rows: rows.collect() }).and(View::warnings(prompts.faults)))
     }
 }

@@ -8,11 +8,11 @@ use clap::{Args, Subcommand};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Choice, Context, Form, Listing, PermissionFlags, Response, Table, View, browser};
+use super::{Choice, Context, Form, ListingFlags, PermissionFlags, Response, TextTable, View, browser};
 use crate::config::variable;
 use crate::conversation::text::{count, shorten};
-use crate::mcp::config::{self, Definition, Entry, Transport};
-use crate::mcp::{Scope, Server, Status};
+use crate::mcp::config::{self, Definition, ServerEntry, Transport};
+use crate::mcp::{Server, ServerScope, Status};
 use crate::project::trust::MCP_FILE;
 
 /// How long a listing waits for servers to connect.
@@ -20,11 +20,11 @@ const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
-pub struct Mcp {
+pub struct McpArgs {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 #[derive(Args)]
@@ -44,7 +44,7 @@ struct Add {
     transport: Option<Transport>,
     /// Where to record it [default: project in a repository, else user]
     #[arg(short, long, value_enum)]
-    scope: Option<Scope>,
+    scope: Option<ServerScope>,
     /// A variable for the command. Its value goes to the secure store
     #[arg(short, long, value_name = "NAME=VALUE")]
     env: Vec<String>,
@@ -56,7 +56,7 @@ struct Add {
 #[derive(Subcommand)]
 enum Action {
     /// Connect to each server, and list them
-    List(Listing),
+    List(ListingFlags),
     /// Show a server's tools, prompts and log
     #[command(alias = "get")]
     Show(Named),
@@ -68,7 +68,7 @@ enum Action {
         server: Named,
         /// Where to remove it from [default: where it is]
         #[arg(short, long, value_enum)]
-        scope: Option<Scope>,
+        scope: Option<ServerScope>,
     },
     /// Start a server again
     Reconnect(Named),
@@ -80,7 +80,7 @@ enum Action {
     Serve(PermissionFlags),
 }
 
-impl Mcp {
+impl McpArgs {
     pub fn permissions(&self) -> Option<&PermissionFlags> {
         if let Some(Action::Serve(flags)) = &self.action { Some(flags) } else { None }
     }
@@ -142,7 +142,7 @@ fn nothing_yet() -> View {
     View::text("No MCP servers are in use. Add one with /mcp add NAME -- COMMAND, or /mcp add NAME URL.")
 }
 
-fn list(context: &Context, listing: Listing) -> View {
+fn list(context: &Context, listing: ListingFlags) -> View {
     let servers = context.engine.services.mcp.servers();
     let connect = async move {
         tokio::time::timeout(PATIENCE, join_all(servers.iter().map(Server::ready))).await.ok();
@@ -150,7 +150,7 @@ fn list(context: &Context, listing: Listing) -> View {
     };
     View::wait("Connecting", connect, move |_, servers| {
         let entry = |server: &Arc<Server>| {
-            let Entry { name, scope, definition } = &server.entry;
+            let ServerEntry { name, scope, definition } = &server.entry;
             let known = server.catalogue().unwrap_or_default();
             let tools: Vec<_> = known.tools.iter().map(|tool| &tool.definition.name).collect();
             json!({ "name": name, "scope": scope, "transport": definition.transport(), "target": definition.target(), "connected": matches!(server.status(), Status::Connected), "tools": tools, "error": failure(server) })
@@ -166,7 +166,7 @@ fn list(context: &Context, listing: Listing) -> View {
         Ok(match () {
             () if listing.json => View::json(servers.iter().map(entry).collect::<Value>()),
             () if servers.is_empty() => nothing_yet(),
-            () => View::table(Table {
+            () => View::table(TextTable {
                 headings: vec!["Server", "Scope", "State", "Command or URL"],
                 rows: servers.iter().map(row).collect(),
             })
@@ -185,7 +185,7 @@ fn panel(context: &Context) -> View {
         note: format!("{} · {}", state(server), server.entry.scope.name()),
     };
     View::pick("MCP servers", servers.iter().map(choice).collect(), move |_, index| {
-        let Entry { name, scope, definition } = servers[index].entry.clone();
+        let ServerEntry { name, scope, definition } = servers[index].entry.clone();
         let options = [('s', "Show its tools"), ('r', "Reconnect"), ('l', "Sign in"), ('d', "Remove")];
         let options = options
             .iter()
@@ -227,7 +227,7 @@ fn show(server: Arc<Server>, afresh: bool) -> View {
         let log = Some(server.log())
             .filter(|log| !log.is_empty())
             .map_or(View::nothing(), |log| View::text(format!("Its log:\n{log}")));
-        let table = View::table(Table { headings: Vec::new(), rows: tools.chain(prompts).collect() });
+        let table = View::table(TextTable { headings: Vec::new(), rows: tools.chain(prompts).collect() });
         Ok(View::text(format!("{}: {}", server.entry.name, state(&server))).and(table).and(log))
     })
 }
@@ -294,11 +294,11 @@ impl Add {
         definition.transport = transport.or(Some(definition.transport()));
         let project = &context.engine.project;
         let scope = scope.unwrap_or(if project.repository().is_some() && !project.is_whole_home() {
-            Scope::Project
+            ServerScope::Project
         } else {
-            Scope::User
+            ServerScope::User
         });
-        let hidden = config::add(Entry { name: name.clone(), scope, definition }, &mcp.dependencies)?;
+        let hidden = config::add(ServerEntry { name: name.clone(), scope, definition }, &mcp.dependencies)?;
         context.engine.permissions.reload()?;
         context.reload_servers();
         let hidden =

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::{Context, Dialog, Listing, Table, View};
+use super::{Context, Dialog, ListingFlags, TextTable, View};
 use crate::conversation::text::{age, shorten};
 use crate::store::Memory;
 
@@ -16,19 +16,19 @@ pub struct Memories {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 #[derive(Subcommand)]
 enum Action {
     /// List the latest, or all of them as JSON
-    List(Listing),
+    List(ListingFlags),
     /// List those that match some words
     Search {
         #[arg(required = true)]
         words: Vec<String>,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Show one in full
     Show {
@@ -130,7 +130,7 @@ fn save(context: &Context, memory: Memory) -> Result<View> {
     context.engine.library().remember(memory).map(|(id, _)| View::text(format!("Saved memory {id}.")))
 }
 
-fn list(memories: &[Memory], listing: Listing) -> View {
+fn list(memories: &[Memory], listing: ListingFlags) -> View {
     let scope = |memory: &Memory| if memory.is_users { "user" } else { "project" };
     if listing.json {
         let entry = |memory: &Memory| {
@@ -145,5 +145,5 @@ fn list(memories: &[Memory], listing: Listing) -> View {
     let row = |memory: &Memory| {
         vec![memory.id.unwrap_or_default().to_string(), scope(memory).into(), age(memory.updated), memory.title.clone()]
     };
-    View::table(Table { headings: vec!["Id", "For", "Saved", "Title"], rows: memories.iter().map(row).collect() })
+    View::table(TextTable { headings: vec!["Id", "For", "Saved", "Title"], rows: memories.iter().map(row).collect() })
 }

@@ -39,7 +39,7 @@ pub use completion::complete;
 pub use flags::PermissionFlags;
 pub use notes::offer_unfinished_work;
 pub use slash::{Slash, nearest};
-pub use view::{Choice, Continuation, Dialog, Form, NextStep, Output, Response, Table, View, Wait};
+pub use view::{Choice, Continuation, Dialog, Form, NextStep, Output, Response, TextTable, View, Wait};
 
 use crate::agent::{Engine, Work};
 use crate::bridges::Bridges;
@@ -52,7 +52,7 @@ use crate::tools::Workspace;
 #[derive(Subcommand)]
 pub enum Command {
     /// Change provider, profile or address, or list them
-    Provider(accounts::provider::Provider),
+    Provider(accounts::provider::ProviderArgs),
     /// List, use, rename or remove accounts, and set fallbacks
     Profile(accounts::profile::Profiles),
     /// Choose the model and its reasoning effort
@@ -62,26 +62,26 @@ pub enum Command {
     /// Delete a profile's key or sign-in
     Logout(accounts::login::Logout),
     /// Show the profile, model and credential in use
-    Status(Listing),
+    Status(ListingFlags),
     /// Show every profile's limits, and our own token counts
     #[command(visible_alias = "limites")]
-    Limits(Listing),
+    Limits(ListingFlags),
     /// Show the same for the active profile
-    Usage(Listing),
+    Usage(ListingFlags),
     /// Show what this conversation has cost, by model and agent
     Cost(accounts::cost::Cost),
     /// Take up an earlier conversation
     Resume(conversations::Resume),
     /// List this folder's conversations, or delete one
-    Conversations(conversations::List),
+    Conversations(conversations::ConversationsArgs),
     /// Carry on in a copy of a conversation
     Fork(conversations::Fork),
     /// Take back the last prompt, and the changes to files that followed it
-    Undo(rewind::Scope),
+    Undo(rewind::UndoArgs),
     /// Return files, the conversation or both to before an earlier prompt
-    Rewind(rewind::Rewind),
+    Rewind(rewind::RewindArgs),
     /// Take back the last undo or rewind
-    Redo(rewind::Consent),
+    Redo(rewind::ConsentFlags),
     /// Show what the conversation has changed
     Diff(diff::Diff),
     /// Have the model draft a short AGENTS.md
@@ -98,7 +98,7 @@ pub enum Command {
         name: Vec<String>,
     },
     /// Show what fills the window
-    Context(Listing),
+    Context(ListingFlags),
     /// Replace the history with a summary
     Compact {
         /// What the summary should attend to
@@ -121,7 +121,7 @@ pub enum Command {
     /// List or create the policies that choose agents
     Policy(teams::policy::Policies),
     /// List, add or remove MCP servers, or serve our tools to other agents
-    Mcp(mcp::Mcp),
+    Mcp(mcp::McpArgs),
     /// Carry on the conversation in Telegram
     #[command(visible_aliases = ["tele", "bot"])]
     Telegram(bridges::Named),
@@ -129,12 +129,12 @@ pub enum Command {
     #[command(visible_aliases = ["wa", "whats"])]
     Whatsapp(bridges::Named),
     /// List the bridges to phones, or manage one that you have added
-    Bridge(bridges::Bridge),
+    Bridge(bridges::BridgeArgs),
     /// List, add, check or remove plugins, or start writing one
     #[command(alias = "plugins")]
-    Plugin(plugin::Plugins),
+    Plugin(plugin::PluginArgs),
     /// List the permission rules, or save one for this project
-    Permissions(permissions::Permissions),
+    Permissions(permissions::PermissionsArgs),
     /// Review this project's own settings, and let them take effect
     Trust(trust::Trust),
     /// Check the config folder, store, sandbox, plugins and profiles
@@ -148,7 +148,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args, Clone, Copy, Default)]
-pub struct Listing {
+pub struct ListingFlags {
     /// Show as JSON
     #[arg(long)]
     json: bool,

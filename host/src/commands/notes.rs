@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use super::{Choice, Context, Listing, Table, View};
+use super::{Choice, Context, ListingFlags, TextTable, View};
 use crate::conversation::Attachment;
 use crate::conversation::Input;
 use crate::knowledge::notes::Unfinished;
@@ -17,7 +17,7 @@ pub struct Notes {
     #[arg(value_name = "WORK")]
     name: Option<String>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -40,7 +40,7 @@ impl Notes {
                 ),
                 0 => View::text("There is no unfinished work in .session."),
                 _ if context.can_ask => offer_unfinished_work(context),
-                _ => View::table(Table {
+                _ => View::table(TextTable {
                     headings: vec!["Work", "Goal"],
                     rows: all.iter().map(|work| vec![work.name.clone(), work.goal()]).collect(),
                 }),

@@ -5,12 +5,12 @@ use clap::{Args, Subcommand};
 use context_permissions::{Effect, PermissionMode, Rule};
 use serde_json::{Value, json};
 
-use super::{Context, Table, View};
+use super::{Context, TextTable, View};
 use crate::tools;
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true, args_conflicts_with_subcommands = true)]
-pub struct Permissions {
+pub struct PermissionsArgs {
     #[command(subcommand)]
     change: Option<Change>,
     /// List as JSON
@@ -37,7 +37,7 @@ struct Words {
     rule: Vec<String>,
 }
 
-impl Permissions {
+impl PermissionsArgs {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
         let permissions = &context.engine.permissions;
@@ -99,7 +99,7 @@ fn list(context: &Context, as_json: bool) -> View {
         ));
     }
     let summary = View::text(format!("Mode: {mode}.{}", if rows.is_empty() { " No rules." } else { "" }));
-    let table = (!rows.is_empty()).then(|| View::table(Table { headings: vec!["Effect", "Rule", "From"], rows }));
+    let table = (!rows.is_empty()).then(|| View::table(TextTable { headings: vec!["Effect", "Rule", "From"], rows }));
     View::Several(
         [summary]
             .into_iter()
@@ -111,7 +111,7 @@ fn list(context: &Context, as_json: bool) -> View {
 }
 
 #[derive(Args)]
-pub struct Plan {
+pub struct PlanArgs {
     /// Approve the plan, and have it carried out
     #[arg(long, conflicts_with = "task")]
     pub go: bool,
@@ -120,7 +120,7 @@ pub struct Plan {
     pub task: Vec<String>,
 }
 
-impl Plan {
+impl PlanArgs {
     pub fn run(self, context: &Context) -> Result<View> {
         let permissions = &context.engine.permissions;
         if self.go {

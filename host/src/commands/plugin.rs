@@ -5,17 +5,17 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Context, Listing, Table, View};
+use super::{Context, ListingFlags, TextTable, View};
 use crate::config::digest;
 use crate::plugins::package::Package;
 use crate::plugins::scaffold::{self, Template};
-use crate::plugins::{Entry, Manifest};
+use crate::plugins::{Manifest, PluginEntry};
 use crate::project::files;
 use crate::store::Installed;
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true)]
-pub struct Plugins {
+pub struct PluginArgs {
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -38,13 +38,13 @@ struct Named {
 #[derive(Subcommand)]
 enum Action {
     /// List them
-    List(Listing),
+    List(ListingFlags),
     /// Show what one may do
     Show {
         #[command(flatten)]
         plugin: Named,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Install or update one, after showing what it asks for
     #[command(alias = "install")]
@@ -75,11 +75,11 @@ enum Action {
     New { kind: Template, name: String },
 }
 
-impl Plugins {
+impl PluginArgs {
     pub fn run(self, context: &Context) -> Result<View> {
         let plugins = &context.engine.host.plugins;
         let project = &context.engine.project;
-        match self.action.unwrap_or(Action::List(Listing::default())) {
+        match self.action.unwrap_or(Action::List(ListingFlags::default())) {
             Action::List(listing) => {
                 let all: Vec<_> = plugins.entries()?.iter().map(described).collect();
                 let row = |plugin: &Value| {
@@ -90,7 +90,7 @@ impl Plugins {
                 Ok(if listing.json {
                     View::json(all)
                 } else {
-                    View::table(Table {
+                    View::table(TextTable {
                         headings: vec!["Plugin", "Kind", "State", "Description"],
                         rows: all.iter().map(row).collect(),
                     })
@@ -102,7 +102,7 @@ impl Plugins {
                 let rows = ["name", "kind", "state", "description", "source", "sha256"]
                     .iter()
                     .filter_map(|&key| Some(vec![key.into(), about[key].as_str()?.into()]));
-                let table = View::table(Table { headings: Vec::new(), rows: rows.collect() });
+                let table = View::table(TextTable { headings: Vec::new(), rows: rows.collect() });
                 Ok(if listing.json {
                     View::json(about)
                 } else {
@@ -162,7 +162,7 @@ fn bullets(heading: &str, capabilities: &[String]) -> String {
     }
 }
 
-fn described(Entry { name, installed, plugin }: &Entry) -> Value {
+fn described(PluginEntry { name, installed, plugin }: &PluginEntry) -> Value {
     let state = match (installed, plugin) {
         (None, _) => "bundled",
         (Some(row), _) if !row.enabled => "off",
@@ -232,7 +232,7 @@ impl Source {
 }
 
 impl Named {
-    fn find(&self, context: &Context) -> Result<Entry> {
+    fn find(&self, context: &Context) -> Result<PluginEntry> {
         let found = context.engine.host.plugins.entries()?.into_iter().rfind(|entry| entry.name == self.name);
         found.with_context(|| format!("there is no plugin '{}'. `plugin list` shows them", self.name))
     }

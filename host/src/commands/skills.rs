@@ -4,11 +4,11 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::{Context, Listing, Table, View};
+use super::{Context, ListingFlags, TextTable, View};
 use crate::config::text_file::TextFile;
 use crate::conversation::text::{count, shorten};
 use crate::knowledge::skill_import::SOURCES;
-use crate::knowledge::{Library, Origin, Skill, registry};
+use crate::knowledge::{FileOwner, Library, Skill, registry};
 use crate::project::files;
 
 #[derive(Args)]
@@ -17,19 +17,19 @@ pub struct Skills {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 #[derive(Subcommand)]
 enum Action {
     /// List them all
-    List(Listing),
+    List(ListingFlags),
     /// List those that match some words
     Search {
         #[arg(required = true)]
         words: Vec<String>,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Copy other agents' skills to .context/skills. None is overwritten
     Import {
@@ -60,7 +60,7 @@ impl Skills {
             }
             Action::Import { source, user } => {
                 let sources = source.as_deref().map_or(SOURCES.to_vec(), |source| vec![source]);
-                return import(&library, &sources, if user { Origin::User } else { Origin::Project });
+                return import(&library, &sources, if user { FileOwner::User } else { FileOwner::Project });
             }
             Action::Registry { check } => {
                 let text = library.registry(&skills.items);
@@ -84,8 +84,8 @@ impl Skills {
     }
 }
 
-fn list<'a>(library: &Library, skills: impl Iterator<Item = &'a Skill>, listing: Listing) -> View {
-    let scope = |skill: &Skill| if skill.origin == Origin::User { "user" } else { "project" };
+fn list<'a>(library: &Library, skills: impl Iterator<Item = &'a Skill>, listing: ListingFlags) -> View {
+    let scope = |skill: &Skill| if skill.origin == FileOwner::User { "user" } else { "project" };
     if listing.json {
         let entry = |skill: &Skill| json!({ "name": skill.name, "description": skill.description, "scope": scope(skill), "folder": library.project.display(&skill.folder) });
         return View::json(skills.map(entry).collect::<Value>());
@@ -96,7 +96,7 @@ fn list<'a>(library: &Library, skills: impl Iterator<Item = &'a Skill>, listing:
     if rows.is_empty() {
         View::text("No skills. One is a file .context/skills/NAME/SKILL.md.")
     } else {
-        View::table(Table { headings: vec!["Skill", "From", "Description"], rows })
+        View::table(TextTable { headings: vec!["Skill", "From", "Description"], rows })
     }
 }
 
@@ -107,10 +107,10 @@ fn hints(library: &Library) -> View {
             View::text(format!("/skills import{flag} would bring in {} from other agents.", count(new, "skill")))
         })
     };
-    View::Several([(Origin::Project, ""), (Origin::User, " --user")].into_iter().filter_map(hint).collect())
+    View::Several([(FileOwner::Project, ""), (FileOwner::User, " --user")].into_iter().filter_map(hint).collect())
 }
 
-fn import(library: &Library, sources: &[&str], origin: Origin) -> Result<View> {
+fn import(library: &Library, sources: &[&str], origin: FileOwner) -> Result<View> {
     let mut lines = Vec::new();
     let mut failed = false;
     for (from, to) in library.importable(sources, origin) {

@@ -17,7 +17,7 @@ pub enum Slash {
     #[command(alias = "new")]
     Clear,
     /// Have the model propose a plan before it changes anything
-    Plan(permissions::Plan),
+    Plan(permissions::PlanArgs),
     #[command(flatten)]
     Shared(Command),
     /// Leave Context Code
@@ -43,7 +43,7 @@ impl Slash {
         if let Some((_, task)) =
             line.split_once(char::is_whitespace).filter(|(_, task)| name == "plan" && !task.starts_with('-'))
         {
-            return Ok(Slash::Plan(permissions::Plan { go: false, task: vec![task.trim().into()] }));
+            return Ok(Slash::Plan(permissions::PlanArgs { go: false, task: vec![task.trim().into()] }));
         }
         let words = text::words(line);
         let words = if name == "orchestrate" { teams::orchestrate::words(line) } else { words };

@@ -57,7 +57,7 @@ pub enum View {
     Exit,
 }
 
-pub struct Table {
+pub struct TextTable {
     /// Empty for a plain list.
     pub headings: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
@@ -180,7 +180,7 @@ impl View {
         View::Show(Output::Link(address.into()))
     }
 
-    pub fn table(Table { headings, rows }: Table) -> View {
+    pub fn table(TextTable { headings, rows }: TextTable) -> View {
         View::Show(Output::Table { headings: headings.into_iter().map(Into::into).collect(), rows })
     }
 

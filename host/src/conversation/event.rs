@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use super::{Message, Usage};
 
 #[derive(Clone, Debug)]
-pub enum Event {
+pub enum AgentEvent {
     /// A message is in the store. Tool results arrive this way, in call order.
     Stored(Arc<Message>),
     TextDelta(String),
@@ -78,13 +78,13 @@ pub struct Progress {
 /// Where the engine sends events. It carries on if nobody listens.
 #[derive(Clone)]
 pub struct Events {
-    sender: mpsc::UnboundedSender<Event>,
+    sender: mpsc::UnboundedSender<AgentEvent>,
     /// Agents that work side by side ask one question at a time.
     asking: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Events {
-    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
+    pub fn channel() -> (Self, mpsc::UnboundedReceiver<AgentEvent>) {
         let (sender, receiver) = mpsc::unbounded_channel();
         (Events { sender, asking: Arc::default() }, receiver)
     }
@@ -94,12 +94,12 @@ impl Events {
         Events::channel().0
     }
 
-    pub fn send(&self, event: Event) {
+    pub fn send(&self, event: AgentEvent) {
         self.sender.send(event).ok();
     }
 
     pub fn notify(&self, notice: impl Into<String>) {
-        self.send(Event::Notice(notice.into()));
+        self.send(AgentEvent::Notice(notice.into()));
     }
 
     pub fn notify_all(&self, notices: Vec<String>) {
@@ -123,7 +123,7 @@ impl Events {
 
     async fn put(&self, question: Arc<Question>) -> Answer {
         let (reply, mut answers) = mpsc::channel(1);
-        self.send(Event::Approval(Approval { question, reply }));
+        self.send(AgentEvent::Approval(Approval { question, reply }));
         answers.recv().await.unwrap_or(Answer::Unattended)
     }
 }

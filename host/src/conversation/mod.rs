@@ -7,7 +7,7 @@ pub mod text;
 mod tool_result;
 
 pub use attachment::{Attachment, AttachmentKind};
-pub use event::{Answer, Approval, Event, Events, Failover, Progress, Question, Retry};
+pub use event::{AgentEvent, Answer, Approval, Events, Failover, Progress, Question, Retry};
 pub use message::{Block, Cut, Image, Input, Issuer, Message, Role, Source, ToolCall, ToolDefinition, Usage};
 pub use tool_result::{CommandEnding, Detail, Failure, SKILL_TOOL, Todo, TodoStatus, ToolResult};
 

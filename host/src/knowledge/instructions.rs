@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::document::mentions;
-use super::{Found, Library, Origin};
+use super::{FileOwner, Found, Library};
 use crate::config::expand_home;
 use crate::conversation::{Attachment, AttachmentKind};
 
@@ -30,14 +30,14 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn folder(&mut self, folder: &Path, origin: Origin) {
+    fn folder(&mut self, folder: &Path, origin: FileOwner) {
         // Only Claude Code's files have imports.
         for name in &NAMES {
             self.file(&folder.join(name), origin, if name.contains("CLAUDE") { MAX_IMPORT_DEPTH } else { 0 });
         }
     }
 
-    fn file(&mut self, path: &Path, origin: Origin, depth_left: usize) {
+    fn file(&mut self, path: &Path, origin: FileOwner, depth_left: usize) {
         let text = match self.library.read(path, origin) {
             Ok(Some(text)) if self.seen.len() < MOST_FILES => text,
             Err(fault) => return self.found.faults.push(format!("{fault:#}")),
@@ -66,12 +66,12 @@ impl Library {
     /// The user's, and then the project's from its top down.
     pub fn instructions(&self) -> Found<Instruction> {
         let mut loader = Loader { library: self, seen: HashSet::new(), found: Found::default() };
-        loader.folder(self.config.path(), Origin::User);
+        loader.folder(self.config.path(), FileOwner::User);
         if loader.found.items.is_empty() {
-            loader.file(&expand_home("~/.claude/CLAUDE.md"), Origin::User, MAX_IMPORT_DEPTH);
+            loader.file(&expand_home("~/.claude/CLAUDE.md"), FileOwner::User, MAX_IMPORT_DEPTH);
         }
         for folder in &self.project_folders() {
-            loader.folder(folder, Origin::Project);
+            loader.folder(folder, FileOwner::Project);
         }
         loader.found
     }
@@ -89,7 +89,7 @@ impl Library {
         let folders: Vec<_> =
             path.ancestors().take_while(|folder| folder.starts_with(root) && *folder != root).filter(is_own).collect();
         for folder in folders.into_iter().rev().filter(|folder| folder.is_dir() && visited.insert(folder.into())) {
-            loader.folder(folder, Origin::Project);
+            loader.folder(folder, FileOwner::Project);
         }
         loader.found
     }

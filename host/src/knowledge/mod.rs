@@ -39,7 +39,7 @@ pub struct Library {
 
 /// Who put a file there. A project's may lead only to what the model could read unasked.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum FileOwner {
     Project,
     User,
 }
@@ -58,7 +58,7 @@ impl<T> Default for Found<T> {
 
 impl Library {
     /// A text file with LF endings, or `None` if there is no such file.
-    fn read(&self, path: &Path, origin: Origin) -> Result<Option<String>> {
+    fn read(&self, path: &Path, origin: FileOwner) -> Result<Option<String>> {
         let read = || {
             let real = match path.canonicalize() {
                 Err(error)
@@ -69,7 +69,7 @@ impl Library {
                 real => real?,
             };
             ensure!(
-                origin == Origin::User || self.permissions.may_read(&real),
+                origin == FileOwner::User || self.permissions.may_read(&real),
                 "it leads outside the project, or to a file that may hold secrets or that a rule restricts"
             );
             read_text(&real).map(Some)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Library, Origin};
+use super::{FileOwner, Library};
 use crate::conversation::text::shorten;
 
 const FOLDER: &str = ".session";
@@ -83,12 +83,13 @@ impl Library {
         });
         let work = |plan: &PathBuf| {
             let folder = plan.parent()?.to_owned();
-            let progress = self.read(&folder.join("progress.md"), Origin::Project).ok().flatten().unwrap_or_default();
+            let progress =
+                self.read(&folder.join("progress.md"), FileOwner::Project).ok().flatten().unwrap_or_default();
             let start = progress.ceil_char_boundary(progress.len().saturating_sub(PROGRESS_BYTES));
             let name = Some(folder.strip_prefix(&top).ok()?.to_string_lossy().into_owned())
                 .filter(|name| !name.is_empty())
                 .unwrap_or(".".into());
-            let plan = self.read(plan, Origin::Project).ok()??;
+            let plan = self.read(plan, FileOwner::Project).ok()??;
             (!is_done(&progress)).then(|| Unfinished { name, plan, progress: progress[start..].into(), folder })
         };
         plans.iter().filter_map(work).collect()

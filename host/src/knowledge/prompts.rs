@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::document::{Document, mentions};
-use super::{Found, Library, Origin};
+use super::{FileOwner, Found, Library};
 use crate::config::expand_home;
 use crate::conversation::text;
 use crate::conversation::{Attachment, AttachmentKind};
@@ -56,7 +56,7 @@ impl Library {
             for (path, name) in
                 files_under(&folder).iter().filter_map(|path| Some((path, name_of(path.strip_prefix(&folder).ok()?)?)))
             {
-                match self.read(path, Origin::User) {
+                match self.read(path, FileOwner::User) {
                     Ok(text) => found.items.extend(text.map(|text| prompt(name, &text))),
                     Err(fault) => found.faults.push(format!("{fault:#}")),
                 }

@@ -1,7 +1,7 @@
 //! Compact rules: what a subagent is told of a skill, in place of its body.
 
 use super::document::{Document, with_fences};
-use super::{Library, Origin, Skill};
+use super::{FileOwner, Library, Skill};
 use crate::conversation::text::shorten;
 
 pub const FILE: &str = ".context/skills/REGISTRY.md";
@@ -66,7 +66,7 @@ impl Library {
     pub fn registry(&self, skills: &[Skill]) -> String {
         let own = skills
             .iter()
-            .filter(|skill| skill.origin == Origin::Project && skill.folder.starts_with(self.project.root()));
+            .filter(|skill| skill.origin == FileOwner::Project && skill.folder.starts_with(self.project.root()));
         let heading =
             "# Skill registry\n\n`context skills registry` writes this file. Edit the skills instead.".to_owned();
         [heading].into_iter().chain(own.map(|skill| self.compact_rules(skill))).collect::<Vec<_>>().join("\n\n") + "\n"

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::skills::is_skill;
-use super::{Library, Origin};
+use super::{FileOwner, Library};
 use crate::config::expand_home;
 use crate::sys;
 
@@ -14,10 +14,10 @@ pub const SOURCES: [&str; 3] = [".claude", ".codex", ".agents"];
 
 impl Library {
     /// Each skill under those folders of the project or the home folder, and where it would go.
-    pub fn importable(&self, sources: &[&str], origin: Origin) -> Vec<(PathBuf, PathBuf)> {
+    pub fn importable(&self, sources: &[&str], origin: FileOwner) -> Vec<(PathBuf, PathBuf)> {
         let (base, target) = match origin {
-            Origin::Project => (self.project.root().to_owned(), self.project.root().join(".context/skills")),
-            Origin::User => (expand_home("~"), self.config.path().join("skills")),
+            FileOwner::Project => (self.project.root().to_owned(), self.project.root().join(".context/skills")),
+            FileOwner::User => (expand_home("~"), self.config.path().join("skills")),
         };
         let in_source = |source: &&str| {
             let entries = base.join(source).join("skills").read_dir().into_iter().flatten().flatten();
@@ -32,14 +32,14 @@ impl Library {
     }
 
     /// The copy appears whole or not at all.
-    pub fn import_skill(&self, from: &Path, to: &Path, origin: Origin) -> Result<()> {
+    pub fn import_skill(&self, from: &Path, to: &Path, origin: FileOwner) -> Result<()> {
         let from = from.canonicalize()?;
         let place = to.parent().unwrap_or(to);
         let stays_inside = || {
             self.permissions.may_read(&from)
                 && self.project.resolve(&place.to_string_lossy()).starts_with(self.project.root())
         };
-        ensure!(origin == Origin::User || stays_inside(), "it leads outside the project");
+        ensure!(origin == FileOwner::User || stays_inside(), "it leads outside the project");
         ensure!(!place.starts_with(&from), "it holds the folder that it would be copied to");
         fs::create_dir_all(place)?;
         let draft = tempfile::Builder::new().prefix(".import-").tempdir_in(place)?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::document::Document;
-use super::{Found, Library, Origin, read_text};
+use super::{FileOwner, Found, Library, read_text};
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Attachment, AttachmentKind};
 
@@ -19,7 +19,7 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub folder: PathBuf,
-    pub origin: Origin,
+    pub origin: FileOwner,
     pub is_for_model: bool,
     pub is_for_user: bool,
     pub(super) text: String,
@@ -40,8 +40,8 @@ impl Library {
     pub fn skills(&self) -> Found<Skill> {
         let own = self.project_folders().into_iter().rev().filter(|_| !self.project.is_whole_home());
         let places = own
-            .map(|folder| (folder.join(".context/skills"), Origin::Project))
-            .chain([(self.config.path().join("skills"), Origin::User)]);
+            .map(|folder| (folder.join(".context/skills"), FileOwner::Project))
+            .chain([(self.config.path().join("skills"), FileOwner::User)]);
         let mut found = Found::default();
         let mut names = HashSet::new();
         for (place, origin) in places {
@@ -49,7 +49,7 @@ impl Library {
             entries.sort_by_cached_key(std::fs::DirEntry::file_name);
             // Resolving every path would be most of the cost, so only links are followed one by one.
             let is_open = !entries.is_empty()
-                && (origin == Origin::User
+                && (origin == FileOwner::User
                     || place.canonicalize().is_ok_and(|real| self.permissions.may_read(&real.join("any").join(FILE))));
             for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
                 let is_plain = is_open && entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -63,7 +63,7 @@ impl Library {
         found
     }
 
-    fn skill_in(&self, folder: PathBuf, origin: Origin, is_plain: bool) -> Result<Option<Skill>> {
+    fn skill_in(&self, folder: PathBuf, origin: FileOwner, is_plain: bool) -> Result<Option<Skill>> {
         let file = folder.join(FILE);
         let text = match file.symlink_metadata() {
             Ok(found) if is_plain && found.is_file() => Some(read_text(&file).with_context(|| self.skipped(&file))?),
@@ -127,7 +127,7 @@ impl Found<Skill> {
             }
         }
         let (mut skills, mut text): (Vec<_>, _) = (self.offered().collect(), String::new());
-        skills.sort_by_key(|skill| skill.origin == Origin::User);
+        skills.sort_by_key(|skill| skill.origin == FileOwner::User);
         let listed = skills
             .iter()
             .map(|skill| skill.line(100))

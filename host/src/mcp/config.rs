@@ -23,7 +23,7 @@ type Object = IndexMap<String, Box<RawValue>>;
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Scope {
+pub enum ServerScope {
     /// In the project's .mcp.json
     Project,
     /// For all your projects
@@ -65,9 +65,9 @@ pub struct Definition {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Entry {
+pub struct ServerEntry {
     pub name: String,
-    pub scope: Scope,
+    pub scope: ServerScope,
     pub definition: Definition,
 }
 
@@ -95,13 +95,13 @@ impl Definition {
     }
 }
 
-impl Scope {
+impl ServerScope {
     pub fn name(self) -> &'static str {
-        if self == Scope::Project { "project" } else { "user" }
+        if self == ServerScope::Project { "project" } else { "user" }
     }
 
     pub fn file(self, dependencies: &Dependencies) -> PathBuf {
-        if self == Scope::Project {
+        if self == ServerScope::Project {
             dependencies.project.root().join(MCP_FILE)
         } else {
             dependencies.config.path().join("mcp.json")
@@ -125,16 +125,17 @@ fn parse(text: &str) -> Result<(Object, &'static str, Object)> {
 }
 
 /// A trusted project's come before the user's of the same name. One entry's mistake spoils no other.
-pub fn read_all(dependencies: &Dependencies) -> (Vec<Entry>, Vec<String>) {
+pub fn read_all(dependencies: &Dependencies) -> (Vec<ServerEntry>, Vec<String>) {
     let Dependencies { project, permissions, .. } = dependencies;
-    let trust = Scope::Project.file(dependencies).exists().then(|| permissions.trust().ok()).flatten();
+    let trust = ServerScope::Project.file(dependencies).exists().then(|| permissions.trust().ok()).flatten();
     let own = trust.as_ref().and_then(|trust| trust.approved_text(MCP_FILE)).map(String::from);
     let may_start = |name: &String, definition: &Definition| {
         !permissions.loaded().disabled_servers.contains(name)
             && trust.as_ref().is_some_and(|trust| trust.approves_scripts_in(&definition.command_line()))
     };
-    let (mut entries, mut faults): (Vec<Entry>, _) = (Vec::new(), Vec::new());
-    for (scope, text) in [(Scope::Project, Ok(own.unwrap_or_default())), (Scope::User, Scope::User.text(dependencies))]
+    let (mut entries, mut faults): (Vec<ServerEntry>, _) = (Vec::new(), Vec::new());
+    for (scope, text) in
+        [(ServerScope::Project, Ok(own.unwrap_or_default())), (ServerScope::User, ServerScope::User.text(dependencies))]
     {
         let file = project.display(&scope.file(dependencies));
         let parsed = text.and_then(|text| Ok((parse(&text)?.2, text)));
@@ -144,8 +145,8 @@ pub fn read_all(dependencies: &Dependencies) -> (Vec<Entry>, Vec<String>) {
             let line = || line_at(&text, text.find(raw.get()).unwrap_or(0));
             match serde_json::from_str::<serde_json::Value>(raw.get()).and_then(Definition::deserialize) {
                 Ok(definition) if definition.disabled || entries.iter().any(|entry| entry.name == name) => {}
-                Ok(definition) if scope == Scope::Project && !may_start(&name, &definition) => {}
-                Ok(definition) => entries.push(Entry { name, scope, definition }),
+                Ok(definition) if scope == ServerScope::Project && !may_start(&name, &definition) => {}
+                Ok(definition) => entries.push(ServerEntry { name, scope, definition }),
                 Err(error) => faults.push(format!("The server '{name}' in {file}:{} is skipped: {error}", line())),
             }
         }
@@ -156,15 +157,15 @@ pub fn read_all(dependencies: &Dependencies) -> (Vec<Entry>, Vec<String>) {
 /// Rewrites one server's entry, and leaves the others as they were. The user's own change does not cost their trust.
 /// `added` is the command line of a server that it adds.
 fn change(
-    scope: Scope,
+    scope: ServerScope,
     dependencies: &Dependencies,
     added: &[String],
     edit: impl FnOnce(&mut Object) -> Result<()>,
 ) -> Result<()> {
     let Dependencies { project, store, config, permissions, .. } = dependencies;
-    ensure!(scope == Scope::User || !project.is_whole_home(), "your home folder is no project. Use --scope user");
+    ensure!(scope == ServerScope::User || !project.is_whole_home(), "your home folder is no project. Use --scope user");
     ensure!(
-        scope == Scope::Project || !config.is_borrowed(),
+        scope == ServerScope::Project || !config.is_borrowed(),
         "the folder in CLAUDE_CONFIG_DIR belongs to another program. Set CONTEXT_CONFIG_DIR, or use --scope project"
     );
     let file = scope.file(dependencies);
@@ -176,7 +177,7 @@ fn change(
     sys::create_private_dir(config.path())?;
     files::write(&file, (serde_json::to_string_pretty(&document)? + "\n").as_bytes())
         .with_context(|| format!("cannot write {}", file.display()))?;
-    if was_trusted && scope == Scope::Project {
+    if was_trusted && scope == ServerScope::Project {
         permissions.trust()?.approve_servers(store, &permissions.masker(), added)?;
     }
     Ok(())
@@ -190,7 +191,7 @@ fn indented(servers: &Object, depth: usize) -> Result<String> {
 }
 
 /// Gives the names of the variables whose values went to the secure store.
-pub fn add(mut entry: Entry, dependencies: &Dependencies) -> Result<Vec<String>> {
+pub fn add(mut entry: ServerEntry, dependencies: &Dependencies) -> Result<Vec<String>> {
     let hidden = secrets::extract(&mut entry);
     change(entry.scope, dependencies, &entry.definition.command_line(), |servers| {
         ensure!(!servers.contains_key(&entry.name), "there is already a server '{}'. Remove it first", entry.name);
@@ -202,11 +203,11 @@ pub fn add(mut entry: Entry, dependencies: &Dependencies) -> Result<Vec<String>>
     Ok(hidden.into_keys().collect())
 }
 
-pub fn remove(name: &str, scope: Option<Scope>, dependencies: &Dependencies) -> Result<Scope> {
-    let has = |scope: &Scope| {
+pub fn remove(name: &str, scope: Option<ServerScope>, dependencies: &Dependencies) -> Result<ServerScope> {
+    let has = |scope: &ServerScope| {
         scope.text(dependencies).and_then(|text| parse(&text)).is_ok_and(|(.., servers)| servers.contains_key(name))
     };
-    let Some(scope) = scope.or([Scope::Project, Scope::User].into_iter().find(has)).filter(has) else {
+    let Some(scope) = scope.or([ServerScope::Project, ServerScope::User].into_iter().find(has)).filter(has) else {
         bail!("there is no MCP server '{name}'. /mcp lists them")
     };
     change(scope, dependencies, &[], |servers| {

@@ -7,15 +7,15 @@ use crate::conversation::Image;
 use crate::project::image;
 
 #[derive(Default)]
-pub struct Content {
+pub struct ServerContent {
     pub text: String,
     pub images: Vec<Image>,
     pub is_error: bool,
 }
 
-impl Content {
-    pub(super) fn of(result: &Value) -> Content {
-        let mut content = Content { is_error: result["isError"] == true, ..Content::default() };
+impl ServerContent {
+    pub(super) fn of(result: &Value) -> ServerContent {
+        let mut content = ServerContent { is_error: result["isError"] == true, ..ServerContent::default() };
         let list = |key: &str| result[key].as_array().into_iter().flatten();
         let blocks = list("content").chain(list("contents")).chain(list("messages").map(|message| &message["content"]));
         let texts: Vec<_> = blocks.filter_map(|block| content.take(block.get("resource").unwrap_or(block))).collect();

@@ -12,8 +12,8 @@ mod transport;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-pub use config::Scope;
-pub use content::Content;
+pub use config::ServerScope;
+pub use content::ServerContent;
 pub use server::{RemoteTool, Server, Status};
 
 use crate::access::Permissions;

@@ -88,7 +88,7 @@ impl OAuthHttpClient for Requests {
     }
 }
 
-pub struct SignIn {
+pub struct ServerSignIn {
     pub url: Url,
     session: AuthorizationSession,
 }
@@ -123,7 +123,7 @@ impl Server {
             .parse()?)
     }
 
-    pub async fn start_sign_in(&self) -> Result<(SignIn, Listener)> {
+    pub async fn start_sign_in(&self) -> Result<(ServerSignIn, Listener)> {
         let mut manager = self.manager(&self.url()?).await?;
         let mut listener = Listener::bind(0, "/callback").await?;
         manager.set_metadata(manager.resolve_metadata().await.context("it describes no sign-in")?.metadata);
@@ -134,7 +134,7 @@ impl Server {
         let url: Url = session.get_authorization_url().parse()?;
         ensure!(["http", "https"].contains(&url.scheme()), "its sign-in is not a web page");
         listener.expect(&url);
-        Ok((SignIn { url, session }, listener))
+        Ok((ServerSignIn { url, session }, listener))
     }
 
     pub async fn sign_out(&self) -> Result<()> {
@@ -144,7 +144,7 @@ impl Server {
     }
 }
 
-impl SignIn {
+impl ServerSignIn {
     pub async fn finish(&self, address: &str) -> Result<()> {
         Ok(self.session.handle_callback_url(address.trim()).await.map(drop)?)
     }

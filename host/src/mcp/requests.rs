@@ -11,15 +11,20 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::server::{CONNECT_TIMEOUT, Prompt, converted, portable};
-use super::{Content, Server};
+use super::server::{CONNECT_TIMEOUT, ServerPrompt, converted, portable};
+use super::{Server, ServerContent};
 
 /// Without an answer or a report of progress.
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
 impl Server {
     /// A call is never sent twice, as it may have taken effect. The server is told if it is cancelled.
-    pub async fn call(self: &Arc<Self>, name: &str, arguments: Value, cancel: &CancellationToken) -> Result<Content> {
+    pub async fn call(
+        self: &Arc<Self>,
+        name: &str,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> Result<ServerContent> {
         let peer = cancel.run_until_cancelled(self.connected()).await.context("The call was interrupted.")??.peer;
         let catalogue = self.catalogue().unwrap_or_default();
         let tool = catalogue.tools.iter().find(|tool| tool.definition.name == name);
@@ -38,12 +43,12 @@ impl Server {
         self.content(answer)
     }
 
-    fn content(&self, answer: Result<impl Serialize, rmcp::ServiceError>) -> Result<Content> {
-        let content = Content::of(&json!(answer.map_err(|error| match error {
+    fn content(&self, answer: Result<impl Serialize, rmcp::ServiceError>) -> Result<ServerContent> {
+        let content = ServerContent::of(&json!(answer.map_err(|error| match error {
             rmcp::ServiceError::McpError(error) => anyhow!(self.scrub(&error.message)),
             broken => self.fail(&broken.into()),
         })?));
-        Ok(Content { text: self.scrub(&content.text), ..content })
+        Ok(ServerContent { text: self.scrub(&content.text), ..content })
     }
 
     /// One line for each resource and template.
@@ -70,7 +75,7 @@ impl Server {
             .collect())
     }
 
-    pub async fn read(self: &Arc<Self>, uri: &str) -> Result<Content> {
+    pub async fn read(self: &Arc<Self>, uri: &str) -> Result<ServerContent> {
         self.content(
             timeout(CALL_TIMEOUT, self.connected().await?.peer.read_resource(converted(json!({ "uri": uri }))?))
                 .await?,
@@ -78,7 +83,7 @@ impl Server {
     }
 
     /// `words` are the prompt's arguments in order, and the last takes the rest.
-    pub async fn prompt(self: &Arc<Self>, command: &str, words: &[String]) -> Result<Content> {
+    pub async fn prompt(self: &Arc<Self>, command: &str, words: &[String]) -> Result<ServerContent> {
         let peer = self.connected().await?.peer;
         let catalogue = self.catalogue().unwrap_or_default();
         let prompt = catalogue.prompts.iter().find(|prompt| self.command_for(prompt) == command);
@@ -101,7 +106,7 @@ impl Server {
     }
 
     /// Its slash command, less the slash.
-    pub fn command_for(&self, prompt: &Prompt) -> String {
+    pub fn command_for(&self, prompt: &ServerPrompt) -> String {
         self.prefix() + &portable(&prompt.name)
     }
 }

@@ -6,19 +6,19 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use context_secrets::{Secret, is_credential, secrets_in_variable};
 
-use super::config::{Definition, Entry};
-use super::{Dependencies, Scope};
+use super::config::{Definition, ServerEntry};
+use super::{Dependencies, ServerScope};
 
 pub type Values = BTreeMap<String, String>;
 
 /// One project's server cannot name another's secrets.
-pub fn row(purpose: &str, name: &str, scope: Scope, dependencies: &Dependencies) -> String {
-    let place = if scope == Scope::Project { dependencies.project.root().to_string_lossy() } else { "".into() };
+pub fn row(purpose: &str, name: &str, scope: ServerScope, dependencies: &Dependencies) -> String {
+    let place = if scope == ServerScope::Project { dependencies.project.root().to_string_lossy() } else { "".into() };
     format!("mcp-{purpose}:{}", serde_json::json!([place, name]))
 }
 
 /// Takes out every variable's and header's value, and whatever else looks like a credential.
-pub fn extract(Entry { name, definition, .. }: &mut Entry) -> Values {
+pub fn extract(ServerEntry { name, definition, .. }: &mut ServerEntry) -> Values {
     let mut values = Values::new();
     let mut hide = |variable: String, text: &mut String, from: usize| {
         if !text.contains("${") && text.len() > from {
@@ -55,7 +55,7 @@ pub fn extract(Entry { name, definition, .. }: &mut Entry) -> Values {
     values
 }
 
-pub fn save(entry: &Entry, values: &Values, dependencies: &Dependencies) -> Result<()> {
+pub fn save(entry: &ServerEntry, values: &Values, dependencies: &Dependencies) -> Result<()> {
     forget(&entry.name, entry.scope, dependencies)?;
     if values.is_empty() {
         return Ok(());
@@ -63,14 +63,14 @@ pub fn save(entry: &Entry, values: &Values, dependencies: &Dependencies) -> Resu
     dependencies.store.set_secret(&row("values", &entry.name, entry.scope, dependencies), &serde_json::to_vec(values)?)
 }
 
-pub fn forget(name: &str, scope: Scope, dependencies: &Dependencies) -> Result<()> {
+pub fn forget(name: &str, scope: ServerScope, dependencies: &Dependencies) -> Result<()> {
     ["values", "tokens"]
         .iter()
         .try_for_each(|purpose| dependencies.store.delete_secret(&row(purpose, name, scope, dependencies)))
 }
 
 /// The definition with its variables filled in, and the secrets among their values.
-pub fn expand(entry: &Entry, dependencies: &Dependencies) -> Result<(Definition, Vec<Secret>)> {
+pub fn expand(entry: &ServerEntry, dependencies: &Dependencies) -> Result<(Definition, Vec<Secret>)> {
     let stored = dependencies.store.secret(&row("values", &entry.name, entry.scope, dependencies))?;
     let stored: Values = stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?.unwrap_or_default();
     let mut definition = entry.definition.clone();

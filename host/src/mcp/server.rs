@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::config::{self, Entry, Scope, Transport};
+use super::config::{self, ServerEntry, ServerScope, Transport};
 use super::oauth::NeedsSignIn;
 use super::transport::{self, Log, MAX_MESSAGE_BYTES};
 use super::{Dependencies, PREFIX, schema, secrets};
@@ -42,7 +42,7 @@ pub struct RemoteTool {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Prompt {
+pub struct ServerPrompt {
     pub name: String,
     #[serde(default)]
     pub description: String,
@@ -54,7 +54,7 @@ pub struct Prompt {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Catalogue {
     pub tools: Vec<RemoteTool>,
-    pub prompts: Vec<Prompt>,
+    pub prompts: Vec<ServerPrompt>,
 }
 
 #[derive(Clone)]
@@ -71,7 +71,7 @@ pub(super) struct Connection {
 }
 
 pub struct Server {
-    pub entry: Entry,
+    pub entry: ServerEntry,
     pub(super) dependencies: Arc<Dependencies>,
     connection: tokio::sync::Mutex<Option<Connection>>,
     status: Mutex<Status>,
@@ -110,7 +110,7 @@ pub(super) fn converted<T: DeserializeOwned>(value: impl Serialize) -> Result<T>
 }
 
 impl Server {
-    pub(super) fn new(entry: Entry, dependencies: Arc<Dependencies>) -> Arc<Self> {
+    pub(super) fn new(entry: ServerEntry, dependencies: Arc<Dependencies>) -> Arc<Self> {
         let (connection, catalogue, log, stopped) = Default::default();
         let server = Server {
             entry,
@@ -243,7 +243,7 @@ impl Server {
         // A server is started again when it is lost, and by then a pull may have changed it.
         let is_approved = || config::read_all(&self.dependencies).0.contains(&self.entry);
         ensure!(
-            self.entry.scope == Scope::User || is_approved(),
+            self.entry.scope == ServerScope::User || is_approved(),
             "it has changed since the user approved it, or is disabled. /trust shows the change and asks"
         );
         let (definition, used) = secrets::expand(&self.entry, &self.dependencies)?;

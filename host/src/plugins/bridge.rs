@@ -15,7 +15,7 @@ use wasmtime::{ensure, format_err};
 use super::bindings::bridge::context::plugin::vault;
 use super::bindings::bridge::{Bridge, BridgePre};
 use super::bindings::http::{Failure, Request};
-use super::call::{Call, Linked};
+use super::call::{Linked, PluginCall};
 use super::exchange::{self, Event, Frame, News, Order, Reply, Ticket};
 use super::gate::MAX_MESSAGE;
 use super::vault::Vault;
@@ -30,7 +30,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// What the user has set up for a bridge.
 #[derive(Clone)]
-pub struct Access {
+pub struct BridgeAccess {
     /// Replaces all of the manifest's origins.
     pub address: Option<String>,
     pub key: Option<String>,
@@ -42,7 +42,7 @@ pub struct Wires {
     pub news: mpsc::Sender<News>,
 }
 
-pub(super) struct Running {
+pub(super) struct BridgeCall {
     wires: Wires,
     gates: Vec<Arc<Gate>>,
     /// A key that is only being checked has none.
@@ -62,7 +62,7 @@ impl Plugins {
     pub(super) async fn link_bridge<Spec>(
         &self,
         plugin: &Plugin<Spec>,
-    ) -> Result<Arc<Linked<BridgePre<Call<Running>>>>> {
+    ) -> Result<Arc<Linked<BridgePre<PluginCall<BridgeCall>>>>> {
         self.linked(plugin, |linker| Bridge::add_to_linker::<_, HasSelf<_>>(linker, |call| call), BridgePre::new).await
     }
 
@@ -74,7 +74,7 @@ impl Plugins {
     pub async fn call_bridge(
         &self,
         plugin: &Plugin<BridgeSpec>,
-        Access { address, key }: Access,
+        BridgeAccess { address, key }: BridgeAccess,
         http: &Arc<Http>,
         wires: Option<Wires>,
     ) -> Result<Result<(), Trouble>> {
@@ -90,7 +90,7 @@ impl Plugins {
             .collect::<Result<Vec<_>>>()?;
         let address = gates.first().map(|gate| gate.base_url().to_owned()).unwrap_or_default();
         let (_no_orders, orders) = mpsc::channel(1);
-        let running = Running {
+        let running = BridgeCall {
             wires: wires.unwrap_or(Wires { orders, news: mpsc::channel(1).0 }),
             gates: gates.clone(),
             vault: runs.then(|| Vault::open(&self.store, &plugin.manifest.name)).transpose()?,
@@ -108,7 +108,7 @@ impl Plugins {
     }
 }
 
-impl Running {
+impl BridgeCall {
     /// `work` gives its last event.
     fn start<Work: Future<Output = Event> + Send + 'static>(
         &mut self,
@@ -184,7 +184,7 @@ async fn carry_frames(
     ended.map_err(|error| gate.broke(&error))
 }
 
-impl exchange::Host for Call<Running> {
+impl exchange::Host for PluginCall<BridgeCall> {
     async fn next(&mut self, timeout_ms: Option<u64>) -> wasmtime::Result<Option<Event>> {
         self.meter.rest(self.own.next(timeout_ms.map(Duration::from_millis))).await
     }
@@ -230,7 +230,7 @@ impl exchange::Host for Call<Running> {
     }
 }
 
-impl vault::Host for Call<Running> {
+impl vault::Host for PluginCall<BridgeCall> {
     async fn get(&mut self, key: String) -> wasmtime::Result<Option<Vec<u8>>> {
         Ok(self.own.vault.as_ref().and_then(|vault| vault.get(&key)))
     }

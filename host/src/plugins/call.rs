@@ -13,13 +13,13 @@ use super::bindings::http::{self, Failure};
 use super::bindings::system;
 use super::gate::{Body, Gate};
 use super::limits::Meter;
-use super::{INTERFACE_VERSION, Limits, Plugin, Runtime};
+use super::{INTERFACE_VERSION, Plugin, PluginLimits, Runtime};
 use crate::conversation::text::shorten;
 
 const MAX_RANDOM_BYTES: u32 = 1 << 16;
 const MAX_STDERR_BYTES: usize = 64 << 10;
 
-pub struct Call<Own> {
+pub struct PluginCall<Own> {
     /// What its kind adds.
     pub own: Own,
     pub meter: Meter,
@@ -34,7 +34,7 @@ pub struct Call<Own> {
 pub struct Linked<World> {
     pub world: World,
     name: String,
-    limits: Limits,
+    limits: PluginLimits,
     runtime: Arc<Runtime>,
 }
 
@@ -42,8 +42,8 @@ impl<World> Linked<World> {
     pub async fn load<Own: Send + 'static, Spec>(
         runtime: Arc<Runtime>,
         plugin: &Plugin<Spec>,
-        add_imports: fn(&mut Linker<Call<Own>>) -> wasmtime::Result<()>,
-        find_exports: fn(InstancePre<Call<Own>>) -> wasmtime::Result<World>,
+        add_imports: fn(&mut Linker<PluginCall<Own>>) -> wasmtime::Result<()>,
+        find_exports: fn(InstancePre<PluginCall<Own>>) -> wasmtime::Result<World>,
     ) -> Result<Self> {
         let name = plugin.manifest.name.clone();
         let engine = &runtime.engine;
@@ -68,13 +68,13 @@ impl<World> Linked<World> {
         &self,
         own: Own,
         (gates, requests_left): (Vec<Arc<Gate>>, u32),
-        work: impl AsyncFnOnce(&World, &mut Store<Call<Own>>) -> wasmtime::Result<T>,
+        work: impl AsyncFnOnce(&World, &mut Store<PluginCall<Own>>) -> wasmtime::Result<T>,
     ) -> Result<T> {
         let meter = self.runtime.clock.meter(self.limits);
         let stalled = meter.stalled();
         let mut store = Store::new(
             &self.runtime.engine,
-            Call { own, meter, gates, requests_left, resources: ResourceTable::new(), wasi: None },
+            PluginCall { own, meter, gates, requests_left, resources: ResourceTable::new(), wasi: None },
         );
         store.limiter(|call| &mut call.meter);
         store.set_epoch_deadline(1);
@@ -97,7 +97,7 @@ impl<World> Linked<World> {
 }
 
 /// WASI has clocks and randomness here, and no files, environment or sockets.
-impl<Own: Send> WasiView for Call<Own> {
+impl<Own: Send> WasiView for PluginCall<Own> {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let (ctx, _) = self.wasi.get_or_insert_with(|| {
             let stderr = MemoryOutputPipe::new(MAX_STDERR_BYTES);
@@ -107,7 +107,7 @@ impl<Own: Send> WasiView for Call<Own> {
     }
 }
 
-impl<Own> system::Host for Call<Own> {
+impl<Own> system::Host for PluginCall<Own> {
     fn now_ms(&mut self) -> wasmtime::Result<u64> {
         Ok(jiff::Timestamp::now().as_millisecond() as u64)
     }
@@ -123,14 +123,14 @@ impl<Own> system::Host for Call<Own> {
     }
 }
 
-impl<Own: Send> http::Host for Call<Own> {
+impl<Own: Send> http::Host for PluginCall<Own> {
     async fn send(&mut self, mut request: http::Request) -> wasmtime::Result<Result<http::Response, Failure>> {
         let body = std::mem::take(&mut request.body);
         self.send_with_body(request, body.into()).await
     }
 }
 
-impl<Own: Send> Call<Own> {
+impl<Own: Send> PluginCall<Own> {
     pub async fn send_with_body(
         &mut self,
         request: http::Request,
@@ -151,7 +151,7 @@ impl<Own: Send> Call<Own> {
     }
 }
 
-impl<Own: Send> http::HostBody for Call<Own> {
+impl<Own: Send> http::HostBody for PluginCall<Own> {
     async fn read(&mut self, body: Resource<Body>) -> wasmtime::Result<Result<Option<Vec<u8>>, Failure>> {
         let body = self.resources.get_mut(&body)?;
         // A body that has ended is no excuse to compute, and no way to wait out one idle timeout after another.

@@ -45,7 +45,7 @@ pub struct Gate {
     idle_timeout: Duration,
 }
 
-pub struct Head {
+pub struct ResponseHead {
     pub status: u16,
     pub headers: Vec<(String, String)>,
     pub retry_after_ms: Option<u64>,
@@ -170,7 +170,11 @@ impl Gate {
     }
 
     /// `body` stands in for that of the request.
-    pub(super) async fn send(self: &Arc<Self>, request: &Request, body: Bytes) -> Result<(Head, Body), Failure> {
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        request: &Request,
+        body: Bytes,
+    ) -> Result<(ResponseHead, Body), Failure> {
         let (url, headers) = self.admit(&request.url, &request.headers)?;
         let client = self.http.client_for(&url).map_err(unusable)?;
         let outgoing = match request.method {
@@ -184,7 +188,7 @@ impl Gate {
         self.receive(response).await
     }
 
-    async fn receive(self: &Arc<Self>, mut response: reqwest::Response) -> Result<(Head, Body), Failure> {
+    async fn receive(self: &Arc<Self>, mut response: reqwest::Response) -> Result<(ResponseHead, Body), Failure> {
         let status = response.status();
         if let Some(Ok(location)) = response.headers().get(header::LOCATION).map(HeaderValue::to_str)
             && status.is_redirection()
@@ -199,7 +203,7 @@ impl Gate {
             retry_after(response.headers()).map(|delay| delay.as_millis().try_into().unwrap_or(u64::MAX));
         let headers = response.headers().iter();
         let headers = headers.filter_map(|(name, value)| Some((name.to_string(), self.scrub(value.to_str().ok()?))));
-        let head = Head { status: status.as_u16(), headers: headers.collect(), retry_after_ms };
+        let head = ResponseHead { status: status.as_u16(), headers: headers.collect(), retry_after_ms };
         if status.is_success() {
             return Ok((head, Body::Streaming { gate: self.clone(), response: response.into(), received: 0 }));
         }

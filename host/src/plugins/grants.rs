@@ -2,13 +2,13 @@
 
 use url::Url;
 
-use super::{Kind, Limits, Manifest};
+use super::{Manifest, PluginKind, PluginLimits};
 
 fn origin(address: &str) -> String {
     Url::parse(address).map_or(address.into(), |url| url.origin().ascii_serialization())
 }
 
-impl Manifest<Kind> {
+impl Manifest<PluginKind> {
     pub fn capabilities(&self) -> Vec<String> {
         let origins: Vec<_> = self.spec.origins().iter().map(|address| origin(address)).collect();
         let mut capabilities: Vec<_> = origins.iter().map(|origin| format!("Connect to {origin}")).collect();
@@ -18,7 +18,7 @@ impl Manifest<Kind> {
             );
         }
         match &self.spec {
-            Kind::Provider(provider) => {
+            PluginKind::Provider(provider) => {
                 capabilities.push("See your conversations, whenever it is the chosen provider".into());
                 capabilities.extend(
                     provider
@@ -38,14 +38,16 @@ impl Manifest<Kind> {
                         .map(|start| format!("Be chosen for models whose names start with '{start}'")),
                 );
             }
-            Kind::Policy(_) => capabilities.push("Choose among your agents, whenever it is the chosen policy".into()),
-            Kind::Bridge(bridge) => {
+            PluginKind::Policy(_) => {
+                capabilities.push("Choose among your agents, whenever it is the chosen policy".into())
+            }
+            PluginKind::Bridge(bridge) => {
                 capabilities.push(
                     "See your prompts and the answers, and give the agent prompts, whenever it is switched on".into(),
                 );
                 capabilities.extend(bridge.approvals.then(|| "Answer the agent's requests for approval".into()));
             }
-            Kind::Tool(tool) => {
+            PluginKind::Tool(tool) => {
                 let files = |glob: &String| {
                     if glob == "**" {
                         "any project file that holds no secrets".into()
@@ -63,8 +65,8 @@ impl Manifest<Kind> {
                 capabilities.extend(tool.variables.iter().map(|name| format!("See the value of {name}")));
             }
         }
-        let Limits { memory_mib, cpu_seconds } = self.limits;
-        let usual = Limits::default();
+        let PluginLimits { memory_mib, cpu_seconds } = self.limits;
+        let usual = PluginLimits::default();
         capabilities.extend((memory_mib > usual.memory_mib).then(|| format!("Use {memory_mib} MiB of memory")));
         capabilities
             .extend((cpu_seconds > usual.cpu_seconds).then(|| format!("Compute for {cpu_seconds} s at a time")));

@@ -11,20 +11,20 @@ const TICK: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, serde::Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Limits {
+pub struct PluginLimits {
     /// Over all the instance's memories and tables.
     pub memory_mib: u32,
     /// Time spent computing. Waiting for the host does not count.
     pub cpu_seconds: u32,
 }
 
-impl Default for Limits {
+impl Default for PluginLimits {
     fn default() -> Self {
-        Limits { memory_mib: 256, cpu_seconds: 10 }
+        PluginLimits { memory_mib: 256, cpu_seconds: 10 }
     }
 }
 
-impl Limits {
+impl PluginLimits {
     pub(super) fn validate(self) -> anyhow::Result<()> {
         let are_sane = (1..=2048).contains(&self.memory_mib) && (1..=600).contains(&self.cpu_seconds);
         anyhow::ensure!(are_sane, "memory-mib must be 1 to 2048, and cpu-seconds 1 to 600");
@@ -38,7 +38,7 @@ impl Limits {
 
 /// What one call has used.
 pub struct Meter {
-    limits: Limits,
+    limits: PluginLimits,
     memory: usize,
     cpu: Duration,
     waited: bool,
@@ -137,7 +137,7 @@ impl Clock {
         Ok(Clock { thread: ticker.thread().clone(), calls })
     }
 
-    pub fn meter(&self, limits: Limits) -> Meter {
+    pub fn meter(&self, limits: PluginLimits) -> Meter {
         let meter = Meter {
             limits,
             memory: 0,

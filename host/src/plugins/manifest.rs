@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 use url::Url;
 
-use super::Limits;
+use super::PluginLimits;
 use crate::conversation::text::line_at;
 use crate::project::walk::Pattern;
 
@@ -17,18 +17,18 @@ const MAX_KEY_BYTES: usize = 8192;
 const RESERVED: &str = "agent bash bashoutput edit env glob grep killshell listmcpresources outside port read readmcpresource \
                         skill task todowrite usetool webfetch write";
 
-pub struct Manifest<Spec = Provider> {
+pub struct Manifest<Spec = ProviderSpec> {
     pub name: String,
     pub description: String,
-    pub limits: Limits,
+    pub limits: PluginLimits,
     pub spec: Spec,
 }
 
-pub enum Kind {
-    Provider(Box<Provider>),
-    Tool(Box<Tool>),
-    Policy(Policy),
-    Bridge(Box<Bridge>),
+pub enum PluginKind {
+    Provider(Box<ProviderSpec>),
+    Tool(Box<ToolSpec>),
+    Policy(PolicySpec),
+    Bridge(Box<BridgeSpec>),
 }
 
 #[derive(Deserialize)]
@@ -37,16 +37,16 @@ struct File {
     name: String,
     description: String,
     #[serde(default)]
-    limits: Limits,
-    provider: Option<Box<Provider>>,
-    tool: Option<Box<Tool>>,
-    policy: Option<Policy>,
-    bridge: Option<Box<Bridge>>,
+    limits: PluginLimits,
+    provider: Option<Box<ProviderSpec>>,
+    tool: Option<Box<ToolSpec>>,
+    policy: Option<PolicySpec>,
+    bridge: Option<Box<BridgeSpec>>,
 }
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Bridge {
+pub struct BridgeSpec {
     pub origins: Vec<String>,
     /// The wizard's first step.
     pub intro: String,
@@ -63,10 +63,10 @@ pub struct Bridge {
     pub legacy: Option<Legacy>,
 }
 
-impl Default for Bridge {
+impl Default for BridgeSpec {
     fn default() -> Self {
         let (origins, intro, key, links, phone_numbers, approvals, legacy) = Default::default();
-        Bridge { origins, intro, key, links, phone_numbers, approvals, legacy, spacing_ms: 500, message_size: 2000 }
+        BridgeSpec { origins, intro, key, links, phone_numbers, approvals, legacy, spacing_ms: 500, message_size: 2000 }
     }
 }
 
@@ -84,7 +84,7 @@ pub struct Legacy {
 /// Each mode with each objective is a policy.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Policy {
+pub struct PolicySpec {
     /// With a description of each.
     pub modes: BTreeMap<String, String>,
     /// With the weights of each.
@@ -93,7 +93,7 @@ pub struct Policy {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Tool {
+pub struct ToolSpec {
     /// A JSON Schema for an object.
     pub schema: String,
     /// Globs within the project.
@@ -114,7 +114,7 @@ pub struct Tool {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Provider {
+pub struct ProviderSpec {
     /// Its origin is the only one that the plugin may reach.
     pub base_url: String,
     /// An environment variable that replaces `base-url`.
@@ -145,7 +145,7 @@ pub struct Provider {
     /// What `/team-auto` gives it.
     pub preferred_domain: Option<String>,
     pub key: Option<KeyRule>,
-    pub sign_in: Option<SignIn>,
+    pub sign_in: Option<SignInSpec>,
 }
 
 /// Where an account's key comes from, and where the gate puts it.
@@ -177,7 +177,7 @@ pub struct KeyRule {
 /// OpenID Connect with PKCE, which the host runs. The access token goes where a key would.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct SignIn {
+pub struct SignInSpec {
     pub label: String,
     pub issuer: String,
     /// An environment variable that replaces `issuer`.
@@ -215,31 +215,31 @@ impl KeyRule {
     }
 }
 
-impl Kind {
+impl PluginKind {
     pub fn name(&self) -> &'static str {
         match self {
-            Kind::Provider(_) => "provider",
-            Kind::Tool(_) => "tool",
-            Kind::Policy(_) => "policy",
-            Kind::Bridge(_) => "bridge",
+            PluginKind::Provider(_) => "provider",
+            PluginKind::Tool(_) => "tool",
+            PluginKind::Policy(_) => "policy",
+            PluginKind::Bridge(_) => "bridge",
         }
     }
 
     pub(super) fn key(&self) -> Option<&KeyRule> {
         match self {
-            Kind::Provider(provider) => provider.key.as_ref(),
-            Kind::Tool(tool) => tool.key.as_ref(),
-            Kind::Bridge(bridge) => bridge.key.as_ref(),
-            Kind::Policy(_) => None,
+            PluginKind::Provider(provider) => provider.key.as_ref(),
+            PluginKind::Tool(tool) => tool.key.as_ref(),
+            PluginKind::Bridge(bridge) => bridge.key.as_ref(),
+            PluginKind::Policy(_) => None,
         }
     }
 
     pub(super) fn origins(&self) -> &[String] {
         match self {
-            Kind::Provider(provider) => std::slice::from_ref(&provider.base_url),
-            Kind::Tool(tool) => &tool.origins,
-            Kind::Bridge(bridge) => &bridge.origins,
-            Kind::Policy(_) => &[],
+            PluginKind::Provider(provider) => std::slice::from_ref(&provider.base_url),
+            PluginKind::Tool(tool) => &tool.origins,
+            PluginKind::Bridge(bridge) => &bridge.origins,
+            PluginKind::Policy(_) => &[],
         }
     }
 }
@@ -257,7 +257,7 @@ pub fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-impl Manifest<Kind> {
+impl Manifest<PluginKind> {
     pub fn parse(text: &str) -> Result<Self> {
         ensure!(text.len() <= MAX_BYTES, "plugin.toml is over the limit of {} KiB", MAX_BYTES >> 10);
         let File { name, description, limits, provider, tool, policy, bridge } =
@@ -269,10 +269,14 @@ impl Manifest<Kind> {
                 )
             })?;
         check_name(&name)?;
-        let mut kinds =
-            [provider.map(Kind::Provider), tool.map(Kind::Tool), policy.map(Kind::Policy), bridge.map(Kind::Bridge)]
-                .into_iter()
-                .flatten();
+        let mut kinds = [
+            provider.map(PluginKind::Provider),
+            tool.map(PluginKind::Tool),
+            policy.map(PluginKind::Policy),
+            bridge.map(PluginKind::Bridge),
+        ]
+        .into_iter()
+        .flatten();
         match (kinds.next(), kinds.next()) {
             (Some(spec), None) => Ok(Manifest { name, description, limits, spec }),
             _ => bail!("plugin.toml needs exactly one table for its kind, such as [provider] or [tool]"),
@@ -308,12 +312,12 @@ impl Manifest<Kind> {
                 "a key needs an origin to go to"
             );
         }
-        if let Kind::Bridge(bridge) = &self.spec {
+        if let PluginKind::Bridge(bridge) = &self.spec {
             ensure!(!bridge.origins.is_empty(), "a bridge needs an origin");
             let are_sane = bridge.message_size >= 200 && bridge.spacing_ms <= 60_000;
             ensure!(are_sane, "message-size must be at least 200, and spacing-ms at most 60000");
         }
-        if let Kind::Tool(tool) = &self.spec {
+        if let PluginKind::Tool(tool) = &self.spec {
             let schema: serde_json::Value =
                 serde_json::from_str(&tool.schema).map_err(|error| anyhow!("the schema is not JSON: {error}"))?;
             ensure!(schema["type"] == "object", "the schema must have \"type\": \"object\"");
@@ -326,15 +330,15 @@ impl Manifest<Kind> {
     pub(super) fn claims(&self) -> Vec<&String> {
         let mut names = vec![&self.name];
         match &self.spec {
-            Kind::Provider(provider) => names.extend(provider.claims()),
-            Kind::Policy(policy) => names.extend(policy.modes.keys()),
+            PluginKind::Provider(provider) => names.extend(provider.claims()),
+            PluginKind::Policy(policy) => names.extend(policy.modes.keys()),
             other => names.extend(other.key().and_then(|key| key.variable.as_ref())),
         }
         names
     }
 }
 
-impl Provider {
+impl ProviderSpec {
     /// Its aliases and its variables.
     pub fn claims(&self) -> impl Iterator<Item = &String> {
         let key_variable = self.key.as_ref().and_then(|key| key.variable.as_ref());

@@ -29,15 +29,15 @@ pub use bindings::bridge::exports::context::plugin::messenger::Trouble;
 pub use bindings::policy::exports::context::plugin::selection;
 pub use bindings::provider::context::plugin::chat;
 pub use bindings::provider::context::plugin::progress::Delta;
-pub use bridge::{Access, Wires};
+pub use bridge::{BridgeAccess, Wires};
 pub use encoded_history::EncodedHistory;
 pub use gate::Gate;
 pub use key::Key;
-use limits::Limits;
-pub use manifest::{Bridge as BridgeSpec, KeyRule, Kind, Manifest, Policy as PolicySpec, SignIn, Tool as ToolSpec};
+use limits::PluginLimits;
+pub use manifest::{BridgeSpec, KeyRule, Manifest, PluginKind, PolicySpec, SignInSpec, ToolSpec};
 use miniz_oxide::inflate::decompress_to_vec;
 pub use provider::ProviderComponent;
-pub use registry::{Entry, Plugins};
+pub use registry::{PluginEntry, Plugins};
 use runtime::Runtime;
 pub use tool::Files;
 
@@ -47,7 +47,7 @@ use crate::config::digest;
 const INTERFACE_VERSION: &str = "0.1";
 
 /// A plugin that has been checked, but not compiled.
-pub struct Plugin<Spec = manifest::Provider> {
+pub struct Plugin<Spec = manifest::ProviderSpec> {
     pub manifest: Manifest<Spec>,
     pub code: Code,
 }

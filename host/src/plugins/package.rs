@@ -7,7 +7,7 @@ use url::Url;
 use wasm_encoder::{CustomSection, Section};
 use wasmparser::{Parser, Payload};
 
-use super::{Code, Kind, Manifest, Place, Plugin, manifest};
+use super::{Code, Manifest, Place, Plugin, PluginKind, manifest};
 use crate::config::digest;
 use crate::config::text_file::{TextFile, read_text};
 use crate::net::Http;
@@ -19,7 +19,7 @@ const SECTION: &str = "context-plugin-manifest";
 const MAX_BYTES: usize = 100 << 20;
 
 pub struct Package {
-    pub plugin: Plugin<Kind>,
+    pub plugin: Plugin<PluginKind>,
     pub(super) manifest_text: String,
     pub source: String,
 }

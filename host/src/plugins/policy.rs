@@ -5,13 +5,16 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::bindings::policy::PolicyPre;
-use super::call::{Call, Linked};
+use super::call::{Linked, PluginCall};
 use super::selection::{Decision, Question};
 use super::{Plugin, Plugins, PolicySpec};
 use crate::conversation::text::shorten;
 
 impl Plugins {
-    pub(super) async fn link_policy<Spec>(&self, plugin: &Plugin<Spec>) -> Result<Arc<Linked<PolicyPre<Call<()>>>>> {
+    pub(super) async fn link_policy<Spec>(
+        &self,
+        plugin: &Plugin<Spec>,
+    ) -> Result<Arc<Linked<PolicyPre<PluginCall<()>>>>> {
         self.linked(plugin, |_| Ok(()), PolicyPre::new).await
     }
 

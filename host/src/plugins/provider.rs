@@ -9,7 +9,7 @@ use wasmtime::{Store, ensure};
 use super::bindings::provider::context::plugin::{http, incremental, progress};
 use super::bindings::provider::exports::context::plugin::model_service::Guest;
 use super::bindings::provider::{Provider, ProviderPre};
-use super::call::{Call, Linked};
+use super::call::{Linked, PluginCall};
 use super::{Delta, EncodedHistory, Gate, Plugin, Plugins, chat};
 use crate::conversation::lock;
 
@@ -19,7 +19,7 @@ const MAX_DELTA_BYTES: usize = 64 << 20;
 const DELTA_OVERHEAD: usize = 64;
 
 pub type OnDelta = Box<dyn FnMut(Delta) + Send>;
-pub(super) type World = ProviderPre<Call<Streaming>>;
+pub(super) type World = ProviderPre<PluginCall<Streaming>>;
 
 /// A provider that is compiled, linked and bound to one account's gate.
 pub struct ProviderComponent {
@@ -84,7 +84,7 @@ impl ProviderComponent {
     async fn call<T>(
         &self,
         streaming: Streaming,
-        function: impl AsyncFnOnce(&Guest, &mut Store<Call<Streaming>>) -> wasmtime::Result<Result<T, chat::Error>>,
+        function: impl AsyncFnOnce(&Guest, &mut Store<PluginCall<Streaming>>) -> wasmtime::Result<Result<T, chat::Error>>,
     ) -> Result<T, chat::Error> {
         let run = self.linked.run(streaming, (vec![self.gate.clone()], MAX_REQUESTS), async |world, store| {
             let instance = world.instantiate_async(&mut *store).await?;
@@ -98,9 +98,9 @@ impl ProviderComponent {
     }
 }
 
-impl chat::Host for Call<Streaming> {}
+impl chat::Host for PluginCall<Streaming> {}
 
-impl incremental::Host for Call<Streaming> {
+impl incremental::Host for PluginCall<Streaming> {
     async fn send(
         &mut self,
         request: http::Request,
@@ -111,7 +111,7 @@ impl incremental::Host for Call<Streaming> {
     }
 }
 
-impl progress::Host for Call<Streaming> {
+impl progress::Host for PluginCall<Streaming> {
     fn emit(&mut self, delta: Delta) -> wasmtime::Result<()> {
         let (Delta::Text(text) | Delta::Thinking(text) | Delta::ToolCall(text)) = &delta;
         self.own.delta_bytes += text.len() + DELTA_OVERHEAD;

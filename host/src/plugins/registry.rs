@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use anyhow::{Context, Result, bail, ensure};
 use wasmtime::component::{InstancePre, Linker};
 
-use super::call::{Call, Linked};
+use super::call::{Linked, PluginCall};
 use super::package::Package;
-use super::{BridgeSpec, Code, INTERFACE_VERSION, Kind, Manifest, Place, Plugin, PolicySpec, Runtime, ToolSpec};
+use super::{BridgeSpec, Code, INTERFACE_VERSION, Manifest, Place, Plugin, PluginKind, PolicySpec, Runtime, ToolSpec};
 use crate::config::ConfigDir;
 use crate::conversation::lock;
 use crate::log::OrLog;
@@ -43,17 +43,20 @@ pub struct Usable {
 }
 
 /// A plugin, usable or not.
-pub struct Entry {
+pub struct PluginEntry {
     pub name: String,
     /// `None` for a bundled one.
     pub installed: Option<Installed>,
-    pub plugin: Result<Plugin<Kind>>,
+    pub plugin: Result<Plugin<PluginKind>>,
 }
 
 /// Refuses a plugin that could be handed another's key.
-fn check_claims<'a>(manifest: &Manifest<Kind>, others: impl Iterator<Item = &'a Manifest<Kind>>) -> Result<()> {
-    let seen = |manifest: &Manifest<Kind>| {
-        if let Kind::Tool(tool) = &manifest.spec { tool.variables.clone() } else { Vec::new() }
+fn check_claims<'a>(
+    manifest: &Manifest<PluginKind>,
+    others: impl Iterator<Item = &'a Manifest<PluginKind>>,
+) -> Result<()> {
+    let seen = |manifest: &Manifest<PluginKind>| {
+        if let PluginKind::Tool(tool) = &manifest.spec { tool.variables.clone() } else { Vec::new() }
     };
     for other in others {
         let own = manifest.claims();
@@ -86,17 +89,17 @@ impl Plugins {
             Arc::new(Plugin { manifest: Manifest { name, description, limits, spec }, code })
         }
         let mut usable = Usable::default();
-        for Entry { name, plugin, .. } in
+        for PluginEntry { name, plugin, .. } in
             self.entries()?.into_iter().filter(|entry| entry.installed.as_ref().is_none_or(|row| row.enabled))
         {
             match plugin {
                 Ok(Plugin { manifest: Manifest { name, description, limits, spec }, code }) => {
                     let rest = Manifest { name, description, limits, spec: () };
                     match spec {
-                        Kind::Provider(spec) => usable.providers.push(typed(rest, code, *spec)),
-                        Kind::Tool(spec) => usable.tools.push(typed(rest, code, *spec)),
-                        Kind::Bridge(spec) => usable.bridges.push(typed(rest, code, *spec)),
-                        Kind::Policy(spec) => usable.policies.push(typed(rest, code, spec)),
+                        PluginKind::Provider(spec) => usable.providers.push(typed(rest, code, *spec)),
+                        PluginKind::Tool(spec) => usable.tools.push(typed(rest, code, *spec)),
+                        PluginKind::Bridge(spec) => usable.bridges.push(typed(rest, code, *spec)),
+                        PluginKind::Policy(spec) => usable.policies.push(typed(rest, code, spec)),
                     }
                 }
                 Err(fault) => usable.faults.push(format!("The {name} plugin is skipped: {fault:#}")),
@@ -106,7 +109,7 @@ impl Plugins {
         Ok(())
     }
 
-    pub fn entries(&self) -> Result<Vec<Entry>> {
+    pub fn entries(&self) -> Result<Vec<PluginEntry>> {
         let bundle = |&(manifest, wasm, digest): &(&str, &'static [u8], &str)| {
             Ok(Plugin {
                 manifest: Manifest::parse(manifest)?,
@@ -135,9 +138,9 @@ impl Plugins {
             .store
             .plugins()?
             .into_iter()
-            .map(|row| Entry { name: row.name.clone(), plugin: open(&row), installed: Some(row) })
+            .map(|row| PluginEntry { name: row.name.clone(), plugin: open(&row), installed: Some(row) })
             .collect();
-        let bundled = bundled.into_iter().map(|plugin| Entry {
+        let bundled = bundled.into_iter().map(|plugin| PluginEntry {
             name: plugin.manifest.name.clone(),
             installed: None,
             plugin: Ok(plugin),
@@ -150,7 +153,7 @@ impl Plugins {
     }
 
     /// Checks a newcomer's manifest, alone and beside the others, and then its component.
-    pub async fn admit(&self, plugin: &Plugin<Kind>) -> Result<()> {
+    pub async fn admit(&self, plugin: &Plugin<PluginKind>) -> Result<()> {
         plugin.manifest.validate()?;
         let entries = self.entries()?;
         let others = entries.iter().filter(|entry| entry.installed.is_none() || entry.name != plugin.manifest.name);
@@ -159,13 +162,13 @@ impl Plugins {
     }
 
     /// Compiles a plugin, unless it is in the cache, and links it to its world.
-    pub async fn check(&self, plugin: &Plugin<Kind>) -> Result<()> {
+    pub async fn check(&self, plugin: &Plugin<PluginKind>) -> Result<()> {
         plugin.code.read()?;
         match plugin.manifest.spec {
-            Kind::Provider(_) => self.link_provider(plugin).await.map(drop),
-            Kind::Tool(_) => self.link_tool(plugin).await.map(drop),
-            Kind::Bridge(_) => self.link_bridge(plugin).await.map(drop),
-            Kind::Policy(_) => self.link_policy(plugin).await.map(drop),
+            PluginKind::Provider(_) => self.link_provider(plugin).await.map(drop),
+            PluginKind::Tool(_) => self.link_tool(plugin).await.map(drop),
+            PluginKind::Bridge(_) => self.link_bridge(plugin).await.map(drop),
+            PluginKind::Policy(_) => self.link_policy(plugin).await.map(drop),
         }
     }
 
@@ -203,8 +206,8 @@ impl Plugins {
     pub(super) async fn linked<World: Send + Sync + 'static, Own: Send + 'static, Spec>(
         &self,
         plugin: &Plugin<Spec>,
-        add_imports: fn(&mut Linker<Call<Own>>) -> wasmtime::Result<()>,
-        find_exports: fn(InstancePre<Call<Own>>) -> wasmtime::Result<World>,
+        add_imports: fn(&mut Linker<PluginCall<Own>>) -> wasmtime::Result<()>,
+        find_exports: fn(InstancePre<PluginCall<Own>>) -> wasmtime::Result<World>,
     ) -> Result<Arc<Linked<World>>> {
         let slot =
             lock(&self.linked).entry((plugin.manifest.name.clone(), plugin.code.digest.clone())).or_default().clone();

@@ -9,7 +9,7 @@ use wasmtime::component::HasSelf;
 
 use super::bindings::tool::context::plugin::project;
 use super::bindings::tool::{Tool, ToolPre};
-use super::call::{Call, Linked};
+use super::call::{Linked, PluginCall};
 use super::{Gate, Key, Plugin, Plugins, ToolSpec};
 use crate::config::variable;
 use crate::net::Http;
@@ -35,7 +35,10 @@ pub(super) struct Granted {
 }
 
 impl Plugins {
-    pub(super) async fn link_tool<Spec>(&self, plugin: &Plugin<Spec>) -> Result<Arc<Linked<ToolPre<Call<Granted>>>>> {
+    pub(super) async fn link_tool<Spec>(
+        &self,
+        plugin: &Plugin<Spec>,
+    ) -> Result<Arc<Linked<ToolPre<PluginCall<Granted>>>>> {
         self.linked(plugin, |linker| Tool::add_to_linker::<_, HasSelf<_>>(linker, |call| call), ToolPre::new).await
     }
 
@@ -77,7 +80,7 @@ impl Plugins {
     }
 }
 
-impl Call<Granted> {
+impl PluginCall<Granted> {
     async fn use_files<T>(
         &mut self,
         work: impl for<'a> FnOnce(&'a dyn Files) -> BoxFuture<'a, Result<T>>,
@@ -91,7 +94,7 @@ impl Call<Granted> {
     }
 }
 
-impl project::Host for Call<Granted> {
+impl project::Host for PluginCall<Granted> {
     async fn read(&mut self, path: String) -> wasmtime::Result<Result<Vec<u8>, String>> {
         self.use_files(|files| files.read(path)).await
     }

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::address::parse_address;
-use super::credential::{Credential, Source, in_environment};
+use super::credential::{Credential, CredentialSource, in_environment};
 use super::oauth::Tokens;
 use super::{Providers, retry};
 use crate::config::{digest, variable};
@@ -25,7 +25,7 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(8);
 /// It exists even if it cannot be used yet, as between `/provider` and `/login`.
 pub struct Account {
     pub profile: Profile,
-    pub source: Source,
+    pub source: CredentialSource,
     pub has_own_address: bool,
     /// Tells accounts apart without revealing them.
     pub fingerprint: String,
@@ -89,19 +89,19 @@ impl Account {
 
         let (source, secret, tokens) =
             match (stored.map_err(|error| faults.push(error)), in_environment(&plugin.manifest)) {
-                (Err(()), _) => (Source::Stored, None, None),
-                (Ok(Some(Credential::Key(key))), _) => (Source::Stored, Some(key), None),
+                (Err(()), _) => (CredentialSource::Stored, None, None),
+                (Ok(Some(Credential::Key(key))), _) => (CredentialSource::Stored, Some(key), None),
                 (Ok(Some(Credential::SignIn(tokens))), _) => {
-                    (Source::SignedIn(tokens.email.clone()), Some(tokens.access.clone()), Some(tokens))
+                    (CredentialSource::SignedIn(tokens.email.clone()), Some(tokens.access.clone()), Some(tokens))
                 }
-                (Ok(None), Some((name, key))) => (Source::Variable(name.into()), Some(key), None),
+                (Ok(None), Some((name, key))) => (CredentialSource::Variable(name.into()), Some(key), None),
                 (Ok(None), None) if provider.key.as_ref().is_some_and(|rule| !rule.optional) => {
-                    (Source::Missing, None, None)
+                    (CredentialSource::Missing, None, None)
                 }
-                (Ok(None), None) => (Source::NotNeeded, None, None),
+                (Ok(None), None) => (CredentialSource::NotNeeded, None, None),
             };
         // A gateway of the user's own may need no key.
-        if source == Source::Missing && !has_own_address {
+        if source == CredentialSource::Missing && !has_own_address {
             let variable = provider.key.as_ref().and_then(|rule| rule.variable.as_ref());
             faults.push(anyhow!(
                 "{profile} has no key. {}",
@@ -223,7 +223,7 @@ impl Account {
 
     fn explain(&self, error: chat::Error) -> ModelError {
         let advice = match (error.kind, &self.source) {
-            (ErrorKind::Auth, Source::Variable(name)) => format!("\nCheck the key in {name}."),
+            (ErrorKind::Auth, CredentialSource::Variable(name)) => format!("\nCheck the key in {name}."),
             (ErrorKind::Auth, _) if self.manifest().spec.key.is_some() => format!("\nLog in with {}.", login_command(&self.profile)),
             (ErrorKind::QuotaSpent, _) => "\nCheck the account's credit, or change to another with /provider. /profile fallback can do that for you.".into(),
             (ErrorKind::RateLimit | ErrorKind::Overloaded | ErrorKind::Network, _) => match error.retry_after_ms {

@@ -22,7 +22,7 @@ pub enum Credential {
 
 /// Where an account's credential comes from.
 #[derive(Clone, PartialEq)]
-pub enum Source {
+pub enum CredentialSource {
     Stored,
     /// With the user's address, where the service gave it.
     SignedIn(String),
@@ -31,15 +31,15 @@ pub enum Source {
     Missing,
 }
 
-impl std::fmt::Display for Source {
+impl std::fmt::Display for CredentialSource {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
-            Source::Stored => write!(formatter, "stored key"),
-            Source::SignedIn(user) if user.is_empty() => write!(formatter, "signed in"),
-            Source::SignedIn(user) => write!(formatter, "signed in as {user}"),
-            Source::Variable(name) => write!(formatter, "key in {name}"),
-            Source::NotNeeded => write!(formatter, "no key needed"),
-            Source::Missing => write!(formatter, "no key"),
+            CredentialSource::Stored => write!(formatter, "stored key"),
+            CredentialSource::SignedIn(user) if user.is_empty() => write!(formatter, "signed in"),
+            CredentialSource::SignedIn(user) => write!(formatter, "signed in as {user}"),
+            CredentialSource::Variable(name) => write!(formatter, "key in {name}"),
+            CredentialSource::NotNeeded => write!(formatter, "no key needed"),
+            CredentialSource::Missing => write!(formatter, "no key"),
         }
     }
 }

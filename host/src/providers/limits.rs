@@ -20,7 +20,7 @@ pub struct Limit {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Limits {
+pub struct AccountLimits {
     pub limits: Vec<Limit>,
     /// When a reply reported them, if they were not asked for just now.
     pub seen_ms: Option<i64>,
@@ -40,10 +40,10 @@ fn limits(allowances: Vec<Allowance>) -> Vec<Limit> {
 }
 
 impl Account {
-    pub async fn limits(&self) -> Result<Limits, ModelError> {
+    pub async fn limits(&self) -> Result<AccountLimits, ModelError> {
         let asked = limits(self.query(|component| component.quota()).await?);
         if !asked.is_empty() {
-            return Ok(Limits { limits: asked, seen_ms: None });
+            return Ok(AccountLimits { limits: asked, seen_ms: None });
         }
         Ok(self.providers.store.state(&self.limits_key())?.unwrap_or_default())
     }
@@ -52,7 +52,7 @@ impl Account {
         if allowances.is_empty() {
             return Ok(());
         }
-        let seen = Limits { limits: limits(allowances), seen_ms: Some(Timestamp::now().as_millisecond()) };
+        let seen = AccountLimits { limits: limits(allowances), seen_ms: Some(Timestamp::now().as_millisecond()) };
         self.providers.store.set_state(&self.limits_key(), &seen)
     }
 

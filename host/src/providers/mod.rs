@@ -17,8 +17,8 @@ pub use account::{Account, ModelError};
 pub use address::parse_address;
 use anyhow::{Context, Result};
 pub use choice::{ModelSelector, NothingSetUp};
-pub use credential::{Credential, Source};
-pub use limits::{Limit, Limits};
+pub use credential::{Credential, CredentialSource};
+pub use limits::{AccountLimits, Limit};
 pub use listing::Listed;
 pub use model::{Model, UnfinishedText};
 

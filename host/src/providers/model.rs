@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 
 use super::{Account, ModelError};
 use crate::config::Prices;
-use crate::conversation::{Event, Events, Issuer, Usage, lock};
+use crate::conversation::{AgentEvent, Events, Issuer, Usage, lock};
 use crate::log::OrLog;
 use crate::plugins::{Delta, EncodedHistory, ProviderComponent, chat};
 use crate::store::{Route, Spender};
@@ -149,10 +149,10 @@ async fn attempt(
         events.send(match delta {
             Delta::Text(text) => {
                 lock(&so_far).push_str(&text);
-                Event::TextDelta(text)
+                AgentEvent::TextDelta(text)
             }
-            Delta::Thinking(text) => Event::ThinkingDelta(text),
-            Delta::ToolCall(tool) => Event::WritingCall(tool),
+            Delta::Thinking(text) => AgentEvent::ThinkingDelta(text),
+            Delta::ToolCall(tool) => AgentEvent::WritingCall(tool),
         });
     };
     let result = component.complete(request, encoded.clone(), Box::new(on_delta)).await;

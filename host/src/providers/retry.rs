@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::conversation::{Event, Events, Retry};
+use crate::conversation::{AgentEvent, Events, Retry};
 use crate::plugins::chat::{Error, ErrorKind};
 
 const DEFAULT_RETRIES: u32 = 5;
@@ -25,7 +25,7 @@ where
         if delay > LONGEST_WAIT {
             return Err(error);
         }
-        events.send(Event::Retrying(Retry { reason: error.message, attempt: number, of: retries, delay }));
+        events.send(AgentEvent::Retrying(Retry { reason: error.message, attempt: number, of: retries, delay }));
         tokio::time::sleep(delay).await;
     }
     attempt().await

@@ -11,7 +11,7 @@ mod seatbelt;
 pub use guards::{Guard, Guards, Placeholder, set_aside, steers_programs};
 pub use helper::{WRAPPER, main as helper_main};
 pub use layout::{DeniedPaths, Layout, credentials, home, readable};
-pub use protocol::{HELPER_ARGUMENT, Request};
+pub use protocol::{HELPER_ARGUMENT, HelperRequest};
 pub use runner::Runner;
 
 /// Whether guards are set once, when the sandbox starts, and not before each command. That is so with Seatbelt.

@@ -27,13 +27,13 @@ pub const HELPER_ARGUMENT: &str = "--run-commands-for-parent";
 const SPACE_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(4));
 
 #[derive(Serialize, Deserialize)]
-pub struct Setup {
+pub struct HelperSetup {
     pub tier: Tier,
     pub layout: Layout,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Request<G = Guards> {
+pub enum HelperRequest<G = Guards> {
     /// Comes with the script, and the pipes for output, the final directory and the exit status.
     Run {
         directory: PathBuf,
@@ -110,7 +110,7 @@ pub(super) mod by_any_path {
 }
 
 /// A reply, or why there is none.
-pub type Answer<T> = Result<T, String>;
+pub type HelperReply<T> = Result<T, String>;
 
 pub fn send(mut stream: &UnixStream, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 
 use super::guards::Guards;
 use super::layout::Layout;
-use super::protocol::{self, Answer, HELPER_ARGUMENT, Request, Setup};
+use super::protocol::{self, HELPER_ARGUMENT, HelperReply, HelperRequest, HelperSetup};
 use super::{Tier, seatbelt};
 use crate::conversation::lock;
 use crate::log::OrLog;
@@ -61,7 +61,7 @@ impl Runner {
         let helper = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         drop(command);
         let group = Pid::from_child(&helper.context("cannot start the process that runs commands")?);
-        let setup = Setup { tier, layout: layout.clone().unwrap_or_default() };
+        let setup = HelperSetup { tier, layout: layout.clone().unwrap_or_default() };
         let mut runner =
             Runner { tier, layout, hides_sockets: false, socket: Mutex::new(ours), broken: false.into(), group };
         runner.hides_sockets = runner.exchange(&setup, &[])?.0;
@@ -70,7 +70,7 @@ impl Runner {
 
     pub fn ask<T: DeserializeOwned>(
         &self,
-        request: Request<&Guards>,
+        request: HelperRequest<&Guards>,
         descriptors: &[BorrowedFd],
     ) -> Result<(T, Vec<OwnedFd>)> {
         self.exchange(&request, descriptors)
@@ -86,12 +86,12 @@ impl Runner {
         pipes: [PipeWriter; 3],
     ) -> Result<Option<i32>> {
         let [output, report, status] = pipes.each_ref().map(AsFd::as_fd);
-        Ok(self.ask(Request::Run { directory, guards }, &[script.as_fd(), output, report, status])?.0)
+        Ok(self.ask(HelperRequest::Run { directory, guards }, &[script.as_fd(), output, report, status])?.0)
     }
 
     /// Whether any process that a command started is still there.
     pub fn has_processes(&self) -> bool {
-        self.ask(Request::HasProcesses, &[]).is_ok_and(|(has_any, _)| has_any)
+        self.ask(HelperRequest::HasProcesses, &[]).is_ok_and(|(has_any, _)| has_any)
     }
 
     pub fn is_broken(&self) -> bool {
@@ -114,7 +114,7 @@ impl Runner {
     ) -> Result<(T, Vec<OwnedFd>)> {
         let socket = lock(&self.socket);
         let reply =
-            protocol::send(&socket, message, descriptors).and_then(|()| protocol::receive::<Answer<T>>(&socket));
+            protocol::send(&socket, message, descriptors).and_then(|()| protocol::receive::<HelperReply<T>>(&socket));
         drop(socket);
         let (answer, descriptors) =
             reply.inspect_err(|_| self.close()).context("the process that runs commands has ended. Try again")?;

@@ -50,14 +50,14 @@ pub struct State {
 /// It resolves once the session has acted on an operation.
 pub type Receipt = oneshot::Receiver<()>;
 
-pub(super) enum Request {
+pub(super) enum ClientRequest {
     Perform { client: ClientId, operation: Operation, done: oneshot::Sender<()> },
     Attach { dialogs: Dialogs, attached: oneshot::Sender<Client> },
 }
 
 pub struct Client {
     pub id: ClientId,
-    pub(super) requests: UnboundedSender<Request>,
+    pub(super) requests: UnboundedSender<ClientRequest>,
     pub(super) events: UnboundedReceiver<Event>,
     pub(super) state: watch::Receiver<State>,
 }
@@ -85,7 +85,7 @@ impl Client {
     /// The same without waiting. Operations are acted on in the order in which they are posted.
     pub fn post(&self, operation: Operation) -> Result<Receipt> {
         let (done, receipt) = oneshot::channel();
-        self.requests.send(Request::Perform { client: self.id, operation, done }).ok().context(SESSION_ENDED)?;
+        self.requests.send(ClientRequest::Perform { client: self.id, operation, done }).ok().context(SESSION_ENDED)?;
         Ok(receipt)
     }
 
@@ -97,7 +97,7 @@ impl Client {
     /// Attaches one more front end to the same session. Its first events tell it how things stand.
     pub async fn attach(&self, dialogs: Dialogs) -> Result<Client> {
         let (attached, client) = oneshot::channel();
-        self.requests.send(Request::Attach { dialogs, attached }).ok().context(SESSION_ENDED)?;
+        self.requests.send(ClientRequest::Attach { dialogs, attached }).ok().context(SESSION_ENDED)?;
         client.await.context(SESSION_ENDED)
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::bridges::Origin;
+use crate::bridges::PhoneOrigin;
 use crate::commands::Slash;
 use crate::conversation::Input;
 use crate::knowledge::Library;
@@ -12,7 +12,7 @@ pub struct Entry {
     /// As it stood in the draft, with large pastes as labels.
     pub typed: String,
     pub text: String,
-    pub phone: Option<Origin>,
+    pub phone: Option<PhoneOrigin>,
 }
 
 pub(super) enum Meaning<'a> {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use audience::Audience;
-use client::Request;
+use client::ClientRequest;
 pub use client::{Client, Dialogs, Receipt, State};
 use command::OpenCommand;
 use context_permissions::PermissionMode;
@@ -47,14 +47,14 @@ use crate::providers::{Model, ModelSelector};
 pub struct Session {
     state: watch::Sender<State>,
     audience: Audience,
-    requests: UnboundedReceiver<Request>,
+    requests: UnboundedReceiver<ClientRequest>,
     /// Each client gets a copy.
-    request_sender: UnboundedSender<Request>,
+    request_sender: UnboundedSender<ClientRequest>,
     /// The turn has it while one runs.
     agent: Option<Agent>,
     /// The model that the command line chose.
     selector: ModelSelector,
-    inbox: UnboundedReceiver<conversation::Event>,
+    inbox: UnboundedReceiver<conversation::AgentEvent>,
     turn: Option<Turn>,
     last_outcome: Option<Outcome>,
     command: OpenCommand,
@@ -93,7 +93,7 @@ impl Session {
     }
 
     /// `inbox` is where the agent's events arrive.
-    fn with_agent(agent: Agent, inbox: UnboundedReceiver<conversation::Event>) -> Session {
+    fn with_agent(agent: Agent, inbox: UnboundedReceiver<conversation::AgentEvent>) -> Session {
         let (request_sender, requests) = unbounded_channel();
         Session {
             state: watch::Sender::new(state_of(&agent, Bridges::without_listener(&agent.engine))),
@@ -172,11 +172,11 @@ impl Session {
             tokio::select! {
                 biased;
                 Some(request) = self.requests.recv() => match request {
-                    Request::Perform { client, operation, done: sender } => {
+                    ClientRequest::Perform { client, operation, done: sender } => {
                         self.perform(client, operation).await;
                         done = Some(sender);
                     }
-                    Request::Attach { dialogs, attached } => drop(attached.send(self.attach(dialogs))),
+                    ClientRequest::Attach { dialogs, attached } => drop(attached.send(self.attach(dialogs))),
                 },
                 (next_step, author) = self.command.finished_work() => self.go_on(next_step, author).await,
                 Some(event) = self.inbox.recv() => self.relay(event),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Entry;
 use crate::agent::{End, Outcome, Work};
-use crate::bridges::Origin;
+use crate::bridges::PhoneOrigin;
 use crate::commands::{Form, Output, Response};
 use crate::conversation::{Answer, Failover, Message, Progress, Question, Retry, Usage};
 
@@ -27,7 +27,7 @@ pub struct DialogId(pub(super) u64);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Author {
     pub client: ClientId,
-    pub phone: Option<Origin>,
+    pub phone: Option<PhoneOrigin>,
 }
 
 /// What a front end asks of the session.
@@ -45,7 +45,7 @@ pub enum Operation {
     /// Stops waiting for a command's work.
     CancelWait,
     /// Only the first answer to a question counts.
-    Answer { question: QuestionId, answer: Answer, phone: Option<Origin> },
+    Answer { question: QuestionId, answer: Answer, phone: Option<PhoneOrigin> },
     /// Without a response, the user has backed out of the dialog.
     Respond { dialog: DialogId, response: Option<Response> },
     /// Goes on to the next permission mode.

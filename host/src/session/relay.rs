@@ -30,25 +30,25 @@ impl Session {
         }
     }
 
-    pub(super) fn relay(&mut self, event: conversation::Event) {
+    pub(super) fn relay(&mut self, event: conversation::AgentEvent) {
         let event = match event {
-            conversation::Event::Stored(message) => self.count_stored(message),
-            conversation::Event::TextDelta(text) => Event::TextDelta(text),
-            conversation::Event::ThinkingDelta(text) => Event::ThinkingDelta(text),
-            conversation::Event::WritingCall(tool) => Event::WritingCall(tool),
-            conversation::Event::ToolStarted { call_id, tool, subject } => {
+            conversation::AgentEvent::Stored(message) => self.count_stored(message),
+            conversation::AgentEvent::TextDelta(text) => Event::TextDelta(text),
+            conversation::AgentEvent::ThinkingDelta(text) => Event::ThinkingDelta(text),
+            conversation::AgentEvent::WritingCall(tool) => Event::WritingCall(tool),
+            conversation::AgentEvent::ToolStarted { call_id, tool, subject } => {
                 Event::ToolStarted { call_id, tool, subject }
             }
-            conversation::Event::Retrying(retry) => {
+            conversation::AgentEvent::Retrying(retry) => {
                 tracing::warn!("retrying: {}", retry.reason);
                 self.record_error(&retry.reason);
                 Event::Retrying(retry)
             }
-            conversation::Event::Failover(failover) => Event::Failover(failover),
-            conversation::Event::Approval(approval) => return self.open_question(approval),
-            conversation::Event::Subagent(progress) => Event::Subagent(progress),
-            conversation::Event::Notice(notice) => Event::Notice(notice),
-            conversation::Event::SteerBlocked(reason) => {
+            conversation::AgentEvent::Failover(failover) => Event::Failover(failover),
+            conversation::AgentEvent::Approval(approval) => return self.open_question(approval),
+            conversation::AgentEvent::Subagent(progress) => Event::Subagent(progress),
+            conversation::AgentEvent::Notice(notice) => Event::Notice(notice),
+            conversation::AgentEvent::SteerBlocked(reason) => {
                 if let Some(turn) = &mut self.turn {
                     turn.drop_taken_steer();
                 }

@@ -109,7 +109,7 @@ impl ParentFrontEnd {
     }
 
     fn show_progress(&self) {
-        self.parent.send(conversation::Event::Subagent(self.progress.clone()));
+        self.parent.send(conversation::AgentEvent::Subagent(self.progress.clone()));
     }
 }
 

@@ -14,7 +14,7 @@ use super::capture::Capture;
 use super::ports::Ports;
 use crate::conversation::lock;
 use crate::log::OrLog;
-use crate::sandbox::{Guard, Guards, Request, Runner, Tier, WRAPPER};
+use crate::sandbox::{Guard, Guards, HelperRequest, Runner, Tier, WRAPPER};
 use crate::sys;
 use crate::sys::processes::{KILL, Pipe, TERMINATE, exit_status};
 
@@ -81,7 +81,7 @@ impl Job {
         if !self.guards.paths.values().any(Guard::hides) {
             return Vec::new();
         }
-        self.runner.ask(Request::Opened, &[]).unwrap_or_default().0
+        self.runner.ask(HelperRequest::Opened, &[]).unwrap_or_default().0
     }
 
     /// Opens the sandbox's servers to the user. Gives the ports that another program has.
@@ -90,7 +90,7 @@ impl Job {
     }
 
     fn processes(&self) -> Vec<String> {
-        self.runner.ask(Request::List { session: self.session }, &[]).unwrap_or_default().0
+        self.runner.ask(HelperRequest::List { session: self.session }, &[]).unwrap_or_default().0
     }
 
     /// Waits for the shell itself, and not for what it left running.
@@ -149,7 +149,7 @@ impl Job {
         for (signal, grace_ms) in [(TERMINATE, 50), (KILL, 30)] {
             if !self.is_over() {
                 self.runner
-                    .ask::<()>(Request::Signal { session: self.session, signal }, &[])
+                    .ask::<()>(HelperRequest::Signal { session: self.session, signal }, &[])
                     .or_log("signalling a job");
                 timeout(Duration::from_millis(grace_ms), self.ended()).await.ok();
             }

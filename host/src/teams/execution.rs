@@ -10,12 +10,12 @@ use futures_util::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::team_run::{Assignment, Interrupted, TeamRun};
+use super::team_run::{Interrupted, MemberAssignment, TeamRun};
 use super::{control, prompts};
 use crate::agent::{Agent, Delegation, DelegationResult, End, Engine};
 use crate::config::digest;
 use crate::conversation::text::shorten;
-use crate::conversation::{Event, Progress};
+use crate::conversation::{AgentEvent, Progress};
 use crate::log::OrLog;
 use crate::project::worktrees::Worktrees;
 use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
@@ -184,7 +184,11 @@ async fn summarise(team_run: &TeamRun, tasks: &[Task], cancel: &CancellationToke
         let agent = team_run.orchestrator()?;
         let job = team_run.job(&format!("report {}", digest(reports.as_bytes())), "report", async { Ok(None) }).await?;
         let mut member = team_run
-            .start_member(Assignment { agent: &agent, profile: None, label: "report", only_reads: true }, &job, cancel)
+            .start_member(
+                MemberAssignment { agent: &agent, profile: None, label: "report", only_reads: true },
+                &job,
+                cancel,
+            )
             .await?;
         let answer = member.work(prompts::run_report(&team_run.run, &reports), cancel).await?.answer;
         anyhow::Ok((Some(agent), answer))
@@ -261,7 +265,7 @@ fn show_waiting(team_run: &TeamRun, tasks: &[Task], shown: &mut HashMap<String, 
                 activity: activity.unwrap_or_default(),
                 ..Progress::default()
             };
-            team_run.parent_workspace.events.send(Event::Subagent(progress));
+            team_run.parent_workspace.events.send(AgentEvent::Subagent(progress));
         }
     }
 }

@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use context_permissions::Usage;
+use context_permissions::FileUse;
 use tokio_util::sync::CancellationToken;
 
-use super::team_run::{Assignment, Interrupted, TeamRun};
+use super::team_run::{Interrupted, MemberAssignment, TeamRun};
 use super::{prompts, roster};
 use crate::access::Access;
 use crate::agent::Agent;
 use crate::conversation::text::{count, shorten};
 use crate::project::files;
-use crate::project::worktrees::{Change, Merge, Worktrees};
+use crate::project::worktrees::{Merge, WorktreeChange, Worktrees};
 use crate::sandbox::steers_programs;
-use crate::store::runs::Job;
+use crate::store::runs::MemberJob;
 use crate::tools::ConsentRequest;
 
 /// How often to merge again because the user has saved one of the same files meanwhile.
@@ -32,7 +32,7 @@ impl TeamRun {
         self.worktrees.as_ref().context("this run has no repository")
     }
 
-    fn place_of(&self, job: &Job) -> Result<std::path::PathBuf> {
+    fn place_of(&self, job: &MemberJob) -> Result<std::path::PathBuf> {
         Ok(self.repository()?.top_of(job.worktree.as_deref().unwrap_or_default()))
     }
 
@@ -63,14 +63,16 @@ impl TeamRun {
             self.run.short_id()
         );
         if unmarked {
-            self.ledger(|ledger| ledger.save_job(&Job { failure: Some("left to the user".into()), ..job.clone() }))?;
+            self.ledger(|ledger| {
+                ledger.save_job(&MemberJob { failure: Some("left to the user".into()), ..job.clone() })
+            })?;
             bail!("there is a conflict in {names}, which one side deleted or which is not text. {advice}");
         }
         if job.failure.is_none() {
             let orchestrator = self.orchestrator()?;
             let mut member = self
                 .start_member(
-                    Assignment { agent: &orchestrator, profile: None, label: "conflict", only_reads: false },
+                    MemberAssignment { agent: &orchestrator, profile: None, label: "conflict", only_reads: false },
                     &job,
                     cancel,
                 )
@@ -99,7 +101,7 @@ impl TeamRun {
         let job = self.job(&key, "check", async { Ok(commit.clone()) }).await?;
         let mut member = self
             .start_member(
-                Assignment { agent: &orchestrator, profile: None, label: "check", only_reads: false },
+                MemberAssignment { agent: &orchestrator, profile: None, label: "check", only_reads: false },
                 &job,
                 cancel,
             )
@@ -165,7 +167,7 @@ impl TeamRun {
             self.ledger(|ledger| ledger.change_run(|run| run.merged = Some(merged.clone())))?;
             self.permit(&changes, cancel).await?;
             lead.begin_changes().await;
-            if changes.iter().all(Change::is_current) {
+            if changes.iter().all(WorktreeChange::is_current) {
                 changes
                     .iter()
                     .filter_map(|change| change.path.parent())
@@ -216,15 +218,15 @@ impl TeamRun {
     }
 
     /// Each write was judged in its worktree. Rules that name the user's own paths, and settings that run code, are judged here too.
-    async fn permit(&self, changes: &[Change], cancel: &CancellationToken) -> Result<()> {
+    async fn permit(&self, changes: &[WorktreeChange], cancel: &CancellationToken) -> Result<()> {
         let workspace = &self.parent_workspace;
         let project = &self.engine.project;
         workspace.survey().await?;
         let hides = workspace.permissions.hider();
-        for Change { path, .. } in changes {
+        for WorktreeChange { path, .. } in changes {
             let shown = project.display(path);
             let access = Access::Write(path.clone().into());
-            let is_restricted = workspace.permissions.policy().restriction(Usage::Write, path).is_some();
+            let is_restricted = workspace.permissions.policy().restriction(FileUse::Write, path).is_some();
             if is_restricted
                 || hides(path)
                 || !path.starts_with(project.top())
@@ -239,7 +241,7 @@ impl TeamRun {
         Ok(())
     }
 
-    fn apply(&self, change: &Change) -> Result<()> {
+    fn apply(&self, change: &WorktreeChange) -> Result<()> {
         self.parent_workspace.change(&change.path, || {
             let folder = change.path.parent().unwrap_or(&change.path);
             ensure!(self.engine.project.resolve(&folder.to_string_lossy()) == folder, "its folder is a link");

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::team_run::{Assignment, Member, TeamRun};
+use super::team_run::{Member, MemberAssignment, TeamRun};
 use super::{control, prompts, roster, selection};
 use crate::agent::{Engine, Work};
 use crate::conversation::Events;
@@ -152,7 +152,7 @@ impl TeamRun {
         let job = self.job("plan", "plan", async { Ok(None) }).await?;
         let mut member = self
             .start_member(
-                Assignment { agent: &orchestrator, profile: None, label: "planning", only_reads: true },
+                MemberAssignment { agent: &orchestrator, profile: None, label: "planning", only_reads: true },
                 &job,
                 cancel,
             )
@@ -216,7 +216,7 @@ impl TeamRun {
             let job = self.job(&key, &task.domain, self.starting_point(task, cancel)).await?;
             let mut member = self
                 .start_member(
-                    Assignment {
+                    MemberAssignment {
                         agent: lead,
                         profile: task.profile,
                         label: &format!("{} plan", task.domain),

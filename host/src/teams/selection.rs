@@ -18,7 +18,7 @@ pub const MANUAL: &str = "manual:balanced";
 pub const MOST_FALLBACKS: usize = 2;
 
 #[derive(Clone)]
-pub struct Policy {
+pub struct SelectionPolicy {
     pub name: String,
     pub description: String,
     pub mode: String,
@@ -27,11 +27,11 @@ pub struct Policy {
 }
 
 /// Each plugin's modes by its objectives, and then the user's own.
-pub fn all(engine: &Engine) -> Result<Vec<Policy>> {
+pub fn all(engine: &Engine) -> Result<Vec<SelectionPolicy>> {
     let mut policies = Vec::new();
     for plugin in &engine.host.plugins.usable().policies {
         for (mode, description) in &plugin.manifest.spec.modes {
-            let policy = |(objective, weights): (&String, &Weights)| Policy {
+            let policy = |(objective, weights): (&String, &Weights)| SelectionPolicy {
                 name: format!("{mode}:{objective}"),
                 description: description.clone(),
                 mode: mode.clone(),
@@ -44,14 +44,14 @@ pub fn all(engine: &Engine) -> Result<Vec<Policy>> {
     for (name, base, weights) in engine.host.store.own_policies()? {
         if let Some(mut policy) = policies.iter().find(|policy| policy.name == base).cloned() {
             policy.weights.extend(weights);
-            policies.push(Policy { name, description: format!("Your own, from {base}"), ..policy });
+            policies.push(SelectionPolicy { name, description: format!("Your own, from {base}"), ..policy });
         }
     }
     Ok(policies)
 }
 
 /// A mode alone means its first objective.
-pub fn find(engine: &Engine, name: &str) -> Result<Policy> {
+pub fn find(engine: &Engine, name: &str) -> Result<SelectionPolicy> {
     let all = all(engine)?;
     let found = all.iter().find(|policy| policy.name == name).or_else(|| all.iter().find(|policy| policy.mode == name));
     found.cloned().with_context(|| format!("there is no policy '{name}'. /policy list shows them"))
@@ -92,7 +92,7 @@ pub async fn candidates(engine: &Engine) -> Result<Vec<Candidate>> {
 /// Asks a policy about one task, and stores its reasons. It changes nothing.
 pub async fn consult(
     engine: &Engine,
-    policy: &Policy,
+    policy: &SelectionPolicy,
     occasion: Occasion,
     task: &Task,
     candidates: &[Candidate],
@@ -132,7 +132,7 @@ pub async fn consult(
     Ok(decision)
 }
 
-pub fn explain(policy: &Policy, task: &Task, decision: &Decision) -> String {
+pub fn explain(policy: &SelectionPolicy, task: &Task, decision: &Decision) -> String {
     let verdict = decision.chosen.as_ref().map_or("leaves it as it is".into(), |agent| format!("chooses {agent}"));
     let scores: String = decision
         .scores
@@ -150,7 +150,7 @@ pub fn explain(policy: &Policy, task: &Task, decision: &Decision) -> String {
 /// The same, and then does as it says. Gives its explanation.
 pub async fn apply(
     engine: &Engine,
-    policy: &Policy,
+    policy: &SelectionPolicy,
     occasion: Occasion,
     task: &Task,
     candidates: &[Candidate],

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::team_run::{Assignment, Interrupted, TeamRun};
+use super::team_run::{Interrupted, MemberAssignment, TeamRun};
 use super::{control, prompts, roster, selection};
 use crate::conversation::text::shorten;
 use crate::plugins::chat::ErrorKind;
@@ -98,7 +98,7 @@ impl TeamRun {
         let job = self.job(&task.id, &task.domain, self.starting_point(task, cancel)).await?;
         let mut member = self
             .start_member(
-                Assignment { agent, profile: task.profile, label: &task.domain, only_reads: false },
+                MemberAssignment { agent, profile: task.profile, label: &task.domain, only_reads: false },
                 &job,
                 cancel,
             )

@@ -11,7 +11,7 @@ use super::{prompts, roster};
 use crate::agent::{End, Engine, Outcome, Work, Worker, WorkerSpec};
 use crate::conversation::lock;
 use crate::project::worktrees::Worktrees;
-use crate::store::runs::{Job, Ledger, Run};
+use crate::store::runs::{Ledger, MemberJob, Run};
 use crate::tools::Workspace;
 
 const LIMIT_PER_PROFILE: usize = 4;
@@ -34,7 +34,7 @@ pub struct TeamRun {
 #[error("interrupted")]
 pub struct Interrupted;
 
-pub struct Assignment<'a> {
+pub struct MemberAssignment<'a> {
     pub agent: &'a str,
     pub profile: Option<i64>,
     /// Such as a domain, or "planning".
@@ -45,7 +45,7 @@ pub struct Assignment<'a> {
 pub struct Member<'a> {
     team_run: &'a TeamRun,
     pub worker: Box<dyn Worker>,
-    job: Job,
+    job: MemberJob,
     _slots: Vec<OwnedSemaphorePermit>,
 }
 
@@ -73,13 +73,18 @@ impl TeamRun {
     }
 
     /// The job with this key. If it is new, `start` gives the commit for its worktree, or `None` for the user's own files.
-    pub async fn job(&self, key: &str, name: &str, start: impl Future<Output = Result<Option<String>>>) -> Result<Job> {
+    pub async fn job(
+        &self,
+        key: &str,
+        name: &str,
+        start: impl Future<Output = Result<Option<String>>>,
+    ) -> Result<MemberJob> {
         if let Some(job) =
             self.ledger(|ledger| ledger.job(key))?.filter(|job| job.worktree.is_none() || self.worktrees.is_some())
         {
             return Ok(job);
         }
-        let mut job = Job {
+        let mut job = MemberJob {
             key: key.into(),
             conversation: uuid::Uuid::new_v4().to_string(),
             worktree: None,
@@ -93,7 +98,7 @@ impl TeamRun {
     }
 
     /// What a job's worktree holds now, as a commit.
-    pub async fn collect(&self, job: &Job) -> Result<Option<String>> {
+    pub async fn collect(&self, job: &MemberJob) -> Result<Option<String>> {
         let Some(((worktrees, name), start)) =
             self.worktrees.as_ref().zip(job.worktree.as_ref()).zip(job.start.as_ref())
         else {
@@ -105,8 +110,8 @@ impl TeamRun {
     /// Waits for a free place on the agent's profile.
     pub async fn start_member(
         &self,
-        assignment: Assignment<'_>,
-        job: &Job,
+        assignment: MemberAssignment<'_>,
+        job: &MemberJob,
         cancel: &CancellationToken,
     ) -> Result<Member<'_>> {
         let model = roster::model(&self.engine, assignment.agent, assignment.profile).await?;

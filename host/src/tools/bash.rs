@@ -4,19 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
-use context_permissions::{Effect, PermissionMode, Usage};
+use context_permissions::{Effect, FileUse, PermissionMode};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::sandbox_notes::{explain, likely_cause};
-use super::{Action, Builtin, Output, Workspace};
+use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::{Access, ShellCommand};
 use crate::conversation::text::shorten;
 use crate::conversation::{Attachment, CommandEnding, Detail, Failure};
 use crate::sandbox::Tier;
 use crate::shell::{Before, Obstacle};
 use crate::sys;
-use crate::window::Origin;
+use crate::window::OutputOrigin;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 pub const MAX_TIMEOUT_MS: u64 = 600_000;
@@ -64,12 +64,12 @@ pub struct Ran {
 }
 
 impl Ran {
-    pub async fn admitted(mut self, workspace: &Workspace, origin: Origin) -> Result<Output> {
+    pub async fn admitted(mut self, workspace: &Workspace, origin: OutputOrigin) -> Result<ToolOutput> {
         let shown = workspace.reducer.reduce_output(std::mem::take(&mut self.output), origin).await?;
         Ok(self.showing(shown))
     }
 
-    pub fn showing(self, shown: String) -> Output {
+    pub fn showing(self, shown: String) -> ToolOutput {
         let failure = self.ending.map(|ending| {
             let last_line = shown.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default();
             Failure::Command { ending, last_line: shorten(last_line, LONGEST_LAST_LINE).into() }
@@ -80,7 +80,7 @@ impl Ran {
         }
         lines.extend(self.ending.map(|ending| ending.to_string()));
         let detail = self.moved_to.map(|directory| Detail::Directory(directory.to_string_lossy().into()));
-        Output { failure, detail, ..Output::plain(lines.join("\n")) }
+        ToolOutput { failure, detail, ..ToolOutput::plain(lines.join("\n")) }
     }
 }
 
@@ -97,13 +97,13 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let mut subject = command.clone();
     for target in arguments.open_files.iter().flatten().map(|path| workspace.folder().locate(path)) {
         subject += &format!("\n# with access to {}", workspace.folder().display(&target.path));
-        let may_ask_to_write = workspace.permissions.policy().restriction(Usage::Write, &target.path)
+        let may_ask_to_write = workspace.permissions.policy().restriction(FileUse::Write, &target.path)
             == Some(Effect::Ask)
             || workspace.permissions.gaps().files().any(|unsaved| target.path.starts_with(unsaved));
-        judged.files.push((if may_ask_to_write { Usage::Write } else { Usage::Read }, target));
+        judged.files.push((if may_ask_to_write { FileUse::Write } else { FileUse::Read }, target));
     }
     let judged = Arc::new(judged);
-    let origin = Origin {
+    let origin = OutputOrigin {
         tool: "Bash",
         label: command,
         intent: arguments.intent.clone().unwrap_or_default(),

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::known_files::Knowledge;
-use super::write::{Change, changing, unmasked};
+use super::write::{PlannedWrite, changing, unmasked};
 use super::{Action, Builtin, Workspace};
 use crate::config::text_file::TextFile;
 use crate::project::replace::replace;
@@ -43,7 +43,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
 }
 
 /// An exact, unique match is safe to replace even if the rest of the file has changed unseen.
-fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Change> {
+fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<PlannedWrite> {
     let shown = workspace.folder().display(path);
     let before = files::read(path).map_err(|error| workspace.explain(path, error))?;
     let file = TextFile::decode(&before);
@@ -68,5 +68,10 @@ fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Cha
     if knowledge == Knowledge::Stale {
         report += " It has also changed elsewhere since you read it.";
     }
-    Ok(Change { bytes, report, diff: diff(&file.text, &replaced.text), is_known: knowledge == Knowledge::Current })
+    Ok(PlannedWrite {
+        bytes,
+        report,
+        diff: diff(&file.text, &replaced.text),
+        is_known: knowledge == Knowledge::Current,
+    })
 }

@@ -8,12 +8,12 @@ use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Action, Output, Services, Tool, Workspace, mcp};
+use super::{Action, Services, Tool, ToolOutput, Workspace, mcp};
 use crate::access::Access;
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Detail, ToolCall, ToolDefinition};
 use crate::mcp::Status;
-use crate::window::Origin;
+use crate::window::OutputOrigin;
 
 const NAME: &str = "UseTool";
 const MOST_DESCRIBED: usize = 8;
@@ -95,8 +95,8 @@ impl Tool for Gateway {
             lines.extend(servers.iter().filter_map(|server| {
                 if let Status::Failed(reason, _) = server.status() { Some(reason) } else { None }
             }));
-            let origin = Origin { tool: NAME, label: name, is_verbatim: true, ..Origin::default() };
-            Ok(Output::new(workspace.reducer.reduce_output(lines.join("\n"), origin).await?, summary))
+            let origin = OutputOrigin { tool: NAME, label: name, is_verbatim: true, ..OutputOrigin::default() };
+            Ok(ToolOutput::new(workspace.reducer.reduce_output(lines.join("\n"), origin).await?, summary))
         }))
     }
 }

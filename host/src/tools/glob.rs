@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use context_permissions::{Effect, Usage};
+use context_permissions::{Effect, FileUse};
 use serde::Deserialize;
 
-use super::{Action, Builtin, Output, Workspace};
+use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::conversation::Detail;
 use crate::conversation::text::count;
@@ -49,7 +49,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     Ok(Action::blocking(subject, Access::Read(root.clone().into()), move |cancel| {
         root.metadata().map_err(|error| workspace.explain(&root, error))?;
         let rules = workspace.permissions.loaded();
-        let is_denied = |path: &_| rules.restriction(Usage::Read, path) == Some(Effect::Deny);
+        let is_denied = |path: &_| rules.restriction(FileUse::Read, path) == Some(Effect::Deny);
         let found = walk::list(&root, cancel, |path| pattern.matches(path, &[&root]) && !is_denied(path));
         ensure!(!cancel.is_cancelled(), "The search was interrupted.");
         let start = arguments.offset.unwrap_or(0);
@@ -64,6 +64,6 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
                 count(found.len(), "file")
             ));
         }
-        Ok(Output::new(lines.join("\n"), Detail::Summary(count(found.len(), "file"))))
+        Ok(ToolOutput::new(lines.join("\n"), Detail::Summary(count(found.len(), "file"))))
     }))
 }

@@ -13,7 +13,7 @@ use ignore::types::TypesBuilder;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Action, Builtin, Output, Workspace, stored};
+use super::{Action, Builtin, ToolOutput, Workspace, stored};
 use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::Detail;
@@ -88,7 +88,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     Ok(Action::blocking(subject, Access::Read(target), move |cancel| search(&root, &arguments, &workspace, cancel)))
 }
 
-fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &CancellationToken) -> Result<Output> {
+fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &CancellationToken) -> Result<ToolOutput> {
     root.metadata().map_err(|error| workspace.explain(root, error))?;
     let (matcher, searcher) = arguments.engine()?;
     let glob = arguments.glob.as_deref().filter(|glob| !glob.is_empty()).map(Pattern::new).transpose()?;
@@ -198,7 +198,7 @@ impl Found {
         }
     }
 
-    fn page(&self, start: usize, bytes: usize) -> Output {
+    fn page(&self, start: usize, bytes: usize) -> ToolOutput {
         let mut text = String::new();
         let mut end = start;
         for line in self.first.values().flatten().take(self.room - 1).skip(start) {
@@ -218,7 +218,7 @@ impl Found {
             text +=
                 &format!("[not searched: {} that may hold secrets or that rules restrict]", count(self.hidden, "file"));
         }
-        Output::new(text, Detail::Summary(if self.matches == 0 { "no matches".into() } else { summary }))
+        ToolOutput::new(text, Detail::Summary(if self.matches == 0 { "no matches".into() } else { summary }))
     }
 }
 

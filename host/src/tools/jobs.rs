@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::bash::{MAX_TIMEOUT_MS, ending_of};
-use super::{Action, Builtin, Output, Workspace};
+use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::conversation::lock;
 use crate::shell::Job;
-use crate::window::Origin;
+use crate::window::OutputOrigin;
 
 pub const OUTPUT: Builtin<Arguments> = Builtin {
     name: "BashOutput",
@@ -70,10 +70,10 @@ impl BackgroundJobs {
 
 impl BackgroundJob {
     /// Gives the job's new output, followed by a line on its state.
-    async fn report(self, tool: &'static str, state: &str, workspace: &Workspace) -> Result<Output> {
-        let origin = Origin { tool, label: self.command, ..Origin::default() };
+    async fn report(self, tool: &'static str, state: &str, workspace: &Workspace) -> Result<ToolOutput> {
+        let origin = OutputOrigin { tool, label: self.command, ..OutputOrigin::default() };
         let output = workspace.reducer.reduce_output(self.job.take_output(), origin).await?;
-        Ok(Output::plain(format!("{output}\n{state}").trim_start_matches('\n').into()))
+        Ok(ToolOutput::plain(format!("{output}\n{state}").trim_start_matches('\n').into()))
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::{Action, Builtin, Output, Tool, Workspace};
+use super::{Action, Builtin, Tool, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::conversation::Failure;
 use crate::conversation::ToolDefinition;
-use crate::mcp::{Content, Mcp, RemoteTool, Server};
-use crate::window::Origin;
+use crate::mcp::{Mcp, RemoteTool, Server, ServerContent};
+use crate::window::OutputOrigin;
 
 /// Up to this much of names and schemas is listed in every request. More is found through the gateway.
 const FEW_BYTES: usize = 4000;
@@ -42,9 +42,14 @@ pub fn few(mcp: &Mcp) -> Option<Vec<ToolDefinition>> {
     (catalogues.iter().flat_map(|known| &known.tools).map(size).sum::<usize>() <= FEW_BYTES).then(|| known(mcp))
 }
 
-async fn admitted(Content { text, images, is_error }: Content, label: String, workspace: &Workspace) -> Result<Output> {
-    let text = workspace.reducer.reduce_output(text, Origin { tool: "MCP", label, ..Origin::default() }).await?;
-    Ok(Output { images, failure: is_error.then_some(Failure::Error), ..Output::plain(text) })
+async fn admitted(
+    ServerContent { text, images, is_error }: ServerContent,
+    label: String,
+    workspace: &Workspace,
+) -> Result<ToolOutput> {
+    let text =
+        workspace.reducer.reduce_output(text, OutputOrigin { tool: "MCP", label, ..OutputOrigin::default() }).await?;
+    Ok(ToolOutput { images, failure: is_error.then_some(Failure::Error), ..ToolOutput::plain(text) })
 }
 
 impl Remote {
@@ -94,7 +99,7 @@ pub const LIST_RESOURCES: Builtin<Resource> = Builtin {
         Ok(Action::new(name.clone(), Access::Internal, async move |cancel| {
             let text =
                 cancel.run_until_cancelled(server.resources()).await.context("The call was interrupted.")??.join("\n");
-            admitted(Content { text, ..Content::default() }, name, &workspace).await
+            admitted(ServerContent { text, ..ServerContent::default() }, name, &workspace).await
         }))
     },
 };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::{Action, Builtin, Output, Workspace};
+use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::conversation::Detail;
 use crate::conversation::text::{count, shorten};
@@ -35,7 +35,7 @@ pub const SEARCH: Builtin<Search> = Builtin {
     prepare: search,
 };
 
-pub const SUMMARY: Builtin<Summary> = Builtin {
+pub const SUMMARY: Builtin<SummaryArguments> = Builtin {
     name: "mem_session_summary",
     description: "At the end of substantial work, remember its goal, instructions, discoveries, what was done, and the files.",
     schema: r#"{"type":"object","properties":{"content":{"type":"string"}},"required":["content"]}"#,
@@ -69,7 +69,7 @@ pub struct Search {
 }
 
 #[derive(Deserialize)]
-pub struct Summary {
+pub struct SummaryArguments {
     #[serde(alias = "summary")]
     content: String,
 }
@@ -81,12 +81,15 @@ fn save(Save { title, content, kind, topic_key, scope }: Save, workspace: Arc<Wo
     Ok(Action::blocking(title.clone(), Access::Remember, move |_| {
         let (id, is_new) =
             workspace.library.remember(Memory { is_users, kind, topic, title, content, ..Memory::default() })?;
-        Ok(Output { text: format!("{} memory {id}.", if is_new { "Saved" } else { "Updated" }), ..Output::default() })
+        Ok(ToolOutput {
+            text: format!("{} memory {id}.", if is_new { "Saved" } else { "Updated" }),
+            ..ToolOutput::default()
+        })
     }))
 }
 
 /// A conversation has one summary, which a later one replaces.
-fn summarise(Summary { content }: Summary, workspace: Arc<Workspace>) -> Result<Action> {
+fn summarise(SummaryArguments { content }: SummaryArguments, workspace: Arc<Workspace>) -> Result<Action> {
     let first =
         content.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     let title = format!("Session: {}", shorten(first, 80));
@@ -118,6 +121,6 @@ fn search(Search { query, id, limit }: Search, workspace: Arc<Workspace>) -> Res
         } else {
             found.iter().enumerate().map(entry).collect::<Vec<_>>().join("\n\n")
         };
-        Ok(Output::new(text, Detail::Summary(count(found.len(), "result"))))
+        Ok(ToolOutput::new(text, Detail::Summary(count(found.len(), "result"))))
     }))
 }

@@ -57,11 +57,11 @@ pub struct Action {
     pub access: Access,
     pub preview: Option<Preview>,
     /// Ends soon after the token is cancelled, but never halfway through a change.
-    pub run: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, Result<Output>> + Send>,
+    pub run: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, Result<ToolOutput>> + Send>,
 }
 
 #[derive(Default)]
-pub struct Output {
+pub struct ToolOutput {
     pub text: String,
     pub images: Vec<Image>,
     pub failure: Option<Failure>,
@@ -73,7 +73,7 @@ pub struct Output {
 impl Action {
     pub fn new<F>(subject: String, access: Access, run: impl FnOnce(CancellationToken) -> F + Send + 'static) -> Self
     where
-        F: Future<Output = Result<Output>> + Send + 'static,
+        F: Future<Output = Result<ToolOutput>> + Send + 'static,
     {
         Action { subject, access, preview: None, run: Box::new(|cancel| run(cancel).boxed()) }
     }
@@ -82,23 +82,23 @@ impl Action {
     fn blocking(
         subject: String,
         access: Access,
-        run: impl FnOnce(&CancellationToken) -> Result<Output> + Send + 'static,
+        run: impl FnOnce(&CancellationToken) -> Result<ToolOutput> + Send + 'static,
     ) -> Self {
         Action::new(subject, access, |cancel| async { tokio::task::spawn_blocking(move || run(&cancel)).await? })
     }
 }
 
-impl From<anyhow::Error> for Output {
+impl From<anyhow::Error> for ToolOutput {
     fn from(error: anyhow::Error) -> Self {
         let failure = if error.is::<consent::RefusedByUser>() { Failure::RefusedByUser } else { Failure::Error };
-        Output { failure: Some(failure), ..Output::plain(format!("{error:#}")) }
+        ToolOutput { failure: Some(failure), ..ToolOutput::plain(format!("{error:#}")) }
     }
 }
 
-impl Output {
+impl ToolOutput {
     /// What the model is told of a call, however that ended. Services reject an empty result.
-    pub fn for_model(ended: Result<Output>) -> Output {
-        let mut output = ended.unwrap_or_else(Output::from);
+    pub fn for_model(ended: Result<ToolOutput>) -> ToolOutput {
+        let mut output = ended.unwrap_or_else(ToolOutput::from);
         if output.text.trim().is_empty() {
             output.text = "[no output]".into();
         }
@@ -106,11 +106,11 @@ impl Output {
     }
 
     fn plain(text: String) -> Self {
-        Output { text, ..Output::default() }
+        ToolOutput { text, ..ToolOutput::default() }
     }
 
     fn new(text: String, detail: Detail) -> Self {
-        Output { text, detail: Some(detail), ..Output::default() }
+        ToolOutput { text, detail: Some(detail), ..ToolOutput::default() }
     }
 }
 

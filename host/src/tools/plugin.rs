@@ -10,8 +10,8 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::stored::Handle;
-use super::write::{Change, changing, unmasked};
-use super::{Action, ConsentRequest, Output, Preview, Tool, Workspace};
+use super::write::{PlannedWrite, changing, unmasked};
+use super::{Action, ConsentRequest, Preview, Tool, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::Failure;
@@ -20,7 +20,7 @@ use crate::conversation::text::shorten;
 use crate::plugins::{Files, Plugin, Plugins, ToolSpec};
 use crate::project::walk::{self, Pattern};
 use crate::project::{diff, files};
-use crate::window::Origin;
+use crate::window::OutputOrigin;
 
 struct PluginTool(Arc<Plugin<ToolSpec>>);
 
@@ -57,9 +57,11 @@ impl Tool for PluginTool {
                 .context("The call was interrupted. It may have run in part.")??;
             let is_error = answer.is_err();
             let (Ok(text) | Err(text)) = answer;
-            let text =
-                workspace.reducer.reduce_output(text, Origin { tool: "plugin", label, ..Origin::default() }).await?;
-            Ok(Output { failure: is_error.then_some(Failure::Error), ..Output::plain(text) })
+            let text = workspace
+                .reducer
+                .reduce_output(text, OutputOrigin { tool: "plugin", label, ..OutputOrigin::default() })
+                .await?;
+            Ok(ToolOutput { failure: is_error.then_some(Failure::Error), ..ToolOutput::plain(text) })
         }))
     }
 }
@@ -138,7 +140,7 @@ impl Files for GrantedFiles {
                         Err(_) => content.clone(),
                     };
                     let diff = diff(&before, &TextFile::decode(&bytes).text);
-                    Ok(Change { bytes, report: String::new(), diff, is_known: false })
+                    Ok(PlannedWrite { bytes, report: String::new(), diff, is_known: false })
                 });
             self.permit("Write", &subject, &access, preview).await?;
             run(self.cancel.clone()).await.map(drop)

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::stored::Handle;
-use super::{Action, Builtin, Output, Workspace, read_modes};
+use super::{Action, Builtin, ToolOutput, Workspace, read_modes};
 use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::Detail;
@@ -45,7 +45,7 @@ pub struct Arguments {
 
 /// Which lines to give, and how many bytes of them.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct LineSpan {
     pub first: usize,
     pub lines: usize,
     pub bytes: usize,
@@ -53,7 +53,7 @@ pub struct Span {
 
 impl Arguments {
     /// A range is always given as it is. lean-ctx writes one as `lines:10-20`.
-    fn choice(&self, workspace: &Workspace) -> Result<(ReadMode, Span)> {
+    fn choice(&self, workspace: &Workspace) -> Result<(ReadMode, LineSpan)> {
         let settings = workspace.reducer.profile.get().read.clone();
         let named = self.mode.as_deref().filter(|mode| !mode.is_empty());
         let range = named
@@ -73,7 +73,7 @@ impl Arguments {
         });
         Ok((
             mode,
-            Span {
+            LineSpan {
                 first: offset.unwrap_or(1).max(1),
                 lines: limit.filter(|&limit| limit > 0).unwrap_or(DEFAULT_LINES),
                 bytes,
@@ -105,7 +105,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     Ok(Action::blocking(subject, access, move |cancel| {
         if path.is_dir() && matches!(mode, ReadMode::Map | ReadMode::Signatures) {
             let bytes = arguments.limit.unwrap_or(MAP_TOKENS).saturating_mul(BYTES_PER_TOKEN).min(span.bytes);
-            return Ok(Output::plain(repository_map::of(
+            return Ok(ToolOutput::plain(repository_map::of(
                 &path,
                 &workspace.folder(),
                 workspace.permissions.hider(),
@@ -117,12 +117,15 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     }))
 }
 
-fn read(path: &Path, mode: ReadMode, span: Span, workspace: &Workspace) -> Result<Output> {
+fn read(path: &Path, mode: ReadMode, span: LineSpan, workspace: &Workspace) -> Result<ToolOutput> {
     let shown = workspace.folder().display(path);
     let bytes = files::read(path).map_err(|error| workspace.explain(path, error))?;
     if let Some(format) = image::format_of(&bytes) {
         let (picture, size) = image::prepare(&bytes, format).with_context(|| format!("Cannot show {shown}"))?;
-        return Ok(Output { images: vec![picture], ..Output::new(format!("{shown}: {size}"), Detail::Summary(size)) });
+        return Ok(ToolOutput {
+            images: vec![picture],
+            ..ToolOutput::new(format!("{shown}: {size}"), Detail::Summary(size))
+        });
     }
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{shown} is binary ({} bytes). Inspect it with a program, through Bash.", bytes.len());
@@ -141,9 +144,14 @@ fn read(path: &Path, mode: ReadMode, span: Span, workspace: &Workspace) -> Resul
 }
 
 /// `text` starts at line `base` of `total`.
-pub fn page(text: &str, base: usize, total: usize, Span { first, lines: limit, bytes }: Span) -> Result<Output> {
+pub fn page(
+    text: &str,
+    base: usize,
+    total: usize,
+    LineSpan { first, lines: limit, bytes }: LineSpan,
+) -> Result<ToolOutput> {
     if total == 0 {
-        return Ok(Output::new("[the file is empty]".into(), Detail::Summary("empty".into())));
+        return Ok(ToolOutput::new("[the file is empty]".into(), Detail::Summary("empty".into())));
     }
     ensure!(first <= total, "The file has only {}, so offset {first} is past its end.", count(total, "line"));
     let mut page = String::new();
@@ -167,5 +175,5 @@ pub fn page(text: &str, base: usize, total: usize, Span { first, lines: limit, b
     }
     let summary =
         if last - first + 1 == total { count(total, "line") } else { format!("lines {first}-{last} of {total}") };
-    Ok(Output::new(page, Detail::Summary(summary)))
+    Ok(ToolOutput::new(page, Detail::Summary(summary)))
 }

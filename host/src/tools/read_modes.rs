@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::known_files::Knowledge;
-use super::read::Span;
-use super::{Output, Workspace};
+use super::read::LineSpan;
+use super::{ToolOutput, Workspace};
 use crate::conversation::Detail;
 use crate::conversation::text::{count, shorten};
 use crate::knowledge::with_fences;
@@ -23,9 +23,9 @@ pub fn reduced(
     bytes: &[u8],
     text: &str,
     mode: ReadMode,
-    span: Span,
+    span: LineSpan,
     workspace: &Workspace,
-) -> Option<Output> {
+) -> Option<ToolOutput> {
     let earlier =
         matches!(mode, ReadMode::Diff | ReadMode::Auto).then(|| workspace.known_files.remembered_text(path)).flatten();
     let lines: Vec<_> = if mode == ReadMode::Full { return None } else { text.lines().collect() };
@@ -40,7 +40,7 @@ pub fn reduced(
             } else {
                 ("[Changes since you last read it]\n", "changes")
             };
-            return Some(Output::new(format!("{label}{changes}"), Detail::Summary(summary.into())));
+            return Some(ToolOutput::new(format!("{label}{changes}"), Detail::Summary(summary.into())));
         }
         (ReadMode::Diff, None) => return None,
         // A file that is being worked on is needed as it is.
@@ -91,5 +91,5 @@ pub fn reduced(
         shown += &format!("\n{}\t{}", index + 1, shorten(line, 200));
     }
     (!chosen.is_empty())
-        .then(|| Output::new(shown, Detail::Summary(format!("{name} of {}", count(lines.len(), "line")))))
+        .then(|| ToolOutput::new(shown, Detail::Summary(format!("{name} of {}", count(lines.len(), "line")))))
 }

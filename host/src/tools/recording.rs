@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use context_permissions::Usage;
+use context_permissions::FileUse;
 use tokio::task::spawn_blocking;
 
 use crate::access::{Access, Permissions};
 use crate::conversation::text::shorten;
 use crate::conversation::{Events, lock};
 use crate::log::OrLog;
-use crate::project::checkpoints::{CallGuard, Checkpoints, Gaps, NamedFiles, Remark, TurnId};
+use crate::project::checkpoints::{CallGuard, Checkpoints, Gaps, JournalTurnId, NamedFiles, Remark};
 use crate::shell::Job;
 
 /// A remark keeps this many characters of its command.
@@ -23,7 +23,7 @@ pub struct Recorder {
     permissions: Arc<Permissions>,
     events: Events,
     /// The checkpointed turn that changes count toward.
-    turn: Mutex<Option<TurnId>>,
+    turn: Mutex<Option<JournalTurnId>>,
 }
 
 impl Recorder {
@@ -32,11 +32,11 @@ impl Recorder {
     }
 
     /// Gives the turn that was set before.
-    pub fn set_turn(&self, turn: Option<TurnId>) -> Option<TurnId> {
+    pub fn set_turn(&self, turn: Option<JournalTurnId>) -> Option<JournalTurnId> {
         std::mem::replace(&mut lock(&self.turn), turn)
     }
 
-    pub(super) fn turn(&self) -> Option<TurnId> {
+    pub(super) fn turn(&self) -> Option<JournalTurnId> {
         *lock(&self.turn)
     }
 
@@ -79,7 +79,7 @@ impl Recorder {
     }
 
     /// A subagent's own calls are recorded one by one.
-    fn turn_for(&self, access: &Access) -> Option<TurnId> {
+    fn turn_for(&self, access: &Access) -> Option<JournalTurnId> {
         self.turn().filter(|_| access.may_change() && !matches!(access, Access::Delegate))
     }
 
@@ -103,7 +103,7 @@ impl Recorder {
         }
         let mut named = NamedFiles::default();
         if let Access::Run(command) = access {
-            let written = command.files.iter().filter(|(usage, _)| *usage == Usage::Write);
+            let written = command.files.iter().filter(|(usage, _)| *usage == FileUse::Write);
             let paths: Vec<_> = written.map(|(_, target)| target.path.clone()).collect();
             let checkpoints = self.checkpoints.clone();
             if !paths.is_empty() {

@@ -3,12 +3,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde::Deserialize;
 
-use super::{Action, Builtin, Output, Tool, Workspace};
+use super::{Action, Builtin, Tool, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Detail, lock};
 use crate::knowledge::Skill;
-use crate::window::Origin;
+use crate::window::OutputOrigin;
 
 pub const NAME: &str = crate::conversation::SKILL_TOOL;
 const MOST_FOUND: usize = 10;
@@ -38,7 +38,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let [name, file, query] =
         [arguments.skill, arguments.file, arguments.query].map(|given| given.filter(|given| !given.is_empty()));
     let subject = [&name, &file, &query].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-    let origin = Origin { tool: NAME, label: subject.clone(), is_verbatim: true, ..Origin::default() };
+    let origin = OutputOrigin { tool: NAME, label: subject.clone(), is_verbatim: true, ..OutputOrigin::default() };
     let access = name.clone().map_or(Access::Internal, Access::Skill);
     Ok(Action::new(subject, access, async move |_| {
         let skills = workspace.library.skills();
@@ -49,7 +49,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         let Some(name) = name else {
             let found = list(&query.unwrap_or_default());
             let text = if found.is_empty() { "No skill matches.".into() } else { found.join("\n") };
-            return Ok(Output::new(text, Detail::Summary(count(found.len(), "skill"))));
+            return Ok(ToolOutput::new(text, Detail::Summary(count(found.len(), "skill"))));
         };
         let Some(skill) = skills.offered().find(|skill| skill.name.eq_ignore_ascii_case(name.trim_start_matches('/')))
         else {
@@ -65,6 +65,6 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
             Some(_) => Detail::Summary(count(lines, "line")),
             None => Detail::Skill { name: skill.name.clone(), lines },
         };
-        Ok(Output::new(workspace.reducer.reduce_output(text, origin).await?, detail))
+        Ok(ToolOutput::new(workspace.reducer.reduce_output(text, origin).await?, detail))
     }))
 }

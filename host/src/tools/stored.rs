@@ -4,10 +4,10 @@
 use anyhow::{Context, Result, bail};
 
 use super::ctx::search::describe;
-use super::read::{Span, page};
-use super::{Output, Workspace};
+use super::read::{LineSpan, page};
+use super::{ToolOutput, Workspace};
 use crate::conversation::text::count_lines;
-use crate::store::outputs::{Matching, Source};
+use crate::store::outputs::{Matching, StoredOutput};
 
 #[derive(Clone, Copy)]
 pub enum Handle {
@@ -15,7 +15,7 @@ pub enum Handle {
     Result(usize),
 }
 
-fn source(id: i64, workspace: &Workspace) -> Result<Source> {
+fn source(id: i64, workspace: &Workspace) -> Result<StoredOutput> {
     workspace
         .reducer
         .outputs
@@ -33,7 +33,7 @@ impl Handle {
         }
     }
 
-    pub fn read(self, span: Span, workspace: &Workspace) -> Result<Output> {
+    pub fn read(self, span: LineSpan, workspace: &Workspace) -> Result<ToolOutput> {
         match self {
             Handle::Output(id) => {
                 let total = source(id, workspace)?.lines as usize;
@@ -50,16 +50,16 @@ impl Handle {
                     .results()
                     .next()
                     .map_or((message.text(), Vec::new()), |result| (result.text.clone(), result.images.clone()));
-                Ok(Output { images, ..page(&text, 1, count_lines(&text), span)? })
+                Ok(ToolOutput { images, ..page(&text, 1, count_lines(&text), span)? })
             }
         }
     }
 
-    pub fn grep(self, pattern: &str, limit: usize, workspace: &Workspace) -> Result<Output> {
+    pub fn grep(self, pattern: &str, limit: usize, workspace: &Workspace) -> Result<ToolOutput> {
         let Handle::Output(id) = self else { bail!("A result is short. Read it.") };
         let sources = [source(id, workspace)?];
         let hits = workspace.reducer.outputs.search(&sources, pattern, Matching::Regex, limit.clamp(1, 1000))?;
-        Ok(Output::plain(describe(&hits, &sources, workspace.reducer.page_bytes())))
+        Ok(ToolOutput::plain(describe(&hits, &sources, workspace.reducer.page_bytes())))
     }
 }
 

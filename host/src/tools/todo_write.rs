@@ -3,7 +3,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::{Action, Builtin, Output, Workspace};
+use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::conversation::{Detail, Todo};
 
@@ -26,5 +26,5 @@ pub struct Arguments {
 fn prepare(Arguments { todos }: Arguments, _: Arc<Workspace>) -> Result<Action> {
     let done = todos.iter().filter(|todo| todo.is_done()).count();
     let progress = format!("{done} of {} done", todos.len());
-    Ok(Action::new(String::new(), Access::Internal, async |_| Ok(Output::new(progress, Detail::Todos(todos)))))
+    Ok(Action::new(String::new(), Access::Internal, async |_| Ok(ToolOutput::new(progress, Detail::Todos(todos)))))
 }

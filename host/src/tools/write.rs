@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 
 use super::known_files::Knowledge;
-use super::{Action, Builtin, Output, Workspace};
+use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::config::text_file::{TextFile, line_ending, with_line_ending};
 use crate::conversation::Detail;
@@ -31,7 +31,7 @@ pub struct Arguments {
 }
 
 /// A file's new content, not yet written.
-pub struct Change {
+pub struct PlannedWrite {
     pub bytes: Vec<u8>,
     pub report: String,
     pub diff: String,
@@ -43,7 +43,7 @@ pub struct Change {
 pub fn changing(
     target: Target,
     workspace: Arc<Workspace>,
-    plan: impl Fn(&Path, &Workspace) -> Result<Change> + Send + Sync + 'static,
+    plan: impl Fn(&Path, &Workspace) -> Result<PlannedWrite> + Send + Sync + 'static,
 ) -> Action {
     let path = target.path.clone();
     let subject = workspace.folder().display(&path);
@@ -62,7 +62,7 @@ pub fn changing(
         if change.is_known {
             workspace.known_files.note_seen(&path, &change.bytes);
         }
-        Ok(Output::new(change.report, Detail::Diff(change.diff)))
+        Ok(ToolOutput::new(change.report, Detail::Diff(change.diff)))
     });
     Action { preview: Some(Box::new(move || Ok(preview()?.diff))), ..action }
 }
@@ -79,13 +79,13 @@ pub fn unmasked<'a>(written: &'a str, original: &str, workspace: &Workspace) -> 
     })
 }
 
-fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
+fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<PlannedWrite> {
     let shown = workspace.folder().display(path);
     let lines = count(content.lines().count(), "line");
     let Some(before) = workspace.read_if_present(path)? else {
         unmasked(content, "", workspace)?;
         let report = format!("Created {shown} ({lines}).");
-        return Ok(Change { bytes: content.into(), report, diff: diff("", content), is_known: true });
+        return Ok(PlannedWrite { bytes: content.into(), report, diff: diff("", content), is_known: true });
     };
     let file = TextFile::decode(&before);
     ensure!(!file.is_binary(), "{shown} is binary, and was not changed. To replace it, remove it first.");
@@ -99,7 +99,7 @@ fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<Change> {
     let content =
         if line_ending(&file.text) == Some("\r\n") { with_line_ending(&content, "\r\n") } else { content.into() };
     let bytes = file.encode(&content).with_context(|| format!("{shown} was not changed"))?;
-    Ok(Change {
+    Ok(PlannedWrite {
         bytes,
         report: format!("Replaced {shown} ({lines})."),
         diff: diff(&file.text, &content),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::conversation::text::{dollars, size, tokens};
 use crate::knowledge::Library;
 use crate::project::files;
-use crate::store::outputs::{Outputs, Source};
+use crate::store::outputs::{Outputs, StoredOutput};
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
 pub struct Tally {
@@ -18,7 +18,7 @@ pub struct Tally {
 }
 
 /// By tool.
-pub fn tallies<'a>(sources: impl Iterator<Item = &'a Source>) -> BTreeMap<&'a str, Tally> {
+pub fn tallies<'a>(sources: impl Iterator<Item = &'a StoredOutput>) -> BTreeMap<&'a str, Tally> {
     let mut all: BTreeMap<_, Tally> = BTreeMap::new();
     for source in sources {
         let tally = all.entry(source.kind.as_str()).or_default();

@@ -20,5 +20,5 @@ pub use history::{message_from, request};
 pub use incremental::IncrementalRequests;
 pub use measure::{BYTES_PER_TOKEN, Parts, plan_clearing, tokens, visible, what_fills};
 pub use prompt::{describe_tree, system_prompt};
-pub use reducer::{Origin, Reducer};
+pub use reducer::{OutputOrigin, Reducer};
 pub use snapshot::snapshot;

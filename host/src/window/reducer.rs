@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 
-use super::digest::{self, Options, Reduced};
+use super::digest::{self, DigestOptions, Reduced};
 use super::profile::{ActiveProfile, Density};
 use crate::access::KnownSecrets;
-use crate::store::outputs::{Outputs, Source};
+use crate::store::outputs::{Outputs, StoredOutput};
 
 /// Up to this much passes untouched.
 const SMALL_BYTES: usize = 4096;
@@ -30,7 +30,7 @@ pub struct Reducer {
 
 /// Where an output came from, and what it was wanted for.
 #[derive(Clone, Default)]
-pub struct Origin {
+pub struct OutputOrigin {
     pub tool: &'static str,
     pub label: String,
     pub intent: String,
@@ -62,7 +62,7 @@ impl Reducer {
     }
 
     /// What the model gets of an output. If that is not all of it, its first line says where the rest is.
-    pub async fn reduce_output(self: &Arc<Self>, text: String, origin: Origin) -> Result<String> {
+    pub async fn reduce_output(self: &Arc<Self>, text: String, origin: OutputOrigin) -> Result<String> {
         if text.len() <= SMALL_BYTES {
             return Ok(self.masked(text));
         }
@@ -76,10 +76,10 @@ impl Reducer {
         text
     }
 
-    fn reduce(&self, text: String, origin: &Origin) -> String {
+    fn reduce(&self, text: String, origin: &OutputOrigin) -> String {
         let profile = self.profile.get();
         let page_bytes = self.within_window(OUTPUT_PAGE_BYTES);
-        let options = Options {
+        let options = DigestOptions {
             page_bytes,
             budget_bytes: match profile.compression.output_density {
                 Density::Normal => 3000,
@@ -106,8 +106,12 @@ impl Reducer {
             None if origin.is_verbatim => digest::page(&text, page_bytes),
             None => digest::reduce(&text, &options),
         };
-        let store =
-            || self.store(Source { kind: origin.tool.into(), label: origin.label.clone(), ..Source::default() }, &text);
+        let store = || {
+            self.store(
+                StoredOutput { kind: origin.tool.into(), label: origin.label.clone(), ..StoredOutput::default() },
+                &text,
+            )
+        };
         // What cannot pass whole is stored while it is being reduced.
         let (reduced, stored) = std::thread::scope(|scope| {
             let storing = original.is_none().then(|| scope.spawn(store));
@@ -130,19 +134,20 @@ impl Reducer {
     }
 
     /// Stores a text for searches, and shows none of it.
-    pub fn index(&self, about: Source, text: String) -> Result<Source> {
+    pub fn index(&self, about: StoredOutput, text: String) -> Result<StoredOutput> {
         self.store(about, &with_bounded_lines(self.masked(text)))
     }
 
-    fn store(&self, about: Source, text: &str) -> Result<Source> {
-        self.outputs.add(Source { lineage: self.lineage.clone(), ..about }, text)
+    fn store(&self, about: StoredOutput, text: &str) -> Result<StoredOutput> {
+        self.outputs.add(StoredOutput { lineage: self.lineage.clone(), ..about }, text)
     }
 
     /// What a search covers: this conversation's outputs, and all that was indexed or fetched in the project.
-    pub fn searchable(&self) -> Result<Vec<Source>> {
+    pub fn searchable(&self) -> Result<Vec<StoredOutput>> {
         let mut sources = self.outputs.sources()?;
         sources.retain(|source| {
-            source.lineage == self.lineage || [Source::FILE, Source::PAGE, Source::TEXT].contains(&source.kind.as_str())
+            source.lineage == self.lineage
+                || [StoredOutput::FILE, StoredOutput::PAGE, StoredOutput::TEXT].contains(&source.kind.as_str())
         });
         Ok(sources)
     }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::call::{CommandFacts, Confinement, FileFacts, SandboxFacts, Usage};
+use crate::call::{CommandFacts, Confinement, FileFacts, FileUse, SandboxFacts};
 use crate::command_pattern::CommandPattern;
 use crate::mode::PermissionMode;
 use crate::policy::Policy;
 use crate::rule::{Effect, Rule};
-use crate::script::{Command, Script};
+use crate::script::{Script, SimpleCommand};
 use crate::tool_names::{BASH, EDIT, OUTSIDE, READ};
 use crate::verdict::{Reason, Verdict};
 
@@ -18,12 +18,12 @@ struct Allowed<'a> {
 }
 
 impl Allowed<'_> {
-    fn covers(&self, command: &Command) -> bool {
+    fn covers(&self, command: &SimpleCommand) -> bool {
         self.everything || self.patterns.iter().any(|pattern| pattern.allows(command))
     }
 
     /// Only a rule that itself spells out the loss allows a command that throws work away.
-    fn covers_loss(&self, command: &Command) -> bool {
+    fn covers_loss(&self, command: &SimpleCommand) -> bool {
         self.patterns.iter().any(|pattern| pattern.discards() && pattern.allows(command))
     }
 }
@@ -45,7 +45,7 @@ impl Policy {
         }
         if facts.sandbox.is_some()
             && let Some(question) =
-                self.question_to_open(Reason::NeedsClosedFile, Usage::Read, self.closed_files(facts))
+                self.question_to_open(Reason::NeedsClosedFile, FileUse::Read, self.closed_files(facts))
         {
             return question;
         }
@@ -53,9 +53,9 @@ impl Policy {
             return Verdict::Allow;
         }
         if let Some(sandbox) = facts.sandbox.as_ref().filter(|_| !script.only_reads()) {
-            let is_lost = |file: &FileFacts| file.is_unsaved && !self.opens(Usage::Write, &file.path);
+            let is_lost = |file: &FileFacts| file.is_unsaved && !self.opens(FileUse::Write, &file.path);
             if sandbox.lacks_checkpoint
-                || facts.files.iter().any(|(usage, file)| *usage == Usage::Write && is_lost(file))
+                || facts.files.iter().any(|(usage, file)| *usage == FileUse::Write && is_lost(file))
             {
                 return ask(Reason::CannotBeUndone);
             }
@@ -76,7 +76,7 @@ impl Policy {
     fn may_leave_sandbox(&self, facts: &CommandFacts, allowed: &Allowed) -> bool {
         let script = facts.script;
         let is_harmless = self.harmless(facts);
-        let is_fine = |command: &Command| allowed.covers(command) || is_harmless(command);
+        let is_fine = |command: &SimpleCommand| allowed.covers(command) || is_harmless(command);
         allowed.everything
             || script.is_plain
                 && script.commands.iter().all(is_fine)
@@ -100,19 +100,19 @@ impl Policy {
             return ask(Reason::ExposesRestriction);
         }
         if let Some(question) =
-            self.question_to_open(Reason::ExposesSecret, Usage::Read, sandbox.exposed_secrets.iter())
+            self.question_to_open(Reason::ExposesSecret, FileUse::Read, sandbox.exposed_secrets.iter())
         {
             return question;
         }
         let at_risk = sandbox.exposed_unsaved.iter().filter(|_| !script.only_reads());
-        if let Some(question) = self.question_to_open(Reason::ExposesUnsaved, Usage::Write, at_risk) {
+        if let Some(question) = self.question_to_open(Reason::ExposesUnsaved, FileUse::Write, at_risk) {
             return question;
         }
-        let only_reads = |command: &Command| match sandbox.confinement {
+        let only_reads = |command: &SimpleCommand| match sandbox.confinement {
             Confinement::None => is_harmless(command),
             _ => command.only_reads(),
         };
-        let is_fine = |command: &Command| allowed.covers(command) || only_reads(command);
+        let is_fine = |command: &SimpleCommand| allowed.covers(command) || only_reads(command);
         if allowed.everything || script.is_plain && script.commands.iter().all(is_fine) {
             return Verdict::Allow;
         }
@@ -148,23 +148,23 @@ impl Policy {
     fn question_to_open<'a>(
         &self,
         reason: Reason,
-        usage: Usage,
+        usage: FileUse,
         paths: impl Iterator<Item = &'a PathBuf>,
     ) -> Option<Verdict> {
         let mut paths: Vec<_> = paths.filter(|path| !self.opens(usage, path)).collect();
         paths.sort();
         paths.dedup();
-        let tool = if usage == Usage::Write { EDIT } else { READ };
+        let tool = if usage == FileUse::Write { EDIT } else { READ };
         let rules: Vec<_> = paths.iter().map(|path| Rule::exact(tool, path.display())).collect();
         (!rules.is_empty()).then_some(Verdict::Ask { reason, rules })
     }
 
     /// Tells which of a script's commands could be trusted with no sandbox at all, because they show nothing that
     /// `Read` would ask about.
-    fn harmless(&self, facts: &CommandFacts) -> impl Fn(&Command) -> bool + use<> {
+    fn harmless(&self, facts: &CommandFacts) -> impl Fn(&SimpleCommand) -> bool + use<> {
         let are_files_open = facts.files.is_empty()
             || !changes_folder(facts.script)
-                && facts.files.iter().all(|(_, file)| self.bounds_question(Usage::Read, file).is_none());
+                && facts.files.iter().all(|(_, file)| self.bounds_question(FileUse::Read, file).is_none());
         move |command| are_files_open && command.shows_only_its_operands()
     }
 }

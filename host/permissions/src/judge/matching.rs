@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::call::{Call, FileFacts, Operation, Usage};
+use crate::call::{Call, CallOperation, FileFacts, FileUse};
 use crate::path_pattern::{Anchors, Resolve};
-use crate::policy::{Entry, Policy, names_skill};
+use crate::policy::{Policy, PolicyEntry, names_skill};
 use crate::rule::{Effect, Rule};
 use crate::tool_names::{self, AGENT, MCP_PREFIX, OUTSIDE, WEB_FETCH};
 use crate::wildcard;
@@ -30,15 +30,15 @@ impl Policy {
 impl Rule {
     /// Whether a hook with this rule as its `if` runs for a call. In doubt it does, as it may be a guard.
     pub fn selects(&self, call: &Call, anchors: &Anchors, resolve: Resolve) -> bool {
-        let entry = Entry::new(Effect::Ask, self.clone(), "", anchors, resolve);
+        let entry = PolicyEntry::new(Effect::Ask, self.clone(), "", anchors, resolve);
         match &call.operation {
-            Operation::Run(command) if entry.command.is_some() && !command.script.is_parsed => true,
+            CallOperation::Run(command) if entry.command.is_some() && !command.script.is_parsed => true,
             _ => names_tool(self, call) && entry.catches(call),
         }
     }
 }
 
-impl Entry {
+impl PolicyEntry {
     fn catches(&self, call: &Call) -> bool {
         let rule = &self.rule;
         if rule.specifier.is_none() {
@@ -48,21 +48,21 @@ impl Entry {
             return true;
         }
         match &call.operation {
-            Operation::Read(file) => self.names_file(Usage::Read, file),
-            Operation::Write(file, _) => self.names_file(Usage::Write, file),
-            Operation::Run(command) => {
+            CallOperation::Read(file) => self.names_file(FileUse::Read, file),
+            CallOperation::Write(file, _) => self.names_file(FileUse::Write, file),
+            CallOperation::Run(command) => {
                 let is_in_scope = !rule.is(OUTSIDE) || command.sandbox.is_none();
                 is_in_scope && self.command.as_ref().is_some_and(|pattern| pattern.catches(command.script))
                     || command.files.iter().any(|(usage, file)| self.names_file(*usage, file))
             }
-            Operation::Fetch(site) => self.names_site(site),
-            Operation::Skill(name) => names_skill(rule, name),
-            Operation::Delegate => names_agent(rule, call.arguments),
+            CallOperation::Fetch(site) => self.names_site(site),
+            CallOperation::Skill(name) => names_skill(rule, name),
+            CallOperation::Delegate => names_agent(rule, call.arguments),
             _ => false,
         }
     }
 
-    fn names_file(&self, usage: Usage, file: &FileFacts) -> bool {
+    fn names_file(&self, usage: FileUse, file: &FileFacts) -> bool {
         self.concerns(usage) && (self.covers(&file.path) || self.covers(&file.spelled))
     }
 
@@ -91,7 +91,7 @@ fn split_port(site: &str) -> (&str, Option<u16>) {
 /// Whether the rule's name stands for the call's tool, for its family, or for the server whose resource it reads.
 fn names_tool(rule: &Rule, call: &Call) -> bool {
     let stands_for = |tool: &str| tool_names::stands_for(&rule.tool, tool);
-    let leaves_sandbox = matches!(&call.operation, Operation::Run(command) if command.sandbox.is_none());
+    let leaves_sandbox = matches!(&call.operation, CallOperation::Run(command) if command.sandbox.is_none());
     let server = call.arguments["server"].as_str().filter(|_| call.tool.contains("McpResource"));
     stands_for(call.tool)
         || tool_names::families_of(call.tool).any(stands_for)

@@ -5,7 +5,7 @@ mod commands;
 mod files;
 mod matching;
 
-use crate::call::{Call, Operation, Usage};
+use crate::call::{Call, CallOperation, FileUse};
 use crate::mode::PermissionMode;
 use crate::policy::Policy;
 use crate::rule::{Effect, Rule};
@@ -17,7 +17,8 @@ impl Policy {
         if let Some(rule) = self.restricting_rule(Effect::Deny, call) {
             return Verdict::Deny(Refusal::Rule(rule.clone()));
         }
-        if self.denies_outside_reads && matches!(&call.operation, Operation::Read(file) if self.is_beyond_bounds(file))
+        if self.denies_outside_reads
+            && matches!(&call.operation, CallOperation::Read(file) if self.is_beyond_bounds(file))
         {
             return Verdict::Deny(Refusal::OutsideProject);
         }
@@ -27,7 +28,7 @@ impl Policy {
         if self.restricting_rule(Effect::Ask, call).is_some() {
             return Verdict::always_ask(Reason::AskRule);
         }
-        if let Operation::Run(command) = &call.operation {
+        if let CallOperation::Run(command) = &call.operation {
             return self.judge_command(mode, command);
         }
         if mode == PermissionMode::Bypass {
@@ -35,23 +36,23 @@ impl Policy {
         }
         let is_allowed = self.whole_tool_rule(Effect::Allow, call.tool).is_some();
         match &call.operation {
-            Operation::Read(file) => self.bounds_question(Usage::Read, file).unwrap_or(Verdict::Allow),
-            Operation::Write(file, confinement) => self.judge_write(mode, call.tool, file, *confinement),
-            Operation::Fetch(site) if !is_allowed && !self.allows_site(site) => {
+            CallOperation::Read(file) => self.bounds_question(FileUse::Read, file).unwrap_or(Verdict::Allow),
+            CallOperation::Write(file, confinement) => self.judge_write(mode, call.tool, file, *confinement),
+            CallOperation::Fetch(site) if !is_allowed && !self.allows_site(site) => {
                 Verdict::ask(Reason::NewSite, Rule::exact(WEB_FETCH, format!("domain:{site}")))
             }
-            Operation::Remote { .. } if !is_allowed => Verdict::ask(Reason::CallsServer, Rule::whole(call.tool)),
-            Operation::Purge if !is_allowed => Verdict::ask(Reason::DeletesOutput, Rule::whole(call.tool)),
+            CallOperation::Remote { .. } if !is_allowed => Verdict::ask(Reason::CallsServer, Rule::whole(call.tool)),
+            CallOperation::Purge if !is_allowed => Verdict::ask(Reason::DeletesOutput, Rule::whole(call.tool)),
             _ => Verdict::Allow,
         }
     }
 }
 
-fn goes_beyond_planning(operation: &Operation) -> bool {
+fn goes_beyond_planning(operation: &CallOperation) -> bool {
     match operation {
-        Operation::Remember | Operation::Purge | Operation::Write(..) => true,
-        Operation::Remote { only_reads } => !only_reads,
-        Operation::Run(command) => command.sandbox.is_none() || !command.script.only_reads(),
+        CallOperation::Remember | CallOperation::Purge | CallOperation::Write(..) => true,
+        CallOperation::Remote { only_reads } => !only_reads,
+        CallOperation::Run(command) => command.sandbox.is_none() || !command.script.only_reads(),
         _ => false,
     }
 }

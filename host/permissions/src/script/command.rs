@@ -20,15 +20,15 @@ const GIT_READERS: &str =
 const MAX_SUBSTITUTION_BYTES: usize = 2000;
 
 #[derive(Clone, Debug)]
-pub struct Command {
+pub struct SimpleCommand {
     /// The words are without their quotes where the shell would not expand them, and otherwise as written.
     pub words: Vec<String>,
     pub is_literal: bool,
 }
 
-impl Command {
+impl SimpleCommand {
     pub(super) fn of(parts: &[Node], source: &str) -> Self {
-        let mut command = Command::of_words(Vec::new());
+        let mut command = SimpleCommand::of_words(Vec::new());
         for part in parts {
             let mut text = &source[part.byte_range()];
             let expanding_signs: &[char] = match part.kind() {
@@ -47,7 +47,7 @@ impl Command {
     }
 
     pub fn of_words(words: Vec<String>) -> Self {
-        Command { words, is_literal: true }
+        SimpleCommand { words, is_literal: true }
     }
 
     /// The command as it stands and, behind a wrapper, each tail that may be the wrapped one.

@@ -6,11 +6,11 @@ mod operands;
 
 use std::ops::Range;
 
-pub use command::{Command, from_git_subcommand, program_name};
+pub use command::{SimpleCommand, from_git_subcommand, program_name};
 pub use operands::Operand;
 use tree_sitter::{Node, Parser};
 
-use crate::call::Usage;
+use crate::call::FileUse;
 
 /// How many `bash -c` and `eval` layers are looked into.
 const MAX_DEPTH: usize = 4;
@@ -35,7 +35,7 @@ fn listed(list: &str, name: &str) -> bool {
 pub struct Script {
     pub source: String,
     /// Every simple command, however deeply it is nested.
-    pub(crate) commands: Vec<Command>,
+    pub(crate) commands: Vec<SimpleCommand>,
     /// The files that its words and redirections may name.
     pub operands: Vec<Operand>,
     pub(crate) is_parsed: bool,
@@ -66,11 +66,11 @@ impl Script {
     }
 
     pub fn only_reads(&self) -> bool {
-        self.is_plain && self.commands.iter().all(Command::only_reads)
+        self.is_plain && self.commands.iter().all(SimpleCommand::only_reads)
     }
 
     pub fn pushes(&self) -> bool {
-        let mut readings = self.commands.iter().flat_map(Command::readings);
+        let mut readings = self.commands.iter().flat_map(SimpleCommand::readings);
         readings.any(|(program, arguments)| program == "git" && command::git_subcommand(arguments) == "push")
     }
 
@@ -129,7 +129,7 @@ impl Script {
             let body = redirection.named_children(&mut redirection.walk()).find(|part| part.kind() == "heredoc_body");
             input = body.map(|body| &source[body.byte_range()]).or(input);
         }
-        let command = Command::of(&parts, source);
+        let command = SimpleCommand::of(&parts, source);
         if let Some(inner) = command.inner_script(input) {
             self.is_plain = false;
             self.add(&inner, folder, depth + 1);
@@ -148,9 +148,9 @@ impl Script {
         let Some(target) = node.child_by_field_name("destination") else { return };
         let operator = source[node.start_byte()..target.start_byte()].trim();
         let is_descriptor = operator.ends_with('&') && target.kind() == "number";
-        let path = Command::of(&[target], source).words.concat();
+        let path = SimpleCommand::of(&[target], source).words.concat();
         if !is_descriptor && path != "/dev/null" {
-            let usage = if operator.contains('>') { Usage::Write } else { Usage::Read };
+            let usage = if operator.contains('>') { FileUse::Write } else { FileUse::Read };
             self.operands.push(Operand { path: operands::path_in(folder, &path), usage, is_certain: true });
             self.is_plain = false;
         }
@@ -225,7 +225,7 @@ mod tests {
 
     #[test]
     fn discarding_is_seen_through_wrappers_and_not_in_mere_words() {
-        let discards = |source| Script::parse(source).commands.iter().any(Command::discards);
+        let discards = |source| Script::parse(source).commands.iter().any(SimpleCommand::discards);
         for source in [
             "rm -fr x",
             "/bin/rm x --recursive",

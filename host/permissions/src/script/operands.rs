@@ -1,8 +1,8 @@
 //! Finds the words of a command that name files, so that a file rule can answer before the command runs.
 
-use super::command::{Command, INERT, READERS, from_git_subcommand, git_subcommand, has_flag};
+use super::command::{INERT, READERS, SimpleCommand, from_git_subcommand, git_subcommand, has_flag};
 use super::listed;
-use crate::call::Usage;
+use crate::call::FileUse;
 
 /// Further programs whose arguments are files that they read.
 const OTHER_READERS: &str = "less more sort uniq diff base64 xxd hexdump strings source . paste zcat bat";
@@ -22,7 +22,7 @@ const MAX_PATH_BYTES: usize = 4096;
 pub struct Operand {
     /// The path is relative to the folder where the script starts. It may start with `~` or hold a glob.
     pub path: String,
-    pub usage: Usage,
+    pub usage: FileUse,
     /// Whether the program is known to take it for a path. Otherwise it counts only if there is such a file, so that
     /// `npm run build` is not taken for a use of the folder `build`.
     pub is_certain: bool,
@@ -37,7 +37,7 @@ pub fn path_in(folder: &str, word: &str) -> String {
     if folder.is_empty() || word.starts_with(['/', '~']) { word } else { format!("{folder}/{word}") }
 }
 
-pub fn of(command: &Command, folder: &str) -> Vec<Operand> {
+pub fn of(command: &SimpleCommand, folder: &str) -> Vec<Operand> {
     let is_known = |program: &str| {
         program == "git" || [READERS, OTHER_READERS, FILTERS, WRITERS, COPIERS].iter().any(|list| listed(list, program))
     };
@@ -52,7 +52,7 @@ pub fn of(command: &Command, folder: &str) -> Vec<Operand> {
     operands
 }
 
-fn certain(path: &str, usage: Usage) -> Operand {
+fn certain(path: &str, usage: FileUse) -> Operand {
     Operand { path: path.into(), usage, is_certain: true }
 }
 
@@ -64,22 +64,22 @@ fn of_program(program: &str, arguments: &[String]) -> Vec<Operand> {
     if listed(INERT, program) || listed(NAMERS, program) {
         Vec::new()
     } else if listed(READERS, program) || listed(OTHER_READERS, program) {
-        all(&words, Usage::Read)
+        all(&words, FileUse::Read)
     } else if listed(WRITERS, program) {
-        let mut operands = all(&words, Usage::Write);
+        let mut operands = all(&words, FileUse::Write);
         operands.extend(landing_places(&words).filter(|_| program == "mv"));
         operands
     } else if listed(COPIERS, program)
         && let Some((target, sources)) = words.split_last()
     {
-        let mut operands = all(sources, Usage::Read);
-        operands.push(certain(target, Usage::Write));
+        let mut operands = all(sources, FileUse::Read);
+        operands.push(certain(target, FileUse::Write));
         operands.extend(landing_places(&words));
         operands
     } else if listed(FILTERS, program) || is_in_place {
-        all(&inputs_of_filter(arguments), if is_in_place { Usage::Write } else { Usage::Read })
+        all(&inputs_of_filter(arguments), if is_in_place { FileUse::Write } else { FileUse::Read })
     } else {
-        guesses(arguments, Usage::Read)
+        guesses(arguments, FileUse::Read)
     }
 }
 
@@ -88,7 +88,7 @@ fn landing_places<'a>(words: &'a [&String]) -> impl Iterator<Item = Operand> + '
     let (target, sources) = words.split_last().map_or(("", &[][..]), |(target, sources)| (target.as_str(), sources));
     sources.iter().map(move |source| {
         let name = source.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        certain(&format!("{target}/{name}"), Usage::Write)
+        certain(&format!("{target}/{name}"), FileUse::Write)
     })
 }
 
@@ -116,7 +116,7 @@ fn is_about_names(option: &str) -> bool {
 }
 
 /// The words that may be files for a program that we do not know, as in `--env-file=.env` and `-d @body.json`.
-fn guesses(arguments: &[String], usage: Usage) -> Vec<Operand> {
+fn guesses(arguments: &[String], usage: FileUse) -> Vec<Operand> {
     let mut operands = Vec::new();
     let mut previous = "";
     for word in arguments {
@@ -124,7 +124,7 @@ fn guesses(arguments: &[String], usage: Usage) -> Vec<Operand> {
         previous = word;
         let (key, value) = word.split_once('=').unwrap_or(("", word));
         if key == "of" {
-            operands.push(certain(value, Usage::Write));
+            operands.push(certain(value, FileUse::Write));
         } else if !is_name && !value.starts_with('-') && !value.contains('\n') {
             operands.push(Operand { path: value.trim_start_matches('@').into(), usage, is_certain: false });
         }
@@ -140,15 +140,15 @@ fn of_git(arguments: &[String]) -> Vec<Operand> {
     let only_touches_index = rest.iter().any(|word| word == "--cached" || word == "--staged");
     let mut operands = Vec::new();
     if listed(GIT_READERS, subcommand) {
-        operands = guesses(rest, Usage::Read);
+        operands = guesses(rest, FileUse::Read);
         // A file in history, as in `HEAD:path` or `-- path`, need not exist now.
         let in_revision =
             rest.iter().filter(|word| !word.starts_with(['-', ':'])).filter_map(|word| word.split_once(':'));
-        operands.extend(in_revision.map(|(_, path)| certain(path, Usage::Read)));
+        operands.extend(in_revision.map(|(_, path)| certain(path, FileUse::Read)));
         let after_dashes = rest.iter().skip_while(|word| *word != "--").skip(1).filter(|word| !word.starts_with(':'));
-        operands.extend(after_dashes.map(|path| certain(path, Usage::Read)));
+        operands.extend(after_dashes.map(|path| certain(path, FileUse::Read)));
     } else if listed(GIT_WRITERS, subcommand) && !only_touches_index {
-        operands = guesses(rest, Usage::Write);
+        operands = guesses(rest, FileUse::Write);
     }
     for operand in &mut operands {
         operand.path = path_in(folder, &operand.path);
@@ -158,7 +158,7 @@ fn of_git(arguments: &[String]) -> Vec<Operand> {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Script, Usage};
+    use crate::{FileUse, Script};
 
     #[test]
     fn operands_are_the_words_that_name_files() {
@@ -186,7 +186,7 @@ mod tests {
         ] {
             let operands = Script::parse(source).operands.into_iter().map(|operand| {
                 let doubt = if operand.is_certain { "" } else { "?" };
-                format!("{doubt}{}{}", if operand.usage == Usage::Write { '>' } else { '<' }, operand.path)
+                format!("{doubt}{}{}", if operand.usage == FileUse::Write { '>' } else { '<' }, operand.path)
             });
             assert_eq!(operands.collect::<Vec<_>>().join(" "), expected, "{source}");
         }

@@ -1,6 +1,6 @@
 //! What holds for any rules. The cases are random, from a fixed seed.
 
-use context_permissions::{Effect, Rule, Usage, Verdict};
+use context_permissions::{Effect, FileUse, Rule, Verdict};
 use fastrand::Rng;
 
 use crate::world::{Setting, file, list};
@@ -93,7 +93,7 @@ fn adding_a_deny_rule_never_allows_what_was_refused() {
         let path = file(&path(&mut random, &SEGMENTS)).path;
         let old = before.policy();
         let new = after.policy();
-        for usage in [Usage::Read, Usage::Write] {
+        for usage in [FileUse::Read, FileUse::Write] {
             assert!(old.restriction(usage, &path).is_none() || new.restriction(usage, &path).is_some(), "{added}");
             assert_eq!(old.opens(usage, &path), new.opens(usage, &path), "{added}");
         }
@@ -109,6 +109,6 @@ fn the_quick_test_of_names_misses_no_restricted_file() {
         let path = file(&path(&mut random, &SEGMENTS)).path;
         let is_suspect = path.iter().any(|name| policy.may_restrict_name(name.as_ref()))
             || policy.restricted_literals().any(|literal| path.starts_with(literal));
-        assert!(is_suspect || policy.restriction(Usage::Write, &path).is_none(), "{}", path.display());
+        assert!(is_suspect || policy.restriction(FileUse::Write, &path).is_none(), "{}", path.display());
     }
 }

@@ -73,18 +73,18 @@ impl Setting {
         let is_outside = tool == "Outside" || self.mode == PermissionMode::Bypass;
         let mut arguments: Value = serde_json::from_str(subject).unwrap_or_default();
         let operation = match tool {
-            "Read" | "Grep" | "Glob" | "ctx_index" => Operation::Read(file(subject)),
-            "Edit" | "Write" => Operation::Write(file(subject), self.confinement),
-            "Bash" | "Outside" | "ctx_execute" => Operation::Run(self.command(&script, is_outside)),
-            "ctx_fetch_and_index" => Operation::Fetch(subject),
-            "Skill" => Operation::Skill(subject),
-            "Agent" | "Task" => Operation::Delegate,
-            "mem_save" => Operation::Remember,
-            "ctx_purge" => Operation::Purge,
-            "jq" => Operation::Plugin,
-            "ReadMcpResource" => Operation::Remote { only_reads: true },
-            name if name.starts_with("mcp__") => Operation::Remote { only_reads: name.contains("get") },
-            _ => Operation::Internal,
+            "Read" | "Grep" | "Glob" | "ctx_index" => CallOperation::Read(file(subject)),
+            "Edit" | "Write" => CallOperation::Write(file(subject), self.confinement),
+            "Bash" | "Outside" | "ctx_execute" => CallOperation::Run(self.command(&script, is_outside)),
+            "ctx_fetch_and_index" => CallOperation::Fetch(subject),
+            "Skill" => CallOperation::Skill(subject),
+            "Agent" | "Task" => CallOperation::Delegate,
+            "mem_save" => CallOperation::Remember,
+            "ctx_purge" => CallOperation::Purge,
+            "jq" => CallOperation::Plugin,
+            "ReadMcpResource" => CallOperation::Remote { only_reads: true },
+            name if name.starts_with("mcp__") => CallOperation::Remote { only_reads: name.contains("get") },
+            _ => CallOperation::Internal,
         };
         if tool == "Outside" {
             arguments = json!({ "command": subject, "outside_sandbox": true });

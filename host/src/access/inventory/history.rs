@@ -10,7 +10,7 @@ use crate::project::tracked::TrackedFile;
 use crate::store::Store;
 use crate::sys::Stamp;
 
-pub struct History {
+pub struct ClosedFileHistory {
     store: Store,
     /// Its key in the store. A team's worktree is short-lived, and has none.
     key: Option<String>,
@@ -26,10 +26,10 @@ struct Record {
     made: BTreeMap<String, Stamp>,
 }
 
-impl History {
-    pub fn new(project: &Project, store: Store) -> History {
+impl ClosedFileHistory {
+    pub fn new(project: &Project, store: Store) -> ClosedFileHistory {
         let key = (!project.is_worktree()).then(|| format!("secret-files:{}", project.root().display()));
-        History { store, key, saved: None, record: Record::default() }
+        ClosedFileHistory { store, key, saved: None, record: Record::default() }
     }
 
     fn record(&mut self) -> &mut Record {

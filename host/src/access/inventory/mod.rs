@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use context_permissions::{Effect, Policy, Usage};
+use context_permissions::{Effect, FileUse, Policy};
 use context_secrets::FileKind;
-use history::History;
-use selection::Scope;
+use history::ClosedFileHistory;
+use selection::SurveyScope;
 
 use super::{KnownSecrets, Loaded};
 use crate::config::{ConfigDir, expand_home};
@@ -58,7 +58,10 @@ pub struct Restriction {
 
 impl Restriction {
     fn of(policy: &Policy, path: &Path) -> Restriction {
-        Restriction { reading: policy.restriction(Usage::Read, path), writing: policy.restriction(Usage::Write, path) }
+        Restriction {
+            reading: policy.restriction(FileUse::Read, path),
+            writing: policy.restriction(FileUse::Write, path),
+        }
     }
 }
 
@@ -110,7 +113,7 @@ pub enum Occasion {
 pub struct Surveyor {
     project: Project,
     secrets: Arc<KnownSecrets>,
-    history: History,
+    history: ClosedFileHistory,
     watch: Option<Surveyed>,
     is_thorough: bool,
     /// Whether each file was a secret one, as of its stamp.
@@ -122,7 +125,7 @@ pub struct Surveyor {
 
 struct Surveyed {
     policy: Arc<Policy>,
-    scope: Scope,
+    scope: SurveyScope,
     watch: Watch,
 }
 
@@ -145,7 +148,7 @@ impl Indexes {
 impl Surveyor {
     pub fn new(project: Project, store: Store, secrets: Arc<KnownSecrets>) -> Surveyor {
         Surveyor {
-            history: History::new(&project, store),
+            history: ClosedFileHistory::new(&project, store),
             project,
             secrets,
             watch: None,
@@ -169,7 +172,7 @@ impl Surveyor {
         let mut surveyed = match self.watch.take() {
             Some(surveyed) if Arc::ptr_eq(&surveyed.policy, &loaded.policy) => surveyed,
             earlier => {
-                let scope = Scope::of(&self.project, loaded, config);
+                let scope = SurveyScope::of(&self.project, loaded, config);
                 let watch = match earlier.filter(|earlier| earlier.scope == scope) {
                     Some(earlier) => earlier.watch,
                     None => scope.watch(loaded.policy.clone()),

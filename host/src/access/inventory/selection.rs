@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use context_permissions::{Policy, Usage};
+use context_permissions::{FileUse, Policy};
 
 use crate::access::Loaded;
 use crate::config::ConfigDir;
@@ -20,7 +20,7 @@ const GIT_DATA: [&str; 5] = ["objects", "refs", "logs", "lfs", "rr-cache"];
 
 /// A survey starts anew if any of this changes.
 #[derive(Clone, PartialEq)]
-pub struct Scope {
+pub struct SurveyScope {
     pub roots: Vec<PathBuf>,
     /// The project's top, the folder where we were started, and the added ones.
     pub writable: Vec<PathBuf>,
@@ -30,20 +30,20 @@ pub struct Scope {
     restrictions: Vec<String>,
 }
 
-impl Scope {
+impl SurveyScope {
     /// Every folder that commands can read, except for the system's and the toolchains'.
-    pub fn of(project: &Project, loaded: &Loaded, config: &ConfigDir) -> Scope {
+    pub fn of(project: &Project, loaded: &Loaded, config: &ConfigDir) -> SurveyScope {
         let home = sandbox::home();
         let mut folders = vec![project.own_repository().map_or(project.root().into(), |repository| repository.top)];
         folders.extend(loaded.directories.iter().map(|(folder, _)| folder.clone()));
-        folders.extend(loaded.policy.allowed_literals(Usage::Read).filter(|path| path.is_dir()).cloned());
+        folders.extend(loaded.policy.allowed_literals(FileUse::Read).filter(|path| path.is_dir()).cloned());
         let (wide, mut folders): (Vec<_>, Vec<_>) = folders.into_iter().partition(|folder| home.starts_with(folder));
         folders.sort();
         folders.dedup_by(|inner, outer| inner.starts_with(outer));
         // Started in the home folder, commands have no sandbox, so there is nothing to guard further down.
         let shallow = (!wide.is_empty()).then(|| (home, if project.is_whole_home() { 1 } else { HOME_DEPTH }));
         let restrictions = loaded.policy.entries.iter().filter(|entry| entry.restricts_files());
-        Scope {
+        SurveyScope {
             roots: folders,
             writable: loaded
                 .directories
@@ -68,7 +68,7 @@ impl Scope {
 }
 
 struct Names {
-    scope: Scope,
+    scope: SurveyScope,
     /// This is `None` if no rule restricts a file.
     policy: Option<Arc<Policy>>,
     literals: HashSet<std::ffi::OsString>,
@@ -90,7 +90,7 @@ impl Selection for Names {
             self.literals.contains(path.as_os_str())
                 || policy.may_restrict_name(name.as_ref())
                     && !is_in_git_folder(path)
-                    && policy.restriction(Usage::Write, path).is_some()
+                    && policy.restriction(FileUse::Write, path).is_some()
         };
         !is_folder && (context_secrets::classify(path).is_some() || is_git_head(path))
             || self.policy.as_ref().is_some_and(is_restricted)

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use context_permissions::{Anchors, Effect, PermissionMode, Policy, Rule, RuleList, Usage};
+use context_permissions::{Anchors, Effect, FileUse, PermissionMode, Policy, Rule, RuleList};
 use files::{Owner, Readings, SettingsFile};
 
 use crate::config::{ConfigDir, HookSettings, PolicyFile};
@@ -299,7 +299,7 @@ impl Loaded {
     }
 
     /// As [`Policy::restriction`], but quick enough to ask of every file in a search.
-    pub fn restriction(&self, usage: Usage, path: &Path) -> Option<Effect> {
+    pub fn restriction(&self, usage: FileUse, path: &Path) -> Option<Effect> {
         let policy = &self.policy;
         let is_suspect = policy.restricts_files()
             && (path.iter().any(|name| policy.may_restrict_name(name.as_ref()))

@@ -1,6 +1,6 @@
 //! Words for the user about restrictions that do not hold as they were written.
 
-use context_permissions::{Entry, PermissionMode};
+use context_permissions::{PermissionMode, PolicyEntry};
 
 use super::Loaded;
 
@@ -9,7 +9,7 @@ impl Loaded {
     pub fn warnings(&self, mode: PermissionMode, tools: &[&str]) -> Vec<String> {
         let mut warnings = self.mistakes.clone();
         let restrictions = || self.policy.entries.iter().filter(|entry| entry.effect.restricts());
-        for Entry { effect, rule, source, .. } in &self.policy.entries {
+        for PolicyEntry { effect, rule, source, .. } in &self.policy.entries {
             if effect.restricts() && rule.has_unknown_tool(tools) {
                 warnings.push(format!(
                     "In {source}, the {} rule {rule} does nothing, as there is no tool '{}'",
@@ -38,7 +38,7 @@ impl Loaded {
     }
 
     /// Whether a rule's glob could match in a folder that commands can read, and that we do not search.
-    fn reaches_toolchains(&self, entry: &Entry) -> bool {
+    fn reaches_toolchains(&self, entry: &PolicyEntry) -> bool {
         let top = self.project.own_repository().map(|repository| repository.top);
         let is_searched = |folder: &std::path::Path| {
             let added = self.directories.iter().map(|(added, _)| added.as_path());

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
 
-use crate::commands::{Context, Listing, Table, View};
+use crate::commands::{Context, ListingFlags, TextTable, View};
 use crate::conversation::Usage;
 use crate::conversation::text::{dollars, tokens};
 use crate::store::Spending;
@@ -18,7 +18,7 @@ pub struct Cost {
     #[arg(long, conflicts_with = "id")]
     all: bool,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 pub(super) fn total<'a>(parts: impl Iterator<Item = &'a Spending>) -> Usage {
@@ -60,6 +60,6 @@ impl Cost {
         rows.extend(
             (parts.len() > 1).then(|| row("total", String::new(), parts.iter().map(|part| part.requests).sum(), sum)),
         );
-        Ok(View::table(Table { headings: vec!["Agent", "Model", "Requests", "In", "Cached", "Out", "Cost"], rows }))
+        Ok(View::table(TextTable { headings: vec!["Agent", "Model", "Requests", "In", "Cached", "Out", "Cost"], rows }))
     }
 }

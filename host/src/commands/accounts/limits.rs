@@ -6,25 +6,25 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::cost::total;
-use crate::commands::{Context, Listing, Table, View};
+use crate::commands::{Context, ListingFlags, TextTable, View};
 use crate::conversation::Usage;
 use crate::conversation::text::{age, bar, dollars, span, tokens};
-use crate::providers::{Limit, Limits};
+use crate::providers::{AccountLimits, Limit};
 use crate::store::{Profile, Spending};
 
 const BAR_CELLS: usize = 10;
 
-pub fn of_all(context: &Context, listing: Listing) -> Result<View> {
+pub fn of_all(context: &Context, listing: ListingFlags) -> Result<View> {
     let mut profiles = context.engine.host.providers().profiles()?;
     profiles.extend(context.profile_if_any()?.filter(|own| !profiles.iter().any(|other| other.is(own))));
     show(context, profiles, listing)
 }
 
-pub fn of_active(context: &Context, listing: Listing) -> Result<View> {
+pub fn of_active(context: &Context, listing: ListingFlags) -> Result<View> {
     show(context, vec![context.profile()?], listing)
 }
 
-fn show(context: &Context, profiles: Vec<Profile>, listing: Listing) -> Result<View> {
+fn show(context: &Context, profiles: Vec<Profile>, listing: ListingFlags) -> Result<View> {
     if profiles.is_empty() && !listing.json {
         return Ok(View::text("There are no profiles yet. /login makes one."));
     }
@@ -51,7 +51,7 @@ fn show(context: &Context, profiles: Vec<Profile>, listing: Listing) -> Result<V
 
 struct Report<'a> {
     profile: &'a Profile,
-    answer: Result<Limits, String>,
+    answer: Result<AccountLimits, String>,
     own: Usage,
     all: Usage,
 }
@@ -95,7 +95,7 @@ impl Report<'_> {
                 format!("{} in · {} out · {}", tokens(usage.input), tokens(usage.output), dollars(usage.cost)),
             ]);
         }
-        View::table(Table { headings: Vec::new(), rows })
+        View::table(TextTable { headings: Vec::new(), rows })
     }
 }
 

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::provider::set_address;
 use crate::commands::{Choice, Context, Dialog, Form, Response, View, browser};
-use crate::providers::Source;
+use crate::providers::CredentialSource;
 use crate::providers::oauth::Flow;
 use crate::store::Profile;
 
@@ -178,7 +178,7 @@ impl Logout {
         if let ([only], false) = (&profiles[..], self.all) {
             match context.engine.host.providers().account(only.clone())?.source.clone() {
                 _ if only.has_credential => {}
-                Source::Variable(name) => {
+                CredentialSource::Variable(name) => {
                     bail!("{only} has no stored credential. Its key is in {name}, which only you can unset")
                 }
                 _ => bail!("{only} has no stored credential"),
@@ -192,7 +192,7 @@ impl Logout {
             let mut lines = Vec::from_iter(profiles.is_empty().then(|| "No credentials are stored.".to_owned()));
             for profile in profiles {
                 let account = context.engine.host.providers().account(Profile { has_credential: false, ..profile })?;
-                let rest = if let Source::Variable(name) = &account.source {
+                let rest = if let CredentialSource::Variable(name) = &account.source {
                     format!(" It now uses the key in {name}.")
                 } else {
                     String::new()

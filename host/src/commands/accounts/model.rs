@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::commands::{Choice, Context, Listing, Table, View};
+use crate::commands::{Choice, Context, ListingFlags, TextTable, View};
 use crate::conversation::text::tokens;
 use crate::providers::Listed;
 use crate::store::{Field, Profile};
@@ -20,7 +20,7 @@ pub struct Choose {
     #[arg(long, value_name = "EFFORT")]
     effort: Option<String>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 impl Choose {
@@ -59,7 +59,7 @@ impl Choose {
                 (_, true) => Ok(View::json(models)),
                 _ => {
                     let rows = models.iter().map(|model| vec![model.id.clone(), facts(model)]).collect();
-                    Ok(View::table(Table { headings: Vec::new(), rows }))
+                    Ok(View::table(TextTable { headings: Vec::new(), rows }))
                 }
             }
         }))

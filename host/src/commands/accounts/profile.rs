@@ -5,9 +5,9 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::{login, status};
-use crate::commands::{Context, Listing, Table, View};
+use crate::commands::{Context, ListingFlags, TextTable, View};
 use crate::conversation::text::count;
-use crate::providers::{Account, Source};
+use crate::providers::{Account, CredentialSource};
 use crate::store::{Field, Profile};
 
 #[derive(Args)]
@@ -16,15 +16,15 @@ pub struct Profiles {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 #[derive(Subcommand)]
 enum Action {
     /// List the profiles
-    List(Listing),
+    List(ListingFlags),
     /// Show the active one
-    Current(Listing),
+    Current(ListingFlags),
     /// Change to a profile, and its last model
     Use {
         /// Or PROVIDER/PROFILE
@@ -222,10 +222,10 @@ pub(super) fn as_json(account: &Account, is_active: bool) -> Value {
 /// Whether it is set up. The service is not asked.
 fn is_connected(account: &Account) -> bool {
     account.check().is_ok()
-        && (account.source != Source::NotNeeded || account.profile.id.is_some() || account.has_own_address)
+        && (account.source != CredentialSource::NotNeeded || account.profile.id.is_some() || account.has_own_address)
 }
 
-pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) -> Result<View> {
+pub(super) fn list(context: &Context, every_provider: bool, listing: ListingFlags) -> Result<View> {
     let providers = context.engine.host.providers();
     let mut profiles = if every_provider { with_other_providers(context)? } else { providers.profiles()? };
     profiles.sort_by_key(|profile| (profile.provider.clone(), profile.name.clone()));
@@ -243,9 +243,9 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) ->
         let is_known = profile.id.is_some() || is_connected(account) || is_active(account);
         let name = if is_known { profile.to_string() } else { profile.provider.clone() };
         let state = match (is_connected(account), &account.source) {
-            (true, Source::Missing) => "own address, no key".into(),
+            (true, CredentialSource::Missing) => "own address, no key".into(),
             (true, source) => format!("connected: {source}"),
-            (false, Source::Missing | Source::NotNeeded) => "disconnected".into(),
+            (false, CredentialSource::Missing | CredentialSource::NotNeeded) => "disconnected".into(),
             (false, _) => "unusable: see /doctor".into(),
         };
         let last = if every_provider { account.base_url().into() } else { profile.agent_name.clone() };
@@ -262,5 +262,5 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: Listing) ->
         ]
     };
     let headings = vec!["Profile", "State", "Model", if every_provider { "Address" } else { "Agent name" }];
-    Ok(View::table(Table { headings, rows: accounts.iter().map(row).collect() }))
+    Ok(View::table(TextTable { headings, rows: accounts.iter().map(row).collect() }))
 }

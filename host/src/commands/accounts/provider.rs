@@ -4,13 +4,13 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::{login, model, profile};
-use crate::commands::{Choice, Context, Dialog, Listing, View};
+use crate::commands::{Choice, Context, Dialog, ListingFlags, View};
 use crate::plugins::chat::ErrorKind;
-use crate::providers::Source;
+use crate::providers::CredentialSource;
 use crate::store::{Field, Profile};
 
 #[derive(Args)]
-pub struct Provider {
+pub struct ProviderArgs {
     /// The provider, or `list` [default: choose from a list]
     #[arg(value_name = "PROVIDER")]
     name: Option<String>,
@@ -18,10 +18,10 @@ pub struct Provider {
     #[arg(value_name = "CHANGE")]
     changes: Vec<String>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
-impl Provider {
+impl ProviderArgs {
     pub fn run(self, context: &Context) -> Result<View> {
         let name = match self.name.as_deref() {
             None if context.can_ask && !self.listing.json => return picker(context),
@@ -63,7 +63,7 @@ pub fn picker(context: &Context) -> Result<View> {
     let mut choices = Vec::new();
     for profile in &profiles {
         let account = context.engine.host.providers().account(profile.clone())?;
-        choices.push(match profile.id.is_some() || matches!(account.source, Source::Variable(_)) {
+        choices.push(match profile.id.is_some() || matches!(account.source, CredentialSource::Variable(_)) {
             true => Choice { label: profile.to_string(), note: account.source.to_string() },
             false => Choice { label: profile.provider.clone(), note: account.manifest().description.clone() },
         });
@@ -94,7 +94,7 @@ fn ask_address(context: &Context, profile: Profile) -> Result<View> {
 /// Asks for whatever the profile still lacks, and then switches to it.
 pub fn guide(context: &Context, profile: Profile) -> Result<View> {
     let account = context.engine.host.providers().account(profile.clone())?;
-    if account.source == Source::Missing && account.check().is_err() {
+    if account.source == CredentialSource::Missing && account.check().is_err() {
         return login::ask(context, profile, guide);
     }
     if profile.model.is_some() {

@@ -4,11 +4,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::profile::as_json;
-use crate::commands::{Context, Listing, Table, View};
+use crate::commands::{Context, ListingFlags, TextTable, View};
 use crate::conversation::text::tokens;
 use crate::store::Profile;
 
-pub fn show(context: &Context, listing: Listing) -> Result<View> {
+pub fn show(context: &Context, listing: ListingFlags) -> Result<View> {
     let engine = context.engine;
     let account = engine.host.providers().account(context.profile()?)?;
     let profile = &account.profile;
@@ -57,5 +57,5 @@ pub fn show(context: &Context, listing: Listing) -> Result<View> {
         ("Store", Some(storage)),
     ];
     let rows = rows.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?])).collect();
-    Ok(View::table(Table { headings: Vec::new(), rows }))
+    Ok(View::table(TextTable { headings: Vec::new(), rows }))
 }

@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::{Context, Listing, Table, View};
-use crate::bridges::{BridgePlugin, Running, Settings, State, read_people};
+use super::{Context, ListingFlags, TextTable, View};
+use crate::bridges::{BridgePlugin, BridgeSettings, BridgeState, RunningBridge, read_people};
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true)]
-pub struct Bridge {
+pub struct BridgeArgs {
     /// [default: list them]
     #[arg(value_name = "BRIDGE")]
     name: Option<String>,
@@ -38,7 +38,7 @@ struct People {
 #[derive(Subcommand)]
 enum Action {
     /// Set it up, switch it on and show a pairing code
-    Setup(wizard::Setup),
+    Setup(wizard::BridgeSetup),
     /// Link this device with a QR code
     Link,
     /// Switch it on, also for later starts
@@ -46,9 +46,9 @@ enum Action {
     /// Switch it off
     Stop,
     /// Show its state, and who may write
-    Status(Listing),
+    Status(ListingFlags),
     /// Show a new code, with which one more phone can pair
-    Pair(Listing),
+    Pair(ListingFlags),
     /// Let people write to the agent
     Allow(People),
     /// Take people off the list
@@ -63,7 +63,7 @@ enum Action {
     },
 }
 
-impl Bridge {
+impl BridgeArgs {
     pub fn run(self, context: &Context) -> Result<View> {
         let Some(name) = self.name else {
             ensure!(self.rest.action.is_none(), "name the bridge first, as in /bridge telegram status");
@@ -72,7 +72,7 @@ impl Bridge {
                 vec![name.clone(), context.bridges.state(&name).to_string(), plugin.manifest.description.clone()]
             };
             let rows = context.bridges.plugins().into_iter().map(row).collect();
-            return Ok(View::table(Table { headings: vec!["Bridge", "State", "Description"], rows }));
+            return Ok(View::table(TextTable { headings: vec!["Bridge", "State", "Description"], rows }));
         };
         self.rest.run(context, &name)
     }
@@ -84,9 +84,9 @@ impl Named {
         let imported = View::warnings(context.bridges.import_legacy());
         Ok(imported.and(match self.action {
             Some(action) => bridge.act(context, action)?,
-            None if !context.can_ask => bridge.status(context, Listing::default())?,
+            None if !context.can_ask => bridge.status(context, ListingFlags::default())?,
             None if bridge.is_set_up(context)? => bridge.panel(context)?,
-            None => wizard::Setup::default().run(context, bridge)?,
+            None => wizard::BridgeSetup::default().run(context, bridge)?,
         }))
     }
 }
@@ -107,19 +107,19 @@ impl Subject {
         format!("{start}{kind}{} {action}", self.name())
     }
 
-    fn settings(&self, context: &Context) -> Result<Settings> {
-        Settings::of(&context.engine.host.store, self.name())
+    fn settings(&self, context: &Context) -> Result<BridgeSettings> {
+        BridgeSettings::of(&context.engine.host.store, self.name())
     }
 
-    fn change<T>(&self, context: &Context, change: impl FnMut(&mut Settings) -> T) -> Result<T> {
-        Settings::change(&context.engine.host.store, self.name(), change)
+    fn change<T>(&self, context: &Context, change: impl FnMut(&mut BridgeSettings) -> T) -> Result<T> {
+        BridgeSettings::change(&context.engine.host.store, self.name(), change)
     }
 
     fn is_set_up(&self, context: &Context) -> Result<bool> {
         let spec = &self.0.manifest.spec;
         let settings = self.settings(context)?;
         let lacks_key = spec.key.as_ref().is_some_and(|rule| !rule.optional) && settings.key.is_none();
-        Ok(!lacks_key && (spec.links.is_none() || settings.account.is_some()) && settings != Settings::default())
+        Ok(!lacks_key && (spec.links.is_none() || settings.account.is_some()) && settings != BridgeSettings::default())
     }
 
     fn act(self, context: &Context, action: Action) -> Result<View> {
@@ -141,8 +141,8 @@ impl Subject {
             }
             Action::Status(listing) => self.status(context, listing),
             Action::Pair(listing) => self.pair(context, listing),
-            Action::Allow(people) => self.edit(context, &people.who.join(" "), Settings::allow),
-            Action::Deny(people) => self.edit(context, &people.who.join(" "), Settings::deny),
+            Action::Allow(people) => self.edit(context, &people.who.join(" "), BridgeSettings::allow),
+            Action::Deny(people) => self.edit(context, &people.who.join(" "), BridgeSettings::deny),
             Action::Recipient(people) => self.choose_recipient(context, &people.who.join(" ")),
             Action::Unlink { yes } => {
                 context.confirm(yes, format!("Unlink {}, and delete its keys and settings?", self.name()), |context| {
@@ -152,18 +152,18 @@ impl Subject {
         }
     }
 
-    fn start(&self, context: &Context, connected: Option<Running>) -> Result<View> {
+    fn start(&self, context: &Context, connected: Option<RunningBridge>) -> Result<View> {
         context.bridges.switch_on(&self.0, connected)?;
         let when = if context.bridges.can_serve() { "" } else { " It starts with the next REPL." };
         let started = View::text(format!("{} is on.{when}", self.name()));
         Ok(if self.settings(context)?.recipient.is_none() {
-            started.and(self.pair(context, Listing::default())?)
+            started.and(self.pair(context, ListingFlags::default())?)
         } else {
             started
         })
     }
 
-    fn pair(&self, context: &Context, listing: Listing) -> Result<View> {
+    fn pair(&self, context: &Context, listing: ListingFlags) -> Result<View> {
         let code = self.change(context, |settings| settings.offer_pairing(jiff::Timestamp::now()))?;
         let bot = self.settings(context)?.account.filter(|name| !name.is_empty()).unwrap_or("the bot".into());
         Ok(match listing.json {
@@ -183,7 +183,7 @@ impl Subject {
         Ok(people)
     }
 
-    fn edit(&self, context: &Context, typed: &str, edit: fn(&mut Settings, &str)) -> Result<View> {
+    fn edit(&self, context: &Context, typed: &str, edit: fn(&mut BridgeSettings, &str)) -> Result<View> {
         let people = self.read_people(context, typed)?;
         self.change(context, |settings| people.iter().for_each(|person| edit(settings, person)))?;
         let allowed = self.settings(context)?.allowed;
@@ -200,17 +200,17 @@ impl Subject {
         Ok(View::text(format!("The recipient is {}.", people[0])))
     }
 
-    fn status(&self, context: &Context, listing: Listing) -> Result<View> {
+    fn status(&self, context: &Context, listing: ListingFlags) -> Result<View> {
         let settings = self.settings(context)?;
         let state = context.bridges.state(self.name());
         let state = match state {
-            State::Off if settings.is_on => "on, but no REPL is running it".into(),
-            State::Off if !self.is_set_up(context)? => {
+            BridgeState::Off if settings.is_on => "on, but no REPL is running it".into(),
+            BridgeState::Off if !self.is_set_up(context)? => {
                 format!("not set up. Start with `{}`", self.command(context, "setup"))
             }
             state => state.to_string(),
         };
-        let Settings { is_on, account, recipient, allowed, .. } = settings;
+        let BridgeSettings { is_on, account, recipient, allowed, .. } = settings;
         if listing.json {
             return Ok(View::json(
                 json!({ "bridge": self.name(), "on": is_on, "state": state, "account": account, "recipient": recipient, "allowed": allowed }),
@@ -225,7 +225,7 @@ impl Subject {
         let rows = rows
             .into_iter()
             .filter_map(|(name, value)| Some(vec![name.into(), value.filter(|value| !value.is_empty())?]));
-        Ok(View::table(Table { headings: Vec::new(), rows: rows.collect() }))
+        Ok(View::table(TextTable { headings: Vec::new(), rows: rows.collect() }))
     }
 
     fn unlink(self, context: &Context) -> View {

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::{Action, People, Subject};
-use crate::bridges::State;
-use crate::commands::{Choice, Context, Dialog, Listing, View};
+use crate::bridges::BridgeState;
+use crate::commands::{Choice, Context, Dialog, ListingFlags, View};
 
 #[derive(Clone, Copy)]
 enum Pick {
@@ -17,12 +17,16 @@ impl Subject {
     pub(super) fn panel(self, context: &Context) -> Result<View> {
         let state = context.bridges.state(self.name());
         let links = self.0.manifest.spec.links.is_some();
-        let is_stopped = matches!(state, State::Stopped(_) | State::Off);
+        let is_stopped = matches!(state, BridgeState::Stopped(_) | BridgeState::Off);
         let entries = [
             ("Start", is_stopped, Pick::Now(|| Action::Start)),
-            ("Stop", state != State::Off || self.settings(context)?.is_on, Pick::Now(|| Action::Stop)),
-            ("Link again", links && matches!(state, State::Stopped(_) | State::Linking(_)), Pick::Now(|| Action::Link)),
-            ("Pair a phone", true, Pick::Now(|| Action::Pair(Listing::default()))),
+            ("Stop", state != BridgeState::Off || self.settings(context)?.is_on, Pick::Now(|| Action::Stop)),
+            (
+                "Link again",
+                links && matches!(state, BridgeState::Stopped(_) | BridgeState::Linking(_)),
+                Pick::Now(|| Action::Link),
+            ),
+            ("Pair a phone", true, Pick::Now(|| Action::Pair(ListingFlags::default()))),
             ("Allow someone", true, Pick::About(Action::Allow)),
             ("Remove someone", true, Pick::About(Action::Deny)),
             ("Change the recipient", true, Pick::About(Action::Recipient)),
@@ -32,7 +36,7 @@ impl Subject {
         let (choices, picks): (_, Vec<_>) =
             offered.map(|(label, _, pick)| (Choice { label: label.into(), note: String::new() }, pick)).unzip();
         let question = if self.0.manifest.spec.phone_numbers { "Their number" } else { "Their id" };
-        Ok(self.status(context, Listing::default())?.and(View::pick(
+        Ok(self.status(context, ListingFlags::default())?.and(View::pick(
             self.name().to_owned(),
             choices,
             move |context, index| match picks[index] {

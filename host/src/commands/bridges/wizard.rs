@@ -7,13 +7,13 @@ use clap::Args;
 
 use super::Subject;
 use crate::bridges::ELSEWHERE;
-use crate::bridges::{Running, Settings, State};
-use crate::commands::{Context, Dialog, Form, Listing, View};
-use crate::plugins::Access;
+use crate::bridges::{BridgeSettings, BridgeState, RunningBridge};
+use crate::commands::{Context, Dialog, Form, ListingFlags, View};
+use crate::plugins::BridgeAccess;
 use crate::providers::parse_address;
 
 #[derive(Args, Default)]
-pub struct Setup {
+pub struct BridgeSetup {
     /// Read the token from standard input, and ask nothing
     #[arg(long)]
     key_stdin: bool,
@@ -21,7 +21,7 @@ pub struct Setup {
     #[arg(long, value_name = "URL")]
     api_url: Option<String>,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,10 +40,10 @@ struct Wizard {
     total: usize,
     address: Option<String>,
     /// Kept from the link on. Backing out drops it, which disconnects.
-    connected: Option<Running>,
+    connected: Option<RunningBridge>,
 }
 
-impl Setup {
+impl BridgeSetup {
     pub(super) fn run(self, context: &Context, bridge: Subject) -> Result<View> {
         let spec = &bridge.0.manifest.spec;
         let usual = spec.origins.first().context("the bridge has no origin")?.parse()?;
@@ -90,10 +90,10 @@ pub(super) fn link_only(context: &Context, bridge: Subject) -> Result<View> {
 }
 
 /// Who was paired with one account or server is a stranger to another, and so are its stored keys.
-fn save_access(context: &Context, bridge: &Subject, Access { key, address }: Access) -> Result<()> {
-    let is_same = |settings: &Settings| (&settings.key, &settings.address) == (&key, &address);
+fn save_access(context: &Context, bridge: &Subject, BridgeAccess { key, address }: BridgeAccess) -> Result<()> {
+    let is_same = |settings: &BridgeSettings| (&settings.key, &settings.address) == (&key, &address);
     if !is_same(&bridge.settings(context)?) {
-        ensure!(context.bridges.state(bridge.name()) != State::Elsewhere, ELSEWHERE);
+        ensure!(context.bridges.state(bridge.name()) != BridgeState::Elsewhere, ELSEWHERE);
         context.bridges.switch_off(bridge.name())?;
         context.engine.host.store.delete_plugin_data(bridge.name())?;
     }
@@ -111,7 +111,7 @@ fn save_key(
         Ok(key) => Some(key.to_owned()),
         Err(error) => return then(context, Err(error)),
     };
-    let access = Access { key, address };
+    let access = BridgeAccess { key, address };
     Ok(View::wait(
         "Checking the token",
         context.bridges.clone().verify(bridge.0.clone(), access.clone()),
@@ -142,16 +142,17 @@ impl Wizard {
         let plugin = self.bridge.0.clone();
         let proceed = |keys: &str| Form::Proceed { keys: keys.into() };
         Ok(match step {
-            Step::Intro => {
-                View::text(format!("{}\n{}", self.title(&plugin.manifest.description), plugin.manifest.spec.intro)).and(
-                    View::dialog(proceed("Enter goes on · Esc cancels"), move |context, _| {
-                        if plugin.manifest.spec.key.is_none() {
-                            save_access(context, &self.bridge, Access { key: None, address: self.address.clone() })?;
-                        }
-                        self.next(context)
-                    }),
-                )
-            }
+            Step::Intro => View::text(format!(
+                "{}\n{}",
+                self.title(&plugin.manifest.description),
+                plugin.manifest.spec.intro
+            ))
+            .and(View::dialog(proceed("Enter goes on · Esc cancels"), move |context, _| {
+                if plugin.manifest.spec.key.is_none() {
+                    save_access(context, &self.bridge, BridgeAccess { key: None, address: self.address.clone() })?;
+                }
+                self.next(context)
+            })),
             Step::Key => View::Dialog(Dialog::text(self.title("paste the token"), "", true, move |context, typed| {
                 save_key(context, self.bridge.clone(), (&typed, self.address.clone()), move |context, saved| {
                     self.after(context, step, saved)
@@ -159,7 +160,7 @@ impl Wizard {
             })),
             Step::Link => {
                 self.connected = Some(context.bridges.connect(&plugin)?);
-                View::text(self.title("link this device")).and(self.follow_link(context, State::Compiling)?)
+                View::text(self.title("link this device")).and(self.follow_link(context, BridgeState::Compiling)?)
             }
             Step::Recipient | Step::AllowList => {
                 let question = match step {
@@ -170,7 +171,7 @@ impl Wizard {
                     let saved = match step {
                         _ if typed.is_empty() => Ok(View::nothing()),
                         Step::Recipient => self.bridge.choose_recipient(context, &typed),
-                        _ => self.bridge.edit(context, &typed, Settings::allow),
+                        _ => self.bridge.edit(context, &typed, BridgeSettings::allow),
                     };
                     self.after(context, step, saved)
                 }))
@@ -191,20 +192,22 @@ impl Wizard {
     }
 
     /// Shows each state until the device is online.
-    fn follow_link(self, context: &Context, state: State) -> Result<View> {
+    fn follow_link(self, context: &Context, state: BridgeState) -> Result<View> {
         let (shown, label) = match &state {
-            State::Online(_) => return Ok(View::text(format!("Linked, and {state}.")).and(self.next(context)?)),
-            State::Stopped(_) | State::Off | State::Elsewhere => bail!("{} {state}", self.bridge.name()),
-            State::Compiling => (View::nothing(), "Compiling the plugin, which is needed only once"),
-            State::Connecting => (View::nothing(), "Connecting"),
-            State::Retrying(reason) => (View::warning(format!("Not online yet: {reason}")), "Connecting"),
-            State::Linking(code) => {
+            BridgeState::Online(_) => return Ok(View::text(format!("Linked, and {state}.")).and(self.next(context)?)),
+            BridgeState::Stopped(_) | BridgeState::Off | BridgeState::Elsewhere => {
+                bail!("{} {state}", self.bridge.name())
+            }
+            BridgeState::Compiling => (View::nothing(), "Compiling the plugin, which is needed only once"),
+            BridgeState::Connecting => (View::nothing(), "Connecting"),
+            BridgeState::Retrying(reason) => (View::warning(format!("Not online yet: {reason}")), "Connecting"),
+            BridgeState::Linking(code) => {
                 let how = View::text(self.bridge.0.manifest.spec.links.clone().unwrap_or_default());
                 (how.and(View::qr(code)?), "Waiting for the scan")
             }
         };
         let changed = async move {
-            let Some(running) = &self.connected else { return (self, State::Off) };
+            let Some(running) = &self.connected else { return (self, BridgeState::Off) };
             let next = running.wait_for(|now| *now != state).await;
             (self, next)
         };

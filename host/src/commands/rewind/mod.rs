@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, bail};
 use clap::Args;
 use steps::{Purpose, carry_out};
 
-use super::{Choice, Context, Form, Response, Table, View};
+use super::{Choice, Context, Form, Response, TextTable, View};
 use crate::conversation::Source;
 use crate::conversation::text::{count, shorten};
 use crate::project::checkpoints::{self, Intent, Reach};
@@ -17,7 +17,7 @@ const LABEL_LENGTH: usize = 100;
 const LOOKING: &str = "Reading the checkpoints";
 
 #[derive(Args, Clone, Copy, Default)]
-pub struct Scope {
+pub struct UndoArgs {
     /// Only the files
     #[arg(long, conflicts_with = "conversation")]
     files: bool,
@@ -25,11 +25,11 @@ pub struct Scope {
     #[arg(long)]
     conversation: bool,
     #[command(flatten)]
-    consent: Consent,
+    consent: ConsentFlags,
 }
 
 #[derive(Args, Clone, Copy, Default)]
-pub struct Consent {
+pub struct ConsentFlags {
     /// Also take back what may be your own work in the same files
     #[arg(long)]
     yes: bool,
@@ -41,7 +41,7 @@ pub struct Consent {
     edits_only: bool,
 }
 
-impl Consent {
+impl ConsentFlags {
     /// This is `None` if the user has not said.
     fn reach(self) -> Option<Reach> {
         let flags = [(self.yes, Reach::Everything), (self.spare, Reach::Agent), (self.edits_only, Reach::Edits)];
@@ -50,12 +50,12 @@ impl Consent {
 }
 
 #[derive(Args)]
-pub struct Rewind {
+pub struct RewindArgs {
     /// Go back to before this prompt, counting from 1 [default: choose from a list]
     #[arg(value_name = "N")]
     prompt: Option<usize>,
     #[command(flatten)]
-    scope: Scope,
+    scope: UndoArgs,
 }
 
 /// One of the user's prompts.
@@ -84,7 +84,7 @@ fn points(context: &Context, summary: &Summary) -> Result<Vec<Point>> {
     Ok(points)
 }
 
-impl Rewind {
+impl RewindArgs {
     pub fn run(self, context: &Context) -> Result<View> {
         let summary = context.conversation(None)?;
         let points = points(context, &summary)?;
@@ -98,7 +98,7 @@ impl Rewind {
         }
         if !context.can_ask {
             let rows = (1..).zip(&points).map(|(number, point): (usize, _)| vec![number.to_string(), point.label()]);
-            let table = Table { headings: vec!["N", "Prompt"], rows: rows.collect() };
+            let table = TextTable { headings: vec!["N", "Prompt"], rows: rows.collect() };
             return Ok(View::table(table).and(View::text("Give one of these numbers.")));
         }
         let latest_first = points.iter().enumerate().rev();
@@ -110,7 +110,7 @@ impl Rewind {
     }
 }
 
-fn ask_for_scope(context: &Context, conversation: String, position: usize, scope: Scope) -> View {
+fn ask_for_scope(context: &Context, conversation: String, position: usize, scope: UndoArgs) -> View {
     if scope.files || scope.conversation {
         return go_back(context, conversation, position, scope);
     }
@@ -118,18 +118,18 @@ fn ask_for_scope(context: &Context, conversation: String, position: usize, scope
         vec![('b', "Files and conversation".into()), ('f', "Files only".into()), ('c', "Conversation only".into())];
     View::dialog(Form::Options { question: "What should go back?".into(), options }, move |context, response| {
         let chosen =
-            Scope { files: response == Response::Key('f'), conversation: response == Response::Key('c'), ..scope };
+            UndoArgs { files: response == Response::Key('f'), conversation: response == Response::Key('c'), ..scope };
         Ok(go_back(context, conversation, position, chosen))
     })
 }
 
-fn go_back(context: &Context, conversation: String, position: usize, scope: Scope) -> View {
+fn go_back(context: &Context, conversation: String, position: usize, scope: UndoArgs) -> View {
     let purpose =
         Purpose::Undo { conversation, position, takes_files: !scope.conversation, takes_conversation: !scope.files };
     carry_out(context, purpose, scope.consent.reach())
 }
 
-pub fn undo(context: &Context, scope: Scope) -> View {
+pub fn undo(context: &Context, scope: UndoArgs) -> View {
     let checkpoints = context.engine.checkpoints.clone();
     View::blocking(
         LOOKING,
@@ -147,7 +147,7 @@ pub fn undo(context: &Context, scope: Scope) -> View {
     )
 }
 
-pub fn redo(context: &Context, consent: Consent) -> View {
+pub fn redo(context: &Context, consent: ConsentFlags) -> View {
     let checkpoints = context.engine.checkpoints.clone();
     View::blocking(
         LOOKING,
@@ -160,7 +160,7 @@ pub fn redo(context: &Context, consent: Consent) -> View {
 }
 
 /// Prompts that came after the undo would be left behind, so that is a question.
-fn redo_latest(context: &Context, consent: Consent) -> Result<View> {
+fn redo_latest(context: &Context, consent: ConsentFlags) -> Result<View> {
     let summary = context.conversation(None)?;
     let reversed =
         context.engine.checkpoints.rewind_to_redo(&summary.id)?.context("there is no rewind to take back")?;
@@ -197,7 +197,7 @@ enum Direction {
 }
 
 /// The command that was cut short finishes its work when it is given again, and the other one reverses that.
-fn take_up(context: &Context, rewind: checkpoints::Rewind, wanted: Direction, consent: Consent) -> View {
+fn take_up(context: &Context, rewind: checkpoints::Rewind, wanted: Direction, consent: ConsentFlags) -> View {
     let was_undo = matches!(rewind.unfinished, Some(Intent::Undo { .. }));
     let cut_short = if was_undo { "An undo was cut short" } else { "A redo was cut short" };
     let (verb, purpose) = if was_undo == (wanted == Direction::Undo) {

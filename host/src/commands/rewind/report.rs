@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::commands::Context;
 use crate::conversation::text::shorten;
 use crate::project::WorkingFolder;
-use crate::project::checkpoints::{Action, Decision, Failure, Reason, Remark, Step};
+use crate::project::checkpoints::{Action, Decision, Remark, SkipReason, Step, StepFailure};
 use crate::project::repository::Repository;
 use crate::project::status::Head;
 
@@ -39,7 +39,7 @@ impl Report {
         )
     }
 
-    pub fn outcome(&self, decision: &Decision, failures: &[Failure], remarks: &[Remark]) -> String {
+    pub fn outcome(&self, decision: &Decision, failures: &[StepFailure], remarks: &[Remark]) -> String {
         let failed: HashSet<&Path> = failures.iter().map(|(path, _)| path.as_path()).collect();
         let done = decision
             .taken
@@ -66,7 +66,7 @@ impl Report {
     }
 
     /// A repository's state is one line, and a folder gets none if its files have theirs.
-    fn lines<'a>(&self, steps: impl Iterator<Item = (&'a Step, Option<Reason>)>) -> Vec<String> {
+    fn lines<'a>(&self, steps: impl Iterator<Item = (&'a Step, Option<SkipReason>)>) -> Vec<String> {
         let steps: Vec<_> = steps.collect();
         let parents: HashSet<_> = steps.iter().filter_map(|(step, _)| step.path.parent()).collect();
         let mut repositories = HashSet::new();
@@ -80,7 +80,7 @@ impl Report {
                 }
                 (Some(_), _) => continue,
                 (None, Action::MoveBack(place)) => format!("move {} back to {shown}", self.folder.display(place)),
-                _ if is_implied && reason.is_none_or(|reason| reason != Reason::Generated) => continue,
+                _ if is_implied && reason.is_none_or(|reason| reason != SkipReason::Generated) => continue,
                 (None, Action::Restore) => format!("restore {shown}{}", if step.is_folder() { "/" } else { "" }),
                 (None, _) => format!("delete {shown}{}", if step.is_folder() { "/" } else { "" }),
             };
@@ -113,22 +113,22 @@ fn section(heading: &str, lines: Vec<String>, most: usize) -> Option<String> {
     (!lines.is_empty()).then_some(text)
 }
 
-fn explain(reason: Reason) -> &'static str {
+fn explain(reason: SkipReason) -> &'static str {
     match reason {
-        Reason::ChangedSince => "changed since the agent changed it",
-        Reason::MayBeUsers => "changed while the agent or one of its jobs was at work, perhaps by you",
-        Reason::PresentIsUnsaved => "what is there now could not be saved, so /redo could not bring it back",
-        Reason::PresentWasMovedIn => "what is there now was moved in from a place that checkpoints do not cover",
-        Reason::InUse => "a running program has this database open",
-        Reason::OtherWorktree => "another worktree depends on it",
-        Reason::ByCommand => "not changed by a file tool alone",
-        Reason::NotSaved => "no checkpoint held it",
-        Reason::Generated => "dependencies and build output are not saved, so install or build them again",
-        Reason::CopyIsMissing => "its saved copy is missing",
-        Reason::MovedIn => "it was moved in from a place that checkpoints do not cover",
-        Reason::MayBeOnlyCopy => "it may be the only copy of something that did not come back",
-        Reason::NotEmpty => "it holds dependencies, build output or other files that stay",
-        Reason::Blocked => "something else has taken the place of its folder",
+        SkipReason::ChangedSince => "changed since the agent changed it",
+        SkipReason::MayBeUsers => "changed while the agent or one of its jobs was at work, perhaps by you",
+        SkipReason::PresentIsUnsaved => "what is there now could not be saved, so /redo could not bring it back",
+        SkipReason::PresentWasMovedIn => "what is there now was moved in from a place that checkpoints do not cover",
+        SkipReason::InUse => "a running program has this database open",
+        SkipReason::OtherWorktree => "another worktree depends on it",
+        SkipReason::ByCommand => "not changed by a file tool alone",
+        SkipReason::NotSaved => "no checkpoint held it",
+        SkipReason::Generated => "dependencies and build output are not saved, so install or build them again",
+        SkipReason::CopyIsMissing => "its saved copy is missing",
+        SkipReason::MovedIn => "it was moved in from a place that checkpoints do not cover",
+        SkipReason::MayBeOnlyCopy => "it may be the only copy of something that did not come back",
+        SkipReason::NotEmpty => "it holds dependencies, build output or other files that stay",
+        SkipReason::Blocked => "something else has taken the place of its folder",
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Point, points};
 use crate::agent::Start;
 use crate::commands::{Context, Form, Response, View};
 use crate::conversation::text::shorten;
-use crate::project::checkpoints::{Checkpoints, Intent, Plan, Reach, Rewind, Span};
+use crate::project::checkpoints::{Checkpoints, Intent, Reach, Rewind, TurnSpan, UndoPlan};
 
 const QUOTED_PROMPT_LENGTH: usize = 50;
 
@@ -33,7 +33,7 @@ pub enum Purpose {
 /// A plan, and what the user must hear before it is applied.
 struct Proposal {
     purpose: Purpose,
-    plan: Plan,
+    plan: UndoPlan,
     database_in_use: Option<PathBuf>,
     doubts: Option<String>,
 }
@@ -45,10 +45,10 @@ struct Applied {
 }
 
 impl Purpose {
-    fn plan(&self, checkpoints: &Checkpoints) -> Result<Plan> {
+    fn plan(&self, checkpoints: &Checkpoints) -> Result<UndoPlan> {
         match self {
-            Purpose::Undo { takes_files: false, .. } => Ok(Plan::default()),
-            Purpose::Undo { conversation, position, .. } => checkpoints.plan(Span::From(conversation, *position)),
+            Purpose::Undo { takes_files: false, .. } => Ok(UndoPlan::default()),
+            Purpose::Undo { conversation, position, .. } => checkpoints.plan(TurnSpan::From(conversation, *position)),
             Purpose::Redo { reversed, .. } => checkpoints.plan_to_reverse(reversed),
             Purpose::Finish(rewind) => checkpoints.plan_to_finish(rewind),
         }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::{Context, Listing, View, facts, listed};
+use super::{Context, ListingFlags, View, facts, listed};
 use crate::store::Profile;
 use crate::store::teams::TeamAgent;
 use crate::teams::roster;
@@ -31,7 +31,7 @@ enum Action {
         #[arg(value_name = "PROVIDER")]
         provider: Option<String>,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Create one that uses a profile's key and model
     Create {
@@ -46,7 +46,7 @@ enum Action {
         #[command(flatten)]
         agent: Named,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Say what it specialises in
     SetRole {
@@ -97,7 +97,7 @@ impl Named {
     fn change(&self, context: &Context, change: impl FnOnce(&mut TeamAgent)) -> Result<View> {
         let mut agent = self.find(context)?;
         change(&mut agent);
-        context.engine.host.store.save_agent(&agent).and_then(|()| show(context, &agent, Listing::default()))
+        context.engine.host.store.save_agent(&agent).and_then(|()| show(context, &agent, ListingFlags::default()))
     }
 }
 
@@ -111,7 +111,7 @@ fn described(context: &Context, agent: &TeamAgent) -> Result<Value> {
     Ok(described)
 }
 
-fn show(context: &Context, agent: &TeamAgent, listing: Listing) -> Result<View> {
+fn show(context: &Context, agent: &TeamAgent, listing: ListingFlags) -> Result<View> {
     let described = described(context, agent)?;
     let fact = |key| (key, described[key].as_str().unwrap_or_default().to_owned());
     let orchestrates = ("orchestrator", agent.can_orchestrate.to_string());
@@ -130,7 +130,7 @@ fn show(context: &Context, agent: &TeamAgent, listing: Listing) -> Result<View> 
     })
 }
 
-pub(super) fn list(context: &Context, provider: Option<&str>, listing: Listing) -> Result<View> {
+pub(super) fn list(context: &Context, provider: Option<&str>, listing: ListingFlags) -> Result<View> {
     let providers = context.engine.host.providers();
     let provider = provider.map(|name| providers.manifest(name)).transpose()?;
     let agents = context
@@ -156,7 +156,7 @@ pub(super) fn list(context: &Context, provider: Option<&str>, listing: Listing) 
 impl Agents {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
-        match self.action.unwrap_or(Action::List { provider: None, listing: Listing::default() }) {
+        match self.action.unwrap_or(Action::List { provider: None, listing: ListingFlags::default() }) {
             Action::List { provider, listing } => list(context, provider.as_deref(), listing),
             Action::Create { agent, profile } => {
                 ensure!(
@@ -171,7 +171,7 @@ impl Agents {
                     &agent.name,
                     None,
                 )?;
-                show(context, &created, Listing::default())
+                show(context, &created, ListingFlags::default())
             }
             Action::Show { agent, listing } => show(context, &agent.find(context)?, listing),
             Action::SetRole { agent, role } => {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{Context, Table, View, team};
+use super::{Context, TextTable, View, team};
 use crate::commands::Form;
 use crate::store::Profile;
 use crate::teams::roster::{self, USUAL_DOMAINS};
@@ -72,7 +72,7 @@ impl Auto {
             team.orchestrator.or_else(|| [3, 1, 0, 2].into_iter().find_map(|index| leads[index].clone()));
         let heading =
             format!("Team {}, orchestrated by {}", team.name, team.orchestrator.as_deref().unwrap_or("nobody"));
-        let plan = View::text(heading).and(View::table(Table { headings: vec!["Domain", "Lead", ""], rows }));
+        let plan = View::text(heading).and(View::table(TextTable { headings: vec!["Domain", "Lead", ""], rows }));
         let apply = move |context: &Context| {
             let engine = context.engine;
             for (domain, profile) in seats {

@@ -9,7 +9,7 @@ mod run_views;
 pub mod team;
 pub mod workspace;
 
-use super::{Choice, Context, Listing, Table, View};
+use super::{Choice, Context, ListingFlags, TextTable, View};
 use crate::teams::{roster, selection};
 
 const COMMON_DOMAINS: [&str; 8] = ["frontend", "backend", "docs", "planning", "tests", "review", "database", "devops"];
@@ -17,7 +17,7 @@ const COMMON_DOMAINS: [&str; 8] = ["frontend", "backend", "docs", "planning", "t
 /// JSON if it is asked for; else a table, or `empty` if that has no rows.
 fn listed<T: serde::Serialize>(
     items: &[T],
-    listing: Listing,
+    listing: ListingFlags,
     headings: &[&'static str],
     row: impl Fn(&T) -> Vec<String>,
     empty: &str,
@@ -25,12 +25,12 @@ fn listed<T: serde::Serialize>(
     match (listing.json, items.is_empty()) {
         (true, _) => View::json(items),
         (false, true) => View::text(empty),
-        (false, false) => View::table(Table { headings: headings.into(), rows: items.iter().map(row).collect() }),
+        (false, false) => View::table(TextTable { headings: headings.into(), rows: items.iter().map(row).collect() }),
     }
 }
 
 fn facts<const N: usize>(facts: [(&str, String); N]) -> View {
-    View::table(Table {
+    View::table(TextTable {
         headings: Vec::new(),
         rows: facts
             .into_iter()

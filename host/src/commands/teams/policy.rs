@@ -4,10 +4,10 @@ use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::{Context, Listing, View, facts, listed};
+use super::{Context, ListingFlags, View, facts, listed};
 use crate::store::Profile;
 use crate::store::teams::Weights;
-use crate::teams::selection::{self, Policy};
+use crate::teams::selection::{self, SelectionPolicy};
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true)]
@@ -19,13 +19,13 @@ pub struct Policies {
 #[derive(Subcommand)]
 enum Action {
     /// List them
-    List(Listing),
+    List(ListingFlags),
     /// Show one's mode and weights
     Show {
         #[arg(value_name = "POLICY")]
         name: String,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Save one of your own: another with different weights
     Create {
@@ -43,11 +43,11 @@ enum Action {
     },
 }
 
-fn described(policy: &Policy) -> Value {
+fn described(policy: &SelectionPolicy) -> Value {
     json!({ "name": policy.name, "mode": policy.mode, "description": policy.description, "weights": policy.weights, "plugin": policy.plugin.manifest.name })
 }
 
-fn show(policy: &Policy) -> View {
+fn show(policy: &SelectionPolicy) -> View {
     let weights: Vec<_> = policy.weights.iter().map(|(factor, weight)| format!("{factor}={weight}")).collect();
     let mode =
         format!("{}: {}", policy.mode, policy.plugin.manifest.spec.modes.get(&policy.mode).map_or("", String::as_str));
@@ -62,7 +62,7 @@ fn show(policy: &Policy) -> View {
 impl Policies {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
-        match self.action.unwrap_or(Action::List(Listing::default())) {
+        match self.action.unwrap_or(Action::List(ListingFlags::default())) {
             Action::List(listing) => {
                 let all: Vec<_> = selection::all(engine)?.iter().map(described).collect();
                 Ok(listed(

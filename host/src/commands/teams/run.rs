@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::orchestrate::start;
-use super::{Context, Listing, View, run_views};
+use super::{Context, ListingFlags, View, run_views};
 use crate::commands::PermissionFlags;
 use crate::plugins::selection::Occasion;
 use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
@@ -33,7 +33,7 @@ struct Shown {
     #[command(flatten)]
     which: Which,
     #[command(flatten)]
-    listing: Listing,
+    listing: ListingFlags,
 }
 
 #[derive(Args)]
@@ -56,7 +56,7 @@ struct Scored {
 #[derive(Subcommand)]
 enum Action {
     /// List this folder's runs
-    List(Listing),
+    List(ListingFlags),
     /// Show a run's state, tasks and latest messages
     Show(Shown),
     /// Show all its plans, reports and events
@@ -68,7 +68,7 @@ enum Action {
         #[arg(value_name = "TASK")]
         task: String,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Show one domain of a run
     Domain {
@@ -183,7 +183,7 @@ impl Runs {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
         let store = &context.engine.host.store;
-        match self.action.unwrap_or(Action::List(Listing::default())) {
+        match self.action.unwrap_or(Action::List(ListingFlags::default())) {
             Action::List(listing) => run_views::list(context, listing),
             Action::Show(Shown { which, listing }) => run_views::show(context, &which.find(context)?.0, listing),
             Action::Messages(shown) => shown.messages(context, None, ""),

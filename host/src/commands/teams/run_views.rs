@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Context, Listing, Table, View, facts, listed};
+use super::{Context, ListingFlags, TextTable, View, facts, listed};
 use crate::conversation::Usage;
 use crate::conversation::text::{age, dollars, shorten, tokens};
 use crate::store::runs::{Run, RunMessage, RunState, Task, TaskState};
@@ -21,7 +21,7 @@ fn state(context: &Context, run: &Run) -> String {
     if is_abandoned { "in_progress (interrupted)".into() } else { run.state.to_string() }
 }
 
-pub fn list(context: &Context, listing: Listing) -> Result<View> {
+pub fn list(context: &Context, listing: ListingFlags) -> Result<View> {
     let runs =
         context.engine.host.store.runs_in(context.engine.project.root(), if listing.json { u32::MAX } else { 50 })?;
     let row = |run: &Run| {
@@ -49,7 +49,10 @@ pub fn tasks(tasks: &[Task]) -> View {
             one_line(about, 100),
         ]
     };
-    View::table(Table { headings: vec!["Task", "Domain", "State", "Agent", ""], rows: tasks.iter().map(row).collect() })
+    View::table(TextTable {
+        headings: vec!["Task", "Domain", "State", "Agent", ""],
+        rows: tasks.iter().map(row).collect(),
+    })
 }
 
 pub fn messages<'a>(messages: impl Iterator<Item = &'a RunMessage>, tasks: &[Task]) -> View {
@@ -99,8 +102,10 @@ pub fn plan(context: &Context, run: &Run, all: &[Task]) -> Result<View> {
         .filter(|task| task.is_stuck())
         .map(|task| format!("Warning: {}: {}", task.domain, task.note))
         .collect();
-    let table =
-        View::table(Table { headings: vec!["Domain", "State", "Agent", "Task"], rows: all.iter().map(row).collect() });
+    let table = View::table(TextTable {
+        headings: vec!["Domain", "State", "Agent", "Task"],
+        rows: all.iter().map(row).collect(),
+    });
     Ok(View::Several(vec![
         View::text(format!("Plan for {}", run.team)),
         heading,
@@ -110,7 +115,7 @@ pub fn plan(context: &Context, run: &Run, all: &[Task]) -> Result<View> {
     ]))
 }
 
-pub fn show(context: &Context, run: &Run, listing: Listing) -> Result<View> {
+pub fn show(context: &Context, run: &Run, listing: ListingFlags) -> Result<View> {
     let (all, log, attempts, report) =
         context.engine.host.store.ledger(&run.id, |ledger| {
             Ok((ledger.tasks()?, ledger.messages()?, ledger.attempts()?, ledger.report()?))
@@ -131,7 +136,7 @@ pub fn show(context: &Context, run: &Run, listing: Listing) -> Result<View> {
     Ok(heading.and(tasks(&all)).and(messages(log.iter().skip(log.len().saturating_sub(LATEST_MESSAGES)), &all)))
 }
 
-pub fn task(context: &Context, task: &Task, listing: Listing) -> Result<View> {
+pub fn task(context: &Context, task: &Task, listing: ListingFlags) -> Result<View> {
     let (mut log, mut attempts, job) = context
         .engine
         .host

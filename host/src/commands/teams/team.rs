@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
 
-use super::{Choice, Context, Listing, Table, View, facts, listed};
+use super::{Choice, Context, ListingFlags, TextTable, View, facts, listed};
 use crate::store::Profile;
 use crate::store::teams::{Domain, Team};
 use crate::teams::roster;
@@ -46,7 +46,7 @@ struct Seat {
 #[derive(Subcommand)]
 enum Action {
     /// List them
-    List(Listing),
+    List(ListingFlags),
     /// Create an empty one
     Create { name: String },
     /// Show one's orchestrator, domains and members
@@ -54,7 +54,7 @@ enum Action {
         #[arg(value_name = "TEAM")]
         team: String,
         #[command(flatten)]
-        listing: Listing,
+        listing: ListingFlags,
     },
     /// Choose who coordinates the whole team
     Orchestrator(Orchestrator),
@@ -101,7 +101,7 @@ pub(super) fn show(team: &Team) -> View {
     if team.domains.is_empty() {
         heading
     } else {
-        heading.and(View::table(Table {
+        heading.and(View::table(TextTable {
             headings: vec!["Domain", "Lead", "Members"],
             rows: team.domains.iter().map(row).collect(),
         }))
@@ -118,7 +118,7 @@ impl Teams {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
         let missing = |domain: &str| format!("it has no domain '{domain}'. /team domain adds one");
-        match self.action.unwrap_or(Action::List(Listing::default())) {
+        match self.action.unwrap_or(Action::List(ListingFlags::default())) {
             Action::List(listing) => {
                 let row = |team: &Team| {
                     vec![

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::team::{self, Orchestrator};
-use super::{COMMON_DOMAINS, Choice, Context, Listing, View, agent, listed};
+use super::{COMMON_DOMAINS, Choice, Context, ListingFlags, View, agent, listed};
 use crate::commands::Dialog;
 use crate::commands::accounts::provider::guide;
 use crate::store::Profile;
@@ -30,7 +30,7 @@ struct Named {
 #[derive(Subcommand)]
 enum Action {
     /// List the providers, and whether each may work in teams
-    List(Listing),
+    List(ListingFlags),
     /// Show one, with its agents
     Show(Named),
     /// Let a provider's agents work
@@ -60,15 +60,15 @@ impl Workspaces {
                     View::text(format!("{name} is {} for teams.", if enabled { "enabled" } else { "disabled" }))
                 })
             };
-        match self.action.unwrap_or(Action::List(Listing::default())) {
+        match self.action.unwrap_or(Action::List(ListingFlags::default())) {
             Action::List(listing) => list(context, None, listing),
             Action::Show(Named { provider }) => {
                 let providers = context.engine.host.providers();
                 let name = &providers.manifest(&provider)?.name;
-                Ok(list(context, Some(name), Listing::default())?.and(agent::list(
+                Ok(list(context, Some(name), ListingFlags::default())?.and(agent::list(
                     context,
                     Some(name),
-                    Listing::default(),
+                    ListingFlags::default(),
                 )?))
             }
             Action::Enable(named) => switch(named, true),
@@ -84,7 +84,7 @@ impl Workspaces {
     }
 }
 
-fn list(context: &Context, only: Option<&String>, listing: Listing) -> Result<View> {
+fn list(context: &Context, only: Option<&String>, listing: ListingFlags) -> Result<View> {
     let store = &context.engine.host.store;
     let providers = context.engine.host.providers();
     let enabled = store.workspaces()?;
@@ -190,7 +190,7 @@ fn wizard() -> View {
         1 => Ok(View::Dialog(Dialog::text("The team's name", "core-dev", false, |_, name| {
             Profile::check_name(&name).and_then(|()| choose_orchestrator(name))
         }))),
-        2 => Ok(list(context, None, Listing::default())?.and(wizard())),
+        2 => Ok(list(context, None, ListingFlags::default())?.and(wizard())),
         _ => Ok(View::text(HELP).and(wizard())),
     })
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::content_store::ContentStore;
-use super::journal::{self, Author, Change, Origin, TurnId};
+use super::journal::{self, Change, ChangeAuthor, ChangeOrigin, JournalTurnId};
 use super::net::{look_at, present_version};
 use super::plan::{Action, Step};
 use super::rewinds::{self, Intent, Rewind};
@@ -23,11 +23,11 @@ use crate::sys::{self, Stamp};
 const OWNER_RIGHTS: u32 = 0o700;
 
 /// A path whose step failed, and why.
-pub type Failure = (PathBuf, anyhow::Error);
+pub type StepFailure = (PathBuf, anyhow::Error);
 
 impl Checkpoints {
     /// Takes the steps as a new rewind, which the caller finishes once the conversation has gone back too.
-    pub fn apply(&self, steps: &[&Step], conversation: &str, intent: Intent) -> Result<(Rewind, Vec<Failure>)> {
+    pub fn apply(&self, steps: &[&Step], conversation: &str, intent: Intent) -> Result<(Rewind, Vec<StepFailure>)> {
         self.check_unchanged(steps)?;
         self.with(|content_store| {
             let rewind = content_store.transaction(|| {
@@ -40,7 +40,7 @@ impl Checkpoints {
     }
 
     /// Takes the remaining steps of a rewind that was cut short, whose record has them already.
-    pub fn resume(&self, steps: &[&Step]) -> Result<Vec<Failure>> {
+    pub fn resume(&self, steps: &[&Step]) -> Result<Vec<StepFailure>> {
         self.check_unchanged(steps)?;
         self.with(|content_store| Ok(take_steps(content_store, steps)))
     }
@@ -60,18 +60,18 @@ impl Checkpoints {
     }
 }
 
-fn record(content_store: &ContentStore, turn: TurnId, steps: &[&Step]) -> Result<()> {
+fn record(content_store: &ContentStore, turn: JournalTurnId, steps: &[&Step]) -> Result<()> {
     let add = |path: &Path, before: &Version, after: &Version, origin, is_database| {
         let change = Change { before: before.clone(), after: after.clone(), origin, is_database };
-        journal::add_change(content_store.db, turn, path, Author::Tool, &change)
+        journal::add_change(content_store.db, turn, path, ChangeAuthor::Tool, &change)
     };
     let mut unchanged = BTreeSet::new();
     for step in steps {
-        let mut origin = if is_in_place(step) { Origin::InPlace } else { Origin::New };
+        let mut origin = if is_in_place(step) { ChangeOrigin::InPlace } else { ChangeOrigin::New };
         if let Action::MoveBack(place) = &step.action {
             // Each end names the other, so that the move can be made in either direction.
-            add(place, &step.target, &Version::Absent, Origin::MovedFrom(step.path.clone().into()), false)?;
-            origin = Origin::MovedFrom(place.into());
+            add(place, &step.target, &Version::Absent, ChangeOrigin::MovedFrom(step.path.clone().into()), false)?;
+            origin = ChangeOrigin::MovedFrom(place.into());
         }
         add(&step.path, &step.present, &step.target, origin, step.is_database)?;
         if step.is_database {
@@ -84,7 +84,7 @@ fn record(content_store: &ContentStore, turn: TurnId, steps: &[&Step]) -> Result
     let latest = Tree::load_around(content_store.db, unchanged.iter().map(PathBuf::as_path))?;
     for path in unchanged {
         let version = present_version(content_store, &latest, &path, look_at(&path).as_ref())?;
-        add(&path, &version, &version, Origin::InPlace, true)?;
+        add(&path, &version, &version, ChangeOrigin::InPlace, true)?;
     }
     Ok(())
 }
@@ -92,11 +92,11 @@ fn record(content_store: &ContentStore, turn: TurnId, steps: &[&Step]) -> Result
 /// A change that was made through one of several hard links is taken back through it, so that they all go back.
 fn is_in_place(step: &Step) -> bool {
     let is_writable = |found: &Metadata| found.is_file() && !found.permissions().readonly();
-    step.origin == Origin::InPlace
+    step.origin == ChangeOrigin::InPlace
         && step.found.as_ref().is_some_and(|found| is_writable(found) && found.link_count() > 1)
 }
 
-fn take_steps(content_store: &ContentStore, steps: &[&Step]) -> Vec<Failure> {
+fn take_steps(content_store: &ContentStore, steps: &[&Step]) -> Vec<StepFailure> {
     let mut failures = Vec::new();
     let mut attempt = |path: &Path, result: Result<()>| {
         let has_failed = result.is_err();

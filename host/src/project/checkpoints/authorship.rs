@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::journal::Author;
+use super::journal::ChangeAuthor;
 use crate::sys::{self, FileEvent, FileEvents, WatchId};
 
 /// Where changes may go unreported, a pause calls for a new snapshot if it lasted this many times as long as one takes.
@@ -145,7 +145,7 @@ impl Authorship {
     }
 
     /// Who changed a path since the snapshot before. It gives `None` if the agent had no part in it.
-    pub fn author_of(&self, path: &Path) -> Option<Author> {
+    pub fn author_of(&self, path: &Path) -> Option<ChangeAuthor> {
         let reaches = |touched: &HashSet<PathBuf>| path.ancestors().any(|above| touched.contains(above));
         let mut by_agent = self.records().any(|record| reaches(&record.by_agent));
         let mut by_others = self.records().any(|record| reaches(&record.by_others));
@@ -164,9 +164,9 @@ impl Authorship {
             }
         }
         match (by_agent, by_others) {
-            (true, false) => Some(Author::Command),
-            (true, true) => Some(Author::Unsure),
-            (false, _) => may_be_agent.then_some(Author::Unsure),
+            (true, false) => Some(ChangeAuthor::Command),
+            (true, true) => Some(ChangeAuthor::Unsure),
+            (false, _) => may_be_agent.then_some(ChangeAuthor::Unsure),
         }
     }
 }

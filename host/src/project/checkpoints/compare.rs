@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::content_store::ContentStore;
-use super::journal::{Change, Origin};
+use super::journal::{Change, ChangeOrigin};
 use super::kinds;
-use super::tree::{Entry, Tree};
+use super::tree::{Tree, TreeEntry};
 use super::version::Version;
 use crate::sys::FileStatus;
 
@@ -39,15 +39,15 @@ impl Comparison<'_> {
                 continue;
             }
             let origin = if after.version == Version::Absent {
-                Origin::New
+                ChangeOrigin::New
             } else if after.identity == before.identity {
-                Origin::InPlace
+                ChangeOrigin::InPlace
             } else if let Some((folder, name)) = earlier_places.get(&after.identity) {
-                Origin::MovedFrom(folder.join(name).into())
+                ChangeOrigin::MovedFrom(folder.join(name).into())
             } else if is_from_elsewhere(&path, self.since) {
-                Origin::Elsewhere
+                ChangeOrigin::Elsewhere
             } else {
-                Origin::New
+                ChangeOrigin::New
             };
             let change =
                 Change { before: before.version.clone(), after: after.version.clone(), origin, is_database: false };
@@ -61,8 +61,12 @@ impl Comparison<'_> {
     fn loss_of_sight(&self, path: &Path) -> Option<Change> {
         let before = self.before.get(path).filter(|entry| entry.version != Version::Absent)?;
         let nearest = path.ancestors().find_map(|above| self.after.get(above))?;
-        let change =
-            Change { before: before.version.clone(), after: Version::UNSEEN, origin: Origin::New, is_database: false };
+        let change = Change {
+            before: before.version.clone(),
+            after: Version::UNSEEN,
+            origin: ChangeOrigin::New,
+            is_database: false,
+        };
         matches!(nearest.version, Version::Unsaved { .. }).then_some(change)
     }
 
@@ -72,7 +76,7 @@ impl Comparison<'_> {
         names.into_iter().map(|name| folder.join(name)).collect()
     }
 
-    fn both(&self, path: &Path) -> Option<(&Entry, &Entry)> {
+    fn both(&self, path: &Path) -> Option<(&TreeEntry, &TreeEntry)> {
         self.before.get(path).zip(self.after.get(path))
     }
 
@@ -90,7 +94,7 @@ impl Comparison<'_> {
                 let unchanged = || Change {
                     before: before.version.clone(),
                     after: before.version.clone(),
-                    origin: Origin::InPlace,
+                    origin: ChangeOrigin::InPlace,
                     is_database: true,
                 };
                 changes.entry(path).or_insert_with(unchanged).is_database = true;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::journal::{Author, Origin};
+use super::journal::{ChangeAuthor, ChangeOrigin};
 use super::kinds::{self, GitFolders};
 use super::net::look_at;
-use super::plan::{Action, Plan, Reason, Step};
+use super::plan::{Action, SkipReason, Step, UndoPlan};
 
 /// How much the user wants taken back.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,22 +21,22 @@ pub enum Reach {
 
 pub struct Decision<'a> {
     pub taken: Vec<&'a Step>,
-    pub left: Vec<(&'a Step, Reason)>,
+    pub left: Vec<(&'a Step, SkipReason)>,
 }
 
 /// The reason for which each step is left, by its path.
-type Left<'a> = HashMap<&'a Path, Reason>;
+type Left<'a> = HashMap<&'a Path, SkipReason>;
 
-impl Reason {
+impl SkipReason {
     /// Whether the user should be asked.
     pub fn is_doubt(self) -> bool {
         matches!(
             self,
-            Reason::ChangedSince
-                | Reason::MayBeUsers
-                | Reason::PresentIsUnsaved
-                | Reason::PresentWasMovedIn
-                | Reason::OtherWorktree
+            SkipReason::ChangedSince
+                | SkipReason::MayBeUsers
+                | SkipReason::PresentIsUnsaved
+                | SkipReason::PresentWasMovedIn
+                | SkipReason::OtherWorktree
         )
     }
 }
@@ -44,7 +44,7 @@ impl Reason {
 impl Decision<'_> {
     /// The databases that cannot go back until the programs that have them open are stopped.
     pub fn databases_in_use(&self) -> BTreeSet<&Path> {
-        let held = self.left.iter().filter(|(_, reason)| *reason == Reason::InUse);
+        let held = self.left.iter().filter(|(_, reason)| *reason == SkipReason::InUse);
         held.map(|(step, _)| kinds::database_of(&step.path)).collect()
     }
 
@@ -54,14 +54,14 @@ impl Decision<'_> {
     }
 }
 
-impl Plan {
+impl UndoPlan {
     pub fn decide(&self, reach: Reach) -> Decision<'_> {
         let steps: HashMap<&Path, &Step> = self.steps.iter().map(|step| (step.path.as_path(), step)).collect();
         let mut left = Left::new();
         for step in &self.steps {
             let doubt = step.doubt.filter(|_| reach != Reach::Everything);
-            let is_beyond_reach = reach == Reach::Edits && step.author > Author::Tool;
-            if let Some(reason) = step.hindrance.or(doubt).or(is_beyond_reach.then_some(Reason::ByCommand)) {
+            let is_beyond_reach = reach == Reach::Edits && step.author > ChangeAuthor::Tool;
+            if let Some(reason) = step.hindrance.or(doubt).or(is_beyond_reach.then_some(SkipReason::ByCommand)) {
                 left.insert(&step.path, reason);
             }
         }
@@ -88,7 +88,7 @@ impl Plan {
         };
         let mut reasons = HashMap::new();
         for step in &self.steps {
-            let reason = left.get(step.path.as_path()).filter(|reason| **reason != Reason::NotEmpty);
+            let reason = left.get(step.path.as_path()).filter(|reason| **reason != SkipReason::NotEmpty);
             if let Some((unit, reason)) = unit_of(step).zip(reason) {
                 // A hindrance outranks a doubt, as no answer would help.
                 let known = reasons.entry(unit).or_insert(*reason);
@@ -107,16 +107,17 @@ impl Plan {
     /// A file is not deleted while the one that it may have been made from stays lost.
     fn keep_last_copies<'a>(&'a self, left: &mut Left<'a>) {
         let is_lost = |step: &Step| {
-            matches!(step.hindrance, Some(Reason::NotSaved | Reason::CopyIsMissing)) && step.found.is_none()
+            matches!(step.hindrance, Some(SkipReason::NotSaved | SkipReason::CopyIsMissing)) && step.found.is_none()
         };
         let has_loss = self.steps.iter().any(is_lost);
         let git = GitFolders::default();
         for step in self.steps.iter().filter(|step| step.action == Action::Delete && !step.finds_folder()) {
-            let is_owed = matches!(&step.origin, Origin::MovedFrom(source) if left.contains_key(Path::new(source)));
+            let is_owed =
+                matches!(&step.origin, ChangeOrigin::MovedFrom(source) if left.contains_key(Path::new(source)));
             let repository = git.repository_of_object(&step.path);
             let has_repository = repository.is_some_and(|folder| left.contains_key(folder.join("HEAD").as_path()));
             if is_owed || has_repository || has_loss && step.git_folder.is_none() {
-                left.entry(&step.path).or_insert(Reason::MayBeOnlyCopy);
+                left.entry(&step.path).or_insert(SkipReason::MayBeOnlyCopy);
             }
         }
     }
@@ -136,7 +137,7 @@ impl Plan {
             }
             let removes = step.action == Action::Delete || step.changes_kind();
             if removes && step.finds_folder() && !children(&step.path).all(|child| leaving.contains(child.as_path())) {
-                left.insert(&step.path, Reason::NotEmpty);
+                left.insert(&step.path, SkipReason::NotEmpty);
             } else if matches!(step.action, Action::Delete | Action::ClearCache) {
                 leaving.insert(&step.path);
             }
@@ -148,7 +149,7 @@ impl Plan {
                 _ => look_at(above).map(|found| found.is_dir()),
             });
             if has_place == Some(false) {
-                left.entry(&step.path).or_insert(Reason::Blocked);
+                left.entry(&step.path).or_insert(SkipReason::Blocked);
             }
         }
     }

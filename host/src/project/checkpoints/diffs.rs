@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::content_store::ContentStore;
-use super::journal::{Author, Span};
+use super::journal::{ChangeAuthor, TurnSpan};
 use super::net::{look_at, present_version};
 use super::tree::Tree;
 use super::version::Version;
@@ -49,7 +49,7 @@ pub enum ChangeKind {
 
 impl Checkpoints {
     /// What still differs from before the turns, in the whole project or only under one path.
-    pub fn differences(&self, span: Span, under: Option<&Path>) -> Result<Differences> {
+    pub fn differences(&self, span: TurnSpan, under: Option<&Path>) -> Result<Differences> {
         self.with(|content_store| {
             let nets = self.net_changes(content_store, span)?;
             let latest = Tree::load_around(content_store.db, nets.keys().map(PathBuf::as_path))?;
@@ -78,7 +78,7 @@ impl Checkpoints {
                 } else if under.is_none() && ignored.contains(&path) {
                     differences.ignored.push(path);
                 } else {
-                    let may_be_users = net.is_interleaved || net.author >= Author::Unsure;
+                    let may_be_users = net.is_interleaved || net.author >= ChangeAuthor::Unsure;
                     differences.files.push(FileDiff { may_be_users, ..compare(content_store, path, &before, &after) });
                 }
             }

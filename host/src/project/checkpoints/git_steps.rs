@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::content_store::ContentStore;
-use super::journal::{Author, Origin, Remark};
+use super::journal::{ChangeAuthor, ChangeOrigin, Remark};
 use super::kinds::GitFolders;
 use super::net::{NetChange, look_at};
-use super::plan::{Action, Reason, Step};
+use super::plan::{Action, SkipReason, Step};
 use super::version::Version;
 
 /// These belong to a repository's main worktree, although they lie in the folder that all its worktrees share.
@@ -34,7 +34,7 @@ pub fn review(steps: &mut Steps, git: &GitFolders, own: Option<&Path>, remarks: 
             disposable.push(folder);
         // In a repository that was there before, further objects may be those that an earlier undo kept.
         } else if has_other_refs || steps.contains_key(folder) {
-            doubtful.push((step.path.clone(), Reason::ChangedSince));
+            doubtful.push((step.path.clone(), SkipReason::ChangedSince));
         }
     }
     for (path, step) in steps.iter() {
@@ -52,7 +52,7 @@ pub fn review(steps: &mut Steps, git: &GitFolders, own: Option<&Path>, remarks: 
         let is_of_other_worktree = is_under(&"worktrees") && !own.is_some_and(|own| path.starts_with(own))
             || is_linked && MAIN_WORKTREE_STATE.iter().any(is_under);
         if is_of_other_worktree && step.found.is_some() {
-            doubtful.push((path.clone(), Reason::OtherWorktree));
+            doubtful.push((path.clone(), SkipReason::OtherWorktree));
         }
     }
     for (path, reason) in doubtful {
@@ -84,9 +84,9 @@ pub fn add_leftover_objects(nets: &mut BTreeMap<PathBuf, NetChange>, content_sto
             let net = NetChange {
                 before: Version::Absent,
                 after,
-                author: Author::Command,
+                author: ChangeAuthor::Command,
                 is_interleaved: false,
-                origin: Origin::New,
+                origin: ChangeOrigin::New,
                 is_database: false,
             };
             nets.insert(path, net);

@@ -34,16 +34,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-pub use apply::Failure;
+pub use apply::StepFailure;
 use authorship::Authorship;
 use chunks::LargeFiles;
 use content_store::ContentStore;
 pub use decision::{Decision, Reach};
 pub use diffs::{ChangeKind, Differences, FileDiff};
-pub use journal::{Remark, Span, TurnId};
+pub use journal::{JournalTurnId, Remark, TurnSpan};
 use kinds::GitFolders;
 use objects::Objects;
-pub use plan::{Action, Plan, Reason, Step};
+pub use plan::{Action, SkipReason, Step, UndoPlan};
 pub use rewinds::{Intent, Rewind};
 use rusqlite::Connection;
 pub use turns::{CallGuard, NamedFiles};
@@ -65,7 +65,7 @@ pub struct Checkpoints {
     /// The folders that are covered.
     roots: Mutex<BTreeSet<PathBuf>>,
     /// The turn that this process is running.
-    own_turn: Mutex<Option<TurnId>>,
+    own_turn: Mutex<Option<JournalTurnId>>,
     authorship: Mutex<Authorship>,
     gaps: Mutex<Arc<Gaps>>,
 }

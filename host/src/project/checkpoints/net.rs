@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::content_store::ContentStore;
-use super::journal::{self, Author, Origin, Row, Span};
+use super::journal::{self, ChangeAuthor, ChangeOrigin, Row, TurnSpan};
 use super::tree::Tree;
 use super::version::{self, Version};
 use super::{Checkpoints, kinds};
@@ -16,17 +16,21 @@ use crate::sys;
 pub struct NetChange {
     pub before: Version,
     pub after: Version,
-    pub author: Author,
+    pub author: ChangeAuthor,
     /// Whether something else changed the path between two of the turns.
     pub is_interleaved: bool,
     /// A path in it is the one that the file had before the first turn.
-    pub origin: Origin,
+    pub origin: ChangeOrigin,
     pub is_database: bool,
 }
 
 impl Checkpoints {
     /// Leaves out the paths that ended as they began.
-    pub(super) fn net_changes(&self, content_store: &ContentStore, span: Span) -> Result<BTreeMap<PathBuf, NetChange>> {
+    pub(super) fn net_changes(
+        &self,
+        content_store: &ContentStore,
+        span: TurnSpan,
+    ) -> Result<BTreeMap<PathBuf, NetChange>> {
         if !journal::running_turns(content_store.db)?.is_empty() {
             self.snapshot(content_store)?;
         }
@@ -49,9 +53,9 @@ impl Checkpoints {
 fn add_row(content_store: &ContentStore, nets: &mut BTreeMap<PathBuf, NetChange>, row: Row) {
     let Row { path, author, change, .. } = row;
     let origin = match &change.origin {
-        Origin::MovedFrom(source) => match nets.get(Path::new(source)) {
+        ChangeOrigin::MovedFrom(source) => match nets.get(Path::new(source)) {
             // The file had been moved before, to a path that was empty.
-            Some(net) if net.before == Version::Absent && net.origin != Origin::InPlace => net.origin.clone(),
+            Some(net) if net.before == Version::Absent && net.origin != ChangeOrigin::InPlace => net.origin.clone(),
             _ => change.origin,
         },
         _ => change.origin,
@@ -61,7 +65,7 @@ fn add_row(content_store: &ContentStore, nets: &mut BTreeMap<PathBuf, NetChange>
         after: change.before.clone(),
         author,
         is_interleaved: false,
-        origin: Origin::InPlace,
+        origin: ChangeOrigin::InPlace,
         is_database: false,
     });
     net.is_interleaved |= !content_store.are_same(&path, &net.after, &change.before);
@@ -69,8 +73,8 @@ fn add_row(content_store: &ContentStore, nets: &mut BTreeMap<PathBuf, NetChange>
     net.is_database |= change.is_database;
     net.after = change.after;
     // What was moved here is still owed to its old place, even after it has been rewritten.
-    let was_moved = matches!(net.origin, Origin::MovedFrom(_) | Origin::Elsewhere);
-    if origin != Origin::InPlace && !(was_moved && origin == Origin::New) {
+    let was_moved = matches!(net.origin, ChangeOrigin::MovedFrom(_) | ChangeOrigin::Elsewhere);
+    if origin != ChangeOrigin::InPlace && !(was_moved && origin == ChangeOrigin::New) {
         net.origin = origin;
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::content_store::ContentStore;
-use super::journal::{self, Author, Origin, Remark, Span};
+use super::journal::{self, ChangeAuthor, ChangeOrigin, Remark, TurnSpan};
 use super::net::{NetChange, look_at, present_version};
 use super::rewinds::Rewind;
 use super::tree::Tree;
@@ -18,7 +18,7 @@ use crate::project::files;
 use crate::sys;
 
 #[derive(Default)]
-pub struct Plan {
+pub struct UndoPlan {
     /// They are in order of path, so a folder comes before what it holds.
     pub(super) steps: Vec<Step>,
     pub remarks: Vec<Remark>,
@@ -35,11 +35,11 @@ pub struct Step {
     /// How the turns left the path.
     left_as: Version,
     pub(super) found: Option<Metadata>,
-    pub(super) author: Author,
-    pub(super) origin: Origin,
+    pub(super) author: ChangeAuthor,
+    pub(super) origin: ChangeOrigin,
     pub(super) is_database: bool,
-    pub(super) doubt: Option<Reason>,
-    pub(super) hindrance: Option<Reason>,
+    pub(super) doubt: Option<SkipReason>,
+    pub(super) hindrance: Option<SkipReason>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -54,7 +54,7 @@ pub enum Action {
 
 /// Why a step is not taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
+pub enum SkipReason {
     // The user can overrule these.
     ChangedSince,
     MayBeUsers,
@@ -105,20 +105,20 @@ impl Step {
 }
 
 impl Checkpoints {
-    pub fn plan(&self, span: Span) -> Result<Plan> {
+    pub fn plan(&self, span: TurnSpan) -> Result<UndoPlan> {
         self.plan_in(span, Direction::Back)
     }
 
-    pub fn plan_to_reverse(&self, rewind: &Rewind) -> Result<Plan> {
+    pub fn plan_to_reverse(&self, rewind: &Rewind) -> Result<UndoPlan> {
         let direction = if rewind.unfinished.is_some() { Direction::BackFromHalfway } else { Direction::Reversal };
-        self.plan_in(Span::Turn(rewind.turn), direction)
+        self.plan_in(TurnSpan::Turn(rewind.turn), direction)
     }
 
-    pub fn plan_to_finish(&self, rewind: &Rewind) -> Result<Plan> {
-        self.plan_in(Span::Turn(rewind.turn), Direction::OnFromHalfway)
+    pub fn plan_to_finish(&self, rewind: &Rewind) -> Result<UndoPlan> {
+        self.plan_in(TurnSpan::Turn(rewind.turn), Direction::OnFromHalfway)
     }
 
-    fn plan_in(&self, span: Span, direction: Direction) -> Result<Plan> {
+    fn plan_in(&self, span: TurnSpan, direction: Direction) -> Result<UndoPlan> {
         self.with(|content_store| {
             let mut nets = self.net_changes(content_store, span)?;
             if direction == Direction::Reversal {
@@ -147,8 +147,8 @@ impl Checkpoints {
             git_steps::review(&mut steps, &content_store.git, own.as_deref(), &remarks);
             pair_moves(&mut steps);
             keep_folders_from_elsewhere(&mut steps);
-            steps.retain(|path, step| !(kinds::is_cache(path) && step.hindrance == Some(Reason::Generated)));
-            Ok(Plan { steps: steps.into_values().collect(), remarks })
+            steps.retain(|path, step| !(kinds::is_cache(path) && step.hindrance == Some(SkipReason::Generated)));
+            Ok(UndoPlan { steps: steps.into_values().collect(), remarks })
         })
     }
 }
@@ -183,28 +183,28 @@ fn step_for(
     let doubt = if is_harmless {
         None
     } else if net.is_interleaved || !is_as_left && !is_between {
-        Some(Reason::ChangedSince)
+        Some(SkipReason::ChangedSince)
     } else if !is_folder && !present.is_saved() {
-        Some(Reason::PresentIsUnsaved)
-    } else if !is_deletion && net.origin == Origin::Elsewhere {
-        Some(Reason::PresentWasMovedIn)
+        Some(SkipReason::PresentIsUnsaved)
+    } else if !is_deletion && net.origin == ChangeOrigin::Elsewhere {
+        Some(SkipReason::PresentWasMovedIn)
     } else {
-        (net.author >= Author::Unsure).then_some(Reason::MayBeUsers)
+        (net.author >= ChangeAuthor::Unsure).then_some(SkipReason::MayBeUsers)
     };
     let hindrance = match net.before {
         // The program would go on with the files that we had replaced, and mix them with ours.
         _ if net.is_database
             && kinds::database_files(kinds::database_of(path)).iter().any(|file| sys::is_locked(file)) =>
         {
-            Some(Reason::InUse)
+            Some(SkipReason::InUse)
         }
-        Version::Unsaved { .. } => Some(Reason::NotSaved),
-        Version::Generated { .. } if !is_folder => Some(Reason::Generated),
-        Version::Absent if net.origin == Origin::Elsewhere && !is_folder => Some(Reason::MovedIn),
-        _ => (!content_store.holds(&net.before)).then_some(Reason::CopyIsMissing),
+        Version::Unsaved { .. } => Some(SkipReason::NotSaved),
+        Version::Generated { .. } if !is_folder => Some(SkipReason::Generated),
+        Version::Absent if net.origin == ChangeOrigin::Elsewhere && !is_folder => Some(SkipReason::MovedIn),
+        _ => (!content_store.holds(&net.before)).then_some(SkipReason::CopyIsMissing),
     };
     let action = match is_deletion {
-        true if is_folder && kinds::is_cache(path) && net.origin != Origin::Elsewhere => Action::ClearCache,
+        true if is_folder && kinds::is_cache(path) && net.origin != ChangeOrigin::Elsewhere => Action::ClearCache,
         true => Action::Delete,
         false => Action::Restore,
     };
@@ -212,7 +212,7 @@ fn step_for(
         path: path.into(),
         action,
         git_folder: content_store.git.holding(path).filter(|folder| *folder != path).map(Into::into),
-        author: if is_deletion && is_folder { Author::Tool } else { net.author },
+        author: if is_deletion && is_folder { ChangeAuthor::Tool } else { net.author },
         target: net.before,
         present,
         left_as: net.after,
@@ -228,7 +228,7 @@ fn step_for(
 fn pair_moves(steps: &mut BTreeMap<PathBuf, Step>) {
     let mut moves = Vec::new();
     for step in steps.values().filter(|step| step.action == Action::Delete) {
-        let Origin::MovedFrom(source) = &step.origin else { continue };
+        let ChangeOrigin::MovedFrom(source) = &step.origin else { continue };
         let is_same = |home: &Step| match home.target {
             // Under its new name it may no longer count as generated.
             Version::Generated { .. } => step.finds_folder(),
@@ -253,11 +253,11 @@ fn pair_moves(steps: &mut BTreeMap<PathBuf, Step>) {
 /// A file in such a folder may be new only because a command has rewritten it.
 fn keep_folders_from_elsewhere(steps: &mut BTreeMap<PathBuf, Step>) {
     let is_moved_in =
-        |step: &&Step| step.action == Action::Delete && step.finds_folder() && step.origin == Origin::Elsewhere;
+        |step: &&Step| step.action == Action::Delete && step.finds_folder() && step.origin == ChangeOrigin::Elsewhere;
     let folders: Vec<_> = steps.values().filter(is_moved_in).map(|step| step.path.clone()).collect();
     for folder in folders {
         for path in paths_from(steps, &folder) {
-            steps.entry(path).and_modify(|step| step.hindrance = Some(Reason::MovedIn));
+            steps.entry(path).and_modify(|step| step.hindrance = Some(SkipReason::MovedIn));
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Checkpoints;
 use super::database::{decode, encode};
-use super::journal::TurnId;
+use super::journal::JournalTurnId;
 use crate::sys;
 
 /// `/redo` takes back the undos first, latest first. After them comes a redo that overwrote the user's own work.
@@ -24,7 +24,7 @@ pub enum Intent {
 }
 
 pub struct Rewind {
-    pub(super) turn: TurnId,
+    pub(super) turn: JournalTurnId,
     /// The conversation in which it began.
     pub conversation: String,
     /// This is set if it was cut short.
@@ -47,8 +47,9 @@ impl Checkpoints {
     pub fn rewind_to_redo(&self, conversation: &str) -> Result<Option<Rewind>> {
         let query = "SELECT number, rewound FROM turns WHERE redo_rank > 0 AND (arrived = ? OR arrived IS NULL)
             ORDER BY redo_rank DESC, number DESC LIMIT 1";
-        let read =
-            |row: &rusqlite::Row| Ok(Rewind { turn: TurnId(row.get(0)?), conversation: row.get(1)?, unfinished: None });
+        let read = |row: &rusqlite::Row| {
+            Ok(Rewind { turn: JournalTurnId(row.get(0)?), conversation: row.get(1)?, unfinished: None })
+        };
         self.with(|content_store| {
             content_store.db.prepare(query)?.query_and_then([conversation], read)?.next().transpose()
         })
@@ -92,7 +93,11 @@ pub fn begin(db: &Connection, conversation: &str, intent: Intent) -> Result<Rewi
     // If this one is never finished, `/redo` still reaches it.
     let insert = "INSERT INTO turns (rewound, arrived, process, intent, redo_rank) VALUES (?1, ?1, ?2, ?3, ?4)";
     db.execute(insert, params![conversation, std::process::id(), encode(&intent)?, RANK_OF_UNDO])?;
-    Ok(Rewind { turn: TurnId(db.last_insert_rowid()), conversation: conversation.into(), unfinished: Some(intent) })
+    Ok(Rewind {
+        turn: JournalTurnId(db.last_insert_rowid()),
+        conversation: conversation.into(),
+        unfinished: Some(intent),
+    })
 }
 
 pub fn unfinished(db: &Connection) -> Result<Option<Rewind>> {
@@ -105,5 +110,5 @@ pub fn unfinished(db: &Connection) -> Result<Option<Rewind>> {
     if process != std::process::id() && sys::processes::is_running(process) {
         return Ok(None);
     }
-    Ok(Some(Rewind { turn: TurnId(row.get(0)?), conversation: row.get(1)?, unfinished: Some(decode(row, 2)?) }))
+    Ok(Some(Rewind { turn: JournalTurnId(row.get(0)?), conversation: row.get(1)?, unfinished: Some(decode(row, 2)?) }))
 }

@@ -15,7 +15,7 @@ use super::content_store::ContentStore;
 use super::kinds;
 use super::objects::{Allowance, BlobReader, is_blob_of};
 use super::scan::Scanned;
-use super::tree::{Entry, Tree};
+use super::tree::{Tree, TreeEntry};
 use super::version::{self, Content, Version};
 use crate::config::hexadecimal;
 use crate::sys;
@@ -30,7 +30,7 @@ const BATCH_BYTES: u64 = 4 << 20;
 
 /// A file that counts against the budget. If `unread` is `None`, it is saved already.
 struct Candidate<'a> {
-    entry: &'a mut Entry,
+    entry: &'a mut TreeEntry,
     unread: Option<(PathBuf, Metadata)>,
 }
 
@@ -84,7 +84,7 @@ impl ContentStore<'_> {
     }
 
     /// Gives the unread files that fit. The smallest come first, even if that pushes out a large one which was saved.
-    fn choose<'a>(&self, scanned: &'a mut [Scanned]) -> Result<Vec<(&'a mut Entry, PathBuf, Metadata)>> {
+    fn choose<'a>(&self, scanned: &'a mut [Scanned]) -> Result<Vec<(&'a mut TreeEntry, PathBuf, Metadata)>> {
         let mut candidates = Vec::new();
         let mut room = self.room_for_latest();
         for Scanned { folder, listing, unread, .. } in scanned {
@@ -121,7 +121,7 @@ impl ContentStore<'_> {
         Ok(wanted)
     }
 
-    fn copy_all(&self, wanted: Vec<(&mut Entry, PathBuf, Metadata)>, pool: &ThreadPool) -> Result<()> {
+    fn copy_all(&self, wanted: Vec<(&mut TreeEntry, PathBuf, Metadata)>, pool: &ThreadPool) -> Result<()> {
         let large = &self.large;
         let mut wanted = wanted.into_iter().peekable();
         while wanted.peek().is_some() {

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 
 use super::kinds::{self, GitFolders};
-use super::tree::{Entry, Listing, Tree};
+use super::tree::{Listing, Tree, TreeEntry};
 use super::version::{self, Version};
 use crate::conversation::lock;
 use crate::project::files::DRAFT;
@@ -118,7 +118,7 @@ impl<'a> Walk<'a> {
         let mut unread = Vec::new();
         for (name, found) in found {
             let Some(found) = found else {
-                entries.push(Entry::absent(name));
+                entries.push(TreeEntry::absent(name));
                 continue;
             };
             let stamp = version::stamp(&found, self.scan.now);
@@ -137,7 +137,7 @@ impl<'a> Walk<'a> {
             };
             // A folder's stamp would say nothing about what lies deeper, so it gets none.
             let stamp = stamp.filter(|_| !found.is_dir());
-            entries.push(Entry { name, version, stamp, identity: version::identity(&found), size: 0 });
+            entries.push(TreeEntry { name, version, stamp, identity: version::identity(&found), size: 0 });
             if found.is_file() {
                 unread.push((entries.len() - 1, found));
             }

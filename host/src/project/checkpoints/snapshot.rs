@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::authorship::Authorship;
 use super::compare::Comparison;
 use super::content_store::ContentStore;
-use super::journal::{self, Author, Change, Row, RunningTurn, TurnId};
+use super::journal::{self, Change, ChangeAuthor, JournalTurnId, Row, RunningTurn};
 use super::scan::Scan;
 use super::tree::Tree;
 use super::version::Version;
@@ -116,7 +116,7 @@ impl Checkpoints {
             // What one terminal's file tool wrote is no part of another terminal's turn.
             let writer = running.iter().find(has_written).filter(|_| !change.is_database);
             for turn in writer.map_or(running, std::slice::from_ref) {
-                journal::add_change(content_store.db, turn.id, path, Author::Pending, change)?;
+                journal::add_change(content_store.db, turn.id, path, ChangeAuthor::Pending, change)?;
             }
         }
         for turn in running {
@@ -145,7 +145,7 @@ fn torn_databases(tree: &Tree, since: SystemTime) -> BTreeSet<PathBuf> {
 /// no record of its authorship.
 fn attribute(
     content_store: &ContentStore,
-    turn: TurnId,
+    turn: JournalTurnId,
     comparison: &Comparison,
     authorship: Option<&Authorship>,
 ) -> Result<()> {
@@ -153,17 +153,17 @@ fn attribute(
     for row in writes.values().flatten() {
         // Where snapshots see a file, what they saw is the truth, and the tool's rows only say who did it.
         let is_covered = comparison.before.get(&row.path).is_some() && comparison.after.get(&row.path).is_some();
-        journal::set_author(content_store.db, row.id, (!is_covered).then_some(Author::Tool))?;
+        journal::set_author(content_store.db, row.id, (!is_covered).then_some(ChangeAuthor::Tool))?;
     }
     let author_of = |row: &Row| {
-        let witnessed = authorship.map_or(Some(Author::Unsure), |authorship| authorship.author_of(&row.path));
+        let witnessed = authorship.map_or(Some(ChangeAuthor::Unsure), |authorship| authorship.author_of(&row.path));
         match writes.get(&row.path) {
-            Some(writes) if account_for(content_store, writes, &row.path, &row.change) => Some(Author::Tool),
-            Some(_) => witnessed.or(Some(Author::Unsure)),
+            Some(writes) if account_for(content_store, writes, &row.path, &row.change) => Some(ChangeAuthor::Tool),
+            Some(_) => witnessed.or(Some(ChangeAuthor::Unsure)),
             None => witnessed,
         }
     };
-    let pending = journal::changes_by(content_store.db, turn, Author::Pending)?;
+    let pending = journal::changes_by(content_store.db, turn, ChangeAuthor::Pending)?;
     let mut units: BTreeMap<&Path, Vec<&Row>> = BTreeMap::new();
     for row in &pending {
         let unit = if row.change.is_database { kinds::database_of(&row.path) } else { &row.path };
@@ -175,7 +175,7 @@ fn attribute(
         };
         let authors: Vec<_> = rows.iter().filter(is_real).map(|row| author_of(row)).collect();
         let least_sure = authors.iter().copied().flatten().max();
-        let author = if authors.contains(&None) { least_sure.and(Some(Author::Unsure)) } else { least_sure };
+        let author = if authors.contains(&None) { least_sure.and(Some(ChangeAuthor::Unsure)) } else { least_sure };
         for row in rows {
             journal::set_author(content_store.db, row.id, author)?;
         }
@@ -183,9 +183,9 @@ fn attribute(
     Ok(())
 }
 
-fn writes_by_path(content_store: &ContentStore, turn: TurnId) -> Result<HashMap<PathBuf, Vec<Row>>> {
+fn writes_by_path(content_store: &ContentStore, turn: JournalTurnId) -> Result<HashMap<PathBuf, Vec<Row>>> {
     let mut writes: HashMap<_, Vec<_>> = HashMap::new();
-    for row in journal::changes_by(content_store.db, turn, Author::Written)? {
+    for row in journal::changes_by(content_store.db, turn, ChangeAuthor::Written)? {
         writes.entry(row.path.clone()).or_default().push(row);
     }
     Ok(writes)

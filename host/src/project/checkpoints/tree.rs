@@ -12,7 +12,8 @@ use super::database::{decode, encode, path_at, path_bytes};
 use super::version::Version;
 
 /// It stands for each path that a listing shows not to exist.
-static ABSENT: Entry = Entry { name: OsString::new(), version: Version::Absent, stamp: None, identity: 0, size: 0 };
+static ABSENT: TreeEntry =
+    TreeEntry { name: OsString::new(), version: Version::Absent, stamp: None, identity: 0, size: 0 };
 
 #[derive(Default)]
 pub struct Tree {
@@ -24,11 +25,11 @@ pub struct Listing {
     /// If this is false, nothing is known about the names that it leaves out.
     pub is_complete: bool,
     /// They are sorted by name.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TreeEntry>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct TreeEntry {
     pub name: OsString,
     pub version: Version,
     pub stamp: Option<u64>,
@@ -37,9 +38,9 @@ pub struct Entry {
     pub size: u64,
 }
 
-impl Entry {
-    pub fn absent(name: OsString) -> Entry {
-        Entry { name, ..ABSENT.clone() }
+impl TreeEntry {
+    pub fn absent(name: OsString) -> TreeEntry {
+        TreeEntry { name, ..ABSENT.clone() }
     }
 
     pub fn has_stamp(&self, stamp: Option<u64>) -> bool {
@@ -48,7 +49,7 @@ impl Entry {
 }
 
 impl Listing {
-    pub fn get(&self, name: &OsStr) -> Option<&Entry> {
+    pub fn get(&self, name: &OsStr) -> Option<&TreeEntry> {
         let position = self.entries.binary_search_by(|entry| entry.name.as_os_str().cmp(name)).ok()?;
         self.entries.get(position)
     }
@@ -86,7 +87,7 @@ impl Tree {
         let listing = path.parent().and_then(|folder| self.listings.get_mut(folder));
         for entry in listing.into_iter().flat_map(|listing| &mut listing.entries) {
             if path.ends_with(&entry.name) {
-                *entry = Entry { version: Version::UNSEEN, stamp: None, size: 0, ..entry.clone() };
+                *entry = TreeEntry { version: Version::UNSEEN, stamp: None, size: 0, ..entry.clone() };
             }
         }
     }
@@ -105,7 +106,7 @@ impl Tree {
     }
 
     /// What was at a path. It gives `None` if that is unknown, which is not the same as there having been nothing.
-    pub fn get(&self, path: &Path) -> Option<&Entry> {
+    pub fn get(&self, path: &Path) -> Option<&TreeEntry> {
         let folder = path.parent()?;
         if let Some(listing) = self.listings.get(folder) {
             return listing.get(path.file_name()?).or(listing.is_complete.then_some(&ABSENT));
@@ -114,7 +115,7 @@ impl Tree {
         (above.is_saved() && !above.is_folder()).then_some(&ABSENT)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Path, &Entry)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &TreeEntry)> {
         let listings = self.listings.iter();
         listings.flat_map(|(folder, listing)| listing.entries.iter().map(move |entry| (folder.as_path(), entry)))
     }
@@ -133,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_path_is_absent_only_if_a_listing_shows_it() {
-        let entry = |name: &str, version| Entry { version, ..Entry::absent(name.into()) };
+        let entry = |name: &str, version| TreeEntry { version, ..TreeEntry::absent(name.into()) };
         let top = vec![
             entry("bin", Version::Generated { mode: 0o755 }),
             entry("closed", Version::Unsaved { mark: 1 }),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::journal::{self, Author, Change, Origin, Remark, TurnId};
+use super::journal::{self, Change, ChangeAuthor, ChangeOrigin, JournalTurnId, Remark};
 use super::net::look_at;
 use super::tree::Tree;
 use super::version::{self, Version};
@@ -82,7 +82,7 @@ impl Checkpoints {
     }
 
     /// From here until `close`, changes count as this prompt's. A snapshot must have been taken just before.
-    pub fn open(&self, conversation: &str, position: usize) -> Result<TurnId> {
+    pub fn open(&self, conversation: &str, position: usize) -> Result<JournalTurnId> {
         let opened = self.with(|content_store| {
             // Another process's snapshot may have come in between, which did not cover our added folders.
             let roots = lock(&self.roots).clone();
@@ -144,7 +144,7 @@ impl Checkpoints {
         lock(&self.authorship).expect_job(Box::new(is_over));
     }
 
-    pub fn remark(&self, turn: TurnId, remark: &Remark) -> Result<()> {
+    pub fn remark(&self, turn: JournalTurnId, remark: &Remark) -> Result<()> {
         self.with(|content_store| journal::add_remark(content_store.db, turn, remark))
     }
 
@@ -171,19 +171,24 @@ impl Checkpoints {
     }
 
     /// Records what the command did to them.
-    pub fn record_named(&self, turn: TurnId, named: NamedFiles) -> Result<()> {
+    pub fn record_named(&self, turn: JournalTurnId, named: NamedFiles) -> Result<()> {
         for (path, before) in named.0 {
             self.with(|content_store| {
                 let after = content_store.save(&path, look_at(&path).as_ref())?;
-                let change = Change { before, after, origin: Origin::New, is_database: false };
-                journal::add_change(content_store.db, turn, &path, Author::Command, &change)
+                let change = Change { before, after, origin: ChangeOrigin::New, is_database: false };
+                journal::add_change(content_store.db, turn, &path, ChangeAuthor::Command, &change)
             })?;
         }
         Ok(())
     }
 
     /// Runs a file tool's write, and saves the file before and after it, even where snapshots do not look.
-    pub fn around_write(self: &Arc<Self>, turn: TurnId, path: &Path, write: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn around_write(
+        self: &Arc<Self>,
+        turn: JournalTurnId,
+        path: &Path,
+        write: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let found = look_at(path);
         if let Some(found) = &found {
             lock(&self.authorship).check_before_write(path, sys::changed_at(found));
@@ -197,10 +202,10 @@ impl Checkpoints {
             let add = |path: &Path, before: Version| {
                 let now = look_at(path);
                 let is_same_file = found.as_ref().map(version::identity) == now.as_ref().map(version::identity);
-                let origin = if is_same_file { Origin::InPlace } else { Origin::New };
+                let origin = if is_same_file { ChangeOrigin::InPlace } else { ChangeOrigin::New };
                 let change =
                     Change { before, after: content_store.save(path, now.as_ref())?, origin, is_database: false };
-                journal::add_change(content_store.db, turn, path, Author::Written, &change)
+                journal::add_change(content_store.db, turn, path, ChangeAuthor::Written, &change)
             };
             content_store.transaction(|| {
                 for folder in new_folders {

@@ -10,9 +10,9 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::compare::is_from_elsewhere;
 use super::database::path_at;
-use super::journal::{self, Author, Change, Origin, TurnId};
+use super::journal::{self, Change, ChangeAuthor, ChangeOrigin, JournalTurnId};
 use super::kinds;
-use super::tree::{Entry, Tree};
+use super::tree::{Tree, TreeEntry};
 use super::version::{Content, Hash, Version};
 use crate::sys;
 use crate::sys::FileStatus;
@@ -28,7 +28,7 @@ const CHANGES_OF_TURN: &str = "SELECT own.path, own.before, own.after,
     WHERE own.turn = ? AND NOT (own.by_tool AND EXISTS
         (SELECT 1 FROM released_changes WHERE (turn, path, by_tool) = (own.turn, own.path, 0)))";
 
-type Changes = BTreeMap<PathBuf, (Author, Change)>;
+type Changes = BTreeMap<PathBuf, (ChangeAuthor, Change)>;
 
 struct Upgrade<'a> {
     db: &'a Connection,
@@ -49,7 +49,7 @@ pub fn convert_first_format(db: &Connection, folder: &Path, root: &Path) -> Resu
         add_git_folders(&mut changes);
         complete_databases(&mut changes);
         for (path, (author, change)) in &changes {
-            journal::add_change(db, TurnId(number), path, *author, change)?;
+            journal::add_change(db, JournalTurnId(number), path, *author, change)?;
         }
     }
     // Only a turn that was killed still needs the state from before it.
@@ -65,11 +65,11 @@ impl Upgrade<'_> {
         let mut rows = statement.query([turn])?;
         let mut changes = Changes::new();
         while let Some(row) = rows.next()? {
-            let author = if row.get(3)? { Author::Tool } else { Author::Unsure };
+            let author = if row.get(3)? { ChangeAuthor::Tool } else { ChangeAuthor::Unsure };
             let before = self.version(row.get(1)?)?;
             let after = self.version(row.get(2)?)?;
             // A tool wrote through hard links.
-            let origin = if author == Author::Tool { Origin::InPlace } else { Origin::New };
+            let origin = if author == ChangeAuthor::Tool { ChangeOrigin::InPlace } else { ChangeOrigin::New };
             changes.insert(path_at(row, 0)?, (author, Change { before, after, origin, is_database: false }));
         }
         Ok(changes)
@@ -106,7 +106,7 @@ impl Upgrade<'_> {
         while let Some(row) = rows.next()? {
             let path = path_at(row, 0)?;
             let Some((folder, name)) = path.parent().zip(path.file_name()) else { continue };
-            let entry = Entry { version: self.version(row.get(1)?)?, ..Entry::absent(name.into()) };
+            let entry = TreeEntry { version: self.version(row.get(1)?)?, ..TreeEntry::absent(name.into()) };
             tree.listings.entry(folder.into()).or_default().entries.push(entry);
         }
         for (folder, listing) in &mut tree.listings {
@@ -115,7 +115,7 @@ impl Upgrade<'_> {
             let files = present
                 .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_dir()))
                 .map(|entry| entry.file_name());
-            listing.entries.extend(files.filter(|name| !listed.contains(name)).map(Entry::absent));
+            listing.entries.extend(files.filter(|name| !listed.contains(name)).map(TreeEntry::absent));
             listing.entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         }
         tree.store(self.db, &tree.listings.keys().map(PathBuf::as_path).collect())
@@ -134,15 +134,15 @@ fn find_origins(changes: &mut Changes, started: SystemTime) {
         gone.filter_map(|(path, (_, change))| Some((postcard::to_vec(&change.before).ok()?, path.clone()))).collect();
     for (path, (author, change)) in changes.iter_mut().filter(|(_, (_, change))| change.before == Version::Absent) {
         if let Some(source) = postcard::to_vec(&change.after).ok().and_then(|version| sources.get(&version)) {
-            change.origin = Origin::MovedFrom(source.into());
-        } else if *author != Author::Tool && is_from_elsewhere(path, started) {
-            change.origin = Origin::Elsewhere;
+            change.origin = ChangeOrigin::MovedFrom(source.into());
+        } else if *author != ChangeAuthor::Tool && is_from_elsewhere(path, started) {
+            change.origin = ChangeOrigin::Elsewhere;
         }
     }
 }
 
-fn folder_change(before: Version, after: Version) -> (Author, Change) {
-    (Author::Tool, Change { before, after, origin: Origin::New, is_database: false })
+fn folder_change(before: Version, after: Version) -> (ChangeAuthor, Change) {
+    (ChangeAuthor::Tool, Change { before, after, origin: ChangeOrigin::New, is_database: false })
 }
 
 /// A folder counts as new if it holds nothing but what turns have `created`.
@@ -177,9 +177,13 @@ fn complete_databases(changes: &mut Changes) {
     let logs = changes.keys().filter(|path| kinds::database_of(path) != *path);
     let mains: BTreeSet<_> = logs.map(|log| kinds::database_of(log).to_owned()).filter(|main| main.is_file()).collect();
     for main in mains {
-        let unknown =
-            Change { before: Version::UNSEEN, after: Version::UNSEEN, origin: Origin::InPlace, is_database: true };
-        changes.entry(main.clone()).or_insert((Author::Unsure, unknown));
+        let unknown = Change {
+            before: Version::UNSEEN,
+            after: Version::UNSEEN,
+            origin: ChangeOrigin::InPlace,
+            is_database: true,
+        };
+        changes.entry(main.clone()).or_insert((ChangeAuthor::Unsure, unknown));
         for path in kinds::database_files(&main) {
             changes.entry(path).and_modify(|(_, change)| change.is_database = true);
         }

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::content_store::{ContentStore, blob_key};
 use super::database::{self, decode};
-use super::journal::{self, Change, Remark, TurnId};
+use super::journal::{self, Change, JournalTurnId, Remark};
 use super::objects::{Objects, parse_id};
 use super::tree::Tree;
 use super::version::Content;
@@ -73,15 +73,17 @@ impl ContentStore<'_> {
     }
 
     /// The turns that are over, have changes and are at least this old, oldest first.
-    fn droppable_turns(&self, age: Duration) -> Result<Vec<TurnId>> {
+    fn droppable_turns(&self, age: Duration) -> Result<Vec<JournalTurnId>> {
         let query = "SELECT number FROM turns WHERE (process IS NULL OR ?1 > 0) AND started <= unixepoch() - ?1
             AND number IN (SELECT turn FROM changes) ORDER BY number";
         let mut statement = self.db.prepare(query)?;
-        Ok(statement.query_map([age.as_secs() as i64], |row| row.get(0).map(TurnId))?.collect::<Result<_, _>>()?)
+        Ok(statement
+            .query_map([age.as_secs() as i64], |row| row.get(0).map(JournalTurnId))?
+            .collect::<Result<_, _>>()?)
     }
 
     /// A prompt's turn keeps a remark, so that an undo does not claim that it changed nothing.
-    fn drop_turns(&self, turns: &[TurnId]) -> Result<()> {
+    fn drop_turns(&self, turns: &[JournalTurnId]) -> Result<()> {
         self.transaction(|| {
             for turn in turns {
                 self.db.execute("DELETE FROM changes WHERE turn = ?", [turn.0])?;

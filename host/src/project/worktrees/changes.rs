@@ -13,7 +13,7 @@ use crate::sys::FileStatus;
 const LINK: &str = "120000";
 const PROGRAM: &str = "100755";
 
-pub struct Change {
+pub struct WorktreeChange {
     pub path: PathBuf,
     /// `None` where there is no file.
     before: Option<Vec<u8>>,
@@ -24,7 +24,7 @@ pub struct Change {
 
 impl Worktrees {
     /// Deletions come first, as a file may take a folder's place.
-    pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
+    pub async fn changes(&self, from: &str, to: &str) -> Result<Vec<WorktreeChange>> {
         let listing =
             self.git().bytes(&["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules", from, to], b"").await?;
         let parts: Vec<_> = git::paths(&listing).collect();
@@ -49,7 +49,7 @@ impl Worktrees {
             Ok(size.and_then(|size| body.get(..size)).map(<[u8]>::to_vec))
         };
         let change = |([old_mode, mode, before, after, _], path): ([&str; 5], _)| {
-            Ok(Change {
+            Ok(WorktreeChange {
                 path: self.top.join(path),
                 before: next(before)?,
                 after: next(after)?,
@@ -62,7 +62,7 @@ impl Worktrees {
     }
 }
 
-impl Change {
+impl WorktreeChange {
     /// Whether the file is still what this change was made from, so that it overwrites nobody's work.
     pub fn is_current(&self) -> bool {
         let present = self

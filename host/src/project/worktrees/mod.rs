@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-pub use changes::Change;
+pub use changes::WorktreeChange;
 use git::Git;
 
 use super::{Original, Project, files};

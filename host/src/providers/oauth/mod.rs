@@ -17,7 +17,7 @@ use super::{Credential, Providers};
 use crate::config::variable;
 use crate::net::callback::{self, Listener};
 use crate::net::{self, Http};
-use crate::plugins::SignIn;
+use crate::plugins::SignInSpec;
 use crate::store::{Field, Profile};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -64,7 +64,7 @@ async fn fetch(http: &Http, address: &str, form: &[(&str, &str)]) -> Result<(u16
     Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
 }
 
-async fn discover(http: &Http, sign_in: &SignIn) -> Result<Discovery> {
+async fn discover(http: &Http, sign_in: &SignInSpec) -> Result<Discovery> {
     let issuer = sign_in.issuer_variable.as_deref().and_then(variable).unwrap_or(sign_in.issuer.clone());
     let url = Url::parse(&issuer).context("the sign-in's issuer is not a URL")?;
     let issuer = issuer.trim_end_matches('/');
@@ -85,7 +85,7 @@ async fn discover(http: &Http, sign_in: &SignIn) -> Result<Discovery> {
 }
 
 impl Providers {
-    fn sign_in_of(&self, profile: &Profile) -> Result<&SignIn> {
+    fn sign_in_of(&self, profile: &Profile) -> Result<&SignInSpec> {
         self.manifest(&profile.provider)?
             .spec
             .sign_in

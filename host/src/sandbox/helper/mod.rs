@@ -27,7 +27,7 @@ use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use spawner::Spawner;
 
-use super::protocol::{self, Answer, Request, Setup};
+use super::protocol::{self, HelperReply, HelperRequest, HelperSetup};
 
 struct Helper {
     spawner: Spawner,
@@ -41,10 +41,10 @@ struct Helper {
 pub fn main() -> ExitCode {
     // Our parent has made standard input a socket.
     let Ok(socket) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else { return ExitCode::FAILURE };
-    let Ok((setup, _)) = protocol::receive::<Setup>(&socket) else { return ExitCode::FAILURE };
+    let Ok((setup, _)) = protocol::receive::<HelperSetup>(&socket) else { return ExitCode::FAILURE };
     let prepared = prepare(&setup);
     processes::adopt_orphans();
-    let answer: Answer<bool> =
+    let answer: HelperReply<bool> =
         prepared.as_ref().map(|helper| helper.hides_sockets).map_err(|error| format!("{error:#}"));
     let (Ok(()), Ok(mut helper)) = (protocol::send(&socket, &answer, &[]), prepared) else {
         return ExitCode::FAILURE;
@@ -61,7 +61,7 @@ pub fn main() -> ExitCode {
 }
 
 #[cfg(target_os = "linux")]
-fn prepare(setup: &Setup) -> Result<Helper> {
+fn prepare(setup: &HelperSetup) -> Result<Helper> {
     let mut guarding = None;
     if setup.tier.has_own_network() {
         namespaces::enter()?;
@@ -80,9 +80,9 @@ fn prepare(setup: &Setup) -> Result<Helper> {
     Ok(Helper { spawner, hides_sockets })
 }
 
-fn serve(request: Request, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Result<(Value, Option<OwnedFd>)> {
+fn serve(request: HelperRequest, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Result<(Value, Option<OwnedFd>)> {
     let value = match request {
-        Request::Run { directory, guards } => {
+        HelperRequest::Run { directory, guards } => {
             #[cfg(target_os = "linux")]
             if let Some(guarding) = &mut helper.guarding {
                 guarding.apply(&guards)?;
@@ -95,20 +95,20 @@ fn serve(request: Request, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Re
             json!(helper.spawner.spawn(directory, &guards.git_config, descriptors)?.as_raw_pid())
         }
         #[cfg(target_os = "linux")]
-        Request::Opened => {
+        HelperRequest::Opened => {
             let opened = helper.guarding.iter().flat_map(guarding::Guarding::opened);
             opened.map(|path| Value::from(path.to_string_lossy())).collect()
         }
         #[cfg(not(target_os = "linux"))]
         Request::Opened => json!([]),
-        Request::Signal { session, signal } => {
+        HelperRequest::Signal { session, signal } => {
             processes::signal_session(
                 process_id(session)?,
                 Signal::from_named_raw(signal).context("that is no signal")?,
             );
             Value::Null
         }
-        Request::List { session } => {
+        HelperRequest::List { session } => {
             json!(
                 processes::in_session(process_id(session)?)
                     .into_iter()
@@ -116,11 +116,11 @@ fn serve(request: Request, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Re
                     .collect::<Vec<_>>()
             )
         }
-        Request::HasProcesses => json!(processes::has_children()),
-        Request::Socket { ipv6 } => {
+        HelperRequest::HasProcesses => json!(processes::has_children()),
+        HelperRequest::Socket { ipv6 } => {
             return Ok((Value::Null, Some(socket(if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET })?)));
         }
-        Request::Listening => json!(listening()),
+        HelperRequest::Listening => json!(listening()),
     };
     Ok((value, None))
 }

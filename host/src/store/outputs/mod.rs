@@ -38,7 +38,7 @@ pub struct Outputs {
 }
 
 #[derive(Clone, Default)]
-pub struct Source {
+pub struct StoredOutput {
     pub id: i64,
     pub lineage: String,
     pub kind: String,
@@ -51,7 +51,7 @@ pub struct Source {
     pub stored: i64,
 }
 
-impl Source {
+impl StoredOutput {
     pub const FILE: &str = "file";
     pub const PAGE: &str = "page";
     pub const TEXT: &str = "text";
@@ -62,9 +62,9 @@ impl Source {
     }
 }
 
-fn source(row: &Row) -> rusqlite::Result<Source> {
+fn source(row: &Row) -> rusqlite::Result<StoredOutput> {
     let (id, lineage, kind, label, stamp, bytes, lines, shown, stored) = row.try_into()?;
-    Ok(Source { id, lineage, kind, label, stamp, bytes, lines, shown, stored })
+    Ok(StoredOutput { id, lineage, kind, label, stamp, bytes, lines, shown, stored })
 }
 
 impl Outputs {
@@ -76,11 +76,11 @@ impl Outputs {
     }
 
     /// Stores a text whose lines are of bounded length. A file, page or text replaces one with the same label.
-    pub fn add(self: &Arc<Self>, about: Source, text: &str) -> Result<Source> {
+    pub fn add(self: &Arc<Self>, about: StoredOutput, text: &str) -> Result<StoredOutput> {
         self.writers.fetch_add(1, Ordering::SeqCst);
         let added = self.with(|db| {
             let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if [Source::FILE, Source::PAGE, Source::TEXT].contains(&about.kind.as_str()) {
+            if [StoredOutput::FILE, StoredOutput::PAGE, StoredOutput::TEXT].contains(&about.kind.as_str()) {
                 db.execute(
                     "DELETE FROM sources WHERE project = ? AND label = ? AND kind = ?",
                     [&self.project, &about.label, &about.kind],
@@ -103,14 +103,14 @@ impl Outputs {
                 line += count(chunk);
             }
             db.commit()?;
-            Ok(Source { id, bytes, lines, ..about })
+            Ok(StoredOutput { id, bytes, lines, ..about })
         });
         self.writers.fetch_sub(1, Ordering::SeqCst);
         self.start_upkeep();
         added
     }
 
-    pub fn note_shown(&self, source: &Source, bytes: usize) -> Result<()> {
+    pub fn note_shown(&self, source: &StoredOutput, bytes: usize) -> Result<()> {
         self.writers.fetch_add(1, Ordering::SeqCst);
         let noted =
             self.with(|db| Ok(db.execute("UPDATE sources SET shown = ? WHERE id = ?", [bytes as i64, source.id])?));
@@ -119,19 +119,19 @@ impl Outputs {
     }
 
     /// The project's, the latest first.
-    pub fn sources(&self) -> Result<Vec<Source>> {
+    pub fn sources(&self) -> Result<Vec<StoredOutput>> {
         self.select("", params![self.project])
     }
 
-    pub fn source(&self, id: i64) -> Result<Option<Source>> {
+    pub fn source(&self, id: i64) -> Result<Option<StoredOutput>> {
         Ok(self.select("AND id = ?", params![self.project, id])?.pop())
     }
 
-    pub fn labelled(&self, kind: &str, label: &str) -> Result<Option<Source>> {
+    pub fn labelled(&self, kind: &str, label: &str) -> Result<Option<StoredOutput>> {
         Ok(self.select("AND label = ? AND kind = ?", params![self.project, label, kind])?.pop())
     }
 
-    fn select(&self, condition: &str, values: &[&dyn rusqlite::ToSql]) -> Result<Vec<Source>> {
+    fn select(&self, condition: &str, values: &[&dyn rusqlite::ToSql]) -> Result<Vec<StoredOutput>> {
         let query = format!(
             "SELECT id, lineage, kind, label, stamp, bytes, lines, shown, stored FROM sources WHERE project = ? {condition} ORDER BY id DESC"
         );
@@ -162,7 +162,7 @@ impl Outputs {
     }
 
     /// Deletes sources, and overwrites their text and their words.
-    pub fn purge(&self, sources: &[Source]) -> Result<()> {
+    pub fn purge(&self, sources: &[StoredOutput]) -> Result<()> {
         if sources.is_empty() {
             return Ok(());
         }

@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 use rusqlite::params;
 
 use super::upkeep::index_some;
-use super::{Outputs, Source};
+use super::{Outputs, StoredOutput};
 use crate::store::memories::terms;
 
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -48,7 +48,7 @@ pub struct Hits {
 
 impl Outputs {
     /// Words that match nothing are tried as text inside other words, which serves languages without spaces too.
-    pub fn search(&self, sources: &[Source], query: &str, matching: Matching, limit: usize) -> Result<Hits> {
+    pub fn search(&self, sources: &[StoredOutput], query: &str, matching: Matching, limit: usize) -> Result<Hits> {
         let deadline = Instant::now() + DEADLINE;
         if sources.is_empty() {
             return Ok(Hits::default());
@@ -67,7 +67,7 @@ impl Outputs {
         self.scan(sources, &pattern.context("that is not a regular expression")?, limit, Instant::now() + DEADLINE)
     }
 
-    fn scan(&self, sources: &[Source], pattern: &Regex, limit: usize, deadline: Instant) -> Result<Hits> {
+    fn scan(&self, sources: &[StoredOutput], pattern: &Regex, limit: usize, deadline: Instant) -> Result<Hits> {
         self.with(|db| {
             let mut query = db.prepare("SELECT first_line, text FROM chunks WHERE source = ? ORDER BY first_line")?;
             let mut hits = Hits::default();
@@ -91,7 +91,7 @@ impl Outputs {
         })
     }
 
-    fn ranked(&self, sources: &[Source], query: &str, limit: usize, deadline: Instant) -> Result<Hits> {
+    fn ranked(&self, sources: &[StoredOutput], query: &str, limit: usize, deadline: Instant) -> Result<Hits> {
         let terms = terms(query);
         let ids = serde_json::to_string(&sources.iter().map(|source| source.id).collect::<Vec<_>>())?;
         // The index stems its words and cannot say where they are, so lines are found by how each word starts.

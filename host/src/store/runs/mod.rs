@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
-pub use types::{Attempt, Cause, Job, Run, RunMessage, RunState, Task, TaskState};
+pub use types::{Attempt, Cause, MemberJob, Run, RunMessage, RunState, Task, TaskState};
 
 use super::{Store, rows};
 
@@ -218,20 +218,20 @@ impl Ledger<'_> {
         })
     }
 
-    pub fn job(&self, key: &str) -> Result<Option<Job>> {
+    pub fn job(&self, key: &str) -> Result<Option<MemberJob>> {
         let found = rows(
             self.db,
             "SELECT key, conversation, worktree, start, failure FROM orchestration_jobs WHERE run = ? AND key = ?",
             [self.run, key],
             |row| {
                 let (key, conversation, worktree, start, failure) = row.try_into()?;
-                Ok(Job { key, conversation, worktree, start, failure })
+                Ok(MemberJob { key, conversation, worktree, start, failure })
             },
         );
         Ok(found?.pop())
     }
 
-    pub fn save_job(&self, job: &Job) -> Result<()> {
+    pub fn save_job(&self, job: &MemberJob) -> Result<()> {
         let values = params![self.run, job.key, job.conversation, job.worktree, job.start, job.failure];
         Ok(self.db.execute("REPLACE INTO orchestration_jobs VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)?)
     }

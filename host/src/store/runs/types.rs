@@ -89,7 +89,7 @@ pub struct Task {
 }
 
 #[derive(Clone)]
-pub struct Job {
+pub struct MemberJob {
     pub key: String,
     pub conversation: String,
     pub worktree: Option<String>,

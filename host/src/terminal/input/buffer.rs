@@ -7,7 +7,7 @@ use crossterm::terminal;
 use reedline::{EditCommand, Keybindings, Reedline, ReedlineEvent, default_emacs_keybindings};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::Key;
+use super::KeyPress;
 use crate::log::OrLog;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::PLAIN;
@@ -71,7 +71,7 @@ impl Buffer {
         self.insert(text);
     }
 
-    pub fn press(&mut self, key: Key) {
+    pub fn press(&mut self, key: KeyPress) {
         match key {
             (KeyModifiers::NONE, KeyCode::Char(c)) => self.edit(EditCommand::InsertChar(c)),
             (modifiers, code) => self.apply(self.bindings.find_binding(modifiers, code).unwrap_or(ReedlineEvent::None)),

@@ -12,16 +12,16 @@ const CAPACITY: usize = 1000;
 const LONGEST_ENTRY: usize = 20_000;
 
 /// The file is read on first use.
-pub struct History {
+pub struct PromptHistory {
     path: PathBuf,
     file: Option<FileBackedHistory>,
     /// While the user steps through: their own draft, then the entries, and where they are.
     walk: Option<(Vec<String>, usize)>,
 }
 
-impl History {
+impl PromptHistory {
     pub fn new(path: PathBuf) -> Self {
-        History { path, file: None, walk: None }
+        PromptHistory { path, file: None, walk: None }
     }
 
     /// Without a usable file, history lasts for this run.

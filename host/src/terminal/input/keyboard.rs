@@ -16,10 +16,10 @@ const PASTE_GAP: Duration = Duration::from_millis(40);
 /// Nobody types this many keys between two reads.
 const PASTE_KEYS: usize = 200;
 
-pub type Key = (KeyModifiers, KeyCode);
+pub type KeyPress = (KeyModifiers, KeyCode);
 
 pub enum Stroke {
-    Key(Key),
+    Key(KeyPress),
     Paste(String),
     Resize,
 }
@@ -83,7 +83,7 @@ fn read_batch() -> io::Result<Vec<Stroke>> {
 }
 
 /// A character already shows whether Shift was held, and AltGr can be reported as Ctrl with Alt.
-fn normalised(key: KeyEvent) -> Key {
+fn normalised(key: KeyEvent) -> KeyPress {
     let held = key.modifiers - KeyModifiers::SHIFT;
     match key.code {
         KeyCode::Char(c) if held == KeyModifiers::CONTROL | KeyModifiers::ALT && !c.is_ascii_alphabetic() => {

@@ -10,8 +10,8 @@ mod menu;
 pub use buffer::Buffer;
 pub use draft::Draft;
 pub use file_index::fuzzy;
-pub use history::History;
-pub use keyboard::{Key, Keyboard, Stroke};
+pub use history::PromptHistory;
+pub use keyboard::{KeyPress, Keyboard, Stroke};
 pub use menu::Menu;
 
 /// This is the longest that one key's effect is waited for, before the next key is read.

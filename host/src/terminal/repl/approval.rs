@@ -11,7 +11,7 @@ use crate::commands::Choice;
 use crate::conversation::text::shorten;
 use crate::conversation::{Answer, Question};
 use crate::session::{Operation, QuestionId};
-use crate::terminal::input::Key;
+use crate::terminal::input::KeyPress;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::BOLD;
 use crate::terminal::widgets::List;
@@ -47,7 +47,7 @@ impl Asking {
 
 impl Repl {
     /// Says whether the key was for the question.
-    pub(super) async fn press_in_question(&mut self, key: Key) -> Result<bool> {
+    pub(super) async fn press_in_question(&mut self, key: KeyPress) -> Result<bool> {
         let Some(asking) = self.asking.as_mut().filter(|_| !self.menu.is_open()) else { return Ok(false) };
         let is_blank = self.draft.is_empty();
         let answer = match key {

@@ -7,7 +7,7 @@ use super::Repl;
 use crate::commands::{Choice, Form, Response};
 use crate::conversation::text::shorten;
 use crate::session::{DialogId, Operation};
-use crate::terminal::input::Key;
+use crate::terminal::input::KeyPress;
 
 const LONGEST_HISTORY_LABEL: usize = 300;
 
@@ -28,7 +28,7 @@ impl Repl {
         self.dialog = Some((form.into(), Purpose::History(entries)));
     }
 
-    pub(super) async fn press_in_dialog(&mut self, key: Key) -> Result<()> {
+    pub(super) async fn press_in_dialog(&mut self, key: KeyPress) -> Result<()> {
         let Some((widget, _)) = &mut self.dialog else { return Ok(()) };
         let backs_out = matches!(key, (_, KeyCode::Esc) | (KeyModifiers::CONTROL, KeyCode::Char('c')));
         let response = if backs_out { None } else { widget.press(key) };

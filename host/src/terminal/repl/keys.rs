@@ -9,7 +9,7 @@ use reedline::EditCommand;
 
 use super::Repl;
 use crate::session::Operation;
-use crate::terminal::input::{Key, Stroke};
+use crate::terminal::input::{KeyPress, Stroke};
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;
@@ -40,7 +40,7 @@ impl Repl {
         self.menu.update(&self.draft.buffer, || self.client.state().clone());
     }
 
-    async fn press(&mut self, key: Key) -> Result<()> {
+    async fn press(&mut self, key: KeyPress) -> Result<()> {
         let hint = self.hint.take();
         self.draft.give_way(key.1 == KeyCode::Char('/'));
         if !matches!(key, (NONE, KeyCode::Char(_) | KeyCode::Backspace)) {

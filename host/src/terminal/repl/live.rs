@@ -1,7 +1,7 @@
 //! Lays out the live area: the unfinished answer, the spinner, the queue, the draft and the status.
 
 use super::Repl;
-use crate::bridges::State;
+use crate::bridges::BridgeState;
 use crate::conversation::Progress;
 use crate::conversation::text::{count, dollars, shorten, tokens};
 use crate::terminal::render::Line;
@@ -135,8 +135,8 @@ impl Repl {
             .add(mode_style, " mode")
             .add(NOTICE, context_profile.map(|name| format!(" · {name}")).unwrap_or_default());
         let bridges = session.bridges.states().into_iter().fold(Line::default(), |line, (name, state)| match state {
-            State::Off => line,
-            State::Online(_) => line.add(DIM, format!(" · {name}")),
+            BridgeState::Off => line,
+            BridgeState::Online(_) => line.add(DIM, format!(" · {name}")),
             _ => line.add(DIM, " · ").add(NOTICE, format!("{name} offline")),
         });
         let mode = mode.join(bridges.clone());

@@ -19,7 +19,7 @@ use indexmap::IndexMap;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::input::{Draft, History, Keyboard, Menu, PATIENCE};
+use super::input::{Draft, Keyboard, Menu, PATIENCE, PromptHistory};
 use super::render::Line;
 use super::render::style::{ACCENT, DIM};
 use super::screen::{Live, Screen};
@@ -46,7 +46,7 @@ struct Repl {
     keyboard: Option<Keyboard>,
     draft: Draft,
     menu: Menu,
-    history: History,
+    history: PromptHistory,
     turn: Option<RunningTurn>,
     dialog: Option<(Widget, Purpose)>,
     waiting: Option<Waiting>,
@@ -121,7 +121,7 @@ impl Repl {
             transcript: Transcript::default(),
             keyboard: None,
             draft: Draft::new(),
-            history: History::new(engine.host.config.prompt_history()),
+            history: PromptHistory::new(engine.host.config.prompt_history()),
             menu: Menu::new(engine.project),
             turn: None,
             dialog: None,

@@ -4,7 +4,7 @@ use crossterm::event::{KeyCode, KeyModifiers};
 
 use crate::commands::Choice;
 use crate::conversation::text::shorten;
-use crate::terminal::input::Key;
+use crate::terminal::input::KeyPress;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::{ACCENT, DIM, PLAIN};
 
@@ -47,7 +47,7 @@ impl List {
     }
 
     /// Says whether the key was one that moves the selection.
-    pub fn press(&mut self, key: Key) -> bool {
+    pub fn press(&mut self, key: KeyPress) -> bool {
         let Some(last) = self.choices.len().checked_sub(1) else { return false };
         self.position = match key {
             (_, KeyCode::Up) | (KeyModifiers::CONTROL, KeyCode::Char('p')) => {

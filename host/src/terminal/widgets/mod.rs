@@ -7,7 +7,7 @@ pub mod progress;
 use crossterm::event::{KeyCode, KeyModifiers};
 pub use list::List;
 
-use super::input::{Buffer, Key, fuzzy};
+use super::input::{Buffer, KeyPress, fuzzy};
 use super::render::Line;
 use super::render::style::{ACCENT, BOLD, DIM};
 use super::screen::Live;
@@ -74,7 +74,7 @@ impl Widget {
     }
 
     /// Gives the response if the key completes one. Backing out is the caller's business.
-    pub fn press(&mut self, key: Key) -> Option<Response> {
+    pub fn press(&mut self, key: KeyPress) -> Option<Response> {
         match (&mut self.kind, key) {
             (Kind::Proceed, (_, code)) => return (code == KeyCode::Enter).then_some(Response::Key('y')),
             (Kind::Text { buffer, .. }, (_, KeyCode::Enter)) => return Some(Response::Text(buffer.text().into())),

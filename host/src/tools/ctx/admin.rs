@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::execute::LANGUAGES;
 use crate::access::Access;
 use crate::conversation::text::count;
-use crate::tools::{Action, Builtin, Output, Workspace};
+use crate::tools::{Action, Builtin, ToolOutput, Workspace};
 use crate::window::insight;
 
 const NO_ARGUMENTS: &str = r#"{"type":"object","properties":{}}"#;
@@ -17,7 +17,7 @@ const NO_ARGUMENTS: &str = r#"{"type":"object","properties":{}}"#;
 pub struct Nothing {}
 
 fn report(workspace: Arc<Workspace>, text: fn(&Workspace) -> Result<String>) -> Result<Action> {
-    Ok(Action::blocking(String::new(), Access::Internal, move |_| text(&workspace).map(Output::plain)))
+    Ok(Action::blocking(String::new(), Access::Internal, move |_| text(&workspace).map(ToolOutput::plain)))
 }
 
 pub const STATS: Builtin<Nothing> = Builtin {
@@ -104,23 +104,23 @@ pub const PURGE: Builtin<Purge> = Builtin {
                     .reducer
                     .outputs
                     .purge(&sources)
-                    .map(|()| Output::plain(format!("Deleted {}.", count(sources.len(), "source"))))
+                    .map(|()| ToolOutput::plain(format!("Deleted {}.", count(sources.len(), "source"))))
             },
         ))
     },
 };
 
 #[derive(Deserialize)]
-pub struct Session {
+pub struct SessionArguments {
     #[serde(alias = "profile")]
     value: Option<String>,
 }
 
-pub const SESSION: Builtin<Session> = Builtin {
+pub const SESSION: Builtin<SessionArguments> = Builtin {
     name: "ctx_session",
     description: "Show the context profile and the saved snapshot of the work. With value, switch to that profile; its budgets never loosen the present ones.",
     schema: r#"{"type":"object","properties":{"value":{"type":"string","description":"exploration, bugfix, hotfix, ci-debug, review, or the project's own"}}}"#,
-    prepare: |Session { value }, workspace| {
+    prepare: |SessionArguments { value }, workspace| {
         Ok(Action::blocking(value.clone().unwrap_or_default(), Access::Internal, move |_| {
             let active = &workspace.reducer.profile;
             if let Some(name) = value.filter(|name| !name.is_empty()) {
@@ -135,7 +135,7 @@ pub const SESSION: Builtin<Session> = Builtin {
                 .map(|(key, value)| format!("\n{key} = {value}"))
                 .collect();
             let used = workspace.budget.commands_run();
-            Ok(Output::plain(format!(
+            Ok(ToolOutput::plain(format!(
                 "{}{budgets}\nCommands run: {used}\n{}",
                 profile.announcement().text(),
                 snapshot.unwrap_or_default()

@@ -9,10 +9,10 @@ use super::search::{self, DEFAULT_LIMIT};
 use crate::access::Access;
 use crate::conversation::text::count;
 use crate::sandbox::Tier;
-use crate::store::outputs::{Matching, Source};
+use crate::store::outputs::{Matching, StoredOutput};
 use crate::tools::stored::Handle;
 use crate::tools::{self, Action, Builtin, Workspace, bash};
-use crate::window::Origin;
+use crate::window::OutputOrigin;
 
 const MOST_COMMANDS: usize = 20;
 
@@ -75,7 +75,7 @@ pub const LANGUAGES: [Language; 9] = [
     },
 ];
 
-pub const SCRIPT: Builtin<Script> = Builtin {
+pub const SCRIPT: Builtin<ScriptArguments> = Builtin {
     name: "ctx_execute",
     description: "Run a script in Bash's sandbox, to compute an answer from much data. Only its stdout returns.",
     schema: r#"{"type":"object","properties":{
@@ -87,7 +87,7 @@ pub const SCRIPT: Builtin<Script> = Builtin {
     prepare: script,
 };
 
-pub const OVER_FILE: Builtin<Script> = Builtin {
+pub const OVER_FILE: Builtin<ScriptArguments> = Builtin {
     name: "ctx_execute_file",
     description: "As ctx_execute, with the text of a file in the variable FILE_CONTENT.",
     schema: r#"{"type":"object","properties":{"path":{"type":"string"},"language":{"type":"string"},"code":{"type":"string"}},"required":["path","language","code"]}"#,
@@ -106,7 +106,7 @@ pub const BATCH: Builtin<Batch> = Builtin {
 };
 
 #[derive(Deserialize)]
-pub struct Script {
+pub struct ScriptArguments {
     language: String,
     code: String,
     path: Option<String>,
@@ -132,7 +132,10 @@ fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r#"'"'"'"#))
 }
 
-fn script(Script { language, code, path, intent, timeout }: Script, workspace: Arc<Workspace>) -> Result<Action> {
+fn script(
+    ScriptArguments { language, code, path, intent, timeout }: ScriptArguments,
+    workspace: Arc<Workspace>,
+) -> Result<Action> {
     let known = LANGUAGES.iter().find(|known| known.names.contains(&language.to_lowercase().as_str()));
     let known = known.with_context(|| {
         format!("The languages are: {}. For another, use Bash.", LANGUAGES.map(|known| known.names[0]).join(", "))
@@ -164,8 +167,12 @@ fn script(Script { language, code, path, intent, timeout }: Script, workspace: A
         "{{ said=$( (eval {}) 2>&1 >&3 | tail -c 4000; exit ${{PIPESTATUS[0]}}); }} 3>&1 || {{ status=$?; echo \"$said\"; exit $status; }}",
         quoted(&command)
     );
-    let origin =
-        Origin { tool: "ctx_execute", label: command.clone(), intent: intent.unwrap_or_default(), is_verbatim: false };
+    let origin = OutputOrigin {
+        tool: "ctx_execute",
+        label: command.clone(),
+        intent: intent.unwrap_or_default(),
+        is_verbatim: false,
+    };
     let arguments = bash::Arguments { command: quiet, timeout, ..Default::default() };
     Ok(Action::new(command, Access::Run(judged.clone()), async move |cancel| {
         bash::run(arguments, &judged, &workspace, cancel).await?.admitted(&workspace, origin).await
@@ -190,11 +197,13 @@ fn batch(Batch { commands, queries, timeout }: Batch, workspace: Arc<Workspace>)
     Ok(Action::new(command, Access::Run(judged.clone()), async move |cancel| {
         let mut ran = bash::run(arguments, &judged, &workspace, cancel).await?;
         if queries.is_empty() {
-            return ran.admitted(&workspace, Origin { tool: "ctx_batch_execute", label, ..Origin::default() }).await;
+            return ran
+                .admitted(&workspace, OutputOrigin { tool: "ctx_batch_execute", label, ..OutputOrigin::default() })
+                .await;
         }
         let output = std::mem::take(&mut ran.output);
         let answer = move || {
-            let about = Source { kind: "ctx_batch_execute".into(), label, ..Source::default() };
+            let about = StoredOutput { kind: "ctx_batch_execute".into(), label, ..StoredOutput::default() };
             let source = workspace.reducer.index(about, output)?;
             let output = workspace.reducer.outputs.text_from(source.id, 1, usize::MAX)?.1;
             let marks = (1..).zip(output.lines()).filter(|(_, line)| line.starts_with("## ")).take(MOST_COMMANDS * 2);

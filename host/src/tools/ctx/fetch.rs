@@ -12,8 +12,8 @@ use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::text::count;
 use crate::net;
-use crate::store::outputs::{Matching, Source};
-use crate::tools::{Action, Builtin, Output, Workspace};
+use crate::store::outputs::{Matching, StoredOutput};
+use crate::tools::{Action, Builtin, ToolOutput, Workspace};
 
 const NAME: &str = "ctx_fetch_and_index";
 const FRESH_SECONDS: i64 = 24 * 3600;
@@ -55,9 +55,10 @@ fn prepare(Arguments { url, queries, force }: Arguments, workspace: Arc<Workspac
     let mut url = Url::parse(&url).context("Bad url")?;
     url.set_fragment(None);
     Ok(Action::new(url.to_string(), site(&url)?, async move |cancel| {
-        let is_fresh =
-            |source: &Source| force != Some(true) && jiff::Timestamp::now().as_second() - source.stored < FRESH_SECONDS;
-        let kept = workspace.reducer.outputs.labelled(Source::PAGE, url.as_str())?.filter(is_fresh);
+        let is_fresh = |source: &StoredOutput| {
+            force != Some(true) && jiff::Timestamp::now().as_second() - source.stored < FRESH_SECONDS
+        };
+        let kept = workspace.reducer.outputs.labelled(StoredOutput::PAGE, url.as_str())?.filter(is_fresh);
         let fetched = match kept {
             Some(_) => None,
             None => Some(
@@ -68,7 +69,7 @@ fn prepare(Arguments { url, queries, force }: Arguments, workspace: Arc<Workspac
             ),
         };
         let present = move || {
-            let about = Source { kind: Source::PAGE.into(), label: url.into(), ..Source::default() };
+            let about = StoredOutput { kind: StoredOutput::PAGE.into(), label: url.into(), ..StoredOutput::default() };
             let fetched =
                 fetched.map(|(kind, bytes)| workspace.reducer.index(about, as_text(&kind, &bytes)?)).transpose()?;
             let source = kept.clone().or(fetched).context("There is no page.")?;
@@ -83,13 +84,13 @@ fn prepare(Arguments { url, queries, force }: Arguments, workspace: Arc<Workspac
             } else {
                 search::answer(&queries, &[source], Matching::Words, DEFAULT_LIMIT, &workspace)?
             };
-            Ok(Output::plain(format!("{heading}\n{body}")))
+            Ok(ToolOutput::plain(format!("{heading}\n{body}")))
         };
         tokio::task::spawn_blocking(present).await?
     }))
 }
 
-fn preview(source: &Source, workspace: &Workspace) -> Result<String> {
+fn preview(source: &StoredOutput, workspace: &Workspace) -> Result<String> {
     let (_, text) = workspace.reducer.outputs.text_from(source.id, 1, PREVIEW_BYTES)?;
     let lines: Vec<_> = text
         .lines()

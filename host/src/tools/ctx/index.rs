@@ -10,9 +10,9 @@ use crate::config::text_file::TextFile;
 use crate::conversation::text::{count, size};
 use crate::knowledge::Library;
 use crate::project::{files, walk};
-use crate::store::outputs::Source;
+use crate::store::outputs::StoredOutput;
 use crate::sys::FileStatus;
-use crate::tools::{Action, Builtin, Output, Workspace};
+use crate::tools::{Action, Builtin, ToolOutput, Workspace};
 use crate::window::Reducer;
 
 const MOST_FILES: usize = 2000;
@@ -37,16 +37,17 @@ fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Worksp
             let target = workspace.folder().locate(&path);
             let path = target.path.clone();
             Ok(Action::blocking(workspace.project.display(&path), Access::Read(target), move |cancel| {
-                add_path(&path, &workspace.reducer, &workspace.library, cancel).map(Output::plain)
+                add_path(&path, &workspace.reducer, &workspace.library, cancel).map(ToolOutput::plain)
             }))
         }
         (None, Some(content)) => {
             let label = source.unwrap_or_else(|| format!("text {}", &crate::config::digest(content.as_bytes())[..6]));
             Ok(Action::blocking(label.clone(), Access::Internal, move |_| {
-                let source = workspace
-                    .reducer
-                    .index(Source { kind: Source::TEXT.into(), label, ..Source::default() }, content)?;
-                Ok(Output::plain(format!("Indexed as {}.", source.handle())))
+                let source = workspace.reducer.index(
+                    StoredOutput { kind: StoredOutput::TEXT.into(), label, ..StoredOutput::default() },
+                    content,
+                )?;
+                Ok(ToolOutput::plain(format!("Indexed as {}.", source.handle())))
             }))
         }
         (None, None) => bail!("Give path or content."),
@@ -59,13 +60,16 @@ fn stamp(path: &Path) -> Option<String> {
     Some(format!("{} {seconds}.{nanoseconds}", found.len()))
 }
 
-fn add_file(path: &Path, reducer: &Reducer, library: &Library) -> Result<Source> {
+fn add_file(path: &Path, reducer: &Reducer, library: &Library) -> Result<StoredOutput> {
     let label = library.project.display(path);
     let stamp = stamp(path).unwrap_or_default();
     let bytes = files::read(path).with_context(|| format!("cannot read {label}"))?;
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{label} is not text");
-    reducer.index(Source { kind: Source::FILE.into(), label, stamp, ..Source::default() }, file.text.into_owned())
+    reducer.index(
+        StoredOutput { kind: StoredOutput::FILE.into(), label, stamp, ..StoredOutput::default() },
+        file.text.into_owned(),
+    )
 }
 
 /// What is indexed can be searched from any conversation unasked, so secrets never are.
@@ -94,10 +98,10 @@ pub fn add_path(root: &Path, reducer: &Reducer, library: &Library, cancel: &Canc
 }
 
 /// Indexes changed files again, and drops those that are gone or are now hidden.
-pub fn refreshed(sources: Vec<Source>, reducer: &Reducer, library: &Library) -> Result<Vec<Source>> {
+pub fn refreshed(sources: Vec<StoredOutput>, reducer: &Reducer, library: &Library) -> Result<Vec<StoredOutput>> {
     let hides = library.permissions.hider();
-    let current = |source: Source| match Some(&source)
-        .filter(|source| source.kind == Source::FILE)
+    let current = |source: StoredOutput| match Some(&source)
+        .filter(|source| source.kind == StoredOutput::FILE)
         .map(|file| library.project.resolve(&file.label))
     {
         // A command could have put a link to anywhere in its place.

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::index;
 use crate::access::Access;
 use crate::conversation::text::{count, shorten};
-use crate::store::outputs::{Hit, Hits, Matching, Source};
-use crate::tools::{Action, Builtin, Output, Workspace};
+use crate::store::outputs::{Hit, Hits, Matching, StoredOutput};
+use crate::tools::{Action, Builtin, ToolOutput, Workspace};
 
 pub const DEFAULT_LIMIT: usize = 10;
 const MOST_QUERIES: usize = 10;
@@ -52,11 +52,11 @@ fn prepare(
             "Nothing is stored there. Short outputs are not stored, and files need ctx_index."
         );
         answer(&queries, &sources, mode.unwrap_or_default(), limit.unwrap_or(DEFAULT_LIMIT), &workspace)
-            .map(Output::plain)
+            .map(ToolOutput::plain)
     }))
 }
 
-pub fn narrowed(mut sources: Vec<Source>, wanted: Option<&str>) -> Vec<Source> {
+pub fn narrowed(mut sources: Vec<StoredOutput>, wanted: Option<&str>) -> Vec<StoredOutput> {
     sources.retain(|source| {
         wanted.is_none_or(|wanted| {
             source.handle() == wanted || !wanted.starts_with("output:") && source.label.contains(wanted)
@@ -67,7 +67,7 @@ pub fn narrowed(mut sources: Vec<Source>, wanted: Option<&str>) -> Vec<Source> {
 
 pub fn answer(
     queries: &[String],
-    sources: &[Source],
+    sources: &[StoredOutput],
     matching: Matching,
     limit: usize,
     workspace: &Workspace,
@@ -82,7 +82,7 @@ pub fn answer(
 }
 
 /// The hits under their sources, and then the total.
-pub fn describe(hits: &Hits, sources: &[Source], bytes: usize) -> String {
+pub fn describe(hits: &Hits, sources: &[StoredOutput], bytes: usize) -> String {
     let mut text = String::new();
     let mut current = None;
     let mut shown = 0;

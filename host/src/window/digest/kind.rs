@@ -9,7 +9,7 @@ use super::signs::{CODE, HIT, ITEM, REPORT};
 const SAMPLE_LINES: usize = 400;
 
 #[derive(Debug, PartialEq)]
-pub enum Kind {
+pub enum OutputKind {
     /// Source code, a diff, search hits or a plain list.
     ToBeRead,
     /// A log, or what a compiler or a test runner says.
@@ -18,7 +18,7 @@ pub enum Kind {
     Unknown,
 }
 
-pub fn of(lines: &[&str]) -> Kind {
+pub fn of(lines: &[&str]) -> OutputKind {
     // Runs of neighbouring lines, so that a regular layout cannot fall between the samples.
     let runs = lines.chunks(10).step_by(lines.len().div_ceil(SAMPLE_LINES).max(1));
     let sample: Vec<&str> = runs
@@ -34,10 +34,10 @@ pub fn of(lines: &[&str]) -> Kind {
         && share_of(&|line| line.starts_with([' ', '+', '-', '@'])) > 0.6;
     let ends_as_report = || lines.iter().rev().take(30).filter(|line| REPORT.is_match(line.as_bytes())).count() > 1;
     match () {
-        () if is_diff => Kind::ToBeRead,
-        () if share(&REPORT) > 0.03 || ends_as_report() => Kind::Report,
-        () if sample.iter().collect::<HashSet<_>>().len() * 10 < sample.len() => Kind::Unknown,
-        () if share(&HIT) > 0.8 || share(&ITEM) > 0.9 || share(&CODE) > 0.55 => Kind::ToBeRead,
-        () => Kind::Unknown,
+        () if is_diff => OutputKind::ToBeRead,
+        () if share(&REPORT) > 0.03 || ends_as_report() => OutputKind::Report,
+        () if sample.iter().collect::<HashSet<_>>().len() * 10 < sample.len() => OutputKind::Unknown,
+        () if share(&HIT) > 0.8 || share(&ITEM) > 0.9 || share(&CODE) > 0.55 => OutputKind::ToBeRead,
+        () => OutputKind::Unknown,
     }
 }

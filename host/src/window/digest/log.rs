@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 
 use super::clusters::{self, Clusters, masked};
 use super::signs::{FAILURE, WARNING, is_indented, is_rule, is_success};
-use super::{FAILURE_LINE_BYTES, LINE_BYTES, Options, Writer};
+use super::{DigestOptions, FAILURE_LINE_BYTES, LINE_BYTES, Writer};
 use crate::conversation::text::is_filler;
 
 /// What a gap's marker costs, roughly.
@@ -32,7 +32,7 @@ struct Selection<'a> {
 }
 
 /// `None` if the text is not known for a report, and does not repeat itself either.
-pub fn digest(text: &str, lines: &[&str], is_report: bool, options: &Options) -> Option<String> {
+pub fn digest(text: &str, lines: &[&str], is_report: bool, options: &DigestOptions) -> Option<String> {
     let clusters = match options.collapses {
         true => clusters::find(lines),
         false => Clusters { of: (0..lines.len() as u32).collect(), sizes: vec![1; lines.len()] },

@@ -9,7 +9,7 @@ mod signs;
 use std::fmt::Write;
 use std::ops::Range;
 
-use kind::Kind;
+use kind::OutputKind;
 pub use records::break_between_records;
 
 /// A line that is longer than this is cut, unless it reports a failure.
@@ -18,7 +18,7 @@ const FAILURE_LINE_BYTES: usize = 700;
 
 /// How much to keep, and which stages run.
 #[derive(Clone)]
-pub struct Options<'a> {
+pub struct DigestOptions<'a> {
     /// The most that any result may take.
     pub page_bytes: usize,
     /// For all but failures.
@@ -43,21 +43,21 @@ pub enum Reduced {
 }
 
 /// `None` if the text is not a list of records.
-pub fn of_records(text: &str, options: &Options) -> Option<Reduced> {
+pub fn of_records(text: &str, options: &DigestOptions) -> Option<Reduced> {
     Some(if_worth_it(records::digest(text, options)?, text, options))
 }
 
-pub fn reduce(text: &str, options: &Options) -> Reduced {
+pub fn reduce(text: &str, options: &DigestOptions) -> Reduced {
     let lines: Vec<&str> = text.lines().collect();
     let digest = match kind::of(&lines) {
-        Kind::ToBeRead => None,
-        kind => log::digest(text, &lines, kind == Kind::Report, options),
+        OutputKind::ToBeRead => None,
+        kind => log::digest(text, &lines, kind == OutputKind::Report, options),
     };
     digest.map_or_else(|| page(text, options.page_bytes), |digest| if_worth_it(digest, text, options))
 }
 
 /// A small saving is not worth the chance of a further call.
-fn if_worth_it(digest: String, text: &str, options: &Options) -> Reduced {
+fn if_worth_it(digest: String, text: &str, options: &DigestOptions) -> Reduced {
     if digest.len() < text.len() * 2 / 3 || text.len() > options.page_bytes {
         Reduced::Digest(digest)
     } else {

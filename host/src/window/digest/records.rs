@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use super::signs::FAILURE;
-use super::{LINE_BYTES, Options, Writer};
+use super::{DigestOptions, LINE_BYTES, Writer};
 use crate::conversation::text::shorten;
 
 const FEWEST: usize = 5;
@@ -36,7 +36,7 @@ struct Record<'a> {
     fields: Vec<(String, &'a str)>,
 }
 
-pub fn digest(text: &str, options: &Options) -> Option<String> {
+pub fn digest(text: &str, options: &DigestOptions) -> Option<String> {
     let may_be_records = text.starts_with("commit ") || text.trim_start().starts_with(['[', '{']);
     let lines: &[&str] = &may_be_records.then(|| text.lines().collect::<Vec<_>>())?;
     let line_of = |part: &str| lines.partition_point(|line| line.as_ptr() <= part.as_ptr()) - 1;

@@ -1,6 +1,6 @@
 use super::*;
 
-const OPTIONS: Options = Options {
+const OPTIONS: DigestOptions = DigestOptions {
     page_bytes: 30_000,
     budget_bytes: 3000,
     rare_share: 0.003,
@@ -59,7 +59,7 @@ fn each_line_is_the_originals_or_a_marker_and_the_markers_cover_the_rest() {
     let mut reduced = 0;
     for _ in 0..150 {
         let text = random_text(&mut random);
-        let options = Options {
+        let options = DigestOptions {
             page_bytes: random.usize(4000..30_000),
             ranks: random.bool(),
             collapses: random.bool(),
