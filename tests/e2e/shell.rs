@@ -22,6 +22,23 @@ fn the_working_directory_persists_however_the_command_ends() {
 }
 
 #[test]
+fn a_shell_that_was_started_ahead_is_like_a_new_one() {
+    let world = World::new();
+    world.file("a/old", "");
+    let [_, _, replaced, piped, descriptors, _, after_kill] = world.calls([
+        bash("cd a"),
+        bash("mv ../a ../b; mkdir ../a; touch ../a/new"),
+        bash("ls"),
+        bash("yes | head -1; echo ${PIPESTATUS[0]}"),
+        bash("echo >&3"),
+        bash("until others=$(pgrep -P $PPID -x bash | grep -vx $$); do :; done; kill -9 $others; while kill -0 $others; do :; done"),
+        bash("echo alive"),
+    ]);
+    assert_eq!([replaced.text, piped.text, after_kill.text], ["new", "y\n141", "alive"]);
+    descriptors.fails("Bad file descriptor");
+}
+
+#[test]
 fn a_command_runs_as_typed() {
     let long = format!("cat > big <<'END'\n{}\nEND\nwc -c < big", "é".repeat(150_000));
     let results = World::new().calls([

@@ -12,7 +12,7 @@ pub use guards::{Guard, Guards, Placeholder, set_aside, steers_programs};
 pub use helper::{WRAPPER, main as helper_main};
 pub use layout::{DeniedPaths, Layout, credentials, home, readable};
 pub use protocol::{HELPER_ARGUMENT, HelperRequest};
-pub use runner::Runner;
+pub use runner::{Runner, StartedCommand};
 
 /// Whether guards are set once, when the sandbox starts, and not before each command. That is so with Seatbelt.
 pub const GUARDS_ARE_FIXED: bool = cfg!(target_os = "macos");

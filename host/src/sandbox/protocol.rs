@@ -23,8 +23,8 @@ use super::layout::Layout;
 
 /// The argument that makes this binary the helper. Its standard input is the socket.
 pub const HELPER_ARGUMENT: &str = "--run-commands-for-parent";
-/// No message comes with more than four descriptors.
-const SPACE_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(4));
+/// No message comes with more than three descriptors.
+const SPACE_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(3));
 
 #[derive(Serialize, Deserialize)]
 pub struct HelperSetup {
@@ -34,8 +34,9 @@ pub struct HelperSetup {
 
 #[derive(Serialize, Deserialize)]
 pub enum HelperRequest<G = Guards> {
-    /// Comes with the script, and the pipes for output, the final directory and the exit status.
+    /// The reply comes with the pipes for the command's output, its final directory and its exit status.
     Run {
+        command: String,
         directory: PathBuf,
         guards: G,
     },

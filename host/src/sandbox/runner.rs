@@ -1,9 +1,8 @@
 //! Our handle on a helper process. Confinement is set up once, in the helper, and every command
 //! inherits it. When we end, however that happens, the helper ends all that it started.
 
-use std::fs::File;
-use std::io::PipeWriter;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::io::PipeReader;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -39,6 +38,15 @@ pub struct Runner {
     group: Pid,
 }
 
+pub struct StartedCommand {
+    pub session: i32,
+    pub output: PipeReader,
+    /// The shell writes its final directory here.
+    pub report: PipeReader,
+    /// The helper writes the shell's exit status here.
+    pub status: PipeReader,
+}
+
 pub fn own_binary() -> std::io::Result<PathBuf> {
     // This name holds even if an upgrade has replaced the file.
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
@@ -64,34 +72,26 @@ impl Runner {
         let setup = HelperSetup { tier, layout: layout.clone().unwrap_or_default() };
         let mut runner =
             Runner { tier, layout, hides_sockets: false, socket: Mutex::new(ours), broken: false.into(), group };
-        runner.hides_sockets = runner.exchange(&setup, &[])?.0;
+        runner.hides_sockets = runner.exchange(&setup)?.0;
         Ok(runner)
     }
 
-    pub fn ask<T: DeserializeOwned>(
-        &self,
-        request: HelperRequest<&Guards>,
-        descriptors: &[BorrowedFd],
-    ) -> Result<(T, Vec<OwnedFd>)> {
-        self.exchange(&request, descriptors)
+    pub fn ask<T: DeserializeOwned>(&self, request: HelperRequest<&Guards>) -> Result<(T, Vec<OwnedFd>)> {
+        self.exchange(&request)
     }
 
-    /// Starts a script, and gives its session's id, or `None` if the directory is not there. The pipes take its output,
-    /// its final directory and its exit status.
-    pub fn run(
-        &self,
-        directory: PathBuf,
-        guards: &Guards,
-        script: &File,
-        pipes: [PipeWriter; 3],
-    ) -> Result<Option<i32>> {
-        let [output, report, status] = pipes.each_ref().map(AsFd::as_fd);
-        Ok(self.ask(HelperRequest::Run { directory, guards }, &[script.as_fd(), output, report, status])?.0)
+    /// Gives `None` if the directory is not there.
+    pub fn run(&self, command: &str, directory: PathBuf, guards: &Guards) -> Result<Option<StartedCommand>> {
+        let (session, pipes) = self.ask(HelperRequest::Run { command: command.into(), directory, guards })?;
+        let Some(session) = session else { return Ok(None) };
+        let pipes: [OwnedFd; 3] = pipes.try_into().ok().context("too many files are open")?;
+        let [output, report, status] = pipes.map(PipeReader::from);
+        Ok(Some(StartedCommand { session, output, report, status }))
     }
 
     /// Whether any process that a command started is still there.
     pub fn has_processes(&self) -> bool {
-        self.ask(HelperRequest::HasProcesses, &[]).is_ok_and(|(has_any, _)| has_any)
+        self.ask(HelperRequest::HasProcesses).is_ok_and(|(has_any, _)| has_any)
     }
 
     pub fn is_broken(&self) -> bool {
@@ -107,14 +107,9 @@ impl Runner {
         lock(&self.socket).shutdown(std::net::Shutdown::Both).ok();
     }
 
-    fn exchange<T: DeserializeOwned>(
-        &self,
-        message: &impl serde::Serialize,
-        descriptors: &[BorrowedFd],
-    ) -> Result<(T, Vec<OwnedFd>)> {
+    fn exchange<T: DeserializeOwned>(&self, message: &impl serde::Serialize) -> Result<(T, Vec<OwnedFd>)> {
         let socket = lock(&self.socket);
-        let reply =
-            protocol::send(&socket, message, descriptors).and_then(|()| protocol::receive::<HelperReply<T>>(&socket));
+        let reply = protocol::send(&socket, message, &[]).and_then(|()| protocol::receive::<HelperReply<T>>(&socket));
         drop(socket);
         let (answer, descriptors) =
             reply.inspect_err(|_| self.close()).context("the process that runs commands has ended. Try again")?;

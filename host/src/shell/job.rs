@@ -1,12 +1,11 @@
 //! One running command: its output, its end, and whatever it leaves behind.
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
@@ -14,7 +13,7 @@ use super::capture::Capture;
 use super::ports::Ports;
 use crate::conversation::lock;
 use crate::log::OrLog;
-use crate::sandbox::{Guard, Guards, HelperRequest, Runner, Tier, WRAPPER};
+use crate::sandbox::{Guard, Guards, HelperRequest, Runner, StartedCommand, Tier, WRAPPER};
 use crate::sys;
 use crate::sys::processes::{KILL, Pipe, TERMINATE, exit_status};
 
@@ -48,12 +47,7 @@ impl Job {
         directory: PathBuf,
         guards: Guards,
     ) -> Result<Option<Arc<Job>>> {
-        let script = sys::nameless_file().context("cannot create a temporary file")?;
-        sys::write_all_at(&script, command.as_bytes(), 0)?;
-        let (output, output_end) = io::pipe()?;
-        let (report, report_end) = io::pipe()?;
-        let (status, status_end) = io::pipe()?;
-        let Some(session) = runner.run(directory, &guards, &script, [output_end, report_end, status_end])? else {
+        let Some(StartedCommand { session, output, report, status }) = runner.run(command, directory, &guards)? else {
             return Ok(None);
         };
         let job =
@@ -81,7 +75,7 @@ impl Job {
         if !self.guards.paths.values().any(Guard::hides) {
             return Vec::new();
         }
-        self.runner.ask(HelperRequest::Opened, &[]).unwrap_or_default().0
+        self.runner.ask(HelperRequest::Opened).unwrap_or_default().0
     }
 
     /// Opens the sandbox's servers to the user. Gives the ports that another program has.
@@ -90,7 +84,7 @@ impl Job {
     }
 
     fn processes(&self) -> Vec<String> {
-        self.runner.ask(HelperRequest::List { session: self.session }, &[]).unwrap_or_default().0
+        self.runner.ask(HelperRequest::List { session: self.session }).unwrap_or_default().0
     }
 
     /// Waits for the shell itself, and not for what it left running.
@@ -149,7 +143,7 @@ impl Job {
         for (signal, grace_ms) in [(TERMINATE, 50), (KILL, 30)] {
             if !self.is_over() {
                 self.runner
-                    .ask::<()>(HelperRequest::Signal { session: self.session, signal }, &[])
+                    .ask::<()>(HelperRequest::Signal { session: self.session, signal })
                     .or_log("signalling a job");
                 timeout(Duration::from_millis(grace_ms), self.ended()).await.ok();
             }

@@ -40,7 +40,7 @@ impl Ports {
         if !self.runner.tier.has_own_network() {
             return Vec::new();
         }
-        let mut wanted: Vec<u16> = self.runner.ask(HelperRequest::Listening, &[]).unwrap_or_default().0;
+        let mut wanted: Vec<u16> = self.runner.ask(HelperRequest::Listening).unwrap_or_default().0;
         let mut published = lock(&self.published);
         published.retain(|port, _| wanted.contains(port));
         wanted.retain(|&port| {
@@ -57,8 +57,7 @@ impl Ports {
 }
 
 fn socket_inside(runner: &Runner, ipv6: bool) -> Result<TcpSocket> {
-    let socket =
-        runner.ask::<()>(HelperRequest::Socket { ipv6 }, &[])?.1.pop().context("the sandbox gave no socket")?;
+    let socket = runner.ask::<()>(HelperRequest::Socket { ipv6 })?.1.pop().context("the sandbox gave no socket")?;
     let socket = std::net::TcpStream::from(socket);
     socket.set_nonblocking(true)?;
     Ok(TcpSocket::from_std_stream(socket))

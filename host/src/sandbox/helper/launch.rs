@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -11,9 +13,12 @@ use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_s
 use nix::sys::signal::{SigSet, Signal};
 use rustix::process::Pid;
 
-/// Reads the command from stdin, where `pkill -f` cannot match it. Moves the pipe that we pass as
-/// stderr to a descriptor that commands will not use, and reports the final directory there, between NULs.
-pub const WRAPPER: &str = r#"IFS= read -rd '' context_command; exec 217>&2 2>&1 </dev/null; context_report() { { local s=$?; printf '\0%s\0' "$PWD" >&217; return $s; } 2>/dev/null; }; trap '{ context_report; } 2>/dev/null' EXIT; eval "$context_command"; { context_report; } 2>/dev/null"#;
+use crate::sys;
+
+/// It waits for descriptor 3 to close, and then reads the command from stdin, where `pkill -f` cannot match it. It moves
+/// the pipe that we pass as stderr to a descriptor that commands will not use, and reports the final directory there,
+/// between NULs.
+pub const WRAPPER: &str = r#"read -ru 3 context_command; IFS= read -rd '' context_command; SECONDS=0; exec 3<&- 217>&2 2>&1 </dev/null; context_report() { { local s=$?; printf '\0%s\0' "$PWD" >&217; return $s; } 2>/dev/null; }; trap '{ context_report; } 2>/dev/null' EXIT; eval "$context_command"; { context_report; } 2>/dev/null"#;
 
 /// Nobody is there to type or to page, so programs that would wait for it are replaced. And git is
 /// not to rewrite the user's index when it only reads.
@@ -33,15 +38,74 @@ const UNATTENDED: [(&str, &str); 9] = [
 const NEW_SESSION: PosixSpawnFlags =
     PosixSpawnFlags::from_bits_retain(if cfg!(target_os = "macos") { 0x400 } else { 0x80 });
 
-pub struct ShellLaunch {
+/// What is fixed about a shell once it has started.
+#[derive(Clone, PartialEq)]
+pub struct ShellSpec {
     pub directory: PathBuf,
-    pub environment: Vec<CString>,
-    /// They become its standard input, output and error.
-    pub streams: [OwnedFd; 3],
+    pub git_config: BTreeMap<String, String>,
+}
+
+/// A shell that has started, and has yet to read its command. If this is dropped, it finds none and ends.
+pub struct WaitingShell {
+    pub id: Pid,
+    spec: ShellSpec,
+    directory: DirectoryId,
+    script: File,
+    /// The shell waits until this is closed.
+    gate: PipeWriter,
+    /// They carry its output, its final directory and its exit status.
+    pipes: [PipeReader; 3],
+}
+
+impl WaitingShell {
+    /// Also gives the pipe to which its exit status must be written.
+    pub fn start(spec: ShellSpec) -> Result<(WaitingShell, PipeWriter)> {
+        let script = sys::nameless_file().context("cannot create a temporary file")?;
+        let (output, output_end) = io::pipe()?;
+        let (report, report_end) = io::pipe()?;
+        let (status, status_end) = io::pipe()?;
+        let (gate_end, gate) = io::pipe()?;
+        let descriptors = [script.as_fd(), output_end.as_fd(), report_end.as_fd(), gate_end.as_fd()];
+        // The shell inherits the directory. The helper's own paths are all absolute.
+        std::env::set_current_dir(&spec.directory)?;
+        let directory = directory_id(".".as_ref());
+        let started = spawn_bash(descriptors, &spec);
+        std::env::set_current_dir("/")?;
+        let pipes = [output, report, status];
+        Ok((WaitingShell { id: started?, spec, directory: directory?, script, gate, pipes }, status_end))
+    }
+
+    /// Whether it is just as a shell would be that started now. A directory that has since been replaced, or covered by
+    /// a guard, is another directory.
+    pub fn fits(&self, spec: &ShellSpec) -> bool {
+        self.spec == *spec && directory_id(&spec.directory).is_ok_and(|present| present == self.directory)
+    }
+
+    pub fn run(self, command: &str) -> io::Result<[OwnedFd; 3]> {
+        sys::write_all_at(&self.script, command.as_bytes(), 0)?;
+        drop(self.gate);
+        Ok(self.pipes.map(Into::into))
+    }
+}
+
+/// The mount or the device that a directory is on, and its inode.
+type DirectoryId = (u64, u64);
+
+#[cfg(target_os = "linux")]
+fn directory_id(path: &Path) -> io::Result<DirectoryId> {
+    use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+    let found = statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID | StatxFlags::INO)?;
+    Ok((found.stx_mnt_id, found.stx_ino))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn directory_id(path: &Path) -> io::Result<DirectoryId> {
+    use crate::sys::FileStatus;
+    path.metadata().map(|found| (found.device(), found.inode()))
 }
 
 /// Our own variables, with those that a command gets on top of them.
-pub fn environment(directory: &Path, git_config: &BTreeMap<String, String>) -> Result<Vec<CString>> {
+fn environment(ShellSpec { directory, git_config }: &ShellSpec) -> Result<Vec<CString>> {
     let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
     variables.insert("PWD".into(), directory.into());
     variables.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
@@ -59,21 +123,17 @@ pub fn environment(directory: &Path, git_config: &BTreeMap<String, String>) -> R
     Ok(assignments)
 }
 
-impl ShellLaunch {
-    pub fn start(self) -> Result<Pid> {
-        let mut actions = PosixSpawnFileActions::init()?;
-        for (number, stream) in (0..).zip(&self.streams) {
-            actions.add_dup2(stream.as_raw_fd(), number)?;
-        }
-        let mut attributes = PosixSpawnAttr::init()?;
-        // Every Rust program ignores this signal, but a command's pipelines depend on it.
-        attributes.set_sigdefault(&SigSet::from(Signal::SIGPIPE))?;
-        attributes.set_flags(NEW_SESSION | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
-        let arguments = [c"bash".into(), c"-c".into(), CString::new(WRAPPER)?, c"bash".into()];
-        // The shell inherits the directory. The helper's own paths are all absolute.
-        std::env::set_current_dir(&self.directory)?;
-        let started = posix_spawnp(c"bash", &actions, &attributes, &arguments, &self.environment);
-        std::env::set_current_dir("/")?;
-        Pid::from_raw(started?.as_raw()).context("it has no process id")
+/// The descriptors get the numbers from 0 up.
+fn spawn_bash(descriptors: [BorrowedFd; 4], spec: &ShellSpec) -> Result<Pid> {
+    let mut actions = PosixSpawnFileActions::init()?;
+    for (number, descriptor) in (0..).zip(descriptors) {
+        actions.add_dup2(descriptor.as_raw_fd(), number)?;
     }
+    let mut attributes = PosixSpawnAttr::init()?;
+    // Every Rust program ignores this signal, but a command's pipelines depend on it.
+    attributes.set_sigdefault(&SigSet::from(Signal::SIGPIPE))?;
+    attributes.set_flags(NEW_SESSION | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
+    let arguments = [c"bash".into(), c"-c".into(), CString::new(WRAPPER)?, c"bash".into()];
+    let started = posix_spawnp(c"bash", &actions, &attributes, &arguments, &environment(spec)?)?;
+    Pid::from_raw(started.as_raw()).context("it has no process id")
 }

@@ -20,7 +20,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use launch::ShellSpec;
 pub use launch::WRAPPER;
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, Signal};
@@ -49,12 +50,13 @@ pub fn main() -> ExitCode {
     let (Ok(()), Ok(mut helper)) = (protocol::send(&socket, &answer, &[]), prepared) else {
         return ExitCode::FAILURE;
     };
-    while let Ok((request, descriptors)) = protocol::receive(&socket) {
-        let (answer, descriptor) = match serve(request, descriptors, &mut helper) {
-            Ok((value, descriptor)) => (Ok(value), descriptor),
-            Err(error) => (Err(format!("{error:#}")), None),
+    while let Ok((request, _)) = protocol::receive(&socket) {
+        let (answer, descriptors) = match serve(request, &mut helper) {
+            Ok((value, descriptors)) => (Ok(value), descriptors),
+            Err(error) => (Err(format!("{error:#}")), Vec::new()),
         };
-        protocol::send(&socket, &answer, descriptor.as_ref().map(AsFd::as_fd).as_slice()).ok();
+        // If our parent has gone, the next read ends the loop.
+        protocol::send(&socket, &answer, &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>()).ok();
     }
     helper.spawner.end_all();
     ExitCode::SUCCESS
@@ -80,19 +82,20 @@ fn prepare(setup: &Setup) -> Result<Helper> {
     Ok(Helper { spawner, hides_sockets })
 }
 
-fn serve(request: HelperRequest, descriptors: Vec<OwnedFd>, helper: &mut Helper) -> Result<(Value, Option<OwnedFd>)> {
+fn serve(request: HelperRequest, helper: &mut Helper) -> Result<(Value, Vec<OwnedFd>)> {
     let value = match request {
-        HelperRequest::Run { directory, guards } => {
+        HelperRequest::Run { command, directory, guards } => {
             #[cfg(target_os = "linux")]
             if let Some(guarding) = &mut helper.guarding {
                 guarding.apply(&guards)?;
             }
-            let Ok(descriptors) = descriptors.try_into() else { bail!("too many files are open") };
             // Nothing runs in a directory that has gone, and the caller is told by a null.
             if !directory.is_dir() {
-                return Ok((Value::Null, None));
+                return Ok((Value::Null, Vec::new()));
             }
-            json!(helper.spawner.spawn(directory, &guards.git_config, descriptors)?.as_raw_pid())
+            let (session, pipes) =
+                helper.spawner.run(&command, ShellSpec { directory, git_config: guards.git_config })?;
+            return Ok((session.as_raw_pid().into(), pipes.into()));
         }
         #[cfg(target_os = "linux")]
         HelperRequest::Opened => {
@@ -116,13 +119,13 @@ fn serve(request: HelperRequest, descriptors: Vec<OwnedFd>, helper: &mut Helper)
                     .collect::<Vec<_>>()
             )
         }
-        HelperRequest::HasProcesses => json!(processes::has_children()),
+        HelperRequest::HasProcesses => json!(helper.spawner.has_processes()),
         HelperRequest::Socket { ipv6 } => {
-            return Ok((Value::Null, Some(socket(if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET })?)));
+            return Ok((Value::Null, vec![socket(if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET })?]));
         }
         HelperRequest::Listening => json!(listening()),
     };
-    Ok((value, None))
+    Ok((value, Vec::new()))
 }
 
 /// The result of a C call that gives -1 on failure.

@@ -1,7 +1,7 @@
 //! Finding and ending the processes of one command. Each command leads a session of its own, which
 //! its descendants stay in even when they start a new process group, as `timeout` does.
 
-use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::{self, Pid, Signal, WaitOptions};
 
 pub struct Process {
     pub id: Pid,
@@ -55,8 +55,22 @@ pub fn adopt_orphans() {
     process::set_child_subreaper(Some(process::getpid())).ok();
 }
 
-pub fn has_children() -> bool {
-    process::waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+/// Whether we have adopted a process that is still there. Linux gives orphans to the main thread, which must be the one
+/// that asks. The children that other threads have started do not count.
+#[cfg(target_os = "linux")]
+pub fn has_adopted_children() -> bool {
+    use process::{WaitId, WaitIdOptions};
+    let only_this_thread = WaitIdOptions::from_bits_retain(libc::__WNOTHREAD as u32);
+    process::waitid(
+        WaitId::All,
+        WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT | only_this_thread,
+    )
+    .is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn has_adopted_children() -> bool {
+    false
 }
 
 /// Collects the children that have ended. Says whether any is left.

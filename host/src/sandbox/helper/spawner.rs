@@ -1,10 +1,9 @@
-//! Starts shells from a confined thread, and reports how each ends.
+//! Starts shells from a confined thread, and reports how each ends. Starting bash takes longer than the rest of a step,
+//! so the next shell is started ahead, and waits for its command.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::Write;
+use std::collections::HashMap;
+use std::io::{PipeWriter, Write};
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -12,73 +11,113 @@ use std::thread;
 use anyhow::{Context, Result};
 use rustix::process::{Pid, WaitOptions, wait};
 
-use super::launch::{ShellLaunch, environment};
+use super::launch::{ShellSpec, WaitingShell};
 use super::processes;
 use crate::conversation::lock;
 
+type LiveShells = Mutex<HashMap<Pid, LiveShell>>;
+
+struct LiveShell {
+    /// Its exit status goes here.
+    status: PipeWriter,
+    has_command: bool,
+}
+
 pub struct Spawner {
-    orders: Sender<ShellLaunch>,
-    started: Receiver<Result<Pid>>,
-    /// Where each running shell's exit status goes.
-    awaited: Arc<Mutex<HashMap<Pid, File>>>,
-    wake_reaper: Sender<()>,
+    orders: Sender<ShellSpec>,
+    started: Receiver<Result<WaitingShell>>,
+    live: Arc<LiveShells>,
+    /// Whether a shell has been ordered ahead, and has yet to be taken from `started`.
+    has_spare: bool,
     sessions: Vec<Pid>,
 }
 
 impl Spawner {
     /// Gives what `confine` gave, once it has run on the thread that starts shells.
     pub fn start<T: Send + 'static>(confine: impl FnOnce() -> Result<T> + Send + 'static) -> Result<(Self, T)> {
-        let (orders, pending) = channel::<ShellLaunch>();
-        let (report, started) = channel();
-        let (confined, outcome) = channel();
-        thread::Builder::new().spawn(move || {
-            confined.send(confine()).ok();
-            pending.into_iter().try_for_each(|launch| report.send(launch.start()))
-        })?;
-        let awaited = Arc::new(Mutex::new(HashMap::new()));
+        let live = Arc::new(LiveShells::default());
         let (wake_reaper, wakes) = channel();
-        let reaping = awaited.clone();
+        let reaped = live.clone();
         thread::Builder::new().spawn(move || {
             for () in wakes {
-                reap(&reaping);
+                reap(&reaped);
             }
         })?;
-        Ok((Spawner { orders, started, awaited, wake_reaper, sessions: Vec::new() }, outcome.recv()??))
+        let (orders, specs) = channel();
+        let (report, started) = channel();
+        let (confined, outcome) = channel();
+        let registered = live.clone();
+        thread::Builder::new().spawn(move || {
+            // Sending fails only when the helper is ending.
+            confined.send(confine()).ok();
+            for spec in specs {
+                report.send(start_shell(spec, &registered)).ok();
+                wake_reaper.send(()).ok();
+            }
+        })?;
+        Ok((Spawner { orders, started, live, has_spare: false, sessions: Vec::new() }, outcome.recv()??))
     }
 
-    /// Gives the shell's process id, which is also that of its session.
-    pub fn spawn(
-        &mut self,
-        directory: PathBuf,
-        git_config: &BTreeMap<String, String>,
-        [script, output, report, status]: [OwnedFd; 4],
-    ) -> Result<Pid> {
-        let environment = environment(&directory, git_config)?;
-        // Held throughout, so that a shell which exits at once is still found by the reaper.
-        let mut awaited = lock(&self.awaited);
-        self.orders.send(ShellLaunch { directory, environment, streams: [script, output, report] }).ok();
-        let session = self.started.recv()?.context("cannot start bash")?;
-        awaited.insert(session, status.into());
-        self.wake_reaper.send(()).ok();
+    /// Gives the shell's process id, which is also that of its session, and the pipes for its output, its final directory
+    /// and its exit status.
+    pub fn run(&mut self, command: &str, spec: ShellSpec) -> Result<(Pid, [OwnedFd; 3])> {
+        let shell = match self.take_spare(&spec) {
+            Some(spare) => spare,
+            None => {
+                self.orders.send(spec.clone())?;
+                self.started.recv()?.context("cannot start bash")?
+            }
+        };
+        let session = shell.id;
+        if let Some(live) = lock(&self.live).get_mut(&session) {
+            live.has_command = true;
+        }
         self.sessions.push(session);
-        Ok(session)
+        let pipes = shell.run(command)?;
+        // bash runs that file as it starts, and must not do so early or for nothing.
+        self.has_spare = std::env::var_os("BASH_ENV").is_none() && self.orders.send(spec).is_ok();
+        Ok((session, pipes))
+    }
+
+    /// A spare that does not fit ends when it is dropped.
+    fn take_spare(&mut self, spec: &ShellSpec) -> Option<WaitingShell> {
+        if !std::mem::take(&mut self.has_spare) {
+            return None;
+        }
+        let spare = self.started.recv().ok()?.ok()?;
+        (spare.fits(spec) && lock(&self.live).contains_key(&spare.id)).then_some(spare)
+    }
+
+    /// Whether any process that a command started is still there. It must be asked on the main thread.
+    pub fn has_processes(&self) -> bool {
+        // The shells come first, as one that ends meanwhile has handed us its children by then.
+        lock(&self.live).values().any(|shell| shell.has_command) || processes::has_adopted_children()
     }
 
     /// A session's id can be used again once it is empty, so only those with no foreign leader are ended.
     pub fn end_all(&self) {
-        let awaited = lock(&self.awaited);
-        let is_ours = |session: &Pid| awaited.contains_key(session) || !processes::exists(*session);
+        let live = lock(&self.live);
+        let is_ours = |session: &Pid| live.contains_key(session) || !processes::exists(*session);
         let sessions: Vec<_> = self.sessions.iter().copied().filter(is_ours).collect();
         processes::kill_sessions(&sessions);
     }
 }
 
+fn start_shell(spec: ShellSpec, live: &LiveShells) -> Result<WaitingShell> {
+    // This is held throughout, so that a shell which exits at once is still found by the reaper.
+    let mut live = lock(live);
+    let (shell, status) = WaitingShell::start(spec)?;
+    live.insert(shell.id, LiveShell { status, has_command: false });
+    Ok(shell)
+}
+
 /// Collects children until none is left. On Linux, orphans are ours too.
-fn reap(awaited: &Mutex<HashMap<Pid, File>>) {
+fn reap(live: &LiveShells) {
     while let Ok(Some((id, status))) = wait(WaitOptions::empty()) {
-        if let Some(mut pipe) = lock(awaited).remove(&id) {
+        if let Some(mut shell) = lock(live).remove(&id) {
             let report = [&status.as_raw().to_le_bytes()[..], &[processes::group_exists(id).into()]].concat();
-            pipe.write_all(&report).ok();
+            // Nobody reads the status of a spare.
+            shell.status.write_all(&report).ok();
         }
     }
 }
