@@ -142,6 +142,11 @@ fn a_redo_that_wipes_a_repository_again_takes_the_objects_that_an_undo_kept() {
     assert_eq!(world.sh("find nested | sort"), wiped);
     world.cli("undo").succeeded();
     assert_eq!(objects(&world), packed);
+
+    let own = world.sh("echo mine | git -C nested hash-object -w --stdin");
+    world.cli("redo --yes").succeeded();
+    world.cli("undo").succeeded();
+    assert!(objects(&world).contains(own.trim()));
 }
 
 #[test]

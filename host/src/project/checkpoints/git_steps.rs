@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::content_store::ContentStore;
-use super::journal::{ChangeAuthor, ChangeOrigin, Remark};
+use super::journal::{self, ChangeAuthor, ChangeOrigin, Remark};
 use super::kinds::GitFolders;
 use super::net::{NetChange, look_at};
 use super::plan::{Action, SkipReason, Step};
@@ -63,23 +63,20 @@ pub fn review(steps: &mut Steps, git: &GitFolders, own: Option<&Path>, remarks: 
     }
 }
 
-/// Undos keep objects that the turns never knew of. If a redo wipes their repository again, they go with it, as far as
-/// they can be saved. `review` still spares them all if the repository has gained a branch.
+/// Undos and redos spare objects, so a repository can hold some that the turn which wiped it never saw. If a redo wipes it
+/// again, they go too. An object that no turn has made or deleted is the user's, and then `review` spares them all.
 pub fn add_leftover_objects(nets: &mut BTreeMap<PathBuf, NetChange>, content_store: &ContentStore) -> Result<()> {
-    let deleted_heads = nets.iter().filter(|(path, net)| path.ends_with("HEAD") && net.before == Version::Absent);
-    // If the folder itself is to go, the turns made it, and further objects there are the user's.
-    let wiped = deleted_heads.filter_map(|(head, _)| head.parent()).filter(|folder| !nets.contains_key(*folder));
-    let mut pending: Vec<_> = wiped.map(|folder| folder.join("objects")).collect();
-    pending.retain(|objects| nets.get(objects).is_some_and(|net| net.before == Version::Absent));
-    while let Some(path) = pending.pop() {
-        let found = look_at(&path);
-        if found.as_ref().is_some_and(|found| found.is_dir()) {
-            pending.extend(std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()));
+    let is_deleted = |path: &Path| nets.get(path).is_some_and(|net| net.before == Version::Absent);
+    let mut leftovers = Vec::new();
+    for repository in nets.keys().filter(|path| path.ends_with("HEAD")).filter_map(|head| head.parent()) {
+        let objects = repository.join("objects");
+        if is_deleted(&repository.join("HEAD")) && is_deleted(&objects) {
+            leftovers.extend(journal::paths_changed_in(content_store.db, &objects)?);
         }
-        if nets.contains_key(&path) {
-            continue;
-        }
-        let after = content_store.save(&path, found.as_ref())?;
+    }
+    leftovers.retain(|path| !nets.contains_key(path));
+    for path in leftovers {
+        let after = content_store.save(&path, look_at(&path).as_ref())?;
         if after.is_saved() {
             let net = NetChange {
                 before: Version::Absent,

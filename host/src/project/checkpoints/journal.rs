@@ -129,6 +129,13 @@ pub fn running_turns(db: &Connection) -> Result<Vec<RunningTurn>> {
     statement.query_and_then([], read)?.collect()
 }
 
+/// The paths in a folder, at any depth, that any turn or rewind has changed.
+pub fn paths_changed_in(db: &Connection, folder: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut statement = db.prepare("SELECT path FROM changes WHERE substr(path, 1, length(?1)) = ?1")?;
+    // The empty part adds a slash, which keeps out a neighbour whose name only starts the same.
+    statement.query_and_then([path_bytes(&folder.join(""))], |row| path_at(row, 0))?.collect()
+}
+
 /// Gives a fork the turns of its original's first `length` messages.
 pub fn share_turns(db: &Connection, original: &str, fork: &str, length: usize) -> Result<()> {
     let copy = "INSERT INTO prompts SELECT ?, position, turn FROM prompts WHERE conversation = ? AND position < ?";
