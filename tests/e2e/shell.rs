@@ -25,16 +25,19 @@ fn the_working_directory_persists_however_the_command_ends() {
 fn a_shell_that_was_started_ahead_is_like_a_new_one() {
     let world = World::new();
     world.file("a/old", "");
-    let [_, _, replaced, piped, descriptors, _, after_kill] = world.calls([
+    let [_, _, replaced, _, renamed, piped, descriptors, _, after_kill] = world.calls([
         bash("cd a"),
         bash("mv ../a ../b; mkdir ../a; touch ../a/new"),
         bash("ls"),
+        // The next shell starts while its directory has another name.
+        bash("mv ../a ../c; bash -c 'bash -c :'; mv ../c ../a"),
+        bash("basename $PWD"),
         bash("yes | head -1; echo ${PIPESTATUS[0]}"),
         bash("echo >&3"),
         bash("until others=$(pgrep -P $PPID -x bash | grep -vx $$); do :; done; kill -9 $others; while kill -0 $others; do :; done"),
         bash("echo alive"),
     ]);
-    assert_eq!([replaced.text, piped.text, after_kill.text], ["new", "y\n141", "alive"]);
+    assert_eq!([replaced.text, renamed.text, piped.text, after_kill.text], ["new", "a", "y\n141", "alive"]);
     descriptors.fails("Bad file descriptor");
 }
 

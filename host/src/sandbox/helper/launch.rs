@@ -15,10 +15,21 @@ use rustix::process::Pid;
 
 use crate::sys;
 
-/// It waits for descriptor 3 to close, and then reads the command from stdin, where `pkill -f` cannot match it. It moves
-/// the pipe that we pass as stderr to a descriptor that commands will not use, and reports the final directory there,
-/// between NULs.
-pub const WRAPPER: &str = r#"read -ru 3 context_command; IFS= read -rd '' context_command; SECONDS=0; exec 3<&- 217>&2 2>&1 </dev/null; context_report() { { local s=$?; printf '\0%s\0' "$PWD" >&217; return $s; } 2>/dev/null; }; trap '{ context_report; } 2>/dev/null' EXIT; eval "$context_command"; { context_report; } 2>/dev/null"#;
+/// What bash runs around a command. It is all one line, so that errors give the command's own line numbers.
+pub const WRAPPER: &str = concat!(
+    // Nothing is ever written to descriptor 3. It closes when the script is ready.
+    "read -ru 3 context_gate; ",
+    // They come from stdin, where `pkill -f` cannot match them.
+    "IFS= read -rd '' context_directory; IFS= read -rd '' context_command; ",
+    // The directory may have had another name when this shell started, and that may be a while ago.
+    r#"[[ $PWD == "${context_directory:-$PWD}" ]] || cd -- "$context_directory" || exit; SECONDS=0; "#,
+    // The pipe that we pass as stderr moves to a descriptor that commands will not use.
+    "exec 3<&- 217>&2 2>&1 </dev/null; ",
+    // The final directory is reported there, between NULs, however the command ends.
+    r#"context_report() { { local s=$?; printf '\0%s\0' "$PWD" >&217; return $s; } 2>/dev/null; }; "#,
+    "trap '{ context_report; } 2>/dev/null' EXIT; ",
+    r#"eval "$context_command"; { context_report; } 2>/dev/null"#,
+);
 
 /// Nobody is there to type or to page, so programs that would wait for it are replaced. And git is
 /// not to rewrite the user's index when it only reads.
@@ -82,7 +93,8 @@ impl WaitingShell {
     }
 
     pub fn run(self, command: &str) -> io::Result<[OwnedFd; 3]> {
-        sys::write_all_at(&self.script, command.as_bytes(), 0)?;
+        let script = [self.spec.directory.as_os_str().as_encoded_bytes(), b"\0", command.as_bytes()].concat();
+        sys::write_all_at(&self.script, &script, 0)?;
         drop(self.gate);
         Ok(self.pipes.map(Into::into))
     }

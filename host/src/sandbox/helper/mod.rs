@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use launch::ShellSpec;
 pub use launch::WRAPPER;
-use rustix::net::{AddressFamily, SocketType};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use spawner::Spawner;
@@ -76,7 +76,7 @@ fn prepare(setup: &HelperSetup) -> Result<Helper> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prepare(setup: &Setup) -> Result<Helper> {
+fn prepare(setup: &HelperSetup) -> Result<Helper> {
     anyhow::ensure!(setup.tier != super::Tier::Landlock, "Landlock is a part of Linux");
     let (spawner, hides_sockets) = Spawner::start(|| Ok(true))?;
     Ok(Helper { spawner, hides_sockets })
@@ -103,7 +103,7 @@ fn serve(request: HelperRequest, helper: &mut Helper) -> Result<(Value, Vec<Owne
             opened.map(|path| Value::from(path.to_string_lossy())).collect()
         }
         #[cfg(not(target_os = "linux"))]
-        Request::Opened => json!([]),
+        HelperRequest::Opened => json!([]),
         HelperRequest::Signal { session, signal } => {
             processes::signal_session(
                 process_id(session)?,
@@ -135,7 +135,12 @@ fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
 }
 
 fn socket(family: AddressFamily) -> io::Result<OwnedFd> {
-    Ok(rustix::net::socket(family, SocketType::STREAM, None)?)
+    // A spare shell may be starting at this moment, and must not inherit it. Only Linux has such sockets asked for.
+    #[cfg(target_os = "linux")]
+    let flags = SocketFlags::CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = SocketFlags::empty();
+    Ok(rustix::net::socket_with(family, SocketType::STREAM, flags, None)?)
 }
 
 fn process_id(number: i32) -> Result<Pid> {

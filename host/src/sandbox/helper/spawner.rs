@@ -36,22 +36,16 @@ impl Spawner {
     /// Gives what `confine` gave, once it has run on the thread that starts shells.
     pub fn start<T: Send + 'static>(confine: impl FnOnce() -> Result<T> + Send + 'static) -> Result<(Self, T)> {
         let live = Arc::new(LiveShells::default());
-        let (wake_reaper, wakes) = channel();
-        let reaped = live.clone();
-        thread::Builder::new().spawn(move || {
-            for () in wakes {
-                reap(&reaped);
-            }
-        })?;
+        let wake_reaper = start_reaper(live.clone())?;
         let (orders, specs) = channel();
         let (report, started) = channel();
         let (confined, outcome) = channel();
-        let registered = live.clone();
+        let spawned = live.clone();
         thread::Builder::new().spawn(move || {
             // Sending fails only when the helper is ending.
             confined.send(confine()).ok();
             for spec in specs {
-                report.send(start_shell(spec, &registered)).ok();
+                report.send(start_shell(spec, &spawned)).ok();
                 wake_reaper.send(()).ok();
             }
         })?;
@@ -109,6 +103,17 @@ fn start_shell(spec: ShellSpec, live: &LiveShells) -> Result<WaitingShell> {
     let (shell, status) = WaitingShell::start(spec)?;
     live.insert(shell.id, LiveShell { status, has_command: false });
     Ok(shell)
+}
+
+/// Starts the thread that collects children. It must be woken whenever there may be a new one.
+fn start_reaper(live: Arc<LiveShells>) -> Result<Sender<()>> {
+    let (waker, wakes) = channel();
+    thread::Builder::new().spawn(move || {
+        for () in wakes {
+            reap(&live);
+        }
+    })?;
+    Ok(waker)
 }
 
 /// Collects children until none is left. On Linux, orphans are ours too.
