@@ -134,6 +134,8 @@ fn ctrl_z_gives_the_shell_a_sane_terminal_and_fg_brings_the_draft_back() {
     assert!(repl.is_restored());
     repl.press(ENTER).wait_for("❯ my draft");
     repl.press(LEFT).press("f").wait_for("❯ my drafft");
+    // Raw mode was entered at the start and after `fg`, and at no time between.
+    assert_eq!(repl.look(|display| display.times_written("\x1b[?2004h")), 2);
 }
 
 #[test]

@@ -65,13 +65,18 @@ impl JobControlSignals {
 
 /// Stops as Ctrl-Z would in a shell, and returns once continued.
 pub fn suspend() {
-    // SAFETY: both structures are valid, and the handler is put back as it was. All zeroes is the default action, which the
+    // SAFETY: the structures are valid, and the handler is put back as it was. All zeroes is the default action, which the
     // kernel skips if there is no shell to continue us.
     unsafe {
         let default: libc::sigaction = std::mem::zeroed();
-        let mut ours: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGTSTP, &default, &mut ours);
+        let ignored = libc::sigaction { sa_sigaction: libc::SIG_IGN, ..default };
+        let mut ours = default;
+        // Our own copy of the group's signal could reach any thread, and this one would run on meanwhile. So that copy is
+        // ignored, and this thread stops itself.
+        libc::sigaction(libc::SIGTSTP, &ignored, &mut ours);
         libc::kill(0, libc::SIGTSTP);
+        libc::sigaction(libc::SIGTSTP, &default, std::ptr::null_mut());
+        libc::raise(libc::SIGTSTP);
         libc::sigaction(libc::SIGTSTP, &ours, std::ptr::null_mut());
     }
 }

@@ -1,5 +1,6 @@
 //! Puts the terminal in raw mode, and back as it was however the program leaves it.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::sync::Once;
 
@@ -12,6 +13,10 @@ const BRACKETED_PASTE: &str = "\x1b[?2004h";
 /// Undoes all that we or a half-written frame may have set: paste, wrapping, cursor, style, held updates.
 const ORDINARY: &str = "\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[0m\x1b[?2026l";
 
+thread_local! {
+    static OWNS_TERMINAL: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Raw mode lasts as long as this does.
 pub struct RawMode(());
 
@@ -20,17 +25,18 @@ impl RawMode {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let report = std::panic::take_hook();
-            let owner = std::thread::current().id();
             std::panic::set_hook(Box::new(move |panic| {
-                // On another thread a panic costs one call, and the REPL carries on.
-                if std::thread::current().id() == owner {
+                // A panic on the REPL's thread or the session's ends the program. On another it costs one call.
+                if OWNS_TERMINAL.get() || std::thread::current().name() == Some("main") {
                     restore();
                 }
                 report(panic);
             }));
         });
+        OWNS_TERMINAL.set(true);
         let raw = RawMode(());
-        raw.resume().map(|()| raw)
+        raw.resume()?;
+        Ok(raw)
     }
 
     /// Hands the terminal to another program until `resume`.

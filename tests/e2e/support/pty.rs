@@ -101,7 +101,8 @@ impl Terminal {
 
     pub fn resize(&self, columns: u16, rows: u16) {
         let (size, rows, columns) = size(columns, rows);
-        let mut display = self.shared.0.lock().unwrap();
+        let is_held_back = |display: &mut Display| display.is_mid_frame() && !display.closed;
+        let mut display = self.shared.1.wait_while(self.shared.0.lock().unwrap(), is_held_back).unwrap();
         display.parser.set_size(rows, columns);
         self.master.resize(size).unwrap();
     }
@@ -205,6 +206,10 @@ impl Display {
     pub fn screen(&self) -> String {
         let rows: Vec<_> = self.parser.screen().rows(0, u16::MAX).map(|row| row.trim_end().to_owned()).collect();
         rows.join("\n").trim_end().into()
+    }
+
+    pub fn times_written(&self, bytes: &str) -> usize {
+        memchr::memmem::find_iter(&self.raw, bytes).count()
     }
 
     pub fn wrote(&self, bytes: &str) -> bool {
