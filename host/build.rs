@@ -9,12 +9,10 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 const TARGET: &str = "wasm32-unknown-unknown";
-/// Each folder of `plugins`, the start of its packages' names, and its Cargo profile.
-const KINDS: &[(&str, &str, &str)] = &[
-    ("providers", "provider", "plugin"),
-    ("policies", "policy", "plugin"),
-    ("tools", "tool", "large-plugin"),
-    ("bridges", "bridge", "large-plugin"),
+/// Each Cargo profile, and the folders of `plugins` that are built with it. A package is named after its kind.
+const PROFILES: [(&str, [(&str, &str); 2]); 2] = [
+    ("plugin", [("providers", "provider"), ("policies", "policy")]),
+    ("large-plugin", [("tools", "tool"), ("bridges", "bridge")]),
 ];
 /// The first version of glibc that loads packed relocations.
 const PACKED_RELOCATIONS_SINCE: (u32, u32) = (2, 36);
@@ -36,11 +34,19 @@ fn main() -> Result<()> {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
     let mut listing = String::new();
-    for (folder, kind, profile) in KINDS {
-        let mut manifests = files_in(&root.join("plugins").join(folder))?;
-        manifests.retain(|file| file.ends_with("plugin.toml"));
-        let package = |manifest: &PathBuf| Some(format!("{kind}-{}", manifest.parent()?.file_name()?.display()));
-        let packages: Vec<_> = manifests.iter().filter_map(package).collect();
+    for (profile, kinds) in PROFILES {
+        let mut packages = Vec::new();
+        let mut manifests = Vec::new();
+        for (folder, kind) in kinds {
+            for file in files_in(&root.join("plugins").join(folder))? {
+                if file.ends_with("plugin.toml")
+                    && let Some(name) = file.parent().and_then(Path::file_name)
+                {
+                    packages.push(format!("{kind}-{}", name.display()));
+                    manifests.push(file);
+                }
+            }
+        }
         let modules = build_modules(&root, &out, profile, &packages)?;
         for (package, manifest) in packages.iter().zip(manifests) {
             let module = fs::read(modules.join(format!("{}.wasm", package.replace('-', "_"))))?;

@@ -69,7 +69,8 @@ pub const UPGRADE: Builtin<Nothing> = Builtin {
     schema: NO_ARGUMENTS,
     prepare: |_, workspace| {
         report(workspace, |_| {
-            let how = "These tools are part of it. To upgrade, the user installs the newer release as they did this one, or runs `git pull` and `scripts/run` in its checkout.";
+            let how =
+                "These tools are part of it. To upgrade, the user installs the newer release as they did this one.";
             Ok(format!("Context Code {}. {how}", env!("CARGO_PKG_VERSION")))
         })
     },
