@@ -10,7 +10,8 @@ pub fn from_headers(response: &Response) -> Vec<Allowance> {
             let anthropic = response.header(&format!("anthropic-ratelimit-{name}-{part}"));
             anthropic.or_else(|| response.header(&format!("x-ratelimit-{part}-{name}")))
         };
-        let (limit, remaining): (u64, u64) = (header("limit")?.parse().ok()?, header("remaining")?.parse().ok()?);
+        let limit: u64 = header("limit")?.parse().ok()?;
+        let remaining: u64 = header("remaining")?.parse().ok()?;
         let renewal =
             header("reset").map(|text| milliseconds(text).map_or(Renewal::Date(text.into()), Renewal::AfterMs));
         Some(Allowance::counted(name.replace('-', " "), limit.saturating_sub(remaining) as f64, limit as f64, renewal))

@@ -80,7 +80,11 @@ impl Permissions {
         SandboxFacts {
             confinement,
             lacks_checkpoint: *gaps == Gaps::Everything,
-            exposed_unsaved: gaps.files().filter(|_| confinement != Confinement::Full).cloned().collect(),
+            exposed_unsaved: if confinement == Confinement::Full {
+                Default::default()
+            } else {
+                gaps.files().cloned().collect()
+            },
             has_git: confinement == Confinement::Partial && !inventory.git_folders.is_empty(),
             exposed_secrets: if can_guard { Vec::new() } else { inventory.closed.iter().cloned().collect() },
             has_exposed_restriction: !can_guard && !inventory.restricted.is_empty(),

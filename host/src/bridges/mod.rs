@@ -155,6 +155,7 @@ impl Bridges {
         let is_linked = plugin.manifest.spec.links.is_some()
             && BridgeSettings::of(store, name).is_ok_and(|settings| settings.account.is_some());
         let was_told = !is_linked || timeout(UNLINK_PATIENCE, self.connect(&plugin)?.unlink()).await == Ok(true);
-        store.delete_plugin_data(name).map(|()| was_told)
+        store.delete_plugin_data(name)?;
+        Ok(was_told)
     }
 }

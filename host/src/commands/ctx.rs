@@ -89,7 +89,8 @@ impl Ctx {
                 let guard = cancel.clone().drop_guard();
                 let work = tokio::task::spawn_blocking(move || {
                     let report = index::add_path(&path, &reducer, &library, &cancel)?;
-                    reducer.outputs.finish_indexing().map(|()| report)
+                    reducer.outputs.finish_indexing()?;
+                    Ok(report)
                 });
                 Ok(View::wait("Indexing", work, move |_, report| {
                     drop(guard);
@@ -103,7 +104,8 @@ impl Ctx {
                     yes || sources.is_empty(),
                     format!("Delete this project's {amount} for good?"),
                     move |context| {
-                        context.engine.outputs.purge(&sources).map(|()| View::text(format!("Deleted {amount}.")))
+                        context.engine.outputs.purge(&sources)?;
+                        Ok(View::text(format!("Deleted {amount}.")))
                     },
                 )
             }

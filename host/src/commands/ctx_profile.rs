@@ -79,7 +79,9 @@ impl Profiles {
             }
             Action::Create { name, from, user } => {
                 check_name(&name)?;
-                from.iter().try_for_each(|parent| active.folders.load(parent).map(drop))?;
+                if let Some(parent) = &from {
+                    active.folders.load(parent)?;
+                }
                 let base =
                     if user { engine.host.config.path().to_owned() } else { engine.project.root().join(".context") };
                 let path = base.join(format!("profiles/{name}.toml"));

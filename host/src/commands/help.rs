@@ -55,7 +55,7 @@ impl Help {
             .iter()
             .take(MOST_OWN)
             .map(|prompt| vec![format!("/{}", prompt.name), shorten(&prompt.description, 100).into()]);
-        let keys = KEYS.iter().filter(|_| context.can_ask);
+        let keys = if context.can_ask { &KEYS[..] } else { &[] };
         let rows = commands
             .chain(own)
             .chain([Vec::new()])

@@ -88,7 +88,9 @@ impl McpArgs {
     pub fn run(self, context: &Context) -> Result<View> {
         let mut faults = context.reload_servers();
         let loaded = context.engine.permissions.loaded();
-        faults.extend(loaded.distrust().filter(|_| loaded.untrusted.iter().any(|name| name == MCP_FILE)));
+        if loaded.untrusted.iter().any(|name| name == MCP_FILE) {
+            faults.extend(loaded.distrust());
+        }
         let view = match self.action {
             None if context.can_ask && context.current.is_some() && !self.listing.json => panel(context),
             None => list(context, self.listing),
@@ -118,7 +120,8 @@ impl Action {
             Action::Logout(Named { name }) => {
                 let server = mcp.named(&name)?;
                 View::wait("Signing out", async move { server.sign_out().await }, move |_, done| {
-                    done.map(|()| View::text(format!("Signed out of {name}.")))
+                    done?;
+                    Ok(View::text(format!("Signed out of {name}.")))
                 })
             }
             Action::Serve(_) => bail!("that is for another agent to start: give it the command `context mcp serve`"),
@@ -212,7 +215,8 @@ fn show(server: Arc<Server>, afresh: bool) -> View {
         if afresh {
             server.disconnect().await;
         }
-        server.ready().await.map(|()| server)
+        server.ready().await?;
+        anyhow::Ok(server)
     };
     View::wait("Connecting", connect, |_, server| {
         let server = server?;
@@ -241,7 +245,8 @@ fn sign_in(server: Arc<Server>) -> View {
             let flow = flow.clone();
             let server = server.clone();
             View::wait("Signing in", async move { flow.finish(&address).await }, move |_, done| {
-                done.map(|()| show(server, true))
+                done?;
+                Ok(show(server, true))
             })
         }))
     })

@@ -109,7 +109,9 @@ impl Memories {
             }
             Action::Forget { ids, .. } => {
                 let memories: Vec<_> = ids.iter().map(|&id| library.memory(id)).collect::<Result<_>>()?;
-                ids.iter().try_for_each(|&id| context.engine.host.store.forget(id))?;
+                for &id in &ids {
+                    context.engine.host.store.forget(id)?;
+                }
                 Ok(View::text(
                     memories
                         .iter()

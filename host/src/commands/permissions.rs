@@ -59,7 +59,8 @@ impl PermissionsArgs {
                 removed.is_some(),
                 "{text} is not saved for this project. A rule from a settings file is removed there"
             );
-            return permissions.reload().map(|()| View::text(format!("Removed {text}.")));
+            permissions.reload()?;
+            return Ok(View::text(format!("Removed {text}.")));
         };
         let rule = Rule::parse(&text, false)?;
         let tools = tools::all(&context.engine.services);

@@ -119,7 +119,8 @@ impl PluginArgs {
                     yes,
                     format!("Delete the {} plugin, with any profiles and keys of its own?", row.name),
                     move |context| {
-                        context.engine.host.plugins.remove(&row).map(|()| changed(format!("Removed {}.", row.name)))
+                        context.engine.host.plugins.remove(&row)?;
+                        Ok(changed(format!("Removed {}.", row.name)))
                     },
                 )
             }
@@ -200,7 +201,8 @@ fn add(context: &Context, package: Package, yes: bool) -> Result<View> {
     let question = if context.can_ask { "Grant this?".into() } else { format!("{shown}\nGrant this?") };
     let done = format!("Installed {name}.");
     let asked = context.confirm(yes || granted.is_some() && capabilities.is_empty(), question, move |context| {
-        context.engine.host.plugins.install(&package).map(|()| changed(done))
+        context.engine.host.plugins.install(&package)?;
+        Ok(changed(done))
     })?;
     Ok(View::text(shown).and(asked))
 }
@@ -223,7 +225,8 @@ impl Source {
                 Some((url, checksum)) => Package::download(url, checksum, &services.http).await?,
                 None => Package::read(&path, self.sha256.as_deref())?,
             };
-            services.plugins.admit(&package.plugin).await.map(|()| package)
+            services.plugins.admit(&package.plugin).await?;
+            anyhow::Ok(package)
         };
         Ok(View::wait("Checking the plugin", work, |context, package| {
             then(context, package.context("that plugin cannot be used")?)

@@ -37,7 +37,8 @@ impl Trust {
             } else {
                 "This project's settings are trusted as they stand."
             };
-            return engine.permissions.reload().map(|()| View::text(note));
+            engine.permissions.reload()?;
+            return Ok(View::text(note));
         }
         let masker = engine.permissions.masker();
         let changes = trust.changes(&masker).into_iter();

@@ -105,3 +105,17 @@ pub fn quoted_rule(rule: &str) -> String {
     const LONGEST: usize = 200;
     shorten(rule, LONGEST).into()
 }
+
+/// How many of the first lines fit in `room` bytes, with a line end after each.
+pub fn fitting_lines(lines: impl Iterator<Item = impl AsRef<str>>, room: usize) -> usize {
+    let mut count = 0;
+    let mut used = 0;
+    for line in lines {
+        used += line.as_ref().len() + 1;
+        if used > room {
+            break;
+        }
+        count += 1;
+    }
+    count
+}

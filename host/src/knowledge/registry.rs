@@ -11,7 +11,8 @@ const TRIGGER: &str = "**Read full SKILL.md when**:";
 
 /// List items, each with its continuation lines.
 fn bullets<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let (mut items, mut is_open): (Vec<String>, _) = (Vec::new(), false);
+    let mut items: Vec<String> = Vec::new();
+    let mut is_open = false;
     for line in lines {
         let trimmed = line.trim();
         let numbered =

@@ -38,8 +38,10 @@ impl Skill {
 impl Library {
     /// By name. The nearest of a project's comes before one of the same name further up, and before the user's.
     pub fn skills(&self) -> Found<Skill> {
-        let own = self.project_folders().into_iter().rev().filter(|_| !self.project.is_whole_home());
+        let own = if self.project.is_whole_home() { Vec::new() } else { self.project_folders() };
         let places = own
+            .into_iter()
+            .rev()
             .map(|folder| (folder.join(".context/skills"), FileOwner::Project))
             .chain([(self.config.path().join("skills"), FileOwner::User)]);
         let mut found = Found::default();
@@ -126,7 +128,8 @@ impl Found<Skill> {
                 return self.offered().map(|skill| skill.line(characters)).collect();
             }
         }
-        let (mut skills, mut text): (Vec<_>, _) = (self.offered().collect(), String::new());
+        let mut skills: Vec<_> = self.offered().collect();
+        let mut text = String::new();
         skills.sort_by_key(|skill| skill.origin == FileOwner::User);
         let listed = skills
             .iter()

@@ -133,7 +133,8 @@ pub fn read_all(dependencies: &Dependencies) -> (Vec<ServerEntry>, Vec<String>) 
         !permissions.loaded().disabled_servers.contains(name)
             && trust.as_ref().is_some_and(|trust| trust.approves_scripts_in(&definition.command_line()))
     };
-    let (mut entries, mut faults): (Vec<ServerEntry>, _) = (Vec::new(), Vec::new());
+    let mut entries: Vec<ServerEntry> = Vec::new();
+    let mut faults = Vec::new();
     for (scope, text) in
         [(ServerScope::Project, Ok(own.unwrap_or_default())), (ServerScope::User, ServerScope::User.text(dependencies))]
     {
@@ -214,5 +215,6 @@ pub fn remove(name: &str, scope: Option<ServerScope>, dependencies: &Dependencie
         servers.shift_remove(name);
         Ok(())
     })?;
-    secrets::forget(name, scope, dependencies).map(|()| scope)
+    secrets::forget(name, scope, dependencies)?;
+    Ok(scope)
 }

@@ -64,7 +64,9 @@ impl Mcp {
     /// The same, and has each connect in the background.
     pub fn start(&self) -> Vec<String> {
         let faults = self.reload();
-        self.servers().iter().for_each(Server::keep_connected);
+        for server in &self.servers() {
+            server.keep_connected();
+        }
         faults
     }
 

@@ -64,9 +64,10 @@ pub fn save(entry: &ServerEntry, values: &Values, dependencies: &Dependencies) -
 }
 
 pub fn forget(name: &str, scope: ServerScope, dependencies: &Dependencies) -> Result<()> {
-    ["values", "tokens"]
-        .iter()
-        .try_for_each(|purpose| dependencies.store.delete_secret(&row(purpose, name, scope, dependencies)))
+    for purpose in ["values", "tokens"] {
+        dependencies.store.delete_secret(&row(purpose, name, scope, dependencies))?;
+    }
+    Ok(())
 }
 
 /// The definition with its variables filled in, and the secrets among their values.

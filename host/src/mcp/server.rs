@@ -111,16 +111,15 @@ pub(super) fn converted<T: DeserializeOwned>(value: impl Serialize) -> Result<T>
 
 impl Server {
     pub(super) fn new(entry: ServerEntry, dependencies: Arc<Dependencies>) -> Arc<Self> {
-        let (connection, catalogue, log, stopped) = Default::default();
         let server = Server {
             entry,
             dependencies,
-            connection,
+            connection: Default::default(),
             status: Mutex::new(Status::Connecting),
-            catalogue,
-            log,
+            catalogue: Default::default(),
+            log: Default::default(),
             supervised: Once::new(),
-            stopped,
+            stopped: Default::default(),
         };
         *lock(&server.catalogue) = server.dependencies.store.state(&server.catalogue_key()).ok().flatten();
         Arc::new(server)
@@ -285,7 +284,8 @@ impl Server {
                 (_, None) => handler.serve(StreamableHttpClientTransport::with_client(client, config)).await?,
             }
         };
-        self.learn(service.peer()).await.map(|()| service)
+        self.learn(service.peer()).await?;
+        Ok(service)
     }
 
     async fn learn(&self, peer: &Peer<RoleClient>) -> Result<()> {

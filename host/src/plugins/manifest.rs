@@ -65,8 +65,17 @@ pub struct BridgeSpec {
 
 impl Default for BridgeSpec {
     fn default() -> Self {
-        let (origins, intro, key, links, phone_numbers, approvals, legacy) = Default::default();
-        BridgeSpec { origins, intro, key, links, phone_numbers, approvals, legacy, spacing_ms: 500, message_size: 2000 }
+        BridgeSpec {
+            origins: Default::default(),
+            intro: Default::default(),
+            key: Default::default(),
+            links: Default::default(),
+            phone_numbers: Default::default(),
+            approvals: Default::default(),
+            legacy: Default::default(),
+            spacing_ms: 500,
+            message_size: 2000,
+        }
     }
 }
 
@@ -321,7 +330,9 @@ impl Manifest<PluginKind> {
             let schema: serde_json::Value =
                 serde_json::from_str(&tool.schema).map_err(|error| anyhow!("the schema is not JSON: {error}"))?;
             ensure!(schema["type"] == "object", "the schema must have \"type\": \"object\"");
-            tool.read.iter().chain(&tool.write).try_for_each(|glob| Pattern::new(glob).map(drop))?;
+            for glob in tool.read.iter().chain(&tool.write) {
+                Pattern::new(glob)?;
+            }
         }
         Ok(())
     }

@@ -74,9 +74,15 @@ fn check_claims<'a>(
 
 impl Plugins {
     pub fn new(config: &ConfigDir, store: &Store) -> Result<Arc<Self>> {
-        let (usable, runtime, linked) = Default::default();
-        let plugins = Plugins { config: config.clone(), store: store.clone(), usable, runtime, linked };
-        plugins.reload().map(|()| Arc::new(plugins))
+        let plugins = Plugins {
+            config: config.clone(),
+            store: store.clone(),
+            usable: Default::default(),
+            runtime: Default::default(),
+            linked: Default::default(),
+        };
+        plugins.reload()?;
+        Ok(Arc::new(plugins))
     }
 
     pub fn usable(&self) -> Arc<Usable> {

@@ -52,7 +52,8 @@ pub fn write(template: Template, name: &str, folder: &Path) -> Result<()> {
     };
     let own = own.iter().chain(&COMMON).map(|(path, text)| (folder.join(path), fill(text)));
     let copied = SDK.iter().map(|(path, text)| (folder.join("vendor").join(path), text.to_string()));
-    own.chain(copied).try_for_each(|(path, text)| {
-        files::write(&path, text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
-    })
+    for (path, text) in own.chain(copied) {
+        files::write(&path, text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
 }

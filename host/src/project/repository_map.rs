@@ -49,7 +49,8 @@ pub fn of(
     let mut files = std::mem::take(&mut *lock(&found));
     files.sort_by(|a, b| a.path.cmp(&b.path));
 
-    let (mut chosen, mut used): (BTreeMap<usize, Vec<usize>>, _) = (BTreeMap::new(), 0);
+    let mut chosen: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    let mut used = 0;
     for (file, declaration) in ranked(&files) {
         used += files[file].declarations[declaration].2.len()
             + 6
@@ -112,7 +113,8 @@ fn ranked(files: &[File]) -> Vec<(usize, usize)> {
         let total: f64 = links.iter().map(|(_, weight)| weight).sum();
         links.into_iter().map(|(place, weight)| (place, weight / total)).collect()
     };
-    let (links, mut ranks): (Vec<_>, _) = (files.iter().enumerate().map(links).collect(), vec![1.0; files.len()]);
+    let links: Vec<_> = files.iter().enumerate().map(links).collect();
+    let mut ranks = vec![1.0; files.len()];
     for _ in 0..20 {
         let mut next = vec![1.0 - DAMPING; files.len()];
         for (rank, ((target, _), share)) in

@@ -87,7 +87,8 @@ impl Providers {
     /// Deletes a profile's credential. Gives the reason if the service could not be told.
     pub async fn log_out(&self, profile: &Profile) -> Result<Option<String>> {
         let failure = self.revoke(profile).await;
-        self.store.delete_secret(&profile.secret_name()).map(|()| failure)
+        self.store.delete_secret(&profile.secret_name())?;
+        Ok(failure)
     }
 
     async fn revoke(&self, profile: &Profile) -> Option<String> {

@@ -132,7 +132,10 @@ impl std::fmt::Display for Model {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let name = if self.issuer.model.is_empty() { "no model" } else { &self.issuer.model };
         write!(formatter, "{} · {name}", self.account.profile)?;
-        self.effort().iter().try_for_each(|effort| write!(formatter, " ({effort})"))
+        if let Some(effort) = self.effort() {
+            write!(formatter, " ({effort})")?;
+        }
+        Ok(())
     }
 }
 

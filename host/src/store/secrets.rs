@@ -64,7 +64,10 @@ impl Store {
     /// Writes those that have a value and deletes the others, all or none.
     pub fn change_secrets(&self, changes: &[(String, Option<Vec<u8>>)]) -> Result<()> {
         self.write_secrets(|db, key| {
-            changes.iter().try_for_each(|(name, value)| write(db, key, name, value.as_deref()))
+            for (name, value) in changes {
+                write(db, key, name, value.as_deref())?;
+            }
+            Ok(())
         })
     }
 

@@ -59,9 +59,13 @@ pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str) -> Result<R
     };
     engine.host.store.ledger(&run.id, |ledger| {
         ledger.create(&run)?;
-        team.domains.iter().try_for_each(|(name, domain)| ledger.save(&Task::new(&run.id, name, domain.lead.clone())))
+        for (name, domain) in &team.domains {
+            ledger.save(&Task::new(&run.id, name, domain.lead.clone()))?;
+        }
+        Ok(())
     })?;
-    review(engine, &run).map(|()| run)
+    review(engine, &run)?;
+    Ok(run)
 }
 
 /// Gives each task that waits, or that only lacked something, the state that it should now have.

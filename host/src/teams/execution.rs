@@ -67,7 +67,9 @@ async fn execute(lead: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken
     store.ledger(&id, |ledger| {
         // Nothing else holds the run, so these were cut short.
         let cut_short = ledger.tasks()?.into_iter().filter(|task| task.state == TaskState::InProgress);
-        cut_short.map(|task| Task { state: TaskState::Ready, ..task }).try_for_each(|task| ledger.save(&task))?;
+        for task in cut_short {
+            ledger.save(&Task { state: TaskState::Ready, ..task })?;
+        }
         ledger.change_run(|run| run.state = RunState::InProgress)
     })?;
     let watch = async {

@@ -168,13 +168,12 @@ impl TeamRun {
             self.permit(&changes, cancel).await?;
             lead.begin_changes().await;
             if changes.iter().all(WorktreeChange::is_current) {
-                changes
-                    .iter()
-                    .filter_map(|change| change.path.parent())
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .for_each(files::remove_drafts);
-                changes.iter().try_for_each(|change| self.apply(change))?;
+                for folder in changes.iter().filter_map(|change| change.path.parent()).collect::<BTreeSet<_>>() {
+                    files::remove_drafts(folder);
+                }
+                for change in &changes {
+                    self.apply(change)?;
+                }
                 // The user's files now descend from the team's work, so undoing that is their change, and is respected.
                 self.ledger(|ledger| ledger.change_run(|run| run.base = Some(merged.clone())))?;
                 let names: Vec<_> = changes.iter().map(|change| self.engine.project.display(&change.path)).collect();

@@ -58,12 +58,14 @@ pub fn save_agent(engine: &Engine, profile: &Profile, name: &str, role: Option<&
         capabilities: Vec::new(),
     };
     let agent = TeamAgent { profile, ..agent(engine, &name).unwrap_or(new) };
-    engine.host.store.save_agent(&agent).map(|()| agent)
+    engine.host.store.save_agent(&agent)?;
+    Ok(agent)
 }
 
 /// Gives its name. Whoever is put in charge may orchestrate.
 pub fn promote(engine: &Engine, agent: TeamAgent) -> Result<String> {
-    engine.host.store.save_agent(&TeamAgent { can_orchestrate: true, ..agent.clone() }).map(|()| agent.name)
+    engine.host.store.save_agent(&TeamAgent { can_orchestrate: true, ..agent.clone() })?;
+    Ok(agent.name)
 }
 
 pub fn profile_of(engine: &Engine, id: Option<i64>) -> Result<Option<Profile>> {
@@ -86,13 +88,15 @@ pub fn check(engine: &Engine, agent: &TeamAgent, instead: Option<i64>) -> Result
             name.replace('/', " ")
         )
     })?;
-    engine.host.providers().account(profile.clone())?.check().map(|()| profile)
+    engine.host.providers().account(profile.clone())?.check()?;
+    Ok(profile)
 }
 
 pub async fn model(engine: &Engine, reference: &str, instead: Option<i64>) -> Result<Arc<Model>> {
     let agent = agent(engine, reference)?;
     let model = engine.host.providers().model(check(engine, &agent, instead)?, agent.model).await?;
-    model.check().map(|()| Arc::new(model))
+    model.check()?;
+    Ok(Arc::new(model))
 }
 
 pub fn orchestrator(engine: &Engine, team: &Team) -> Result<String> {

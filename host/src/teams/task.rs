@@ -47,7 +47,8 @@ impl TeamRun {
                 // Another terminal has cancelled or reassigned it, or its members are to go first.
                 _ if task.state != TaskState::InProgress => return Ok(None),
                 Err(error) if error.is::<Interrupted>() => {
-                    return ledger.save(&Task { state: TaskState::Ready, ..task }).map(|()| None);
+                    ledger.save(&Task { state: TaskState::Ready, ..task })?;
+                    return Ok(None);
                 }
                 Ok(result) => {
                     task.state = TaskState::Completed;
@@ -73,7 +74,8 @@ impl TeamRun {
                     ledger.record(&task, &format!("task.{}", task.state), &attempt.text)?;
                 }
             }
-            ledger.add_attempt(&attempt).map(|()| Some(task))
+            ledger.add_attempt(&attempt)?;
+            Ok(Some(task))
         })?;
         let Some(task) = stored else { return Ok(()) };
         let reason = task.note.lines().next().map(|line| format!(": {}", shorten(line, 300))).unwrap_or_default();

@@ -94,7 +94,8 @@ impl TeamRun {
         if let Some((worktrees, commit)) = self.worktrees.as_ref().zip(job.start.as_ref()) {
             job.worktree = Some(worktrees.add(name, commit).await?);
         }
-        self.ledger(|ledger| ledger.save_job(&job)).map(|()| job)
+        self.ledger(|ledger| ledger.save_job(&job))?;
+        Ok(job)
     }
 
     /// What a job's worktree holds now, as a commit.

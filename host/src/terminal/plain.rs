@@ -32,7 +32,11 @@ pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCod
     let (sender, lines) = mpsc::channel(1);
     std::thread::spawn(move || {
         let decode = |bytes: Vec<u8>| TextFile::decode(&bytes).text.trim_end_matches('\r').to_owned();
-        io::stdin().lock().split(b'\n').try_for_each(|line| sender.blocking_send(line.map(decode)))
+        for line in io::stdin().lock().split(b'\n') {
+            if sender.blocking_send(line.map(decode)).is_err() {
+                break;
+            }
+        }
     });
     let mut plain = Plain {
         client: session.attach(Dialogs::NotShown),

@@ -46,18 +46,17 @@ pub fn unwrapped(call: &ToolCall) -> ToolCall {
 
 pub fn definition(services: &Services) -> ToolDefinition {
     let plugins = services.plugins.usable();
-    let plugins = plugins.tools.iter().map(|plugin| plugin.manifest.name.clone());
-    let servers = services
-        .mcp
-        .servers()
-        .into_iter()
-        .filter(|_| mcp::few(&services.mcp).is_none())
-        .map(|server| server.prefix() + "*");
+    let plugin_names: Vec<_> = plugins.tools.iter().map(|plugin| plugin.manifest.name.clone()).collect();
+    let mut server_names = Vec::new();
+    // A few tools are listed directly.
+    if mcp::few(&services.mcp).is_none() {
+        server_names.extend(services.mcp.servers().iter().map(|server| server.prefix() + "*"));
+    }
     let mut definition = Gateway.definition();
-    for (label, names) in [("Plugins", plugins.collect::<Vec<_>>()), ("MCP servers", servers.collect())] {
-        definition.description.extend(
-            (!names.is_empty()).then(|| format!(" {label}: {}.", shorten(&names.join(", "), NAMES_CHARACTERS))),
-        );
+    for (label, names) in [("Plugins", plugin_names), ("MCP servers", server_names)] {
+        if !names.is_empty() {
+            definition.description += &format!(" {label}: {}.", shorten(&names.join(", "), NAMES_CHARACTERS));
+        }
     }
     definition
 }

@@ -176,10 +176,13 @@ pub fn served() -> Vec<Arc<dyn Tool>> {
 
 /// The tools that the model finds on demand, but for those of MCP servers.
 fn behind_gateway(services: &Services) -> Vec<Arc<dyn Tool>> {
-    let resources = [Arc::new(mcp::LIST_RESOURCES) as _, Arc::new(mcp::READ_RESOURCE) as _]
-        .into_iter()
-        .filter(|_| !services.mcp.servers().is_empty());
-    rare().into_iter().chain(resources).chain(plugin::all(&services.plugins)).collect()
+    let mut tools = rare();
+    if !services.mcp.servers().is_empty() {
+        tools.push(Arc::new(mcp::LIST_RESOURCES));
+        tools.push(Arc::new(mcp::READ_RESOURCE));
+    }
+    tools.extend(plugin::all(&services.plugins));
+    tools
 }
 
 fn rare() -> Vec<Arc<dyn Tool>> {

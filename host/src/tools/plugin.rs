@@ -79,12 +79,8 @@ impl GrantedFiles {
         let spec = &self.plugin.manifest.spec;
         let root = self.workspace.project.root().to_owned();
         let hides = self.workspace.permissions.hider();
-        let globs = spec
-            .write
-            .iter()
-            .chain(spec.read.iter().filter(|_| !writes))
-            .map(|glob| Pattern::new(glob))
-            .collect::<Result<Vec<_>>>()?;
+        let read_only = if writes { &[][..] } else { &spec.read };
+        let globs = spec.write.iter().chain(read_only).map(|glob| Pattern::new(glob)).collect::<Result<Vec<_>>>()?;
         Ok(move |path: &Path| {
             path.starts_with(&root) && !hides(path) && globs.iter().any(|glob| glob.matches(path, &[&root]))
         })

@@ -28,8 +28,10 @@ impl IncrementalRequests {
         model_info: chat::ModelInfo,
     ) -> (chat::Request, Arc<Mutex<EncodedHistory>>) {
         let shape = Shape::of(conversation);
-        let still_holds =
-            self.made_for.as_ref().is_some_and(|made_for| Arc::ptr_eq(&made_for.0, model) && made_for.1 == shape);
+        let still_holds = self
+            .made_for
+            .as_ref()
+            .is_some_and(|(old_model, old_shape)| Arc::ptr_eq(old_model, model) && *old_shape == shape);
         if still_holds && model.account.manifest().spec.incremental {
             self.take_offer(conversation);
         } else {

@@ -54,8 +54,8 @@ fn write_items(items: &[impl Serialize], bytes: &mut Vec<u8>) -> serde_json::Res
 
 /// What is left starts with a message of the assistant, so that a call is never parted from its result.
 fn settled_count(messages: &[Message]) -> usize {
-    let candidates = &messages[..(messages.len() + 1).saturating_sub(UNSETTLED_MESSAGES)];
-    candidates.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0)
+    let Some(latest_start) = messages.len().checked_sub(UNSETTLED_MESSAGES) else { return 0 };
+    messages[..=latest_start].iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0)
 }
 
 #[cfg(test)]

@@ -148,7 +148,9 @@ fn remove(context: &Context, profiles: Vec<Profile>, yes: bool) -> Result<View> 
     let question = format!("Remove {} and their credentials ({names})?", count(profiles.len(), "profile"));
     context.confirm(yes || profiles.len() < 2, question, move |context| {
         Ok(login::log_out(context, profiles, move |context, profiles| {
-            profiles.iter().try_for_each(|profile| context.engine.host.store.remove_profile(profile))?;
+            for profile in &profiles {
+                context.engine.host.store.remove_profile(profile)?;
+            }
             Ok(View::text(if names.is_empty() {
                 "There are no saved profiles.".into()
             } else {

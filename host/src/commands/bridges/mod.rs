@@ -185,7 +185,11 @@ impl Subject {
 
     fn edit(&self, context: &Context, typed: &str, edit: fn(&mut BridgeSettings, &str)) -> Result<View> {
         let people = self.read_people(context, typed)?;
-        self.change(context, |settings| people.iter().for_each(|person| edit(settings, person)))?;
+        self.change(context, |settings| {
+            for person in &people {
+                edit(settings, person);
+            }
+        })?;
         let allowed = self.settings(context)?.allowed;
         Ok(View::text(format!("Allowed: {}.", if allowed.is_empty() { "nobody".into() } else { allowed.join(", ") })))
     }

@@ -203,7 +203,8 @@ impl Agents {
             Action::Disable(agent) => agent.change(context, |agent| agent.enabled = false),
             Action::Remove(agent) => {
                 let name = agent.find(context)?.name;
-                engine.host.store.delete_agent(&name).map(|()| View::text(format!("Removed {name}.")))
+                engine.host.store.delete_agent(&name)?;
+                Ok(View::text(format!("Removed {name}.")))
             }
         }
     }

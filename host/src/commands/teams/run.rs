@@ -196,7 +196,9 @@ impl Runs {
             Action::Resume(Started { which, .. }) => resume(context, which.find(context)?.0),
             Action::Retry { started: Started { which, .. }, task } => {
                 let (run, tasks) = which.stuck(context, task.as_deref())?;
-                tasks.iter().try_for_each(|task| control::retry(engine, task))?;
+                for task in &tasks {
+                    control::retry(engine, task)?;
+                }
                 resume(context, run)
             }
             Action::Apply(Started { which, .. }) => start(context, which.find(context)?.0, Aim::Apply),

@@ -111,7 +111,8 @@ pub(super) fn show(team: &Team) -> View {
 fn change(context: &Context, name: &str, change: impl FnOnce(&mut Team) -> Result<()>) -> Result<View> {
     let mut team = roster::team(context.engine, name)?;
     change(&mut team)?;
-    context.engine.host.store.save_team(&team).map(|()| show(&team))
+    context.engine.host.store.save_team(&team)?;
+    Ok(show(&team))
 }
 
 impl Teams {

@@ -81,7 +81,12 @@ impl WorktreeChange {
             fs::remove_file(&self.path)?;
         }
         let Some(content) = &self.after else {
-            _ = folder.ancestors().try_for_each(fs::remove_dir);
+            // Like git, this removes each folder that it leaves empty.
+            for emptied in folder.ancestors() {
+                if fs::remove_dir(emptied).is_err() {
+                    break;
+                }
+            }
             return Ok(());
         };
         if mode == LINK {

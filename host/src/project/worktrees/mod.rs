@@ -85,8 +85,12 @@ impl Worktrees {
                 ("info/attributes", ATTRIBUTES),
                 ("objects/info/alternates", &objects.to_string_lossy()),
             ];
-            own.iter().try_for_each(|(name, text)| files::write(&draft.join(name), text.as_bytes()))?;
-            ["refs", "hooks"].iter().try_for_each(|name| fs::create_dir(draft.join(name)))?;
+            for (name, text) in &own {
+                files::write(&draft.join(name), text.as_bytes())?;
+            }
+            for name in ["refs", "hooks"] {
+                fs::create_dir(draft.join(name))?;
+            }
             for name in &["shallow", "info/exclude"] {
                 _ = fs::copy(repository.common.join(name), draft.join(name));
             }
@@ -181,13 +185,18 @@ impl Worktrees {
             (own.join("gitdir"), top.join(".git").display().to_string()),
             (top.join(".git"), format!("gitdir: {}", own.display())),
         ];
-        links.into_iter().try_for_each(|(path, text)| files::write(&path, (text + "\n").as_bytes()))?;
+        for (path, text) in links {
+            files::write(&path, (text + "\n").as_bytes())?;
+        }
         self.git_in(&top, &index).text(&["read-tree", "-u", "--reset", commit]).await?;
         fs::copy(index, own.join("index"))?;
         fs::create_dir_all(self.project_in(&name).root())?;
         let pairs: Vec<_> = self.dependencies.iter().map(|folder| (self.top.join(folder), top.join(folder))).collect();
         tokio::task::spawn_blocking(move || {
-            pairs.iter().try_for_each(|(original, copy)| dependencies::link(original, copy))
+            for (original, copy) in &pairs {
+                dependencies::link(original, copy)?;
+            }
+            anyhow::Ok(())
         })
         .await?
         .context("cannot link the dependencies")?;

@@ -100,12 +100,15 @@ fn filter_system_calls(families: &[libc::c_int], shares_ipc: bool) -> Result<()>
         libc::SYS_add_key,
         libc::SYS_request_key,
     ];
-    let ipc = [libc::SYS_shmat, libc::SYS_msgsnd, libc::SYS_msgrcv].into_iter().filter(|_| shares_ipc);
-    rules.extend(bypasses.into_iter().chain(ipc).map(|call| (call, Vec::new())));
+    rules.extend(bypasses.map(|call| (call, Vec::new())));
+    if shares_ipc {
+        rules.extend([libc::SYS_shmat, libc::SYS_msgsnd, libc::SYS_msgrcv].map(|call| (call, Vec::new())));
+    }
     // On x86-64 each call has a second number, for the x32 interface.
-    let x32: Vec<_> =
-        rules.keys().filter(|_| cfg!(target_arch = "x86_64")).map(|call| (call | 0x4000_0000, Vec::new())).collect();
-    rules.extend(x32);
+    if cfg!(target_arch = "x86_64") {
+        let x32: Vec<_> = rules.keys().map(|call| (call | 0x4000_0000, Vec::new())).collect();
+        rules.extend(x32);
+    }
     let filter = SeccompFilter::new(
         rules,
         SeccompAction::Allow,

@@ -69,10 +69,16 @@ fn source(row: &Row) -> rusqlite::Result<StoredOutput> {
 
 impl Outputs {
     pub fn new(conversations: &Store, project: &Path) -> Arc<Self> {
-        let (db, writers, is_indexing) = Default::default();
         let path = conversations.folder().join("outputs.sqlite3");
         let project = project.to_string_lossy().into();
-        Arc::new(Outputs { path, project, conversations: conversations.clone(), db, writers, is_indexing })
+        Arc::new(Outputs {
+            path,
+            project,
+            conversations: conversations.clone(),
+            db: Default::default(),
+            writers: Default::default(),
+            is_indexing: Default::default(),
+        })
     }
 
     /// Stores a text whose lines are of bounded length. A file, page or text replaces one with the same label.
@@ -168,10 +174,11 @@ impl Outputs {
         }
         self.with(|db| {
             let deletion = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            sources
-                .iter()
-                .try_for_each(|source| deletion.execute("DELETE FROM sources WHERE id = ?", [source.id]).map(drop))?;
-            deletion.execute_batch("INSERT INTO words (words) VALUES ('optimize')").and_then(|()| deletion.commit())?;
+            for source in sources {
+                deletion.execute("DELETE FROM sources WHERE id = ?", [source.id])?;
+            }
+            deletion.execute_batch("INSERT INTO words (words) VALUES ('optimize')")?;
+            deletion.commit()?;
             Ok(db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
         })
     }

@@ -73,7 +73,9 @@ impl Outputs {
             let mut hits = Hits::default();
             for source in sources {
                 let mut rows = query.query([source.id])?;
-                while let Some(row) = rows.next()?.filter(|_| !hits.ran_out_of_time) {
+                while !hits.ran_out_of_time
+                    && let Some(row) = rows.next()?
+                {
                     let first = row.get::<_, u32>(0)? as usize;
                     let text = row.get_ref(1)?.as_str()?;
                     for (number, line) in (first..).zip(if pattern.is_match(text) { text } else { "" }.lines()) {

@@ -127,7 +127,6 @@ impl Run {
 
 impl Task {
     pub fn new(run: &str, domain: &str, agent: Option<String>) -> Task {
-        let (parent, profile, brief, depends_on, cause, note, is_split, result) = Default::default();
         let id = uuid::Uuid::new_v4().to_string();
         let run = run.into();
         let domain = domain.into();
@@ -135,16 +134,16 @@ impl Task {
             id,
             run,
             domain,
-            parent,
+            parent: Default::default(),
             agent,
-            profile,
-            brief,
-            depends_on,
+            profile: Default::default(),
+            brief: Default::default(),
+            depends_on: Default::default(),
             state: TaskState::Pending,
-            cause,
-            note,
-            is_split,
-            result,
+            cause: Default::default(),
+            note: Default::default(),
+            is_split: Default::default(),
+            result: Default::default(),
         }
     }
 

@@ -10,7 +10,7 @@ use url::{Position, Url};
 use super::search::{self, DEFAULT_LIMIT};
 use crate::access::Access;
 use crate::config::text_file::TextFile;
-use crate::conversation::text::count;
+use crate::conversation::text::{count, fitting_lines};
 use crate::net;
 use crate::store::outputs::{Matching, StoredOutput};
 use crate::tools::{Action, Builtin, ToolOutput, Workspace};
@@ -92,10 +92,7 @@ fn prepare(Arguments { url, queries, force }: Arguments, workspace: Arc<Workspac
 
 fn preview(source: &StoredOutput, workspace: &Workspace) -> Result<String> {
     let (_, text) = workspace.reducer.outputs.text_from(source.id, 1, PREVIEW_BYTES)?;
-    let lines: Vec<_> = text
-        .lines()
-        .scan(0, |used, line| (*used += line.len() + 1, *used <= PREVIEW_BYTES).1.then_some(line))
-        .collect();
+    let lines: Vec<_> = text.lines().take(fitting_lines(text.lines(), PREVIEW_BYTES)).collect();
     let rest = (lines.len() < source.lines as usize)
         .then(|| format!("\n[lines {}-{}. Read or Grep that path for them]", lines.len() + 1, source.lines));
     Ok(lines.join("\n") + &rest.unwrap_or_default())

@@ -90,9 +90,10 @@ pub fn describe(hits: &Hits, sources: &[StoredOutput], bytes: usize) -> String {
         if text.len() > bytes {
             break;
         }
-        if let Some(source) =
-            sources.iter().find(|other| other.id == *source).filter(|_| current.replace(*source) != Some(*source))
+        if current != Some(*source)
+            && let Some(source) = sources.iter().find(|other| other.id == *source)
         {
+            current = Some(source.id);
             text += &format!("{} ({})\n", source.handle(), shorten(&source.label.replace('\n', " "), 80));
         }
         let start =

@@ -168,7 +168,10 @@ impl Table {
             for &line in &group {
                 equal.entry(self.words[self.at(line, 0)..][..all.len()].into()).or_default().push(line);
             }
-            return equal.values().for_each(|part| self.join(part));
+            for part in equal.values() {
+                self.join(part);
+            }
+            return;
         }
         // A value that is two digits longer than nearly all the others, such as one very slow request, stands alone.
         for column in alike {

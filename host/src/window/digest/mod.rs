@@ -10,6 +10,8 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use kind::OutputKind;
+
+use crate::conversation::text::fitting_lines;
 pub use records::break_between_records;
 
 /// A line that is longer than this is cut, unless it reports a failure.
@@ -70,11 +72,8 @@ pub fn page(text: &str, bytes: usize) -> Reduced {
         return Reduced::Whole;
     }
     let lines: Vec<&str> = text.lines().collect();
-    let fitting = |lines: &mut dyn Iterator<Item = &&str>, room: usize| {
-        lines.scan(0, |used, line| (*used += line.len() + 1, *used <= room).1.then_some(())).count()
-    };
-    let head = fitting(&mut lines.iter(), bytes * 3 / 4).max(1);
-    let tail = fitting(&mut lines.iter().rev(), bytes / 4);
+    let head = fitting_lines(lines.iter(), bytes * 3 / 4).max(1);
+    let tail = fitting_lines(lines.iter().rev(), bytes / 4);
     let mut writer = Writer::new(&lines);
     for index in (0..head).chain((lines.len() - tail).max(head)..lines.len()) {
         writer.line(index, bytes);

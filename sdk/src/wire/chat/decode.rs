@@ -105,8 +105,15 @@ impl Decoder for Chunks {
 
 impl Chunks {
     pub(super) fn new(classify: Classify) -> Self {
-        let (splitter, thinking, field, details, text, calls) = Default::default();
-        Chunks { classify, splitter, thinking, field, details, text, calls }
+        Chunks {
+            classify,
+            splitter: Default::default(),
+            thinking: Default::default(),
+            field: Default::default(),
+            details: Default::default(),
+            text: Default::default(),
+            calls: Default::default(),
+        }
     }
 
     fn extend(&mut self, delta: Delta, draft: &mut Draft) {
