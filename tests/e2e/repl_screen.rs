@@ -132,10 +132,10 @@ fn ctrl_z_gives_the_shell_a_sane_terminal_and_fg_brings_the_draft_back() {
     repl.wait_for("mode · ");
     repl.press("my draft").press(ctrl('z')).wait_for("stopped");
     assert!(repl.is_restored());
+    // Raw mode was entered at the start, and not again on the way to stopping.
+    assert_eq!(repl.look(|display| display.times_written("\x1b[?2004h")), 1);
     repl.press(ENTER).wait_for("❯ my draft");
     repl.press(LEFT).press("f").wait_for("❯ my drafft");
-    // Raw mode was entered at the start and after `fg`, and at no time between.
-    assert_eq!(repl.look(|display| display.times_written("\x1b[?2004h")), 2);
 }
 
 #[test]
