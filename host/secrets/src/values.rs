@@ -67,7 +67,7 @@ fn listed(list: &str, word: &str) -> bool {
 }
 
 /// The words of `DB_PASSWORD`, `db.password` or `dbPassword`, in lower case.
-fn words_of(name: &str) -> Vec<String> {
+pub(crate) fn words_of(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut follows_lowercase = false;
     for c in name.chars() {
@@ -80,7 +80,7 @@ fn words_of(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(Into::into).collect()
 }
 
-fn mentions_credential(words: &[String]) -> bool {
+pub(crate) fn mentions_credential(words: &[String]) -> bool {
     let is_credential_word = |word: &String| {
         listed(CREDENTIAL_WORDS, word)
             || word.ends_with("key")
