@@ -41,7 +41,7 @@ fn a_script_gives_only_its_stdout_and_is_confined_like_bash() {
     assert_eq!([&shell.text, &python.text, &file.text], ["it's", "a'b 42", "2"]);
     failing.fails("ZeroDivisionError");
     secret.fails("holds no secrets");
-    assert!(escape.is_error && !world.has("../escaped"));
+    assert!(escape.text.contains("home folder of their own") && !world.has("../escaped"));
     unknown.fails("The languages are");
     world.attempt(&["--disallowedTools", "Bash(touch:*)"], [run("shell", "touch made")])[0].fails("rules forbid");
 }

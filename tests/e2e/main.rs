@@ -11,6 +11,8 @@ mod context_profiles;
 mod ctx_tools;
 mod digests;
 mod editing;
+#[cfg(target_os = "linux")]
+mod everyday_commands;
 mod failover;
 mod faults;
 mod fuzz;
@@ -18,6 +20,7 @@ mod history;
 mod hooks;
 mod installed;
 mod instructions;
+mod jobs;
 mod layers;
 mod limits;
 mod live;
@@ -48,6 +51,12 @@ mod rule_files;
 mod rules_in_commands;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod sandbox_files;
+#[cfg(target_os = "linux")]
+mod sandbox_git;
+#[cfg(target_os = "linux")]
+mod sandbox_network;
 mod searching;
 #[cfg(target_os = "linux")]
 mod secrets;

@@ -14,7 +14,7 @@ fn ask_mode_refuses_commands_and_edits_but_not_reading() {
     for world in World::of_each_kind() {
         let calls = [bash("touch m"), write("m", ""), edit("f", "old", "new"), read("f"), bash("grep old f | wc -l")];
         let [ran, wrote, edited, looked, counted] = world.file("f", "old").attempt(&ASK, calls);
-        ran.fails("--allowedTools with Bash(touch m)");
+        ran.fails("--allowedTools with Bash(touch:*)");
         wrote.fails("--allowedTools with Write");
         edited.fails("--allowedTools with Edit");
         looked.says("old");
@@ -174,7 +174,7 @@ fn what_cannot_be_enforced_is_asked_about() {
     assert_eq!(run(&world, "", &world.home), [true, true, false]);
     assert_eq!(run(&world, "landlock", &world.project), [false, false, false]);
     world.sh("git init -q");
-    assert_eq!(run(&world, "landlock", &world.project), [true, false, false]);
+    assert_eq!(run(&world, "landlock", &world.project), [false, false, false]);
     assert_eq!(run(&world, "", &world.project), [false, false, false]);
 }
 

@@ -56,12 +56,12 @@ Fixed it.
 }
 
 #[test]
-fn always_covers_that_command_alone_and_no_carries_a_reason() {
+fn always_covers_that_program_alone_and_no_carries_a_reason() {
     let world = World::new();
-    let service = Service::claude([reply([bash("touch *"), bash("touch *"), bash("touch m")]), say("Understood.")]);
+    let service = Service::claude([reply([bash("touch a"), bash("touch b"), bash("mkdir m")]), say("Understood.")]);
     let mut repl = world.repl(&service, &["--permission-mode", "ask"]);
-    repl.send("Go").wait_for("? Bash touch *");
-    repl.press("2").wait_for("? Bash touch m");
+    repl.send("Go").wait_for("always allow Bash(touch:*)");
+    repl.press("2").wait_for("? Bash mkdir m");
     repl.send("leave m alone").wait_idle("Understood.");
     service.results()[1].says("no output");
     service.results()[2].fails("leave m alone");

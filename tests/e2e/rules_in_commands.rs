@@ -194,5 +194,7 @@ fn what_a_background_job_plants_in_gits_folder_is_set_aside() {
     let world = World::new();
     let job = call("Bash", json!({ "command": "echo /tmp > .git/commondir", "run_in_background": true }));
     let wait = call("BashOutput", json!({ "bash_id": 1, "timeout": 40_000 }));
-    world.committed().attempt(&[], [job, wait, bash("ls")])[2].says("commondir.blocked");
+    let results = world.committed().attempt(&[], [job, wait]);
+    assert!(results.iter().any(|result| result.text.contains("commondir.blocked")), "{results:#?}");
+    assert!(!world.has(".git/commondir"));
 }

@@ -19,17 +19,17 @@ fn a_command_writes_only_to_the_project_its_scratch_space_and_its_caches() {
     for world in World::of_each_kind() {
         world.file("../Documents/diary", "dear diary").file("../.cargo/config.toml", "# mine");
         let elsewhere = tempfile::tempdir().unwrap();
-        let [home, toolchain, _, own] = world.calls([
+        let [home, _, _, own] = world.calls([
             bash("touch ~/new"),
             bash("echo x >> ~/.cargo/config.toml"),
             bash(&format!("touch {}/new; rm ~/Documents/diary", elsewhere.path().display())),
-            bash("mkdir d && echo ok > $TMPDIR/t && cp $TMPDIR/t $XDG_CACHE_HOME/t && mv $TMPDIR/t d/t && mv d/t t && cat t > /dev/stdout"),
+            bash("C=${XDG_CACHE_HOME:-~/.cache}; mkdir -p $C d && echo ok > $TMPDIR/t && cp $TMPDIR/t $C/t && mv $TMPDIR/t d/t && mv d/t t && cat t > /dev/stdout"),
         ]);
-        home.fails("The sandbox may be the cause").fails("outside_sandbox");
-        toolchain.fails("config.toml");
+        assert!(home.text.contains("/new. Use the project"), "{home:?}");
+        assert_eq!(world.text("../.cargo/config.toml"), "# mine");
         own.says("ok");
         assert!(!world.has("../new") && world.has("../Documents/diary") && !elsewhere.path().join("new").exists());
-        world.calls([bash("cat $XDG_CACHE_HOME/t")])[0].says("ok");
+        world.calls([bash("cat ${XDG_CACHE_HOME:-~/.cache}/t")])[0].says("ok");
     }
 }
 
@@ -81,8 +81,9 @@ fn a_command_cannot_plant_a_hook_or_agent_settings() {
             bash("echo {} > .claude/settings.json"),
             bash("mkdir .context; echo {} > .context/settings.json; echo {} > .mcp.json; echo /tmp > .git/commondir; false"),
         ]);
-        assert!(results.iter().all(|result| result.is_error), "{results:#?}");
-        results[5].fails("was renamed to .mcp.json.blocked");
+        results[1].says("earlier value again for core.fsmonitor");
+        assert!(results[2..].iter().chain(&results[..1]).all(|result| result.is_error), "{results:#?}");
+        results[5].fails(".mcp.json.blocked");
         assert!(
             ![".git/hooks/pre-commit", ".claude/settings.json", ".context", ".mcp.json", ".git/commondir"]
                 .iter()
@@ -121,24 +122,22 @@ fn a_command_reaches_no_outside_server_socket_or_process() {
             bash(&format!("kill -0 {} && echo reached", std::process::id())),
         ]);
         assert!(results.iter().all(|result| result.is_error && !result.text.contains("reached\n")), "{results:#?}");
-        results[0].fails("The sandbox may be the cause");
-        if world.has_namespaces() {
-            let grant = format!("Port({})", server.local_addr().unwrap().port());
-            let service = Service::claude([
-                reply([bash(&format!("cat < /dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port()))]),
-                say("Done."),
-            ]);
-            let running = Running::start(&mut world.command(&service, &["-p", "Go", "--allowedTools", &grant]));
-            server.accept().unwrap().0.write_all(b"from the database").unwrap();
-            running.wait().succeeded();
-            service.results()[0].says("from the database");
-        }
+        results[0].fails("needs: [\"Port(");
+        let grant = format!("Port({})", server.local_addr().unwrap().port());
+        let service = Service::claude([
+            reply([bash(&format!("cat < /dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port()))]),
+            say("Done."),
+        ]);
+        let running = Running::start(&mut world.command(&service, &["-p", "Go", "--allowedTools", &grant]));
+        server.accept().unwrap().0.write_all(b"from the database").unwrap();
+        running.wait().succeeded();
+        service.results()[0].says("from the database");
     }
 }
 
 #[test]
 fn a_server_is_reached_by_the_next_command_and_by_the_user() {
-    for world in World::of_each_kind().filter(|world| world.has_namespaces()) {
+    for world in World::of_each_kind() {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let start = format!(
             "mkfifo $TMPDIR/up; /usr/bin/python3 -u -m http.server {port} --bind 127.0.0.1 >$TMPDIR/up 2>/dev/null & read -r line < $TMPDIR/up"
@@ -187,11 +186,4 @@ fn a_forged_git_link_opens_no_other_repository() {
     let world = World::new();
     world.sh("git init -q ../other; echo 'gitdir: ../other/.git' > .git");
     world.calls([bash("cat ../other/.git/HEAD")])[0].fails("No such file");
-}
-
-#[test]
-fn a_file_that_a_command_left_in_its_own_tmp_can_be_read() {
-    let [_, seen] = World::new().calls([bash("echo scratch > /tmp/context-test-note"), read("/tmp/context-test-note")]);
-    seen.says("scratch");
-    assert!(!std::path::Path::new("/tmp/context-test-note").exists());
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::rule::Rule;
 use crate::script::Script;
 
 pub struct Call<'a> {
@@ -72,6 +73,8 @@ pub struct CommandFacts<'a> {
     pub script: &'a Script,
     /// The files that its words name.
     pub files: Vec<(FileUse, FileFacts)>,
+    /// The allow rules that the model asks for, each of which opens a path, a host, a port or a variable.
+    pub needs: &'a [Rule],
     /// This is `None` for a command that is to run outside the sandbox.
     pub sandbox: Option<SandboxFacts>,
 }
@@ -88,7 +91,8 @@ pub enum Confinement {
 #[derive(Clone, Debug)]
 pub struct SandboxFacts {
     pub confinement: Confinement,
-    pub has_git: bool,
+    /// Whether the command is to run with the project read-only.
+    pub is_read_only: bool,
     /// The closed files that the sandbox cannot hide here.
     pub exposed_secrets: Vec<PathBuf>,
     /// Whether a rule restricts a file that the sandbox cannot guard here.

@@ -7,6 +7,7 @@ mod call;
 mod command_pattern;
 mod judge;
 mod mode;
+mod network;
 mod path_pattern;
 mod policy;
 mod rule;
@@ -17,10 +18,11 @@ mod wildcard;
 
 pub use call::{Call, CallOperation, CommandFacts, Confinement, FileFacts, FileUse, Place, SandboxFacts};
 pub use mode::PermissionMode;
+pub use network::Destination;
 pub use path_pattern::{Anchors, PathRegex};
 pub use policy::{Policy, PolicyEntry, RuleList};
 pub use rule::{Effect, Rule, RuleError};
-pub use script::{Operand, Script};
+pub use script::{GitWork, Operand, Script};
 pub use verdict::{Reason, Refusal, Verdict};
 
 #[cfg(test)]

@@ -188,12 +188,12 @@ impl Policy {
 
     /// The ports of the user's own servers that commands may reach.
     pub fn open_ports(&self) -> Vec<u16> {
-        let is_restricted =
-            |port: &u16| self.entries.iter().any(|entry| entry.effect.restricts() && entry.rule.port() == Some(*port));
-        self.with_effect(Effect::Allow)
-            .filter_map(|entry| entry.rule.port())
-            .filter(|port| !is_restricted(port))
-            .collect()
+        let named_with = |effect| {
+            let by_host = self.host_patterns(effect).filter_map(|pattern| pattern.local_port());
+            self.with_effect(effect).filter_map(|entry| entry.rule.port()).chain(by_host)
+        };
+        let restricted: Vec<_> = named_with(Effect::Deny).chain(named_with(Effect::Ask)).collect();
+        named_with(Effect::Allow).filter(|port| !restricted.contains(port)).collect()
     }
 
     /// Whether commands get an environment variable, if a rule says so either way.

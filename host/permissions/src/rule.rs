@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::call::FileUse;
-use crate::tool_names::{self, AGENT, BASH, EDIT, ENV, MCP_PREFIX, OUTSIDE, PORT, READ, SKILL, WEB_FETCH};
+use crate::network::HostPattern;
+use crate::tool_names::{self, AGENT, BASH, EDIT, ENV, MCP_PREFIX, NETWORK, OUTSIDE, PORT, READ, SKILL, WEB_FETCH};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Effect {
@@ -52,6 +53,10 @@ pub enum RuleError {
     NoPort(String),
     #[error("'{0}' needs a host, as in WebFetch(domain:example.com)")]
     NoHost(String),
+    #[error("'{0}' needs a host, as in Network(pypi.org), Network(*.example.com) or Network(10.0.0.5:8080)")]
+    NoNetworkHost(String),
+    #[error("'{0}' names nothing that can be opened. Write Network(HOST), Port(NUMBER) or Env(NAME)")]
+    NoOpening(String),
     #[error("'{0}' cannot match, because that tool's rules take nothing in brackets but PARAMETER:VALUE")]
     NeedlessSpecifier(String),
     #[error("'{0}' cannot match. Write the command or the path alone, without the parameter's name")]
@@ -112,7 +117,26 @@ impl Rule {
         if rule.is(PORT) && rule.port().is_none() {
             return Err(RuleError::NoPort(text.into()));
         }
+        if rule.is(NETWORK) && rule.specifier.is_some() && rule.host_pattern().is_none() {
+            return Err(RuleError::NoNetworkHost(text.into()));
+        }
         Ok(rule)
+    }
+
+    /// Reads a rule that the model asks for. It must open one host, one port or one variable to commands.
+    pub fn parse_opening(text: &str) -> Result<Rule, RuleError> {
+        let rule = Rule::parse(text, true)?;
+        let is_opening = [NETWORK, PORT, ENV].iter().any(|name| rule.is(name));
+        if !is_opening || rule.specifier.as_ref().is_none_or(|specifier| specifier.contains('*')) {
+            return Err(RuleError::NoOpening(text.into()));
+        }
+        Ok(rule)
+    }
+
+    /// The rule that opens to commands the hosts which Claude Code's sandbox would, given this `WebFetch` rule.
+    pub fn as_network_rule(&self) -> Option<Rule> {
+        let host = self.specifier.as_deref().filter(|_| self.is(WEB_FETCH))?.strip_prefix("domain:")?;
+        Rule::parse(&format!("{NETWORK}({host})"), false).ok()
     }
 
     /// Fails if the rule is well formed but could never have this effect.
@@ -152,7 +176,7 @@ impl Rule {
 
     fn takes_specifier(&self) -> bool {
         tool_names::families_of(&self.tool).next().is_some()
-            || [AGENT, SKILL, OUTSIDE, ENV, PORT].iter().any(|name| self.is(name))
+            || [AGENT, SKILL, OUTSIDE, ENV, PORT, NETWORK].iter().any(|name| self.is(name))
     }
 
     pub(crate) fn is(&self, name: &str) -> bool {
@@ -180,6 +204,10 @@ impl Rule {
         let name = name.trim();
         let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         is_name.then_some((name, value.trim()))
+    }
+
+    pub(crate) fn host_pattern(&self) -> Option<HostPattern> {
+        HostPattern::parse(self.specifier.as_deref().filter(|_| self.is(NETWORK))?)
     }
 
     pub(crate) fn port(&self) -> Option<u16> {

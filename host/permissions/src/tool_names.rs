@@ -8,10 +8,11 @@ pub const EDIT: &str = "Edit";
 pub const WEB_FETCH: &str = "WebFetch";
 pub const AGENT: &str = "Agent";
 pub const SKILL: &str = "Skill";
-/// The last three name openings in the sandbox, and not tools.
+/// The last four name openings in the sandbox, and not tools.
 pub const OUTSIDE: &str = "Outside";
 pub const ENV: &str = "Env";
 pub const PORT: &str = "Port";
+pub const NETWORK: &str = "Network";
 
 pub const MCP_PREFIX: &str = "mcp__";
 
@@ -53,7 +54,7 @@ pub fn is_absent(name: &str) -> bool {
 
 /// Whether a rule can have this name whichever tools are installed.
 pub fn is_standard(name: &str) -> bool {
-    let mut names = [SKILL, OUTSIDE, ENV, PORT].into_iter().chain(SYNONYMS.map(|(synonym, _)| synonym));
+    let mut names = [SKILL, OUTSIDE, ENV, PORT, NETWORK].into_iter().chain(SYNONYMS.map(|(synonym, _)| synonym));
     families_of(name).next().is_some() || is_absent(name) || names.any(|known| known.eq_ignore_ascii_case(name))
 }
 

@@ -20,6 +20,8 @@ pub enum Refusal {
     Rule(Rule),
     PlanMode,
     OutsideProject,
+    /// The address is this machine's, a private one or a link-local one, and no rule names it.
+    InnerAddress,
 }
 
 /// Why a call is a question.
@@ -31,15 +33,16 @@ pub enum Reason {
     CallsServer,
     DeletesOutput,
     NewSite,
+    NewHost,
     ClosedFile,
     GuardedFile,
     ReadsOutside,
     WritesOutside,
     ChangesFile,
     NeedsClosedFile,
+    NeedsOpening,
     ExposesSecret,
     ExposesRestriction,
-    ExposesGit,
     ExposesUnsaved,
     CannotBeUndone,
     Discards,
@@ -72,6 +75,8 @@ impl Reason {
             Reason::CallsServer => "calls an MCP server, outside the sandbox",
             Reason::DeletesOutput => "deletes stored output",
             Reason::NewSite => "fetches from a new site",
+            Reason::NewHost => "lets a sandboxed command connect to a new host",
+            Reason::NeedsOpening => "opens something of yours to sandboxed commands",
             Reason::ClosedFile => "opens a file that may hold secrets",
             Reason::GuardedFile => "changes settings that can run code",
             Reason::ReadsOutside => "reads outside the project",
@@ -82,7 +87,6 @@ impl Reason {
             Reason::ExposesRestriction => {
                 "runs a command that could reach a file that your rules restrict, which the sandbox cannot guard here"
             }
-            Reason::ExposesGit => "runs a command in a sandbox that cannot guard git's hooks and config here",
             Reason::ExposesUnsaved => "runs a command that could change a file which /undo cannot bring back",
             Reason::CannotBeUndone => "makes a change that /undo cannot take back",
             Reason::Discards => "throws work away",
@@ -95,14 +99,14 @@ impl Reason {
         }
     }
 
-    /// Whether a yes opens the files in question for as long as the program runs, so that it is asked once.
-    pub fn opens_files(self) -> bool {
-        matches!(self, Reason::NeedsClosedFile | Reason::ExposesSecret | Reason::ExposesUnsaved)
+    /// Whether a yes grants the rules in question for as long as the program runs, so that it is asked once.
+    pub fn lasts_until_exit(self) -> bool {
+        matches!(self, Reason::NeedsClosedFile | Reason::NeedsOpening | Reason::ExposesSecret | Reason::ExposesUnsaved)
     }
 
     /// Whether only the user can answer. A hook that approves calls must not lift a restriction or open a secret.
     pub fn needs_the_user(self) -> bool {
-        self.opens_files()
+        self.lasts_until_exit()
             || matches!(self, Reason::AskRule | Reason::ClosedFile | Reason::ExposesRestriction | Reason::MayEvadeRule)
     }
 }
@@ -116,6 +120,7 @@ impl fmt::Display for Refusal {
             }
             Refusal::PlanMode => formatter.write_str("This is plan mode: only read, and propose what you would do."),
             Refusal::OutsideProject => formatter.write_str("The user's rules forbid reading outside the project."),
+            Refusal::InnerAddress => formatter.write_str("No rule names this local or private address."),
         }
     }
 }

@@ -4,29 +4,32 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use context_permissions::{Effect, FileUse, Policy};
+use anyhow::{Result, bail};
+use context_permissions::{Effect, FileUse, GitWork, Policy};
 
 use super::{Inventory, Permissions};
 use crate::project::Target;
 use crate::project::repository::Repository;
 use crate::project::tracked::TrackedFile;
-use crate::sandbox::{self, DeniedPaths, Guard, Guards, Layout, Placeholder};
+use crate::sandbox::{self, DeniedPaths, Guard, Guards, Layout, Leeway, Placeholder, SettingsGuard, Tier};
+use crate::sys::Stamp;
 
 /// A hidden folder gets a placeholder for each tracked file in it, up to this many. Past that it is sealed.
 const MOST_PLACEHOLDERS: usize = 200;
 
 impl Permissions {
     /// The folders and variables that a sandbox is started with.
-    pub fn layout(&self, scratch: &Path) -> Layout {
+    pub fn layout(&self, scratch: &Path, is_read_only: bool) -> Layout {
         let project = &self.project;
         let loaded = self.loaded();
         let policy = &loaded.policy;
-        let cache =
-            project.resolve(&self.config.project_data(project.original().root()).join("cache").to_string_lossy());
+        let storage = self.config.project_data(project.original().root()).join("sandbox");
+        let home = sandbox::home();
         let is_within = |path: &Path, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
 
-        let mut writable = vec![project.top().into(), cache.clone()];
-        writable.extend(project.repository().map(|repository| repository.common));
+        let mut writable = vec![project.top().to_owned()];
+        let common = project.repository().map(|repository| repository.common);
+        writable.extend(common.filter(|common| !common.starts_with(project.top())));
         writable.extend(loaded.directories.iter().map(|(folder, _)| folder.clone()));
         // A worktree's rules are anchored in the user's folder too, and that stays out of its reach.
         let is_users_own = |path: &Path| project.is_worktree() && path.starts_with(project.original().top());
@@ -35,11 +38,14 @@ impl Permissions {
                 writable.push(path.clone());
             }
         }
-        let mut readable = loaded.readable().to_vec();
-        let mut hidden = loaded.credentials.clone();
+        let mut readable = loaded.toolchains().readable.clone();
+        let mut caches = loaded.toolchains().caches.clone();
+        let mut hidden = [&loaded.credentials[..], &loaded.toolchains().secrets].concat();
         for path in policy.allowed_literals(FileUse::Read).filter(|path| !is_users_own(path)) {
             hidden.retain(|credential| credential != path);
-            if !is_within(path, &writable) && (!is_within(path, &readable) || is_within(path, &hidden)) {
+            if !is_within(path, &writable)
+                && (!is_within(path, &readable) || is_within(path, &hidden) || is_within(path, &caches))
+            {
                 readable.push(path.clone());
             }
         }
@@ -47,14 +53,14 @@ impl Permissions {
         let is_out_of_bounds =
             |path: &&PathBuf| !is_within(path, &writable) && policy.restriction(FileUse::Read, path).is_some();
         let is_in_view = |path: &&PathBuf| {
-            is_within(path, &readable)
+            (is_within(path, &readable) || is_within(path, &caches))
                 && !project.own_repository().is_some_and(|repository| path.starts_with(repository.top))
         };
         hidden.extend(policy.restricted_literals().filter(is_out_of_bounds).filter(is_in_view).cloned());
-        readable.retain(|path| policy.restriction(FileUse::Read, path).is_none());
-        writable.retain(|path| {
-            path == project.top() || *path == cache || policy.restriction(FileUse::Read, path).is_none()
-        });
+        let may_read = |path: &Path| policy.restriction(FileUse::Read, path).is_none();
+        readable.retain(|path| may_read(path));
+        caches.retain(|path| may_read(path) && !is_within(path, &writable));
+        writable.retain(|path| path == project.top() || may_read(path));
 
         let is_withheld = |name: &str, value: &str| {
             !policy.passes_variable(name).unwrap_or_else(|| !context_secrets::is_credential(name, value))
@@ -65,11 +71,15 @@ impl Permissions {
         Layout {
             readable,
             writable,
+            is_read_only,
+            caches,
             hidden,
-            home: sandbox::home(),
             scratch: scratch.into(),
-            cache,
-            ports: policy.open_ports(),
+            cache_home: sandbox::cache_home(&home),
+            storage: project.resolve(&storage.to_string_lossy()),
+            settings_copies: sandbox::settings_copies(&home, may_read),
+            home,
+            ports: if sandbox::GUARDS_ARE_FIXED { policy.open_ports() } else { Vec::new() },
             withheld_variables: withheld.into_iter().map(|(name, _)| name).collect(),
             granted_variables: passed
                 .into_iter()
@@ -91,7 +101,7 @@ impl Permissions {
                 is_readable: usage == FileUse::Write,
             }));
         }
-        for (path, guard) in self.guards(&self.survey(), &[]).paths {
+        for (path, guard) in self.mounted_guards(&self.survey(), &[], GitWork::None).paths {
             match guard {
                 Guard::ReadOnly => denied.push(DeniedPaths::Under { path, is_readable: true }),
                 Guard::Closed(_) | Guard::Sealed => denied.push(DeniedPaths::Under { path, is_readable: false }),
@@ -103,16 +113,54 @@ impl Permissions {
 
     /// The guards for one command. The files that it names are left open unless a rule denies them, because the command
     /// runs only if the user has agreed to those.
-    pub fn guards(&self, inventory: &Inventory, named: &[(FileUse, Target)]) -> Guards {
-        let loaded = self.loaded();
-        let added = loaded.directories.iter().map(|(folder, _)| folder.as_path());
-        // Agents read their settings in each folder from the top down to where they start.
+    pub fn guards(
+        &self,
+        tier: Tier,
+        inventory: &Inventory,
+        named: &[(FileUse, Target)],
+        git_work: GitWork,
+    ) -> Result<Guards> {
+        let mut guards = match tier {
+            Tier::Off => return Ok(Guards::default()),
+            Tier::Landlock => self.settings_guards(inventory, SettingsGuard::Comparison),
+            Tier::Full => {
+                if git_work == GitWork::MovesTreeAmongOthers
+                    && let Some(path) = inventory.restricted.keys().find(|path| can_be_left_to_git(path, inventory))
+                {
+                    bail!(
+                        "Nothing ran. git may have to replace {}, which the user's rules keep from other programs. Run \
+                         the git commands in a call of their own.",
+                        self.project.display(path)
+                    );
+                }
+                self.mounted_guards(inventory, named, git_work)
+            }
+        };
+        guards.leeway = match git_work {
+            GitWork::MovesTreeAlone => Leeway::Anything,
+            GitWork::MovesTreeAmongOthers => Leeway::Committed,
+            GitWork::None | GitWork::Bookkeeping => Leeway::None,
+        };
+        Ok(guards)
+    }
+
+    /// The folders in which agents read settings: each from the top down to where they start, and the added ones.
+    fn folders_with_settings(&self) -> Vec<PathBuf> {
         let own = self.project.root().ancestors().take_while(|folder| folder.starts_with(self.project.top()));
-        let writable: Vec<_> = own.chain(added).collect();
-        let mut guards = Guards::for_settings(&writable, &inventory.git_folders);
-        self.add_unsaved(&mut guards, &writable, named);
+        own.map(PathBuf::from).chain(self.loaded().directories.iter().map(|(folder, _)| folder.clone())).collect()
+    }
+
+    fn settings_guards(&self, inventory: &Inventory, means: SettingsGuard) -> Guards {
+        Guards::for_settings(&self.folders_with_settings(), &inventory.git_folders, means)
+    }
+
+    fn mounted_guards(&self, inventory: &Inventory, named: &[(FileUse, Target)], git_work: GitWork) -> Guards {
+        let means = if git_work == GitWork::None { SettingsGuard::Mounts } else { SettingsGuard::RoomForGit };
+        let mut guards = self.settings_guards(inventory, means);
+        self.add_unsaved(&mut guards, &self.folders_with_settings(), named);
         let mut hidden = BTreeMap::new();
-        self.add_inventory(&mut guards, &mut hidden, inventory, named, &|_| true);
+        let is_guarded = |path: &Path| git_work != GitWork::MovesTreeAlone || !can_be_left_to_git(path, inventory);
+        self.add_inventory(&mut guards, &mut hidden, inventory, named, &is_guarded);
         if let Some(lead) = self.lead.as_ref().filter(|_| self.project.is_worktree()) {
             let is_borrowed = |path: &Path| self.project.borrowed().iter().any(|folder| path.starts_with(folder));
             self.add_inventory(&mut guards, &mut BTreeMap::new(), &lead.survey(), named, &is_borrowed);
@@ -124,7 +172,7 @@ impl Permissions {
     }
 
     /// What no checkpoint holds is read-only, unless the user has agreed to a change.
-    fn add_unsaved(&self, guards: &mut Guards, writable: &[&Path], named: &[(FileUse, Target)]) {
+    fn add_unsaved(&self, guards: &mut Guards, writable: &[PathBuf], named: &[(FileUse, Target)]) {
         let policy = self.policy();
         for path in self.gaps().files() {
             let is_written =
@@ -198,6 +246,22 @@ struct HiddenFromGit {
     common: PathBuf,
     untracked: Vec<PathBuf>,
     tracked: Vec<PathBuf>,
+}
+
+/// Whether git tracks a restricted path, and lifting its guard would show nothing that git cannot show anyway.
+fn can_be_left_to_git(path: &Path, inventory: &Inventory) -> bool {
+    let Some(restriction) = inventory.restricted.get(path).filter(|_| !inventory.closed.contains(path)) else {
+        return false;
+    };
+    let Some(tracked) = inventory.tracked.get(path).filter(|tracked| !tracked.is_empty()) else { return false };
+    if restriction.reading.is_none() {
+        return true;
+    }
+    let walk = ignore::WalkBuilder::new(path).standard_filters(false).build();
+    let files =
+        walk.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())));
+    let is_unchanged = |file: &TrackedFile| Stamp::at(&file.path).is_some_and(|stamp| file.was_seen_as(stamp));
+    tracked.iter().all(is_unchanged) && files.take(tracked.len() + 1).count() == tracked.len()
 }
 
 fn placeholder(path: &Path, tracked: &[TrackedFile]) -> Guard {

@@ -68,12 +68,13 @@ impl Permissions {
             Access::Run(command) => CallOperation::Run(CommandFacts {
                 script: &command.script,
                 files: command.files.iter().map(|(usage, target)| (*usage, file(target))).collect(),
-                sandbox: command.is_confined.then(|| self.sandbox_facts(shell.confinement())),
+                needs: &command.needs,
+                sandbox: command.is_confined.then(|| self.sandbox_facts(shell.confinement(), command.is_read_only)),
             }),
         }
     }
 
-    fn sandbox_facts(&self, confinement: Confinement) -> SandboxFacts {
+    fn sandbox_facts(&self, confinement: Confinement, is_read_only: bool) -> SandboxFacts {
         let inventory = self.survey();
         let can_guard = confinement == Confinement::Full && inventory.can_be_guarded();
         let gaps = self.gaps();
@@ -85,7 +86,7 @@ impl Permissions {
             } else {
                 gaps.files().cloned().collect()
             },
-            has_git: confinement == Confinement::Partial && !inventory.git_folders.is_empty(),
+            is_read_only,
             exposed_secrets: if can_guard { Vec::new() } else { inventory.closed.iter().cloned().collect() },
             has_exposed_restriction: !can_guard && !inventory.restricted.is_empty(),
         }
@@ -100,7 +101,7 @@ impl Permissions {
         let home = Some(root).filter(|root| path.starts_with(root)).or(added.map(PathBuf::as_path));
         let place = if home.is_some() || is_scratch {
             Place::Project
-        } else if loaded.readable().iter().any(holds_it) {
+        } else if loaded.toolchains().all().any(holds_it) {
             Place::Readable
         } else {
             Place::Outside
@@ -112,18 +113,19 @@ impl Permissions {
             path: path.clone(),
             spelled: target.spelled.clone(),
             place,
-            is_closed: is_secret && !is_scratch || is_personal || self.is_credential(path, &loaded),
+            is_closed: !is_scratch && (is_secret || is_personal || self.is_credential(path, &loaded)),
             is_unsaved: !is_scratch && self.gaps().include(path),
             is_guarded: is_own_skill
-                || steers_programs(home.and_then(|home| path.strip_prefix(home).ok()).unwrap_or(path)),
+                || !is_scratch && steers_programs(home.and_then(|home| path.strip_prefix(home).ok()).unwrap_or(path)),
         }
     }
 
-    /// Whether a path is among the system's credentials or our own. Of our folder, the model may read the user's skills
-    /// and its own worktree.
+    /// Whether a path is among the system's credentials or our own. Of our folder, the model may read the user's skills,
+    /// scratch files and its own worktree.
     fn is_credential(&self, path: &Path, loaded: &super::Loaded) -> bool {
         loaded.credentials.iter().any(|hidden| is_under(path, hidden))
             && !path.starts_with(&loaded.skills_folder)
+            && !path.starts_with(&loaded.scratch_folders)
             && !loaded.worktree.as_ref().is_some_and(|worktree| path.starts_with(worktree))
     }
 
@@ -131,6 +133,14 @@ impl Permissions {
     fn is_closed(&self, target: &Target) -> bool {
         let kind = context_secrets::classify(&target.path).or_else(|| context_secrets::classify(&target.spelled));
         self.surveyor().is_closed(&target.path, kind)
+    }
+
+    /// Whether a path is in an added folder or a toolchain, or has been opened by a rule.
+    pub fn shows_to_commands(&self, path: &Path) -> bool {
+        let loaded = self.loaded();
+        let added = loaded.directories.iter().map(|(folder, _)| folder);
+        let opened = loaded.policy.allowed_literals(FileUse::Read);
+        added.chain(opened).chain(loaded.toolchains().all()).any(|folder| path.starts_with(folder))
     }
 
     /// Whether a file may go to the model unasked, whatever the mode. It does not wait for a survey.

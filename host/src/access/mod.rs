@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use context_permissions::{Effect, PermissionMode, Policy, Rule};
+use context_permissions::{Effect, PermissionMode, Policy, Rule, RuleList};
 use context_secrets::Masker;
 pub use facts::ShellState;
 pub use inventory::{Inventory, was_written_since};
@@ -28,7 +28,7 @@ use crate::conversation::lock;
 use crate::project::Project;
 use crate::project::checkpoints::Gaps;
 use crate::project::trust::ProjectTrust;
-use crate::store::Store;
+use crate::store::{EVERY_PROJECT, Store};
 
 pub struct Permissions {
     pub project: Project,
@@ -48,6 +48,8 @@ struct Shared {
     modes: Mutex<Modes>,
     /// The allow rules that the user's answers have added until the program ends.
     granted: Mutex<Vec<Rule>>,
+    /// The restrictions of settings files that a command may have changed since.
+    kept: Mutex<Vec<RuleList>>,
     secrets: Arc<KnownSecrets>,
     /// The warnings that the user has had, and the changes that they were asked to trust.
     told: Mutex<HashSet<String>>,
@@ -62,7 +64,8 @@ struct Modes {
 
 impl Permissions {
     pub fn new(project: Project, config: ConfigDir, store: Store, flags: Flags) -> Result<Self> {
-        let sources = Sources { project: &project, config: &config, store: &store, flags: &flags, granted: &[] };
+        let sources =
+            Sources { project: &project, config: &config, store: &store, flags: &flags, granted: &[], kept: &[] };
         let loaded = sources.load(None)?;
         let mode = flags.mode.unwrap_or(loaded.default_mode);
         if let Some(file) = &loaded.bypass_disabled_by {
@@ -72,6 +75,7 @@ impl Permissions {
             flags,
             modes: Mutex::new(Modes { present: mode, before_planning: PermissionMode::Default }),
             granted: Mutex::default(),
+            kept: Mutex::default(),
             secrets: Arc::new(KnownSecrets::new(store.clone(), project.root().into())),
             told: Mutex::default(),
             gaps: Mutex::default(),
@@ -106,8 +110,9 @@ impl Permissions {
 
     fn with_sources<T>(&self, work: impl FnOnce(Sources) -> T) -> T {
         let granted = lock(&self.shared.granted).clone();
+        let kept = lock(&self.shared.kept).clone();
         let Permissions { project, config, store, shared, .. } = self;
-        work(Sources { project, config, store, flags: &shared.flags, granted: &granted })
+        work(Sources { project, config, store, flags: &shared.flags, granted: &granted, kept: &kept })
     }
 
     /// Reads the settings, the trust and the saved rules again.
@@ -157,6 +162,30 @@ impl Permissions {
     pub fn save(&self, effect: Effect, rule: &Rule) -> Result<()> {
         self.store.save_rule(self.project.original().root(), effect.name(), &rule.to_string(), rule.is_literal)?;
         self.reload()
+    }
+
+    pub fn allow_everywhere(&self, rule: &Rule) -> Result<()> {
+        self.store.save_rule(EVERY_PROJECT.as_ref(), Effect::Allow.name(), &rule.to_string(), rule.is_literal)?;
+        self.reload()
+    }
+
+    /// Keeps the project's present restrictions until the program ends, so that no command can shed them.
+    pub fn keep_project_restrictions(&self) {
+        let loaded = self.loaded();
+        let mut kept = lock(&self.shared.kept);
+        for list in &loaded.project_restrictions {
+            if !kept.iter().any(|other| other.effect == list.effect && other.rules == list.rules) {
+                kept.push(list.clone());
+            }
+        }
+    }
+
+    pub fn config(&self) -> &ConfigDir {
+        &self.config
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     /// Allows something until the program ends.

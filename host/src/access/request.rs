@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use context_permissions::{FileUse, Script};
+use context_permissions::{FileUse, GitWork, Rule, Script};
 
 use crate::config::expand_home;
 use crate::project::{Project, Target};
@@ -44,7 +44,7 @@ impl Access {
             Access::Write(_) | Access::Delegate => true,
             Access::Plugin { writes } => *writes,
             Access::Remote { only_reads } => !only_reads,
-            Access::Run(command) => !command.script.only_reads(),
+            Access::Run(command) => command.may_change(),
             _ => false,
         }
     }
@@ -53,11 +53,22 @@ impl Access {
 pub struct ShellCommand {
     pub script: Script,
     pub is_confined: bool,
+    /// Whether it runs in a sandbox where the project is read-only.
+    pub is_read_only: bool,
+    pub git_work: GitWork,
+    /// The allow rules that the model asks for along with it.
+    pub needs: Vec<Rule>,
+    /// The model's own words for why it runs this.
+    pub purpose: Option<String>,
     /// The files that it names. If it is allowed to run, they are open to it.
     pub files: Vec<(FileUse, Target)>,
 }
 
 impl ShellCommand {
+    pub fn may_change(&self) -> bool {
+        !self.is_read_only && !self.script.only_reads()
+    }
+
     /// `folder` is where it will start.
     pub fn new(source: &str, is_confined: bool, folder: &Path, project: &Project) -> ShellCommand {
         let script = Script::parse(source);
@@ -74,7 +85,8 @@ impl ShellCommand {
                 files.extend(matches.map(|path| (operand.usage, project.locate(&path.to_string_lossy()))));
             }
         }
-        ShellCommand { script, is_confined, files }
+        let git_work = script.git_work();
+        ShellCommand { script, is_confined, is_read_only: false, git_work, needs: Vec::new(), purpose: None, files }
     }
 }
 

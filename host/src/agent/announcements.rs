@@ -12,8 +12,7 @@ use crate::store::Conversation;
 use crate::tools::{Workspace, directory_notice};
 use crate::window::profile::ContextProfile;
 
-const PLAN_ON: &str =
-    "Nothing can be changed now. Investigate, then end with a short, concrete plan for me to approve.";
+const PLAN_ON: &str = "The project is read-only now, also to commands. Investigate, then end with a short, concrete plan for me to approve.";
 const PLAN_OFF: &str = "You can make changes again.";
 
 fn plan_mode(is_on: bool) -> Attachment {

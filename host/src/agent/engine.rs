@@ -14,6 +14,7 @@ use crate::mcp::{Dependencies, Mcp};
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
 use crate::providers::ModelSelector;
+use crate::shell;
 use crate::store::Summary;
 use crate::store::outputs::Outputs;
 use crate::tools::{self, Services, Workspace};
@@ -110,9 +111,10 @@ impl Engine {
         tools::new_warnings(&self.permissions, &self.services)
     }
 
-    /// Deletes a conversation. Its stored output goes with it, unless a fork still needs that.
+    /// Deletes a conversation. Its stored output and its `/tmp` go with it, unless a fork still needs them.
     pub fn delete(&self, summary: &Summary) -> Result<()> {
         self.host.store.delete_conversation(summary)?;
+        shell::remove_unneeded_scratch_folders(&self.host.config, &self.host.store)?;
         let is_needed = self.host.store.lineages_used_since(0)?.contains(&summary.lineage);
         let mut sources = self.outputs.sources()?;
         sources.retain(|source| !is_needed && source.lineage == summary.lineage);

@@ -58,6 +58,7 @@ impl Agent {
             self.announcer.change_of_plan_mode(&self.history.conversation),
         ];
         blocks.extend(from_hooks.into_iter().chain(announcements.into_iter().flatten()).map(Block::Attachment));
+        blocks.extend(self.workspace.jobs.take_news().into_iter().map(Block::Attachment));
         self.history.record(Message { source: input.source, ..Message::new(Role::User, blocks) })?;
         Ok(())
     }

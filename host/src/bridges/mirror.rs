@@ -116,7 +116,8 @@ impl Mirror {
         self.last_number += 1;
         let number = self.last_number;
         let diff = question.diff.as_deref().unwrap_or_default();
-        let whole = format!("❓ {}: this {}.\n\n{}\n{diff}", question.tool, question.reason, question.subject);
+        let purpose = question.stated_purpose().map(|purpose| format!("\n{purpose}")).unwrap_or_default();
+        let whole = format!("❓ {}: this {}.{purpose}\n\n{}\n{diff}", question.tool, question.reason, question.subject);
         let whole = printable(whole.trim_end());
         let shown = self.mask(&whole);
         // A mask could hide what the command does.

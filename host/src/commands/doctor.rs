@@ -5,12 +5,10 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{Context, TextTable, View};
+use crate::conversation::Events;
 use crate::plugins::PluginEntry;
-use crate::sandbox::Tier;
+use crate::sandbox::{self, Tier};
 use crate::shell::{Protection, Shell};
-
-const NAMESPACE_MEND: &str = "Allow user namespaces: on Ubuntu, `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; \
-                              in a container, start it with a profile that permits them";
 
 #[derive(Args)]
 pub struct Doctor {
@@ -69,7 +67,10 @@ impl Doctor {
             ),
             check("store", engine.host.store.check()),
         ];
-        checks.extend(sandbox(&Shell::new(engine.permissions.clone()).protection()));
+        let protection = Shell::new(engine.permissions.clone(), Events::unheard(), "doctor".into()).protection();
+        let is_held_back = protection.shortfall.as_ref().is_some_and(|shortfall| shortfall.is_forced);
+        let remedy = is_held_back.then(sandbox::how_to_allow_namespaces);
+        checks.extend(sandbox_checks(&protection));
         checks.push(("checkpoints", is_covered, checkpoints));
         checks.push(("project", distrust.is_none(), distrust.unwrap_or("no settings await your trust".into())));
         checks.extend(engine.rule_warnings().into_iter().map(|warning| ("rules", false, warning)));
@@ -89,39 +90,46 @@ impl Doctor {
         }
 
         if self.json {
+            checks.extend(remedy.map(|remedy| ("sandbox remedy", false, remedy)));
             let entry = |(part, is_well, detail): &Check| json!({ "part": part, "ok": is_well, "detail": detail });
             return Ok(View::json(checks.iter().map(entry).collect::<Value>()));
         }
         let row = |(part, is_well, detail): Check| vec![format!("{} {part}", if is_well { '✓' } else { '✗' }), detail];
-        Ok(View::table(TextTable { headings: Vec::new(), rows: checks.into_iter().map(row).collect() }))
+        let table = View::table(TextTable { headings: Vec::new(), rows: checks.into_iter().map(row).collect() });
+        // In the table, its commands would be wrapped.
+        Ok(View::Several(
+            [table].into_iter().chain(remedy.iter().flat_map(|remedy| remedy.lines()).map(View::link)).collect(),
+        ))
     }
 }
 
-fn sandbox(protection: &Protection) -> Vec<Check> {
+fn sandbox_checks(protection: &Protection) -> Vec<Check> {
     let why = protection.shortfall.as_ref().map_or("", |shortfall| &shortfall.reason);
-    let is_forced = protection.shortfall.as_ref().is_some_and(|shortfall| shortfall.is_forced);
-    let mend = if is_forced { format!(". {NAMESPACE_MEND}") } else { String::new() };
-    let (summary, guards, network) = match protection.tier {
+    let (summary, guards) = match protection.tier {
         Tier::Off => {
-            return vec![("sandbox", false, format!("none, so edits and commands are asked about ({why}){mend}"))];
+            return vec![("sandbox", false, format!("none, so edits and commands are asked about ({why})"))];
         }
         Tier::Landlock => (
-            format!("Landlock and seccomp only ({why}){mend}"),
-            "git's hooks and config, agent settings, secret files and files that rules restrict cannot be guarded, so commands are asked about",
-            "none, not even a command's own servers",
+            format!("Landlock and seccomp only ({why})"),
+            "a change to git's hooks and config or to agent settings is put back after the command. Secret files and files that rules restrict cannot be hidden, so they are asked about",
         ),
         Tier::Full if protection.tier.has_own_network() => (
             "namespaces and seccomp".into(),
             "git's hooks and config and agent settings are read-only; secret files are closed",
-            "only this conversation's servers, and granted ports",
         ),
         Tier::Full => (
             "Seatbelt, which is untested".into(),
             "git's hooks and config and agent settings are read-only; secret files are closed",
-            "only granted ports",
         ),
     };
-    let sockets = match protection.hides_sockets {
+    let network = match protection.tier {
+        _ if protection.abilities.has_network => {
+            "this conversation's servers, granted ports, and the hosts that you allow"
+        }
+        Tier::Landlock => "none, not even a command's own servers",
+        _ => "only granted ports",
+    };
+    let sockets = match protection.abilities.hides_sockets {
         true => "outside programs' Unix sockets are out of reach",
         false => {
             "an outside program's Unix socket can be reached if it lies in the project or a toolchain. A newer kernel (Landlock 9) closes this"
@@ -138,6 +146,6 @@ fn sandbox(protection: &Protection) -> Vec<Check> {
         ),
         ("sandbox guards", is_full, guards.into()),
         ("sandbox network", true, network.into()),
-        ("sandbox sockets", protection.hides_sockets, sockets.into()),
+        ("sandbox sockets", protection.abilities.hides_sockets, sockets.into()),
     ]
 }

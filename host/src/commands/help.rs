@@ -14,7 +14,7 @@ const INPUT: [(&str, &str); 2] = [
     ("!command", "Run a command yourself; the model sees its output"),
 ];
 
-const KEYS: [(&str, &str); 12] = [
+const KEYS: [(&str, &str); 13] = [
     ("Enter", "Send. While the agent works, steer it at its next step"),
     ("Tab", "Complete. While the agent works, queue a follow-up"),
     ("Alt-Enter", "New line (also Ctrl-J, or \\ then Enter)"),
@@ -22,6 +22,7 @@ const KEYS: [(&str, &str); 12] = [
     ("Ctrl-C", "Clear the draft, then interrupt, then exit"),
     ("Shift-Tab", "Change the permission mode: default, ask, plan"),
     ("Up", "Take back what is queued, or recall an earlier prompt"),
+    ("Ctrl-B", "Send the running command to the background; /jobs lists those"),
     ("Ctrl-R", "Search earlier prompts"),
     ("Ctrl-G", "Edit the draft in $EDITOR"),
     ("Ctrl-O", "Show the last tool result in full; again for the one before"),

@@ -16,6 +16,7 @@ mod export;
 mod flags;
 mod fullness;
 mod help;
+mod jobs;
 mod mcp;
 mod memory;
 mod notes;

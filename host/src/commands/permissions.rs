@@ -6,6 +6,7 @@ use context_permissions::{Effect, PermissionMode, Rule};
 use serde_json::{Value, json};
 
 use super::{Context, TextTable, View};
+use crate::store::EVERY_PROJECT;
 use crate::tools;
 
 #[derive(Args)]
@@ -20,7 +21,7 @@ pub struct PermissionsArgs {
 
 #[derive(Subcommand)]
 enum Change {
-    /// Save a rule that spares a question, or opens a path, variable or port to the sandbox
+    /// Save a rule that spares a question, or opens a host, path, variable or port to the sandbox
     Allow(Words),
     /// Save a rule that always asks
     Ask(Words),
@@ -32,7 +33,7 @@ enum Change {
 
 #[derive(Args)]
 struct Words {
-    /// Such as Bash(git log:*), Outside(npm install:*), Read(~/notes), Edit(../lib), Env(DB_TOKEN) or Port(5432)
+    /// Such as Bash(git log:*), Network(pypi.org), Outside(git push:*), Read(~/notes), Edit(../lib), Env(DB_TOKEN) or Port(5432)
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     rule: Vec<String>,
 }
@@ -52,13 +53,13 @@ impl PermissionsArgs {
         let Some(effect) = effect else {
             // Reading a slash command has taken the quotes out of the user's words.
             let bare = |rule: &str| rule.replace(['"', '\''], "");
-            let saved = engine.host.store.saved_rules(engine.project.root())?;
-            let found = saved.iter().map(|(_, rule, _)| rule).find(|rule| bare(rule) == bare(&text));
-            let removed = found.map(|rule| engine.host.store.remove_rule(engine.project.root(), rule)).transpose()?;
-            ensure!(
-                removed.is_some(),
-                "{text} is not saved for this project. A rule from a settings file is removed there"
-            );
+            let mut was_saved = false;
+            for scope in [engine.project.root(), EVERY_PROJECT.as_ref()] {
+                for (_, rule, _) in engine.host.store.saved_rules(scope)? {
+                    was_saved |= bare(&rule) == bare(&text) && engine.host.store.remove_rule(scope, &rule)?;
+                }
+            }
+            ensure!(was_saved, "{text} is not saved for this project. A rule from a settings file is removed there");
             permissions.reload()?;
             return Ok(View::text(format!("Removed {text}.")));
         };
@@ -67,7 +68,7 @@ impl PermissionsArgs {
         let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
         ensure!(
             !rule.has_unknown_tool(&names),
-            "there is no tool '{}'. A rule names one of: {}, Agent, Outside, Env, Port, WebFetch",
+            "there is no tool '{}'. A rule names one of: {}, Agent, Network, Outside, Env, Port, WebFetch",
             rule.tool,
             names.join(", ")
         );

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
-use super::{Command, Context, PermissionFlags, View, help, permissions, teams};
+use super::{Command, Context, PermissionFlags, View, help, jobs, permissions, teams};
 use crate::agent::Start;
 use crate::conversation::text;
 
@@ -18,6 +18,8 @@ pub enum Slash {
     Clear,
     /// Have the model propose a plan before it changes anything
     Plan(permissions::PlanArgs),
+    /// List the commands that run in the background, or stop one
+    Jobs(jobs::Jobs),
     #[command(flatten)]
     Shared(Command),
     /// Leave Context Code
@@ -97,6 +99,7 @@ impl Slash {
             }
             Slash::Shared(command) => command.run(context),
             Slash::Plan(command) => command.run(context),
+            Slash::Jobs(command) => command.run(context),
             Slash::Exit => Ok(View::Exit),
         }
     }

@@ -62,6 +62,11 @@ impl ConfigDir {
         self.path.join("project-data").join(format!("{name}-{}", &digest(root.as_os_str().as_encoded_bytes())[..16]))
     }
 
+    /// Holds each conversation's `/tmp`.
+    pub fn scratch_folders(&self) -> PathBuf {
+        self.path.join("tmp")
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.path.join("logs")
     }

@@ -1,6 +1,7 @@
 //! The parts of a settings file that allow or restrict. The file is read leniently, so that one mistake in it cannot
 //! switch off the rest, and each mistake is described.
 
+use context_permissions::Rule;
 use jsonc_parser::ast;
 use serde::Deserialize;
 use serde_json::Value;
@@ -34,6 +35,8 @@ pub struct PolicyFile {
     pub allow: Vec<String>,
     pub ask: Vec<String>,
     pub deny: Vec<String>,
+    /// The hosts that Claude Code's sandbox would allow, as our rules.
+    pub allowed_hosts: Vec<String>,
     pub additional_directories: Vec<String>,
     pub default_mode: Option<String>,
     pub disables_bypass: bool,
@@ -75,6 +78,7 @@ impl PolicyFile {
             file.read_key(property.name.as_str(), &property.value);
         }
         let whole = Value::from(ast::Value::Object(object));
+        file.read_hosts(&whole["sandbox"]);
         for pointer in UNENFORCED {
             let is_set = |value: &&Value| **value == true || value.as_array().is_some_and(|items| !items.is_empty());
             if whole.pointer(pointer).filter(is_set).is_some() {
@@ -83,6 +87,19 @@ impl PolicyFile {
             }
         }
         Ok(file)
+    }
+
+    fn read_hosts(&mut self, sandbox: &Value) {
+        let rule_for = |host: String| format!("Network({host})");
+        let denied = self.texts("deniedDomains", sandbox["network"]["deniedDomains"].clone());
+        self.deny.extend(denied.into_iter().map(rule_for));
+        let allowed = self.texts("allowedDomains", sandbox["network"]["allowedDomains"].clone());
+        self.allowed_hosts.extend(allowed.into_iter().map(rule_for));
+        // Claude Code's sandbox also allows the sites that may be fetched.
+        if sandbox["enabled"] == true {
+            let rules = self.allow.iter().filter_map(|text| Rule::parse(text, false).ok()?.as_network_rule());
+            self.allowed_hosts.extend(rules.map(|rule| rule.to_string()));
+        }
     }
 
     fn read_key(&mut self, key: &str, value: &ast::Value) {

@@ -136,9 +136,20 @@ pub struct Question {
     pub subject: String,
     /// Why it is being asked, such as "runs a command".
     pub reason: String,
+    /// The model's own words for why it wants this.
+    pub purpose: Option<String>,
     pub diff: Option<String>,
     /// The `--allowedTools` rules that would have spared the question, if any would.
     pub rule: Option<String>,
+    /// Whether the rule can also be adopted for every project.
+    pub can_hold_everywhere: bool,
+}
+
+impl Question {
+    /// A line that tells the user the model's reason, which nobody has checked.
+    pub fn stated_purpose(&self) -> Option<String> {
+        self.purpose.as_ref().map(|purpose| format!("The model's reason: {purpose}"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,6 +158,8 @@ pub enum Answer {
     Once,
     /// Adopts the question's rule for this project.
     Always,
+    /// Adopts it for every project, if the question offers that. Otherwise it is the same as `Always`.
+    Everywhere,
     /// The user refuses, perhaps with a reason for the model.
     No(Option<String>),
     /// Nobody can be asked.
@@ -159,13 +172,14 @@ impl Answer {
         match words.trim().to_lowercase().as_str() {
             "y" | "yes" => Answer::Once,
             "always" => Answer::Always,
+            "everywhere" => Answer::Everywhere,
             "" | "n" | "no" => Answer::No(None),
             _ => Answer::No(Some(words.trim().into())),
         }
     }
 
     pub fn allows(&self) -> bool {
-        matches!(self, Answer::Once | Answer::Always)
+        matches!(self, Answer::Once | Answer::Always | Answer::Everywhere)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The HTTP client: rustls, the system's roots, proxies from the environment, pooled connections.
 
 pub mod callback;
+pub mod proxy;
 mod tls;
 
 use std::error::Error;

@@ -99,7 +99,7 @@ impl Project {
     }
 
     pub fn seen_from(&self, folder: PathBuf) -> WorkingFolder {
-        WorkingFolder { path: folder, top: self.top.clone() }
+        WorkingFolder { path: folder, top: self.top.clone(), temporary: None }
     }
 
     pub fn start_folder(&self) -> WorkingFolder {
@@ -117,6 +117,6 @@ impl Project {
 
     /// A resolved path in a form that can be stored: relative if it is under the root, and otherwise absolute.
     pub fn display(&self, path: &Path) -> String {
-        WorkingFolder { path: self.root.clone(), top: self.root.clone() }.display(path)
+        WorkingFolder { path: self.root.clone(), top: self.root.clone(), temporary: None }.display(path)
     }
 }

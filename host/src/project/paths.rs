@@ -27,6 +27,8 @@ pub struct WorkingFolder {
     pub(super) path: PathBuf,
     /// Paths within this one are shown as relative, even if that takes `..`.
     pub(super) top: PathBuf,
+    /// This folder is shown as `/tmp`.
+    pub temporary: Option<PathBuf>,
 }
 
 impl WorkingFolder {
@@ -41,13 +43,21 @@ impl WorkingFolder {
     }
 
     pub fn locate(&self, path: &str) -> Target {
+        Target { path: self.resolve(path), spelled: self.spell(path) }
+    }
+
+    /// The absolute path before any link is followed.
+    pub fn spell(&self, path: &str) -> PathBuf {
         // With no links left to follow, only the dots are resolved.
         let mut links = MAX_LINKS;
-        Target { path: self.resolve(path), spelled: follow(self.path.clone(), &expand_home(path), &mut links) }
+        follow(self.path.clone(), &expand_home(path), &mut links)
     }
 
     /// A resolved path as people and models should see it.
     pub fn display(&self, path: &Path) -> String {
+        if let Some(rest) = self.temporary.as_ref().and_then(|temporary| path.strip_prefix(temporary).ok()) {
+            return Path::new("/tmp").iter().chain(rest).collect::<PathBuf>().to_string_lossy().into_owned();
+        }
         let mut shown = PathBuf::new();
         for folder in self.path.ancestors() {
             if let Ok(rest) = path.strip_prefix(folder) {
@@ -96,7 +106,10 @@ mod tests {
             ("/tmp", "/p/file", "/p/file"),
         ];
         for (folder, path, shown) in cases {
-            assert_eq!(WorkingFolder { path: folder.into(), top: "/p".into() }.display(path.as_ref()), shown);
+            assert_eq!(
+                WorkingFolder { path: folder.into(), top: "/p".into(), temporary: None }.display(path.as_ref()),
+                shown
+            );
         }
     }
 }

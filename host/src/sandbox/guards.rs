@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::comparison::{Leeway, SettingsKind};
 use crate::sys::Stamp;
 
 /// Agents run what these say.
@@ -51,9 +52,22 @@ pub struct Guards {
     pub unmovable: BTreeSet<PathBuf>,
     /// Further settings for git.
     pub git_config: BTreeMap<String, String>,
-    /// The settings that cannot be guarded, because they are missing or are links, with any link's target.
+    /// The settings that no mount covers, and that are compared before and after the command.
     #[serde(skip)]
-    unguarded: Vec<(PathBuf, Option<PathBuf>)>,
+    pub compared: BTreeMap<PathBuf, SettingsKind>,
+    #[serde(skip)]
+    pub leeway: Leeway,
+}
+
+/// How settings are kept from a command.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SettingsGuard {
+    /// Those that exist are read-only.
+    Mounts,
+    /// Hooks are read-only, and what git's ordinary work changes is compared.
+    RoomForGit,
+    /// All are compared, as there are no mounts.
+    Comparison,
 }
 
 pub fn steers_programs(path: &Path) -> bool {
@@ -63,7 +77,8 @@ pub fn steers_programs(path: &Path) -> bool {
 /// Renames what a command should not have made, so that no program acts on it. Gives its new name.
 pub fn set_aside(path: &Path) -> Option<PathBuf> {
     let aside = path.with_added_extension(format!("blocked-{:04x}", fastrand::u16(..)));
-    fs::rename(path, &aside).ok().map(|()| aside)
+    fs::rename(path, &aside).ok()?;
+    Some(aside)
 }
 
 impl Guard {
@@ -83,37 +98,57 @@ impl Guard {
 
 impl Guards {
     /// Guards the settings of agents and of git in each of the folders that commands can write to.
-    pub fn for_settings(folders: &[&Path], git_folders: &BTreeSet<PathBuf>) -> Guards {
-        let mut guards = Guards::default();
-        let mut settings = BTreeSet::new();
+    pub fn for_settings(folders: &[PathBuf], git_folders: &BTreeSet<PathBuf>, means: SettingsGuard) -> Guards {
+        let mut settings = BTreeMap::new();
+        let mut add_git_folder = |folder: &Path| {
+            settings.insert(folder.to_owned(), SettingsKind::GitFolder);
+            for name in GIT_SETTINGS {
+                let kind = if name.starts_with("config") { SettingsKind::GitConfig } else { SettingsKind::GitFixed };
+                settings.insert(folder.join(name), kind);
+            }
+        };
         for folder in git_folders {
-            guards.add(folder, Guard::Pinned);
-            settings.extend(GIT_SETTINGS.map(|name| folder.join(name)));
+            add_git_folder(folder);
         }
+        // A worktree's `.git` is a file that points to the rest. With no repository, one may yet be made.
+        let (pointers, others): (Vec<_>, Vec<_>) =
+            folders.iter().map(|folder| folder.join(".git")).partition(|git| git.is_file());
+        for folder in others {
+            add_git_folder(&folder);
+        }
+        settings.extend(pointers.into_iter().map(|pointer| (pointer, SettingsKind::GitFixed)));
         for folder in folders {
-            settings.extend(AGENT_SETTINGS.map(|name| folder.join(name)));
-            // A worktree's `.git` is a file that points to the rest. With no repository, one may yet be made.
-            let git = folder.join(".git");
-            if !git_folders.contains(&git) {
-                settings.insert(if git.is_file() { git } else { git.join("hooks") });
-            }
+            settings.extend(AGENT_SETTINGS.map(|name| (folder.join(name), SettingsKind::Agent)));
         }
-        for path in settings {
-            let target = match path.symlink_metadata() {
-                Ok(found) if found.is_symlink() => path.read_link().ok(),
-                Ok(_) => {
-                    guards.add(&path, Guard::ReadOnly);
-                    continue;
-                }
-                Err(_) => None,
-            };
-            let real = target.as_ref().and_then(|_| path.canonicalize().ok());
-            if let Some(real) = real.filter(|real| folders.iter().any(|folder| real.starts_with(folder))) {
-                guards.add(&real, Guard::ReadOnly);
+
+        let mut guards = Guards::default();
+        for (path, kind) in settings {
+            let is_in_project = |real: &PathBuf| folders.iter().any(|folder| real.starts_with(folder));
+            if path.is_symlink()
+                && let Some(real) = path.canonicalize().ok().filter(is_in_project)
+            {
+                guards.add_settings(real, kind, means);
             }
-            guards.unguarded.push((path, target));
+            guards.add_settings(path, kind, means);
         }
         guards
+    }
+
+    fn add_settings(&mut self, path: PathBuf, kind: SettingsKind, means: SettingsGuard) {
+        // git deletes a linked worktree's folder along with the worktree.
+        let is_of_worktree = path.ancestors().skip(1).take(2).any(|above| above.ends_with("worktrees"));
+        let is_gits_to_change = is_of_worktree || matches!(kind, SettingsKind::Agent | SettingsKind::GitConfig);
+        let is_mounted = match means {
+            SettingsGuard::Mounts => true,
+            SettingsGuard::RoomForGit => !is_gits_to_change,
+            SettingsGuard::Comparison => false,
+        };
+        // A mount needs something to cover, and would follow a link.
+        if is_mounted && path.symlink_metadata().is_ok_and(|found| !found.is_symlink()) {
+            self.add(&path, if kind == SettingsKind::GitFolder { Guard::Pinned } else { Guard::ReadOnly });
+        } else {
+            self.compared.insert(path, kind);
+        }
     }
 
     /// If the path has a guard already, the stronger one stays.
@@ -146,30 +181,5 @@ impl Guards {
             );
             self.git_config.insert(format!("filter.{FILTER}.clean"), "git cat-file blob :0:%f".into());
         }
-    }
-
-    /// Sets aside the settings that a command made where nothing could be guarded.
-    pub fn set_aside_new_settings(&self) -> Vec<PathBuf> {
-        self.set_aside_where(|_| true)
-    }
-
-    pub fn set_aside_new_git_settings(&self) -> Vec<PathBuf> {
-        let is_in_known_folder = |path: &Path| path.parent().is_some_and(|folder| self.paths.contains_key(folder));
-        self.set_aside_where(|path| is_in_known_folder(path) && GIT_SETTINGS.iter().any(|name| path.ends_with(name)))
-    }
-
-    fn set_aside_where(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-        let mut moved = Vec::new();
-        for (path, target) in self.unguarded.iter().filter(|(path, _)| is_wanted(path)) {
-            let is_new = path.symlink_metadata().is_ok() && (target.is_none() || path.read_link().ok() != *target);
-            // `git init` fills its hooks folder with samples, which do nothing.
-            let is_sample = |entry: fs::DirEntry| entry.path().extension().is_some_and(|ending| ending == "sample");
-            let is_idle =
-                || !path.is_symlink() && fs::read_dir(path).is_ok_and(|entries| entries.flatten().all(is_sample));
-            if is_new && !is_idle() {
-                moved.extend(set_aside(path));
-            }
-        }
-        moved
     }
 }

@@ -6,20 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::mirrors::SettingsCopy;
+use super::{Tier, storage};
 use crate::config::{ConfigDir, variable};
-use crate::project::Project;
 
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /nix /gnu /snap /run/current-system \
-    /home/linuxbrew /var/lib/dpkg /var/cache/fontconfig /System /Library /Applications /private/etc /private/var/db /private/var/select";
-/// Toolchains, package caches, git's settings and skills, under the home folder.
-const PERSONAL: &str = ".cargo .rustup .nvm .fnm .volta .bun .deno .yarn/berry/cache .pyenv .rbenv .rvm .gem/ruby .asdf .sdkman \
-    .ghcup .opam .dotnet .nuget/packages .m2/repository .gradle/caches .ivy2/cache .pub-cache/hosted go/pkg/mod go/bin sdk \
-    miniconda3 miniforge3 anaconda3 micromamba .conda/envs .virtualenvs .nix-profile .local/bin .local/lib .local/pipx \
-    .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/share/mise .local/share/pnpm .local/share/fnm \
-    .local/share/virtualenvs .cache/pypoetry/virtualenvs .cache/node/corepack .cache/ms-playwright .cache/pre-commit \
-    .gitconfig .gitignore .gitignore_global .config/git .claude/skills .codex/skills .agents/skills";
-const TOOLCHAIN_VARIABLES: &str =
-    "CARGO_HOME RUSTUP_HOME GOROOT GOMODCACHE JAVA_HOME ANDROID_HOME VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT NVM_DIR";
 /// The credentials that lie among what is readable.
 const CREDENTIALS: &str = "~/.cargo/credentials ~/.cargo/credentials.toml ~/.config/git/credentials ~/.dotnet/corefx \
     /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private /etc/apt/auth.conf /etc/apt/auth.conf.d \
@@ -29,13 +19,21 @@ const CREDENTIALS: &str = "~/.cargo/credentials ~/.cargo/credentials.toml ~/.con
 pub struct Layout {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
-    /// Kept from view even inside the other two, except for what is named further in.
+    /// Whether even the writable folders can only be read, as in plan mode.
+    pub is_read_only: bool,
+    /// The user's caches. With mount namespaces, commands can write to a layer over each.
+    pub caches: Vec<PathBuf>,
+    /// Kept from view even inside all of those, except for what is named further in.
     pub hidden: Vec<PathBuf>,
     pub home: PathBuf,
     /// A folder of this conversation's own. Where there are mount namespaces, it is `/tmp`.
     pub scratch: PathBuf,
-    pub cache: PathBuf,
-    /// Ports of the user's own servers.
+    /// The user's folder for caches.
+    pub cache_home: PathBuf,
+    /// A folder of the project's own, for what commands write outside it.
+    pub storage: PathBuf,
+    pub settings_copies: Vec<SettingsCopy>,
+    /// The ports of the user's own servers, for a sandbox that takes them only once.
     pub ports: Vec<u16>,
     /// The variables of our environment that commands do not get.
     pub withheld_variables: Vec<String>,
@@ -57,30 +55,6 @@ pub fn home() -> PathBuf {
     home.canonicalize().unwrap_or(home)
 }
 
-/// What can be read besides the project. Some of it may not exist.
-pub fn readable(project: &Project, skills_folder: &Path) -> Vec<PathBuf> {
-    let home = home();
-    let search_path = env::var_os("PATH").unwrap_or_default();
-    // A program in `prefix/bin` needs `prefix/lib`.
-    let programs = env::split_paths(&search_path).map(|folder| {
-        let is_toolchain = |prefix: &&Path| prefix.join("lib").is_dir() && !home.join(".local").starts_with(prefix);
-        folder.parent().filter(is_toolchain).map_or(folder.clone(), Into::into)
-    });
-    let toolchains = TOOLCHAIN_VARIABLES.split(' ').filter_map(variable).map(PathBuf::from).chain(programs);
-    // A command could turn a folder of the project into a link to anywhere.
-    let toolchains = toolchains
-        .filter(|path| path.is_absolute() && !home.starts_with(path) && !path.starts_with(project.original().top()));
-    let fixed = SYSTEM.split_ascii_whitespace().chain(PERSONAL.split_ascii_whitespace()).map(|path| home.join(path));
-    // Without the rest of its repository in view, git would take those files for deleted.
-    let repository = project.own_repository().map(|repository| repository.top).filter(|top| top != project.top());
-    fixed
-        .chain(toolchains)
-        .chain(repository)
-        .chain(project.borrowed().iter().cloned())
-        .chain([skills_folder.into()])
-        .collect()
-}
-
 pub fn credentials(config: &ConfigDir) -> Vec<PathBuf> {
     let home = home();
     let known = CREDENTIALS.split_ascii_whitespace().map(|path| home.join(path.trim_start_matches("~/")));
@@ -91,37 +65,60 @@ pub fn credentials(config: &ConfigDir) -> Vec<PathBuf> {
 }
 
 impl Layout {
-    /// Our environment without what is withheld. With `temporary`, tools are pointed at folders that they can write to.
-    pub fn environment(&self, temporary: Option<&Path>) -> Vec<(OsString, OsString)> {
+    /// Whether commands can read what the user has at this path, guards apart.
+    pub fn shows(&self, path: &Path) -> bool {
+        let depth_of = |folder: &PathBuf| path.starts_with(folder).then(|| folder.iter().count());
+        let shown = self.readable.iter().chain(&self.caches).chain(&self.writable).filter_map(depth_of).max();
+        shown > self.hidden.iter().filter_map(depth_of).max()
+    }
+
+    /// Our environment without what is withheld, and with tools pointed at folders that they can write to.
+    pub(super) fn environment(&self, tier: Tier, storage: &Path) -> Vec<(OsString, OsString)> {
         let passes = |(name, _): &(OsString, OsString)| {
             let name = name.to_string_lossy().into_owned();
-            // A proxy is out of reach, and would swallow requests meant for the sandbox's own servers.
-            let is_useless = temporary.is_some() && name.to_ascii_lowercase().ends_with("_proxy");
+            // Commands reach the user's own proxy only through ours.
+            let is_useless = tier != Tier::Off && name.to_ascii_lowercase().ends_with("_proxy");
             self.granted_variables.contains(&name) || !(self.withheld_variables.contains(&name) || is_useless)
         };
         let mut variables: Vec<_> = env::vars_os().filter(passes).collect();
-        if let Some(temporary) = temporary {
-            let caches = [
-                ("XDG_CACHE_HOME", ""),
-                ("GOCACHE", "go-build"),
-                ("UV_CACHE_DIR", "uv"),
-                ("npm_config_cache", "npm"),
-                ("GRADLE_USER_HOME", "gradle"),
-                ("CCACHE_DIR", "ccache"),
-            ];
-            variables.extend(caches.map(|(name, folder)| (name.into(), self.cache.join(folder).into())));
-            let shared = [
-                ("GRADLE_RO_DEP_CACHE", ".gradle/caches"),
-                ("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
-                ("COREPACK_HOME", ".cache/node/corepack"),
-            ];
-            let shared = shared
-                .into_iter()
-                .map(|(name, path)| (name, self.home.join(path)))
-                .filter(|(name, path)| variable(name).is_none() && path.is_dir());
-            variables
-                .extend(shared.chain([("TMPDIR", temporary.into())]).map(|(name, path)| (name.into(), path.into())));
+        if tier.has_own_network() {
+            variables.push(("TMPDIR".into(), "/tmp".into()));
+            // A cache and the project are different mounts, between which uv cannot link and would say so each time.
+            variables.push(("UV_LINK_MODE".into(), "copy".into()));
+        } else if tier != Tier::Off {
+            variables.push(("TMPDIR".into(), self.scratch.clone().into()));
+            variables.extend(self.redirections(storage).into_iter().map(|(name, path)| (name.into(), path.into())));
         }
         variables
+    }
+
+    /// Without mounts, only variables can lead tools to caches and settings of the sandbox's own.
+    fn redirections(&self, storage: &Path) -> Vec<(&str, PathBuf)> {
+        let own_home = storage::home_in(storage);
+        let own_caches = [
+            ("XDG_CACHE_HOME", ".cache"),
+            ("GOCACHE", ".cache/go-build"),
+            ("UV_CACHE_DIR", ".cache/uv"),
+            ("PIP_CACHE_DIR", ".cache/pip"),
+            ("CCACHE_DIR", ".cache/ccache"),
+            ("npm_config_cache", ".npm"),
+            ("GRADLE_USER_HOME", ".gradle"),
+        ];
+        let mut redirections: Vec<_> = own_caches.map(|(name, folder)| (name, own_home.join(folder))).into();
+        for (name, path) in [
+            ("GRADLE_RO_DEP_CACHE", self.home.join(".gradle/caches")),
+            ("PLAYWRIGHT_BROWSERS_PATH", self.cache_home.join("ms-playwright")),
+            ("COREPACK_HOME", self.cache_home.join("node/corepack")),
+        ] {
+            if variable(name).is_none() && path.is_dir() {
+                redirections.push((name, path));
+            }
+        }
+        for copy in self.settings_copies.iter().filter(|copy| copy.text.is_some()) {
+            let is_needed = |name: &&str| variable(name).is_none() && !self.shows(&self.home.join(&copy.path));
+            redirections
+                .extend(copy.variable.as_deref().filter(is_needed).map(|name| (name, own_home.join(&copy.path))));
+        }
+        redirections
     }
 }

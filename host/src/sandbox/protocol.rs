@@ -23,13 +23,34 @@ use super::layout::Layout;
 
 /// The argument that makes this binary the helper. Its standard input is the socket.
 pub const HELPER_ARGUMENT: &str = "--run-commands-for-parent";
-/// No message comes with more than three descriptors.
-const SPACE_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(3));
+/// No message comes with more than four descriptors.
+const SPACE_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(4));
 
 #[derive(Serialize, Deserialize)]
 pub struct HelperSetup {
     pub tier: Tier,
     pub layout: Layout,
+    pub storage: PathBuf,
+    /// Whether the user has a proxy of their own.
+    pub has_upstream: bool,
+}
+
+/// The helper's answer to its setup. If commands have a network, the socket for their proxy comes with it.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Abilities {
+    /// Whether the Unix sockets of outside programs are out of reach wherever they lie.
+    pub hides_sockets: bool,
+    /// Whether commands reach their own servers and a proxy.
+    pub has_network: bool,
+}
+
+/// The connections that the sandbox has stopped since the last command began.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Blocked {
+    /// One was to another machine, and did not go through the proxy.
+    pub outward: bool,
+    /// One was to a local port that commands have no server on.
+    pub local: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +61,8 @@ pub enum HelperRequest<G = Guards> {
         directory: PathBuf,
         guards: G,
     },
+    /// Brings the guards up to date for the commands that are still running.
+    Guard(G),
     Signal {
         session: i32,
         signal: i32,
@@ -53,8 +76,13 @@ pub enum HelperRequest<G = Guards> {
     Socket {
         ipv6: bool,
     },
-    /// Asks for the ports that something listens on there.
+    /// Asks for the ports that commands listen on.
     Listening,
+    /// Lets commands reach these local ports, where they have no network of their own.
+    OpenPorts(Vec<u16>),
+    Blocked,
+    /// Asks for the namespaces of users, the network, IPC and processes, in that order, for another helper to join.
+    Namespaces,
     /// Asks for the closed paths whose placeholders have been opened since the last command began.
     Opened,
 }

@@ -2,10 +2,11 @@
 //! inherits it. When we end, however that happens, the helper ends all that it started.
 
 use std::io::PipeReader;
-use std::os::fd::OwnedFd;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,10 +19,12 @@ use serde::de::DeserializeOwned;
 
 use super::guards::Guards;
 use super::layout::Layout;
-use super::protocol::{self, HELPER_ARGUMENT, HelperReply, HelperRequest, HelperSetup};
+use super::protocol::{self, Abilities, HELPER_ARGUMENT, HelperReply, HelperRequest, HelperSetup};
+use super::storage::{self, Storage};
 use super::{Tier, seatbelt};
 use crate::conversation::lock;
 use crate::log::OrLog;
+use crate::net;
 
 /// The helper answers at once, so this passes only if it has been stopped.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -30,8 +33,11 @@ pub struct Runner {
     pub tier: Tier,
     /// `None` for the runner of approved commands, which get the user's whole environment.
     pub layout: Option<Layout>,
-    /// Whether sockets of outside programs can be kept out of reach inside readable folders.
-    pub hides_sockets: bool,
+    pub abilities: Abilities,
+    /// What commands see as the home folder, if that is not the user's.
+    pub own_home: Option<PathBuf>,
+    proxy_listener: Mutex<Option<TcpListener>>,
+    storage: Mutex<Option<Storage>>,
     socket: Mutex<UnixStream>,
     broken: AtomicBool,
     /// The helper's process group. The helper itself may be the second process in it.
@@ -52,32 +58,70 @@ pub fn own_binary() -> std::io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
+fn claim_storage(layout: &Layout) -> Result<Storage> {
+    let storage = Storage::claim(&layout.storage)?;
+    storage.write_copies(&layout.settings_copies).context("cannot copy your package managers' settings")?;
+    Ok(storage)
+}
+
 impl Runner {
-    pub fn start(tier: Tier, layout: Option<Layout>) -> Result<Runner> {
+    /// Commands of the new sandbox share the network of `peer`. They also see its processes, unless that would give them
+    /// a way into a project that they may only read.
+    pub fn start(tier: Tier, layout: Option<Layout>, peer: Option<&Runner>) -> Result<Runner> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(PATIENCE))?;
         let program = own_binary()?;
+        let storage = layout.as_ref().filter(|_| tier != Tier::Off).map(claim_storage).transpose()?;
+        let folder = storage.as_ref().map(|storage| storage.folder.clone()).unwrap_or_default();
         let mut command = match &layout {
-            Some(layout) if cfg!(target_os = "macos") && tier == Tier::Full => seatbelt::command(layout, &program),
+            Some(layout) if cfg!(target_os = "macos") && tier == Tier::Full => {
+                seatbelt::command(layout, &storage::home_in(&folder), &program)
+            }
             _ => Command::new(program),
         };
         if let Some(layout) = &layout {
-            let temporary = if tier.has_own_network() { Path::new("/tmp") } else { &layout.scratch };
-            command.env_clear().envs(layout.environment((tier != Tier::Off).then_some(temporary)));
+            command.env_clear().envs(layout.environment(tier, &folder));
         }
         command.arg0("context").arg(HELPER_ARGUMENT).process_group(0);
         let helper = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         drop(command);
-        let group = Pid::from_child(&helper.context("cannot start the process that runs commands")?);
-        let setup = HelperSetup { tier, layout: layout.clone().unwrap_or_default() };
-        let mut runner =
-            Runner { tier, layout, hides_sockets: false, socket: Mutex::new(ours), broken: false.into(), group };
-        runner.hides_sockets = runner.exchange(&setup)?.0;
+        let mut runner = Runner {
+            group: Pid::from_child(&helper.context("cannot start the process that runs commands")?),
+            tier,
+            layout,
+            abilities: Abilities::default(),
+            own_home: tier.has_own_network().then(|| storage::home_in(&folder)),
+            proxy_listener: Mutex::default(),
+            storage: Mutex::new(storage),
+            socket: Mutex::new(ours),
+            broken: false.into(),
+        };
+        let mut namespaces = Vec::new();
+        if let Some(peer) = peer.filter(|_| tier.has_own_network()) {
+            namespaces = peer.ask::<()>(HelperRequest::Namespaces)?.1;
+            if runner.is_read_only() || peer.is_read_only() {
+                namespaces.pop();
+            }
+        }
+        let layout = runner.layout.clone().unwrap_or_default();
+        let setup = HelperSetup { tier, layout, storage: folder, has_upstream: net::proxy::has_upstream() };
+        let (abilities, mut sockets) = runner.exchange(&setup, &namespaces)?;
+        runner.abilities = abilities;
+        runner.proxy_listener = Mutex::new(sockets.pop().map(TcpListener::from));
         Ok(runner)
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.layout.as_ref().is_some_and(|layout| layout.is_read_only)
+    }
+
+    /// Gives, once, the socket on which commands expect a proxy.
+    pub fn take_proxy_listener(&self) -> Option<TcpListener> {
+        lock(&self.proxy_listener).take()
+    }
+
     pub fn ask<T: DeserializeOwned>(&self, request: HelperRequest<&Guards>) -> Result<(T, Vec<OwnedFd>)> {
-        self.exchange(&request)
+        self.exchange(&request, &[])
     }
 
     /// Gives `None` if the directory is not there.
@@ -105,11 +149,18 @@ impl Runner {
     pub fn close(&self) {
         self.broken.store(true, Ordering::Relaxed);
         lock(&self.socket).shutdown(std::net::Shutdown::Both).ok();
+        lock(&self.storage).take();
     }
 
-    fn exchange<T: DeserializeOwned>(&self, message: &impl serde::Serialize) -> Result<(T, Vec<OwnedFd>)> {
+    fn exchange<T: DeserializeOwned>(
+        &self,
+        message: &impl serde::Serialize,
+        attached: &[OwnedFd],
+    ) -> Result<(T, Vec<OwnedFd>)> {
+        let attached: Vec<_> = attached.iter().map(AsFd::as_fd).collect();
         let socket = lock(&self.socket);
-        let reply = protocol::send(&socket, message, &[]).and_then(|()| protocol::receive::<HelperReply<T>>(&socket));
+        let reply =
+            protocol::send(&socket, message, &attached).and_then(|()| protocol::receive::<HelperReply<T>>(&socket));
         drop(socket);
         let (answer, descriptors) =
             reply.inspect_err(|_| self.close()).context("the process that runs commands has ended. Try again")?;

@@ -17,6 +17,8 @@ const BASE: &str = r#"(version 1)
 (allow network-bind network-inbound (local ip "localhost:*"))
 "#;
 
+const WRITING: &str = "allow file-read* file-write*";
+
 /// A profile, and the values of its parameters.
 struct Profile {
     text: String,
@@ -24,11 +26,12 @@ struct Profile {
 }
 
 impl Profile {
-    fn of(layout: &Layout, helper: &Path) -> Profile {
+    fn of(layout: &Layout, own_home: &Path, helper: &Path) -> Profile {
         let mut profile = Profile { text: BASE.into(), parameters: Vec::new() };
-        let mut rules = vec![(helper, "allow file-read*"), (&layout.scratch, "allow file-read* file-write*")];
-        rules.extend(layout.readable.iter().map(|path| (path.as_path(), "allow file-read*")));
-        rules.extend(layout.writable.iter().map(|path| (path.as_path(), "allow file-read* file-write*")));
+        let mut rules = vec![(helper, "allow file-read*"), (&layout.scratch, WRITING), (own_home, WRITING)];
+        let in_project = if layout.is_read_only { "allow file-read*" } else { WRITING };
+        rules.extend(layout.readable.iter().chain(&layout.caches).map(|path| (path.as_path(), "allow file-read*")));
+        rules.extend(layout.writable.iter().map(|path| (path.as_path(), in_project)));
         rules.extend(layout.hidden.iter().map(|path| (path.as_path(), "deny file-read* file-write*")));
         let mut rules: Vec<_> =
             rules.into_iter().filter_map(|(path, rule)| Some((path.canonicalize().ok()?, rule))).collect();
@@ -73,8 +76,8 @@ impl Profile {
     }
 }
 
-pub fn command(layout: &Layout, helper: &Path) -> Command {
-    let profile = Profile::of(layout, helper);
+pub fn command(layout: &Layout, own_home: &Path, helper: &Path) -> Command {
+    let profile = Profile::of(layout, own_home, helper);
     let mut command = Command::new("/usr/bin/sandbox-exec");
     for (index, value) in profile.parameters.iter().enumerate() {
         command.arg("-D").arg(format!("P{index}={value}"));
@@ -98,7 +101,7 @@ mod tests {
             DeniedPaths::Under { path: "/a/gen".into(), is_readable: true },
         ];
         let layout = Layout { writable: vec!["/".into()], denied, ..Layout::default() };
-        let profile = Profile::of(&layout, "/missing".as_ref());
+        let profile = Profile::of(&layout, "/missing".as_ref(), "/missing".as_ref());
         assert_eq!(profile.parameters, ["/", "^/a/.*key$", "sample\"", "/a/gen"]);
         let ending = r#"(deny file-read-data file-write* (require-all (regex (param "P1")) (require-not (regex (param "P2")))))
 (deny file-write* (subpath (param "P3")))

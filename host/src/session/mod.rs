@@ -203,6 +203,7 @@ impl Session {
             }
             Operation::Unqueue => self.unqueue(client),
             Operation::Interrupt => self.interrupt(),
+            Operation::MoveToBackground => self.state.borrow().workspace.jobs.request_move(),
             Operation::CancelWait => self.cancel_wait(),
             Operation::Answer { question, answer, phone } => self.answer(question, answer, Author { client, phone }),
             Operation::Respond { dialog, response } => self.respond(dialog, response).await,

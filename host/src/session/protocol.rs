@@ -42,6 +42,8 @@ pub enum Operation {
     Unqueue,
     /// Stops the running turn.
     Interrupt,
+    /// Lets the shell command that the turn is waiting for run on as a job.
+    MoveToBackground,
     /// Stops waiting for a command's work.
     CancelWait,
     /// Only the first answer to a question counts.

@@ -1,78 +1,114 @@
 //! What the guards did to a command, and what it made that it should not have.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use context_permissions::Effect;
+use context_permissions::{Effect, GitWork};
 
-use super::{Job, Shell};
-use crate::access::{Inventory, was_written_since};
+use super::{Job, Obstacle, Shell, bounds};
+use crate::access::{Inventory, ShellCommand, was_written_since};
 use crate::conversation::lock;
-use crate::sandbox::{Tier, set_aside};
+use crate::log::OrLog;
+use crate::sandbox::{SettingsChange, Tier, set_aside};
 
 /// How things stood when a command began.
 pub struct Before {
     pub time: SystemTime,
     pub inventory: Arc<Inventory>,
+    pub(super) directory: PathBuf,
+    pub(super) own_home_entries: BTreeSet<PathBuf>,
 }
 
-#[derive(PartialEq)]
-pub enum Obstacle {
-    /// The user can be asked to open this path.
-    Closed(PathBuf),
-    /// A deny rule keeps this path from being read or changed.
-    Denied(PathBuf),
-    /// No checkpoint holds this path, and the user can be asked to let it be changed.
-    Unsaved(PathBuf),
-    /// The command planted settings, which now have this name.
-    PlantedSettings(PathBuf),
-    /// The command made a file that a rule forbids writing, and it now has this name.
-    MadeForbiddenFile(PathBuf),
+/// A command that is no longer waited for.
+pub struct FinishedCommand<'a> {
+    pub job: &'a Job,
+    pub judged: &'a ShellCommand,
+    pub before: &'a Before,
+    /// The end of what it printed.
+    pub output: &'a str,
+    pub has_failed: bool,
 }
 
 impl Shell {
-    /// Sets aside what jobs in the background have planted in git's folders, before new guards would take it for the
-    /// user's. Agents' settings are left, as the user may have written those meanwhile, and they need trust.
-    pub(super) fn check_background_jobs(&self) {
-        lock(&self.running).retain(|job| {
-            let is_over = job.is_over();
-            lock(&self.planted).extend(job.guards.set_aside_new_git_settings());
-            !is_over
-        });
+    pub fn before_command(&self) -> Before {
+        let inventory = self.permissions.survey();
+        Before { inventory, time: SystemTime::now(), directory: self.directory(), own_home_entries: BTreeSet::new() }
     }
 
-    /// `output` is the end of what the command printed. After a success, each path is reported only the first time, as
-    /// every search of the project opens the same placeholders.
-    pub fn obstacles(
-        &self,
-        job: &Job,
-        before: &Before,
-        after: &Inventory,
-        output: &str,
-        has_failed: bool,
-    ) -> Vec<Obstacle> {
-        lock(&self.running).retain(|other| !(std::ptr::eq(&**other, job) && job.is_over()));
-        let mut obstacles: Vec<_> =
-            job.guards.set_aside_new_settings().into_iter().map(Obstacle::PlantedSettings).collect();
-        obstacles.extend(lock(&self.planted).drain(..).map(Obstacle::PlantedSettings));
-        if job.tier() == Tier::Off {
+    /// Takes back the room that a command was given, and puts back the settings that it may not change. This comes
+    /// before anything reads them.
+    pub fn check_settings(&self, job: &Job, judged: &ShellCommand, before: &Before) {
+        if !judged.is_confined {
+            return lock(&self.settings).accept();
+        }
+        let has_survivors = lock(&self.sandboxes).runners().iter().any(|runner| runner.has_processes());
+        // Without mounts, a job can change agents' settings, and that cannot be told from the user's doing.
+        if has_survivors && job.runner().tier == Tier::Landlock {
+            self.permissions.keep_project_restrictions();
+        }
+        let has_had_room = has_survivors && judged.git_work != GitWork::None;
+        if has_had_room {
+            self.guard_running_jobs(&before.inventory, None).or_log("guarding the jobs");
+        }
+        let mut settings = lock(&self.settings);
+        settings.end_command(job.guards.leeway, has_survivors);
+        // What is mounted again can only be changed by the user from here on.
+        if has_had_room
+            && let Ok(guards) = self.permissions.guards(job.runner().tier, &before.inventory, &[], GitWork::None)
+        {
+            settings.begin_command(&guards);
+        }
+    }
+
+    /// What has hindered jobs in the background since the model was last told.
+    pub fn obstacles_of_jobs(&self) -> Vec<Obstacle> {
+        lock(&self.settings).check_jobs();
+        self.take_reported_obstacles()
+    }
+
+    fn take_reported_obstacles(&self) -> Vec<Obstacle> {
+        let changes = lock(&self.settings).take_changes();
+        if changes.iter().any(|change| matches!(change, SettingsChange::Accepted(_))) {
+            self.permissions.keep_project_restrictions();
+        }
+        let mut obstacles: Vec<_> = changes.into_iter().map(Obstacle::ChangedSettings).collect();
+        obstacles.extend(self.hosts.take_problems().into_iter().map(|(host, problem)| Obstacle::Host(host, problem)));
+        obstacles
+    }
+
+    pub fn obstacles(&self, command: &FinishedCommand, after: &Inventory) -> Vec<Obstacle> {
+        let mut obstacles = self.take_reported_obstacles();
+        let runner = command.job.runner();
+        if runner.tier == Tier::Off {
             return obstacles;
         }
-        for (path, restriction) in &after.restricted {
-            // What may not be read is left alone, as that is where the user saves private things.
-            let is_forbidden = restriction.writing == Some(Effect::Deny) && restriction.reading != Some(Effect::Deny);
-            let made = after.matched_path(path);
-            let is_inside = after.roots.iter().any(|root| made.starts_with(root) && made != root);
-            if is_forbidden
-                && is_inside
-                && !before.inventory.restricted.contains_key(path)
-                && was_written_since(made, before.time)
-            {
-                obstacles.extend(set_aside(made).map(Obstacle::MadeForbiddenFile));
-            }
+        let is_network_explained = obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Host(..)));
+        // What a checkout has brought is the repository's, and not the command's.
+        if command.judged.git_work != GitWork::MovesTreeAlone && !command.judged.is_read_only {
+            obstacles.extend(set_forbidden_files_aside(command.before, after));
         }
+        obstacles.extend(self.obstacles_in_project(command));
+        obstacles.extend(self.obstacles_at_bounds(command, is_network_explained));
+        if let Some((own_home, layout)) = runner.own_home.as_ref().zip(runner.layout.as_ref()) {
+            let entries = bounds::notable_entries(own_home);
+            let made = entries.difference(&command.before.own_home_entries);
+            obstacles.extend(made.map(|name| Obstacle::MadeInOwnHome(layout.home.join(name))));
+        }
+        obstacles
+    }
 
+    /// Whether the model has yet to be told about a path. From here on, it counts as told.
+    pub(super) fn is_unexplained(&self, path: &Path) -> bool {
+        lock(&self.explained).insert(path.into())
+    }
+
+    /// After a success, each path is reported only the first time, as every search of the project opens the same
+    /// placeholders.
+    fn obstacles_in_project(&self, command: &FinishedCommand) -> Vec<Obstacle> {
+        let FinishedCommand { job, before, output, has_failed, .. } = *command;
+        let mut obstacles = Vec::new();
         let opened = job.opened_placeholders();
         // git carries on after a file that it could not replace, and may even report success.
         let met_mount = output.contains("resource busy");
@@ -81,7 +117,6 @@ impl Shell {
             was_hindered && output.contains(path.file_name().unwrap_or_default().to_string_lossy().as_ref())
         };
         let inventory = &before.inventory;
-        let mut explained = lock(&self.explained);
         // SQLite names no file when it cannot write.
         let met_database = output.contains("readonly database");
         for path in self.permissions.gaps().files().filter(|path| job.guards.paths.contains_key(*path)) {
@@ -97,7 +132,7 @@ impl Shell {
             let is_listed = restriction.is_some() || inventory.closed.contains(path);
             // A program that saves by renaming reports only the name of its own draft.
             let was_met = opened.contains(path) || is_mentioned(path) || met_mount && !guard.hides();
-            if is_listed && was_met && (explained.insert(path.clone()) || was_hindered) {
+            if is_listed && was_met && (self.is_unexplained(path) || was_hindered) {
                 let is_denied = restriction.is_some_and(|own| own.reading.or(own.writing) == Some(Effect::Deny));
                 let is_only_closed =
                     inventory.closed.contains(path) && restriction.is_none_or(|own| own.reading.is_none());
@@ -110,4 +145,22 @@ impl Shell {
         }
         obstacles
     }
+}
+
+fn set_forbidden_files_aside(before: &Before, after: &Inventory) -> Vec<Obstacle> {
+    let mut obstacles = Vec::new();
+    for (path, restriction) in &after.restricted {
+        // What may not be read is left alone, as that is where the user saves private things.
+        let is_forbidden = restriction.writing == Some(Effect::Deny) && restriction.reading != Some(Effect::Deny);
+        let made = after.matched_path(path);
+        let is_inside = after.roots.iter().any(|root| made.starts_with(root) && made != root);
+        if is_forbidden
+            && is_inside
+            && !before.inventory.restricted.contains_key(path)
+            && was_written_since(made, before.time)
+        {
+            obstacles.extend(set_aside(made).map(Obstacle::MadeForbiddenFile));
+        }
+    }
+    obstacles
 }

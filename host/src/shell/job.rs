@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::capture::Capture;
 use super::ports::Ports;
 use crate::conversation::lock;
 use crate::log::OrLog;
-use crate::sandbox::{Guard, Guards, HelperRequest, Runner, StartedCommand, Tier, WRAPPER};
+use crate::sandbox::{Guard, Guards, HelperRequest, Runner, StartedCommand, WRAPPER};
 use crate::sys;
 use crate::sys::processes::{KILL, Pipe, TERMINATE, exit_status};
 
@@ -22,11 +23,21 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Job {
     runner: Arc<Runner>,
-    ports: Option<Arc<Ports>>,
+    ports: Arc<Ports>,
     pub(super) guards: Guards,
     session: i32,
     output: Mutex<Capture>,
     state: watch::Sender<State>,
+    waiters: AtomicUsize,
+}
+
+/// A call counts as waiting for the job until this is dropped.
+pub struct Waiter<'a>(&'a Job);
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.waiters.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -42,7 +53,7 @@ impl Job {
     /// Gives `None` if the directory is not there.
     pub(super) fn start(
         runner: Arc<Runner>,
-        ports: Option<Arc<Ports>>,
+        ports: Arc<Ports>,
         command: &str,
         directory: PathBuf,
         guards: Guards,
@@ -50,14 +61,30 @@ impl Job {
         let Some(StartedCommand { session, output, report, status }) = runner.run(command, directory, &guards)? else {
             return Ok(None);
         };
-        let job =
-            Arc::new(Job { runner, ports, guards, session, output: Mutex::default(), state: watch::Sender::default() });
+        let job = Arc::new(Job {
+            runner,
+            ports,
+            guards,
+            session,
+            output: Mutex::default(),
+            state: watch::Sender::default(),
+            waiters: AtomicUsize::new(0),
+        });
         tokio::spawn(job.clone().supervise(Pipe::new(status)?, Pipe::new(output)?, Pipe::new(report)?));
         Ok(Some(job))
     }
 
-    pub fn tier(&self) -> Tier {
-        self.runner.tier
+    pub(super) fn runner(&self) -> &Runner {
+        &self.runner
+    }
+
+    /// Whether a call is waiting for the shell to exit.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.waiters.load(Ordering::Relaxed) > 0 && self.status().is_none()
+    }
+
+    pub fn last_lines(&self, lines: usize) -> String {
+        lock(&self.output).last_lines(lines)
     }
 
     pub(super) fn final_directory(&self) -> Option<PathBuf> {
@@ -66,8 +93,7 @@ impl Job {
 
     /// The last lines so far, if someone is waiting for the command.
     pub(super) fn progress(&self, lines: usize) -> String {
-        let is_awaited = self.state.receiver_count() > 0 && self.status().is_none();
-        if is_awaited { lock(&self.output).last_lines(lines) } else { String::new() }
+        if self.is_awaited() { self.last_lines(lines) } else { String::new() }
     }
 
     /// The closed paths whose placeholders it has opened.
@@ -80,11 +106,17 @@ impl Job {
 
     /// Opens the sandbox's servers to the user. Gives the ports that another program has.
     pub fn publish_ports(&self) -> Vec<u16> {
-        self.ports.iter().flat_map(|ports| ports.publish()).collect()
+        self.ports.refresh()
     }
 
     fn processes(&self) -> Vec<String> {
         self.runner.ask(HelperRequest::List { session: self.session }).unwrap_or_default().0
+    }
+
+    /// While the result lives, the user is shown the job's output as it comes.
+    pub fn waiter(&self) -> Waiter<'_> {
+        self.waiters.fetch_add(1, Ordering::Relaxed);
+        Waiter(self)
     }
 
     /// Waits for the shell itself, and not for what it left running.
@@ -140,13 +172,14 @@ impl Job {
 
     /// Ends every process. The short grace lets programs such as git remove their lock files.
     pub async fn kill(&self) {
+        // Its id may have passed to another session since.
+        if self.is_over() {
+            return;
+        }
         for (signal, grace_ms) in [(TERMINATE, 50), (KILL, 30)] {
-            if !self.is_over() {
-                self.runner
-                    .ask::<()>(HelperRequest::Signal { session: self.session, signal })
-                    .or_log("signalling a job");
-                timeout(Duration::from_millis(grace_ms), self.ended()).await.ok();
-            }
+            // Both are sent even if the session is empty by then, as a process may have left it.
+            self.runner.ask::<()>(HelperRequest::Signal { session: self.session, signal }).or_log("signalling a job");
+            timeout(Duration::from_millis(grace_ms), self.ended()).await.ok();
         }
     }
 

@@ -1,54 +1,56 @@
 //! A conversation's commands. Each gets a fresh bash, and only the working directory carries over.
 
 mod aftermath;
+mod bounds;
 mod capture;
+mod hosts;
 mod job;
+mod obstacle;
 mod ports;
+mod sandboxes;
+mod scratch;
+mod settings_watch;
+mod temporary;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use aftermath::{Before, Obstacle};
-use anyhow::{Context, Result, bail, ensure};
-use context_permissions::{Confinement, Policy};
+pub use aftermath::{Before, FinishedCommand};
+use anyhow::{Result, bail, ensure};
+use context_permissions::{Confinement, GitWork, PermissionMode};
+pub use hosts::{HostGate, HostProblem};
 pub use job::Job;
+pub use obstacle::Obstacle;
 use ports::Ports;
-use tempfile::TempDir;
+use sandboxes::{Sandboxes, Shortfall};
+use scratch::Scratch;
+pub use scratch::remove_unneeded as remove_unneeded_scratch_folders;
+use settings_watch::SettingsWatch;
 
 use crate::access::{Inventory, Permissions, ShellCommand, ShellState};
-use crate::config::variable;
-use crate::conversation::lock;
-use crate::sandbox::{GUARDS_ARE_FIXED, Guards, Layout, Runner, Tier};
-use crate::sys;
+use crate::conversation::{Events, lock};
+use crate::sandbox::{Abilities, Guards, HelperRequest, Runner, Tier};
 
 const MAX_COMMAND_BYTES: usize = 500_000;
 const TIME_TO_END: Duration = Duration::from_millis(200);
 
 /// Dropping it ends everything that its commands left running.
 pub struct Shell {
+    pub hosts: Arc<HostGate>,
     permissions: Arc<Permissions>,
     directory: Mutex<PathBuf>,
-    /// The closed paths that the model has been told about.
+    /// The closed and hidden paths that the model has been told about.
     explained: Mutex<HashSet<PathBuf>>,
     latest: Mutex<Option<Arc<Job>>>,
-    /// The jobs that may have done something since their work was last checked.
+    /// The jobs that had not ended when they were last looked at.
     running: Mutex<Vec<Arc<Job>>>,
-    /// What those jobs planted, until the model is told.
-    planted: Mutex<Vec<PathBuf>>,
-    confined: Mutex<Option<Sandbox>>,
+    settings: Mutex<SettingsWatch>,
+    sandboxes: Mutex<Sandboxes>,
     unconfined: Mutex<Option<Arc<Runner>>>,
-    scratch: OnceLock<TempDir>,
-}
-
-#[derive(Clone)]
-struct Sandbox {
-    runner: Arc<Runner>,
     ports: Arc<Ports>,
-    /// The rules, and whether there was a repository, when its layout was last checked.
-    checked_for: (Arc<Policy>, bool),
-    shortfall: Option<Shortfall>,
+    scratch: Scratch,
 }
 
 /// What the sandbox enforces here and now.
@@ -56,28 +58,24 @@ pub struct Protection {
     pub tier: Tier,
     /// Why a better tier is not available.
     pub shortfall: Option<Shortfall>,
-    pub hides_sockets: bool,
-}
-
-#[derive(Clone)]
-pub struct Shortfall {
-    pub reason: String,
-    /// Whether the machine refused the better tier. Otherwise it was not asked for.
-    pub is_forced: bool,
+    pub abilities: Abilities,
 }
 
 impl Shell {
-    pub fn new(permissions: Arc<Permissions>) -> Self {
+    /// Shells of one `lineage` have the same `/tmp`.
+    pub fn new(permissions: Arc<Permissions>, events: Events, lineage: String) -> Self {
         Shell {
             directory: Mutex::new(permissions.project.root().into()),
+            hosts: Arc::new(HostGate::new(permissions.clone(), events)),
+            scratch: Scratch::new(permissions.config().clone(), permissions.store().clone(), lineage),
             permissions,
             explained: Mutex::default(),
             latest: Mutex::default(),
             running: Mutex::default(),
-            planted: Mutex::default(),
-            confined: Mutex::default(),
+            settings: Mutex::default(),
+            sandboxes: Mutex::default(),
             unconfined: Mutex::default(),
-            scratch: OnceLock::new(),
+            ports: Arc::default(),
         }
     }
 
@@ -85,22 +83,17 @@ impl Shell {
         lock(&self.directory).clone()
     }
 
-    /// Where a file that a command wrote to its own `/tmp` really is.
-    pub fn in_scratch(&self, path: &Path) -> Option<PathBuf> {
-        let real = self.scratch.get()?.path().join(path.strip_prefix("/tmp").ok()?);
-        (!path.starts_with(self.permissions.project.top()) && real.is_file()).then_some(real)
-    }
-
     /// Starts the sandbox if need be, as only trying shows what this machine allows.
     pub fn protection(&self) -> Protection {
-        match self.sandbox() {
-            Ok(Sandbox { runner, shortfall, .. }) => {
-                Protection { tier: runner.tier, shortfall, hides_sockets: runner.hides_sockets }
+        match self.sandbox(self.permissions.mode() == PermissionMode::Plan) {
+            Ok(runner) => {
+                let shortfall = lock(&self.sandboxes).shortfall.clone();
+                Protection { tier: runner.tier, shortfall, abilities: runner.abilities }
             }
             Err(error) => Protection {
                 tier: Tier::Off,
                 shortfall: Some(Shortfall { reason: format!("{error:#}"), is_forced: true }),
-                hides_sockets: false,
+                abilities: Abilities::default(),
             },
         }
     }
@@ -119,8 +112,9 @@ impl Shell {
     }
 
     fn runners(&self) -> Vec<Arc<Runner>> {
-        let confined = lock(&self.confined).as_ref().map(|sandbox| sandbox.runner.clone());
-        confined.into_iter().chain(lock(&self.unconfined).clone()).collect()
+        let mut runners = lock(&self.sandboxes).runners();
+        runners.extend(lock(&self.unconfined).clone());
+        runners
     }
 
     /// Whether anything that a command started is still running.
@@ -146,29 +140,26 @@ impl Shell {
         lock(&self.latest).as_ref().map(|job| job.progress(lines)).unwrap_or_default()
     }
 
+    /// Whether a call is waiting for a command.
+    pub fn is_awaited(&self) -> bool {
+        lock(&self.latest).as_ref().is_some_and(|job| job.is_awaited())
+    }
+
     /// Runs the text `command` with the rights of `judged`, which it is or which it wraps.
-    pub fn start(&self, command: &str, judged: &ShellCommand, inventory: &Inventory) -> Result<Arc<Job>> {
+    pub fn start(&self, command: &str, judged: &ShellCommand, before: &mut Before) -> Result<Arc<Job>> {
         ensure!(!command.contains('\0'), "a command cannot hold a NUL character. Write it as an escape, with printf");
         ensure!(command.len() <= MAX_COMMAND_BYTES, "the command is over {MAX_COMMAND_BYTES} bytes. Put it in a file");
-        self.check_background_jobs();
-        let (runner, ports, guards) = if judged.is_confined {
-            let Sandbox { runner, ports, .. } = self.sandbox()?;
-            let guards = match runner.tier {
-                Tier::Full => self.permissions.guards(inventory, &judged.files),
-                // Nothing can be mounted, but settings that a command plants can still be set aside.
-                Tier::Landlock => self.permissions.guards(&inventory.only_git_folders(), &[]),
-                Tier::Off => Guards::default(),
-            };
-            (runner, Some(ports), guards)
+        lock(&self.running).retain(|job| !job.is_over());
+        self.hosts.forget_answers(!lock(&self.running).is_empty());
+        lock(&self.settings).check_jobs();
+        let mut directory = self.directory();
+        let (runner, guards) = if judged.is_confined {
+            self.prepare_sandbox(judged, before)?
         } else {
-            let mut kept = lock(&self.unconfined);
-            let runner = match kept.take().filter(|runner| !runner.is_broken()) {
-                Some(runner) => runner,
-                None => Arc::new(Runner::start(Tier::Off, None)?),
-            };
-            (kept.insert(runner).clone(), None, Guards::default())
+            directory = self.in_scratch(&directory).filter(|own| own.is_dir()).unwrap_or(directory);
+            (self.runner_outside()?, Guards::default())
         };
-        let Some(job) = Job::start(runner, ports, command, self.directory(), guards)? else {
+        let Some(job) = Job::start(runner, self.ports.clone(), command, directory, guards)? else {
             // Meant for another directory, the command could do harm in this one.
             let gone = std::mem::replace(&mut *lock(&self.directory), self.permissions.project.root().into());
             bail!("{} no longer exists, so nothing ran. The shell is back in the project root", gone.display());
@@ -177,60 +168,55 @@ impl Shell {
         Ok(lock(&self.latest).insert(job).clone())
     }
 
-    /// The running sandbox. A change to what it may reach needs a new one, which ends its jobs.
-    fn sandbox(&self) -> Result<Sandbox> {
-        let mut current = lock(&self.confined);
-        let now = (self.permissions.policy(), self.permissions.project.repository().is_some());
-        let is_fresh = |sandbox: &&Sandbox| {
-            !GUARDS_ARE_FIXED && Arc::ptr_eq(&sandbox.checked_for.0, &now.0) && sandbox.checked_for.1 == now.1
+    fn prepare_sandbox(&self, judged: &ShellCommand, before: &mut Before) -> Result<(Arc<Runner>, Guards)> {
+        let runner = self.sandbox(judged.is_read_only)?;
+        let guards = self.permissions.guards(runner.tier, &before.inventory, &judged.files, judged.git_work)?;
+        let sandboxes = {
+            let mut sandboxes = lock(&self.sandboxes);
+            sandboxes.start_proxies(&self.hosts)?;
+            sandboxes.runners()
         };
-        current.take_if(|sandbox| sandbox.runner.is_broken());
-        if let Some(sandbox) = current.as_ref().filter(is_fresh) {
-            return Ok(sandbox.clone());
+        if sandboxes.len() > 1 {
+            self.guard_running_jobs(&before.inventory, Some(&runner))?;
         }
-        let layout = self.permissions.layout(self.scratch()?);
-        let sandbox = match current.take() {
-            Some(old) if old.runner.layout.as_ref() == Some(&layout) => Sandbox { checked_for: now, ..old },
-            old => {
-                old.inspect(|old| old.runner.close());
-                let (runner, shortfall) = self.best_runner(layout)?;
-                Sandbox { ports: Arc::new(Ports::new(runner.clone())?), runner, checked_for: now, shortfall }
-            }
-        };
-        Ok(current.insert(sandbox).clone())
+        self.ports.prepare(sandboxes, lock(&self.unconfined).clone(), self.permissions.policy().open_ports());
+        lock(&self.settings).begin_command(&guards);
+        before.own_home_entries = runner.own_home.as_deref().map(bounds::notable_entries).unwrap_or_default();
+        Ok((runner, guards))
     }
 
-    fn best_runner(&self, layout: Layout) -> Result<(Arc<Runner>, Option<Shortfall>)> {
-        let (tiers, mut reasons): (&[Tier], Vec<String>) = match variable("CONTEXT_SANDBOX").as_deref() {
-            _ if self.permissions.project.is_whole_home() => {
-                (&[], vec!["the project is your whole home folder".into()])
-            }
-            Some("landlock") => (&[Tier::Landlock], vec!["CONTEXT_SANDBOX is set".into()]),
-            Some("off") => (&[], vec!["CONTEXT_SANDBOX is set".into()]),
-            _ => (&[Tier::Full, Tier::Landlock], Vec::new()),
-        };
-        sys::create_private_dir(&layout.cache).with_context(|| format!("cannot create {}", layout.cache.display()))?;
-        let mut attempts = tiers.iter().map(|&tier| Runner::start(tier, Some(layout.clone())));
-        let best = attempts.find_map(|attempt| attempt.inspect_err(|error| reasons.push(format!("{error:#}"))).ok());
-        let runner = best.map_or_else(|| Runner::start(Tier::Off, Some(layout.clone())), Ok)?;
-        tracing::debug!(tier = ?runner.tier, ?reasons, "started a sandbox");
-        Ok((
-            Arc::new(runner),
-            (!reasons.is_empty())
-                .then(|| Shortfall { reason: reasons.join("; "), is_forced: tiers.contains(&Tier::Full) }),
-        ))
+    /// Gives every sandbox but one the guards that hold for all commands.
+    fn guard_running_jobs(&self, inventory: &Inventory, except: Option<&Arc<Runner>>) -> Result<()> {
+        let runners = lock(&self.sandboxes).runners();
+        for runner in runners.iter().filter(|runner| except.is_none_or(|except| !Arc::ptr_eq(runner, except))) {
+            let guards = self.permissions.guards(runner.tier, inventory, &[], GitWork::None)?;
+            runner.ask::<()>(HelperRequest::Guard(&guards))?;
+        }
+        Ok(())
     }
 
-    fn scratch(&self) -> Result<&Path> {
-        if let Some(scratch) = self.scratch.get() {
-            return Ok(scratch.path());
-        }
-        let private = sys::permissions(0o700);
-        let folder = std::env::temp_dir().canonicalize().and_then(|temporary| {
-            tempfile::Builder::new().prefix("context-").permissions(private).tempdir_in(temporary)
-        });
-        let folder = folder.context("cannot create a scratch folder. Check TMPDIR")?;
-        Ok(self.scratch.get_or_init(|| folder).path())
+    fn runner_outside(&self) -> Result<Arc<Runner>> {
+        // The command may install a toolchain or fill a cache, which only a new sandbox would show.
+        lock(&self.sandboxes).close_idle();
+        let mut kept = lock(&self.unconfined);
+        let runner = match kept.take().filter(|runner| !runner.is_broken()) {
+            Some(runner) => runner,
+            None => Arc::new(Runner::start(Tier::Off, None, None)?),
+        };
+        Ok(kept.insert(runner).clone())
+    }
+
+    /// Lets the user's own change to settings through, while jobs are watched for theirs.
+    pub fn with_approved_change<T>(&self, change: impl FnOnce() -> T) -> T {
+        let mut settings = lock(&self.settings);
+        settings.check_jobs();
+        let result = change();
+        settings.accept();
+        result
+    }
+
+    fn sandbox(&self, is_read_only: bool) -> Result<Arc<Runner>> {
+        lock(&self.sandboxes).choose(&self.permissions, self.scratch.open()?, is_read_only)
     }
 }
 
@@ -244,15 +230,15 @@ impl ShellState for Shell {
     }
 
     fn is_scratch(&self, path: &Path) -> bool {
-        self.scratch.get().is_some_and(|scratch| path.starts_with(scratch.path()))
+        self.scratch.opened().is_some_and(|scratch| path.starts_with(scratch))
     }
 }
 
 impl Drop for Shell {
     fn drop(&mut self) {
-        self.check_background_jobs();
         for runner in self.runners() {
             runner.close();
         }
+        lock(&self.settings).check_jobs();
     }
 }

@@ -1,59 +1,141 @@
-//! Carries TCP between the sandbox's own network and the user's loopback: inward for servers that
-//! commands start, and outward for the ports that the user granted.
+//! Carries TCP between the sandbox's own network and the user's loopback. It goes inward for servers that commands
+//! start. It goes outward for the ports that the user granted, and for servers that were started outside the sandbox.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::conversation::lock;
-use crate::sandbox::{HelperRequest, Runner};
+use crate::log::OrLog;
+use crate::sandbox::{HelperRequest, Runner, Tier};
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+const BACKLOG: u32 = 128;
 
-pub struct Ports {
-    runner: Arc<Runner>,
-    /// Dropping a guard closes its port. A port that is taken outside has none, and is tried again.
-    published: Mutex<HashMap<u16, DropGuard>>,
-    granted: HashMap<u16, DropGuard>,
+/// Dropping it closes its port.
+type Relay = AbortOnDropHandle<()>;
+
+#[derive(Default)]
+pub struct Ports(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// They all have the same network.
+    sandboxes: Vec<Arc<Runner>>,
+    outside: Option<Arc<Runner>>,
+    granted: Vec<u16>,
+    /// A port that is taken on the other side has no relay, and is tried again.
+    inward: HashMap<u16, Relay>,
+    outward: HashMap<u16, Relay>,
+    /// What sandboxes without a network of their own were last told that they may reach.
+    opened: BTreeSet<u16>,
 }
 
 impl Ports {
-    pub fn new(runner: Arc<Runner>) -> Result<Self> {
-        let mut granted = HashMap::new();
-        for &port in runner.layout.iter().filter(|_| runner.tier.has_own_network()).flat_map(|layout| &layout.ports) {
-            let listener = socket_inside(&runner, false)?;
-            if listener.bind(SocketAddr::new(LOOPBACKS[0], port)).is_ok() {
-                granted.insert(port, relay(listener.listen(128)?, port, None));
-            }
+    /// Makes all that a sandboxed command may reach reachable, before it starts.
+    pub fn prepare(&self, sandboxes: Vec<Arc<Runner>>, outside: Option<Arc<Runner>>, granted: Vec<u16>) {
+        let mut state = lock(&self.0);
+        let are_the_same = |(old, new): (&Arc<Runner>, &Arc<Runner>)| Arc::ptr_eq(old, new);
+        if state.sandboxes.first().zip(sandboxes.first()).is_none_or(|firsts| !are_the_same(firsts)) {
+            // The network may be a new one.
+            state.inward.clear();
+            state.outward.clear();
         }
-        Ok(Ports { runner, published: Mutex::default(), granted })
+        if state.sandboxes.last().zip(sandboxes.last()).is_none_or(|lasts| !are_the_same(lasts)) {
+            state.opened.clear();
+        }
+        state.sandboxes = sandboxes;
+        state.outside = outside;
+        state.granted = granted;
+        state.open_outward();
     }
 
-    /// Opens and closes ports on the user's loopback to match the servers inside. Gives those
-    /// that another program holds.
-    pub fn publish(&self) -> Vec<u16> {
-        if !self.runner.tier.has_own_network() {
-            return Vec::new();
-        }
-        let mut wanted: Vec<u16> = self.runner.ask(HelperRequest::Listening).unwrap_or_default().0;
-        let mut published = lock(&self.published);
-        published.retain(|port, _| wanted.contains(port));
-        wanted.retain(|&port| {
-            if published.contains_key(&port) || self.granted.contains_key(&port) {
-                return false;
-            }
-            let listener = std::net::TcpListener::bind((LOOPBACKS[0], port));
-            let listener =
-                listener.and_then(|listener| listener.set_nonblocking(true).and(TcpListener::from_std(listener)));
-            listener.map(|listener| published.insert(port, relay(listener, port, Some(self.runner.clone())))).is_err()
-        });
-        wanted
+    /// Opens and closes ports to match the servers that are running now. Gives those of the sandbox's servers that the
+    /// user cannot reach, because another program has their port.
+    pub fn refresh(&self) -> Vec<u16> {
+        let mut state = lock(&self.0);
+        state.open_outward();
+        state.open_inward()
     }
+
+    /// Whether it is only we who listen on this port of the user's loopback.
+    pub fn is_published(&self, port: u16) -> bool {
+        lock(&self.0).inward.contains_key(&port)
+    }
+}
+
+impl State {
+    fn own_network(&self) -> Option<Arc<Runner>> {
+        self.sandboxes.iter().find(|runner| runner.tier.has_own_network() && !runner.is_broken()).cloned()
+    }
+
+    fn open_outward(&mut self) {
+        let mut wanted: BTreeSet<_> = self.granted.iter().copied().collect();
+        wanted.extend(self.outside.iter().flat_map(|runner| listening(runner)));
+        self.outward.retain(|port, _| wanted.contains(port));
+        if self.sandboxes.first().is_some_and(|runner| runner.tier == Tier::Landlock) {
+            return self.tell_supervisors(wanted);
+        }
+        // A port that we publish would lead straight back in.
+        wanted.retain(|port| !self.outward.contains_key(port) && !self.inward.contains_key(port));
+        for port in wanted {
+            if let Some(runner) = self.own_network()
+                && let Ok(listener) = listen_inside(&runner, port)
+            {
+                self.outward.insert(port, relay(listener, port, None));
+            }
+        }
+    }
+
+    /// Each knows only its own commands' servers.
+    fn tell_supervisors(&mut self, mut ports: BTreeSet<u16>) {
+        if self.sandboxes.len() > 1 {
+            ports.extend(self.sandboxes.iter().flat_map(|runner| listening(runner)));
+        }
+        if ports != self.opened {
+            for runner in &self.sandboxes {
+                runner.ask::<()>(HelperRequest::OpenPorts(ports.iter().copied().collect())).or_log("opening ports");
+            }
+            self.opened = ports;
+        }
+    }
+
+    fn open_inward(&mut self) -> Vec<u16> {
+        let Some(runner) = self.own_network() else { return Vec::new() };
+        let mut wanted = listening(&runner);
+        self.inward.retain(|port, _| wanted.contains(port));
+        wanted.retain(|port| !self.inward.contains_key(port) && !self.outward.contains_key(port));
+        let mut taken = Vec::new();
+        for port in wanted {
+            match listen_outside(port) {
+                Ok(listener) => drop(self.inward.insert(port, relay(listener, port, Some(runner.clone())))),
+                Err(_) => taken.push(port),
+            }
+        }
+        taken
+    }
+}
+
+fn listening(runner: &Runner) -> BTreeSet<u16> {
+    runner.ask(HelperRequest::Listening).unwrap_or_default().0
+}
+
+fn listen_outside(port: u16) -> Result<TcpListener> {
+    let listener = std::net::TcpListener::bind((LOOPBACKS[0], port))?;
+    listener.set_nonblocking(true)?;
+    Ok(TcpListener::from_std(listener)?)
+}
+
+fn listen_inside(runner: &Runner, port: u16) -> Result<TcpListener> {
+    let socket = socket_inside(runner, false)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(SocketAddr::new(LOOPBACKS[0], port))?;
+    Ok(socket.listen(BACKLOG)?)
 }
 
 fn socket_inside(runner: &Runner, ipv6: bool) -> Result<TcpSocket> {
@@ -64,14 +146,12 @@ fn socket_inside(runner: &Runner, ipv6: bool) -> Result<TcpSocket> {
 }
 
 /// Joins each connection to the same port on the other side, which is inside if `inward` is given.
-fn relay(listener: TcpListener, port: u16, inward: Option<Arc<Runner>>) -> DropGuard {
-    let closed = CancellationToken::new();
-    tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
+fn relay(listener: TcpListener, port: u16, inward: Option<Arc<Runner>>) -> Relay {
+    AbortOnDropHandle::new(tokio::spawn(async move {
         while let Ok((near, _)) = listener.accept().await {
             tokio::spawn(join(near, port, inward.clone()));
         }
-    }));
-    closed.drop_guard()
+    }))
 }
 
 async fn join(mut near: TcpStream, port: u16, inward: Option<Arc<Runner>>) -> Result<()> {

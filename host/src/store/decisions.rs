@@ -8,6 +8,9 @@ use rusqlite::{OptionalExtension, params};
 
 use super::{Store, rows};
 
+/// Rules for every project are saved under this in place of a folder.
+pub const EVERY_PROJECT: &str = "*";
+
 /// A project's file as the user approved it.
 pub struct TrustedFile {
     pub digest: String,

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 pub use conversations::{Conversation, Heading, Route, Summary, short_id};
-pub use decisions::TrustedFile;
+pub use decisions::{EVERY_PROJECT, TrustedFile};
 use locks::Locks;
 pub use memories::Memory;
 pub use plugins::Installed;

@@ -81,6 +81,22 @@ pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<(
     std::os::unix::fs::symlink(target, link)
 }
 
+/// Deletes a folder with all that it holds, even where that is read-only, as Go's cache of modules is.
+pub fn remove_tree(folder: &Path) -> io::Result<()> {
+    if std::fs::remove_dir_all(folder).is_ok() {
+        return Ok(());
+    }
+    let mut pending = vec![folder.to_owned()];
+    while let Some(next) = pending.pop() {
+        std::fs::set_permissions(&next, permissions(0o700))?;
+        let entries = next.read_dir()?.flatten();
+        pending.extend(
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+        );
+    }
+    std::fs::remove_dir_all(folder)
+}
+
 pub fn have_same_owner(first: &Path, second: &Path) -> bool {
     let owner = |path: &Path| path.symlink_metadata().ok().map(|found| found.uid());
     owner(first) == owner(second)

@@ -16,7 +16,7 @@ pub use disk::{
 pub use file_events::{FileEvent, FileEvents, WatchId};
 pub use files::{
     FileStatus, copy_attributes, create_private_dir, create_private_file, have_same_owner, lock_byte, nameless_file,
-    os_str, os_string, permissions, read_at, symlink, try_lock_byte, unlock_byte, write_all_at,
+    os_str, os_string, permissions, read_at, remove_tree, symlink, try_lock_byte, unlock_byte, write_all_at,
 };
 use serde::{Deserialize, Serialize};
 

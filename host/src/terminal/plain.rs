@@ -142,9 +142,16 @@ impl Plain {
             return Ok(Answer::Unattended);
         }
         self.say(&format!("{} {}\n{}", question.tool, question.subject, question.diff.as_deref().unwrap_or_default()))?;
+        if let Some(purpose) = question.stated_purpose() {
+            self.say(&purpose)?;
+        }
         // A line typed ahead was not meant as an answer.
         while self.lines.try_recv().is_ok() {}
-        let always = if question.rule.is_some() { ", always," } else { "," };
+        let always = match question.rule {
+            Some(_) if question.can_hold_everywhere => ", always, everywhere,",
+            Some(_) => ", always,",
+            None => ",",
+        };
         let typed =
             self.read(&format!("This {}. Go ahead? [y]es{always} or no with a reason: ", question.reason)).await?;
         Ok(Answer::from_words(&typed.unwrap_or_default()))

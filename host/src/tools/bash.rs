@@ -1,38 +1,44 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use context_permissions::{Effect, FileUse, PermissionMode};
+use anyhow::{Result, bail, ensure};
+use context_permissions::{Effect, FileUse, PermissionMode, Rule};
 use serde::Deserialize;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::sandbox_notes::{explain, likely_cause};
-use super::{Action, Builtin, ToolOutput, Workspace};
+use super::background::JobKind;
+use super::{Action, Builtin, ToolOutput, Workspace, sandbox_notes};
 use crate::access::{Access, ShellCommand};
 use crate::conversation::text::shorten;
 use crate::conversation::{Attachment, CommandEnding, Detail, Failure};
 use crate::sandbox::Tier;
-use crate::shell::{Before, Obstacle};
+use crate::shell::{FinishedCommand, HostGate, Job};
 use crate::sys;
 use crate::window::OutputOrigin;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 pub const MAX_TIMEOUT_MS: u64 = 600_000;
-/// How much of the end of a failed command's output is searched for the cause.
+/// A job that fails to start has most likely ended by then, and the model hears so with the same result.
+const TIME_TO_START: Duration = Duration::from_millis(300);
+/// How much of the end of a command's output is searched for signs of the sandbox.
 const SEARCHED_BYTES: usize = 30_000;
 const LONGEST_LAST_LINE: usize = 400;
+const LONGEST_PURPOSE: usize = 200;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Bash",
     description: "Run a command, with no stdin. The directory persists; variables do not. Noisy output is digested, so do not trim it. \
-                  Sandbox: no network but its own servers; writes only in the project and its own /tmp.",
+                  It runs in a sandbox that writes only to the project and /tmp, and hides the user's other files. \
+                  Installs, git and your own servers work there; a new host asks the user.",
     schema: r#"{"type":"object","properties":{
         "command":{"type":"string"},
         "timeout":{"type":"integer","description":"ms; default 120000"},
         "run_in_background":{"type":"boolean"},
-        "outside_sandbox":{"type":"boolean","description":"asks the user"}
+        "outside_sandbox":{"type":"boolean","description":"for SSH or the user's logins; asks"},
+        "reason":{"type":"string","description":"shown with any question"}
     },"required":["command"]}"#,
     prepare,
 };
@@ -51,6 +57,10 @@ pub struct Arguments {
     pub verbatim: Option<bool>,
     /// Closed files that the command needs and does not name. The model hears of this when it meets one.
     pub open_files: Option<Vec<String>>,
+    /// Rules that open a port, a variable or a private host. The model hears of this too when it meets one.
+    pub needs: Option<Vec<String>>,
+    #[serde(alias = "justification")]
+    pub reason: Option<String>,
 }
 
 /// How a command ended.
@@ -86,22 +96,26 @@ impl Ran {
 
 /// A command as rules judge it.
 pub fn judged(command: &str, wants_outside: bool, workspace: &Workspace) -> ShellCommand {
-    let is_confined = !wants_outside && workspace.permissions.mode() != PermissionMode::Bypass;
-    ShellCommand::new(command, is_confined, &workspace.shell.directory(), &workspace.project)
+    let mode = workspace.permissions.mode();
+    let is_confined = !wants_outside && mode != PermissionMode::Bypass;
+    let mut judged = ShellCommand::new(command, is_confined, &workspace.shell.directory(), &workspace.project);
+    judged.is_read_only = is_confined && mode == PermissionMode::Plan && workspace.shell.protection().tier != Tier::Off;
+    judged
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let command = arguments.command.clone();
     ensure!(!command.trim().is_empty(), "The command is empty.");
     let mut judged = judged(&command, arguments.outside_sandbox == Some(true), &workspace);
+    refuse_missing_scratch_files(&judged, &workspace)?;
     let mut subject = command.clone();
-    for target in arguments.open_files.iter().flatten().map(|path| workspace.folder().locate(path)) {
-        subject += &format!("\n# with access to {}", workspace.folder().display(&target.path));
-        let may_ask_to_write = workspace.permissions.policy().restriction(FileUse::Write, &target.path)
-            == Some(Effect::Ask)
-            || workspace.permissions.gaps().files().any(|unsaved| target.path.starts_with(unsaved));
-        judged.files.push((if may_ask_to_write { FileUse::Write } else { FileUse::Read }, target));
+    for opened in add_openings(&mut judged, &arguments, &workspace)? {
+        subject += &format!("\n# with access to {opened}");
     }
+    let purpose = arguments.reason.iter().chain(&arguments.intent).find(|words| !words.trim().is_empty());
+    // On one line, it cannot pass for a part of the question.
+    let on_one_line = |words: &String| words.split_whitespace().collect::<Vec<_>>().join(" ");
+    judged.purpose = purpose.map(|words| shorten(&on_one_line(words), LONGEST_PURPOSE).into_owned());
     let judged = Arc::new(judged);
     let origin = OutputOrigin {
         tool: "Bash",
@@ -114,75 +128,155 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     }))
 }
 
+/// Adds what the model wants opened for a command. Gives its names, for the user.
+fn add_openings(judged: &mut ShellCommand, arguments: &Arguments, workspace: &Workspace) -> Result<Vec<String>> {
+    let permissions = &workspace.permissions;
+    let mut names = Vec::new();
+    for target in arguments.open_files.iter().flatten().map(|path| workspace.folder().locate(path)) {
+        names.push(workspace.folder().display(&target.path));
+        if !target.path.starts_with(workspace.project.top()) && !permissions.shows_to_commands(&target.path) {
+            judged.needs.push(Rule::exact("Read", target.path.display()));
+        }
+        let may_ask_to_write = permissions.policy().restriction(FileUse::Write, &target.path) == Some(Effect::Ask)
+            || permissions.gaps().files().any(|unsaved| target.path.starts_with(unsaved));
+        judged.files.push((if may_ask_to_write { FileUse::Write } else { FileUse::Read }, target));
+    }
+    for text in arguments.needs.iter().flatten() {
+        let rule = Rule::parse_opening(text)?;
+        names.push(rule.to_string());
+        judged.needs.push(rule);
+    }
+    Ok(names)
+}
+
+/// A command that has another `/tmp` than the file tools would fail, perhaps after a question to the user.
+fn refuse_missing_scratch_files(judged: &ShellCommand, workspace: &Workspace) -> Result<()> {
+    for operand in judged.script.operands.iter().filter(|operand| operand.usage == FileUse::Read) {
+        let path = workspace.folder().spell(&operand.path);
+        if let Some(real) = workspace.shell.real_place_for(&path, judged.is_confined) {
+            bail!("Nothing ran. For this command, {} is at {}. Use that path.", path.display(), real.display());
+        }
+    }
+    Ok(())
+}
+
+/// Why a command is no longer waited for.
+enum WaitEnd {
+    Exited,
+    Stopped(CommandEnding),
+    /// The model asked for that.
+    InBackground,
+    MovedByUser,
+}
+
 pub async fn run(
     arguments: Arguments,
-    judged: &ShellCommand,
+    judged: &Arc<ShellCommand>,
     workspace: &Workspace,
     cancel: CancellationToken,
 ) -> Result<Ran> {
-    let before = Before { inventory: workspace.permissions.survey(), time: SystemTime::now() };
-    let job = workspace.shell.start(&arguments.command, judged, &before.inventory)?;
-    let record_survivors = || {
-        if !judged.script.only_reads() {
-            workspace.recorder.record_survivors(&job);
+    let shell = &workspace.shell;
+    let mut before = shell.before_command();
+    let job = shell.start(&arguments.command, judged, &mut before)?;
+    let mut ran = Ran { output: String::new(), notes: Vec::new(), ending: None, moved_to: None };
+    let wait_end = wait(&job, &arguments, judged, workspace, &cancel).await;
+    let is_job = matches!(wait_end, WaitEnd::InBackground | WaitEnd::MovedByUser);
+    match wait_end {
+        WaitEnd::Stopped(reason) => {
+            job.kill().await;
+            ran.ending = Some(reason);
         }
-    };
-    if arguments.run_in_background == Some(true) {
-        record_survivors();
-        let id = workspace.jobs.add(&arguments.command, job.clone());
-        let output =
-            format!("Started job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}.");
-        return Ok(Ran { output, notes: Vec::new(), ending: None, moved_to: None });
+        WaitEnd::InBackground | WaitEnd::MovedByUser => {
+            let id = workspace.jobs.add(&arguments.command, job.clone(), JobKind::Command);
+            let start =
+                if matches!(wait_end, WaitEnd::MovedByUser) { "The user made this background" } else { "Started" };
+            ran.notes.push(format!(
+                "{start} job {id}. UseTool has BashOutput and KillShell, which take {{\"bash_id\":{id}}}."
+            ));
+        }
+        WaitEnd::Exited => {
+            ran.moved_to = shell.follow(&job);
+            ran.notes.extend(ran.moved_to.as_deref().map(|directory| directory_notice(directory).text()));
+            ran.notes.extend(keep_survivors(&job, &arguments.command, workspace).await);
+            ran.ending = job.status().filter(|status| !status.success()).map(ending_of);
+        }
     }
-    let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS);
-    let stopped = tokio::select! {
-        () = job.exited() => None,
-        () = cancel.cancelled() => Some(CommandEnding::Interrupted),
-        () = tokio::time::sleep(Duration::from_millis(limit)) => Some(CommandEnding::TimeoutMs(limit)),
-    };
-    let mut notes = Vec::new();
-    let mut moved_to = None;
-    let failure =
-        match stopped {
-            Some(reason) => {
-                job.kill().await;
-                Some(reason)
-            }
-            None => {
-                moved_to = workspace.shell.follow(&job);
-                notes.extend(moved_to.as_deref().map(|directory| directory_notice(directory).text()));
-                let survivors = job.survivors().await;
-                if !survivors.is_empty() {
-                    let id = workspace.jobs.add(&arguments.command, job.clone());
-                    notes.push(format!("[still running as job {id}: {}]", shorten(&survivors.join("; "), 400)));
-                    notes.extend(job.publish_ports().iter().map(|port| {
-                        format!("[the user cannot reach port {port}, which is taken outside the sandbox]")
-                    }));
-                }
-                job.status().filter(|status| !status.success()).map(ending_of)
-            }
-        };
-    record_survivors();
-    crate::knowledge::notes::keep_out_of_git(workspace.project.root());
-    notes.extend(job.loss());
-    let is_error = failure.is_some();
-    let output = job.take_output();
+    shell.check_settings(&job, judged, &before);
+    if judged.may_change() {
+        workspace.recorder.record_survivors(&job);
+    }
+    if !judged.is_read_only {
+        crate::knowledge::notes::keep_out_of_git(workspace.project.root());
+    }
+    if !is_job {
+        ran.notes.extend(job.loss());
+        ran.output = job.take_output();
+    }
     // The command may have fetched new secrets, which must be known before its output is shown.
     let permissions = workspace.permissions.clone();
     let start = before.time;
-    let is_confined = judged.is_confined;
-    let survey = move || if is_confined { permissions.survey_after_change(start) } else { permissions.survey() };
+    let is_agents_work = judged.is_confined && !judged.is_read_only;
+    let survey = move || if is_agents_work { permissions.survey_after_change(start) } else { permissions.survey() };
     let after = tokio::task::spawn_blocking(survey).await?;
-    let ending = &output[output.floor_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..];
-    let obstacles = workspace.shell.obstacles(&job, &before, &after, ending, is_error);
-    notes.extend(explain(&obstacles, workspace));
-    let is_explained = obstacles
-        .iter()
-        .any(|obstacle| matches!(obstacle, Obstacle::Closed(_) | Obstacle::Denied(_) | Obstacle::Unsaved(_)));
-    if is_error && job.tier() != Tier::Off && !is_explained {
-        notes.extend(likely_cause(&arguments.command, ending, job.tier()));
+    let so_far = if is_job { &job.last_lines(usize::MAX) } else { &ran.output };
+    let output = &so_far[so_far.floor_char_boundary(so_far.len().saturating_sub(SEARCHED_BYTES))..];
+    let finished = FinishedCommand { job: &job, judged, before: &before, output, has_failed: ran.ending.is_some() };
+    let obstacles = shell.obstacles(&finished, &after);
+    sandbox_notes::tell_user(&obstacles, workspace);
+    ran.notes.extend(sandbox_notes::explain(&obstacles, workspace));
+    Ok(ran)
+}
+
+async fn wait(
+    job: &Job,
+    arguments: &Arguments,
+    judged: &Arc<ShellCommand>,
+    workspace: &Workspace,
+    cancel: &CancellationToken,
+) -> WaitEnd {
+    if arguments.run_in_background == Some(true) {
+        tokio::time::timeout(TIME_TO_START, job.ended()).await.ok();
+        return WaitEnd::InBackground;
     }
-    Ok(Ran { output, notes, ending: failure, moved_to })
+    let hosts = &workspace.shell.hosts;
+    let _waiter = job.waiter();
+    let _awaiting = hosts.await_command(judged.clone());
+    let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS);
+    let exited = async {
+        job.exited().await;
+        hosts.settle().await;
+    };
+    tokio::select! {
+        () = exited => WaitEnd::Exited,
+        () = cancel.cancelled() => WaitEnd::Stopped(CommandEnding::Interrupted),
+        () = workspace.jobs.move_requested() => WaitEnd::MovedByUser,
+        () = time_out(Duration::from_millis(limit), hosts) => WaitEnd::Stopped(CommandEnding::TimeoutMs(limit)),
+    }
+}
+
+/// The time that the user takes over a question does not count.
+async fn time_out(limit: Duration, hosts: &HostGate) {
+    let mut counted = hosts.time_asking().await;
+    let mut left = limit;
+    while !left.is_zero() {
+        sleep(left).await;
+        let total = hosts.time_asking().await;
+        left = total - std::mem::replace(&mut counted, total);
+    }
+}
+
+/// Makes a job of whatever a command has left running. Gives the notes on that.
+async fn keep_survivors(job: &Arc<Job>, command: &str, workspace: &Workspace) -> Vec<String> {
+    let survivors = job.survivors().await;
+    if survivors.is_empty() {
+        return Vec::new();
+    }
+    let id = workspace.jobs.add(command, job.clone(), JobKind::Leftovers);
+    let mut notes = vec![format!("[still running as job {id}: {}]", shorten(&survivors.join("; "), 400))];
+    for port in job.publish_ports() {
+        notes.push(format!("[the user cannot reach port {port}, which is taken outside the sandbox]"));
+    }
+    notes
 }
 
 pub fn directory_notice(directory: &Path) -> Attachment {

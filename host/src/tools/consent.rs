@@ -75,13 +75,15 @@ impl<'a> ConsentRequest<'a> {
             tool: tool.into(),
             subject: subject.into(),
             reason: reason.words().into(),
+            purpose: if let Access::Run(command) = access { command.purpose.clone() } else { None },
             diff: diff(self.preview.take(), access, workspace).await?,
             rule: rule.clone(),
+            can_hold_everywhere: false,
         };
         match workspace.events.ask(question).await {
-            Answer::Once if reason.opens_files() => workspace.permissions.grant(&rules)?,
+            Answer::Once if reason.lasts_until_exit() => workspace.permissions.grant(&rules)?,
             Answer::Once => {}
-            Answer::Always => {
+            Answer::Always | Answer::Everywhere => {
                 for rule in &rules {
                     workspace.permissions.save(Effect::Allow, rule)?;
                 }

@@ -30,7 +30,7 @@ pub struct Arguments {
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let base = workspace.folder().resolve(arguments.path.as_deref().unwrap_or("."));
+    let base = workspace.locate(arguments.path.as_deref().unwrap_or(".")).path;
     // The walk starts at the pattern's literal folders, and so permission is judged there too.
     let literal = arguments.pattern.find(['*', '?', '[', '{', '!', '\\']).unwrap_or(arguments.pattern.len());
     // A folder can have such signs in its name, as `app/[id]/` does.
@@ -38,7 +38,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let (root, glob) = match arguments.pattern.rmatch_indices('/').map(|(slash, _)| slash).find(is_folder) {
         Some(slash) => {
             let (folders, rest) = arguments.pattern.split_at(slash + 1);
-            let root = workspace.folder().resolve(&base.join(crate::config::expand_home(folders)).to_string_lossy());
+            let root = workspace.locate(&base.join(crate::config::expand_home(folders)).to_string_lossy()).path;
             (root, format!("./{}", if rest.is_empty() { "**" } else { rest }))
         }
         None => (base, arguments.pattern.clone()),

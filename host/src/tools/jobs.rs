@@ -1,17 +1,16 @@
-//! Commands that run on in the background, and the two tools by which the model returns to them.
+//! The two tools by which the model returns to a job in the background.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::background::BackgroundJob;
 use super::bash::{MAX_TIMEOUT_MS, ending_of};
-use super::{Action, Builtin, ToolOutput, Workspace};
+use super::{Action, Builtin, ToolOutput, Workspace, sandbox_notes};
 use crate::access::Access;
-use crate::conversation::lock;
-use crate::shell::Job;
 use crate::window::OutputOrigin;
 
 pub const OUTPUT: Builtin<Arguments> = Builtin {
@@ -38,63 +37,50 @@ pub struct Arguments {
     timeout: Option<u64>,
 }
 
-/// A job's id is its place in this list, counted from 1.
-#[derive(Default)]
-pub struct BackgroundJobs(Mutex<Vec<BackgroundJob>>);
-
-#[derive(Clone)]
-struct BackgroundJob {
-    command: String,
-    job: Arc<Job>,
+/// Models write the id as a string or as a number.
+fn find(id: &Value, workspace: &Workspace) -> Result<Arc<BackgroundJob>> {
+    let jobs = workspace.jobs.all();
+    let number = id.as_u64().or_else(|| id.as_str()?.parse().ok());
+    let found = jobs.iter().find(|job| Some(job.id as u64) == number);
+    found.cloned().with_context(|| match jobs.len() {
+        0 => format!("There is no job {id}. Jobs end when Context Code exits; start one with run_in_background."),
+        last => format!("There is no job {id}. Ids run from 1 to {last}."),
+    })
 }
 
-impl BackgroundJobs {
-    /// Gives the id by which the model can return to the job.
-    pub(super) fn add(&self, command: &str, job: Arc<Job>) -> usize {
-        let mut jobs = lock(&self.0);
-        jobs.push(BackgroundJob { command: command.into(), job });
-        jobs.len()
-    }
-
-    /// Models write the id as a string or as a number.
-    fn find(&self, id: &Value) -> Result<BackgroundJob> {
-        let jobs = lock(&self.0);
-        let number = id.as_u64().or_else(|| id.as_str()?.parse().ok());
-        let found = number.and_then(|number| jobs.get(usize::try_from(number).ok()?.checked_sub(1)?));
-        found.cloned().with_context(|| match jobs.len() {
-            0 => format!("There is no job {id}. Jobs end when Context Code exits; start one with run_in_background."),
-            last => format!("There is no job {id}. Ids run from 1 to {last}."),
-        })
-    }
-}
-
-impl BackgroundJob {
-    /// Gives the job's new output, followed by a line on its state.
-    async fn report(self, tool: &'static str, state: &str, workspace: &Workspace) -> Result<ToolOutput> {
-        let origin = OutputOrigin { tool, label: self.command, ..OutputOrigin::default() };
-        let output = workspace.reducer.reduce_output(self.job.take_output(), origin).await?;
-        Ok(ToolOutput::plain(format!("{output}\n{state}").trim_start_matches('\n').into()))
-    }
+/// Gives the job's new output, followed by what has hindered it and a line on its state.
+async fn report(found: &BackgroundJob, tool: &'static str, state: &str, workspace: &Workspace) -> Result<ToolOutput> {
+    let origin = OutputOrigin { tool, label: found.command.clone(), ..OutputOrigin::default() };
+    let mut lines = vec![workspace.reducer.reduce_output(found.job.take_output(), origin).await?];
+    let obstacles = workspace.shell.obstacles_of_jobs();
+    sandbox_notes::tell_user(&obstacles, workspace);
+    lines.extend(sandbox_notes::explain(&obstacles, workspace));
+    lines.push(state.into());
+    Ok(ToolOutput::plain(lines.join("\n").trim_start_matches('\n').into()))
 }
 
 fn prepare_output(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let found = workspace.jobs.find(&arguments.bash_id)?;
+    let found = find(&arguments.bash_id, &workspace)?;
     let patience = Duration::from_millis(arguments.timeout.unwrap_or(0).min(MAX_TIMEOUT_MS));
     Ok(Action::new(found.command.clone(), Access::Internal, async move |cancel| {
         cancel.run_until_cancelled(tokio::time::timeout(patience, found.job.ended())).await;
         let state = match found.job.status() {
-            Some(status) if found.job.is_over() => ending_of(status).to_string(),
+            Some(status) if found.job.is_over() => {
+                found.mark_reported();
+                ending_of(status).to_string()
+            }
             _ => "[still running]".into(),
         };
-        found.report(OUTPUT.name, &state, &workspace).await
+        report(&found, OUTPUT.name, &state, &workspace).await
     }))
 }
 
 fn prepare_kill(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let found = workspace.jobs.find(&arguments.bash_id)?;
+    let found = find(&arguments.bash_id, &workspace)?;
     Ok(Action::new(found.command.clone(), Access::Internal, async move |_| {
         let state = if found.job.is_over() { "[it had already ended]" } else { "[killed]" };
-        found.job.kill().await;
-        found.report(KILL.name, state, &workspace).await
+        found.mark_reported();
+        found.stop().await;
+        report(&found, KILL.name, state, &workspace).await
     }))
 }

@@ -38,6 +38,10 @@ impl KnownFiles {
         lock(&self.fingerprints).insert(path.into(), fingerprint(bytes));
     }
 
+    pub(super) fn has_seen(&self, path: &Path) -> bool {
+        lock(&self.fingerprints).contains_key(path)
+    }
+
     pub(super) fn knowledge_of(&self, path: &Path, bytes: &[u8]) -> Knowledge {
         match lock(&self.fingerprints).get(path) {
             None => Knowledge::Unread,

@@ -1,5 +1,6 @@
 //! What the model can do. One file per tool.
 
+mod background;
 mod bash;
 mod budget;
 mod consent;

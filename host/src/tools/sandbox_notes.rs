@@ -1,78 +1,158 @@
-//! What the model is told when the sandbox has hindered a command.
+//! What the model is told when the sandbox has hindered a command: what was blocked, and the smallest way forward.
 
-use std::path::PathBuf;
+use std::path::Path;
+
+use context_permissions::Destination;
+use indexmap::{IndexMap, IndexSet};
 
 use super::Workspace;
-use crate::sandbox::Tier;
-use crate::shell::Obstacle;
+use crate::sandbox::SettingsChange;
+use crate::shell::{HostProblem, Obstacle};
 
 const MOST_NAMED: usize = 10;
+/// In a note, this stands for the things that it is about.
+const THEM: &str = "{}";
 
+/// Obstacles of one kind share a note.
 pub fn explain(obstacles: &[Obstacle], workspace: &Workspace) -> Vec<String> {
-    let shown = |path: &PathBuf| workspace.folder().display(path);
-    let mut closed = Vec::new();
-    let mut denied = Vec::new();
-    let mut notes = Vec::new();
-    let mut unsaved = Vec::new();
+    let folder = workspace.folder();
+    let mut notes: IndexMap<String, IndexSet<String>> = IndexMap::new();
     for obstacle in obstacles {
-        match obstacle {
-            Obstacle::Closed(path) => closed.push(shown(path)),
-            Obstacle::Denied(path) => denied.push(shown(path)),
-            Obstacle::Unsaved(path) => unsaved.push(shown(path)),
-            Obstacle::PlantedSettings(path) => notes.push(format!(
-                "[commands may not create agent settings or git hooks, so that was renamed to {}]",
-                shown(path)
-            )),
-            Obstacle::MadeForbiddenFile(path) => {
-                notes
-                    .push(format!("[the user's rules forbid writing that file, so it was renamed to {}]", shown(path)));
-            }
-        }
+        let (words, subject) = describe(obstacle, &|path| folder.display(path));
+        notes.entry(words).or_default().insert(subject);
     }
-    if !closed.is_empty() {
-        notes.push(format!(
-            "[Closed to commands, which find a placeholder or cannot write there: {}. If this one needs that, run it again \
-             with those paths in the argument open_files, which asks the user]",
-            listing(&closed)
-        ));
-    }
-    if !unsaved.is_empty() {
-        notes.push(format!(
-            "[Read-only to commands, because a change could not be undone: {}. If this one must change that, run it \
-             again with those paths in the argument open_files, which asks the user]",
-            listing(&unsaved)
-        ));
-    }
-    if !denied.is_empty() {
-        notes.push(format!(
-            "[The user's rules restrict {}, so commands find a placeholder or cannot write there. Do not work around it]",
-            listing(&denied)
-        ));
-    }
-    notes
-}
-
-fn listing(paths: &[String]) -> String {
-    let named = paths[..paths.len().min(MOST_NAMED)].join(", ");
-    if paths.len() > MOST_NAMED { format!("{named} and {} more", paths.len() - MOST_NAMED) } else { named }
-}
-
-/// Tells the model when a failure looks like the sandbox's doing.
-pub fn likely_cause(command: &str, output: &str, tier: Tier) -> Option<String> {
-    const NETWORK: &str = "network is unreachable|could not resolve|name resolution|couldn't connect|connection refused|\
-                           enotfound|eai_again|enetunreach|econnrefused|dial tcp|unknownhost|failed to download";
-    const FILES: &str = "read-only file system|permission denied|not permitted|resource busy|erofs|eacces|eperm";
-    let output = output.to_lowercase();
-    let says = |phrases: &str| phrases.split('|').any(|phrase| output.contains(phrase));
-    let may_look_outside = ["~", "$HOME", " /", "../"].iter().any(|sign| command.contains(sign));
-    let reason = match () {
-        () if says(NETWORK) && tier.has_own_network() => {
-            "it has no network, and reaches only servers that your commands started"
-        }
-        () if says(NETWORK) || says("socket") && says(FILES) => "it allows no network at all",
-        () if says(FILES) => "it writes only in the project and $TMPDIR, and never to git's hooks or config",
-        () if says("no such file") && may_look_outside => "it hides the user's files outside the project",
-        () => return None,
+    let note = |(words, subjects): (String, IndexSet<String>)| {
+        format!("[{}]", words.replacen(THEM, &listing(&Vec::from_iter(subjects)), 1))
     };
-    Some(format!("[The sandbox may be the cause: {reason}. If you must, run this again with outside_sandbox]"))
+    notes.into_iter().map(note).collect()
+}
+
+/// The user hears of what happened to their settings too.
+pub fn tell_user(obstacles: &[Obstacle], workspace: &Workspace) {
+    for obstacle in obstacles {
+        let Obstacle::ChangedSettings(change) = obstacle else { continue };
+        let shown = |path: &Path| workspace.project.display(path);
+        workspace.events.notify(match change {
+            SettingsChange::Accepted(path) => format!("git has changed {}", shown(path)),
+            SettingsChange::PutBack { path, aside: None } => format!("{} was deleted, and is back", shown(path)),
+            SettingsChange::PutBack { path, aside: Some(aside) } => format!(
+                "{} changed while a command ran, and is back as it was. The other version is {}",
+                shown(path),
+                shown(aside)
+            ),
+            SettingsChange::KeysPutBack(keys) => {
+                format!("In git's config, {} changed while a command ran, and is back as it was", listing(keys))
+            }
+        });
+    }
+}
+
+/// Gives the words of a note, and what this obstacle adds to it.
+fn describe(obstacle: &Obstacle, shown: &dyn Fn(&Path) -> String) -> (String, String) {
+    let (words, subject) = match obstacle {
+        Obstacle::Closed(path) => (
+            "Closed to commands, which find a placeholder or cannot write there: {}. If this one needs that, run it \
+             again with those paths in the argument open_files, which asks the user",
+            shown(path),
+        ),
+        Obstacle::Unsaved(path) => (
+            "Read-only to commands, because a change could not be undone: {}. If this one must change that, run it \
+             again with those paths in the argument open_files, which asks the user",
+            shown(path),
+        ),
+        Obstacle::Denied(path) => (
+            "The user's rules restrict {}, so commands find a placeholder or cannot write there. Do not work around it",
+            shown(path),
+        ),
+        Obstacle::Hidden(path) => (
+            "The sandbox hides the user's {}. To read that, run this again with those paths in the argument open_files, \
+             which asks the user. To change it, or to use a socket, use outside_sandbox",
+            shown(path),
+        ),
+        Obstacle::ReadOnly(path) => {
+            ("The sandbox cannot write to {}. Use the project or $TMPDIR, or else outside_sandbox", shown(path))
+        }
+        Obstacle::MadeInOwnHome(path) => (
+            "Commands have a home folder of their own, so the user and the file tools do not see {}. Use the project or \
+             /tmp, or else outside_sandbox",
+            shown(path),
+        ),
+        Obstacle::GuardedSettings(path) => (
+            "Commands cannot change {}, as that can run code. git can record its ordinary settings if your command runs \
+             it directly. For anything else use Edit, which asks the user",
+            shown(path),
+        ),
+        Obstacle::ChangedSettings(SettingsChange::Accepted(path)) => {
+            ("git changed {}. The user's earlier restrictions still hold", shown(path))
+        }
+        Obstacle::ChangedSettings(SettingsChange::PutBack { aside: Some(aside), .. }) => (
+            "Commands may not write agent settings or git hooks, so that was renamed to {}. Use Write, which asks the user",
+            shown(aside),
+        ),
+        Obstacle::ChangedSettings(SettingsChange::PutBack { path, aside: None }) => {
+            ("Commands may not delete agent settings or git hooks, so {} was put back", shown(path))
+        }
+        Obstacle::ChangedSettings(SettingsChange::KeysPutBack(keys)) => (
+            "git's config has its earlier value again for {}, as that might run a program. Pass it with git -c, or use \
+             outside_sandbox",
+            listing(keys),
+        ),
+        Obstacle::MadeForbiddenFile(path) => {
+            ("The user's rules forbid writing that file, so it was renamed to {}", shown(path))
+        }
+        Obstacle::ClosedPort(port) => (
+            "The sandbox does not reach the user's own servers. Run this again with the argument needs: [{}], which asks \
+             the user",
+            format!("\"Port({port})\""),
+        ),
+        Obstacle::WithheldVariable(name) => (
+            "Commands do not get the user's credentials. If this one must, run it again with the argument needs: [{}], \
+             which asks the user",
+            format!("\"Env({name})\""),
+        ),
+        Obstacle::Host(destination, problem) => return describe_host(destination, problem),
+        Obstacle::SharedTemporary => ("The sandbox cannot write to /tmp on this machine. Use $TMPDIR", String::new()),
+        Obstacle::Planning => {
+            ("In plan mode the project is read-only. Commands can still write to $TMPDIR", String::new())
+        }
+        Obstacle::Unproxied => (
+            "The sandbox stopped a direct connection. Only programs that use $https_proxy get out, so not SSH, DNS or \
+             ping. Use an https URL, or else outside_sandbox",
+            String::new(),
+        ),
+        Obstacle::NoNetwork => {
+            ("The sandbox has no network on this machine. If that is the cause, use outside_sandbox", String::new())
+        }
+        Obstacle::SigningKeys => ("The sandbox hides the user's signing keys. Use outside_sandbox", String::new()),
+    };
+    (words.into(), subject)
+}
+
+fn describe_host(destination: &Destination, problem: &HostProblem) -> (String, String) {
+    let mut subject = destination.to_string();
+    let words = match problem {
+        HostProblem::DeniedByRule => "The user's rules forbid connecting to {}. Do not work around it".into(),
+        HostProblem::RefusedByUser(Some(reason)) => format!("The user refused a connection to {THEM}: {reason}"),
+        HostProblem::RefusedByUser(None) => "The user refused a connection to {}. Do not work around it".into(),
+        HostProblem::NobodyAsked => {
+            subject = destination.rule().to_string();
+            "The sandbox refused a new host, as nobody could be asked. Do not work around it. The user can allow it \
+             with the rule {}"
+                .into()
+        }
+        HostProblem::InnerAddress => {
+            subject = format!("\"{}\"", destination.rule());
+            "The sandbox refused a local or private address. Run this again with the argument needs: [{}], which asks \
+             the user. A name for this machine needs Port(NUMBER) there"
+                .into()
+        }
+        HostProblem::AllowedLate => "The user allowed {} after the command had given up. Run it again".into(),
+        HostProblem::Unreachable(cause) => format!("{THEM} is allowed, but could not be reached: {cause}"),
+    };
+    (words, subject)
+}
+
+fn listing(names: &[String]) -> String {
+    let named = names[..names.len().min(MOST_NAMED)].join(", ");
+    if names.len() > MOST_NAMED { format!("{named} and {} more", names.len() - MOST_NAMED) } else { named }
 }

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use context_permissions::Verdict;
 use tokio_util::sync::CancellationToken;
 
+use super::background::BackgroundJobs;
 use super::budget::CallBudget;
-use super::jobs::BackgroundJobs;
 use super::known_files::KnownFiles;
 use super::recording::Recorder;
-use crate::access::{Access, Inventory, Permissions};
+use crate::access::{Access, Inventory, Permissions, ShellState};
 use crate::conversation::Events;
 use crate::knowledge::{Library, notes};
 use crate::mcp::Mcp;
@@ -22,7 +22,8 @@ use crate::net::Http;
 use crate::plugins::Plugins;
 use crate::project::checkpoints::Checkpoints;
 use crate::project::status::TreeCheck;
-use crate::project::{Project, WorkingFolder, files, walk};
+use crate::project::{Project, Target, WorkingFolder, files, walk};
+use crate::sandbox::steers_programs;
 use crate::shell::Shell;
 use crate::window::Reducer;
 
@@ -69,7 +70,8 @@ impl Workspace {
         Workspace {
             project: library.project.clone(),
             permissions: library.permissions.clone(),
-            shell: Shell::new(library.permissions.clone()),
+            shell: Shell::new(library.permissions.clone(), events.clone(), reducer.lineage.clone()),
+            jobs: BackgroundJobs::new(events.clone()),
             recorder: Recorder::new(checkpoints, library.permissions.clone(), events.clone()),
             budget: Arc::new(CallBudget::new(reducer.profile.clone())),
             library,
@@ -78,7 +80,6 @@ impl Workspace {
             reducer: Arc::new(reducer),
             services,
             events,
-            jobs: BackgroundJobs::default(),
             known_files: KnownFiles::default(),
             loaded_skills: Mutex::default(),
             tree_check: TreeCheck::default(),
@@ -89,7 +90,7 @@ impl Workspace {
     pub fn for_worker(&self, own_conversation: String, library: Library, events: Events) -> Self {
         let Reducer { outputs, profile, lineage, secrets, .. } = &*self.reducer;
         let reducer = Reducer::new(outputs.clone(), profile.clone(), lineage.clone(), secrets.clone());
-        let workspace = Workspace::new(
+        let mut workspace = Workspace::new(
             library,
             self.recorder.checkpoints.clone(),
             reducer,
@@ -97,7 +98,11 @@ impl Workspace {
             events,
             self.conversation.clone(),
         );
-        if !workspace.project.is_worktree() {
+        if workspace.project.is_worktree() {
+            // A team's members work side by side, and would write over each other's files in one `/tmp`.
+            workspace.shell =
+                Shell::new(workspace.permissions.clone(), workspace.events.clone(), own_conversation.clone());
+        } else {
             workspace.recorder.set_turn(self.recorder.turn());
         }
         Workspace { own_conversation, budget: self.budget.clone(), ..workspace }
@@ -123,7 +128,19 @@ impl Workspace {
 
     /// Relative paths start where the shell is, so that they mean the same to every tool.
     pub fn folder(&self) -> WorkingFolder {
-        self.project.seen_from(self.shell.directory())
+        let mut folder = self.project.seen_from(self.shell.directory());
+        folder.temporary = self.shell.folder_shown_as_temporary();
+        folder
+    }
+
+    /// The file that a path means to a tool. Under `/tmp` that is the conversation's own, or else one of the user's.
+    pub fn locate(&self, path: &str) -> Target {
+        self.shell.place(self.folder().locate(path), |users| users != Path::new("/tmp"))
+    }
+
+    /// The same for a file that is to be written whole. That is the user's only if the model has read it.
+    pub(super) fn locate_new(&self, path: &str) -> Target {
+        self.shell.place(self.folder().locate(path), |users| self.known_files.has_seen(users))
     }
 
     /// Finds out in the background whether the tree is dirty, where that took too long for the system prompt.
@@ -143,7 +160,14 @@ impl Workspace {
 
     /// Makes a change to one file part of the turn, for `/undo`.
     pub fn change(&self, path: &Path, change: impl FnOnce() -> Result<()>) -> Result<()> {
-        let written = self.recorder.record_write(path, change);
+        let written = if self.shell.is_scratch(path) {
+            // An undo leaves these alone, as the model may keep a backup there.
+            change()
+        } else if steers_programs(path) {
+            self.shell.with_approved_change(|| self.recorder.record_write(path, change))
+        } else {
+            self.recorder.record_write(path, change)
+        };
         notes::keep_out_of_git(self.project.root());
         written.with_context(|| format!("Cannot write {}", self.folder().display(path)))
     }

@@ -113,7 +113,7 @@ impl World {
                     .unwrap()
                     .success()
             );
-            command.uid(ORDINARY_USER).gid(ORDINARY_USER).env("PATH", "/usr/bin:/bin");
+            command.uid(ORDINARY_USER).gid(ORDINARY_USER).env("PATH", "/usr/bin:/bin:/usr/local/bin");
         }
         command
     }

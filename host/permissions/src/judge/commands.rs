@@ -9,7 +9,10 @@ use crate::policy::Policy;
 use crate::rule::{Effect, Rule};
 use crate::script::{Script, SimpleCommand};
 use crate::tool_names::{BASH, EDIT, OUTSIDE, READ};
-use crate::verdict::{Reason, Verdict};
+use crate::verdict::{Reason, Refusal, Verdict};
+
+/// More would not fit in a question.
+const MOST_SUGGESTED_RULES: usize = 3;
 
 /// The allow rules for commands inside the sandbox, or for those outside it.
 struct Allowed<'a> {
@@ -44,13 +47,16 @@ impl Policy {
             return Verdict::Allow;
         }
         if facts.sandbox.is_some()
-            && let Some(question) =
-                self.question_to_open(Reason::NeedsClosedFile, FileUse::Read, self.closed_files(facts))
+            && let Some(verdict) = self.verdict_on_openings(facts)
         {
-            return question;
+            return verdict;
         }
         if is_approved {
             return Verdict::Allow;
+        }
+        // Where nothing can be changed, nothing can be lost.
+        if let Some(sandbox) = facts.sandbox.as_ref().filter(|sandbox| sandbox.is_read_only) {
+            return self.judge_confined(mode, facts, sandbox, &allowed);
         }
         if let Some(sandbox) = facts.sandbox.as_ref().filter(|_| !script.only_reads()) {
             let is_lost = |file: &FileFacts| file.is_unsaved && !self.opens(FileUse::Write, &file.path);
@@ -68,19 +74,49 @@ impl Policy {
         }
         match &facts.sandbox {
             Some(sandbox) => self.judge_confined(mode, facts, sandbox, &allowed),
-            None if self.may_leave_sandbox(facts, &allowed) => Verdict::Allow,
-            None => ask(Reason::LeavesSandbox),
+            None => self.judge_unconfined(facts, &allowed),
         }
     }
 
-    fn may_leave_sandbox(&self, facts: &CommandFacts, allowed: &Allowed) -> bool {
+    /// One question covers the closed files that a command names and all else that it needs.
+    fn verdict_on_openings(&self, facts: &CommandFacts) -> Option<Verdict> {
+        let for_files = self.question_to_open(Reason::NeedsClosedFile, FileUse::Read, self.closed_files(facts));
+        let mut rules = Vec::new();
+        for needed in facts.needs {
+            let written_as = |effect| {
+                let mut entries = self.with_effect(effect).map(|entry| &entry.rule);
+                entries.find(|rule| rule.is(&needed.tool) && rule.specifier == needed.specifier)
+            };
+            if let Some(rule) = written_as(Effect::Deny) {
+                return Some(Verdict::Deny(Refusal::Rule(rule.clone())));
+            }
+            if self.denies_outside_reads && needed.is(READ) {
+                return Some(Verdict::Deny(Refusal::OutsideProject));
+            }
+            if written_as(Effect::Allow).is_none() {
+                rules.push(needed.clone());
+            }
+        }
+        if rules.is_empty() {
+            return for_files;
+        }
+        if let Some(Verdict::Ask { rules: further, .. }) = for_files {
+            rules.extend(further);
+        }
+        Some(Verdict::Ask { reason: Reason::NeedsOpening, rules })
+    }
+
+    fn judge_unconfined(&self, facts: &CommandFacts, allowed: &Allowed) -> Verdict {
         let script = facts.script;
         let is_harmless = self.harmless(facts);
         let is_fine = |command: &SimpleCommand| allowed.covers(command) || is_harmless(command);
-        allowed.everything
-            || script.is_plain
-                && script.commands.iter().all(is_fine)
-                && script.commands.iter().any(|command| allowed.covers(command))
+        let is_covered = script.is_plain
+            && script.commands.iter().all(is_fine)
+            && script.commands.iter().any(|command| allowed.covers(command));
+        if allowed.everything || is_covered {
+            return Verdict::Allow;
+        }
+        Verdict::Ask { reason: Reason::LeavesSandbox, rules: suggested_rules(OUTSIDE, script, false, is_fine) }
     }
 
     fn judge_confined(
@@ -104,7 +140,7 @@ impl Policy {
         {
             return question;
         }
-        let at_risk = sandbox.exposed_unsaved.iter().filter(|_| !script.only_reads());
+        let at_risk = sandbox.exposed_unsaved.iter().filter(|_| !script.only_reads() && !sandbox.is_read_only);
         if let Some(question) = self.question_to_open(Reason::ExposesUnsaved, FileUse::Write, at_risk) {
             return question;
         }
@@ -116,14 +152,12 @@ impl Policy {
         if allowed.everything || script.is_plain && script.commands.iter().all(is_fine) {
             return Verdict::Allow;
         }
-        match (mode, sandbox.confinement) {
-            (_, Confinement::None) => ask(Reason::NoSandbox),
-            (PermissionMode::Default, Confinement::Partial) if sandbox.has_git => {
-                Verdict::ask(Reason::ExposesGit, Rule::whole(BASH))
-            }
-            (PermissionMode::Default, _) => Verdict::Allow,
-            _ => ask(Reason::RunsCommand),
+        let is_confined = sandbox.confinement != Confinement::None;
+        if is_confined && (mode == PermissionMode::Default || sandbox.is_read_only) {
+            return Verdict::Allow;
         }
+        let reason = if is_confined { Reason::RunsCommand } else { Reason::NoSandbox };
+        Verdict::Ask { reason, rules: suggested_rules(BASH, script, is_confined, is_fine) }
     }
 
     fn allowed(&self, tool: &str) -> Allowed<'_> {
@@ -167,6 +201,25 @@ impl Policy {
                 && facts.files.iter().all(|(_, file)| self.bounds_question(FileUse::Read, file).is_none());
         move |command| are_files_open && command.shows_only_its_operands()
     }
+}
+
+/// The rules that "always" would save: a prefix for each command that needs one, or else the whole script as it is.
+fn suggested_rules(
+    tool: &str,
+    script: &Script,
+    is_confined: bool,
+    is_fine: impl Fn(&SimpleCommand) -> bool,
+) -> Vec<Rule> {
+    let exact = || vec![Rule::exact(tool, &script.source)];
+    let mut rules = Vec::new();
+    for command in script.commands.iter().filter(|command| !is_fine(command)) {
+        let Some(prefix) = command.prefix(is_confined) else { return exact() };
+        let rule = Rule { tool: tool.into(), specifier: Some(format!("{prefix}:*")), is_literal: false };
+        if !rules.contains(&rule) {
+            rules.push(rule);
+        }
+    }
+    if script.is_plain && (1..=MOST_SUGGESTED_RULES).contains(&rules.len()) { rules } else { exact() }
 }
 
 fn changes_folder(script: &Script) -> bool {

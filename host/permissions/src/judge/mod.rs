@@ -52,7 +52,10 @@ fn goes_beyond_planning(operation: &CallOperation) -> bool {
     match operation {
         CallOperation::Remember | CallOperation::Purge | CallOperation::Write(..) => true,
         CallOperation::Remote { only_reads } => !only_reads,
-        CallOperation::Run(command) => command.sandbox.is_none() || !command.script.only_reads(),
+        CallOperation::Run(command) => match &command.sandbox {
+            Some(sandbox) => !sandbox.is_read_only && !command.script.only_reads(),
+            None => true,
+        },
         _ => false,
     }
 }

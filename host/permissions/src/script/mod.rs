@@ -2,11 +2,14 @@
 //! sandbox, and not the parser, is what holds a command in.
 
 mod command;
+mod git;
 mod operands;
+mod prefix;
 
 use std::ops::Range;
 
 pub use command::{SimpleCommand, from_git_subcommand, program_name};
+pub use git::GitWork;
 pub use operands::Operand;
 use tree_sitter::{Node, Parser};
 
@@ -38,6 +41,8 @@ pub struct Script {
     pub(crate) commands: Vec<SimpleCommand>,
     /// The files that its words and redirections may name.
     pub operands: Vec<Operand>,
+    /// Further paths that it lists, enters or runs. No rule about a file's content concerns these.
+    pub visited: Vec<String>,
     pub(crate) is_parsed: bool,
     /// Whether the commands are all that it does: no redirection of a file, and only plain syntax.
     pub(crate) is_plain: bool,
@@ -135,6 +140,7 @@ impl Script {
             self.add(&inner, folder, depth + 1);
         }
         self.operands.extend(operands::of(&command, folder));
+        self.visited.extend(operands::visited_by(&command, folder));
         if let [program, .., target] = &command.words[..]
             && matches!(program.as_str(), "cd" | "pushd")
             && folder.len() < MAX_FOLDER_BYTES

@@ -13,6 +13,7 @@ const WRITERS: &str = "tee rm unlink rmdir mkdir touch truncate shred mv";
 const COPIERS: &str = "cp install ln rsync";
 /// Programs that at most look at a file's name, as do the inert ones.
 const NAMERS: &str = "test [ printf find tree export";
+const VISITORS: &str = "ls cd pushd stat du find tree test [";
 const GIT_READERS: &str = "show diff log blame grep cat-file hash-object";
 const GIT_WRITERS: &str = "checkout restore mv rm";
 /// No file's path is longer.
@@ -50,6 +51,18 @@ pub fn of(command: &SimpleCommand, folder: &str) -> Vec<Operand> {
         operand.path = path_in(folder, &operand.path);
     }
     operands
+}
+
+/// The program, if it is given by its path, and the places that a program such as `ls` looks at.
+pub fn visited_by(command: &SimpleCommand, folder: &str) -> Vec<String> {
+    let [program, arguments @ ..] = command.without_harmless_wrappers() else { return Vec::new() };
+    let mut words = Vec::new();
+    if program.contains('/') {
+        words.push(program);
+    } else if listed(VISITORS, program) {
+        words.extend(arguments.iter().filter(|word| !word.starts_with('-')));
+    }
+    words.into_iter().filter(|word| word.len() <= MAX_PATH_BYTES).map(|word| path_in(folder, word)).collect()
 }
 
 fn certain(path: &str, usage: FileUse) -> Operand {

@@ -56,7 +56,7 @@ fn call(random: &mut Rng) -> String {
 
 fn setting(random: &mut Rng) -> Setting {
     let mode = pick(random, &["default", "ask", "plan", "bypass"]);
-    let machine = pick(random, &["git", "git", "landlock; git", "landlock; exposed-secret", "unconfined"]);
+    let machine = pick(random, &["", "", "landlock", "landlock; exposed-secret", "unconfined"]);
     let mut setting = Setting::parse(&format!("{mode}; {machine}"));
     for effect in Effect::ALL {
         setting.lists.push(list(effect, (0..random.usize(..4)).map(|_| rule(random, true)).collect()));

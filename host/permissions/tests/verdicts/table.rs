@@ -1,10 +1,10 @@
 //! Each row is a mode with rules, a call, and the verdict on it.
 
 use context_permissions::Reason::*;
-use context_permissions::{Reason, Verdict};
+use context_permissions::{Effect, Reason, Verdict};
 
 use self::Expected::{Allow, Ask, Deny};
-use crate::world::Setting;
+use crate::world::{Setting, list};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Expected {
@@ -54,7 +54,10 @@ fn modes() {
         ("dontAsk", "Write a", Ask(ChangesFile)),
         ("manual", "Bash touch a", Ask(RunsCommand)),
         ("acceptEdits", "Write a", Allow),
-        ("plan; allow Bash Edit Outside", "Bash touch a", Deny),
+        ("plan", "Bash for f in *.rs; do wc -l $f; done", Allow),
+        ("plan; landlock; exposed-unsaved", "Bash rm -r huge.db", Allow),
+        ("plan; unconfined; allow Bash", "Bash touch a", Deny),
+        ("plan; deny Bash(go:*)", "Bash go version", Deny),
         ("plan; allow Bash Edit Outside", "Write a", Deny),
         ("plan; allow Bash Edit Outside", "Outside ls", Deny),
         ("plan", "Bash git log -3", Allow),
@@ -79,14 +82,47 @@ fn what_the_sandbox_cannot_enforce_is_a_question() {
         ("unconfined", "Bash grep -r a .", Ask(NoSandbox)),
         ("unconfined", "Write a", Ask(ChangesFile)),
         ("landlock", "Bash make", Allow),
-        ("landlock; git", "Bash make", Ask(ExposesGit)),
-        ("landlock; git; allow Bash", "Bash make", Allow),
         ("landlock; exposed-secret; allow Bash", "Bash make", Ask(ExposesSecret)),
         ("landlock; exposed-secret", "Bash ls", Allow),
         ("landlock; exposed-secret; allow Read(.env)", "Bash make", Allow),
         ("landlock; exposed-restriction; allow Bash", "Bash make", Ask(ExposesRestriction)),
         ("landlock; exposed-restriction; allow Bash(make)", "Bash make", Allow),
     ]);
+}
+
+#[test]
+fn what_a_command_needs_opened_is_one_question() {
+    check(&[
+        ("needs Port(5432); allow Bash(make)", "Bash make", Ask(NeedsOpening)),
+        ("needs Port(5432)", "Bash cat .env", Ask(NeedsOpening)),
+        ("needs Port(5432); allow Port(5432)", "Bash make", Allow),
+        ("needs Env(DB_TOKEN); deny Env(DB_TOKEN)", "Bash make", Deny),
+        ("needs Network(10.0.0.5); bypass", "Bash make", Allow),
+    ]);
+}
+
+#[test]
+fn always_offers_a_prefix_that_would_spare_the_question() {
+    for (setting, call, offered) in [
+        ("", "Outside npm install left-pad", "Outside(npm install:*)"),
+        ("", "Outside cd web && timeout 60 git push -u origin topic | tail -3", "Outside(git push:*)"),
+        ("", "Outside gh pr create --fill", "Outside(gh pr create:*)"),
+        ("", "Outside curl example.com", "Outside(curl example.com)"),
+        ("", "Outside git -C web push", "Outside(git -C web push)"),
+        ("", "Outside git push --force; git reset --hard", "Outside(git push --force; git reset --hard)"),
+        ("ask", "Bash pytest -x tests", "Bash(pytest:*)"),
+        ("ask", "Bash npm run build && python3 -m pytest -q", "Bash(npm run build:*) Bash(python3 -m pytest:*)"),
+        ("ask; allow Bash(make:*)", "Bash make all && cargo test", "Bash(cargo test:*)"),
+        ("ask", "Bash python3 script.py", "Bash(python3 script.py)"),
+        ("ask", "Bash make all > log", "Bash(make all > log)"),
+        ("unconfined", "Bash pytest -x", "Bash(pytest -x)"),
+    ] {
+        let mut setting = Setting::parse(setting);
+        let Verdict::Ask { rules, .. } = setting.judge(call) else { panic!("{call} is no question") };
+        assert_eq!(rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "), offered);
+        setting.lists.push(list(Effect::Allow, rules));
+        assert_eq!(setting.judge(call), Verdict::Allow, "{call}");
+    }
 }
 
 #[test]

@@ -16,11 +16,11 @@ const FOLDERS: [&str; 3] = ["build", "secrets", "src"];
 pub struct Setting {
     pub mode: PermissionMode,
     pub confinement: Confinement,
-    pub has_git: bool,
     pub has_exposed_secret: bool,
     pub has_exposed_restriction: bool,
     pub has_exposed_unsaved: bool,
     pub lacks_checkpoint: bool,
+    pub needs: Vec<Rule>,
     pub lists: Vec<RuleList>,
 }
 
@@ -35,22 +35,22 @@ impl Setting {
         let mut setting = Setting {
             mode: PermissionMode::Default,
             confinement: Confinement::Full,
-            has_git: false,
             has_exposed_secret: false,
             has_exposed_restriction: false,
             has_exposed_unsaved: false,
             lacks_checkpoint: false,
+            needs: Vec::new(),
             lists: Vec::new(),
         };
         for part in text.split("; ").filter(|part| !part.is_empty()) {
             match part.split_once(' ') {
+                Some(("needs", rule)) => setting.needs.push(Rule::parse_opening(rule).unwrap()),
                 Some((effect, rules)) => {
                     setting.lists.push(list(Effect::from_name(effect).unwrap(), Rule::parse_list(rules).unwrap()));
                 }
                 None => match part {
                     "landlock" => setting.confinement = Confinement::Partial,
                     "unconfined" => setting.confinement = Confinement::None,
-                    "git" => setting.has_git = true,
                     "exposed-secret" => setting.has_exposed_secret = true,
                     "exposed-restriction" => setting.has_exposed_restriction = true,
                     "exposed-unsaved" => setting.has_exposed_unsaved = true,
@@ -93,12 +93,12 @@ impl Setting {
         self.policy().judge(self.mode, &Call { tool, arguments: &arguments, operation })
     }
 
-    fn command<'a>(&self, script: &'a Script, is_outside: bool) -> CommandFacts<'a> {
+    fn command<'a>(&'a self, script: &'a Script, is_outside: bool) -> CommandFacts<'a> {
         let is_file = |path: &str| path.contains('.') && !FOLDERS.contains(&path);
         let operands = script.operands.iter().filter(|operand| operand.is_certain || is_file(&operand.path));
         let sandbox = SandboxFacts {
             confinement: self.confinement,
-            has_git: self.has_git,
+            is_read_only: self.mode == PermissionMode::Plan && self.confinement != Confinement::None,
             exposed_secrets: if self.has_exposed_secret { vec![file(".env").path] } else { Vec::new() },
             has_exposed_restriction: self.has_exposed_restriction,
             exposed_unsaved: if self.has_exposed_unsaved { vec![file("huge.db").path] } else { Vec::new() },
@@ -107,6 +107,7 @@ impl Setting {
         CommandFacts {
             script,
             files: operands.map(|operand| (operand.usage, file(&operand.path))).collect(),
+            needs: &self.needs,
             sandbox: (!is_outside).then_some(sandbox),
         }
     }

@@ -42,7 +42,7 @@ pub struct Inventory {
     links: BTreeMap<PathBuf, PathBuf>,
     /// The folders in which git keeps the state of repositories, submodules and worktrees.
     pub git_folders: BTreeSet<PathBuf>,
-    /// What git tracks at each path that may be hidden.
+    /// What git tracks at each closed or restricted path.
     pub tracked: HashMap<PathBuf, Vec<TrackedFile>>,
     /// The top of each folder that was searched.
     pub roots: Vec<PathBuf>,
@@ -66,10 +66,6 @@ impl Restriction {
 }
 
 impl Inventory {
-    pub fn only_git_folders(&self) -> Inventory {
-        Inventory { git_folders: self.git_folders.clone(), ..Inventory::default() }
-    }
-
     /// Words for the user, if the project is past a limit.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
@@ -233,11 +229,11 @@ impl Surveyor {
                 if real != *path {
                     inventory.links.insert(real.clone(), path.clone());
                 }
+                let tracked = indexes.files_at(&real);
                 if restriction.reading.is_some() {
-                    let tracked = indexes.files_at(&real);
                     self.learn_tracked(&tracked);
-                    inventory.tracked.insert(real, tracked);
                 }
+                inventory.tracked.insert(real, tracked);
             }
         }
         self.history.save(&inventory.closed);

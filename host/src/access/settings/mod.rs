@@ -15,8 +15,8 @@ use files::{Owner, Readings, SettingsFile};
 use crate::config::{ConfigDir, HookSettings, PolicyFile};
 use crate::project::Project;
 use crate::project::trust::ProjectTrust;
-use crate::sandbox;
-use crate::store::Store;
+use crate::sandbox::{self, Toolchains};
+use crate::store::{EVERY_PROJECT, Store};
 
 /// What the command line says.
 #[derive(Clone, Default)]
@@ -52,10 +52,13 @@ pub struct Loaded {
     mistakes: Vec<String>,
     pub(super) credentials: Vec<PathBuf>,
     pub(super) skills_folder: PathBuf,
+    pub(super) scratch_folders: PathBuf,
     /// The top of a team member's worktree, which lies in our own folder.
     pub(super) worktree: Option<PathBuf>,
     project: Project,
-    readable: OnceLock<Vec<PathBuf>>,
+    toolchains: OnceLock<Toolchains>,
+    /// The restrictions from files that lie in the project.
+    pub(super) project_restrictions: Vec<RuleList>,
     /// The last good reading of each file. It stays in force while that file is half saved or in a merge.
     parsed: HashMap<PathBuf, PolicyFile>,
     readings: Readings,
@@ -66,8 +69,10 @@ pub struct Loaded {
 #[derive(PartialEq)]
 struct Decisions {
     saved: Vec<(String, String, bool)>,
+    saved_everywhere: Vec<(String, String, bool)>,
     trust_digest: Option<String>,
     granted: Vec<Rule>,
+    kept_lists: usize,
 }
 
 pub struct Sources<'a> {
@@ -76,6 +81,8 @@ pub struct Sources<'a> {
     pub store: &'a Store,
     pub flags: &'a Flags,
     pub granted: &'a [Rule],
+    /// Restrictions that hold although their file may no longer have them.
+    pub kept: &'a [RuleList],
 }
 
 /// A load that is under way.
@@ -94,7 +101,14 @@ impl Sources<'_> {
         let root = self.project.original().root();
         let saved = self.store.saved_rules(root)?;
         let trust_digest = self.store.trust_digest(root)?;
-        Ok(Decisions { saved, trust_digest, granted: self.granted.into() })
+        let saved_everywhere = self.store.saved_rules(EVERY_PROJECT.as_ref())?;
+        Ok(Decisions {
+            saved,
+            saved_everywhere,
+            trust_digest,
+            granted: self.granted.into(),
+            kept_lists: self.kept.len(),
+        })
     }
 
     pub fn are_as_in(&self, loaded: &Loaded) -> Result<bool> {
@@ -115,9 +129,11 @@ impl Sources<'_> {
             mistakes: Vec::new(),
             credentials: sandbox::credentials(self.config),
             skills_folder: project.resolve(&self.config.path().join("skills").to_string_lossy()),
+            scratch_folders: project.resolve(&self.config.scratch_folders().to_string_lossy()),
             worktree: project.repository().filter(|_| project.is_worktree()).map(|repository| repository.top),
             project: project.clone(),
-            readable: OnceLock::new(),
+            toolchains: OnceLock::new(),
+            project_restrictions: Vec::new(),
             parsed: HashMap::new(),
             readings: Readings::default(),
             decisions: self.decisions()?,
@@ -177,6 +193,10 @@ impl Loader<'_> {
                 settings.additional_directories.iter().map(|path| self.sources.project.original().resolve(path));
             self.loaded.directories.extend(folders.map(|folder| (folder, file.name.clone())));
         }
+        // The user's and the administrator's own files for Claude Code belong to no project.
+        if may_allow || file.is_claudes && file.project_folders.is_empty() {
+            self.add_rules(file, Effect::Allow, &settings.allowed_hosts);
+        }
         if file.owner == Owner::User || file.owner == Owner::Project && self.trust.was_ever_approved(&file.name) {
             let project_file = (file.owner == Owner::Project).then(|| file.name.clone());
             self.loaded.hooks.push(HookSource { hooks: settings.hooks.clone(), project_file, was_approved: may_allow });
@@ -230,7 +250,11 @@ impl Loader<'_> {
             // To Claude Code, `/lib/**` is a folder of the project, and never the system's.
             anchors.rooted.retain(|folder| folder != Path::new("/"));
         }
+        let has_restrictions = effect.restricts() && !rules.is_empty();
         self.add_list(&file.name, effect, rules, anchors);
+        if has_restrictions && !file.project_folders.is_empty() {
+            self.loaded.project_restrictions.extend(self.lists.last().cloned());
+        }
     }
 
     fn add_list(&mut self, source: &str, effect: Effect, rules: Vec<Rule>, anchors: Anchors) {
@@ -239,12 +263,10 @@ impl Loader<'_> {
         }
     }
 
-    fn add_decisions(&mut self) -> Result<()> {
-        let Sources { flags, project, granted, .. } = self.sources;
-        let anchors = self.sources.own_anchors();
+    fn add_saved(&mut self, source: &str, rows: Vec<(String, String, bool)>) {
         let mut saved = Vec::new();
-        for (effect, text, is_literal) in &self.loaded.decisions.saved {
-            match (Effect::from_name(effect), Rule::parse(text, *is_literal)) {
+        for (effect, text, is_literal) in rows {
+            match (Effect::from_name(&effect), Rule::parse(&text, is_literal)) {
                 (Some(effect), Ok(rule)) => saved.push((effect, rule)),
                 _ => self
                     .loaded
@@ -256,8 +278,22 @@ impl Loader<'_> {
         saved.sort_by_key(|(_, rule)| rule.specifier.as_ref().is_some_and(|path| path.starts_with('!')));
         for effect in Effect::ALL {
             let rules = saved.iter().filter(|(own, _)| *own == effect).map(|(_, rule)| rule.clone()).collect();
-            self.add_list("saved for this project", effect, rules, anchors.clone());
+            self.add_list(source, effect, rules, self.sources.own_anchors());
         }
+    }
+
+    fn add_decisions(&mut self) -> Result<()> {
+        let Sources { flags, project, granted, kept, .. } = self.sources;
+        let anchors = self.sources.own_anchors();
+        for list in *kept {
+            let is_still_there =
+                |rule: &&Rule| self.lists.iter().any(|other| other.effect == list.effect && other.rules.contains(rule));
+            let rules = list.rules.iter().filter(|rule| !is_still_there(rule)).cloned().collect();
+            let source = format!("{} as it was, until you exit", list.source);
+            self.add_list(&source, list.effect, rules, list.anchors.clone());
+        }
+        self.add_saved("saved for every project", self.loaded.decisions.saved_everywhere.clone());
+        self.add_saved("saved for this project", self.loaded.decisions.saved.clone());
         for (effect, rules) in [(Effect::Allow, &flags.allowed), (Effect::Deny, &flags.denied)] {
             self.add_list("the command line", effect, rules.clone(), anchors.clone());
         }
@@ -294,8 +330,8 @@ impl Loader<'_> {
 
 impl Loaded {
     /// What can be read besides the project.
-    pub(super) fn readable(&self) -> &[PathBuf] {
-        self.readable.get_or_init(|| sandbox::readable(&self.project, &self.skills_folder))
+    pub(super) fn toolchains(&self) -> &Toolchains {
+        self.toolchains.get_or_init(|| Toolchains::find(&self.project, &self.skills_folder))
     }
 
     /// As [`Policy::restriction`], but quick enough to ask of every file in a search.

@@ -46,7 +46,7 @@ impl Loaded {
             own.chain(added).any(|root| folder.starts_with(root))
         };
         let overlaps = |folder: &std::path::PathBuf| {
-            self.readable().iter().any(|readable| {
+            self.toolchains().all().any(|readable| {
                 (readable.starts_with(folder) || folder.starts_with(readable))
                     && !is_searched(readable)
                     && readable.exists()

@@ -41,7 +41,7 @@ impl ContentStore<'_> {
         let projects = self.folder.ancestors().nth(2).into_iter().flat_map(fs::read_dir).flatten().flatten();
         for project in projects.map(|entry| entry.path()) {
             if age(&project.join("checkpoints")).is_some_and(|age| age > KEPT_FOR + SWEPT_EVERY) {
-                fs::remove_dir_all(project).or_log("deleting an unused project's data");
+                crate::sys::remove_tree(&project).or_log("deleting an unused project's data");
             }
         }
         Ok(())

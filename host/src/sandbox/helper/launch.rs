@@ -23,6 +23,8 @@ pub const WRAPPER: &str = concat!(
     "IFS= read -rd '' context_directory; IFS= read -rd '' context_command; ",
     // The directory may have had another name when this shell started, and that may be a while ago.
     r#"[[ $PWD == "${context_directory:-$PWD}" ]] || cd -- "$context_directory" || exit; SECONDS=0; "#,
+    // By this, a process that leaves the session is still known as the command's.
+    "export CONTEXT_JOB=$$; ",
     // The pipe that we pass as stderr moves to a descriptor that commands will not use.
     "exec 3<&- 217>&2 2>&1 </dev/null; ",
     // The final directory is reported there, between NULs, however the command ends.
@@ -54,6 +56,7 @@ const NEW_SESSION: PosixSpawnFlags =
 pub struct ShellSpec {
     pub directory: PathBuf,
     pub git_config: BTreeMap<String, String>,
+    pub variables: Vec<(String, String)>,
 }
 
 /// A shell that has started, and has yet to read its command. If this is dropped, it finds none and ends.
@@ -117,10 +120,11 @@ fn directory_id(path: &Path) -> io::Result<DirectoryId> {
 }
 
 /// Our own variables, with those that a command gets on top of them.
-fn environment(ShellSpec { directory, git_config }: &ShellSpec) -> Result<Vec<CString>> {
+fn environment(ShellSpec { directory, git_config, variables: further }: &ShellSpec) -> Result<Vec<CString>> {
     let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
     variables.insert("PWD".into(), directory.into());
     variables.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+    variables.extend(further.iter().map(|(name, value)| (name.into(), value.into())));
     // The user's environment may have numbered settings for git too, and ours come after them.
     let first = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse::<u16>().ok()).unwrap_or(0);
     for (number, (key, value)) in (u32::from(first)..).zip(git_config) {

@@ -7,125 +7,241 @@
 mod guarding;
 mod launch;
 #[cfg(target_os = "linux")]
+mod mount_plan;
+#[cfg(target_os = "linux")]
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
+mod network;
 pub mod processes;
 #[cfg(target_os = "linux")]
 mod restrict;
 mod spawner;
+#[cfg(target_os = "linux")]
+mod supervisor;
+#[cfg(target_os = "linux")]
+mod system_calls;
 
 use std::io;
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use launch::ShellSpec;
 pub use launch::WRAPPER;
+use network::FailureCounts;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use spawner::Spawner;
 
-use super::protocol::{self, HelperReply, HelperRequest, HelperSetup};
+use super::listeners::listeners;
+use super::protocol::{self, Abilities, Blocked, HelperReply, HelperRequest, HelperSetup};
+use super::{Guards, Tier};
 
 struct Helper {
     spawner: Spawner,
-    /// Whether the Unix sockets of outside programs are out of reach wherever they lie.
-    hides_sockets: bool,
+    tier: Tier,
+    abilities: Abilities,
+    /// The variables that lead commands to the proxy.
+    proxy_variables: Vec<(String, String)>,
+    /// This is set if git's own settings may name the user's proxy.
+    proxy_for_git: Option<SocketAddr>,
+    /// How things stood on the sandbox's own network when the last command began.
+    failures: FailureCounts,
     /// This is `None` without a mount namespace.
     #[cfg(target_os = "linux")]
     guarding: Option<guarding::Guarding>,
+    #[cfg(target_os = "linux")]
+    supervisor: Option<std::sync::Arc<supervisor::Supervisor>>,
 }
 
 pub fn main() -> ExitCode {
     // Our parent has made standard input a socket.
     let Ok(socket) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else { return ExitCode::FAILURE };
-    let Ok((setup, _)) = protocol::receive::<HelperSetup>(&socket) else { return ExitCode::FAILURE };
-    let prepared = prepare(&setup);
-    processes::adopt_orphans();
-    let answer: HelperReply<bool> =
-        prepared.as_ref().map(|helper| helper.hides_sockets).map_err(|error| format!("{error:#}"));
-    let (Ok(()), Ok(mut helper)) = (protocol::send(&socket, &answer, &[]), prepared) else {
-        return ExitCode::FAILURE;
+    let Ok((setup, namespaces)) = protocol::receive::<HelperSetup>(&socket) else { return ExitCode::FAILURE };
+    let (mut helper, proxy) = match prepare(&setup, namespaces) {
+        Ok(prepared) => prepared,
+        Err(error) => {
+            reply(&socket, Err(error));
+            return ExitCode::FAILURE;
+        }
     };
+    processes::adopt_orphans();
+    reply(&socket, Ok((json!(helper.abilities), proxy.into_iter().map(OwnedFd::from).collect())));
     while let Ok((request, _)) = protocol::receive(&socket) {
-        let (answer, descriptors) = match serve(request, &mut helper) {
-            Ok((value, descriptors)) => (Ok(value), descriptors),
-            Err(error) => (Err(format!("{error:#}")), Vec::new()),
-        };
-        // If our parent has gone, the next read ends the loop.
-        protocol::send(&socket, &answer, &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>()).ok();
+        reply(&socket, helper.serve(request));
     }
     helper.spawner.end_all();
+    // A daemon that an approved command has started, such as gpg's agent, is the user's.
+    if helper.tier != Tier::Off {
+        processes::signal_descendants(Signal::KILL);
+    }
     ExitCode::SUCCESS
 }
 
+fn reply(socket: &UnixStream, result: Result<(Value, Vec<OwnedFd>)>) {
+    let (answer, descriptors): (HelperReply<Value>, _) = match result {
+        Ok((value, descriptors)) => (Ok(value), descriptors),
+        Err(error) => (Err(format!("{error:#}")), Vec::new()),
+    };
+    // If our parent has gone, the next read ends the loop.
+    protocol::send(socket, &answer, &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>()).ok();
+}
+
+/// Also gives the socket on which commands expect a proxy.
 #[cfg(target_os = "linux")]
-fn prepare(setup: &HelperSetup) -> Result<Helper> {
-    let mut guarding = None;
-    if setup.tier.has_own_network() {
-        namespaces::enter()?;
-        guarding = Some(guarding::Guarding::new(mounts::build(&setup.layout)?));
-    }
+fn prepare(setup: &HelperSetup, namespaces: Vec<OwnedFd>) -> Result<(Helper, Option<TcpListener>)> {
     let tier = setup.tier;
+    let mut guarding = None;
+    if tier.has_own_network() {
+        namespaces::enter(namespaces)?;
+        guarding = Some(guarding::Guarding::new(mounts::build(&setup.layout, &setup.storage)?));
+    }
     let layout = setup.layout.clone();
-    let (spawner, hides_sockets) = Spawner::start(move || restrict::this_thread(tier, &layout))?;
-    Ok(Helper { spawner, hides_sockets, guarding })
+    let own_home = super::storage::home_in(&setup.storage);
+    let (spawner, restricted) = Spawner::start(move || restrict::this_thread(tier, &layout, &own_home))?;
+    let has_network = tier.has_own_network() || restricted.notifications.is_some();
+    let proxy = has_network.then(|| TcpListener::bind((super::listeners::PROXY_ADDRESS, 0))).transpose()?;
+    let address = proxy.as_ref().map(TcpListener::local_addr).transpose()?;
+    let supervised = restricted.notifications.zip(address);
+    let helper = Helper {
+        spawner,
+        tier,
+        abilities: Abilities { hides_sockets: restricted.hides_sockets, has_network },
+        proxy_variables: address.map(|proxy| network::proxy_variables(proxy, setup.has_upstream)).unwrap_or_default(),
+        proxy_for_git: address.filter(|_| setup.has_upstream),
+        failures: FailureCounts::default(),
+        guarding,
+        supervisor: supervised.map(|(calls, proxy)| supervisor::Supervisor::start(calls, proxy)).transpose()?,
+    };
+    Ok((helper, proxy))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prepare(setup: &HelperSetup) -> Result<Helper> {
-    anyhow::ensure!(setup.tier != super::Tier::Landlock, "Landlock is a part of Linux");
-    let (spawner, hides_sockets) = Spawner::start(|| Ok(true))?;
-    Ok(Helper { spawner, hides_sockets })
+fn prepare(setup: &HelperSetup, _: Vec<OwnedFd>) -> Result<(Helper, Option<TcpListener>)> {
+    anyhow::ensure!(setup.tier != Tier::Landlock, "Landlock is a part of Linux");
+    let helper = Helper {
+        spawner: Spawner::start(|| Ok(()))?.0,
+        tier: setup.tier,
+        abilities: Abilities { hides_sockets: true, has_network: false },
+        proxy_variables: Vec::new(),
+        proxy_for_git: None,
+        failures: FailureCounts::default(),
+    };
+    Ok((helper, None))
 }
 
-fn serve(request: HelperRequest, helper: &mut Helper) -> Result<(Value, Vec<OwnedFd>)> {
-    let value = match request {
-        HelperRequest::Run { command, directory, guards } => {
-            #[cfg(target_os = "linux")]
-            if let Some(guarding) = &mut helper.guarding {
-                guarding.apply(&guards)?;
+impl Helper {
+    fn serve(&mut self, request: HelperRequest) -> Result<(Value, Vec<OwnedFd>)> {
+        let value = match request {
+            HelperRequest::Run { command, directory, guards } => return self.run(&command, directory, guards),
+            HelperRequest::Guard(guards) => {
+                self.guard(&guards)?;
+                Value::Null
             }
-            // Nothing runs in a directory that has gone, and the caller is told by a null.
-            if !directory.is_dir() {
-                return Ok((Value::Null, Vec::new()));
+            HelperRequest::Opened => json!(self.opened()),
+            HelperRequest::Signal { session, signal } => {
+                let signal = Signal::from_named_raw(signal).context("that is no signal")?;
+                processes::signal_job(process_id(session)?, signal);
+                Value::Null
             }
-            let (session, pipes) =
-                helper.spawner.run(&command, ShellSpec { directory, git_config: guards.git_config })?;
-            return Ok((session.as_raw_pid().into(), pipes.into()));
+            HelperRequest::List { session } => {
+                processes::in_session(process_id(session)?).into_iter().map(|process| process.command).collect()
+            }
+            HelperRequest::HasProcesses => json!(self.spawner.has_processes()),
+            HelperRequest::Socket { ipv6 } => {
+                let family = if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
+                return Ok((Value::Null, vec![socket(family)?]));
+            }
+            HelperRequest::Listening => json!(self.listening()),
+            HelperRequest::OpenPorts(ports) => {
+                self.open_ports(ports);
+                Value::Null
+            }
+            HelperRequest::Blocked => json!(self.blocked()),
+            HelperRequest::Namespaces => {
+                let open = |name| std::fs::File::open(format!("/proc/self/ns/{name}")).map(OwnedFd::from);
+                let namespaces = ["user", "net", "ipc", "pid"].into_iter().map(open).collect::<io::Result<_>>()?;
+                return Ok((Value::Null, namespaces));
+            }
+        };
+        Ok((value, Vec::new()))
+    }
+
+    fn run(&mut self, command: &str, directory: PathBuf, guards: Guards) -> Result<(Value, Vec<OwnedFd>)> {
+        self.guard(&guards)?;
+        // Nothing runs in a directory that has gone, and the caller is told by a null.
+        if !directory.is_dir() {
+            return Ok((Value::Null, Vec::new()));
         }
+        // What earlier commands ran into is no longer of interest.
+        self.blocked();
+        let mut git_config = guards.git_config;
+        git_config.extend(self.proxy_for_git.map(|proxy| ("http.proxy".into(), format!("http://{proxy}"))));
+        let spec = ShellSpec { directory, git_config, variables: self.proxy_variables.clone() };
+        let (session, pipes) = self.spawner.run(command, spec)?;
+        Ok((session.as_raw_pid().into(), pipes.into()))
+    }
+
+    /// On a network that is shared with the user, only our own processes' servers count.
+    fn listening(&self) -> Vec<u16> {
+        let mut servers = listeners();
+        if !self.tier.has_own_network() {
+            let own = processes::sockets_of_descendants();
+            servers.retain(|server| own.contains(&server.socket));
+        }
+        servers.iter().map(|server| server.port).collect()
+    }
+
+    /// What has been stopped since the last call.
+    fn blocked(&mut self) -> Blocked {
         #[cfg(target_os = "linux")]
-        HelperRequest::Opened => {
-            let opened = helper.guarding.iter().flat_map(guarding::Guarding::opened);
-            opened.map(|path| Value::from(path.to_string_lossy())).collect()
+        if let Some(supervisor) = &self.supervisor {
+            return supervisor.take_blocked();
         }
-        #[cfg(not(target_os = "linux"))]
-        HelperRequest::Opened => json!([]),
-        HelperRequest::Signal { session, signal } => {
-            processes::signal_session(
-                process_id(session)?,
-                Signal::from_named_raw(signal).context("that is no signal")?,
-            );
-            Value::Null
+        if !self.tier.has_own_network() {
+            // Here every connection is stopped, and none is counted.
+            return Blocked { outward: self.tier != Tier::Off, local: false };
         }
-        HelperRequest::List { session } => {
-            json!(
-                processes::in_session(process_id(session)?)
-                    .into_iter()
-                    .map(|process| process.command)
-                    .collect::<Vec<_>>()
-            )
+        let earlier = std::mem::replace(&mut self.failures, FailureCounts::read());
+        self.failures.since(earlier)
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Helper {
+    fn guard(&mut self, guards: &Guards) -> Result<()> {
+        self.guarding.as_mut().map_or(Ok(()), |guarding| guarding.apply(guards))
+    }
+
+    fn opened(&self) -> Vec<String> {
+        let opened = self.guarding.iter().flat_map(guarding::Guarding::opened);
+        opened.map(|path| path.to_string_lossy().into_owned()).collect()
+    }
+
+    fn open_ports(&self, ports: Vec<u16>) {
+        if let Some(supervisor) = &self.supervisor {
+            supervisor.open_ports(ports);
         }
-        HelperRequest::HasProcesses => json!(helper.spawner.has_processes()),
-        HelperRequest::Socket { ipv6 } => {
-            return Ok((Value::Null, vec![socket(if ipv6 { AddressFamily::INET6 } else { AddressFamily::INET })?]));
-        }
-        HelperRequest::Listening => json!(listening()),
-    };
-    Ok((value, Vec::new()))
+    }
+}
+
+/// Seatbelt takes its guards and its ports once, from the layout.
+#[cfg(not(target_os = "linux"))]
+impl Helper {
+    fn guard(&mut self, _: &Guards) -> Result<()> {
+        Ok(())
+    }
+
+    fn opened(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn open_ports(&self, _: Vec<u16>) {}
 }
 
 /// The result of a C call that gives -1 on failure.
@@ -145,15 +261,4 @@ fn socket(family: AddressFamily) -> io::Result<OwnedFd> {
 
 fn process_id(number: i32) -> Result<Pid> {
     Pid::from_raw(number.max(0)).context("that is no process")
-}
-
-fn listening() -> Vec<u16> {
-    const LISTEN: &str = "0A";
-    let tables =
-        ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| std::fs::read_to_string(table).unwrap_or_default()).concat();
-    let port = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTEN, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
-        _ => None,
-    };
-    tables.lines().filter_map(port).collect()
 }

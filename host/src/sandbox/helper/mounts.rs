@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -13,50 +14,41 @@ use rustix::mount::{
 };
 
 use super::checked;
+use super::mount_plan::{self, Mount};
 use crate::sandbox::layout::Layout;
 
-/// Where the real file system is while the new one is being built.
-const OUTSIDE: &str = "/outside";
 /// Where the file system for placeholders is mounted, and then covered.
 const BACKSTAGE: &str = "/dev/.guards";
 pub const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 pub const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 
-enum Mount {
-    Bind(PathBuf, u64),
-    /// An empty folder, which becomes read-only once all that belongs inside it is there.
-    Blank,
-    Hide,
+/// Where the real file system is while the new one is being built. Its name cannot be guessed, so no link that a
+/// command has left leads there.
+struct Outside(PathBuf);
+
+impl Outside {
+    fn path_of(&self, path: &Path) -> PathBuf {
+        self.0.join(path.strip_prefix("/").unwrap_or(path))
+    }
 }
 
-/// Gives a handle on a file system that no path leads to.
-pub fn build(layout: &Layout) -> Result<File> {
-    let bind =
-        |path: &PathBuf, attributes| Some((path.clone(), Mount::Bind(outside(&path.canonicalize().ok()?), attributes)));
-    let mut plan = vec![("/tmp".into(), Mount::Bind(outside(&layout.scratch), WRITABLE))];
-    plan.extend(
-        (layout.home != Path::new("/tmp") && layout.home.parent().is_some())
-            .then(|| (layout.home.clone(), Mount::Blank)),
-    );
-    // A folder inside another readable one is there already, and may be a link that only makes sense there.
-    let is_covered = |path: &PathBuf| {
-        layout
-            .readable
-            .iter()
-            .any(|other| other != path && path.starts_with(other) && other.exists() && !layout.home.starts_with(other))
-    };
-    plan.extend(layout.readable.iter().filter(|path| !is_covered(path)).filter_map(|path| bind(path, READ_ONLY)));
-    plan.extend(layout.writable.iter().filter_map(|path| bind(path, WRITABLE)));
-    plan.extend(layout.hidden.iter().map(|path| (path.clone(), Mount::Hide)));
-    plan.sort_by_key(|(path, _)| path.iter().count());
-
-    enter_empty_root()?;
-    devices()?;
+/// `storage` holds the sandbox's own home and its layers. Gives a handle on a file system that no path leads to.
+pub fn build(layout: &Layout, storage: &Path) -> Result<File> {
+    let plan = mount_plan::prepare(layout, storage)?;
+    let outside = enter_empty_root()?;
+    devices(&outside)?;
     let mut blanks = vec![PathBuf::from("/"), "/dev".into()];
     for (path, kind) in plan {
         match kind {
-            Mount::Bind(source, attributes) => {
-                create(&path, source.is_dir()).and_then(|()| bind_at(&source, &path, attributes))?
+            Mount::Bind { source, is_writable } => {
+                bind_new(&outside.path_of(&source), &path, if is_writable { WRITABLE } else { READ_ONLY })?;
+            }
+            Mount::Own(folder) => bind_new(&outside.path_of(&folder), &path, WRITABLE)?,
+            Mount::Layered { lower, upper, work } => {
+                let [lower, upper, work] = [lower, upper, work].map(|folder| outside.path_of(&folder));
+                create(&path, true)?;
+                // Some file systems cannot hold a layer. What the user has downloaded is then at least there to read.
+                overlay(&outside, [&lower, &upper, &work], &path).or_else(|_| bind_at(&lower, &path, READ_ONLY))?;
             }
             Mount::Hide if !path.exists() => {}
             Mount::Hide if !path.is_dir() => hide_file(&path)?,
@@ -69,8 +61,8 @@ pub fn build(layout: &Layout) -> Result<File> {
     // Read-only, as a command run by root could otherwise set the kernel's parameters.
     create("/proc".as_ref(), true)
         .and_then(|()| mount("proc", "/proc".as_ref(), MountFlags::NODEV | MountFlags::RDONLY, c""))?;
-    detach(OUTSIDE.as_ref())?;
-    fs::remove_dir(OUTSIDE)?;
+    detach(&outside.0)?;
+    fs::remove_dir(&outside.0)?;
     create(BACKSTAGE.as_ref(), true)
         .and_then(|()| mount("tmpfs", BACKSTAGE.as_ref(), MountFlags::NODEV, c"mode=700"))?;
     let backstage = File::open(BACKSTAGE)?;
@@ -82,28 +74,45 @@ pub fn build(layout: &Layout) -> Result<File> {
     Ok(backstage)
 }
 
+fn bind_new(source: &Path, path: &Path, attributes: u64) -> Result<()> {
+    create(path, source.is_dir())?;
+    bind_at(source, path, attributes)
+}
+
+/// Shows `lower` at `path`, and keeps each change in `upper`. Nothing waits for the disk, as it is only a cache.
+fn overlay(outside: &Outside, [lower, upper, work]: [&Path; 3], path: &Path) -> Result<()> {
+    // The folders are named by descriptors, as a comma or a colon in a path would be read as a part of the options.
+    let handles = [File::open(lower)?, File::open(upper)?, File::open(work)?];
+    let descriptors = outside.path_of("/proc/self/fd".as_ref());
+    let [lower, upper, work] =
+        handles.each_ref().map(|handle| format!("{}/{}", descriptors.display(), handle.as_raw_fd()));
+    let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");
+    mount("overlay", path, MountFlags::NODEV, &CString::new(options)?)
+}
+
 /// Takes away the top mount at a path, with all the mounts inside it.
 pub fn detach(path: &Path) -> Result<()> {
     unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
     Ok(())
 }
 
-fn enter_empty_root() -> Result<()> {
+fn enter_empty_root() -> Result<Outside> {
     let staging = Path::new("/tmp");
     mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM).context("cannot mount /")?;
     mount("tmpfs", staging, MountFlags::NODEV, c"mode=755")?;
-    let old = staging.join(&OUTSIDE[1..]);
-    fs::create_dir(&old)?;
-    rustix::process::pivot_root(staging, &old).context("cannot change the root")?;
-    Ok(std::env::set_current_dir("/")?)
+    let name = uuid::Uuid::new_v4().simple().to_string();
+    fs::create_dir(staging.join(&name))?;
+    rustix::process::pivot_root(staging, staging.join(&name)).context("cannot change the root")?;
+    std::env::set_current_dir("/")?;
+    Ok(Outside(Path::new("/").join(name)))
 }
 
-fn devices() -> Result<()> {
+fn devices(outside: &Outside) -> Result<()> {
     let dev = Path::new("/dev");
     create(dev, true).and_then(|()| mount("tmpfs", dev, MountFlags::NODEV, c"mode=755"))?;
     for device in ["null", "zero", "full", "random", "urandom", "tty"].map(|name| dev.join(name)) {
         create(&device, false)
-            .and_then(|()| bind_at(&outside(&device), &device, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY))?;
+            .and_then(|()| bind_at(&outside.path_of(&device), &device, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY))?;
     }
     for (name, target) in
         [("fd", "/proc/self/fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("ptmx", "pts/ptmx")]
@@ -119,10 +128,6 @@ fn devices() -> Result<()> {
 /// an empty file.
 fn hide_file(path: &Path) -> Result<()> {
     bind_at("/dev/null".as_ref(), path, READ_ONLY)
-}
-
-fn outside(path: &Path) -> PathBuf {
-    Path::new(OUTSIDE).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 fn create(path: &Path, is_folder: bool) -> Result<()> {

@@ -1,6 +1,8 @@
 //! Finding and ending the processes of one command. Each command leads a session of its own, which
 //! its descendants stay in even when they start a new process group, as `timeout` does.
 
+use std::collections::HashSet;
+
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 pub struct Process {
@@ -39,13 +41,55 @@ pub fn in_session(session: Pid) -> Vec<Process> {
     in_sessions(&[session])
 }
 
-pub fn signal_session(session: Pid, signal: Signal) {
+/// Signals a command's session, and on Linux its processes that have left that, as with `setsid`.
+pub fn signal_job(session: Pid, signal: Signal) {
+    let mark = format!("CONTEXT_JOB={}", session.as_raw_pid());
+    let has_mark = |id: Pid| {
+        let variables = std::fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
+        variables.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes())
+    };
+    // They are found first, as the trail ends when a parent dies.
+    let heads = children_of(process::getpid()).into_iter().filter(|&id| belongs(id, &[session]) || has_mark(id));
+    let strays: Vec<_> = with_descendants(heads.collect()).into_iter().filter(|&id| !belongs(id, &[session])).collect();
     send_to_group(session, signal);
     for member in in_session(session) {
         if process::getpgid(Some(member.id)) != Ok(session) {
             send(member.id, signal);
         }
     }
+    for stray in strays {
+        send(stray, signal);
+    }
+}
+
+/// On systems other than Linux, it finds none.
+fn children_of(parent: Pid) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    let children: String =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
+    children.split_whitespace().filter_map(parse_id).collect()
+}
+
+fn with_descendants(mut family: Vec<Pid>) -> Vec<Pid> {
+    let mut index = 0;
+    while let Some(&member) = family.get(index) {
+        family.extend(children_of(member));
+        index += 1;
+    }
+    family
+}
+
+/// The inode of each socket that one of our descendants has open.
+pub fn sockets_of_descendants() -> HashSet<u64> {
+    let mut sockets = HashSet::new();
+    for id in with_descendants(children_of(process::getpid())) {
+        for entry in std::fs::read_dir(format!("/proc/{id}/fd")).into_iter().flatten().flatten() {
+            let target = entry.path().read_link().unwrap_or_default();
+            let inode = target.to_str().and_then(|name| name.strip_prefix("socket:[")?.strip_suffix(']'));
+            sockets.extend(inode.and_then(|inode| inode.parse::<u64>().ok()));
+        }
+    }
+    sockets
 }
 
 /// Makes us the parent of any descendant whose own parent has gone.
@@ -83,13 +127,10 @@ pub fn reap_children() -> bool {
     }
 }
 
-/// Signals the rest of our session, and on Linux our children that have left it. Says whether there were any.
+/// Signals the rest of our session, and on Linux our descendants that have left it. Says whether there were any.
 pub fn signal_descendants(signal: Signal) -> bool {
     let own = process::getpid();
-    let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    let children: String =
-        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
-    let mut sessions: Vec<_> = children.split_whitespace().filter_map(parse_id).filter_map(session_of).collect();
+    let mut sessions: Vec<_> = with_descendants(children_of(own)).into_iter().filter_map(session_of).collect();
     sessions.push(own);
     let mut has_signalled = false;
     for member in in_sessions(&sessions) {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, WaitOptions, wait};
+use rustix::process::{Pid, Signal, WaitOptions, wait};
 
 use super::launch::{ShellSpec, WaitingShell};
 use super::processes;
@@ -93,6 +93,9 @@ impl Spawner {
         let live = lock(&self.live);
         let is_ours = |session: &Pid| live.contains_key(session) || !processes::exists(*session);
         let sessions: Vec<_> = self.sessions.iter().copied().filter(is_ours).collect();
+        for (session, _) in live.iter().filter(|(_, shell)| shell.has_command) {
+            processes::signal_job(*session, Signal::KILL);
+        }
         processes::kill_sessions(&sessions);
     }
 }

@@ -13,7 +13,7 @@ use crate::conversation::{Answer, Question};
 use crate::session::{Operation, QuestionId};
 use crate::terminal::input::KeyPress;
 use crate::terminal::render::Line;
-use crate::terminal::render::style::BOLD;
+use crate::terminal::render::style::{BOLD, DIM};
 use crate::terminal::widgets::List;
 
 pub struct Asking {
@@ -29,6 +29,9 @@ impl Asking {
         if let Some(rule) = &question.rule {
             options.push((format!("Yes, and always allow {} in this project", shorten(rule, 100)), Answer::Always));
         }
+        if question.can_hold_everywhere {
+            options.push(("Yes, and always allow it in every project".into(), Answer::Everywhere));
+        }
         options.push(("No".into(), Answer::No(None)));
         let choice =
             |(number, (label, answer))| (Choice { label: format!("{number}  {label}"), note: String::new() }, answer);
@@ -41,7 +44,12 @@ impl Asking {
         // A long diff pushes its file's name off the screen.
         let file = question.diff.as_ref().map(|_| format!(": {}", question.subject)).unwrap_or_default();
         let title = Line::new(BOLD, format!("This {}{file}. Go ahead?", question.reason));
-        [title.wrapped(width, &Line::default()), self.options.in_full(width)].concat()
+        let mut lines = Vec::new();
+        for line in question.stated_purpose().map(|purpose| Line::new(DIM, purpose)).into_iter().chain([title]) {
+            lines.extend(line.wrapped(width, &Line::default()));
+        }
+        lines.extend(self.options.in_full(width));
+        lines
     }
 }
 

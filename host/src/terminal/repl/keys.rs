@@ -79,6 +79,9 @@ impl Repl {
             (CTRL, KeyCode::Char('c')) if hint == Some(EXIT_HINT) => self.exit = Some(ExitCode::SUCCESS),
             (CTRL, KeyCode::Char('c')) => self.hint = Some(EXIT_HINT),
             (CTRL, KeyCode::Char('d')) if buffer.text().is_empty() && !is_busy => self.exit = Some(ExitCode::SUCCESS),
+            (CTRL, KeyCode::Char('b')) if self.client.state().workspace.shell.is_awaited() => {
+                self.perform(Operation::MoveToBackground).await?;
+            }
             (CTRL, KeyCode::Char('l')) => self.screen.scroll_away()?,
             (CTRL, KeyCode::Char('o')) => {
                 self.hint = (!self.transcript.expand()).then_some("No further tool result to show")

@@ -13,6 +13,7 @@ use context_permissions::PermissionMode;
 const MENU_ROWS: usize = 9;
 const OUTPUT_ROWS: usize = 5;
 const QUEUE_ROWS: usize = 4;
+const ROOM_FOR_LONG_HINT: usize = 76;
 /// From this share of the window on, its use is shown as a warning.
 const NEARLY_FULL: f64 = 0.85;
 
@@ -87,6 +88,9 @@ impl Repl {
         {
             let hint = match self.asking {
                 Some(_) => " Choose a number, or type what to do instead",
+                None if self.offers_background(turn.can_be_steered) => {
+                    " Enter steers · Tab queues · Esc interrupts · Ctrl-B sends to background"
+                }
                 None if turn.can_be_steered => " Enter steers · Tab queues · Esc interrupts",
                 None => " Enter queues · Esc interrupts",
             };
@@ -100,6 +104,10 @@ impl Repl {
             };
         }
         self.draft.buffer.view(marker, self.screen.width, (self.screen.height / 2).max(1), None)
+    }
+
+    fn offers_background(&self, can_be_steered: bool) -> bool {
+        can_be_steered && self.screen.width >= ROOM_FOR_LONG_HINT && self.client.state().workspace.shell.is_awaited()
     }
 
     fn queue(&self) -> Vec<Line> {
@@ -139,8 +147,12 @@ impl Repl {
             BridgeState::Online(_) => line.add(DIM, format!(" · {name}")),
             _ => line.add(DIM, " · ").add(NOTICE, format!("{name} offline")),
         });
-        let mode = mode.join(bridges.clone());
-        let short_mode = short_mode.join(bridges);
+        let background = match session.workspace.jobs.count_running() {
+            0 => bridges,
+            jobs => bridges.add(DIM, " · ").add(NOTICE, count(jobs, "job")),
+        };
+        let mode = mode.join(background.clone());
+        let short_mode = short_mode.join(background);
         let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
         let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
         let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);

@@ -34,7 +34,7 @@ pub struct Arguments {
 fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     match (path.filter(|path| !path.is_empty()), content) {
         (Some(path), _) => {
-            let target = workspace.folder().locate(&path);
+            let target = workspace.locate(&path);
             let path = target.path.clone();
             Ok(Action::blocking(workspace.project.display(&path), Access::Read(target), move |cancel| {
                 add_path(&path, &workspace.reducer, &workspace.library, cancel).map(ToolOutput::plain)

@@ -1,0 +1,136 @@
+//! The commands that run on in the background. Both the user and the model hear when one ends.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::bash::ending_of;
+use crate::conversation::text::shorten;
+use crate::conversation::{Attachment, CommandEnding, Events, lock};
+use crate::shell::Job;
+
+const LONGEST_COMMAND: usize = 80;
+/// So much of its output comes with the news of a job's end.
+const LAST_LINES: usize = 5;
+
+pub struct BackgroundJobs {
+    events: Events,
+    /// Each has a task that waits for its end.
+    jobs: Mutex<Vec<(Arc<BackgroundJob>, AbortOnDropHandle<()>)>>,
+    move_request: Notify,
+}
+
+pub struct BackgroundJob {
+    /// Ids count from 1.
+    pub id: usize,
+    pub command: String,
+    pub job: Arc<Job>,
+    kind: JobKind,
+    was_stopped: AtomicBool,
+    /// Whether the model knows of its end.
+    is_reported: AtomicBool,
+}
+
+#[derive(PartialEq)]
+pub enum JobKind {
+    Command,
+    /// These are the processes that a finished command has left running, so its status says nothing of them.
+    Leftovers,
+}
+
+impl BackgroundJobs {
+    pub fn new(events: Events) -> BackgroundJobs {
+        BackgroundJobs { events, jobs: Mutex::default(), move_request: Notify::new() }
+    }
+
+    /// Gives the id by which the model can return to the job.
+    pub(super) fn add(&self, command: &str, job: Arc<Job>, kind: JobKind) -> usize {
+        let mut jobs = lock(&self.jobs);
+        let added = Arc::new(BackgroundJob {
+            id: jobs.len() + 1,
+            command: command.into(),
+            kind,
+            job,
+            was_stopped: false.into(),
+            is_reported: false.into(),
+        });
+        let watched = added.clone();
+        let events = self.events.clone();
+        let watch = tokio::spawn(async move {
+            watched.job.ended().await;
+            if !watched.was_stopped.load(Ordering::Relaxed) {
+                events.notify(format!("Job {}", watched.describe_end()));
+            }
+        });
+        jobs.push((added, AbortOnDropHandle::new(watch)));
+        jobs.len()
+    }
+
+    pub fn all(&self) -> Vec<Arc<BackgroundJob>> {
+        lock(&self.jobs).iter().map(|(job, _)| job.clone()).collect()
+    }
+
+    pub fn count_running(&self) -> usize {
+        lock(&self.jobs).iter().filter(|(found, _)| !found.job.is_over()).count()
+    }
+
+    /// Sends the command that is being waited for to the background, if there is one.
+    pub fn request_move(&self) {
+        self.move_request.notify_waiters();
+    }
+
+    pub(super) async fn move_requested(&self) {
+        self.move_request.notified().await;
+    }
+
+    /// Words for the model on each job that has ended since it was last told.
+    pub fn take_news(&self) -> Vec<Attachment> {
+        let mut news = Vec::new();
+        for found in self.all() {
+            if found.job.is_over() && found.mark_reported() {
+                let title = format!("job {}", found.describe_end());
+                let output = found.job.last_lines(LAST_LINES);
+                news.push(Attachment::notice(if output.is_empty() {
+                    title
+                } else {
+                    format!("{title}, after:\n{output}")
+                }));
+            }
+        }
+        news
+    }
+}
+
+impl BackgroundJob {
+    pub fn state(&self) -> String {
+        match self.job.status().map(ending_of) {
+            _ if !self.job.is_over() => "running".into(),
+            _ if self.was_stopped.load(Ordering::Relaxed) => "stopped".into(),
+            Some(CommandEnding::ExitCode(code)) if self.kind == JobKind::Command => {
+                format!("ended with exit code {code}")
+            }
+            Some(CommandEnding::Signal(signal)) if self.kind == JobKind::Command => {
+                format!("killed by signal {signal}")
+            }
+            _ => "ended".into(),
+        }
+    }
+
+    fn describe_end(&self) -> String {
+        format!("{} ({}): {}", self.id, shorten(&self.command, LONGEST_COMMAND).replace('\n', " "), self.state())
+    }
+
+    /// Says whether the end was news to the model.
+    pub(super) fn mark_reported(&self) -> bool {
+        !self.is_reported.swap(true, Ordering::Relaxed)
+    }
+
+    pub async fn stop(&self) {
+        if !self.job.is_over() {
+            self.was_stopped.store(true, Ordering::Relaxed);
+            self.job.kill().await;
+        }
+    }
+}
