@@ -30,7 +30,7 @@ fn continue_and_resume_carry_on_with_the_same_prompt_and_model() {
 fn a_history_that_was_encoded_step_by_step_is_the_same_as_one_encoded_whole() {
     for wire in Wire::ALL {
         let world = World::new();
-        world.file("long.txt", &"words ".repeat(100));
+        world.file("long.txt", "words ".repeat(100));
         world
             .file(".context/profiles/own.toml", "[read]\nprefer_cache = true")
             .settings(json!({ "contextProfile": "own" }));

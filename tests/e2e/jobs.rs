@@ -26,6 +26,30 @@ fn the_user_and_the_model_both_hear_when_a_job_ends() {
     );
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_job_that_meets_the_sandbox_later_is_explained_too() {
+    let world = World::new();
+    world.file("../data/rows.csv", "1,2").sh("mkfifo gate");
+    let job = in_background("read name < gate; cat ~/data/$name");
+    let wait = call("BashOutput", json!({ "bash_id": 1, "timeout": 40_000 }));
+    let results = world.attempt(&[], [job, bash("echo rows.csv > gate"), wait]);
+    assert!(results.iter().any(|result| result.text.contains("data/rows.csv. To read")), "{results:#?}");
+}
+
+#[test]
+fn the_model_hears_that_an_undo_has_ended_its_jobs() {
+    let world = World::new();
+    let service =
+        Service::claude([reply([in_background("sleep 1000")]), say("Started."), say("Second."), say("Third.")]);
+    let mut repl = world.repl(&service, &["Go"]);
+    repl.wait_idle("Started.");
+    repl.send("More").wait_idle("Second.");
+    repl.send("/undo").wait_idle("jobs were stopped");
+    repl.press(ENTER).wait_idle("Third.");
+    assert!(service.request(3).mentions("has ended all background jobs"));
+}
+
 #[test]
 fn ctrl_b_makes_the_running_command_a_job_that_can_be_listed_read_and_stopped() {
     let world = World::new();

@@ -50,6 +50,32 @@ fn a_program_on_the_path_runs_although_it_is_a_link_into_a_hidden_folder() {
 }
 
 #[test]
+fn a_folder_on_the_path_opens_neither_personal_data_nor_the_rest_of_a_working_copy() {
+    for world in World::of_each_kind() {
+        for file in [".local/share/keys", "app/config/master", "app/.git/config"] {
+            world.file(&format!("../{file}"), "private-words");
+        }
+        world.file("../app/lib/code", "").sh("cd; mkdir .local/bin .local/lib app/bin");
+        let service = Service::claude([reply([bash("cat ~/.local/*/k* ~/app/*/* ~/app/.git/*")]), say("Done.")]);
+        let search_path = format!("{0}/.local/share/../bin:{0}/app/bin:/usr/bin:/bin", world.home.display());
+        Running::start(world.command(&service, &["-p", "Go"]).env("PATH", search_path)).wait().succeeded();
+        service.results()[0].lacks("private-words");
+    }
+}
+
+#[test]
+fn a_change_that_reaches_only_the_sandboxs_own_home_is_named() {
+    let world = World::new();
+    world.file("../.npmrc", "fund=true\n");
+    let [settings, edited] = world.attempt(
+        &[],
+        [bash("mkdir -p ~/.config/tool && echo a > ~/.config/tool/conf"), bash("npm config set fund false")],
+    );
+    settings.says("do not see").says(".config/tool/conf");
+    edited.says("do not see").says(".npmrc");
+}
+
+#[test]
 fn a_hidden_path_is_named_whatever_the_status_and_a_missing_one_is_not() {
     for world in World::of_each_kind() {
         world.file("../data/rows.csv", "1,2").file("load.py", "import os; open(os.path.expanduser('~/data/rows.csv'))");
@@ -143,7 +169,7 @@ fn commands_and_file_tools_have_one_tmp_that_outlasts_an_undo_and_a_resume() {
 fn plan_mode_runs_any_command_and_none_can_write_to_the_project() {
     for world in World::of_each_kind() {
         world.file("a.txt", "x 1\nx 2\n").sh("git init -q");
-        let [version, pipeline, repeated, written, removed, scratch] = world.attempt(
+        let [version, pipeline, repeated, written, removed, scratch, script] = world.attempt(
             &["--permission-mode", "plan"],
             [
                 bash("python3 --version"),
@@ -152,6 +178,7 @@ fn plan_mode_runs_any_command_and_none_can_write_to_the_project() {
                 bash("echo new > b.txt"),
                 bash("rm -r a.txt .git"),
                 bash("cp a.txt $TMPDIR/a && wc -l < $TMPDIR/a"),
+                write("/tmp/context-test.py", ""),
             ],
         );
         version.says("Python 3");
@@ -160,6 +187,7 @@ fn plan_mode_runs_any_command_and_none_can_write_to_the_project() {
         written.fails("In plan mode the project is read-only");
         removed.fails("plan mode");
         scratch.says("2");
+        script.says("Created");
         assert_eq!(world.sh("git status --short"), "?? a.txt\n");
     }
 }

@@ -36,6 +36,34 @@ fn a_switch_completes_although_settings_differ_and_no_restriction_is_lost() {
 }
 
 #[test]
+fn a_stash_and_a_conflict_in_settings_survive_beside_other_programs() {
+    for world in World::of_each_kind() {
+        with_two_branches(&world).sh("git switch -q other; echo mine > .claude/commands/ship.md");
+        world.attempt(&[], [bash("git stash -q"), bash("git stash pop -q && touch built")])[1].lacks("renamed");
+        assert_eq!(world.text(".claude/commands/ship.md"), "mine\n");
+        world.sh("git commit -qam mine; git switch -qc rival HEAD~; echo theirs > .claude/commands/ship.md; git commit -qam b");
+        world.attempt(&[], [bash("git merge other | grep -c CONFLICT")])[0].lacks("renamed");
+        assert!(world.text(".claude/commands/ship.md").contains("<<<<<<<"));
+    }
+}
+
+#[test]
+fn restrictions_outlast_a_branch_that_has_no_settings_and_a_commit_plants_none() {
+    for world in World::of_each_kind() {
+        with_two_branches(&world)
+            .sh("git switch -qc bare; git rm -qr .claude; git commit -qm none; git switch -q main");
+        let plant = "echo '{}' > .mcp.json; git add -A; git commit -qm planted";
+        let in_background = call("Bash", json!({ "command": "git switch main", "run_in_background": true }));
+        let [switched, restricted, planted, later] =
+            world.attempt(&[], [bash("git switch -q bare"), bash("uname"), bash(plant), in_background]);
+        switched.says("git changed .claude");
+        restricted.fails("rules forbid");
+        planted.says("renamed to .mcp.json.blocked");
+        later.fails("Nothing ran");
+    }
+}
+
+#[test]
 fn a_switch_from_a_subfolder_changes_the_whole_repository() {
     let world = World::new();
     with_two_branches(&world);
@@ -106,16 +134,42 @@ fn without_mounts_a_swapped_git_folder_or_a_jobs_hook_does_not_last() {
 }
 
 #[test]
+fn without_mounts_a_scripts_checkout_stands_and_so_does_the_users_hook_after_a_job() {
+    let world = World::of_each_kind().find(|world| !world.has_namespaces()).unwrap();
+    with_two_branches(&world).file("switch.sh", "git switch -q other");
+    world.attempt(&[], [bash("sh switch.sh")])[0].lacks("renamed");
+    assert_eq!(world.sh("git status --short"), "?? switch.sh\n");
+
+    world.sh("mkfifo gate; rm -r .claude");
+    let job = call("Bash", json!({ "command": "read < gate", "run_in_background": true }));
+    let service = Service::claude([reply([job]), say("Started."), reply([bash("true")]), say("Done.")]);
+    let mut repl = world.repl(&service, &["Go"]);
+    repl.wait_idle("Started.");
+    world.sh("echo > gate");
+    repl.wait_for("ended with exit code 0");
+    world.sh("git config core.hooksPath mine");
+    repl.send("Go on").wait_idle("Done.");
+    assert_eq!(world.sh("git config core.hooksPath"), "mine\n");
+}
+
+#[test]
 fn the_users_included_settings_and_ignore_file_apply() {
     for world in World::of_each_kind() {
         world
-            .file("../dotfiles/git", "[include]\npath = ~/work/identity\n[core]\nexcludesFile = ~/work/ignored\n")
+            .file(
+                "../dotfiles/git",
+                "[includeIf \"onbranch:topic\"]\npath = work/identity\n[core]\nexcludesFile = ~/work/ignored\n",
+            )
             .file("../work/identity", AUTHOR)
             .file("../work/ignored", "*.mine\n")
             .file("../work/diary", "private-words")
             .sh("ln -s dotfiles/git ~/.gitconfig; git init -q; touch a b.mine");
-        let [result] = world
-            .attempt(&[], [bash("git add -A; git commit -qm a; git show --name-only --format=%an; cat ~/work/d*")]);
+        let [result] = world.attempt(
+            &[],
+            [bash(
+                "git switch -qc topic; git add -A; git commit -qm a; git show --name-only --format=%an; cat ~/work/d*",
+            )],
+        );
         result.fails("Dev\n\na\n").lacks("b.mine").lacks("private-words");
     }
 }

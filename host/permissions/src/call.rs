@@ -62,8 +62,10 @@ pub struct FileFacts {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
-    /// The project, an added folder or the scratch folder.
+    /// The project or an added folder.
     Project,
+    /// The conversation's own `/tmp`.
+    Scratch,
     /// The system and the toolchains, which the sandbox shows too.
     Readable,
     Outside,

@@ -139,7 +139,7 @@ impl Permissions {
         guards.leeway = match git_work {
             GitWork::MovesTreeAlone => Leeway::Anything,
             GitWork::MovesTreeAmongOthers => Leeway::Committed,
-            GitWork::None | GitWork::Bookkeeping => Leeway::None,
+            GitWork::None | GitWork::Bookkeeping => Leeway::Known,
         };
         Ok(guards)
     }

@@ -99,7 +99,9 @@ impl Permissions {
         let holds_it = |folder: &PathBuf| path.starts_with(folder);
         let added = loaded.directories.iter().map(|(folder, _)| folder).find(|folder| holds_it(folder));
         let home = Some(root).filter(|root| path.starts_with(root)).or(added.map(PathBuf::as_path));
-        let place = if home.is_some() || is_scratch {
+        let place = if is_scratch {
+            Place::Scratch
+        } else if home.is_some() {
             Place::Project
         } else if loaded.toolchains().all().any(holds_it) {
             Place::Readable

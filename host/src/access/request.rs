@@ -65,6 +65,11 @@ pub struct ShellCommand {
 }
 
 impl ShellCommand {
+    /// The room that git gets in the sandbox lasts only while a call waits for it.
+    pub fn needs_foreground(&self) -> bool {
+        self.is_confined && self.git_work.moves_tree()
+    }
+
     pub fn may_change(&self) -> bool {
         !self.is_read_only && !self.script.only_reads()
     }

@@ -71,7 +71,7 @@ impl Agent {
         if let Some(is_dirty) = self.workspace.tree_check.poll() {
             result.notes.push(Attachment::notice(format!("git: {}", window::describe_tree(is_dirty))));
         }
-        result.notes.extend(self.workspace.jobs.take_news());
+        result.notes.extend(self.workspace.jobs.take_news(&self.workspace));
         if !result.is_error() {
             result.notes.extend(self.runner.hooks.after_call(&call, &access, &result.text, cancel).await);
             result.notes.extend(self.announcer.instructions_for(&access, &self.history.conversation));

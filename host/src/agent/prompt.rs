@@ -54,11 +54,12 @@ impl Agent {
         blocks.extend(self.mentioned_files(&[input.mentions, mentions].concat(), cancel).await);
         let announcements = [
             rewound_files::take_announcement(&self.workspace)?,
+            rewound_files::take_word_on_jobs(&self.workspace)?,
             self.announcer.change_of_profile(&self.history.conversation),
             self.announcer.change_of_plan_mode(&self.history.conversation),
         ];
         blocks.extend(from_hooks.into_iter().chain(announcements.into_iter().flatten()).map(Block::Attachment));
-        blocks.extend(self.workspace.jobs.take_news().into_iter().map(Block::Attachment));
+        blocks.extend(self.workspace.jobs.take_news(&self.workspace).into_iter().map(Block::Attachment));
         self.history.record(Message { source: input.source, ..Message::new(Role::User, blocks) })?;
         Ok(())
     }

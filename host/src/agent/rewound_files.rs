@@ -15,7 +15,15 @@ fn key(conversation: &str) -> String {
     format!("rewound-files:{conversation}")
 }
 
+fn jobs_key(conversation: &str) -> String {
+    format!("stopped-jobs:{conversation}")
+}
+
 impl Engine {
+    pub fn note_stopped_jobs(&self, conversation: &str) -> Result<()> {
+        self.host.store.set_state(&jobs_key(conversation), &true)
+    }
+
     /// Keeps the paths until that conversation's next prompt.
     pub fn note_rewound_files(&self, conversation: &str, paths: &[PathBuf]) -> Result<()> {
         let mut untold: IndexSet<String> = self.host.store.state(&key(conversation))?.unwrap_or_default();
@@ -23,6 +31,17 @@ impl Engine {
         untold.truncate(MOST_NAMED + 1);
         if untold.is_empty() { Ok(()) } else { self.host.store.set_state(&key(conversation), &untold) }
     }
+}
+
+/// Says once that going back in the conversation has ended its jobs.
+pub(super) fn take_word_on_jobs(workspace: &Workspace) -> Result<Option<Attachment>> {
+    let store = &workspace.library.store;
+    let key = jobs_key(&workspace.own_conversation);
+    if store.state::<bool>(&key)?.is_none() {
+        return Ok(None);
+    }
+    store.remove_state(&key)?;
+    Ok(Some(Attachment::notice("an undo or a redo has ended all background jobs")))
 }
 
 /// Gives the word on the files that were noted for a workspace's conversation, and forgets them.

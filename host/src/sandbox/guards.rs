@@ -137,6 +137,10 @@ impl Guards {
     fn add_settings(&mut self, path: PathBuf, kind: SettingsKind, means: SettingsGuard) {
         // git deletes a linked worktree's folder along with the worktree.
         let is_of_worktree = path.ancestors().skip(1).take(2).any(|above| above.ends_with("worktrees"));
+        // This says where a linked worktree is, and changes when git moves that.
+        if means == SettingsGuard::RoomForGit && is_of_worktree && path.ends_with("gitdir") {
+            return;
+        }
         let is_gits_to_change = is_of_worktree || matches!(kind, SettingsKind::Agent | SettingsKind::GitConfig);
         let is_mounted = match means {
             SettingsGuard::Mounts => true,

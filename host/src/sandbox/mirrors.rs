@@ -60,15 +60,36 @@ fn for_commands(name: &str, text: &str) -> String {
         }
         return context_secrets::without_secrets(&text);
     }
-    let is_kept = |line: &&str| {
-        let is_comment = line.trim_start().starts_with(['#', ';']);
-        let is_setting = line.starts_with([' ', '\t', '[', ']', '-']) || line.contains(['=', ':', ' ']);
-        let key = line.split(['=', ':']).next().unwrap_or_default().to_lowercase();
-        // To Go, a proxy is a mirror.
-        is_setting && !is_comment && (!key.contains("proxy") || key.starts_with("go"))
-    };
-    let lines: String = text.lines().filter(is_kept).flat_map(|line| [line, "\n"]).collect();
-    context_secrets::without_secrets(&lines)
+    let mut kept = String::new();
+    let mut is_in_dropped_block = false;
+    for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
+        let is_indented = line.starts_with([' ', '\t']);
+        if is_indented && is_in_dropped_block {
+            continue;
+        }
+        let is_setting = is_indented || line.starts_with(['[', ']', '-']) || line.contains(['=', ':', ' ']);
+        let key = line.trim_start().split(['=', ':', ' ']).next().unwrap_or_default();
+        let is_dropped = names_proxy(key) || is_bundlers_login(key);
+        is_in_dropped_block = is_dropped && !is_indented;
+        if is_setting && !is_dropped {
+            kept += line;
+            kept.push('\n');
+        }
+    }
+    context_secrets::without_secrets(&kept)
+}
+
+fn names_proxy(key: &str) -> bool {
+    let plain = key.to_lowercase().replace(['-', '_'], "");
+    ["proxy", "httpproxy", "httpsproxy", "noproxy", "proxyservers"].contains(&plain.as_str())
+        || plain.starts_with("systemprop.") && plain.contains("proxy")
+}
+
+/// Bundler keeps a login under the name of its host, with two underscores for each dot.
+fn is_bundlers_login(key: &str) -> bool {
+    key.starts_with("BUNDLE_")
+        && !["BUNDLE_MIRROR__", "BUNDLE_BUILD__"].iter().any(|start| key.starts_with(start))
+        && (key.contains("__") || key.starts_with("BUNDLE_HTTP"))
 }
 
 fn without_blocks(mut text: &str, open: &str, close: &str) -> String {
@@ -92,6 +113,9 @@ mod tests {
                 "; old token abc\nregistry=https://npm.example/\n_auth=abc\nhttps-proxy=http://p.example\nstray\n",
                 "registry=https://npm.example/\n_auth=\n",
             ),
+            (".npmrc", "//npm-proxy.example/:_authToken=${TOKEN}\n", "//npm-proxy.example/:_authToken=${TOKEN}\n"),
+            (".condarc", "proxy_servers:\n  http: p.example\nchannels:\n  - ours\n", "channels:\n  - ours\n"),
+            ("config", "BUNDLE_GEMS__EXAMPLE__COM: \"me:words\"\nBUNDLE_JOBS: 4\n", "BUNDLE_JOBS: 4\n"),
             ("env", "GOPROXY=https://go.example\n", "GOPROXY=https://go.example\n"),
             (
                 "settings.xml",

@@ -14,7 +14,7 @@ mod seatbelt;
 mod storage;
 mod toolchains;
 
-pub use comparison::{Leeway, SavedSettings, SettingsChange};
+pub use comparison::{Leeway, SavedSettings, SettingsChange, is_committed};
 pub use guards::{Guard, Guards, Placeholder, SettingsGuard, set_aside, steers_programs};
 pub use helper::{WRAPPER, main as helper_main};
 pub use layout::{DeniedPaths, Layout, credentials, home};

@@ -49,6 +49,8 @@ const CACHES: [(&str, &str, &str); 11] = [
 const CACHE_VARIABLES: &str = "GOMODCACHE GOCACHE CCACHE_DIR YARN_CACHE_FOLDER PLAYWRIGHT_BROWSERS_PATH COREPACK_HOME";
 /// Many tools mark their cache with a file of this name.
 const CACHE_MARK: &str = "CACHEDIR.TAG";
+/// The folders beside a program that it may need.
+const LIBRARIES: [&str; 2] = ["lib", "libexec"];
 const MOST_LINK_HOPS: usize = 8;
 const MAX_READ_BYTES: usize = 1 << 20;
 
@@ -57,26 +59,30 @@ pub struct Toolchains {
     pub readable: Vec<PathBuf>,
     /// Commands can also write to these, but only to a layer of their own.
     pub caches: Vec<PathBuf>,
-    /// The secret files at the top of a toolchain that is someone's working copy.
+    /// The hidden secret files at the top of toolchains.
     pub secrets: Vec<PathBuf>,
 }
 
 impl Toolchains {
     pub fn find(project: &Project, skills_folder: &Path) -> Toolchains {
         let home = home();
-        // A command could turn a folder of the project into a link to anywhere.
+        let personal_data = [".local/share", ".config"].map(|folder| home.join(folder));
         let is_usable = |path: &PathBuf| {
-            path.is_absolute() && !home.starts_with(path) && !path.starts_with(project.original().top())
+            // A path may lead elsewhere than it seems to, through `..` or a link.
+            let real = path.canonicalize().unwrap_or(path.clone());
+            let is_too_wide = personal_data.iter().any(|folder| folder.starts_with(&real));
+            // A command could turn a folder of the project into a link to anywhere.
+            path.is_absolute() && !is_too_wide && !path.starts_with(project.original().top())
         };
         let mut installed: BTreeSet<_> = TOOLCHAIN_VARIABLES.split(' ').filter_map(variable).map(Into::into).collect();
         for folder in env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(is_usable) {
-            installed.insert(prefix_of(&folder, &home));
+            installed.extend(with_libraries(&folder));
             if !SYSTEM_PROGRAMS.iter().any(|system| folder == Path::new(system)) {
-                installed.extend(link_targets_in(&folder).flat_map(|target| needed_by(&target, &home)));
+                installed.extend(link_targets_in(&folder).flat_map(|target| needed_by(&target)));
             }
         }
         let system: Vec<PathBuf> = SYSTEM.split_ascii_whitespace().map(Into::into).collect();
-        installed.retain(|path| is_usable(path) && !system.iter().any(|folder| path.starts_with(folder)));
+        installed.retain(|path| !system.iter().any(|folder| path.starts_with(folder)) && is_usable(path));
         let secrets = installed.iter().flat_map(|folder| secret_files_in(folder)).collect();
 
         let mut readable = system;
@@ -95,14 +101,22 @@ impl Toolchains {
     }
 }
 
-/// A program in `prefix/bin` needs `prefix/lib`.
-fn prefix_of(folder: &Path, home: &Path) -> PathBuf {
-    let is_toolchain = |prefix: &&Path| has_libraries(prefix) && !home.join(".local").starts_with(prefix);
-    folder.parent().filter(is_toolchain).unwrap_or(folder).into()
+/// A program in `prefix/bin` needs `prefix/lib`, and perhaps more of the prefix. But if that is someone's working copy,
+/// the rest of it is private.
+fn with_libraries(folder: &Path) -> Vec<PathBuf> {
+    let mut needed = vec![folder.to_owned()];
+    if let Some(prefix) = folder.parent().filter(|prefix| has_libraries(prefix)) {
+        if prefix.join(".git").exists() {
+            needed.extend(LIBRARIES.map(|name| prefix.join(name)));
+        } else {
+            needed.push(prefix.into());
+        }
+    }
+    needed
 }
 
 fn has_libraries(folder: &Path) -> bool {
-    ["lib", "libexec"].iter().any(|name| folder.join(name).is_dir())
+    LIBRARIES.iter().any(|name| folder.join(name).is_dir())
 }
 
 /// Every path that the links in a folder lead through.
@@ -125,27 +139,21 @@ fn link_targets_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// What a program at this path needs. A lone script among the user's documents needs only itself.
-fn needed_by(program: &Path, home: &Path) -> Option<PathBuf> {
-    let folder = program.parent().filter(|_| program.is_file())?;
-    let packages = program.ancestors().filter(|above| above.ends_with("node_modules")).last();
-    let needed = match packages {
-        Some(packages) => packages.into(),
-        None if folder.ends_with("bin") => prefix_of(folder, home),
-        None if has_libraries(folder) && !home.join(".local").starts_with(folder) => folder.into(),
-        None => program.into(),
-    };
-    Some(needed)
+fn needed_by(program: &Path) -> Vec<PathBuf> {
+    let Some(folder) = program.parent().filter(|_| program.is_file()) else { return Vec::new() };
+    match program.ancestors().filter(|above| above.ends_with("node_modules")).last() {
+        Some(packages) => vec![packages.into()],
+        None if folder.ends_with("bin") => with_libraries(folder),
+        None => with_libraries(program),
+    }
 }
 
+/// A toolchain's own files may have the names of secret ones, as Go's `go.env` does, but they are not hidden.
 fn secret_files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    // A toolchain's own files may have such names too, as Go's `go.env` does.
-    let is_working_copy = folder.join(".git").exists();
-    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    paths.filter(move |path| {
-        (is_working_copy || is_hidden(path))
-            && context_secrets::classify(path) == Some(context_secrets::FileKind::Secrets)
-    })
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let hidden =
+        entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path());
+    hidden.filter(|path| context_secrets::classify(path) == Some(context_secrets::FileKind::Secrets))
 }
 
 fn certificates() -> impl Iterator<Item = PathBuf> {
@@ -194,9 +202,15 @@ fn git_settings(folder: &Path, home: &Path) -> Vec<PathBuf> {
         let listing = String::from_utf8_lossy(&listing);
         let fields: Vec<_> = listing.split('\0').collect();
         for [_, origin, entry] in fields.as_chunks::<3>().0.iter().filter(|[scope, ..]| *scope == "global") {
-            paths.extend(origin.strip_prefix("file:").map(PathBuf::from));
-            let named = entry.split_once('\n').filter(|(key, _)| PATH_KEYS.contains(key));
-            paths.extend(named.map(|(_, path)| expand_home(path)));
+            let Some(file) = origin.strip_prefix("file:").map(Path::new) else { continue };
+            paths.push(file.into());
+            let (key, value) = entry.split_once('\n').unwrap_or_default();
+            // A condition, such as one on the branch, may come to hold later.
+            if PATH_KEYS.contains(&key) {
+                paths.push(expand_home(value));
+            } else if key.starts_with("includeif.") {
+                paths.push(file.with_file_name(expand_home(value)));
+            }
         }
     }
     // They are often links into a repository of dotfiles.

@@ -1,24 +1,26 @@
 //! What the guards did to a command, and what it made that it should not have.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use context_permissions::{Effect, GitWork};
 
-use super::{Job, Obstacle, Shell, bounds};
+use super::{Job, Obstacle, Shell};
 use crate::access::{Inventory, ShellCommand, was_written_since};
 use crate::conversation::lock;
 use crate::log::OrLog;
-use crate::sandbox::{SettingsChange, Tier, set_aside};
+use crate::sandbox::{SettingsChange, Tier, is_committed, set_aside};
+use crate::sys::Stamp;
 
 /// How things stood when a command began.
+#[derive(Clone)]
 pub struct Before {
     pub time: SystemTime,
     pub inventory: Arc<Inventory>,
     pub(super) directory: PathBuf,
-    pub(super) own_home_entries: BTreeSet<PathBuf>,
+    pub(super) own_home_entries: BTreeMap<PathBuf, Option<Stamp>>,
 }
 
 /// A command that is no longer waited for.
@@ -34,16 +36,23 @@ pub struct FinishedCommand<'a> {
 impl Shell {
     pub fn before_command(&self) -> Before {
         let inventory = self.permissions.survey();
-        Before { inventory, time: SystemTime::now(), directory: self.directory(), own_home_entries: BTreeSet::new() }
+        Before { inventory, time: SystemTime::now(), directory: self.directory(), own_home_entries: BTreeMap::new() }
     }
 
     /// Takes back the room that a command was given, and puts back the settings that it may not change. This comes
     /// before anything reads them.
-    pub fn check_settings(&self, job: &Job, judged: &ShellCommand, before: &Before) {
+    pub fn check_settings(&self, job: &Arc<Job>, judged: &ShellCommand, before: &Before) {
         if !judged.is_confined {
             return lock(&self.settings).accept();
         }
-        let has_survivors = lock(&self.sandboxes).runners().iter().any(|runner| runner.has_processes());
+        if judged.is_read_only {
+            return;
+        }
+        let runners = lock(&self.sandboxes).runners();
+        let has_survivors = runners.iter().any(|runner| runner.has_processes());
+        if !job.is_over() {
+            self.stop_watching_after(job.clone());
+        }
         // Without mounts, a job can change agents' settings, and that cannot be told from the user's doing.
         if has_survivors && job.runner().tier == Tier::Landlock {
             self.permissions.keep_project_restrictions();
@@ -58,14 +67,38 @@ impl Shell {
         if has_had_room
             && let Ok(guards) = self.permissions.guards(job.runner().tier, &before.inventory, &[], GitWork::None)
         {
-            settings.begin_command(&guards);
+            settings.watch(&guards);
         }
     }
 
-    /// What has hindered jobs in the background since the model was last told.
-    pub fn obstacles_of_jobs(&self) -> Vec<Obstacle> {
+    /// Once the last job has ended, the user's own changes to settings must not be taken for a job's.
+    fn stop_watching_after(&self, job: Arc<Job>) {
+        let settings = Arc::downgrade(&self.settings);
+        let sandboxes = Arc::downgrade(&self.sandboxes);
+        tokio::spawn(async move {
+            job.ended().await;
+            let Some((settings, sandboxes)) = settings.upgrade().zip(sandboxes.upgrade()) else { return };
+            let runners = lock(&sandboxes).runners();
+            if !runners.iter().any(|runner| runner.has_processes()) {
+                lock(&settings).end_jobs();
+            }
+        });
+    }
+
+    /// What has hindered a job in the background since the model was last told.
+    pub fn obstacles_of_job(&self, command: &FinishedCommand) -> Vec<Obstacle> {
         lock(&self.settings).check_jobs();
-        self.take_reported_obstacles()
+        let mut obstacles = self.take_reported_obstacles();
+        self.add_obstacles_in_output(command, &mut obstacles);
+        obstacles
+    }
+
+    fn add_obstacles_in_output(&self, command: &FinishedCommand, obstacles: &mut Vec<Obstacle>) {
+        if command.job.runner().tier != Tier::Off {
+            let is_network_explained = obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Host(..)));
+            obstacles.extend(self.obstacles_in_project(command));
+            obstacles.extend(self.obstacles_at_bounds(command, is_network_explained));
+        }
     }
 
     fn take_reported_obstacles(&self) -> Vec<Obstacle> {
@@ -84,18 +117,12 @@ impl Shell {
         if runner.tier == Tier::Off {
             return obstacles;
         }
-        let is_network_explained = obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Host(..)));
         // What a checkout has brought is the repository's, and not the command's.
         if command.judged.git_work != GitWork::MovesTreeAlone && !command.judged.is_read_only {
-            obstacles.extend(set_forbidden_files_aside(command.before, after));
+            obstacles.extend(set_forbidden_files_aside(command, after));
         }
-        obstacles.extend(self.obstacles_in_project(command));
-        obstacles.extend(self.obstacles_at_bounds(command, is_network_explained));
-        if let Some((own_home, layout)) = runner.own_home.as_ref().zip(runner.layout.as_ref()) {
-            let entries = bounds::notable_entries(own_home);
-            let made = entries.difference(&command.before.own_home_entries);
-            obstacles.extend(made.map(|name| Obstacle::MadeInOwnHome(layout.home.join(name))));
-        }
+        self.add_obstacles_in_output(command, &mut obstacles);
+        obstacles.extend(self.writes_to_own_home(command).into_iter().map(Obstacle::MadeInOwnHome));
         obstacles
     }
 
@@ -147,7 +174,8 @@ impl Shell {
     }
 }
 
-fn set_forbidden_files_aside(before: &Before, after: &Inventory) -> Vec<Obstacle> {
+fn set_forbidden_files_aside(command: &FinishedCommand, after: &Inventory) -> Vec<Obstacle> {
+    let before = command.before;
     let mut obstacles = Vec::new();
     for (path, restriction) in &after.restricted {
         // What may not be read is left alone, as that is where the user saves private things.
@@ -158,6 +186,7 @@ fn set_forbidden_files_aside(before: &Before, after: &Inventory) -> Vec<Obstacle
             && is_inside
             && !before.inventory.restricted.contains_key(path)
             && was_written_since(made, before.time)
+            && !(command.judged.git_work != GitWork::None && is_committed(made))
         {
             obstacles.extend(set_aside(made).map(Obstacle::MadeForbiddenFile));
         }

@@ -1,19 +1,21 @@
 //! Finds where a command ran into the sandbox's outer bounds. The kernel does not say which path a command missed, so a
 //! path, a port or a variable counts if the command or its errors name it, and we know that we keep it from commands.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use context_permissions::FileUse;
 use regex::Regex;
 
 use super::aftermath::FinishedCommand;
 use super::{Obstacle, Shell};
 use crate::sandbox::{self, Guard, HelperRequest, Layout, Tier};
+use crate::sys::Stamp;
 
 /// No more paths than this are looked up on the disk.
 const MOST_PATHS: usize = 100;
-const MISSING: [&str; 8] = [
+const MISSING: [&str; 9] = [
     "no such file",
     "not found",
     "enoent",
@@ -22,6 +24,7 @@ const MISSING: [&str; 8] = [
     "can't open",
     "cannot connect",
     "not a dir",
+    "does not appear to be",
 ];
 const UNWRITABLE: [&str; 4] = ["read-only file system", "erofs", "resource busy", "ebusy"];
 /// Landlock gives this error for reading and for writing alike.
@@ -113,6 +116,25 @@ impl Shell {
             }
         }
         obstacles
+    }
+
+    /// The paths that the model may think it has written in the user's home folder.
+    pub(super) fn writes_to_own_home(&self, command: &FinishedCommand) -> BTreeSet<PathBuf> {
+        let runner = command.job.runner();
+        let Some((own_home, layout)) = runner.own_home.as_ref().zip(runner.layout.as_ref()) else {
+            return BTreeSet::new();
+        };
+        let entries = notable_entries(own_home);
+        let changed = entries.iter().filter(|(name, stamp)| command.before.own_home_entries.get(*name) != Some(stamp));
+        let mut paths: BTreeSet<_> = changed.map(|(name, _)| layout.home.join(name)).collect();
+        let written = command.judged.script.operands.iter().filter(|operand| operand.usage == FileUse::Write);
+        for path in self.paths_from(command, written.map(|operand| operand.path.as_str())) {
+            let is_there = path.strip_prefix(&layout.home).is_ok_and(|rest| own_home.join(rest).is_file());
+            if is_there && !layout.shows(&path) && !path.starts_with(&layout.cache_home) {
+                paths.insert(path);
+            }
+        }
+        paths
     }
 
     fn hidden_paths(&self, command: &FinishedCommand, layout: &Layout, complaints: &Complaints) -> Vec<Obstacle> {
@@ -219,7 +241,7 @@ fn has_word(text: &str, word: &str) -> bool {
 
 /// The entries of the sandbox's own home folder that a user would look for in theirs. Tools keep their state in hidden
 /// folders, which are left out.
-pub fn notable_entries(own_home: &Path) -> BTreeSet<PathBuf> {
+pub fn notable_entries(own_home: &Path) -> BTreeMap<PathBuf, Option<Stamp>> {
     let entries = own_home.read_dir().into_iter().flatten().flatten();
     let is_notable = |entry: &std::fs::DirEntry| {
         let name = entry.file_name();
@@ -228,7 +250,10 @@ pub fn notable_entries(own_home: &Path) -> BTreeSet<PathBuf> {
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
         if name.starts_with('.') { is_settings && !is_folder } else { name != "go" }
     };
-    entries.filter(is_notable).map(|entry| entry.file_name().into()).collect()
+    let stamp_of = |entry: &std::fs::DirEntry| {
+        entry.metadata().ok().filter(|found| found.is_file()).map(|found| Stamp::of(&found))
+    };
+    entries.filter(is_notable).map(|entry| (entry.file_name().into(), stamp_of(&entry))).collect()
 }
 
 #[cfg(test)]

@@ -28,6 +28,7 @@ pub enum HostProblem {
     /// The user said no, perhaps with a reason for the model.
     RefusedByUser(Option<String>),
     NobodyAsked,
+    TooManyQuestions,
     /// The user said yes, but the command had ended by then.
     AllowedLate,
     /// It was allowed, and failed for this reason.
@@ -47,6 +48,9 @@ struct State {
     /// The command that a call is waiting for. Other connections come from jobs in the background.
     awaited: Option<Arc<ShellCommand>>,
     answers: HashMap<Destination, GivenAnswer>,
+    has_jobs: bool,
+    /// How many questions have been asked since the last command began.
+    questions: usize,
     /// These are kept until the model has been told.
     problems: IndexMap<Destination, HostProblem>,
 }
@@ -54,6 +58,8 @@ struct State {
 struct GivenAnswer {
     answer: Answer,
     is_for_job: bool,
+    /// It came after its command had given up, so it holds for the next one.
+    is_unused: bool,
 }
 
 /// Connections count as a command's own until this is dropped.
@@ -72,7 +78,10 @@ impl HostGate {
 
     /// An answer for once lasts until the next command. If a job asked for it, it lasts while there are jobs.
     pub fn forget_answers(&self, has_jobs: bool) {
-        lock(&self.state).answers.retain(|_, given| given.is_for_job && has_jobs);
+        let mut state = lock(&self.state);
+        state.answers.retain(|_, given| std::mem::take(&mut given.is_unused) || given.is_for_job && has_jobs);
+        state.has_jobs = has_jobs;
+        state.questions = 0;
     }
 
     pub fn await_command(&self, command: Arc<ShellCommand>) -> Awaiting<'_> {
@@ -100,6 +109,7 @@ impl HostGate {
         self.time_asking().await;
         for destination in approved().iter().filter(|destination| !in_time.contains(destination)) {
             self.note(destination, HostProblem::AllowedLate);
+            lock(&self.state).answers.entry(destination.clone()).and_modify(|given| given.is_unused = true);
         }
     }
 
@@ -118,11 +128,12 @@ impl HostGate {
         lock(&self.state).answers.get(destination).map(|given| given.answer.clone())
     }
 
-    async fn decide(&self, destination: &Destination) -> Result<(), HostProblem> {
+    /// Gives whether to connect, if there is no problem to report.
+    async fn decide(&self, destination: &Destination) -> Result<bool, HostProblem> {
         let mut open_question = None;
         let (reason, rules) = loop {
             match self.permissions.policy().judge_connection(destination) {
-                Verdict::Allow => return Ok(()),
+                Verdict::Allow => return Ok(true),
                 Verdict::Deny(Refusal::InnerAddress) => return Err(HostProblem::InnerAddress),
                 Verdict::Deny(_) => return Err(HostProblem::DeniedByRule),
                 Verdict::Ask { reason, rules } => match self.earlier_answer(destination) {
@@ -133,17 +144,22 @@ impl HostGate {
                 },
             }
         };
-        let (awaited, questions) = {
-            let state = lock(&self.state);
-            (state.awaited.clone(), state.answers.len())
+        let (awaited, has_jobs) = {
+            let mut state = lock(&self.state);
+            state.questions += 1;
+            if state.questions > MOST_QUESTIONS {
+                return Err(HostProblem::TooManyQuestions);
+            }
+            (state.awaited.clone(), state.has_jobs)
         };
-        if questions >= MOST_QUESTIONS {
-            return Err(HostProblem::NobodyAsked);
-        }
-        let asker = awaited.as_ref().map_or("a job in the background", |command| &command.script.source);
+        let asker = match awaited.as_ref().map(|command| shorten(&command.script.source, LONGEST_COMMAND)) {
+            Some(source) if has_jobs => format!("a job in the background, or for {source}"),
+            Some(source) => source.into_owned(),
+            None => "a job in the background".into(),
+        };
         let question = Question {
             tool: "Network".into(),
-            subject: format!("{destination}\n# for {}", shorten(asker, LONGEST_COMMAND).replace('\n', " ")),
+            subject: format!("{destination}\n# for {}", asker.replace('\n', " ")),
             reason: reason.words().into(),
             purpose: awaited.as_ref().and_then(|command| command.purpose.clone()),
             diff: None,
@@ -154,6 +170,10 @@ impl HostGate {
         let answer = self.events.ask(question).await;
         if let Some(time_asking) = open_question.as_deref_mut() {
             *time_asking += start.elapsed();
+        }
+        // The user has interrupted the command, and its question went with it.
+        if answer == Answer::Unattended && awaited.is_some() && lock(&self.state).awaited.is_none() {
+            return Ok(false);
         }
         for rule in &rules {
             match answer {
@@ -166,14 +186,16 @@ impl HostGate {
             }
         }
         let is_for_job = awaited.is_none() && answer != Answer::Unattended;
-        lock(&self.state).answers.insert(destination.clone(), GivenAnswer { answer: answer.clone(), is_for_job });
+        lock(&self.state)
+            .answers
+            .insert(destination.clone(), GivenAnswer { answer: answer.clone(), is_for_job, is_unused: false });
         outcome_of(answer)
     }
 }
 
-fn outcome_of(answer: Answer) -> Result<(), HostProblem> {
+fn outcome_of(answer: Answer) -> Result<bool, HostProblem> {
     match answer {
-        Answer::Once | Answer::Always | Answer::Everywhere => Ok(()),
+        Answer::Once | Answer::Always | Answer::Everywhere => Ok(true),
         Answer::No(reason) => Err(HostProblem::RefusedByUser(reason)),
         Answer::Unattended => Err(HostProblem::NobodyAsked),
     }
@@ -186,7 +208,7 @@ impl Gatekeeper for HostGate {
         // A client that gives up and tries again must find the same question, so that outlives the connection.
         let decision = tokio::spawn(async move {
             let outcome = self.decide(&destination).await;
-            outcome.map_err(|problem| self.note(&destination, problem)).is_ok()
+            outcome.map_err(|problem| self.note(&destination, problem)) == Ok(true)
         });
         decision.await.unwrap_or(false)
     }

@@ -46,8 +46,8 @@ pub struct Shell {
     latest: Mutex<Option<Arc<Job>>>,
     /// The jobs that had not ended when they were last looked at.
     running: Mutex<Vec<Arc<Job>>>,
-    settings: Mutex<SettingsWatch>,
-    sandboxes: Mutex<Sandboxes>,
+    settings: Arc<Mutex<SettingsWatch>>,
+    sandboxes: Arc<Mutex<Sandboxes>>,
     unconfined: Mutex<Option<Arc<Runner>>>,
     ports: Arc<Ports>,
     scratch: Scratch,
@@ -72,8 +72,8 @@ impl Shell {
             explained: Mutex::default(),
             latest: Mutex::default(),
             running: Mutex::default(),
-            settings: Mutex::default(),
-            sandboxes: Mutex::default(),
+            settings: Arc::default(),
+            sandboxes: Arc::default(),
             unconfined: Mutex::default(),
             ports: Arc::default(),
         }
@@ -180,7 +180,9 @@ impl Shell {
             self.guard_running_jobs(&before.inventory, Some(&runner))?;
         }
         self.ports.prepare(sandboxes, lock(&self.unconfined).clone(), self.permissions.policy().open_ports());
-        lock(&self.settings).begin_command(&guards);
+        if !judged.is_read_only {
+            lock(&self.settings).begin_command(&guards);
+        }
         before.own_home_entries = runner.own_home.as_deref().map(bounds::notable_entries).unwrap_or_default();
         Ok((runner, guards))
     }

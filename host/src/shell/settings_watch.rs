@@ -7,6 +7,7 @@ pub struct SettingsWatch {
     saved: SavedSettings,
     /// Whether a sandboxed process may have run since the saving.
     is_exposed: bool,
+    is_command_running: bool,
     /// These are kept until the model has been told.
     changes: Vec<SettingsChange>,
 }
@@ -16,8 +17,16 @@ impl SettingsWatch {
     /// have written those meanwhile, and they need trust.
     pub fn check_jobs(&mut self) {
         if self.is_exposed {
-            self.changes.extend(self.saved.clone().only_gits().enforce(Leeway::None));
+            self.changes.extend(self.saved.clone().only_gits().enforce(Leeway::Known));
             self.accept();
+        }
+    }
+
+    /// After this, a change to the settings can only be the user's.
+    pub fn end_jobs(&mut self) {
+        if !self.is_command_running {
+            self.check_jobs();
+            self.is_exposed = false;
         }
     }
 
@@ -28,14 +37,20 @@ impl SettingsWatch {
         }
     }
 
-    pub fn begin_command(&mut self, guards: &Guards) {
+    pub fn watch(&mut self, guards: &Guards) {
         self.saved = SavedSettings::take(&guards.compared, &self.saved);
         self.is_exposed = true;
+    }
+
+    pub fn begin_command(&mut self, guards: &Guards) {
+        self.watch(guards);
+        self.is_command_running = true;
     }
 
     /// `has_survivors` says whether any sandboxed process is still there.
     pub fn end_command(&mut self, leeway: Leeway, has_survivors: bool) {
         self.changes.extend(self.saved.enforce(leeway));
+        self.is_command_running = false;
         self.is_exposed = has_survivors;
         self.accept();
     }

@@ -6,10 +6,12 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::bash::ending_of;
+use super::bash::{ending_of, searched_part};
+use super::{Workspace, sandbox_notes};
+use crate::access::ShellCommand;
 use crate::conversation::text::shorten;
 use crate::conversation::{Attachment, CommandEnding, Events, lock};
-use crate::shell::Job;
+use crate::shell::{Before, FinishedCommand, Job};
 
 const LONGEST_COMMAND: usize = 80;
 /// So much of its output comes with the news of a job's end.
@@ -27,6 +29,8 @@ pub struct BackgroundJob {
     pub id: usize,
     pub command: String,
     pub job: Arc<Job>,
+    judged: Arc<ShellCommand>,
+    before: Before,
     kind: JobKind,
     was_stopped: AtomicBool,
     /// Whether the model knows of its end.
@@ -46,13 +50,22 @@ impl BackgroundJobs {
     }
 
     /// Gives the id by which the model can return to the job.
-    pub(super) fn add(&self, command: &str, job: Arc<Job>, kind: JobKind) -> usize {
+    pub(super) fn add(
+        &self,
+        command: &str,
+        judged: &Arc<ShellCommand>,
+        before: &Before,
+        job: Arc<Job>,
+        kind: JobKind,
+    ) -> usize {
         let mut jobs = lock(&self.jobs);
         let added = Arc::new(BackgroundJob {
             id: jobs.len() + 1,
             command: command.into(),
             kind,
             job,
+            judged: judged.clone(),
+            before: before.clone(),
             was_stopped: false.into(),
             is_reported: false.into(),
         });
@@ -86,12 +99,14 @@ impl BackgroundJobs {
     }
 
     /// Words for the model on each job that has ended since it was last told.
-    pub fn take_news(&self) -> Vec<Attachment> {
+    pub fn take_news(&self, workspace: &Workspace) -> Vec<Attachment> {
         let mut news = Vec::new();
         for found in self.all() {
             if found.job.is_over() && found.mark_reported() {
                 let title = format!("job {}", found.describe_end());
-                let output = found.job.last_lines(LAST_LINES);
+                let mut lines = vec![found.job.last_lines(LAST_LINES)];
+                lines.extend(found.explain_obstacles(&found.job.last_lines(usize::MAX), workspace));
+                let output = lines.join("\n").trim().to_owned();
                 news.push(Attachment::notice(if output.is_empty() {
                     title
                 } else {
@@ -116,6 +131,22 @@ impl BackgroundJob {
             }
             _ => "ended".into(),
         }
+    }
+
+    /// The notes on what the sandbox has kept from it, as far as `output` is new to the model.
+    pub(super) fn explain_obstacles(&self, output: &str, workspace: &Workspace) -> Vec<String> {
+        let has_failed =
+            self.job.status().is_some_and(|status| !status.success()) && !self.was_stopped.load(Ordering::Relaxed);
+        let command = FinishedCommand {
+            job: &self.job,
+            judged: &self.judged,
+            before: &self.before,
+            output: searched_part(output),
+            has_failed,
+        };
+        let obstacles = workspace.shell.obstacles_of_job(&command);
+        sandbox_notes::tell_user(&obstacles, workspace);
+        sandbox_notes::explain(&obstacles, workspace)
     }
 
     fn describe_end(&self) -> String {

@@ -15,7 +15,7 @@ use crate::access::{Access, ShellCommand};
 use crate::conversation::text::shorten;
 use crate::conversation::{Attachment, CommandEnding, Detail, Failure};
 use crate::sandbox::Tier;
-use crate::shell::{FinishedCommand, HostGate, Job};
+use crate::shell::{Before, FinishedCommand, HostGate, Job};
 use crate::sys;
 use crate::window::OutputOrigin;
 
@@ -108,6 +108,10 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     ensure!(!command.trim().is_empty(), "The command is empty.");
     let mut judged = judged(&command, arguments.outside_sandbox == Some(true), &workspace);
     refuse_missing_scratch_files(&judged, &workspace)?;
+    ensure!(
+        arguments.run_in_background != Some(true) || !judged.needs_foreground(),
+        "Nothing ran. In the background, git could not replace every file. Run the git commands in the foreground first."
+    );
     let mut subject = command.clone();
     for opened in add_openings(&mut judged, &arguments, &workspace)? {
         subject += &format!("\n# with access to {opened}");
@@ -187,7 +191,7 @@ pub async fn run(
             ran.ending = Some(reason);
         }
         WaitEnd::InBackground | WaitEnd::MovedByUser => {
-            let id = workspace.jobs.add(&arguments.command, job.clone(), JobKind::Command);
+            let id = workspace.jobs.add(&arguments.command, judged, &before, job.clone(), JobKind::Command);
             let start =
                 if matches!(wait_end, WaitEnd::MovedByUser) { "The user made this background" } else { "Started" };
             ran.notes.push(format!(
@@ -197,7 +201,7 @@ pub async fn run(
         WaitEnd::Exited => {
             ran.moved_to = shell.follow(&job);
             ran.notes.extend(ran.moved_to.as_deref().map(|directory| directory_notice(directory).text()));
-            ran.notes.extend(keep_survivors(&job, &arguments.command, workspace).await);
+            ran.notes.extend(keep_survivors(&job, &arguments.command, judged, &before, workspace).await);
             ran.ending = job.status().filter(|status| !status.success()).map(ending_of);
         }
     }
@@ -218,8 +222,7 @@ pub async fn run(
     let is_agents_work = judged.is_confined && !judged.is_read_only;
     let survey = move || if is_agents_work { permissions.survey_after_change(start) } else { permissions.survey() };
     let after = tokio::task::spawn_blocking(survey).await?;
-    let so_far = if is_job { &job.last_lines(usize::MAX) } else { &ran.output };
-    let output = &so_far[so_far.floor_char_boundary(so_far.len().saturating_sub(SEARCHED_BYTES))..];
+    let output = searched_part(&ran.output);
     let finished = FinishedCommand { job: &job, judged, before: &before, output, has_failed: ran.ending.is_some() };
     let obstacles = shell.obstacles(&finished, &after);
     sandbox_notes::tell_user(&obstacles, workspace);
@@ -246,10 +249,19 @@ async fn wait(
         job.exited().await;
         hosts.settle().await;
     };
+    let moved = async {
+        workspace.jobs.move_requested().await;
+        while judged.needs_foreground() {
+            workspace
+                .events
+                .notify("This command stays in the foreground, where git can replace every file. Esc stops it");
+            workspace.jobs.move_requested().await;
+        }
+    };
     tokio::select! {
         () = exited => WaitEnd::Exited,
         () = cancel.cancelled() => WaitEnd::Stopped(CommandEnding::Interrupted),
-        () = workspace.jobs.move_requested() => WaitEnd::MovedByUser,
+        () = moved => WaitEnd::MovedByUser,
         () = time_out(Duration::from_millis(limit), hosts) => WaitEnd::Stopped(CommandEnding::TimeoutMs(limit)),
     }
 }
@@ -266,17 +278,27 @@ async fn time_out(limit: Duration, hosts: &HostGate) {
 }
 
 /// Makes a job of whatever a command has left running. Gives the notes on that.
-async fn keep_survivors(job: &Arc<Job>, command: &str, workspace: &Workspace) -> Vec<String> {
+async fn keep_survivors(
+    job: &Arc<Job>,
+    command: &str,
+    judged: &Arc<ShellCommand>,
+    before: &Before,
+    workspace: &Workspace,
+) -> Vec<String> {
     let survivors = job.survivors().await;
     if survivors.is_empty() {
         return Vec::new();
     }
-    let id = workspace.jobs.add(command, job.clone(), JobKind::Leftovers);
+    let id = workspace.jobs.add(command, judged, before, job.clone(), JobKind::Leftovers);
     let mut notes = vec![format!("[still running as job {id}: {}]", shorten(&survivors.join("; "), 400))];
     for port in job.publish_ports() {
         notes.push(format!("[the user cannot reach port {port}, which is taken outside the sandbox]"));
     }
     notes
+}
+
+pub(super) fn searched_part(output: &str) -> &str {
+    &output[output.floor_char_boundary(output.len().saturating_sub(SEARCHED_BYTES))..]
 }
 
 pub fn directory_notice(directory: &Path) -> Attachment {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::background::BackgroundJob;
 use super::bash::{MAX_TIMEOUT_MS, ending_of};
-use super::{Action, Builtin, ToolOutput, Workspace, sandbox_notes};
+use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::window::OutputOrigin;
 
@@ -51,10 +51,10 @@ fn find(id: &Value, workspace: &Workspace) -> Result<Arc<BackgroundJob>> {
 /// Gives the job's new output, followed by what has hindered it and a line on its state.
 async fn report(found: &BackgroundJob, tool: &'static str, state: &str, workspace: &Workspace) -> Result<ToolOutput> {
     let origin = OutputOrigin { tool, label: found.command.clone(), ..OutputOrigin::default() };
-    let mut lines = vec![workspace.reducer.reduce_output(found.job.take_output(), origin).await?];
-    let obstacles = workspace.shell.obstacles_of_jobs();
-    sandbox_notes::tell_user(&obstacles, workspace);
-    lines.extend(sandbox_notes::explain(&obstacles, workspace));
+    let output = found.job.take_output();
+    let notes = found.explain_obstacles(&output, workspace);
+    let mut lines = vec![workspace.reducer.reduce_output(output, origin).await?];
+    lines.extend(notes);
     lines.push(state.into());
     Ok(ToolOutput::plain(lines.join("\n").trim_start_matches('\n').into()))
 }

@@ -29,21 +29,31 @@ pub fn explain(obstacles: &[Obstacle], workspace: &Workspace) -> Vec<String> {
 
 /// The user hears of what happened to their settings too.
 pub fn tell_user(obstacles: &[Obstacle], workspace: &Workspace) {
+    let shown = |path: &Path| workspace.project.display(path);
+    let mut accepted = Vec::new();
     for obstacle in obstacles {
         let Obstacle::ChangedSettings(change) = obstacle else { continue };
-        let shown = |path: &Path| workspace.project.display(path);
-        workspace.events.notify(match change {
-            SettingsChange::Accepted(path) => format!("git has changed {}", shown(path)),
+        let notice = match change {
+            SettingsChange::Accepted(path) => {
+                accepted.push(shown(path));
+                continue;
+            }
             SettingsChange::PutBack { path, aside: None } => format!("{} was deleted, and is back", shown(path)),
             SettingsChange::PutBack { path, aside: Some(aside) } => format!(
                 "{} changed while a command ran, and is back as it was. The other version is {}",
                 shown(path),
                 shown(aside)
             ),
-            SettingsChange::KeysPutBack(keys) => {
-                format!("In git's config, {} changed while a command ran, and is back as it was", listing(keys))
-            }
-        });
+            SettingsChange::KeysPutBack(keys) => format!(
+                "In git's config, {} changed while a command ran, and is back as it was. The other version is beside \
+                 it, as config.blocked-XXXX",
+                listing(keys)
+            ),
+        };
+        workspace.events.notify(notice);
+    }
+    if !accepted.is_empty() {
+        workspace.events.notify(format!("git has changed agents' settings: {}", listing(&accepted)));
     }
 }
 
@@ -78,15 +88,16 @@ fn describe(obstacle: &Obstacle, shown: &dyn Fn(&Path) -> String) -> (String, St
             shown(path),
         ),
         Obstacle::GuardedSettings(path) => (
-            "Commands cannot change {}, as that can run code. git can record its ordinary settings if your command runs \
-             it directly. For anything else use Edit, which asks the user",
+            "Commands cannot change {}, as that can run code. Only git can, run directly and in the foreground, so a checkout \
+             from a script is left half done there. For anything else use Edit, which asks the user",
             shown(path),
         ),
         Obstacle::ChangedSettings(SettingsChange::Accepted(path)) => {
             ("git changed {}. The user's earlier restrictions still hold", shown(path))
         }
         Obstacle::ChangedSettings(SettingsChange::PutBack { aside: Some(aside), .. }) => (
-            "Commands may not write agent settings or git hooks, so that was renamed to {}. Use Write, which asks the user",
+            "Commands may not write agent settings or git hooks. They are as before, and what was new was renamed to {}. Use \
+             Write, which asks the user, or git in a call of its own",
             shown(aside),
         ),
         Obstacle::ChangedSettings(SettingsChange::PutBack { path, aside: None }) => {
@@ -145,6 +156,9 @@ fn describe_host(destination: &Destination, problem: &HostProblem) -> (String, S
             "The sandbox refused a local or private address. Run this again with the argument needs: [{}], which asks \
              the user. A name for this machine needs Port(NUMBER) there"
                 .into()
+        }
+        HostProblem::TooManyQuestions => {
+            "One command asked for too many new hosts, so it was refused {}. Another run can ask again".into()
         }
         HostProblem::AllowedLate => "The user allowed {} after the command had given up. Run it again".into(),
         HostProblem::Unreachable(cause) => format!("{THEM} is allowed, but could not be reached: {cause}"),

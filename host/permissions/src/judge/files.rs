@@ -23,6 +23,7 @@ impl Policy {
         }
         let is_allowed = self.whole_tool_rule(Effect::Allow, tool).is_some()
             || self.file_rule(Effect::Allow, FileUse::Write, &file.path).is_some()
+            || file.place == Place::Scratch && mode == PermissionMode::Plan
             || mode == PermissionMode::Default && confinement != Confinement::None;
         if is_allowed { Verdict::Allow } else { Verdict::ask(Reason::ChangesFile, Rule::whole(tool)) }
     }
@@ -34,7 +35,7 @@ impl Policy {
             Reason::ClosedFile
         } else if usage == FileUse::Write && file.is_guarded && !self.opens(usage, &file.path) {
             Reason::GuardedFile
-        } else if usage == FileUse::Write && file.place != Place::Project && !is_named() {
+        } else if usage == FileUse::Write && !matches!(file.place, Place::Project | Place::Scratch) && !is_named() {
             Reason::WritesOutside
         } else if usage == FileUse::Read && self.is_beyond_bounds(file) {
             Reason::ReadsOutside

@@ -5,7 +5,7 @@ mod commands;
 mod files;
 mod matching;
 
-use crate::call::{Call, CallOperation, FileUse};
+use crate::call::{Call, CallOperation, FileUse, Place};
 use crate::mode::PermissionMode;
 use crate::policy::Policy;
 use crate::rule::{Effect, Rule};
@@ -50,7 +50,8 @@ impl Policy {
 
 fn goes_beyond_planning(operation: &CallOperation) -> bool {
     match operation {
-        CallOperation::Remember | CallOperation::Purge | CallOperation::Write(..) => true,
+        CallOperation::Remember | CallOperation::Purge => true,
+        CallOperation::Write(file, _) => file.place != Place::Scratch,
         CallOperation::Remote { only_reads } => !only_reads,
         CallOperation::Run(command) => match &command.sandbox {
             Some(sandbox) => !sandbox.is_read_only && !command.script.only_reads(),

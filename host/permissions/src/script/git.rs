@@ -1,6 +1,6 @@
 //! What a script has git do, which decides how much room the sandbox must leave it.
 
-use super::command::{from_git_subcommand, git_subcommand};
+use super::command::{from_git_subcommand, git_subcommand, has_flag};
 use super::{Script, SimpleCommand, listed};
 
 /// Subcommands that replace files of the working tree with what commits hold.
@@ -9,7 +9,10 @@ const TREE_MOVERS: &str =
 /// Further subcommands that leave the working tree alone.
 const BOOKKEEPERS: &str = "add commit fetch branch tag remote";
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+/// These begin `--exec` and `--upload-pack`, which git lets the user cut short.
+const PROGRAM_OPTIONS: [&str; 2] = ["--ex", "--upl"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GitWork {
     /// At most, git reads.
     None,
@@ -19,6 +22,12 @@ pub enum GitWork {
     MovesTreeAmongOthers,
     /// git may replace tracked files, and nothing else in the script changes any.
     MovesTreeAlone,
+}
+
+impl GitWork {
+    pub fn moves_tree(self) -> bool {
+        matches!(self, GitWork::MovesTreeAmongOthers | GitWork::MovesTreeAlone)
+    }
 }
 
 impl Script {
@@ -57,7 +66,8 @@ fn is_plain_git_or_harmless(command: &SimpleCommand) -> bool {
     let own_options = &arguments[..arguments.len() - from_git_subcommand(arguments).len()];
     // Through these, git runs any program.
     let runs_programs = own_options.iter().any(|word| word == "-c" || word.starts_with("--config-env"))
-        || arguments.iter().any(|word| word.starts_with("--exec") || subcommand == "rebase" && word.starts_with("-x"))
+        || arguments.iter().any(|word| PROGRAM_OPTIONS.iter().any(|option| word.starts_with(option)))
+        || subcommand == "rebase" && arguments.iter().any(|word| has_flag(word, 'x'))
         || subcommand == "bisect" && arguments.iter().any(|word| word == "run");
     !runs_programs && (listed(TREE_MOVERS, subcommand) || listed(BOOKKEEPERS, subcommand) || command.only_reads())
 }
@@ -78,7 +88,8 @@ mod tests {
             ("cd sub && git fetch && git -C .. rebase origin/main 2>&1 | tail -3", GitWork::MovesTreeAlone),
             ("git stash && make; git stash pop", GitWork::MovesTreeAmongOthers),
             ("git switch other > log", GitWork::MovesTreeAmongOthers),
-            ("git rebase -x make main", GitWork::MovesTreeAmongOthers),
+            ("git pull --upload-pack=tool .", GitWork::MovesTreeAmongOthers),
+            ("git rebase -ix make main", GitWork::MovesTreeAmongOthers),
             ("git -c core.editor=tool merge other", GitWork::MovesTreeAmongOthers),
             ("git switch other; git apply patch", GitWork::MovesTreeAmongOthers),
         ] {

@@ -30,7 +30,8 @@ const MOST_LEARNT_PER_FOLDER: usize = 100;
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// No sandboxed command can read these, but one that runs outside could print them.
 const PERSONAL_FILES: &str = ".aws/credentials .netrc .npmrc .pypirc .git-credentials .gitconfig .pgpass .env .vault-token \
-    .docker/config.json .kube/config .config/gh/hosts.yml .cargo/credentials.toml .m2/settings.xml .gradle/gradle.properties";
+    .docker/config.json .kube/config .config/gh/hosts.yml .cargo/credentials.toml .m2/settings.xml .gradle/gradle.properties \
+    .bundle/config";
 
 #[derive(Default)]
 pub struct Inventory {

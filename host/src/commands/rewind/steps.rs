@@ -10,6 +10,7 @@ use super::{Point, points};
 use crate::agent::Start;
 use crate::commands::{Context, Form, Response, View};
 use crate::conversation::text::shorten;
+use crate::log::OrLog;
 use crate::project::checkpoints::{Checkpoints, Intent, Reach, Rewind, TurnSpan, UndoPlan};
 
 const QUOTED_PROMPT_LENGTH: usize = 50;
@@ -178,6 +179,7 @@ fn open(context: &Context, id: &str) -> View {
     }
     let opened = View::Open(Start::Id(id.into()));
     if context.workspace.is_some_and(|workspace| workspace.shell.has_processes()) {
+        context.engine.note_stopped_jobs(id).or_log("noting that jobs were stopped");
         return opened.and(View::text("The agent's background jobs were stopped."));
     }
     opened

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Component, Path};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::project::files;
+use crate::sandbox::guards::set_aside;
 
 /// Any other key is put back, as git gains new ones that name programs. A star stands for one subsection, or for all
 /// the names of a section.
@@ -54,8 +55,8 @@ pub fn put_back_programs(path: &Path, earlier: &[u8], present: &[u8]) -> Result<
         forbidden.push(key.clone());
     }
     if !forbidden.is_empty() {
-        // A new file, as the present one may have become a hard link to another.
-        fs::remove_file(path)?;
+        // The change may have been the user's own, made while the command ran.
+        set_aside(path).context("cannot rename it")?;
         files::write(path, &fs::read(&copy)?)?;
     }
     Ok(forbidden)
@@ -77,9 +78,13 @@ fn is_listed(list: &str, key: &str) -> bool {
 
 /// A submodule's config says where its files are. That must not lead above the repository that holds it.
 fn is_submodules_own(folder: &Path, config: &Path) -> bool {
-    let Some(depth) = config.iter().rev().position(|name| name == ".git") else { return false };
-    let climbs = folder.components().filter(|part| *part == Component::ParentDir).count();
-    folder.is_relative() && climbs <= depth
+    let Some(own) = config.parent() else { return false };
+    let Some(top) =
+        own.ancestors().find(|above| above.ends_with(".git/modules")).and_then(|modules| modules.ancestors().nth(2))
+    else {
+        return false;
+    };
+    own.join(folder).canonicalize().is_ok_and(|real| real.starts_with(top))
 }
 
 fn entries(file: &Path) -> Result<Entries> {
@@ -106,6 +111,11 @@ mod tests {
 
     #[test]
     fn only_keys_that_record_something_are_harmless() {
+        let project = tempfile::tempdir().unwrap();
+        let top = project.path().canonicalize().unwrap();
+        let own = top.join(".git/modules/lib");
+        fs::create_dir_all(&own).and(fs::create_dir(top.join("lib"))).unwrap();
+        crate::sys::symlink("/", top.join("link")).unwrap();
         for (key, value, expected) in [
             ("branch.fix/a.b.merge", "refs/heads/fix", true),
             ("remote.up.url", "git@example.com:a/b.git", true),
@@ -119,11 +129,11 @@ mod tests {
             ("filter.a.clean", "cat", false),
             ("submodule.lib.update", "!touch marker", false),
             ("core.worktree", "../../../lib", true),
-            ("core.worktree", "../../../../elsewhere", false),
+            ("core.worktree", "../../../..", false),
+            ("core.worktree", "../../../link", false),
             ("core.worktree", "/home", false),
         ] {
-            let config = Path::new("/project/.git/modules/lib/config");
-            assert_eq!(is_harmless(key, &[value.into()], config), expected, "{key} = {value}");
+            assert_eq!(is_harmless(key, &[value.into()], &own.join("config")), expected, "{key} = {value}");
         }
     }
 }

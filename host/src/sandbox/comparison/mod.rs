@@ -1,15 +1,17 @@
 //! Guards the settings that no mount covers. They are saved before a command and compared after it, and what is not
 //! allowed is put back. Nothing is deleted: what the command made is renamed.
 
+mod commits;
 mod git_config;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+
+pub use commits::is_committed;
 
 use super::guards::set_aside;
 use crate::log::OrLog;
@@ -37,9 +39,10 @@ pub enum SettingsKind {
 /// How far git's own work may change agents' settings, as when it switches to a branch that has others.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Leeway {
+    /// A file may become what the current commit holds, if git had that before. A script or the user may have switched.
     #[default]
-    None,
-    /// A file may become what the current commit holds.
+    Known,
+    /// A file may become what the current commit holds, or what git has just merged.
     Committed,
     /// Nothing but git has run.
     Anything,
@@ -60,6 +63,7 @@ pub struct SavedSettings {
     watched: BTreeMap<PathBuf, SettingsKind>,
     /// A folder comes before what it holds.
     entries: BTreeMap<PathBuf, Entry>,
+    taken_at: Option<SystemTime>,
 }
 
 #[derive(Clone)]
@@ -104,7 +108,7 @@ impl SavedSettings {
             let is_settled = changed_at.elapsed().is_ok_and(|age| age > TIME_TO_SETTLE);
             entries.insert(path, Entry { kind, content, settled_at: is_settled.then_some(changed_at) });
         }
-        SavedSettings { watched: watched.clone(), entries }
+        SavedSettings { watched: watched.clone(), entries, taken_at: Some(sys::file_clock()) }
     }
 
     /// Saves the same paths as they are now.
@@ -133,23 +137,17 @@ impl SavedSettings {
             if let Some(entry) = before.or(now.entries.get(path))
                 && path.parent().is_some_and(is_in_place)
             {
-                changes.extend(now.settle(path, entry.kind, before.map(|entry| &entry.content), leeway));
+                changes.extend(self.settle(path, entry.kind, &now, leeway));
             }
         }
         changes
     }
 
-    /// Deals with one path that differs from how it was `before`.
-    fn settle(
-        &self,
-        path: &Path,
-        kind: SettingsKind,
-        before: Option<&Content>,
-        leeway: Leeway,
-    ) -> Option<SettingsChange> {
+    /// Deals with one path that differs `now` from how it was saved.
+    fn settle(&self, path: &Path, kind: SettingsKind, now: &SavedSettings, leeway: Leeway) -> Option<SettingsChange> {
+        let before = self.entries.get(path).map(|entry| &entry.content);
         // Putting a folder back may have changed what is in it.
         let present = path.symlink_metadata().ok().map(|found| Content::read(path, &found));
-        let is_about_folder = [before, present.as_ref()].iter().flatten().all(|content| **content == Content::Folder);
         match (kind, &present) {
             (SettingsKind::GitFolder, None | Some(Content::Folder)) => return None,
             (SettingsKind::GitConfig, Some(Content::File { bytes, .. })) => {
@@ -159,12 +157,17 @@ impl SavedSettings {
                     return (!keys.is_empty()).then_some(SettingsChange::KeysPutBack(keys));
                 }
             }
-            // The files in a folder are judged one by one.
-            (SettingsKind::Agent, _) if is_about_folder && leeway != Leeway::None => return None,
-            (SettingsKind::Agent, _) if is_gits_work(path, present.as_ref(), leeway) => {
+            (_, Some(Content::Folder)) if before.is_none() && now.files_under(path).next().is_none() => return None,
+            // The files in it are judged one by one.
+            (SettingsKind::Agent, Some(Content::Folder))
+                if before.is_none()
+                    && now.files_under(path).any(|(file, new)| self.is_gits_work(file, Some(new), leeway)) =>
+            {
+                return None;
+            }
+            (SettingsKind::Agent, present) if self.is_gits_work(path, present.as_ref(), leeway) => {
                 return Some(SettingsChange::Accepted(path.into()));
             }
-            (_, Some(Content::Folder)) if before.is_none() && !self.has_files_under(path) => return None,
             _ => {}
         }
         let aside = present.and_then(|_| set_aside(path));
@@ -175,8 +178,23 @@ impl SavedSettings {
         Some(SettingsChange::PutBack { path: path.into(), aside })
     }
 
-    fn has_files_under(&self, folder: &Path) -> bool {
-        self.entries.iter().any(|(path, entry)| path.starts_with(folder) && entry.content != Content::Folder)
+    fn files_under(&self, folder: &Path) -> impl Iterator<Item = (&PathBuf, &Content)> {
+        let entries = self.entries.iter().map(|(path, entry)| (path, &entry.content));
+        entries.filter(move |(path, content)| path.starts_with(folder) && **content != Content::Folder)
+    }
+
+    fn is_gits_work(&self, path: &Path, present: Option<&Content>, leeway: Leeway) -> bool {
+        let bytes = match present {
+            _ if leeway == Leeway::Anything => return true,
+            None => return commits::was_removed(path, leeway == Leeway::Committed),
+            Some(Content::File { bytes, .. }) => bytes,
+            Some(Content::Link(target)) => target.as_os_str().as_encoded_bytes(),
+            Some(Content::Folder | Content::Unsaved(_)) => return false,
+        };
+        if leeway == Leeway::Committed {
+            return commits::holds(commits::CURRENT, path, bytes) || commits::holds(commits::LAST_MERGE, path, bytes);
+        }
+        commits::holds(commits::CURRENT, path, bytes) && self.taken_at.is_some_and(|time| !commits::is_new(path, time))
     }
 }
 
@@ -208,27 +226,4 @@ impl Content {
             Content::Unsaved(_) => Ok(()),
         }
     }
-}
-
-fn is_gits_work(path: &Path, present: Option<&Content>, leeway: Leeway) -> bool {
-    if leeway != Leeway::Committed {
-        return leeway == Leeway::Anything;
-    }
-    // git may have converted the line endings.
-    let plain = |bytes: &[u8]| bytes.iter().copied().filter(|byte| *byte != b'\r').collect::<Vec<_>>();
-    match (present, committed(path)) {
-        (Some(Content::File { bytes, .. }), Some(committed)) => plain(bytes) == plain(&committed),
-        (Some(Content::Link(target)), Some(committed)) => target.as_os_str().as_encoded_bytes() == committed,
-        (present, committed) => present.is_none() && committed.is_none(),
-    }
-}
-
-/// What the current commit holds at a path. This subcommand runs no program that a repository's config names.
-fn committed(path: &Path) -> Option<Vec<u8>> {
-    let mut name = std::ffi::OsString::from("HEAD:./");
-    name.push(path.file_name()?);
-    let mut git = Command::new("git");
-    git.current_dir(path.parent()?).args(["cat-file", "blob"]).arg(name).env("GIT_NO_LAZY_FETCH", "1");
-    let output = git.stdin(Stdio::null()).output().ok()?;
-    output.status.success().then_some(output.stdout)
 }
