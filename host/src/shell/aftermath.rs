@@ -45,7 +45,7 @@ impl Shell {
         if !judged.is_confined {
             return lock(&self.settings).accept();
         }
-        if judged.is_read_only {
+        if !judged.may_change() {
             return;
         }
         let runners = lock(&self.sandboxes).runners();
@@ -122,7 +122,9 @@ impl Shell {
             obstacles.extend(set_forbidden_files_aside(command, after));
         }
         self.add_obstacles_in_output(command, &mut obstacles);
-        obstacles.extend(self.writes_to_own_home(command).into_iter().map(Obstacle::MadeInOwnHome));
+        if !command.judged.script.only_reads() {
+            obstacles.extend(self.writes_to_own_home(command).into_iter().map(Obstacle::MadeInOwnHome));
+        }
         obstacles
     }
 

@@ -47,8 +47,8 @@ const NETWORK_TROUBLE: [&str; 12] = [
 /// Without namespaces, a lookup of a name fails before the kernel could count it.
 const LOOKUP_TROUBLE: [&str; 4] = ["could not resolve host", "name resolution", "eai_again", "unknownhost"];
 const SIGNING_TROUBLE: [&str; 2] = ["failed to sign the data", "failed to write commit object"];
-/// Commands have folders of their own there.
-const OWN_FOLDERS: [&str; 2] = ["/proc", "/dev"];
+/// Commands have these, or their own in place of them.
+const OWN_PATHS: &str = "/proc /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/fd /dev/stdin /dev/stdout /dev/stderr /dev/shm";
 
 /// A path in an error message. It has a slash, or stands in quotes.
 static PATH: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -144,7 +144,7 @@ impl Shell {
         let missed = self.paths_from(command, complaints.missing.iter().flat_map(|line| paths_in(line)));
         let mut obstacles = Vec::new();
         for path in named.union(&missed) {
-            let is_own = OWN_FOLDERS.iter().any(|folder| path.starts_with(folder))
+            let is_own = OWN_PATHS.split(' ').any(|own| path.starts_with(own))
                 || self.in_scratch(path).is_some_and(|own| own.symlink_metadata().is_ok());
             // An error that names a folder above the project is about something within it.
             let is_mere_ancestor = !named.contains(path) && self.permissions.project.top().starts_with(path);
@@ -160,12 +160,16 @@ impl Shell {
 
     fn unwritable_paths(&self, command: &FinishedCommand, layout: &Layout, complaints: &Complaints) -> Vec<Obstacle> {
         let mut obstacles = Vec::new();
+        // A command that only reads has merely shown such words.
+        if command.judged.script.only_reads() {
+            return obstacles;
+        }
         let has_own_folders = command.job.runner().tier.has_own_network();
         for line in &complaints.unwritable {
             let paths = self.paths_from(command, paths_in(line));
-            // A shell names a file that it cannot redirect to without quotes.
+            // A line in which no path is found counts too, as a shell does not quote the file of a redirection.
             let is_about_project = paths.iter().all(|path| layout.writable.iter().any(|root| path.starts_with(root)));
-            if layout.is_read_only && is_about_project && !command.judged.script.only_reads() {
+            if layout.is_read_only && is_about_project {
                 obstacles.push(Obstacle::Planning);
             }
             // The program that complains often names itself first.
@@ -183,8 +187,6 @@ impl Shell {
                 }
             }
         }
-        // A command that only reads has merely shown such words.
-        obstacles.retain(|_| !command.judged.script.only_reads());
         obstacles
     }
 
@@ -206,7 +208,7 @@ impl Shell {
             runner.tier == Tier::Landlock && complaints.is_about_lookup && !command.judged.script.only_reads();
         if (blocked.outward || has_missed_name) && runner.abilities.has_network {
             obstacles.push(Obstacle::Unproxied);
-        } else if blocked.outward && command.has_failed {
+        } else if blocked.outward && command.has_failed && complaints.is_about_network {
             obstacles.push(Obstacle::NoNetwork);
         }
         obstacles

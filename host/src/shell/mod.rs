@@ -180,10 +180,12 @@ impl Shell {
             self.guard_running_jobs(&before.inventory, Some(&runner))?;
         }
         self.ports.prepare(sandboxes, lock(&self.unconfined).clone(), self.permissions.policy().open_ports());
-        if !judged.is_read_only {
+        if judged.may_change() {
             lock(&self.settings).begin_command(&guards);
         }
-        before.own_home_entries = runner.own_home.as_deref().map(bounds::notable_entries).unwrap_or_default();
+        if let Some(own_home) = runner.own_home.as_deref().filter(|_| !judged.script.only_reads()) {
+            before.own_home_entries = bounds::notable_entries(own_home);
+        }
         Ok((runner, guards))
     }
 

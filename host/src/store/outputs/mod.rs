@@ -24,7 +24,13 @@ use crate::sys;
 const MIGRATIONS: &[M] = &[M::up(include_str!("schema.sql"))];
 /// A chunk ends at the first line end past this.
 const CHUNK_BYTES: usize = 3500;
-const PATIENCE: Duration = Duration::from_secs(15);
+/// The index keeps deleted ids in a hash table with linear probing. Consecutive ones would form a single long run there,
+/// which each merge would walk for every entry. So ids go up in random steps.
+const WIDEST_ID_GAP: u8 = 16;
+const ADD_CHUNK: &str = "INSERT INTO chunks
+    VALUES ((SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'chunks') + ?, ?, ?, ?)";
+/// A locked database is tried this many times, a millisecond apart.
+const MOST_TRIES: i32 = 15_000;
 
 /// One project's view of the database, which is opened on first use.
 pub struct Outputs {
@@ -104,7 +110,7 @@ impl Outputs {
             while !rest.is_empty() {
                 let end = rest.as_bytes().get(CHUNK_BYTES..).and_then(|tail| memchr::memchr(b'\n', tail));
                 let (chunk, tail) = rest.split_at(end.map_or(rest.len(), |end| CHUNK_BYTES + end + 1));
-                db.prepare_cached("INSERT INTO chunks VALUES (NULL, ?, ?, ?)")?.execute(params![id, line, chunk])?;
+                db.prepare_cached(ADD_CHUNK)?.execute(params![fastrand::u8(1..=WIDEST_ID_GAP), id, line, chunk])?;
                 rest = tail;
                 line += count(chunk);
             }
@@ -197,13 +203,19 @@ impl Outputs {
     }
 }
 
+/// SQLite's own pauses grow to 100 ms, which a step would sit out long after the indexer had given way.
+fn try_again(tries: i32) -> bool {
+    std::thread::sleep(Duration::from_millis(1));
+    tries < MOST_TRIES
+}
+
 fn connect(path: &Path) -> Result<Connection> {
     // SQLite would create the file readable by everyone, and does not wait for others while it sets up its log.
     sys::create_private_file(path).or_log("creating a database");
     let folder = File::open(path.parent().unwrap_or(path))?;
     folder.lock()?;
     let mut db = Connection::open(path)?;
-    db.busy_timeout(PATIENCE)?;
+    db.busy_handler(Some(try_again))?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     if db.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? == 0 {
         db.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::{Outputs, PATIENCE, connect};
+use super::{Outputs, connect, try_again};
 use crate::log::OrLog;
 use crate::store::rows;
 
@@ -35,11 +35,11 @@ pub(super) fn index_some(db: &mut Connection) -> Result<bool> {
 }
 
 /// The first pass holds up no step. Alone it would never catch up with a busy agent, and the log would grow without end.
-fn fold_log(db: &Connection) -> Result<()> {
+fn fold_log(db: &mut Connection) -> Result<()> {
     db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
     db.busy_timeout(Duration::from_millis(200))?;
     db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
-    Ok(db.busy_timeout(PATIENCE)?)
+    Ok(db.busy_handler(Some(try_again))?)
 }
 
 impl Outputs {
@@ -66,10 +66,10 @@ impl Outputs {
             for _ in 0..BATCHES_PER_FOLD {
                 self.give_way();
                 if !index_some(&mut db)? {
-                    return fold_log(&db);
+                    return fold_log(&mut db);
                 }
             }
-            fold_log(&db)?;
+            fold_log(&mut db)?;
         }
     }
 
