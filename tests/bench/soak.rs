@@ -28,24 +28,27 @@ pub fn measure() {
         {
             return say("Much was run.");
         }
-        asked.send(Instant::now()).unwrap();
         step += 1;
-        match step {
+        let next = match step {
             // A log is digested to little, and prose fills a whole page.
             ..=STEPS if step % 2 == 0 => {
                 reply([bash(&format!("seq -f '10:00:00 INFO step {step} handled request number %09g in time' 17000"))])
             }
             ..=STEPS => reply([bash(&format!("echo {step}; cat prose.txt"))]),
             _ => say("FINISHED"),
-        }
+        };
+        let asked = asked.clone();
+        let received = request.received;
+        next.altered(move |_| asked.send((received, Instant::now())).unwrap())
     })
     .forgetful();
     let repl = world.repl(&service, &["Go"]);
-    let mut last = steps.recv().unwrap();
+    let (_, mut last_reply) = steps.recv().unwrap();
     for quarter in 1..=4 {
+        // The time that the service takes to read an ever longer request is not ours.
         let times = (0..STEPS / 4)
             .map(|_| steps.recv_timeout(PATIENCE).unwrap())
-            .map(|time| time - std::mem::replace(&mut last, time));
+            .map(|(received, replied)| received - std::mem::replace(&mut last_reply, replied));
         report(&format!("soak, steps up to {}", quarter * STEPS / 4), times);
         let [now, peak] = ["VmRSS", "VmHWM"].map(|field| status_kib(repl.id(), field) / 1024);
         println!("  memory: {now} MiB, and {peak} MiB at its peak");

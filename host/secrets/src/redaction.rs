@@ -14,12 +14,14 @@ pub fn without_secrets(text: &str) -> String {
     for found in assignments::find(text) {
         let is_address = found.value.contains("://");
         let is_suspect = mentions_credential(&words_of(found.name)) || is_random(found.value);
-        if is_suspect && !is_address && !found.value.starts_with("${") {
+        if is_suspect && !is_address {
             let start = found.value.as_ptr().addr() - text.as_ptr().addr();
             ranges.push(start..start + found.value.len());
         }
     }
-    ranges.retain(|range| !["true", "false"].contains(&&text[range.clone()]));
+    let is_harmless =
+        |value: &str| ["true", "false"].contains(&value) || value.starts_with("${") && value.ends_with('}');
+    ranges.retain(|range| !is_harmless(&text[range.clone()]));
     ranges.sort_by_key(|range| range.start);
     let mut kept = String::new();
     let mut position = 0;

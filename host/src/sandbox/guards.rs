@@ -2,7 +2,7 @@
 //! a file by renaming undoes whatever was mounted on it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -124,17 +124,19 @@ impl Guards {
         let mut guards = Guards::default();
         for (path, kind) in settings {
             let is_in_project = |real: &PathBuf| folders.iter().any(|folder| real.starts_with(folder));
-            if path.is_symlink()
+            let found = path.symlink_metadata().ok();
+            if found.as_ref().is_some_and(Metadata::is_symlink)
                 && let Some(real) = path.canonicalize().ok().filter(is_in_project)
             {
-                guards.add_settings(real, kind, means);
+                guards.add_settings(real, kind, means, true);
             }
-            guards.add_settings(path, kind, means);
+            // A mount needs something to cover, and would follow a link.
+            guards.add_settings(path, kind, means, found.is_some_and(|found| !found.is_symlink()));
         }
         guards
     }
 
-    fn add_settings(&mut self, path: PathBuf, kind: SettingsKind, means: SettingsGuard) {
+    fn add_settings(&mut self, path: PathBuf, kind: SettingsKind, means: SettingsGuard, can_be_mounted: bool) {
         // git deletes a linked worktree's folder along with the worktree.
         let is_of_worktree = path.ancestors().skip(1).take(2).any(|above| above.ends_with("worktrees"));
         // This says where a linked worktree is, and changes when git moves that.
@@ -147,8 +149,7 @@ impl Guards {
             SettingsGuard::RoomForGit => !is_gits_to_change,
             SettingsGuard::Comparison => false,
         };
-        // A mount needs something to cover, and would follow a link.
-        if is_mounted && path.symlink_metadata().is_ok_and(|found| !found.is_symlink()) {
+        if is_mounted && can_be_mounted {
             self.add(&path, if kind == SettingsKind::GitFolder { Guard::Pinned } else { Guard::ReadOnly });
         } else {
             self.compared.insert(path, kind);

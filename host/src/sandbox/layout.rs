@@ -12,6 +12,7 @@ use crate::config::{ConfigDir, variable};
 
 /// The credentials that lie among what is readable.
 const CREDENTIALS: &str = "~/.cargo/credentials ~/.cargo/credentials.toml ~/.config/git/credentials ~/.dotnet/corefx \
+    ~/.cache/huggingface/token ~/.cache/huggingface/stored_tokens \
     /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private /etc/apt/auth.conf /etc/apt/auth.conf.d \
     /etc/kubernetes /etc/wireguard /etc/NetworkManager/system-connections /etc/letsencrypt";
 

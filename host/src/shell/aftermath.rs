@@ -40,16 +40,14 @@ impl Shell {
     }
 
     /// Takes back the room that a command was given, and puts back the settings that it may not change. This comes
-    /// before anything reads them.
-    pub fn check_settings(&self, job: &Arc<Job>, judged: &ShellCommand, before: &Before) {
+    /// before anything reads them. `has_own_survivors` says whether any process is left in the command's own sandbox.
+    pub fn check_settings(&self, job: &Arc<Job>, judged: &ShellCommand, before: &Before, has_own_survivors: bool) {
         if !judged.is_confined {
             return lock(&self.settings).accept();
         }
-        if !judged.may_change() {
-            return;
-        }
-        let runners = lock(&self.sandboxes).runners();
-        let has_survivors = runners.iter().any(|runner| runner.has_processes());
+        let mut others = lock(&self.sandboxes).runners();
+        others.retain(|runner| !std::ptr::eq(&**runner, job.runner()));
+        let has_survivors = has_own_survivors || others.iter().any(|runner| runner.has_processes());
         if !job.is_over() {
             self.stop_watching_after(job.clone());
         }

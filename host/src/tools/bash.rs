@@ -205,9 +205,13 @@ pub async fn run(
             ran.ending = job.status().filter(|status| !status.success()).map(ending_of);
         }
     }
-    shell.check_settings(&job, judged, &before);
     if judged.may_change() {
-        workspace.recorder.record_survivors(&job);
+        let is_all_over = job.watch_all_processes();
+        let has_survivors = !is_all_over();
+        shell.check_settings(&job, judged, &before, has_survivors);
+        if has_survivors {
+            workspace.recorder.record_survivors(is_all_over);
+        }
     }
     if !judged.is_read_only {
         crate::knowledge::notes::keep_out_of_git(workspace.project.root());

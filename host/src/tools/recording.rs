@@ -12,7 +12,6 @@ use crate::conversation::text::shorten;
 use crate::conversation::{Events, lock};
 use crate::log::OrLog;
 use crate::project::checkpoints::{CallGuard, Checkpoints, Gaps, JournalTurnId, NamedFiles, Remark};
-use crate::shell::Job;
 
 /// A remark keeps this many characters of its command.
 const REMARK_LENGTH: usize = 200;
@@ -123,9 +122,8 @@ impl Recorder {
     }
 
     /// Keeps the turn open for as long as anything runs on that a command has started.
-    pub(super) fn record_survivors(&self, job: &Job) {
-        let is_over = job.watch_all_processes();
-        if self.turn().is_some() && !is_over() {
+    pub(super) fn record_survivors(&self, is_over: impl Fn() -> bool + Send + 'static) {
+        if self.turn().is_some() {
             self.checkpoints.expect_job(is_over);
         }
     }
