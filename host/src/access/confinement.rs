@@ -8,9 +8,9 @@ use anyhow::{Result, bail};
 use context_permissions::{Effect, FileUse, GitWork, Policy};
 
 use super::{Inventory, Permissions};
-use crate::project::Target;
 use crate::project::repository::Repository;
 use crate::project::tracked::TrackedFile;
+use crate::project::{Target, walk};
 use crate::sandbox::{self, DeniedPaths, Guard, Guards, Layout, Leeway, Placeholder, SettingsGuard, Tier};
 use crate::sys::Stamp;
 
@@ -257,11 +257,8 @@ fn can_be_left_to_git(path: &Path, inventory: &Inventory) -> bool {
     if restriction.reading.is_none() {
         return true;
     }
-    let walk = ignore::WalkBuilder::new(path).standard_filters(false).build();
-    let files =
-        walk.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())));
     let is_unchanged = |file: &TrackedFile| Stamp::at(&file.path).is_some_and(|stamp| file.was_seen_as(stamp));
-    tracked.iter().all(is_unchanged) && files.take(tracked.len() + 1).count() == tracked.len()
+    tracked.iter().all(is_unchanged) && walk::count_files(path, tracked.len() + 1) == tracked.len()
 }
 
 fn placeholder(path: &Path, tracked: &[TrackedFile]) -> Guard {

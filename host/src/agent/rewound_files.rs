@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use indexmap::IndexSet;
+use serde::de::DeserializeOwned;
 
 use super::Engine;
 use crate::conversation::Attachment;
@@ -35,21 +36,22 @@ impl Engine {
 
 /// Says once that going back in the conversation has ended its jobs.
 pub(super) fn take_word_on_jobs(workspace: &Workspace) -> Result<Option<Attachment>> {
+    let noted = take::<bool>(workspace, &jobs_key(&workspace.own_conversation))?;
+    Ok(noted.map(|_| Attachment::notice("an undo or a redo has ended all background jobs")))
+}
+
+fn take<T: DeserializeOwned>(workspace: &Workspace, key: &str) -> Result<Option<T>> {
     let store = &workspace.library.store;
-    let key = jobs_key(&workspace.own_conversation);
-    if store.state::<bool>(&key)?.is_none() {
-        return Ok(None);
+    let noted = store.state(key)?;
+    if noted.is_some() {
+        store.remove_state(key)?;
     }
-    store.remove_state(&key)?;
-    Ok(Some(Attachment::notice("an undo or a redo has ended all background jobs")))
+    Ok(noted)
 }
 
 /// Gives the word on the files that were noted for a workspace's conversation, and forgets them.
 pub(super) fn take_announcement(workspace: &Workspace) -> Result<Option<Attachment>> {
-    let store = &workspace.library.store;
-    let key = key(&workspace.own_conversation);
-    let Some(paths) = store.state::<Vec<PathBuf>>(&key)? else { return Ok(None) };
-    store.remove_state(&key)?;
+    let Some(paths) = take::<Vec<PathBuf>>(workspace, &key(&workspace.own_conversation))? else { return Ok(None) };
     let folder = workspace.folder();
     let mut names: Vec<_> = paths.iter().take(MOST_NAMED).map(|path| folder.display(path)).collect();
     if paths.len() > MOST_NAMED {

@@ -81,3 +81,11 @@ pub fn list(root: &Path, cancel: &CancellationToken, wanted: impl Fn(&Path) -> b
     found.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     found
 }
+
+/// Counts, up to `most`, all at or under a path that is not a folder. Ignore files do not apply, and what cannot be read
+/// counts too.
+pub fn count_files(path: &Path, most: usize) -> usize {
+    let is_folder = |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_dir());
+    let entries = ignore::WalkBuilder::new(path).standard_filters(false).build();
+    entries.filter(|entry| !entry.as_ref().is_ok_and(is_folder)).take(most).count()
+}

@@ -56,16 +56,12 @@ impl Shell {
             self.permissions.keep_project_restrictions();
         }
         let has_had_room = has_survivors && judged.git_work != GitWork::None;
-        if has_had_room {
-            self.guard_running_jobs(&before.inventory, None).or_log("guarding the jobs");
-        }
+        let restored = has_had_room.then(|| self.guard_running_jobs(job.runner().tier, &before.inventory, None));
         let mut settings = lock(&self.settings);
         settings.end_command(job.guards.leeway, has_survivors);
         // What is mounted again can only be changed by the user from here on.
-        if has_had_room
-            && let Ok(guards) = self.permissions.guards(job.runner().tier, &before.inventory, &[], GitWork::None)
-        {
-            settings.watch(&guards);
+        if let Some(restored) = restored {
+            restored.map(|guards| settings.watch(&guards)).or_log("guarding the jobs");
         }
     }
 

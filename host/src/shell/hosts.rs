@@ -89,6 +89,10 @@ impl HostGate {
         Awaiting(self)
     }
 
+    pub fn has_awaited_command(&self) -> bool {
+        lock(&self.state).awaited.is_some()
+    }
+
     /// Waits until no question is open.
     pub async fn time_asking(&self) -> Duration {
         *self.time_asking.lock().await

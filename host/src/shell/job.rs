@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -28,16 +27,6 @@ pub struct Job {
     session: i32,
     output: Mutex<Capture>,
     state: watch::Sender<State>,
-    waiters: AtomicUsize,
-}
-
-/// A call counts as waiting for the job until this is dropped.
-pub struct Waiter<'a>(&'a Job);
-
-impl Drop for Waiter<'_> {
-    fn drop(&mut self) {
-        self.0.waiters.fetch_sub(1, Ordering::Relaxed);
-    }
 }
 
 #[derive(Default)]
@@ -61,15 +50,8 @@ impl Job {
         let Some(StartedCommand { session, output, report, status }) = runner.run(command, directory, &guards)? else {
             return Ok(None);
         };
-        let job = Arc::new(Job {
-            runner,
-            ports,
-            guards,
-            session,
-            output: Mutex::default(),
-            state: watch::Sender::default(),
-            waiters: AtomicUsize::new(0),
-        });
+        let job =
+            Arc::new(Job { runner, ports, guards, session, output: Mutex::default(), state: watch::Sender::default() });
         tokio::spawn(job.clone().supervise(Pipe::new(status)?, Pipe::new(output)?, Pipe::new(report)?));
         Ok(Some(job))
     }
@@ -78,22 +60,12 @@ impl Job {
         &self.runner
     }
 
-    /// Whether a call is waiting for the shell to exit.
-    pub(super) fn is_awaited(&self) -> bool {
-        self.waiters.load(Ordering::Relaxed) > 0 && self.status().is_none()
-    }
-
     pub fn last_lines(&self, lines: usize) -> String {
         lock(&self.output).last_lines(lines)
     }
 
     pub(super) fn final_directory(&self) -> Option<PathBuf> {
         self.state.borrow().directory.clone()
-    }
-
-    /// The last lines so far, if someone is waiting for the command.
-    pub(super) fn progress(&self, lines: usize) -> String {
-        if self.is_awaited() { self.last_lines(lines) } else { String::new() }
     }
 
     /// The closed paths whose placeholders it has opened.
@@ -111,12 +83,6 @@ impl Job {
 
     fn processes(&self) -> Vec<String> {
         self.runner.ask(HelperRequest::List { session: self.session }).unwrap_or_default().0
-    }
-
-    /// While the result lives, the user is shown the job's output as it comes.
-    pub fn waiter(&self) -> Waiter<'_> {
-        self.waiters.fetch_add(1, Ordering::Relaxed);
-        Waiter(self)
     }
 
     /// Waits for the shell itself, and not for what it left running.

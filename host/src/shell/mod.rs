@@ -137,12 +137,17 @@ impl Shell {
 
     /// The last lines from the command that is being waited for, if there is one.
     pub fn latest_output(&self, lines: usize) -> String {
-        lock(&self.latest).as_ref().map(|job| job.progress(lines)).unwrap_or_default()
+        self.awaited_job().map(|job| job.last_lines(lines)).unwrap_or_default()
     }
 
     /// Whether a call is waiting for a command.
     pub fn is_awaited(&self) -> bool {
-        lock(&self.latest).as_ref().is_some_and(|job| job.is_awaited())
+        self.awaited_job().is_some()
+    }
+
+    fn awaited_job(&self) -> Option<Arc<Job>> {
+        let latest = lock(&self.latest).clone()?;
+        (self.hosts.has_awaited_command() && latest.status().is_none()).then_some(latest)
     }
 
     /// Runs the text `command` with the rights of `judged`, which it is or which it wraps.
@@ -177,7 +182,7 @@ impl Shell {
             sandboxes.runners()
         };
         if sandboxes.len() > 1 {
-            self.guard_running_jobs(&before.inventory, Some(&runner))?;
+            self.guard_running_jobs(runner.tier, &before.inventory, Some(&runner))?;
         }
         self.ports.prepare(sandboxes, lock(&self.unconfined).clone(), self.permissions.policy().open_ports());
         if judged.may_change() {
@@ -189,14 +194,14 @@ impl Shell {
         Ok((runner, guards))
     }
 
-    /// Gives every sandbox but one the guards that hold for all commands.
-    fn guard_running_jobs(&self, inventory: &Inventory, except: Option<&Arc<Runner>>) -> Result<()> {
+    /// Sends every sandbox but one the guards that hold for all commands, and gives those.
+    fn guard_running_jobs(&self, tier: Tier, inventory: &Inventory, except: Option<&Arc<Runner>>) -> Result<Guards> {
+        let guards = self.permissions.guards(tier, inventory, &[], GitWork::None)?;
         let runners = lock(&self.sandboxes).runners();
         for runner in runners.iter().filter(|runner| except.is_none_or(|except| !Arc::ptr_eq(runner, except))) {
-            let guards = self.permissions.guards(runner.tier, inventory, &[], GitWork::None)?;
             runner.ask::<()>(HelperRequest::Guard(&guards))?;
         }
-        Ok(())
+        Ok(guards)
     }
 
     fn runner_outside(&self) -> Result<Arc<Runner>> {

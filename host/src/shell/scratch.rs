@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::config::{ConfigDir, digest};
 use crate::log::OrLog;
+use crate::project::walk;
 use crate::store::Store;
 use crate::sys;
 
@@ -97,6 +98,5 @@ fn remove_if_unused(folder: &Path, is_unneeded: impl Fn() -> bool) {
 
 /// Empty folders do not count, as the sandbox makes those for its own mounts.
 fn has_files(folder: &Path) -> bool {
-    let mut walk = ignore::WalkBuilder::new(folder).standard_filters(false).build();
-    walk.any(|entry| !entry.is_ok_and(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())))
+    walk::count_files(folder, 1) > 0
 }

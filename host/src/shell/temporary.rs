@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use context_permissions::PermissionMode;
 
 use super::Shell;
+use crate::conversation::lock;
 use crate::project::Target;
 use crate::sandbox::{self, Tier};
 
@@ -53,7 +54,7 @@ impl Shell {
 
     /// The conversation's own folder, if commands know it as `/tmp`.
     pub fn folder_shown_as_temporary(&self) -> Option<PathBuf> {
-        let runner = crate::conversation::lock(&self.sandboxes).runners().pop()?;
+        let runner = lock(&self.sandboxes).runners().pop()?;
         let is_mounted = runner.tier.has_own_network() && self.permissions.mode() != PermissionMode::Bypass;
         self.scratch.opened().filter(|_| is_mounted).map(Into::into)
     }

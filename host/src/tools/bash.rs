@@ -246,7 +246,6 @@ async fn wait(
         return WaitEnd::InBackground;
     }
     let hosts = &workspace.shell.hosts;
-    let _waiter = job.waiter();
     let _awaiting = hosts.await_command(judged.clone());
     let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS);
     let exited = async {
