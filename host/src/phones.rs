@@ -2,14 +2,15 @@
 //! the session's events.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::sync::mpsc::Receiver;
 
-use crate::bridges::{BridgeEvent, Mirror, PhoneAction, PhoneRequest};
+use crate::bridges::{BridgeEvent, Mirror, PhoneAction, PhoneOrigin, PhoneRequest};
 use crate::commands::Output;
 use crate::conversation::text::shorten;
-use crate::conversation::{Answer, Role, Source};
+use crate::conversation::{Answer, Question, Role, Source};
 use crate::session::{Author, Client, Deferral, Dialogs, Entry, Event, Operation, QuestionId, Session, TurnEnding};
 
 const QUOTED_ENTRY_LENGTH: usize = 80;
@@ -20,7 +21,7 @@ pub struct Phones {
     mirror: Mirror,
     is_turn_running: bool,
     /// The question that the mirror has put.
-    question: Option<QuestionId>,
+    question: Option<(QuestionId, Arc<Question>)>,
 }
 
 impl Phones {
@@ -56,6 +57,9 @@ impl Phones {
             BridgeEvent::PhoneRequest(request) => request,
         };
         let refusal = match action {
+            PhoneAction::Enter(text) if !text.starts_with('/') && self.mirror.awaits_reply_from(&origin) => {
+                return self.answer(Answer::Reply(text), origin);
+            }
             PhoneAction::Enter(text) => {
                 let entry = Entry { phone: Some(origin), ..text.into() };
                 return Some(Operation::Submit { entry, is_follow_up: false });
@@ -63,15 +67,30 @@ impl Phones {
             PhoneAction::Stop if self.is_turn_running => return Some(Operation::Interrupt),
             PhoneAction::Stop => "Nothing is running.".into(),
             PhoneAction::Answer(number, words) => match self.mirror.check_answer(&origin, number) {
-                Ok(()) => {
-                    let answer = Answer::from_words(&words);
-                    return Some(Operation::Answer { question: self.question?, answer, phone: Some(origin) });
-                }
+                Ok(()) if self.mirror.awaits_reply_from(&origin) => return self.answer(Answer::Reply(words), origin),
+                Ok(()) => return self.answer(Answer::from_words(&words), origin),
                 Err(why_not) => why_not,
             },
+            PhoneAction::Choose(number, index) => {
+                match (self.mirror.check_answer(&origin, Some(number)), self.label(index)) {
+                    (Ok(()), Some(label)) => return self.answer(Answer::Reply(label), origin),
+                    (Ok(()), None) => "That question has no such option.".into(),
+                    (Err(why_not), _) => why_not,
+                }
+            }
         };
         self.mirror.reply(&origin, &refusal);
         None
+    }
+
+    fn answer(&self, answer: Answer, origin: PhoneOrigin) -> Option<Operation> {
+        Some(Operation::Answer { question: self.question.as_ref()?.0, answer, phone: Some(origin) })
+    }
+
+    /// The label of one of the open inquiry's options.
+    fn label(&self, index: usize) -> Option<String> {
+        let Question::Inquiry(inquiry) = &*self.question.as_ref()?.1 else { return None };
+        Some(inquiry.options.get(index)?.label.clone())
     }
 
     fn on_event(&mut self, event: Event) {
@@ -86,14 +105,14 @@ impl Phones {
             },
             Event::ToolStarted { tool, subject, .. } => self.mirror.tool(&tool, &subject),
             Event::Asked { id, question } => {
-                self.question = Some(id);
+                self.question = Some((id, question.clone()));
                 self.mirror.ask(&question);
             }
             Event::Answered { answer, .. } => {
                 self.question = None;
                 self.mirror.close_question();
                 if let Some((answer, author)) = answer {
-                    self.reply(&author, if answer.allows() { "Approved." } else { "Refused." });
+                    self.reply(&author, &format!("{}.", answer.verdict()));
                 }
             }
             Event::TurnEnded { result, .. } => {

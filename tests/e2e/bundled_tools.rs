@@ -5,7 +5,7 @@ use crate::support::*;
 #[test]
 fn jq_queries_files_and_stored_output() {
     let world = World::new();
-    let items: Value = (0..300).map(|id| json!({ "id": id, "name": format!("año {id}") })).collect();
+    let items: Value = (0..600).map(|id| json!({ "id": id, "name": format!("año {id}") })).collect();
     world
         .file("items.json", format!("\u{feff}{items:#}"))
         .file("events.jsonl", "{\"n\":1}\r\n{\"n\":2}\r\n")
@@ -22,7 +22,7 @@ fn jq_queries_files_and_stored_output() {
         jq(".[", "items.json"),
         jq(".", ".env"),
     ]);
-    assert_eq!([&stored.text, &file.text, &lines.text], ["44850\n", "año 7\n", "{\"total\":3}\n"]);
+    assert_eq!([&stored.text, &file.text, &lines.text], ["179700\n", "año 7\n", "{\"total\":3}\n"]);
     unknown.fails("lenght");
     broken.fails("does not parse");
     secret.fails("not granted");

@@ -116,3 +116,28 @@ fn compact_takes_a_focus_and_a_hook_can_stop_it() {
     repl.send("First").wait_idle("Hello.");
     repl.send("/compact").wait_for("not-now");
 }
+
+#[test]
+fn the_snapshot_names_files_that_commands_changed_and_no_error_that_was_fixed() {
+    let world = World::new();
+    world.file("check.sh", "grep -q fixed f1 || { echo cart is broken; exit 1; }");
+    let steps = [
+        bash("sh check.sh"),
+        edit("check.sh", "absent", "new"),
+        edit("check.sh", "broken", "wrong"),
+        bash("for n in 1 2 3 4 5; do echo fixed > f$n; done"),
+        bash("sh ./check.sh && echo fine"),
+    ];
+    let service = Service::claude(steps.map(|step| reply([step])).into_iter().chain([say("Fixed."), say("Ready.")]));
+    let service = service.with_window(usize::MAX, "Did it.");
+    let mut repl = world.repl(&service, &[]);
+    repl.send("Fix it").wait_idle("Fixed.");
+    repl.send("/compact").wait_idle("ompacted");
+    repl.send("Next").wait_idle("Ready.");
+    let next = service.requests().pop().unwrap();
+    assert!(
+        next.mentions("Files changed: check.sh; f1; f2; f3; f4; f5") && !next.mentions("Latest errors"),
+        "{}",
+        next.body
+    );
+}

@@ -100,7 +100,7 @@ fn the_keys_for_digests_take_effect() {
         let log = "seq -f '12:00:00 INFO handled request %g' 3000 | sed '0~500s/handled/flushed the whole/'";
         with(&format!("[compression]\nentropy_threshold = {threshold}")).calls([bash(log)])[0]
             .text
-            .matches("flushed")
+            .matches("\n12:00:00 INFO flushed")
             .count()
     };
     assert!(flushes(0.1) == 6 && flushes(0.9) < 3);

@@ -127,8 +127,8 @@ fn output_expires_two_weeks_after_its_conversation_was_last_used() {
         rusqlite::Connection::open(world.config.join("provider-state.sqlite3")).unwrap().execute_batch(sql).unwrap();
         world.cli("ctx stats").succeeded().stdout
     };
-    assert!(age("").contains("Bash"));
-    assert!(age("UPDATE conversations SET updated_ms = 1").contains("Nothing is stored"));
+    assert!(age("").contains("Stored"));
+    assert!(!age("UPDATE conversations SET updated_ms = 1").contains("Stored"));
 }
 
 #[test]
@@ -147,11 +147,70 @@ fn the_reporting_tools_answer_and_a_purge_asks() {
         ],
     );
     stats.says("Bash: 1 stored");
-    doctor.says("Store: 1 source").says("shell");
+    doctor.says("✓ store").says("shell");
     upgrade.says(env!("CARGO_PKG_VERSION"));
     let report = std::fs::read_to_string(insight.text.strip_prefix("Wrote ").unwrap()).unwrap();
     assert!(report.contains("&lt;b&gt;") && !report.contains("<script"));
     purge.fails("");
     let parts = world.cli("context --json").document();
     assert!(parts["parts"]["tool results"].as_u64().unwrap() > 50);
+}
+
+#[test]
+fn web_fetch_gives_a_page_afresh_a_long_one_by_its_prompt_and_a_pdf_as_text() {
+    let visits = std::sync::atomic::AtomicU32::new(0);
+    let (address, _) = serve(None, move |request| {
+        let filler: String = (0..3000).map(|number| format!("<p>Paragraph {number} of the manual.</p>")).collect();
+        let (kind, body) = match request.path.as_str() {
+            "/long" => ("text/html", format!("{filler}<p>The timeout is 45 seconds.</p>")),
+            "/paper" => ("application/pdf", String::from_utf8(crate::documents::pdf(&["(Abstract) Tj"])).unwrap()),
+            _ => ("text/html", format!("<h1>Visit {}</h1>", visits.fetch_add(1, std::sync::atomic::Ordering::SeqCst))),
+        };
+        Response::new(200, body).header("content-type", kind)
+    });
+    let fetch = |path: &str| {
+        call("WebFetch", json!({ "url": format!("http://{address}{path}"), "prompt": "What is the timeout?" }))
+    };
+    let world = World::new();
+    world.attempt(&[], [fetch("/")])[0].fails("WebFetch(domain:");
+    let [first, second, long, paper] =
+        world.attempt(&["--allowedTools", "WebFetch"], [fetch("/"), fetch("/"), fetch("/long"), fetch("/paper")]);
+    assert_eq!([first.text, second.text], ["# Visit 0", "# Visit 1"]);
+    assert!(long.says("Paragraph 1 of").says("The timeout is 45 seconds.").text.len() < 14_000);
+    paper.says("[page 1 of 1]\nAbstract");
+}
+
+#[test]
+fn the_figures_count_excerpts_as_shown_and_each_return_for_more() {
+    let world = World::new();
+    let batch = json!({ "commands": [{ "command": NOISE }], "queries": ["request 2718"] });
+    let [digest, fetched, excerpts, stats] = world.calls([
+        bash(NOISE),
+        call("Read", json!({ "file_path": "output:1", "offset": 100, "limit": 20 })),
+        call("ctx_batch_execute", batch),
+        call("ctx_stats", json!({})),
+    ]);
+    stats.says("Went back: 1 time, for 1 of 2 digests").says("for 4 requests");
+    let report = world.cli("ctx stats --json").document();
+    let shown = |tool: &str| report["conversation"][tool]["shown"].as_u64().unwrap() as usize;
+    let first_line = digest.text.lines().next().unwrap();
+    assert_eq!(shown("Bash"), digest.text.len() - first_line.len() - 1 + fetched.text.len());
+    assert!((20..excerpts.text.len()).contains(&shown("ctx_batch_execute")));
+    assert_eq!(report["figures"]["usage"], world.cli("cost --json").document()["total"]);
+    assert_eq!(report["figures"]["steps"].as_array().unwrap().len(), 5);
+    world.cli("ctx stats").prints("Read results").prints("Cache hits");
+}
+
+#[test]
+fn the_model_gets_the_doctors_findings_and_a_way_to_upgrade() {
+    let world = World::new();
+    world.permissions(json!({ "deny": ["Raed(secrets/**)"] }));
+    let [doctor, upgrade] = world.calls([call("ctx_doctor", json!({})), call("ctx_upgrade", json!({}))]);
+    for check in world.cli("doctor --json").document().as_array().unwrap() {
+        if ["rules", "sandbox", "plugins"].contains(&check["part"].as_str().unwrap()) {
+            doctor.says(check["detail"].as_str().unwrap());
+        }
+    }
+    doctor.says("✗ rules").says("Raed");
+    upgrade.says("git pull && cargo build --locked");
 }

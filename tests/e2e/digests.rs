@@ -6,52 +6,50 @@ fn recorded(program: &str) -> String {
     std::fs::read_to_string(in_repository(&format!("tests/outputs/{program}.txt"))).unwrap()
 }
 
-/// Each program, and what a reader needs of each of its failures.
-const FAILURES: [(&str, &[&str]); 12] = [
-    ("cargo-test", &["total is off", "left: 4", "the index is 3", "InvalidDigit", "src/lib.rs:204", "3 failed"]),
-    ("rustc", &["expected `u32`, found `&str`", "missing_helper", "cannot add `{float}` to `u8`", "src/lib.rs:53"]),
-    ("gcc", &["undeclared_total", "storage size of", "expected identifier", "order.c:23"]),
-    ("javac", &["String cannot be converted to int", "missingHelper", "int cannot be converted to String", "3 errors"]),
-    ("pytest", &["{'b': 2} != {'b': 3}", "KeyError: 'sku'", "'12,5'", "test_shop.py:176", "3 failed"]),
-    ("unittest", &["41 != 42", "KeyError: 'sku'", "'12,5'", "line 120", "failures=1, errors=2"]),
-    ("jest", &["Expected: 42", "Received: 41", "reading 'price'", "Expected value: 9", "3 failed"]),
-    ("node-test", &["41 !== 42", "reading 'price'", "JSON", "# fail 3"]),
-    ("go-test", &["got 41, want 42", "stock went negative", "assignment to entry in nil map", "shop_test.go:307"]),
-    ("pip", &["No matching distribution found for ledger>=9", "(from adds-coupon)"]),
-    (
-        "python-log",
-        &[
-            "no such table: ledger",
-            "JSONDecodeError",
-            "KeyError: 'sku'",
-            "order 333 has no article",
-            "replica database",
-        ],
-    ),
-    (
-        "java-log",
-        &[
-            "price list is unreadable",
-            "Caused by: java.lang.NumberFormatException",
-            "Index 2 out of bounds",
-            "App.java:2",
-        ],
-    ),
-];
+/// Each output is just what a digest would shrink, if it were longer.
+#[test]
+fn no_value_is_lost_from_an_output_of_up_to_16_kb() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let formats: [fn(usize, u32) -> String; 7] = [
+        |row, value| format!("DEBUG step={row} balance={value} state=open\n"),
+        |row, value| format!("2027-01-02 10:00:{:02} INFO epoch {row} loss=0.{value}\n", row % 60),
+        |row, value| format!("src/module_{row}.py {value:>12} {:>4}%\n", value % 100),
+        |row, value| {
+            format!("{}\n", json!({ "id": row, "customer": { "balance": value }, "note": "long ".repeat(40) }))
+        },
+        |row, value| format!("test_case_{row}_{value} ... ok\n"),
+        |row, value| format!("error[E0308]: mismatched types\n  --> src/file_{row}.rs:{value}:5\n"),
+        |row, value| {
+            format!("commit {value:040x}\nAuthor: A <a@example.com>\n\n    Step {row}\n\n    Because {value}\n\n")
+        },
+    ];
+    let world = World::new();
+    let outputs: [String; 42] = std::array::from_fn(|index| {
+        let size = if index < formats.len() { 16 * 1024 } else { random.usize(4000..16 * 1024) };
+        let mut output = String::new();
+        for row in (0..).map(|row| formats[index % formats.len()](row, random.u32(..))) {
+            if output.len() + row.len() > size {
+                break;
+            }
+            output += &row;
+        }
+        world.file(&format!("out{index}"), &output);
+        output
+    });
+    let calls = std::array::from_fn::<_, 42, _>(|index| bash(&format!("cat out{index}; exit {}", index % 2)));
+    for (result, output) in world.attempt(&[], calls).iter().zip(outputs) {
+        assert!(result.text.starts_with(output.trim_end()), "{}", result.text);
+    }
+}
 
 #[test]
-fn every_failure_in_real_output_survives_a_digest_of_under_half_its_size() {
-    let world = World::new();
-    for (program, facts) in FAILURES {
-        let output = recorded(program);
-        let [result] = world.file("out", &output).calls([bash("cat out; exit 3")]);
-        println!("{program}: {} of {}", result.text.len(), output.len());
-        result.fails("[Digest of output:").fails("[exit code 3]");
-        for fact in facts {
-            _ = result.fails(fact);
-        }
-        assert!(result.text.len() < output.len() / 2, "{program}: {}", result.text);
-    }
+fn a_long_log_shows_its_odd_line_and_can_be_had_as_it_is() {
+    let suites =
+        "for n in $(seq 1500); do [ $n = 700 ] && echo suite $n: 12 PASSED, 3 FAILED || echo suite $n: 15 PASSED; done";
+    let [digest, verbatim] =
+        World::new().calls([bash(suites), call("Bash", json!({ "command": suites, "verbatim": true }))]);
+    assert!(digest.says("[Digest of output:1").says("suite 700: 12 PASSED, 3 FAILED").text.len() < 600);
+    assert_eq!(verbatim.text.lines().count(), 1500);
 }
 
 #[test]
@@ -69,7 +67,7 @@ fn every_gap_can_be_fetched_and_the_pieces_make_the_whole() {
     world.task(&service, &["--continue"]).succeeded();
     let mut gaps = service.results().into_iter().skip(1);
     let mut whole = String::new();
-    for line in digest.text.lines().skip(1).filter(|line| !line.ends_with("such lines]")) {
+    for line in digest.text.lines().skip(1).filter(|line| !line.starts_with('[') || range(line).is_some()) {
         match range(line) {
             Some(_) => {
                 for (_, line) in gaps.next().unwrap().text.lines().filter_map(|line| line.split_once('\t')) {
@@ -107,17 +105,17 @@ fn code_prose_diffs_hits_and_lists_are_not_digested() {
         bash("seq -f src/file%g.rs 9000"),
         call("Grep", json!({ "pattern": "file500\\d", "path": "output:1" })),
     ]);
-    paged.says("[Part of output:1").says("src/file1000.rs\nsrc/file1001.rs").says("file9000.rs");
+    paged.says("of output:1").says("src/file700.rs\nsrc/file701.rs").says("file9000.rs");
     rest.says("5009:src/file5009.rs").says("10 matching");
 }
 
 #[test]
 fn a_list_of_records_gives_one_line_for_each() {
     let world = World::new();
-    let pod = |id| json!({ "metadata": { "name": format!("web-{id}") }, "notes": "long ".repeat(90), "status": { "phase": if id == 31 { "Evicted" } else { "Running" } } });
+    let pod = |id| json!({ "metadata": { "name": format!("web-{id}") }, "notes": format!("{id} {}", "long ".repeat(90)), "status": { "phase": if id == 31 { "Evicted" } else { "Running" } } });
     world.file("pods", json!({ "items": (0..50).map(pod).collect::<Vec<_>>() }).to_string());
-    world.sh("git init -q; for n in $(seq 60); do git -c user.name=n -c user.email=n@example.com commit -q --allow-empty -m \"Step $n\" -m 'Some reasons.'; done");
+    world.sh("git init -q; for n in $(seq 150); do git -c user.name=n -c user.email=n@example.com commit -q --allow-empty -m \"Step $n\" -m 'Some reasons.'; done");
     let [pods, commits] = world.calls([bash("cat pods"), bash("git log")]);
-    assert!(pods.says("50 records").says("web-31 | Evicted").says("web-49").text.len() < 1500);
-    assert_eq!(commits.says("60 commits").text.matches(" Step ").count(), 60);
+    assert!(pods.says("50 records").says("Left out: notes").says("web-31 | Evicted").says("web-49").text.len() < 1500);
+    assert_eq!(commits.says("150 commits").text.matches(" Step ").count(), 150);
 }

@@ -70,7 +70,8 @@ fn other_encodings_are_read_as_text_and_written_back_unchanged() {
     assert_eq!(world.bytes("f"), b"x='\xE9'\n// a\xF1o\n");
     check_refused(b"x=1\n// a\xF1o\n", "x=1", "x='日'", "windows-1252, which cannot hold '日'");
     check(b"\xFF\xFEa\0\r\0\n\0b\0", "a\nb", "é\nb", b"\xFF\xFE\xE9\0\r\0\n\0b\0");
-    check_refused(b"\xEF\xBB\xBFa \xFF", "a", "b", "not valid UTF-8");
+    check(b"\xEF\xBB\xBFa \xFF", "a", "b", b"\xEF\xBB\xBFb \xFF");
+    check_refused(b"\xFF\xFEa\0\0\xD8", "a", "b", "not valid UTF-16LE");
 }
 
 #[test]

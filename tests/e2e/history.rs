@@ -35,7 +35,8 @@ fn a_history_that_was_encoded_step_by_step_is_the_same_as_one_encoded_whole() {
             .file(".context/profiles/own.toml", "[read]\nprefer_cache = true")
             .settings(json!({ "contextProfile": "own" }));
         // The reads after the first are repeats, which refer to a message that is no longer encoded.
-        let step = |number| reply([thinking("Hm."), text(&format!("Step {number}.")), read("long.txt")]);
+        let read = |number: usize| call("Read", json!({ "file_path": "long.txt", "limit": 10 + number }));
+        let step = |number| reply([thinking("Hm."), text(&format!("Step {number}.")), read(number)]);
         let service = Service::new(wire, (0..7).map(step).chain([say("Done."), say("Again.")]));
         world.task(&service, &["--provider", wire.provider()]).succeeded();
         world.task(&service, &["--continue"]).succeeded();

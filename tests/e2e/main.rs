@@ -2,6 +2,7 @@
 
 mod support;
 
+mod awkward_files;
 mod bridges;
 mod bundled_tools;
 mod chat_servers;
@@ -10,6 +11,7 @@ mod compaction;
 mod context_profiles;
 mod ctx_tools;
 mod digests;
+mod documents;
 mod editing;
 #[cfg(target_os = "linux")]
 mod everyday_commands;
@@ -18,6 +20,7 @@ mod faults;
 mod fuzz;
 mod history;
 mod hooks;
+mod inquiries;
 mod installed;
 mod instructions;
 mod jobs;
@@ -29,6 +32,7 @@ mod mcp_habits;
 mod mcp_servers;
 mod mcp_sign_in;
 mod memory;
+mod model_habits;
 mod network;
 mod notes;
 mod permissions;

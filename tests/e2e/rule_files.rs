@@ -138,7 +138,7 @@ fn a_rule_for_a_family_a_subagent_or_a_skill_covers_it() {
     }
     let request = world.ask("Go");
     let tools: Vec<_> = request.body["tools"].as_array().unwrap().iter().map(|tool| tool["name"].clone()).collect();
-    assert_eq!(tools, ["Bash", "TodoWrite", "Skill", "UseTool"]);
+    assert_eq!(tools, ["Bash", "TodoWrite", "WebFetch", "AskUserQuestion", "Skill", "UseTool"]);
     assert!(request.mentions("Look it over") && !request.mentions("Ship it"));
 }
 

@@ -1,8 +1,8 @@
 //! Several front ends on one session. No flag attaches one late yet, so these tests hold the session in their own process.
 
 use context_code::session::{
-    Answer, Client, ConfigDir, Dialogs, Event, Operation, Options, Output, Response, Session, Start, TurnEnding,
-    open_engine,
+    Answer, Client, ConfigDir, Dialogs, Event, Operation, Options, Output, Question, Response, Session, Start,
+    TurnEnding, open_engine,
 };
 use context_permissions::PermissionMode;
 
@@ -59,7 +59,7 @@ fn every_front_end_sees_a_question_and_the_first_answer_counts() {
         let mut second = first.attach(Dialogs::NotShown).await.unwrap();
         submit(&first, "Write two files", false).await;
 
-        let (question, subject) = next!(first, Event::Asked { id, question } => (id, question.subject.clone()));
+        let (question, subject) = next!(first, Event::Asked { id, question } => (id, subject_of(&question).to_owned()));
         assert_eq!((next!(second, Event::Asked { id, .. } => id), subject.as_str()), (question, "a"));
         send(&second, Operation::Answer { question, answer: Answer::Once, phone: None }).await;
         send(&first, Operation::Answer { question, answer: Answer::No(None), phone: None }).await;
@@ -162,4 +162,9 @@ fn a_steer_that_a_hook_blocks_does_not_lend_its_author_to_the_next() {
         assert_eq!(steer, ("Allowed".into(), first.id));
         next!(first, Event::TurnEnded { .. } => ());
     });
+}
+
+fn subject_of(question: &Question) -> &str {
+    let Question::Consent(question) = question else { panic!("{question:?}") };
+    &question.subject
 }

@@ -100,7 +100,8 @@ fn a_refused_thinking_option_is_dropped() {
 fn the_fixed_prompt_is_at_most_6_kb() {
     let service = Service::claude([say("Done.")]);
     World::new().task(&service, &[]).succeeded();
-    assert!(service.request(0).body.to_string().len() <= 6000);
+    let request = service.request(0).body.to_string();
+    assert!(request.len() <= 6000, "{}: {request}", request.len());
 }
 
 #[test]
@@ -125,7 +126,7 @@ fn a_malformed_call_is_told_how_to_succeed() {
 #[test]
 fn a_model_that_repeats_one_failing_call_is_warned_and_then_stopped() {
     let service = Service::claude((0..20).map(|_| reply([read("missing")])));
-    World::new().task(&service, &[]).failed(1, "repeated one failing Read call 5 times");
+    World::new().task(&service, &[]).failed(1, "kept repeating one Read call");
     assert_eq!(service.requests().len(), 5);
     service.results()[2].fails("has failed 3 times");
 }

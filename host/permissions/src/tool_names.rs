@@ -37,7 +37,7 @@ const SYNONYMS: [(&str, &str); 7] = [
 ];
 
 /// Claude Code's tools that we lack. A rule against one holds, as nothing can call it.
-const ABSENT: &str = "Artifact AskUserQuestion Cd CronCreate CronDelete CronList EndConversation EnterPlanMode \
+const ABSENT: &str = "Artifact Cd CronCreate CronDelete CronList EndConversation EnterPlanMode \
     EnterWorktree ExitPlanMode ExitWorktree LSP ListAgents Monitor PowerShell PushNotification RemoteTrigger \
     ScheduleWakeup SendMessage SendUserFile SlashCommand TaskCreate TaskGet TaskList TaskUpdate TeamCreate TeamDelete \
     TodoRead ToolSearch WebSearch Workflow";

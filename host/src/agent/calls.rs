@@ -10,7 +10,7 @@ use super::tool_runner::{Caller, FinishedCall};
 use crate::access::Access;
 use crate::conversation::{Attachment, Block, Message, Role, ToolCall, ToolResult};
 use crate::project::files;
-use crate::tools::{Action, ToolOutput, gateway, skill};
+use crate::tools::{self, Action, ToolOutput, skill};
 use crate::window;
 
 const MAX_SIDE_BY_SIDE: usize = 8;
@@ -29,7 +29,7 @@ impl Agent {
         cancel: &CancellationToken,
     ) -> Result<()> {
         let workspace = self.workspace.clone();
-        let calls: Vec<_> = calls.iter().map(|call| gateway::unwrapped(call)).collect();
+        let calls: Vec<_> = calls.iter().map(|call| self.runner.interpret(call)).collect();
         let mut calls = calls.into_iter().peekable();
         while let Some(first) = calls.next() {
             let caller = if was_cut && calls.peek().is_none() { Caller::ModelCutOff } else { Caller::Model };
@@ -67,7 +67,8 @@ impl Agent {
             notes: hook_notes,
             detail,
         };
-        repeats.observe(&call, &mut result);
+        let warning = repeats.observe(&call, &result, tools::is_wait(&call.name, &access));
+        result.notes.extend(warning.map(Attachment::notice));
         if let Some(is_dirty) = self.workspace.tree_check.poll() {
             result.notes.push(Attachment::notice(format!("git: {}", window::describe_tree(is_dirty))));
         }
@@ -101,7 +102,7 @@ impl Agent {
         let answered = messages.iter().rev().take_while(|message| message.role == Role::Tool).count();
         let Some(reply) = messages.iter().nth_back(answered).cloned() else { return Ok(()) };
         for call in reply.calls().skip(answered) {
-            let action = self.runner.prepare(&gateway::unwrapped(call), Caller::Model);
+            let action = self.runner.prepare(&self.runner.interpret(call), Caller::Model);
             if let Ok(Action { access: Access::Write(target), .. }) = action
                 && let Some(folder) = target.path.parent()
             {

@@ -153,7 +153,8 @@ impl Compactor<'_> {
         if written.is_none() && trigger == Trigger::Manual {
             bail!("the model wrote no summary, so nothing was changed. Try again, or choose another model");
         }
-        let mut pieces = summary::replacement(self.history.messages(), written.as_deref(), bytes);
+        let changed_files = self.workspace.recorder.changed_files(&self.history.conversation.id).await;
+        let mut pieces = summary::replacement(self.history.messages(), written.as_deref(), &changed_files, bytes);
         self.hooks.note_opening("compact");
         pieces.extend(self.hooks.at_opening(&self.history.conversation, self.cancel).await);
         pieces.extend(self.announcer.standing_orders());

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures_util::{FutureExt, TryFutureExt};
 
-use super::Host;
+use super::{Diagnosis, Host};
 use crate::access::{Flags, Permissions};
 use crate::config::ConfigDir;
 use crate::conversation::Events;
@@ -87,6 +88,8 @@ impl Engine {
     }
 
     pub(super) fn workspace(&self, conversation: &str, lineage: &str, events: Events) -> Workspace {
+        let engine = self.clone();
+        let diagnose = move || engine.clone().diagnose().map_ok(Diagnosis::into_checks).boxed();
         Workspace::new(
             self.library(),
             self.checkpoints.clone(),
@@ -94,6 +97,7 @@ impl Engine {
             self.services.clone(),
             events,
             conversation.into(),
+            Arc::new(diagnose),
         )
     }
 

@@ -47,7 +47,10 @@ impl History {
         let interval = self.workspace.reducer.profile.get().autonomy.checkpoint_interval;
         if interval > 0 && self.calls_since_snapshot >= interval {
             self.calls_since_snapshot = 0;
-            self.workspace.library.store.save_snapshot(&self.conversation.id, &window::snapshot(self.messages()))?;
+            self.workspace
+                .library
+                .store
+                .save_snapshot(&self.conversation.id, &window::snapshot(self.messages(), &[]))?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod calls;
 mod checkpoint;
 mod compaction;
 mod delegation;
+mod diagnosis;
 mod engine;
 mod handoff;
 mod history;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 use announcements::Announcer;
 pub use delegation::{Delegation, DelegationResult};
+pub use diagnosis::Diagnosis;
 pub use engine::{Engine, Options};
 use history::History;
 pub use host::Host;

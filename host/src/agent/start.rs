@@ -87,7 +87,7 @@ impl Engine {
         let is_worker = parent.is_some();
         let profiles = self.host.providers().profiles()?;
         let prompt = window::system_prompt(&self.library(), (!is_worker).then_some(&profiles[..]));
-        let mut tools = tools::listed(&self.services, prompt.has_skills);
+        let mut tools = tools::listed(&self.services, prompt.has_skills, !is_worker);
         if !is_worker {
             events.notify_all(prompt.faults);
             tools.push(subagent::definition());

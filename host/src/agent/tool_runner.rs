@@ -13,7 +13,7 @@ use super::hooks::{HookOutput, Hooks};
 use super::subagent::{self, Subagent};
 use crate::access::Access;
 use crate::conversation::{AgentEvent, Attachment, ToolCall, ToolDefinition};
-use crate::tools::{self, Action, Consent, ConsentRequest, HookDecision, ToolOutput, Workspace};
+use crate::tools::{self, Action, Consent, ConsentRequest, HookDecision, ToolOutput, Workspace, gateway, lenient};
 
 const NOT_STARTED: &str = "The turn was interrupted, so this call did not run.";
 const CUT: &str = "Your reply was cut off inside this call's arguments, so it did not run. Write less at a time: \
@@ -75,9 +75,36 @@ impl ToolRunner {
 
     /// Takes one call through the whole pipeline.
     pub async fn run(&mut self, call: ToolCall, caller: Caller, cancel: &CancellationToken) -> FinishedCall {
-        self.admit(call, caller, cancel).await.execute(&self.workspace, cancel).await
+        self.admit(self.interpret(&call), caller, cancel).await.execute(&self.workspace, cancel).await
     }
 
+    /// The call that was meant: the one behind the gateway, with the tool's own name, and arguments that fit its schema.
+    pub fn interpret(&self, call: &ToolCall) -> ToolCall {
+        self.mended(gateway::unwrapped(&self.mended(call.clone())))
+    }
+
+    fn mended(&self, mut call: ToolCall) -> ToolCall {
+        let services = &self.workspace.services;
+        let schema_of = |name: &str| match subagent::NAMES.contains(&name) {
+            true => serde_json::from_str(&subagent::definition().schema).ok(),
+            false => tools::find(name, services).map(|tool| tool.full_schema()),
+        };
+        let mut schema = schema_of(&call.name);
+        if schema.is_none() {
+            let known = tools::definitions(services);
+            let names = known.iter().map(|tool| tool.name.as_str()).chain(subagent::NAMES);
+            if let Some(name) = lenient::same_name(&call.name, names) {
+                schema = schema_of(name);
+                call.name = name.into();
+            }
+        }
+        if let Some(arguments) = schema.and_then(|schema| lenient::mended_arguments(&call.arguments, &schema)) {
+            call.arguments = arguments;
+        }
+        call
+    }
+
+    /// `call` has been through `interpret`.
     pub async fn admit(&mut self, mut call: ToolCall, caller: Caller, cancel: &CancellationToken) -> AdmittedCall {
         if caller != Caller::User {
             self.checkpoint.hurry();
@@ -123,10 +150,22 @@ impl ToolRunner {
         {
             return subagent.prepare(arguments, self.workspace.clone());
         }
-        let tool = tools::find(&call.name, &self.workspace.services).with_context(|| {
-            format!("There is no tool '{}'. The tools are: {}.", call.name, self.listed_names.join(", "))
-        })?;
+        let tool =
+            tools::find(&call.name, &self.workspace.services).with_context(|| self.explain_unknown(&call.name))?;
         tool.prepare(arguments, self.workspace.clone())
+    }
+
+    fn explain_unknown(&self, name: &str) -> String {
+        let mut known = tools::definitions(&self.workspace.services);
+        known.extend(self.subagent.as_ref().map(|_| subagent::definition()));
+        known.retain(|tool| !self.workspace.permissions.forbids(&tool.name));
+        let tools = self.listed_names.join(", ");
+        match lenient::likely_tool(name, &known) {
+            Some(ToolDefinition { name: likely, schema, .. }) => {
+                format!("There is no tool '{name}'. Did you mean {likely}? It takes {schema}\nThe tools are: {tools}.")
+            }
+            None => format!("There is no tool '{name}'. The tools are: {tools}."),
+        }
     }
 
     /// Whether a call that has yet to be admitted may run beside its neighbours.

@@ -183,6 +183,7 @@ impl Agent {
                 return Ok(End::OutOfSteps);
             }
             while let Some(input) = control.next_steer() {
+                repeats = Repeats::default();
                 // A steer that a hook blocks is no reason to end the turn.
                 match self.record_input(input, cancel).await {
                     Err(error) if error.is::<Blocked>() && !calls.is_empty() => {

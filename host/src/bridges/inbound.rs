@@ -34,6 +34,8 @@ pub enum PhoneAction {
     Stop,
     /// With the question's number, and the words that answer it.
     Answer(Option<u32>, String),
+    /// A button of the model's own question: that question's number, and the option's index.
+    Choose(u32, usize),
 }
 
 fn action(text: &str) -> Option<PhoneAction> {
@@ -48,6 +50,9 @@ fn action(text: &str) -> Option<PhoneAction> {
         ("/stop", []) => Some(PhoneAction::Stop),
         ("/yes", [] | [_]) | ("/no", []) | ("/no", [_]) => {
             Some(PhoneAction::Answer(words.first().and_then(|word| word.parse().ok()), command[1..].into()))
+        }
+        ("/answer", [number, option]) => {
+            Some(PhoneAction::Choose(number.parse().ok()?, option.parse::<usize>().ok()?.checked_sub(1)?))
         }
         // A reason must not be taken for an answer of its own.
         ("/no", [number, reason @ ..]) => {

@@ -7,8 +7,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::channel::{Channel, TERMINAL_ONLY};
 use super::queue::OutgoingKind;
 use super::{Bridges, PhoneOrigin};
-use crate::conversation::Question;
 use crate::conversation::text::{printable, shorten};
+use crate::conversation::{ConsentQuestion, Inquiry, InquiryOption, Question};
 use crate::plugins::exchange::Button;
 
 const LONGEST_TOOL_LINE: usize = 200;
@@ -16,6 +16,7 @@ const LONGEST_REPLY: usize = 3000;
 /// What cannot be shown whole cannot be approved from a phone.
 const LONGEST_QUESTION: usize = 20_000;
 const LONGEST_QUOTED_QUESTION: usize = 1000;
+const LONGEST_BUTTON: usize = 40;
 const NOT_OPEN: &str = "That question is no longer open.";
 
 pub struct Mirror {
@@ -30,6 +31,7 @@ pub struct Mirror {
 struct OpenQuestion {
     /// Those who were shown it, and may answer.
     asked: Vec<PhoneOrigin>,
+    is_inquiry: bool,
     /// Dropping this takes the question out of the queues where it still waits to be sent.
     _unsent: DropGuard,
 }
@@ -114,6 +116,26 @@ impl Mirror {
             return;
         }
         self.last_number += 1;
+        let closed = CancellationToken::new();
+        let mut asked = Vec::new();
+        for channel in channels {
+            let Some(to) = channel.settings().ok().and_then(|settings| settings.recipient) else { continue };
+            let (text, buttons) = match question {
+                Question::Consent(question) => self.consent_message(question, channel.plugin.manifest.spec.approvals),
+                Question::Inquiry(inquiry) => self.inquiry_message(inquiry),
+            };
+            let can_answer = buttons.is_some();
+            channel.post(OutgoingKind::Question(closed.clone()), &to, &text, buttons.unwrap_or_default());
+            if can_answer {
+                asked.push(PhoneOrigin { bridge: channel.name().into(), sender: to });
+            }
+        }
+        let is_inquiry = matches!(question, Question::Inquiry(_));
+        self.question = Some(OpenQuestion { asked, is_inquiry, _unsent: closed.drop_guard() });
+    }
+
+    /// The text, and its buttons. Those are `None` if the phone may not answer.
+    fn consent_message(&self, question: &ConsentQuestion, may_approve: bool) -> (String, Option<Vec<Button>>) {
         let number = self.last_number;
         let diff = question.diff.as_deref().unwrap_or_default();
         let purpose = question.stated_purpose().map(|purpose| format!("\n{purpose}")).unwrap_or_default();
@@ -122,23 +144,26 @@ impl Mirror {
         let shown = self.mask(&whole);
         // A mask could hide what the command does.
         let is_whole = shown == whole && shown.len() <= LONGEST_QUESTION;
-        let closed = CancellationToken::new();
-        let mut asked = Vec::new();
-        for channel in channels {
-            let Some(to) = channel.settings().ok().and_then(|settings| settings.recipient) else { continue };
-            let kind = OutgoingKind::Question(closed.clone());
-            if channel.plugin.manifest.spec.approvals && is_whole {
-                let button =
-                    |label: &str| Button { label: label.into(), text: format!("/{} {number}", label.to_lowercase()) };
-                let text = format!("{shown}\n\nAnswer /yes {number} or /no {number}");
-                channel.post(kind, &to, &text, vec![button("Yes"), button("No")]);
-                asked.push(PhoneOrigin { bridge: channel.name().into(), sender: to });
-            } else {
-                let text = format!("{}\n\n{TERMINAL_ONLY}", shorten(&shown, LONGEST_QUOTED_QUESTION));
-                channel.post(kind, &to, &text, Vec::new());
-            }
+        if !may_approve || !is_whole {
+            return (format!("{}\n\n{TERMINAL_ONLY}", shorten(&shown, LONGEST_QUOTED_QUESTION)), None);
         }
-        self.question = Some(OpenQuestion { asked, _unsent: closed.drop_guard() });
+        let button = |label: &str| Button { label: label.into(), text: format!("/{} {number}", label.to_lowercase()) };
+        (format!("{shown}\n\nAnswer /yes {number} or /no {number}"), Some(vec![button("Yes"), button("No")]))
+    }
+
+    fn inquiry_message(&self, inquiry: &Inquiry) -> (String, Option<Vec<Button>>) {
+        let text = format!("❓ The model asks: {}\n\n{}.", inquiry.in_lines(), inquiry.how_to_answer());
+        let button = |(option, InquiryOption { label, .. }): (usize, &InquiryOption)| Button {
+            label: shorten(&self.mask(label), LONGEST_BUTTON).into(),
+            text: format!("/answer {} {option}", self.last_number),
+        };
+        let buttons = (1..).zip(&inquiry.options).filter(|_| !inquiry.takes_several).map(button).collect();
+        (self.mask(&printable(&text)), Some(buttons))
+    }
+
+    /// Whether an ordinary message from this phone is the answer to an open inquiry.
+    pub fn awaits_reply_from(&self, origin: &PhoneOrigin) -> bool {
+        self.question.as_ref().is_some_and(|question| question.is_inquiry && question.asked.contains(origin))
     }
 
     pub fn close_question(&mut self) {

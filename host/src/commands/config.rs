@@ -5,6 +5,7 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use super::{Choice, Context, Dialog, TextTable, View};
+use crate::config::text_file::TextFile;
 use crate::config::{Setting, Settings};
 use crate::project::files;
 
@@ -93,5 +94,8 @@ fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> 
 pub(super) fn save(Context { engine, .. }: &Context, name: &str, typed: Option<&str>) -> Result<()> {
     let file = engine.project.resolve(&engine.host.config.settings_file().to_string_lossy());
     let content = Settings::file_with(&engine.host.config, name, typed)?;
-    files::write(&file, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))
+    // The file keeps its encoding, and any byte in it that is not text.
+    let before = files::read(&file).unwrap_or_default();
+    let bytes = TextFile::decode(&before).encode(&content).unwrap_or_else(|_| content.into_bytes());
+    files::write(&file, &bytes).with_context(|| format!("cannot write {}", file.display()))
 }

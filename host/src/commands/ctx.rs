@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Context, ListingFlags, TextTable, View, ctx_profile};
-use crate::conversation::text::{count, size};
+use crate::conversation::text::{count, dollars, size, sparkline};
 use crate::store::outputs::{Hit, Matching};
-use crate::tools::ctx::{index, search};
-use crate::window::insight;
+use crate::tools::ctx::figures::{self, Figures};
+use crate::tools::ctx::{index, insight, search};
+
+const CHARTED_REQUESTS: usize = 30;
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true)]
@@ -20,7 +22,7 @@ pub struct Ctx {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Show how much output has been kept out of the window
+    /// Show the cost, cache hits, what fills the window and what digests saved
     Stats(ListingFlags),
     /// Search this project's stored outputs, pages and indexed files
     Search {
@@ -79,7 +81,7 @@ impl Ctx {
                         true => View::json(
                             json!({ "total": hits.total, "ranked": hits.is_ranked, "hits": hits.first.iter().map(entry).collect::<Value>() }),
                         ),
-                        false => View::text(search::describe(&hits, &sources, usize::MAX)),
+                        false => View::text(search::describe(&hits, &sources, usize::MAX).text),
                     })
                 }))
             }
@@ -109,8 +111,10 @@ impl Ctx {
                     },
                 )
             }
-            Action::Insight => insight::write_report(&library, &engine.outputs)
-                .map(|path| View::link(format!("Wrote {}", path.display()))),
+            Action::Insight => {
+                let path = insight::write_report(&library, &engine.outputs, context.conversation(None).ok().as_ref())?;
+                Ok(View::link(format!("Wrote {}", path.display())))
+            }
         }
     }
 }
@@ -118,25 +122,42 @@ impl Ctx {
 fn stats(context: &Context, listing: ListingFlags) -> Result<View> {
     context.engine.outputs.sweep()?;
     let sources = context.engine.outputs.sources()?;
-    let lineage = context.conversation(None).ok().map(|summary| summary.lineage);
-    let own = insight::tallies(sources.iter().filter(|source| Some(&source.lineage) == lineage.as_ref()));
-    let all = insight::tallies(sources.iter());
+    let summary = context.conversation(None).ok();
+    let latest =
+        summary.as_ref().map(|summary| Figures::of(summary, &context.engine.host.store, &sources)).transpose()?;
+    let lineage = summary.map(|summary| summary.lineage);
+    let own = figures::tallies(sources.iter().filter(|source| Some(&source.lineage) == lineage.as_ref()));
+    let all = figures::tallies(sources.iter());
     if listing.json {
-        return Ok(View::json(json!({ "conversation": own, "project": all })));
+        return Ok(View::json(json!({ "conversation": own, "project": all, "figures": latest })));
     }
-    let scopes = [("conversation", own), ("project", all)]
-        .into_iter()
-        .flat_map(|(scope, tallies)| tallies.into_iter().map(move |each| (scope, each)));
-    let rows: Vec<_> = scopes
-        .map(|(scope, (tool, tally))| {
-            vec![scope.into(), tool.into(), tally.outputs.to_string(), size(tally.bytes), size(tally.shown)]
-        })
-        .collect();
-    if rows.is_empty() {
-        return Ok(View::text(
-            "Nothing is stored yet. Outputs over 4 KB are, when the model is given only part of them.",
-        ));
+    let mut views = Vec::from_iter(latest.as_ref().map(overview));
+    let mut rows = Vec::new();
+    for (scope, tallies) in [("conversation", own), ("project", all)] {
+        for (tool, tally) in tallies {
+            rows.push(vec![scope.into(), tool.into(), tally.outputs.to_string(), size(tally.bytes), size(tally.shown)]);
+        }
     }
-    Ok(View::table(TextTable { headings: vec!["In this", "From", "Outputs", "Stored", "Shown"], rows })
-        .and(View::text("These are bytes, not money. /cost shows the bill.")))
+    if !rows.is_empty() {
+        views.push(View::table(TextTable { headings: vec!["In this", "From", "Outputs", "Stored", "Shown"], rows }));
+    }
+    if views.is_empty() {
+        return Ok(View::text("There is nothing to show yet, as this folder has no conversation."));
+    }
+    Ok(View::Several(views))
+}
+
+fn overview(figures: &Figures) -> View {
+    let mut rows: Vec<_> = figures.in_words().into_iter().map(|(label, words)| vec![label.into(), words]).collect();
+    let recent = &figures.steps[figures.steps.len().saturating_sub(CHARTED_REQUESTS)..];
+    if recent.len() > 1 {
+        let hits: Vec<_> = recent.iter().map(|step| step.cache_read as f64 / step.input.max(1) as f64).collect();
+        rows.push(vec!["Cache hits".into(), format!("{} in the last {} requests", sparkline(&hits), recent.len())]);
+        let highest = recent.iter().filter_map(|step| step.cost).fold(0.0, f64::max);
+        if highest > 0.0 {
+            let costs: Vec<_> = recent.iter().map(|step| step.cost.unwrap_or(0.0) / highest).collect();
+            rows.push(vec!["Their cost".into(), format!("{} up to {}", sparkline(&costs), dollars(Some(highest)))]);
+        }
+    }
+    View::table(TextTable { headings: Vec::new(), rows })
 }

@@ -1,13 +1,19 @@
 //! `/export`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
+use pulldown_cmark::{Event, Parser, Tag};
+use url::Url;
 
 use super::{Context, View};
+use crate::conversation::text::printable;
 use crate::conversation::{Block, Detail, Message, Role, Todo, ToolResult};
 use crate::project::files;
+
+const MOST_PASSES: usize = 5;
 
 #[derive(Args)]
 pub struct Export {
@@ -56,7 +62,43 @@ fn markdown(title: &str, messages: &[Arc<Message>]) -> String {
             Block::Thinking { .. } | Block::Image(_) | Block::ToolCall(_) => None,
         }));
     }
-    sections.join("\n\n") + "\n"
+    harmless(printable(&sections.join("\n\n")).into_owned()) + "\n"
+}
+
+/// Escapes whatever a viewer would run or load: HTML, pictures, and links that are not to a page or a file. The whole
+/// document is parsed, as a fence that one message leaves open changes the meaning of all that follows.
+fn harmless(mut document: String) -> String {
+    // Escaping a block of HTML can bring further Markdown to life.
+    for _ in 0..MOST_PASSES {
+        let mut signs = BTreeSet::new();
+        for (event, place) in Parser::new(&document).into_offset_iter() {
+            match event {
+                Event::Html(_) | Event::InlineHtml(_) => {
+                    signs.extend(document[place.clone()].match_indices('<').map(|(offset, _)| place.start + offset));
+                }
+                Event::Start(Tag::Image { .. }) => signs.extend([place.start]),
+                Event::Start(Tag::Link { dest_url, .. }) if !is_plain_address(&dest_url) => signs.extend([place.start]),
+                _ => {}
+            }
+        }
+        if signs.is_empty() {
+            return document;
+        }
+        let mut escaped = String::with_capacity(document.len());
+        for (offset, character) in document.char_indices() {
+            match character {
+                '<' if signs.contains(&offset) => escaped += "&lt;",
+                _ if signs.contains(&offset) => escaped += &format!("&#{};", u32::from(character)),
+                _ => escaped.push(character),
+            }
+        }
+        document = escaped;
+    }
+    fenced("text", &document)
+}
+
+fn is_plain_address(address: &str) -> bool {
+    Url::parse(address).map_or(true, |url| matches!(url.scheme(), "http" | "https" | "mailto"))
 }
 
 fn call(result: &ToolResult) -> String {

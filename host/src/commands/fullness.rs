@@ -15,12 +15,8 @@ pub fn show(context: &Context, listing: ListingFlags) -> Result<View> {
         Ok(summary) => context.engine.host.store.view_conversation(&summary)?,
         Err(_) => context.engine.new_conversation(None, &Events::unheard())?,
     };
-    let estimates = Parts::of(&conversation);
     let total = window::tokens(&conversation);
-    // The service's count gives the total, and our estimate each part's share of it.
-    let parts = estimates
-        .0
-        .map(|(name, estimate)| (name, (estimate as f64 * total as f64 / estimates.total().max(1) as f64) as u64));
+    let parts = Parts::measured(&conversation).0.map(|(name, tokens)| (name, tokens as u64));
     let budget = context.engine.context_profile.load()?.budget.max_context_tokens.map(u32::from);
     let window = context
         .model

@@ -48,6 +48,8 @@ impl<'a> TextFile<'a> {
             bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
         } else if self.encoding == UTF_16BE {
             bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes));
+        } else if self.encoding == UTF_8 {
+            self.encode_with_stray_bytes(text, &mut bytes);
         } else {
             let (encoded, _, unmappable) = self.encoding.encode(text);
             if unmappable
@@ -59,6 +61,28 @@ impl<'a> TextFile<'a> {
             bytes.extend_from_slice(&encoded);
         }
         Ok(bytes)
+    }
+
+    /// A byte that is not UTF-8 is read as the replacement character. Where a text still has that, the byte goes back.
+    fn encode_with_stray_bytes(&self, text: &str, bytes: &mut Vec<u8>) {
+        const REPLACEMENT: &str = "\u{fffd}";
+        let mut strays = Vec::new();
+        for chunk in self.bytes[self.mark_length..].utf8_chunks() {
+            strays.extend(chunk.valid().matches(REPLACEMENT).map(str::as_bytes));
+            strays.extend(Some(chunk.invalid()).filter(|invalid| !invalid.is_empty()));
+        }
+        let count = text.matches(REPLACEMENT).count();
+        // If an edit has removed or added some, those before it are counted from the start, and the others from the end.
+        let unchanged = self.text.bytes().zip(text.bytes()).take_while(|(old, new)| old == new).count();
+        let leading = text[..text.floor_char_boundary(unchanged)].matches(REPLACEMENT).count();
+        for (index, part) in text.split(REPLACEMENT).enumerate() {
+            bytes.extend_from_slice(part.as_bytes());
+            if index < count {
+                let from_end = (index + strays.len()).checked_sub(count).filter(|&original| original >= leading);
+                let original = if index < leading { Some(index) } else { from_end };
+                bytes.extend_from_slice(original.map_or(REPLACEMENT.as_bytes(), |original| strays[original]));
+            }
+        }
     }
 }
 
@@ -75,7 +99,7 @@ pub fn read_text(path: &Path, most_bytes: usize) -> io::Result<String> {
     let bytes = std::fs::read(path)?;
     match TextFile::decode(&bytes) {
         file if file.is_binary() => refuse("it is not text"),
-        TextFile { text, .. } if text.contains('\r') => Ok(text.replace("\r\n", "\n")),
+        TextFile { text, .. } if text.contains('\r') => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         TextFile { text, .. } => Ok(text.into_owned()),
     }
 }
@@ -94,9 +118,27 @@ fn detect(bytes: &[u8]) -> &'static Encoding {
         return UTF_8;
     }
     let end = bytes.len().min(valid + SAMPLE_BYTES);
+    if is_damaged_utf8(&bytes[..end]) {
+        return UTF_8;
+    }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&bytes[valid.saturating_sub(SAMPLE_BYTES)..end], end == bytes.len());
     detector.guess(None, Utf8Detection::Deny)
+}
+
+/// The detector rules UTF-8 out at its first flaw. But other encodings hardly ever form its sequences by chance.
+fn is_damaged_utf8(bytes: &[u8]) -> bool {
+    let mut characters = 0;
+    let mut flaws = 0;
+    let mut last_flaw: &[u8] = &[];
+    for chunk in bytes.utf8_chunks() {
+        characters += chunk.valid().bytes().filter(|&byte| byte >= 0xC0).count();
+        last_flaw = chunk.invalid();
+        flaws += usize::from(!last_flaw.is_empty());
+    }
+    // A single byte from 0xE0 up is more likely a small letter of windows-1252, such as the last of "café".
+    let is_cut = matches!(last_flaw, [0xC2..=0xDF] | [_, _, ..]);
+    characters + usize::from(is_cut) >= flaws
 }
 
 /// The line ending that most of a text's lines have, if any has one.

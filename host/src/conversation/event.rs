@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use super::{Message, Usage};
+use super::{Answer, Message, Question, Usage};
 
 #[derive(Clone, Debug)]
 pub enum AgentEvent {
@@ -125,61 +125,6 @@ impl Events {
         let (reply, mut answers) = mpsc::channel(1);
         self.send(AgentEvent::Approval(Approval { question, reply }));
         answers.recv().await.unwrap_or(Answer::Unattended)
-    }
-}
-
-/// A call that needs the user's consent.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Question {
-    pub tool: String,
-    /// The exact command, or the resolved path.
-    pub subject: String,
-    /// Why it is being asked, such as "runs a command".
-    pub reason: String,
-    /// The model's own words for why it wants this.
-    pub purpose: Option<String>,
-    pub diff: Option<String>,
-    /// The `--allowedTools` rules that would have spared the question, if any would.
-    pub rule: Option<String>,
-    /// Whether the rule can also be adopted for every project.
-    pub can_hold_everywhere: bool,
-}
-
-impl Question {
-    /// A line that tells the user the model's reason, which nobody has checked.
-    pub fn stated_purpose(&self) -> Option<String> {
-        self.purpose.as_ref().map(|purpose| format!("The model's reason: {purpose}"))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    Once,
-    /// Adopts the question's rule for this project.
-    Always,
-    /// Adopts it for every project, if the question offers that. Otherwise it is the same as `Always`.
-    Everywhere,
-    /// The user refuses, perhaps with a reason for the model.
-    No(Option<String>),
-    /// Nobody can be asked.
-    Unattended,
-}
-
-impl Answer {
-    /// Anything but a plain yes is a no, and its words are the reason.
-    pub fn from_words(words: &str) -> Answer {
-        match words.trim().to_lowercase().as_str() {
-            "y" | "yes" => Answer::Once,
-            "always" => Answer::Always,
-            "everywhere" => Answer::Everywhere,
-            "" | "n" | "no" => Answer::No(None),
-            _ => Answer::No(Some(words.trim().into())),
-        }
-    }
-
-    pub fn allows(&self) -> bool {
-        matches!(self, Answer::Once | Answer::Always | Answer::Everywhere)
     }
 }
 

@@ -123,6 +123,11 @@ impl Usage {
         self.input.saturating_add(self.output)
     }
 
+    /// How much of the input was read from the cache, as a percentage in words.
+    pub fn cached_share(&self) -> String {
+        format!("{:.0}%", self.cache_read as f64 * 100.0 / self.input.max(1) as f64)
+    }
+
     pub fn since(self, earlier: Usage) -> Usage {
         Usage {
             input: self.input.saturating_sub(earlier.input),

@@ -1,14 +1,18 @@
 //! Plain types for messages, events and usage.
 
 mod attachment;
+mod check;
 mod event;
 mod message;
+mod question;
 pub mod text;
 mod tool_result;
 
 pub use attachment::{Attachment, AttachmentKind};
-pub use event::{AgentEvent, Answer, Approval, Events, Failover, Progress, Question, Retry};
+pub use check::Check;
+pub use event::{AgentEvent, Approval, Events, Failover, Progress, Retry};
 pub use message::{Block, Cut, Image, Input, Issuer, Message, Role, Source, ToolCall, ToolDefinition, Usage};
+pub use question::{Answer, ConsentQuestion, Inquiry, InquiryOption, Question};
 pub use tool_result::{CommandEnding, Detail, Failure, SKILL_TOOL, Todo, TodoStatus, ToolResult};
 
 /// Locks a mutex. A panic elsewhere costs one call, so what it left behind is still used.

@@ -69,6 +69,12 @@ pub fn bar(share: f64, cells: usize) -> [String; 2] {
     ["▰".repeat(filled), "▱".repeat(cells - filled)]
 }
 
+/// One character for each share, as high as that share is.
+pub fn sparkline(shares: &[f64]) -> String {
+    const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    shares.iter().map(|share| LEVELS[(share.clamp(0.0, 1.0) * 7.0).round() as usize]).collect()
+}
+
 /// Whether a word, in lower case, is too common in English or Spanish to say what a search is for.
 pub fn is_filler(word: &str) -> bool {
     const FILLERS: &str = "a an and are as at be by can do does for from has have how i if in is it its me my not of on or our \

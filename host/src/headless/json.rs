@@ -1,11 +1,10 @@
 //! The objects of `--output-format json` and `stream-json`, as `docs/headless.md` describes them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::conversation::{Block, Failover, Message, Question, Retry, Role, ToolCall, Usage};
+use crate::conversation::{Block, ConsentQuestion, Failover, Message, Retry, Role, ToolCall, Usage};
 use crate::session::{Event, TurnEnding, TurnResult};
 use crate::store::Route;
 
@@ -35,7 +34,7 @@ pub fn event(event: &Event) -> Option<Value> {
     }
 }
 
-pub fn result(outcome: &TurnResult, id: Option<&str>, took: Duration, refused: &[Arc<Question>]) -> Value {
+pub fn result(outcome: &TurnResult, id: Option<&str>, took: Duration, refused: &[ConsentQuestion]) -> Value {
     let (subtype, error) = match &outcome.ending {
         TurnEnding::Done | TurnEnding::HandedOff(_) => ("success", None),
         TurnEnding::Interrupted => ("interrupted", None),

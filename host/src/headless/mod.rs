@@ -5,7 +5,6 @@ mod stdin;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -13,7 +12,7 @@ pub use stdin::task;
 
 use crate::agent::{Engine, Start, Work};
 use crate::conversation::text::{printable, quoted_rule};
-use crate::conversation::{Answer, Question};
+use crate::conversation::{Answer, ConsentQuestion, Question};
 use crate::session::{Client, Dialogs, Event, Operation, Session, TurnEnding, TurnResult};
 use crate::sys::signals::{EndSignals, INTERRUPTED_STATUS};
 
@@ -30,7 +29,7 @@ pub enum Format {
 
 struct Reporter {
     format: Format,
-    refused: Vec<Arc<Question>>,
+    refused: Vec<ConsentQuestion>,
 }
 
 pub async fn run(engine: &Engine, start: &Start, work: Work, format: Format) -> Result<ExitCode> {
@@ -62,19 +61,21 @@ impl Reporter {
     async fn follow(&mut self, client: &mut Client, mut ending: EndSignals) -> Result<TurnResult> {
         loop {
             let operation = tokio::select! {
-                biased;
-                _ = ending.next() => Operation::Interrupt,
-                event = client.next() => match event? {
-                    Event::TurnEnded { result, .. } => return Ok(result),
-                    Event::Asked { id, question } => {
-                        self.refuse(question);
-                        Operation::Answer { question: id, answer: Answer::Unattended, phone: None }
-                    }
-                    event if self.report(&event).is_ok() => continue,
-                    // Nobody reads on.
-                    _ => Operation::Interrupt,
-                },
-            };
+                            biased;
+                            _ = ending.next() => Operation::Interrupt,
+                            event = client.next() => match event? {
+                                Event::TurnEnded { result, .. } => return Ok(result),
+                                Event::Asked { id, question } => {
+                                    if let Question::Consent(question) = &*question {
+             self.refuse(question.clone());
+            }
+                                    Operation::Answer { question: id, answer: Answer::Unattended, phone: None }
+                                }
+                                event if self.report(&event).is_ok() => continue,
+                                // Nobody reads on.
+                                _ => Operation::Interrupt,
+                            },
+                        };
             client.send(operation).await?;
         }
     }
@@ -94,7 +95,7 @@ impl Reporter {
         Ok(())
     }
 
-    fn refuse(&mut self, question: Arc<Question>) {
+    fn refuse(&mut self, question: ConsentQuestion) {
         let mut warning = format!("refused {}, which {}", question.tool, question.reason);
         if let Some(rule) = &question.rule {
             warning += &format!(". To allow it, pass --allowedTools with {}", quoted_rule(rule));

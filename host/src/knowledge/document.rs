@@ -25,7 +25,9 @@ impl<'a> Document<'a> {
     /// A key's own text, unless that only announces a block, and then the lines under it.
     fn lines(&self, key: &str) -> Option<(&'a str, Vec<&'a str>)> {
         let mut lines = self.frontmatter.lines();
-        let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))?.trim();
+        let is_key = |name: &str| name.trim_end().replace('_', "-").eq_ignore_ascii_case(&key.replace('_', "-"));
+        let (_, first) = lines.find_map(|line| line.split_once(':').filter(|(name, _)| is_key(name)))?;
+        let first = first.trim();
         let is_block = first.starts_with(['|', '>']) && first.len() <= 3;
         let under = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t', '-'])).map(str::trim);
         Some((if is_block { "" } else { first }, under.filter(|line| !line.is_empty()).collect()))

@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 
-use tree_sitter::{Language, Node, Parser};
+use tree_sitter::Node;
 
-/// Larger files are generated, and slow to parse.
-const MAX_BYTES: usize = 2 << 20;
+use super::syntax;
+
+/// Of an import, or of a list of exports.
+const MOST_LIST_LINES: usize = 30;
 const MOST_SIGNATURE_LINES: usize = 8;
 /// Node kinds, over all the grammars.
 const IMPORTS: &str = "use_declaration import_statement import_from_statement import_declaration package_clause package_declaration preproc_include";
@@ -38,29 +40,9 @@ pub struct Outline {
     pub names: HashSet<String>,
 }
 
-fn language(path: &Path) -> Option<Language> {
-    Some(match path.extension()?.to_str()? {
-        "rs" => tree_sitter_rust::LANGUAGE.into(),
-        "py" | "pyi" => tree_sitter_python::LANGUAGE.into(),
-        "js" | "jsx" | "mjs" | "cjs" => tree_sitter_javascript::LANGUAGE.into(),
-        "ts" | "mts" | "cts" => tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into(),
-        "tsx" => tree_sitter_typescript::LANGUAGE_TSX.into(),
-        "go" => tree_sitter_go::LANGUAGE.into(),
-        "java" => tree_sitter_java::LANGUAGE.into(),
-        "c" | "h" => tree_sitter_c::LANGUAGE.into(),
-        _ => return None,
-    })
-}
-
-pub fn is_source(path: &Path) -> bool {
-    language(path).is_some()
-}
-
 /// `None` for a language that we do not know, or a file with nothing to outline.
 pub fn of(path: &Path, text: &str, with_names: bool) -> Option<Outline> {
-    let mut parser = Parser::new();
-    parser.set_language(&language(path).filter(|_| text.len() <= MAX_BYTES)?).ok()?;
-    let tree = parser.parse(text, None)?;
+    let tree = syntax::parse(path, text)?;
     let mut outline = Outline::default();
     let mut pending = vec![(tree.root_node(), 0)];
     while let Some((node, depth)) = pending.pop() {
@@ -69,9 +51,16 @@ pub fn of(path: &Path, text: &str, with_names: bool) -> Option<Outline> {
         if is(IMPORTS) {
             outline.declarations.push(Declaration {
                 name: String::new(),
-                lines: start..(node.end_position().row + usize::from(node.end_position().column > 0)).min(start + 30),
+                lines: start
+                    ..(node.end_position().row + usize::from(node.end_position().column > 0))
+                        .min(start + MOST_LIST_LINES),
                 depth,
             });
+        } else if is("assignment_expression") {
+            // This is how CommonJS exports, and how older JavaScript adds methods.
+            let is_list = node.child_by_field_name("right").is_some_and(|value| value.kind() == "object");
+            let end = if is_list { node.end_position().row.min(start + MOST_LIST_LINES) } else { start };
+            outline.declarations.push(Declaration { name: name_of(node, text), lines: start..end + 1, depth });
         } else if is(CONTAINERS) || is(LEAVES) {
             let body = node
                 .child_by_field_name("body")
@@ -104,7 +93,7 @@ pub fn of(path: &Path, text: &str, with_names: bool) -> Option<Outline> {
 /// In C, the name lies at the bottom of a chain of declarators.
 fn name_of(mut node: Node, text: &str) -> String {
     while let Some(inner) =
-        ["name", "declarator", "left", "type"].iter().find_map(|field| node.child_by_field_name(field))
+        ["name", "declarator", "left", "property", "type"].iter().find_map(|field| node.child_by_field_name(field))
     {
         node = inner;
     }

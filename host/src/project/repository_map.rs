@@ -36,7 +36,7 @@ pub fn of(
     walk::visit(root, &enough, || {
         |entry: ignore::DirEntry| {
             let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
-                && outline::is_source(entry.path())
+                && super::syntax::is_source(entry.path())
                 && !hides(entry.path());
             let file = is_wanted.then(|| read(entry.into_path())).flatten();
             let mut found = lock(&found);

@@ -38,14 +38,15 @@ impl Pattern {
 }
 
 /// Visits the entries under `root` that are neither ignored nor folders, on several threads.
-/// `visitor` makes each thread's own function.
-pub fn visit<V>(root: &Path, cancel: &CancellationToken, mut visitor: impl FnMut() -> V)
+/// `visitor` makes each thread's own function. Gives the folders that could not be listed.
+pub fn visit<V>(root: &Path, cancel: &CancellationToken, mut visitor: impl FnMut() -> V) -> Vec<PathBuf>
 where
     V: FnMut(ignore::DirEntry) + Send,
 {
     // Inside a repository, git's own bounds on which ignore files count are the right ones.
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
     let found_any = &AtomicBool::new(false);
+    let unlisted = &Mutex::new(Vec::new());
     // A folder that is asked for by name is searched even if a rule above it ignores all it holds.
     for heeds_parents in [true, false] {
         let mut walk = WalkBuilder::new(root);
@@ -54,16 +55,29 @@ where
         walk.build_parallel().run(|| {
             let mut visit = visitor();
             Box::new(move |entry| {
-                if let Some(entry) = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())) {
-                    found_any.store(true, Ordering::Relaxed);
-                    visit(entry);
+                match entry {
+                    Ok(entry) if entry.file_type().is_some_and(|kind| !kind.is_dir()) => {
+                        found_any.store(true, Ordering::Relaxed);
+                        visit(entry);
+                    }
+                    Ok(_) => {}
+                    Err(error) => lock(unlisted).extend(path_of(&error).filter(|path| path.is_dir()).map(Into::into)),
                 }
                 if cancel.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
             })
         });
         if found_any.load(Ordering::Relaxed) {
-            return;
+            break;
         }
+    }
+    std::mem::take(&mut lock(unlisted))
+}
+
+fn path_of(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::WithPath { path, .. } => Some(path),
+        ignore::Error::WithDepth { err, .. } => path_of(err),
+        _ => None,
     }
 }
 

@@ -90,7 +90,7 @@ pub enum Event {
     /// The turn goes on with another account. This too voids the deltas.
     Failover(Failover),
     Subagent(Progress),
-    /// A call needs the user's consent.
+    /// A call needs the user's consent, or the model has a question.
     Asked {
         id: QuestionId,
         question: Arc<Question>,

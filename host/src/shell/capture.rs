@@ -1,28 +1,52 @@
 //! A command's output in bounded memory: all of it, or past a limit both its ends.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
+use context_secrets::Masker;
+
 use crate::config::text_file::TextFile;
+use crate::sys;
 
 const HEAD_BYTES: usize = 12 << 20;
 /// Failures are mostly reported last.
 const TAIL_BYTES: usize = 4 << 20;
+/// Decoding and masking can make a text longer. This much more is kept of its start.
+const GROWTH_BYTES: usize = 1 << 20;
+/// A longer output is decoded and masked in pieces, so that it is never in memory twice.
+const PIECE_BYTES: usize = 256 << 10;
+/// The bytes that have been decoded are given up each time they come to this many.
+const RELEASED_BYTES: usize = 2 << 20;
+/// A private key that starts this near the end of a piece is left for the next one.
+const KEY_BYTES: usize = 32 << 10;
 
-#[derive(Default)]
 pub struct Capture {
     head: Vec<u8>,
+    head_limit: usize,
     tail: VecDeque<u8>,
     total: u64,
 }
 
+impl Default for Capture {
+    fn default() -> Self {
+        Capture { head: Vec::new(), head_limit: HEAD_BYTES, tail: VecDeque::new(), total: 0 }
+    }
+}
+
 impl Capture {
     pub fn push(&mut self, bytes: &[u8]) {
+        if self.head.len() <= PIECE_BYTES && self.head.len() + bytes.len() > PIECE_BYTES {
+            sys::release_large_blocks_promptly();
+        }
         self.total += bytes.len() as u64;
-        let (head, rest) = bytes.split_at(bytes.len().min(HEAD_BYTES - self.head.len()));
+        let (head, rest) = bytes.split_at(bytes.len().min(self.head_limit - self.head.len()));
         self.head.extend_from_slice(head);
         let rest = &rest[rest.len().saturating_sub(TAIL_BYTES)..];
-        self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(TAIL_BYTES));
-        self.tail.extend(rest);
+        if !rest.is_empty() {
+            self.tail.reserve_exact(TAIL_BYTES - self.tail.len());
+            self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(TAIL_BYTES));
+            self.tail.extend(rest);
+        }
     }
 
     pub fn last_lines(&self, count: usize) -> String {
@@ -43,11 +67,33 @@ impl Capture {
         })
     }
 
-    pub fn into_text(mut self) -> String {
+    /// The output as it would be displayed, with its secrets masked.
+    pub fn into_text(self, masker: &Masker) -> String {
+        let mut bytes = self.into_bytes();
+        let mut shown = Capture { head_limit: HEAD_BYTES + GROWTH_BYTES, ..Capture::default() };
+        let mut done = 0;
+        while done < bytes.len() {
+            let piece = first_piece(&bytes[done..]);
+            shown.push(masker.mask(&displayed(piece)).as_bytes());
+            done += piece.len();
+            if done < bytes.len() && piece.ends_with(b"\n") {
+                shown.push(b"\n");
+            }
+            if done >= RELEASED_BYTES {
+                bytes.drain(..std::mem::take(&mut done));
+                bytes.shrink_to_fit();
+            }
+        }
+        drop(bytes);
+        String::from_utf8_lossy_owned(shown.into_bytes())
+    }
+
+    /// Both ends, with a line between them that says how much is missing.
+    fn into_bytes(mut self) -> Vec<u8> {
         let tail = self.tail.make_contiguous();
         if self.total == (self.head.len() + tail.len()) as u64 {
             self.head.extend_from_slice(tail);
-            return into_displayed(self.head);
+            return self.head;
         }
         let head_end = self.head.len() - 1 - distance_to_cut(self.head.iter().rev());
         let tail_start = distance_to_cut(tail.iter());
@@ -57,25 +103,40 @@ impl Capture {
         self.head.truncate(head_end);
         self.head.extend_from_slice(gap.as_bytes());
         self.head.extend_from_slice(&tail[tail_start..]);
-        drop(self.tail);
-        into_displayed(self.head)
+        self.head
     }
+}
+
+/// It ends with a line where it can, and never inside a private key, which is recognised only by its first line.
+fn first_piece(bytes: &[u8]) -> &[u8] {
+    if bytes.len() <= PIECE_BYTES {
+        return bytes;
+    }
+    let near_end = PIECE_BYTES - KEY_BYTES;
+    let key = memchr::memmem::rfind(&bytes[near_end..PIECE_BYTES], b"-----BEGIN").map(|start| near_end + start);
+    let end = key.unwrap_or(PIECE_BYTES);
+    let line_end = memchr::memrchr(b'\n', &bytes[..end]).map(|newline| newline + 1);
+    let character_start = || end - bytes[..=end].iter().rev().take(4).position(is_start_of_character).unwrap_or(0);
+    &bytes[..line_end.unwrap_or_else(character_start)]
+}
+
+fn is_start_of_character(byte: &u8) -> bool {
+    !(0x80..0xC0).contains(byte)
 }
 
 /// How far off the nearest line end is, or else the nearest start of a character.
 fn distance_to_cut<'a>(bytes: impl Iterator<Item = &'a u8> + Clone) -> usize {
     let line_end = bytes.clone().take(500).position(|&byte| byte == b'\n');
-    line_end.or_else(|| bytes.take(4).position(|byte| !(0x80..0xC0).contains(byte))).unwrap_or(0)
+    line_end.or_else(|| bytes.take(4).position(is_start_of_character)).unwrap_or(0)
 }
 
 /// Most output needs no change, and is not copied.
-fn into_displayed(bytes: Vec<u8>) -> String {
-    if memchr::memchr3(b'\r', 0x1b, 0, &bytes).is_some() || bytes.starts_with("\u{feff}".as_bytes()) {
-        return as_displayed(&bytes);
+fn displayed(bytes: &[u8]) -> Cow<'_, str> {
+    let is_plain = |text: &&str| memchr::memchr3(b'\r', 0x1b, 0, bytes).is_none() && !text.starts_with('\u{feff}');
+    match str::from_utf8(bytes).ok().filter(is_plain) {
+        Some(text) => text.strip_suffix('\n').unwrap_or(text).into(),
+        None => as_displayed(bytes).into(),
     }
-    let mut text = String::from_utf8(bytes).unwrap_or_else(|error| as_displayed(error.as_bytes()) + "\n");
-    text.truncate(text.len() - usize::from(text.ends_with('\n')));
-    text
 }
 
 /// Output without colour codes. Lines are decoded one by one, as they may come from files in

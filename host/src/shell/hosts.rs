@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 use crate::access::{Permissions, ShellCommand};
 use crate::conversation::text::shorten;
-use crate::conversation::{Answer, Events, Question, lock};
+use crate::conversation::{Answer, ConsentQuestion, Events, Question, lock};
 use crate::log::OrLog;
 use crate::net::proxy::Gatekeeper;
 
@@ -161,7 +161,7 @@ impl HostGate {
             Some(source) => source.into_owned(),
             None => "a job in the background".into(),
         };
-        let question = Question {
+        let question = ConsentQuestion {
             tool: "Network".into(),
             subject: format!("{destination}\n# for {}", asker.replace('\n', " ")),
             reason: reason.words().into(),
@@ -171,7 +171,7 @@ impl HostGate {
             can_hold_everywhere: !rules.is_empty(),
         };
         let start = Instant::now();
-        let answer = self.events.ask(question).await;
+        let answer = self.events.ask(Question::Consent(question)).await;
         if let Some(time_asking) = open_question.as_deref_mut() {
             *time_asking += start.elapsed();
         }
@@ -201,6 +201,7 @@ fn outcome_of(answer: Answer) -> Result<bool, HostProblem> {
     match answer {
         Answer::Once | Answer::Always | Answer::Everywhere => Ok(true),
         Answer::No(reason) => Err(HostProblem::RefusedByUser(reason)),
+        Answer::Reply(words) => Err(HostProblem::RefusedByUser(Some(words))),
         Answer::Unattended => Err(HostProblem::NobodyAsked),
     }
 }

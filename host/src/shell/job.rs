@@ -109,13 +109,8 @@ impl Job {
     }
 
     /// What has been written since the last call.
-    pub fn take_output(&self) -> String {
-        std::mem::take(&mut *lock(&self.output)).into_text()
-    }
-
-    /// A note for the model, if that is more than can be kept.
-    pub fn loss(&self) -> Option<String> {
-        lock(&self.output).loss()
+    pub fn take_output(&self) -> Capture {
+        std::mem::take(&mut *lock(&self.output))
     }
 
     /// The command line of each process that is still running.

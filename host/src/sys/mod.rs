@@ -4,6 +4,7 @@ mod disk;
 mod file_events;
 mod files;
 pub mod keychain;
+mod memory;
 pub mod processes;
 pub mod signals;
 
@@ -18,6 +19,7 @@ pub use files::{
     FileStatus, copy_attributes, create_private_dir, create_private_file, have_same_owner, lock_byte, nameless_file,
     os_str, os_string, permissions, read_at, remove_tree, symlink, try_lock_byte, unlock_byte, write_all_at,
 };
+pub use memory::release_large_blocks_promptly;
 use serde::{Deserialize, Serialize};
 
 /// The system's name, such as `linux`.

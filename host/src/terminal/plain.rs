@@ -11,7 +11,7 @@ use super::render::{attachment, tool};
 use super::{describe_opened, tty};
 use crate::config::text_file::TextFile;
 use crate::conversation::text::printable;
-use crate::conversation::{Answer, AttachmentKind, Message, Question, Role};
+use crate::conversation::{Answer, AttachmentKind, ConsentQuestion, Message, Question, Role};
 use crate::session::{Client, Dialogs, Event, Operation, Session, TurnEnding};
 use crate::sys::signals::EndSignals;
 
@@ -141,12 +141,23 @@ impl Plain {
         if !self.is_attended {
             return Ok(Answer::Unattended);
         }
+        // A line typed ahead was not meant as an answer.
+        while self.lines.try_recv().is_ok() {}
+        match question {
+            Question::Consent(question) => self.ask_for_consent(question).await,
+            Question::Inquiry(inquiry) => {
+                self.say(&inquiry.in_lines())?;
+                let typed = self.read(&format!("{}: ", inquiry.how_to_answer())).await?;
+                Ok(typed.filter(|words| !words.trim().is_empty()).map_or(Answer::No(None), Answer::Reply))
+            }
+        }
+    }
+
+    async fn ask_for_consent(&mut self, question: &ConsentQuestion) -> Result<Answer> {
         self.say(&format!("{} {}\n{}", question.tool, question.subject, question.diff.as_deref().unwrap_or_default()))?;
         if let Some(purpose) = question.stated_purpose() {
             self.say(&purpose)?;
         }
-        // A line typed ahead was not meant as an answer.
-        while self.lines.try_recv().is_ok() {}
         let always = match question.rule {
             Some(_) if question.can_hold_everywhere => ", always, everywhere,",
             Some(_) => ", always,",

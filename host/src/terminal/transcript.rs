@@ -10,7 +10,7 @@ use super::render::style::{ACCENT, BAD, BOLD, DIM, PLAIN};
 use super::render::{Line, Markdown, tool};
 use crate::conversation::AttachmentKind;
 use crate::conversation::text::{count, shorten};
-use crate::conversation::{Detail, Message, Question, Role, ToolResult};
+use crate::conversation::{ConsentQuestion, Detail, Message, Role, ToolResult};
 
 /// How much of a long prompt is echoed.
 const ECHOED_LINES: usize = 20;
@@ -132,7 +132,7 @@ impl Transcript {
     }
 
     /// Shows exactly what is being asked about, however long it is.
-    pub fn question(&mut self, question: &Question) {
+    pub fn question(&mut self, question: &ConsentQuestion) {
         let mut subject = Line::each_of(PLAIN, &question.subject);
         let heading =
             Line::new(ACCENT, "? ").add(BOLD, &question.tool).add(PLAIN, " ").join(subject.next().unwrap_or_default());

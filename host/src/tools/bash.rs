@@ -30,16 +30,21 @@ const LONGEST_PURPOSE: usize = 200;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Bash",
-    description: "Run a command, with no stdin. The directory persists; variables do not. Noisy output is digested, so do not trim it. \
+    description: "Run a command, with no stdin. The directory persists; variables do not. Output over 16 KB is digested, so do not trim it. \
                   It runs in a sandbox that writes only to the project and /tmp, and hides the user's other files. \
                   Installs, git and your own servers work there; a new host asks the user.",
     schema: r#"{"type":"object","properties":{
         "command":{"type":"string"},
         "timeout":{"type":"integer","description":"ms; default 120000"},
         "run_in_background":{"type":"boolean"},
+        "verbatim":{"type":"boolean","description":"output as it is, not digested"},
         "outside_sandbox":{"type":"boolean","description":"for SSH or the user's logins; asks"},
         "reason":{"type":"string","description":"shown with any question"}
     },"required":["command"]}"#,
+    unlisted: r#"{
+        "intent":{"type":"string"},"description":{"type":"string"},"dangerouslyDisableSandbox":{"type":"boolean"},
+        "open_files":{"type":"array","items":{"type":"string"}},"needs":{"type":"array","items":{"type":"string"}}
+    }"#,
     prepare,
 };
 
@@ -75,6 +80,7 @@ pub struct Ran {
 
 impl Ran {
     pub async fn admitted(mut self, workspace: &Workspace, origin: OutputOrigin) -> Result<ToolOutput> {
+        let origin = OutputOrigin { has_failed: self.ending.is_some(), ..origin };
         let shown = workspace.reducer.reduce_output(std::mem::take(&mut self.output), origin).await?;
         Ok(self.showing(shown))
     }
@@ -126,6 +132,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         label: command,
         intent: arguments.intent.clone().unwrap_or_default(),
         is_verbatim: arguments.verbatim == Some(true),
+        has_failed: false,
     };
     Ok(Action::new(subject, Access::Run(judged.clone()), async move |cancel| {
         run(arguments, &judged, &workspace, cancel).await?.admitted(&workspace, origin).await
@@ -216,16 +223,18 @@ pub async fn run(
     if !judged.is_read_only {
         crate::knowledge::notes::keep_out_of_git(workspace.project.root());
     }
-    if !is_job {
-        ran.notes.extend(job.loss());
-        ran.output = job.take_output();
-    }
+    let captured = if is_job { Default::default() } else { job.take_output() };
+    ran.notes.extend(captured.loss());
     // The command may have fetched new secrets, which must be known before its output is shown.
     let permissions = workspace.permissions.clone();
     let start = before.time;
     let is_agents_work = judged.is_confined && !judged.is_read_only;
-    let survey = move || if is_agents_work { permissions.survey_after_change(start) } else { permissions.survey() };
-    let after = tokio::task::spawn_blocking(survey).await?;
+    let survey = move || {
+        let after = if is_agents_work { permissions.survey_after_change(start) } else { permissions.survey() };
+        (after, captured.into_text(&permissions.masker()))
+    };
+    let (after, output) = tokio::task::spawn_blocking(survey).await?;
+    ran.output = output;
     let output = searched_part(&ran.output);
     let finished = FinishedCommand { job: &job, judged, before: &before, output, has_failed: ran.ending.is_some() };
     let obstacles = shell.obstacles(&finished, &after);

@@ -62,8 +62,8 @@ fn writes(access: &Access) -> bool {
 
 /// A batch counts for each of its commands.
 fn commands_in(call: &ToolCall) -> u32 {
-    match call.name.as_str() {
-        "Bash" | "ctx_execute" | "ctx_execute_file" => 1,
+    match call.name.to_lowercase().as_str() {
+        "bash" | "ctx_execute" | "ctx_execute_file" => 1,
         "ctx_batch_execute" => {
             let arguments = serde_json::from_str::<serde_json::Value>(&call.arguments).unwrap_or_default();
             arguments["commands"].as_array().map_or(0, Vec::len) as u32

@@ -8,7 +8,7 @@ use context_permissions::{Effect, Reason, Verdict};
 use super::{Preview, Workspace};
 use crate::access::Access;
 use crate::conversation::text::quoted_rule;
-use crate::conversation::{Answer, Question};
+use crate::conversation::{Answer, ConsentQuestion, Question};
 
 /// What hooks say of a call. The stricter is the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,7 +71,7 @@ impl<'a> ConsentRequest<'a> {
         let Verdict::Ask { reason, rules } = verdict else { return Ok(Consent::Unasked) };
         tracing::debug!(tool, ?reason, "asking");
         let rule = (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
-        let question = Question {
+        let question = ConsentQuestion {
             tool: tool.into(),
             subject: subject.into(),
             reason: reason.words().into(),
@@ -80,7 +80,7 @@ impl<'a> ConsentRequest<'a> {
             rule: rule.clone(),
             can_hold_everywhere: false,
         };
-        match workspace.events.ask(question).await {
+        match workspace.events.ask(Question::Consent(question)).await {
             Answer::Once if reason.lasts_until_exit() => workspace.permissions.grant(&rules)?,
             Answer::Once => {}
             Answer::Always | Answer::Everywhere => {
@@ -89,6 +89,7 @@ impl<'a> ConsentRequest<'a> {
                 }
             }
             Answer::No(reason) => bail!(RefusedByUser(reason)),
+            Answer::Reply(words) => bail!(RefusedByUser(Some(words))),
             Answer::Unattended => bail!(unattended(reason, rule.as_deref())),
         }
         // The user may have added a rule while the question was open.

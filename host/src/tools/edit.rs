@@ -9,7 +9,7 @@ use super::write::{PlannedWrite, changing, unmasked};
 use super::{Action, Builtin, Workspace};
 use crate::config::text_file::TextFile;
 use crate::project::replace::replace;
-use crate::project::{diff, files};
+use crate::project::{diff, files, notebook};
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Edit",
@@ -21,12 +21,12 @@ pub const TOOL: Builtin<Arguments> = Builtin {
         "new_string":{"type":"string"},
         "replace_all":{"type":"boolean"}
     },"required":["file_path","old_string","new_string"]}"#,
+    unlisted: "{}",
     prepare,
 };
 
 #[derive(Deserialize)]
 pub struct Arguments {
-    #[serde(alias = "path")]
     file_path: String,
     old_string: String,
     new_string: String,
@@ -59,7 +59,8 @@ fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Pla
         );
         Ok((file.encode(&replaced.text)?, replaced))
     };
-    let (bytes, replaced) = edit().with_context(|| format!("{shown} was not changed"))?;
+    let advice = if notebook::is_notebook(path) { " (Edit sees its JSON, and NotebookEdit its cells)" } else { "" };
+    let (bytes, replaced) = edit().with_context(|| format!("{shown} was not changed{advice}"))?;
     let mut report = match replaced.count {
         1 => format!("Edited {shown} at line {}.", replaced.first_line),
         count => format!("Edited {shown} in {count} places."),

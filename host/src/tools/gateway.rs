@@ -69,8 +69,8 @@ impl Tool for Gateway {
     fn definition(&self) -> ToolDefinition {
         ToolDefinition {
             name: NAME.into(),
-            description: "Call a further tool; without arguments, describe those that match name. mem_save and mem_search: memory across \
-                          conversations. ctx_fetch_and_index: web pages. Other ctx_*: scripts, search."
+            description: "Call a tool that is not listed. Without arguments, get the schemas of those that match name. \
+                          mem_save {title, content} and mem_search {query} keep memories across conversations."
                 .into(),
             schema: r#"{"type":"object","properties":{"name":{"type":"string"},"arguments":{"type":"object"}},"required":["name"]}"#.into(),
         }

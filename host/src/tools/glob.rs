@@ -19,6 +19,9 @@ pub const TOOL: Builtin<Arguments> = Builtin {
         "pattern":{"type":"string"},
         "path":{"type":"string"}
     },"required":["pattern"]}"#,
+    unlisted: r#"{
+        "offset":{"type":"integer"}
+    }"#,
     prepare,
 };
 

@@ -1,6 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -25,6 +26,11 @@ use crate::project::walk::{self, Pattern};
 const PAGE_LINES: usize = 200;
 /// Every line before a page is held in memory to find where the page starts.
 const MAX_LINES: usize = 20_000;
+/// This much of a file shows whether it is binary.
+const FIRST_READ_BYTES: u64 = 64 << 10;
+/// A larger file is searched as it streams by, and must be in UTF-8 or UTF-16 for other letters than ASCII to match.
+const MOST_DECODED_BYTES: u64 = 16 << 20;
+const MOST_NAMED_UNREADABLE: usize = 5;
 /// How much of a long line is shown on each side of its match.
 const MARGIN_BYTES: usize = 200;
 
@@ -39,6 +45,10 @@ pub const TOOL: Builtin<Arguments> = Builtin {
         "-C":{"type":"integer"},
         "output_mode":{"enum":["content","files_with_matches","count"]}
     },"required":["pattern"]}"#,
+    unlisted: r#"{
+        "type":{"type":"string"},"-A":{"type":"integer"},"-B":{"type":"integer"},"context":{"type":"integer"},
+        "multiline":{"type":"boolean"},"head_limit":{"type":"integer"},"offset":{"type":"integer"}
+    }"#,
     prepare,
 };
 
@@ -103,9 +113,10 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
     let masker = &*workspace.permissions.masker();
     let found = Mutex::new(Found { room: end.min(MAX_LINES) + 1, ..Found::default() });
     let found_so_far = || lock(&found);
-    walk::visit(root, cancel, || {
+    let unlisted = walk::visit(root, cancel, || {
         let mut searcher = searcher.build();
         let matcher = matcher.clone();
+        let mut buffer = Vec::new();
         let glob = &glob;
         let types = &types;
         move |entry: ignore::DirEntry| {
@@ -131,7 +142,9 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
             let room = &|| if mode == Mode::Content { found_so_far().room_for(path) } else { 0 };
             let mut hits =
                 Hits { matcher: &matcher, masker, cancel, room_hint: room, room: None, lines: Vec::new(), matches: 0 };
-            if searcher.search_path(&matcher, path, &mut hits).is_ok() && hits.matches > 0 {
+            if search_file(path, path == root, &mut searcher, &mut buffer, &mut hits).is_err() {
+                found_so_far().unreadable.insert(workspace.folder().display(path));
+            } else if hits.matches > 0 {
                 // One line of a private key shows for what it is only beside the others.
                 if hits.lines.iter().any(|line| context_secrets::may_be_part_of_key(line)) {
                     workspace.permissions.secrets().learn_shapes_in(path);
@@ -147,7 +160,33 @@ fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &Ca
         }
     });
     ensure!(!cancel.is_cancelled(), "The search was interrupted.");
+    found_so_far().unreadable.extend(unlisted.iter().map(|folder| workspace.folder().display(folder) + "/"));
     Ok(found_so_far().page(start, workspace.reducer.page_bytes()))
+}
+
+/// Searches a file's text as `Read` would show it, whatever its encoding.
+fn search_file(
+    path: &Path,
+    is_named: bool,
+    searcher: &mut Searcher,
+    buffer: &mut Vec<u8>,
+    hits: &mut Hits,
+) -> io::Result<()> {
+    let mut file = File::open(path)?;
+    buffer.clear();
+    buffer.reserve(FIRST_READ_BYTES as usize + 1);
+    file.by_ref().take(FIRST_READ_BYTES).read_to_end(buffer)?;
+    // Only a byte-order mark can make text of bytes that are zero.
+    if !is_named && memchr::memchr(0, buffer).is_some() && encoding_rs::Encoding::for_bom(buffer).is_none() {
+        return Ok(());
+    }
+    if buffer.len() as u64 == FIRST_READ_BYTES {
+        if file.metadata()?.len() > MOST_DECODED_BYTES {
+            return searcher.search_path(hits.matcher, path, hits);
+        }
+        file.read_to_end(buffer)?;
+    }
+    searcher.search_slice(hits.matcher, TextFile::decode(buffer).text.as_bytes(), hits)
 }
 
 impl Arguments {
@@ -179,6 +218,7 @@ struct Found {
     matches: usize,
     files: usize,
     hidden: usize,
+    unreadable: BTreeSet<String>,
 }
 
 impl Found {
@@ -213,6 +253,12 @@ impl Found {
             text += "No matches. Ignored folders and binary files are searched only when path names them.\n";
         } else if end < self.kept {
             text += &format!("[{summary} match. Narrow the search, or continue with offset {end}]\n");
+        }
+        if !self.unreadable.is_empty() {
+            let names: Vec<_> = self.unreadable.iter().take(MOST_NAMED_UNREADABLE).map(String::as_str).collect();
+            let others = self.unreadable.len() - names.len();
+            let others = if others > 0 { format!(" and {others} more") } else { String::new() };
+            text += &format!("[not searched, as they could not be read: {}{others}]\n", names.join(", "));
         }
         if self.hidden > 0 {
             text +=

@@ -20,6 +20,7 @@ pub const OUTPUT: Builtin<Arguments> = Builtin {
         "bash_id":{"type":"string"},
         "timeout":{"type":"integer"}
     },"required":["bash_id"]}"#,
+    unlisted: "{}",
     prepare: prepare_output,
 };
 
@@ -27,6 +28,7 @@ pub const KILL: Builtin<Arguments> = Builtin {
     name: "KillShell",
     description: "End a background job.",
     schema: r#"{"type":"object","properties":{"shell_id":{"type":"string"}},"required":["shell_id"]}"#,
+    unlisted: "{}",
     prepare: prepare_kill,
 };
 
@@ -50,11 +52,15 @@ fn find(id: &Value, workspace: &Workspace) -> Result<Arc<BackgroundJob>> {
 
 /// Gives the job's new output, followed by what has hindered it and a line on its state.
 async fn report(found: &BackgroundJob, tool: &'static str, state: &str, workspace: &Workspace) -> Result<ToolOutput> {
-    let origin = OutputOrigin { tool, label: found.command.clone(), ..OutputOrigin::default() };
-    let output = found.job.take_output();
+    let has_failed = found.job.status().is_some_and(|status| !status.success());
+    let origin = OutputOrigin { tool, label: found.command.clone(), has_failed, ..OutputOrigin::default() };
+    let captured = found.job.take_output();
+    let loss = captured.loss();
+    let masker = workspace.permissions.masker();
+    let output = tokio::task::spawn_blocking(move || captured.into_text(&masker)).await?;
     let notes = found.explain_obstacles(&output, workspace);
     let mut lines = vec![workspace.reducer.reduce_output(output, origin).await?];
-    lines.extend(notes);
+    lines.extend(loss.into_iter().chain(notes));
     lines.push(state.into());
     Ok(ToolOutput::plain(lines.join("\n").trim_start_matches('\n').into()))
 }

@@ -94,6 +94,7 @@ pub const LIST_RESOURCES: Builtin<Resource> = Builtin {
     name: "ListMcpResources",
     description: "List the resources of an MCP server.",
     schema: r#"{"type":"object","properties":{"server":{"type":"string"}},"required":["server"]}"#,
+    unlisted: "{}",
     prepare: |Resource { server: name, .. }, workspace| {
         let server = workspace.services.mcp.named(&name)?;
         Ok(Action::new(name.clone(), Access::Internal, async move |cancel| {
@@ -108,6 +109,7 @@ pub const READ_RESOURCE: Builtin<Resource> = Builtin {
     name: "ReadMcpResource",
     description: "Read a resource of an MCP server.",
     schema: r#"{"type":"object","properties":{"server":{"type":"string"},"uri":{"type":"string"}},"required":["server","uri"]}"#,
+    unlisted: "{}",
     prepare: |Resource { server, uri }, workspace| {
         let label = format!("{server}:{uri}");
         let server = workspace.services.mcp.named(&server)?;

@@ -25,6 +25,7 @@ pub const SAVE: Builtin<Save> = Builtin {
         "topic_key":{"type":"string"},
         "scope":{"enum":["project","user"]}
     },"required":["title","content"]}"#,
+    unlisted: "{}",
     prepare: save,
 };
 
@@ -32,6 +33,7 @@ pub const SEARCH: Builtin<Search> = Builtin {
     name: "mem_search",
     description: "Search what earlier conversations remembered. With id, gives that memory in full.",
     schema: r#"{"type":"object","properties":{"query":{"type":"string"},"id":{"type":"integer"},"limit":{"type":"integer"}}}"#,
+    unlisted: "{}",
     prepare: search,
 };
 
@@ -39,6 +41,7 @@ pub const SUMMARY: Builtin<SummaryArguments> = Builtin {
     name: "mem_session_summary",
     description: "At the end of substantial work, remember its goal, instructions, discoveries, what was done, and the files.",
     schema: r#"{"type":"object","properties":{"content":{"type":"string"}},"required":["content"]}"#,
+    unlisted: "{}",
     prepare: summarise,
 };
 

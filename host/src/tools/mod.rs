@@ -1,5 +1,6 @@
 //! What the model can do. One file per tool.
 
+mod ask_user;
 mod background;
 mod bash;
 mod budget;
@@ -11,17 +12,23 @@ mod glob;
 mod grep;
 mod jobs;
 mod known_files;
+pub mod lenient;
 mod mcp;
 mod memory;
+mod notebook_edit;
+mod pdf;
 mod plugin;
 mod read;
 mod read_modes;
+mod read_notebook;
 mod recording;
 mod sandbox_notes;
 pub mod skill;
 mod stored;
 mod todo_write;
 mod warnings;
+mod web_fetch;
+mod web_page;
 mod workspace;
 mod write;
 
@@ -33,6 +40,7 @@ pub use consent::{Consent, ConsentRequest, HookDecision};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 pub use warnings::{new_warnings, rule_warnings};
 pub use workspace::{Services, Workspace};
@@ -44,6 +52,11 @@ pub trait Tool: Send + Sync {
     fn name(&self) -> &str;
 
     fn definition(&self) -> ToolDefinition;
+
+    /// The schema of all that it takes, which may be more than it lists.
+    fn full_schema(&self) -> Value {
+        serde_json::from_str(&self.definition().schema).unwrap_or_default()
+    }
 
     /// Checks a call's arguments. It must not yet read or change anything.
     fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action>;
@@ -120,6 +133,8 @@ pub struct Builtin<Arguments> {
     name: &'static str,
     description: &'static str,
     schema: &'static str,
+    /// The schemas of further arguments, by name. Models know them from elsewhere, so no request need pay for them.
+    unlisted: &'static str,
     prepare: fn(Arguments, Arc<Workspace>) -> Result<Action>,
 }
 
@@ -131,6 +146,16 @@ impl<Arguments: DeserializeOwned> Tool for Builtin<Arguments> {
     fn definition(&self) -> ToolDefinition {
         let schema = self.schema.lines().map(str::trim_start).collect();
         ToolDefinition { name: self.name.into(), description: self.description.into(), schema }
+    }
+
+    fn full_schema(&self) -> Value {
+        let mut schema: Value = serde_json::from_str(self.schema).unwrap_or_default();
+        if let (Some(properties), Ok(Value::Object(unlisted))) =
+            (schema["properties"].as_object_mut(), serde_json::from_str(self.unlisted))
+        {
+            properties.extend(unlisted);
+        }
+        schema
     }
 
     fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action> {
@@ -150,12 +175,15 @@ fn common() -> Vec<Arc<dyn Tool>> {
         Arc::new(grep::TOOL),
         Arc::new(glob::TOOL),
         Arc::new(todo_write::TOOL),
+        Arc::new(web_fetch::TOOL),
+        Arc::new(ask_user::TOOL),
     ]
 }
 
 /// The tools that a new conversation lists.
-pub fn listed(services: &Services, has_skills: bool) -> Vec<ToolDefinition> {
-    let own = common().into_iter().chain(has_skills.then(skill::tool)).map(|tool| tool.definition());
+pub fn listed(services: &Services, has_skills: bool, can_ask: bool) -> Vec<ToolDefinition> {
+    let common = common().into_iter().filter(|tool| can_ask || tool.name() != ask_user::TOOL.name);
+    let own = common.chain(has_skills.then(skill::tool)).map(|tool| tool.definition());
     own.chain([gateway::definition(services)]).chain(mcp::few(&services.mcp).unwrap_or_default()).collect()
 }
 
@@ -167,6 +195,19 @@ pub fn all(services: &Services) -> Vec<Arc<dyn Tool>> {
 /// Any tool, listed or not.
 pub fn find(name: &str, services: &Services) -> Option<Arc<dyn Tool>> {
     all(services).into_iter().find(|tool| tool.name() == name).or_else(|| mcp::named(name, &services.mcp))
+}
+
+/// Every tool that is known by now.
+pub fn definitions(services: &Services) -> Vec<ToolDefinition> {
+    all(services).iter().map(|tool| tool.definition()).chain(mcp::known(&services.mcp)).collect()
+}
+
+/// Whether a call does little but let time pass, as a model's does when it waits for something.
+pub fn is_wait(tool: &str, access: &Access) -> bool {
+    match access {
+        Access::Run(command) => command.script.waits(),
+        _ => tool == jobs::OUTPUT.name,
+    }
 }
 
 /// What `context mcp serve` offers.
@@ -190,6 +231,7 @@ fn rare() -> Vec<Arc<dyn Tool>> {
     vec![
         Arc::new(jobs::OUTPUT),
         Arc::new(jobs::KILL),
+        Arc::new(notebook_edit::TOOL),
         Arc::new(memory::SAVE),
         Arc::new(memory::SEARCH),
         Arc::new(memory::SUMMARY),

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use super::stored::Handle;
-use super::{Action, Builtin, ToolOutput, Workspace, read_modes};
+use super::{Action, Builtin, ToolOutput, Workspace, pdf, read_modes, read_notebook};
 use crate::access::Access;
 use crate::config::text_file::TextFile;
 use crate::conversation::Detail;
-use crate::conversation::text::count;
-use crate::conversation::text::count_lines;
+use crate::conversation::text::{count, count_lines, size};
+use crate::project::notebook::{self, Notebook};
 use crate::project::{files, image, repository_map};
-use crate::window::BYTES_PER_TOKEN;
 use crate::window::profile::ReadMode;
+use crate::window::{BYTES_PER_TOKEN, OutputOrigin};
 
 const DEFAULT_LINES: usize = 2000;
 /// For the map of a folder, unless `limit` says otherwise.
@@ -24,22 +25,24 @@ const MAX_LINE_BYTES: usize = 10_000;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Read",
-    description: "Read a text file, with line numbers, or an image. Mode map on a folder ranks its declarations.",
+    description: "Read a text file with line numbers, an image, a PDF or a notebook.",
     schema: r#"{"type":"object","properties":{
         "file_path":{"type":"string"},
         "offset":{"type":"integer","description":"first line"},
         "limit":{"type":"integer"},
-        "mode":{"enum":["full","map","signatures","diff","auto"]}
+        "pages":{"type":"string","description":"of a PDF, such as 3-5"},
+        "mode":{"enum":["full","map","signatures","diff"],"description":"map outlines a file or folder; diff is since your last read"}
     },"required":["file_path"]}"#,
+    unlisted: "{}",
     prepare,
 };
 
 #[derive(Deserialize)]
 pub struct Arguments {
-    #[serde(alias = "path")]
     file_path: String,
     offset: Option<usize>,
     limit: Option<usize>,
+    pages: Option<String>,
     mode: Option<String>,
 }
 
@@ -110,13 +113,42 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
                 cancel,
             )));
         }
-        read(&path, mode, span, &workspace)
+        let bytes = files::read(&path).map_err(|error| workspace.explain(&path, error))?;
+        if pdf::is_pdf(&bytes, path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("pdf"))) {
+            let pages = arguments
+                .pages
+                .unwrap_or_else(|| format!("{}-{}", span.first, (span.first - 1).saturating_add(span.lines)));
+            return read_pdf(&path, bytes, pages, span, &workspace, cancel);
+        }
+        read(&path, bytes, mode, span, &workspace)
     }))
 }
 
-fn read(path: &Path, mode: ReadMode, span: LineSpan, workspace: &Workspace) -> Result<ToolOutput> {
+fn read_pdf(
+    path: &Path,
+    bytes: Vec<u8>,
+    pages: String,
+    span: LineSpan,
+    workspace: &Workspace,
+    cancel: &CancellationToken,
+) -> Result<ToolOutput> {
     let shown = workspace.folder().display(path);
-    let bytes = files::read(path).map_err(|error| workspace.explain(path, error))?;
+    let read = async {
+        let text = pdf::text(bytes, Some(pages), span.bytes * 9 / 10, workspace).await;
+        let text = text.with_context(|| format!("Cannot read {shown}"))?;
+        // One page may hold more than a result can.
+        let origin =
+            OutputOrigin { tool: TOOL.name, label: shown.clone(), is_verbatim: true, ..OutputOrigin::default() };
+        workspace.reducer.reduce_output(text, origin).await
+    };
+    let text = tokio::runtime::Handle::current().block_on(cancel.run_until_cancelled(read));
+    let text = text.context("The read was interrupted.")??;
+    let summary = Detail::Summary(format!("{} of text", size(text.len() as u64)));
+    Ok(ToolOutput::new(text, summary))
+}
+
+fn read(path: &Path, bytes: Vec<u8>, mode: ReadMode, span: LineSpan, workspace: &Workspace) -> Result<ToolOutput> {
+    let shown = workspace.folder().display(path);
     if let Some(format) = image::format_of(&bytes) {
         let (picture, size) = image::prepare(&bytes, format).with_context(|| format!("Cannot show {shown}"))?;
         return Ok(ToolOutput {
@@ -126,6 +158,11 @@ fn read(path: &Path, mode: ReadMode, span: LineSpan, workspace: &Workspace) -> R
     }
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{shown} is binary ({} bytes). Inspect it with a program, through Bash.", bytes.len());
+    // A notebook that does not parse, as after a bad merge, has to be mended as text.
+    if let Some(Ok(notebook)) = notebook::is_notebook(path).then(|| Notebook::parse(&file.text)) {
+        workspace.known_files.note_seen(path, &bytes);
+        return read_notebook::read(&notebook, span, &workspace.permissions.masker());
+    }
     // A page could start in the middle of a private key, or cut a line in the middle of a token.
     let text = workspace.permissions.masker().mask(&file.text);
     if let Some(output) = read_modes::reduced(path, &bytes, &text, mode, span, workspace) {

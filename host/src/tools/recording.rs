@@ -11,7 +11,7 @@ use crate::access::{Access, Permissions};
 use crate::conversation::text::shorten;
 use crate::conversation::{Events, lock};
 use crate::log::OrLog;
-use crate::project::checkpoints::{CallGuard, Checkpoints, Gaps, JournalTurnId, NamedFiles, Remark};
+use crate::project::checkpoints::{CallGuard, Checkpoints, Gaps, JournalTurnId, NamedFiles, Remark, TurnSpan};
 
 /// A remark keeps this many characters of its command.
 const REMARK_LENGTH: usize = 200;
@@ -75,6 +75,16 @@ impl Recorder {
     pub fn report_failed_checkpoint(&self, error: &anyhow::Error) {
         self.permissions.set_gaps(Arc::new(Gaps::Everything));
         self.events.notify(format!("{error:#}. /undo cannot take changes back, so each is a question"));
+    }
+
+    /// The files that a conversation has changed, but for those that git ignores. It is empty if that is not known.
+    pub async fn changed_files(&self, conversation: &str) -> Vec<String> {
+        let checkpoints = self.checkpoints.clone();
+        let conversation = conversation.to_owned();
+        let differences = spawn_blocking(move || checkpoints.differences(TurnSpan::From(&conversation, 0), None)).await;
+        let files = differences.ok().and_then(Result::ok).unwrap_or_default().files;
+        let folder = self.permissions.project.start_folder();
+        files.iter().map(|file| folder.display(&file.path)).collect()
     }
 
     /// A subagent's own calls are recorded one by one.

@@ -22,6 +22,7 @@ pub fn tool() -> Arc<dyn Tool> {
             "file":{"type":"string","description":"relative to the skill's folder"},
             "query":{"type":"string"}
         }}"#,
+        unlisted: "{}",
         prepare,
     })
 }

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::ctx::search::describe;
+use super::ctx::search::show;
 use super::read::{LineSpan, page};
 use super::{ToolOutput, Workspace};
 use crate::conversation::text::count_lines;
@@ -38,7 +38,9 @@ impl Handle {
             Handle::Output(id) => {
                 let total = source(id, workspace)?.lines as usize;
                 let (base, text) = workspace.reducer.outputs.text_from(id, span.first, span.bytes)?;
-                page(&text, base, total, span)
+                let output = page(&text, base, total, span)?;
+                workspace.reducer.outputs.note_shown(id, output.text.len());
+                Ok(output)
             }
             Handle::Result(position) => {
                 let message = workspace
@@ -59,7 +61,7 @@ impl Handle {
         let Handle::Output(id) = self else { bail!("A result is short. Read it.") };
         let sources = [source(id, workspace)?];
         let hits = workspace.reducer.outputs.search(&sources, pattern, Matching::Regex, limit.clamp(1, 1000))?;
-        Ok(ToolOutput::plain(describe(&hits, &sources, workspace.reducer.page_bytes())))
+        Ok(ToolOutput::plain(show(&hits, &sources, workspace.reducer.page_bytes(), workspace)))
     }
 }
 

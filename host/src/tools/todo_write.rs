@@ -14,6 +14,7 @@ pub const TOOL: Builtin<Arguments> = Builtin {
         "content":{"type":"string"},
         "status":{"type":"string","enum":["pending","in_progress","completed"]}
     },"required":["content","status"]}}},"required":["todos"]}"#,
+    unlisted: "{}",
     prepare,
 };
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use context_permissions::Verdict;
+use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::background::BackgroundJobs;
@@ -15,14 +16,14 @@ use super::budget::CallBudget;
 use super::known_files::KnownFiles;
 use super::recording::Recorder;
 use crate::access::{Access, Inventory, Permissions, ShellState};
-use crate::conversation::Events;
+use crate::conversation::{Check, Events};
 use crate::knowledge::{Library, notes};
 use crate::mcp::Mcp;
 use crate::net::Http;
 use crate::plugins::Plugins;
 use crate::project::checkpoints::Checkpoints;
 use crate::project::status::TreeCheck;
-use crate::project::{Project, Target, WorkingFolder, files, walk};
+use crate::project::{Project, Target, WorkingFolder, files, lookalikes, walk};
 use crate::sandbox::steers_programs;
 use crate::shell::Shell;
 use crate::window::Reducer;
@@ -37,6 +38,9 @@ pub struct Services {
     pub plugins: Arc<Plugins>,
     pub mcp: Arc<Mcp>,
 }
+
+/// Runs the checks of `context doctor`, which need the layers above the tools.
+pub type Diagnose = Arc<dyn Fn() -> BoxFuture<'static, Result<Vec<Check>>> + Send + Sync>;
 
 pub struct Workspace {
     pub project: Project,
@@ -56,6 +60,7 @@ pub struct Workspace {
     pub known_files: KnownFiles,
     pub loaded_skills: Mutex<BTreeSet<String>>,
     pub tree_check: TreeCheck,
+    pub diagnose: Diagnose,
 }
 
 impl Workspace {
@@ -66,6 +71,7 @@ impl Workspace {
         services: Services,
         events: Events,
         conversation: String,
+        diagnose: Diagnose,
     ) -> Self {
         Workspace {
             project: library.project.clone(),
@@ -83,6 +89,7 @@ impl Workspace {
             known_files: KnownFiles::default(),
             loaded_skills: Mutex::default(),
             tree_check: TreeCheck::default(),
+            diagnose,
         }
     }
 
@@ -97,6 +104,7 @@ impl Workspace {
             self.services.clone(),
             events,
             self.conversation.clone(),
+            self.diagnose.clone(),
         );
         if workspace.project.is_worktree() {
             // A team's members work side by side, and would write over each other's files in one `/tmp`.
@@ -188,6 +196,13 @@ impl Workspace {
         let shown = self.folder().display(path);
         match error.kind() {
             ErrorKind::IsADirectory => anyhow!("{shown} is a folder. List it with Glob."),
+            ErrorKind::NotFound if let Some(real) = lookalikes::find(path) => {
+                let real = self.folder().display(&real);
+                anyhow!(
+                    "{shown} does not exist. Did you mean {real}? It only looks the same. In JSON it is {}",
+                    lookalikes::spelt_out(&real)
+                )
+            }
             ErrorKind::NotFound => match self.namesakes(path)[..] {
                 [] => anyhow!(
                     "{shown} does not exist. Paths are relative to {}; find files with Glob.",

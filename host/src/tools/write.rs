@@ -10,8 +10,9 @@ use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::config::text_file::{TextFile, line_ending, with_line_ending};
 use crate::conversation::Detail;
-use crate::conversation::text::count;
-use crate::project::{Target, diff};
+use crate::conversation::text::{count, shorten};
+use crate::project::syntax::{self, SyntaxError};
+use crate::project::{Target, diff, files};
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Write",
@@ -20,12 +21,12 @@ pub const TOOL: Builtin<Arguments> = Builtin {
         "file_path":{"type":"string"},
         "content":{"type":"string"}
     },"required":["file_path","content"]}"#,
+    unlisted: "{}",
     prepare,
 };
 
 #[derive(Deserialize)]
 pub struct Arguments {
-    #[serde(alias = "path")]
     file_path: String,
     content: String,
 }
@@ -58,11 +59,12 @@ pub fn changing(
             !adds_our_marker(&change.diff),
             "That text has a marker for lines that were left out, so nothing was written. Read them first."
         );
+        let syntax_note = note_on_syntax(&path, &change.bytes, &workspace);
         workspace.write(&path, &change.bytes)?;
         if change.is_known {
             workspace.known_files.note_seen(&path, &change.bytes);
         }
-        Ok(ToolOutput::new(change.report, Detail::Diff(change.diff)))
+        Ok(ToolOutput::new(change.report + &syntax_note.unwrap_or_default(), Detail::Diff(change.diff)))
     });
     Action { preview: Some(Box::new(move || Ok(preview()?.diff))), ..action }
 }
@@ -105,6 +107,17 @@ fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<PlannedWrit
         diff: diff(&file.text, &content),
         is_known: true,
     })
+}
+
+/// Says where new content would break the file's syntax. It is written all the same, as a further edit may complete it.
+fn note_on_syntax(path: &Path, bytes: &[u8], workspace: &Workspace) -> Option<String> {
+    let after = TextFile::decode(bytes).text;
+    let before = || files::read(path).ok().map(|bytes| TextFile::decode(&bytes).text.into_owned());
+    let SyntaxError { line, detail } = syntax::new_error(path, &after, before)?;
+    let detail = detail.map(|detail| format!(" ({detail})")).unwrap_or_default();
+    let masked = workspace.permissions.masker().mask(&after).into_owned();
+    let quoted = masked.lines().nth(line.saturating_sub(1)).unwrap_or_default().trim();
+    Some(format!("\n[The file now has a syntax error, at or near line {line}{detail}: {}]", shorten(quoted, 120)))
 }
 
 /// Written back, one of these would stand in a file for the lines that it hid.

@@ -74,6 +74,15 @@ fn bytes_of(message: &Message, position: usize, bounds: Bounds) -> usize {
 pub struct Parts(pub [(&'static str, usize); 6]);
 
 impl Parts {
+    pub const TOOL_RESULTS: &str = "tool results";
+
+    /// The service's count gives the total, and our estimate each part's share of it.
+    pub fn measured(conversation: &Conversation) -> Parts {
+        let estimates = Parts::of(conversation);
+        let scale = tokens(conversation) as f64 / estimates.total().max(1) as f64;
+        Parts(estimates.0.map(|(name, estimate)| (name, (estimate as f64 * scale) as usize)))
+    }
+
     pub fn of(conversation: &Conversation) -> Parts {
         let heading = &conversation.heading;
         let bounds = Bounds::of(conversation.messages());
@@ -83,7 +92,7 @@ impl Parts {
             ("tools", tools),
             ("your messages", 0),
             ("the model's", 0),
-            ("tool results", 0),
+            (Parts::TOOL_RESULTS, 0),
             ("summaries and notes", 0),
         ];
         for (position, message) in conversation.messages().iter().enumerate().skip(bounds.start) {
@@ -101,6 +110,25 @@ impl Parts {
     pub fn total(&self) -> usize {
         self.0.iter().map(|(_, tokens)| tokens).sum()
     }
+}
+
+pub struct ResultSize {
+    pub tool: String,
+    pub subject: String,
+    pub tokens: usize,
+}
+
+/// Our estimate for each tool result in the window.
+pub fn result_sizes(conversation: &Conversation) -> Vec<ResultSize> {
+    let bounds = Bounds::of(conversation.messages());
+    let mut sizes = Vec::new();
+    for (position, message) in conversation.messages().iter().enumerate().skip(bounds.start) {
+        if let Some(ToolResult { tool, subject, .. }) = message.results().next() {
+            let tokens = bytes_of(message, position, bounds) / BYTES_PER_TOKEN;
+            sizes.push(ResultSize { tool: tool.clone(), subject: subject.clone(), tokens });
+        }
+    }
+    sizes
 }
 
 /// The size of the next request: the service's last count and what has come since, or our own estimate if that is more.

@@ -11,7 +11,9 @@ use crate::access::KnownSecrets;
 use crate::store::outputs::{Outputs, StoredOutput};
 
 /// Up to this much passes untouched.
-const SMALL_BYTES: usize = 4096;
+const WHOLE_BYTES: usize = 16 * 1024;
+/// A result may take this much, however small the window is.
+const SMALLEST_PAGE_BYTES: usize = 4096;
 /// The most text that one call returns, where the window allows.
 const PAGE_BYTES: usize = 50_000;
 const OUTPUT_PAGE_BYTES: usize = 30_000;
@@ -36,6 +38,7 @@ pub struct OutputOrigin {
     pub intent: String,
     /// It is paged whatever it looks like.
     pub is_verbatim: bool,
+    pub has_failed: bool,
 }
 
 impl Reducer {
@@ -54,7 +57,7 @@ impl Reducer {
 
     /// No result takes more than about a sixth of the window.
     pub fn within_window(&self, bytes: usize) -> usize {
-        bytes.min((self.window.load(Ordering::Relaxed) / 3 * 2).max(SMALL_BYTES))
+        bytes.min((self.window.load(Ordering::Relaxed) / 3 * 2).max(SMALLEST_PAGE_BYTES))
     }
 
     pub fn page_bytes(&self) -> usize {
@@ -63,7 +66,7 @@ impl Reducer {
 
     /// What the model gets of an output. If that is not all of it, its first line says where the rest is.
     pub async fn reduce_output(self: &Arc<Self>, text: String, origin: OutputOrigin) -> Result<String> {
-        if text.len() <= SMALL_BYTES {
+        if text.len() <= self.within_window(WHOLE_BYTES) {
             return Ok(self.masked(text));
         }
         let reducer = self.clone();
@@ -78,18 +81,19 @@ impl Reducer {
 
     fn reduce(&self, text: String, origin: &OutputOrigin) -> String {
         let profile = self.profile.get();
-        let page_bytes = self.within_window(OUTPUT_PAGE_BYTES);
+        let page_bytes = self.within_window(if origin.is_verbatim { PAGE_BYTES } else { OUTPUT_PAGE_BYTES });
         let options = DigestOptions {
             page_bytes,
             budget_bytes: match profile.compression.output_density {
-                Density::Normal => 3000,
-                Density::Terse => 1500,
-                Density::Ultra => 600,
+                Density::Normal => 8000,
+                Density::Terse => 3000,
+                Density::Ultra => 1200,
             }
             .min(page_bytes / 3),
             // The usual threshold keeps a kind of line that is up to 0.3% of the output.
             rare_share: (0.003 * 10f64.powf((0.3 - profile.compression.entropy_threshold) * 4.0)).min(0.05),
             intent: if profile.pipeline.intent { &origin.intent } else { "" },
+            has_failed: origin.has_failed,
             ranks: profile.pipeline.relevance,
             collapses: profile.pipeline.compression,
             compacts: profile.pipeline.translation,
@@ -122,11 +126,9 @@ impl Reducer {
             Reduced::Page(page) => ("Part", page),
             Reduced::Digest(digest) => ("Digest", digest),
         };
-        match stored
-            .unwrap_or_else(store)
-            .and_then(|source| self.outputs.note_shown(&source, shown.len()).map(|()| source))
-        {
+        match stored.unwrap_or_else(store) {
             Ok(source) => {
+                self.outputs.note_shown(source.id, shown.len());
                 format!("[{noun} of {}. Read or Grep that path for the lines left out]\n{shown}", source.handle())
             }
             Err(error) => format!("[{noun} only. The rest was not kept: {error:#}]\n{shown}"),
@@ -145,27 +147,32 @@ impl Reducer {
     /// What a search covers: this conversation's outputs, and all that was indexed or fetched in the project.
     pub fn searchable(&self) -> Result<Vec<StoredOutput>> {
         let mut sources = self.outputs.sources()?;
-        sources.retain(|source| {
-            source.lineage == self.lineage
-                || [StoredOutput::FILE, StoredOutput::PAGE, StoredOutput::TEXT].contains(&source.kind.as_str())
-        });
+        sources.retain(|source| source.lineage == self.lineage || source.is_document());
         Ok(sources)
     }
 }
 
+/// Breaks long lines where the text lies, as a copy of a large output would double the memory that it takes.
 fn with_bounded_lines(text: String) -> String {
-    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
-    if ends.scan(0, |start, end| Some(end - std::mem::replace(start, end))).all(|length| length <= LONGEST_LINE) {
+    let mut breaks = Vec::new();
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
+        while end - start > LONGEST_LINE {
+            start = text.floor_char_boundary(start + LONGEST_LINE);
+            breaks.push(start);
+        }
+        start = end + 1;
+    }
+    if breaks.is_empty() {
         return text;
     }
-    let mut bounded = String::with_capacity(text.len() + text.len() / LONGEST_LINE + 1);
-    for mut line in text.split_inclusive('\n') {
-        while line.len() > LONGEST_LINE + 1 {
-            let (start, rest) = line.split_at(line.floor_char_boundary(LONGEST_LINE));
-            bounded.extend([start, "\n"]);
-            line = rest;
-        }
-        bounded += line;
+    let mut bytes = text.into_bytes();
+    let mut end = bytes.len();
+    bytes.resize(end + breaks.len(), 0);
+    for (earlier_breaks, &start) in breaks.iter().enumerate().rev() {
+        bytes.copy_within(start..end, start + earlier_breaks + 1);
+        bytes[start + earlier_breaks] = b'\n';
+        end = start;
     }
-    bounded
+    String::from_utf8_lossy_owned(bytes)
 }

@@ -1,7 +1,9 @@
 //! Where a conversation's work stands, in at most 2 KB. It is built from what was recorded, not by a model.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use context_permissions::Script;
 use indexmap::IndexSet;
 
 use crate::conversation::text::shorten;
@@ -9,7 +11,8 @@ use crate::conversation::{Detail, Failure, Message, ToolResult};
 
 /// Older calls than these say little about the present.
 const MOST_CALLS: usize = 2000;
-const MOST_ERRORS: usize = 4;
+/// An error from before this many calls may well have been mended in some way that we cannot see.
+const RECENT_CALLS: usize = 12;
 const GIT_CHANGES: [&str; 8] = ["commit", "checkout", "switch", "merge", "rebase", "stash", "push", "reset"];
 
 /// Each list has the latest first.
@@ -22,32 +25,41 @@ struct Snapshot<'a> {
     decisions: IndexSet<String>,
     git: IndexSet<String>,
     read: IndexSet<String>,
-    /// The commands that have succeeded, whose earlier failures no longer matter.
-    fixed: Vec<&'a str>,
+    /// The tools and programs that have been used since. How they fared before no longer matters.
+    used_later: HashSet<(&'a str, String)>,
 }
 
-pub fn snapshot(messages: &[Arc<Message>]) -> String {
+/// `changed_files` are those that checkpoints have seen change, as commands do not say which they write.
+pub fn snapshot(messages: &[Arc<Message>], changed_files: &[String]) -> String {
     let mut snapshot = Snapshot::default();
-    for result in messages.iter().rev().flat_map(|message| message.results()).take(MOST_CALLS) {
+    for (age, result) in messages.iter().rev().flat_map(|message| message.results()).take(MOST_CALLS).enumerate() {
+        let is_last_word = age < RECENT_CALLS && snapshot.used_later.insert((&result.tool, program_of(result)));
         match &result.failure {
-            Some(failure) => snapshot.add_failure(result, failure),
+            Some(failure) => snapshot.add_failure(result, failure, is_last_word),
             None => snapshot.add_success(result),
         }
     }
+    snapshot.changed.extend(changed_files.iter().map(|file| one_line(file, 120)));
     // Each section has its name and its share of the bytes.
     let sections = [
         section("Open tasks", 400, &snapshot.tasks.unwrap_or_default()),
-        section("Files changed", 430, &snapshot.changed),
+        section("Files changed", 400, &snapshot.changed),
         section("Latest errors", 400, &snapshot.errors),
-        section("Decisions", 330, &snapshot.decisions),
+        section("Decisions", 290, &snapshot.decisions),
         section("Git", 220, &snapshot.git),
         section("Files read", 170, &snapshot.read),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
-impl<'a> Snapshot<'a> {
-    fn add_failure(&mut self, result: &ToolResult, failure: &Failure) {
+/// The program that a command runs. It is empty for other tools.
+fn program_of(result: &ToolResult) -> String {
+    let script = (result.tool == "Bash").then(|| Script::parse(&result.subject));
+    script.as_ref().and_then(Script::main_program).unwrap_or_default().into()
+}
+
+impl Snapshot<'_> {
+    fn add_failure(&mut self, result: &ToolResult, failure: &Failure, is_last_word: bool) {
         let ToolResult { subject, text, .. } = result;
         let cause = match failure {
             Failure::RefusedByUser => {
@@ -58,12 +70,12 @@ impl<'a> Snapshot<'a> {
             Failure::Command { last_line, .. } => last_line,
             Failure::Error => text,
         };
-        if self.errors.len() < MOST_ERRORS && !self.fixed.contains(&subject.as_str()) {
+        if is_last_word {
             self.errors.insert(format!("{} -> {}", one_line(subject, 50), one_line(cause, 110)));
         }
     }
 
-    fn add_success(&mut self, result: &'a ToolResult) {
+    fn add_success(&mut self, result: &ToolResult) {
         let subject = &result.subject;
         match (result.tool.as_str(), &result.detail) {
             (_, Some(Detail::Todos(todos))) => {
@@ -73,13 +85,8 @@ impl<'a> Snapshot<'a> {
             (_, Some(Detail::Diff(_))) => drop(self.changed.insert(one_line(subject, 120))),
             ("mem_save", _) => drop(self.decisions.insert(one_line(subject, 100))),
             ("Read", _) => drop(self.read.insert(one_line(subject, 120))),
-            ("Bash", _) => {
-                if GIT_CHANGES.iter().any(|verb| subject.contains(&format!("git {verb}"))) {
-                    self.git.insert(one_line(subject, 90));
-                }
-                if self.errors.len() < MOST_ERRORS {
-                    self.fixed.push(subject);
-                }
+            ("Bash", _) if GIT_CHANGES.iter().any(|verb| subject.contains(&format!("git {verb}"))) => {
+                self.git.insert(one_line(subject, 90));
             }
             _ => {}
         }
@@ -97,7 +104,9 @@ fn section(name: &str, room: usize, items: &IndexSet<String>) -> Option<String> 
         }
         fitting.push(item.as_str());
     }
-    (!fitting.is_empty()).then(|| format!("{name}: {}", fitting.join(SEPARATOR)))
+    let others = items.len() - fitting.len();
+    let others = if others > 0 { format!(" and {others} more") } else { String::new() };
+    (!fitting.is_empty()).then(|| format!("{name}: {}{others}", fitting.join(SEPARATOR)))
 }
 
 fn one_line(text: &str, characters: usize) -> String {
@@ -111,7 +120,7 @@ mod tests {
     use crate::conversation::CommandEnding;
 
     #[test]
-    fn failures_count_until_the_same_command_succeeds() {
+    fn failures_count_until_the_same_program_runs_again() {
         let ran = |command: &str, text: &str, failure: Option<Failure>| {
             changed_result("a", text, |result| {
                 result.tool = "Bash".into();
@@ -126,11 +135,11 @@ mod tests {
             ran("false", "", exit("")),
             ran("rm -r data", "Not that one", Some(Failure::RefusedByUser)),
             ran("echo", "The user said no", None),
-            ran("make", "", None),
+            ran("cd app && make all | tail", "", None),
             ran("git commit -m x", "", None),
         ]);
         let expected = "Latest errors: false -> [exit code 1]; pytest -> [FAILED] test_cart\n\
             Decisions: Not that one (rm -r data)\nGit: git commit -m x";
-        assert_eq!(snapshot(&history), expected);
+        assert_eq!(snapshot(&history, &[]), expected);
     }
 }

@@ -34,13 +34,18 @@ pub fn request(focus: &str, bytes: usize) -> String {
     )
 }
 
-/// The history as plain text of at most `bytes`, for when it does not fit as it is. The newest part wins.
+/// The history as plain text of at most `bytes`, for when it does not fit as it is. The newest part wins,
+/// after what the user has asked for.
 pub fn flattened(conversation: &Conversation, bytes: usize) -> String {
     let words = |role: Role, text: &str| format!("{role:?}: {}", shorten(text, bytes / FLATTENED_TEXT_SHARE));
     let messages = visible(conversation).iter();
     let blocks = messages.flat_map(|message| message.blocks.iter().map(|block| (message.role, block)));
+    let requests = format!(
+        "The user's requests:\n{}\n\nThe latest work:",
+        requests(conversation.messages(), bytes / REQUESTS_SHARE)
+    );
     let mut pieces = Vec::new();
-    let mut used = 0;
+    let mut used = requests.len();
     for (role, block) in blocks.rev() {
         let piece = match block {
             Block::Text { text, .. } => words(role, text),
@@ -55,12 +60,18 @@ pub fn flattened(conversation: &Conversation, bytes: usize) -> String {
         }
         pieces.push(piece);
     }
+    pieces.push(requests);
     pieces.reverse();
     pieces.join("\n")
 }
 
 /// `bytes` is what the window can take in all.
-pub fn replacement(messages: &[Arc<Message>], summary: Option<&str>, bytes: usize) -> Vec<Attachment> {
+pub fn replacement(
+    messages: &[Arc<Message>],
+    summary: Option<&str>,
+    changed_files: &[String],
+    bytes: usize,
+) -> Vec<Attachment> {
     let requests = requests(messages, bytes / REQUESTS_SHARE);
     let mut pieces =
         vec![Attachment::titled("Earlier messages were compacted. The user's requests, oldest first", requests)];
@@ -77,7 +88,7 @@ pub fn replacement(messages: &[Arc<Message>], summary: Option<&str>, bytes: usiz
             )));
         }
     }
-    let state = snapshot(messages);
+    let state = snapshot(messages, changed_files);
     if !state.is_empty() {
         pieces.push(Attachment::titled("Snapshot of the work, latest first", state));
     }
@@ -178,7 +189,7 @@ mod tests {
             load("sql", "[Skill sql, in s]\nJoin"),
             with("On", instructions(), "New rule"),
         ]);
-        let pieces: Vec<_> = replacement(&history, Some("Half done"), 6000).iter().map(Attachment::text).collect();
+        let pieces: Vec<_> = replacement(&history, Some("Half done"), &[], 6000).iter().map(Attachment::text).collect();
         assert!(pieces[0].ends_with("\n> Go\n> /fix\n[Command /fix]\nFix it\n> See @f\n> On"), "{}", pieces[0]);
         let rest = [
             "[Instructions from api/AGENTS.md]\nNew rule",

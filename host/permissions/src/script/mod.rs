@@ -74,6 +74,18 @@ impl Script {
         self.is_plain && self.commands.iter().all(SimpleCommand::only_reads)
     }
 
+    /// Whether it lets time pass on purpose.
+    pub fn waits(&self) -> bool {
+        let mut readings = self.commands.iter().flat_map(SimpleCommand::readings);
+        readings.any(|(program, _)| matches!(program, "sleep" | "wait"))
+    }
+
+    /// The first program that does more than change folder or look at something.
+    pub fn main_program(&self) -> Option<&str> {
+        let command = self.commands.iter().find(|command| !command.only_reads()).or(self.commands.last())?;
+        command.without_harmless_wrappers().first().map(String::as_str)
+    }
+
     pub fn pushes(&self) -> bool {
         let mut readings = self.commands.iter().flat_map(SimpleCommand::readings);
         readings.any(|(program, arguments)| program == "git" && command::git_subcommand(arguments) == "push")

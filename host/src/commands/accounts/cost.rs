@@ -42,13 +42,12 @@ impl Cost {
             return Ok(View::text("No requests yet."));
         }
         let row = |agent: &str, model: String, requests: u32, usage: Usage| {
-            let cached = format!("{:.0}%", usage.cache_read as f64 * 100.0 / usage.input.max(1) as f64);
             vec![
                 agent.into(),
                 model,
                 requests.to_string(),
                 tokens(usage.input),
-                cached,
+                usage.cached_share(),
                 tokens(usage.output),
                 dollars(usage.cost),
             ]

@@ -62,6 +62,11 @@ impl StoredOutput {
     pub const PAGE: &str = "page";
     pub const TEXT: &str = "text";
 
+    /// Whether it was indexed or fetched for the whole project, and is not the output of a call.
+    pub fn is_document(&self) -> bool {
+        [Self::FILE, Self::PAGE, Self::TEXT].contains(&self.kind.as_str())
+    }
+
     /// What tools take as its path.
     pub fn handle(&self) -> String {
         format!("output:{}", self.id)
@@ -92,7 +97,7 @@ impl Outputs {
         self.writers.fetch_add(1, Ordering::SeqCst);
         let added = self.with(|db| {
             let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if [StoredOutput::FILE, StoredOutput::PAGE, StoredOutput::TEXT].contains(&about.kind.as_str()) {
+            if about.is_document() {
                 db.execute(
                     "DELETE FROM sources WHERE project = ? AND label = ? AND kind = ?",
                     [&self.project, &about.label, &about.kind],
@@ -122,12 +127,12 @@ impl Outputs {
         added
     }
 
-    pub fn note_shown(&self, source: &StoredOutput, bytes: usize) -> Result<()> {
+    /// Counts further bytes of a source as given to the model. It is only a statistic, so a failure is merely logged.
+    pub fn note_shown(&self, id: i64, bytes: usize) {
+        let update = "UPDATE sources SET shown = min(shown + ?, 0xffffffff) WHERE id = ?";
         self.writers.fetch_add(1, Ordering::SeqCst);
-        let noted =
-            self.with(|db| Ok(db.execute("UPDATE sources SET shown = ? WHERE id = ?", [bytes as i64, source.id])?));
+        self.with(|db| Ok(db.execute(update, [bytes as i64, id])?)).map(drop).or_log("counting what was shown");
         self.writers.fetch_sub(1, Ordering::SeqCst);
-        noted.map(drop)
     }
 
     /// The project's, the latest first.

@@ -6,6 +6,7 @@ use super::approval::Asking;
 use super::dialogs::Purpose;
 use super::{Repl, RunningTurn, Waiting};
 use crate::commands::Output;
+use crate::conversation::Question;
 use crate::session::{Activity, Event, Queue, TurnEnding, TurnResult};
 use crate::terminal::render::style::{BOLD, DIM, NOTICE, PLAIN, QR};
 use crate::terminal::render::table::Table;
@@ -36,7 +37,9 @@ impl Repl {
             Event::Failover(failover) => self.break_stream(&failover.to_string()),
             Event::Asked { id, question } => {
                 self.ring_after(self.turn.as_ref().map(|turn| turn.started.elapsed()).unwrap_or_default());
-                self.transcript.question(&question);
+                if let Question::Consent(question) = &*question {
+                    self.transcript.question(question);
+                }
                 self.asking = Some(Asking::new(id, question));
             }
             Event::Answered { answer, .. } => {
@@ -44,8 +47,7 @@ impl Repl {
                 if let Some((answer, author)) = answer
                     && let Some(phone) = author.phone
                 {
-                    let verdict = if answer.allows() { "Approved" } else { "Refused" };
-                    self.transcript.note(DIM, &format!("{verdict} from {}", phone.bridge));
+                    self.transcript.note(DIM, &format!("{} from {}", answer.verdict(), phone.bridge));
                 }
             }
             Event::TurnEnded { result, .. } => self.end_turn(&result),

@@ -86,7 +86,8 @@ impl Repl {
         if let Some(turn) = &self.turn
             && self.draft.is_empty()
         {
-            let hint = match self.asking {
+            let hint = match &self.asking {
+                Some(asking) if let Some(inquiry) = asking.inquiry() => &format!(" {}", inquiry.how_to_answer()),
                 Some(_) => " Choose a number, or type what to do instead",
                 None if self.offers_background(turn.can_be_steered) => {
                     " Enter steers · Tab queues · Esc interrupts · Ctrl-B sends to background"

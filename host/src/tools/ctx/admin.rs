@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::execute::LANGUAGES;
+use super::figures::{self, Figures, Tally};
+use super::{insight, upgrade};
 use crate::access::Access;
-use crate::conversation::text::count;
+use crate::conversation::Detail;
+use crate::conversation::text::{count, size};
+use crate::store::Summary;
 use crate::tools::{Action, Builtin, ToolOutput, Workspace};
-use crate::window::insight;
 
 const NO_ARGUMENTS: &str = r#"{"type":"object","properties":{}}"#;
 
@@ -22,56 +25,81 @@ fn report(workspace: Arc<Workspace>, text: fn(&Workspace) -> Result<String>) -> 
 
 pub const STATS: Builtin<Nothing> = Builtin {
     name: "ctx_stats",
-    description: "How much output this conversation has kept out of the window.",
+    description: "What this conversation has cost, what fills its window, and what digests have saved.",
     schema: NO_ARGUMENTS,
+    unlisted: "{}",
     prepare: |_, workspace| {
         report(workspace, |workspace| {
             let sources = workspace.reducer.outputs.sources()?;
-            let tallies = insight::tallies(sources.iter().filter(|source| source.lineage == workspace.reducer.lineage));
-            let lines: Vec<_> = tallies.iter().map(|(tool, tally)| format!("{tool}: {tally}")).collect();
+            let mut lines = Vec::new();
+            if let Some(summary) = stored_conversation(workspace) {
+                let figures = Figures::of(&summary, &workspace.library.store, &sources)?;
+                lines.extend(figures.in_words().iter().map(|(label, words)| format!("{label}: {words}")));
+            }
+            let own = sources.iter().filter(|source| source.lineage == workspace.reducer.lineage);
+            for (tool, Tally { outputs, bytes, shown }) in figures::tallies(own) {
+                lines.push(format!(
+                    "{tool}: {outputs} stored, {} in all, of which {} was shown",
+                    size(bytes),
+                    size(shown)
+                ));
+            }
             Ok(if lines.is_empty() { "Nothing has been stored.".into() } else { lines.join("\n") })
         })
     },
 };
 
+/// There is none when another agent uses our tools.
+fn stored_conversation(workspace: &Workspace) -> Option<Summary> {
+    workspace.library.store.find_conversation(&workspace.conversation).ok()
+}
+
 pub const DOCTOR: Builtin<Nothing> = Builtin {
     name: "ctx_doctor",
-    description: "Check the store of outputs and the sandbox, and list the installed languages.",
+    description: "Check Context Code's settings, store, sandbox, plugins and accounts, and list the installed languages.",
     schema: NO_ARGUMENTS,
+    unlisted: "{}",
     prepare: |_, workspace| {
-        report(workspace, |workspace| {
+        Ok(Action::new(String::new(), Access::Internal, async move |cancel| {
+            let checks =
+                cancel.run_until_cancelled((workspace.diagnose)()).await.context("The check was interrupted.")??;
+            let problems = checks.iter().filter(|check| !check.is_well).count();
+            let mut lines: Vec<_> = checks.iter().map(|check| format!("{}: {}", check.label(), check.detail)).collect();
             let installed = LANGUAGES.iter().filter(|language| language.is_installed());
-            let store = workspace
-                .reducer
-                .outputs
-                .sources()
-                .map_or_else(|error| format!("{error:#}"), |sources| count(sources.len(), "source"));
-            let languages = installed.map(|language| language.names[0]).collect::<Vec<_>>().join(", ");
-            Ok(format!("Store: {store}\nSandbox: {:?}\nLanguages: {languages}", workspace.shell.protection().tier))
-        })
+            lines.push(format!(
+                "Languages: {}",
+                installed.map(|language| language.names[0]).collect::<Vec<_>>().join(", ")
+            ));
+            Ok(ToolOutput::new(lines.join("\n"), Detail::Summary(count(problems, "problem"))))
+        }))
     },
 };
 
 pub const INSIGHT: Builtin<Nothing> = Builtin {
     name: "ctx_insight",
-    description: "Write a local HTML report for the user, with charts of stored output and tokens.",
+    description: "Write a local HTML report for the user, with charts of cost, cache hits and the window.",
     schema: NO_ARGUMENTS,
+    unlisted: "{}",
     prepare: |_, workspace| {
         report(workspace, |workspace| {
-            Ok(format!("Wrote {}", insight::write_report(&workspace.library, &workspace.reducer.outputs)?.display()))
+            let summary = stored_conversation(workspace);
+            let path = insight::write_report(&workspace.library, &workspace.reducer.outputs, summary.as_ref())?;
+            Ok(format!("Wrote {}", path.display()))
         })
     },
 };
 
 pub const UPGRADE: Builtin<Nothing> = Builtin {
     name: "ctx_upgrade",
-    description: "The version of Context Code, and how to upgrade it.",
+    description: "The version of Context Code, and the command with which the user can upgrade it.",
     schema: NO_ARGUMENTS,
+    unlisted: "{}",
     prepare: |_, workspace| {
         report(workspace, |_| {
-            let how =
-                "These tools are part of it. To upgrade, the user installs the newer release as they did this one.";
-            Ok(format!("Context Code {}. {how}", env!("CARGO_PKG_VERSION")))
+            let program = std::env::current_exe()
+                .and_then(std::fs::canonicalize)
+                .context("Cannot find the program's own file")?;
+            Ok(format!("This is Context Code {}. {}", env!("CARGO_PKG_VERSION"), upgrade::advice(&program)))
         })
     },
 };
@@ -93,6 +121,7 @@ pub const PURGE: Builtin<Purge> = Builtin {
     name: "ctx_purge",
     description: "Delete stored output for good. The user is asked.",
     schema: r#"{"type":"object","properties":{"scope":{"enum":["conversation","project"]}}}"#,
+    unlisted: "{}",
     prepare: |Purge { scope }, workspace| {
         let is_all = scope == Some(Scope::Project);
         Ok(Action::blocking(
@@ -121,6 +150,7 @@ pub const SESSION: Builtin<SessionArguments> = Builtin {
     name: "ctx_session",
     description: "Show the context profile and the saved snapshot of the work. With value, switch to that profile; its budgets never loosen the present ones.",
     schema: r#"{"type":"object","properties":{"value":{"type":"string","description":"exploration, bugfix, hotfix, ci-debug, review, or the project's own"}}}"#,
+    unlisted: "{}",
     prepare: |SessionArguments { value }, workspace| {
         Ok(Action::blocking(value.clone().unwrap_or_default(), Access::Internal, move |_| {
             let active = &workspace.reducer.profile;

@@ -84,6 +84,7 @@ pub const SCRIPT: Builtin<ScriptArguments> = Builtin {
         "intent":{"type":"string","description":"words to look for if the output is long"},
         "timeout":{"type":"integer"}
     },"required":["language","code"]}"#,
+    unlisted: "{}",
     prepare: script,
 };
 
@@ -91,6 +92,7 @@ pub const OVER_FILE: Builtin<ScriptArguments> = Builtin {
     name: "ctx_execute_file",
     description: "As ctx_execute, with the text of a file in the variable FILE_CONTENT.",
     schema: r#"{"type":"object","properties":{"path":{"type":"string"},"language":{"type":"string"},"code":{"type":"string"}},"required":["path","language","code"]}"#,
+    unlisted: "{}",
     prepare: script,
 };
 
@@ -102,6 +104,7 @@ pub const BATCH: Builtin<Batch> = Builtin {
         "queries":{"type":"array","items":{"type":"string"}},
         "timeout":{"type":"integer"}
     },"required":["commands"]}"#,
+    unlisted: "{}",
     prepare: batch,
 };
 
@@ -171,7 +174,7 @@ fn script(
         tool: "ctx_execute",
         label: command.clone(),
         intent: intent.unwrap_or_default(),
-        is_verbatim: false,
+        ..OutputOrigin::default()
     };
     let arguments = bash::Arguments { command: quiet, timeout, ..Default::default() };
     Ok(Action::new(command, Access::Run(judged.clone()), async move |cancel| {
@@ -209,6 +212,7 @@ fn batch(Batch { commands, queries, timeout }: Batch, workspace: Arc<Workspace>)
             let marks = (1..).zip(output.lines()).filter(|(_, line)| line.starts_with("## ")).take(MOST_COMMANDS * 2);
             let marks: String = marks.map(|(number, line): (u32, _)| format!("{number}:{line}\n")).collect();
             let heading = format!("[{} in {}]\n{marks}", count(source.lines as usize, "line"), source.handle());
+            drop(output);
             search::answer(&queries, &[source], Matching::Words, DEFAULT_LIMIT, &workspace)
                 .map(|found| heading + &found)
         };

@@ -21,6 +21,7 @@ pub const TOOL: Builtin<Arguments> = Builtin {
     name: "ctx_index",
     description: "Index a file, a folder or some text for ctx_search, without reading it.",
     schema: r#"{"type":"object","properties":{"path":{"type":"string"},"content":{"type":"string"},"source":{"type":"string","description":"a label for content"}}}"#,
+    unlisted: "{}",
     prepare,
 };
 

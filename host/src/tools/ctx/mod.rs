@@ -3,5 +3,8 @@
 pub mod admin;
 pub mod execute;
 pub mod fetch;
+pub mod figures;
 pub mod index;
+pub mod insight;
 pub mod search;
+mod upgrade;

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -23,6 +24,7 @@ pub const TOOL: Builtin<Arguments> = Builtin {
         "source":{"type":"string","description":"output:N, or part of a label"},
         "limit":{"type":"integer"}
     },"required":["queries"]}"#,
+    unlisted: "{}",
     prepare,
 };
 
@@ -75,14 +77,29 @@ pub fn answer(
     ensure!(queries.len() <= MOST_QUERIES, "Give at most {MOST_QUERIES} queries.");
     let one = |query: &String| {
         let hits = workspace.reducer.outputs.search(sources, query, matching, limit.clamp(1, 200))?;
-        let found = describe(&hits, sources, workspace.reducer.page_bytes() / queries.len());
+        let found = show(&hits, sources, workspace.reducer.page_bytes() / queries.len(), workspace);
         Ok(if queries.len() > 1 { format!("## {query}\n{found}") } else { found })
     };
     Ok(queries.iter().map(one).collect::<Result<Vec<_>>>()?.join("\n"))
 }
 
+/// Describes hits for the model, and counts them as shown.
+pub fn show(hits: &Hits, sources: &[StoredOutput], bytes: usize, workspace: &Workspace) -> String {
+    let Description { text, bytes_by_source } = describe(hits, sources, bytes);
+    for (id, bytes) in bytes_by_source {
+        workspace.reducer.outputs.note_shown(id, bytes);
+    }
+    text
+}
+
+pub struct Description {
+    pub text: String,
+    bytes_by_source: BTreeMap<i64, usize>,
+}
+
 /// The hits under their sources, and then the total.
-pub fn describe(hits: &Hits, sources: &[StoredOutput], bytes: usize) -> String {
+pub fn describe(hits: &Hits, sources: &[StoredOutput], bytes: usize) -> Description {
+    let mut bytes_by_source = BTreeMap::new();
     let mut text = String::new();
     let mut current = None;
     let mut shown = 0;
@@ -98,8 +115,10 @@ pub fn describe(hits: &Hits, sources: &[StoredOutput], bytes: usize) -> String {
         }
         let start =
             if line.len() > 4 * MARGIN_BYTES { line.floor_char_boundary(at.saturating_sub(MARGIN_BYTES)) } else { 0 };
-        text +=
-            &format!("{number}:{}{}\n", if start > 0 { "…" } else { "" }, shorten(&line[start..], 4 * MARGIN_BYTES));
+        let excerpt =
+            format!("{number}:{}{}\n", if start > 0 { "…" } else { "" }, shorten(&line[start..], 4 * MARGIN_BYTES));
+        *bytes_by_source.entry(*source).or_default() += excerpt.len();
+        text += &excerpt;
         shown += 1;
     }
     let total = match hits.is_ranked {
@@ -107,8 +126,6 @@ pub fn describe(hits: &Hits, sources: &[StoredOutput], bytes: usize) -> String {
         false if shown < hits.total => format!("{shown} of {}", count(hits.total, "matching line")),
         false => count(hits.total, "matching line"),
     };
-    format!(
-        "{text}[{total}{}]",
-        if hits.ran_out_of_time { ". Time ran out, so there may be more: name a source" } else { "" }
-    )
+    let caveat = if hits.ran_out_of_time { ". Time ran out, so there may be more: name a source" } else { "" };
+    Description { text: format!("{text}[{total}{caveat}]"), bytes_by_source }
 }

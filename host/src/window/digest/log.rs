@@ -1,245 +1,234 @@
-//! The digest of a log or a report: its failures in context, its rare lines, one of each repeated line, and its end.
+//! The digest of a log, a report or a long table: its failures, its rows that stand out, its rare lines, and the forms
+//! of the others.
 
-use std::collections::HashMap;
-use std::fmt::Write;
+use std::collections::{HashSet, VecDeque};
+use std::ops::RangeInclusive;
 
 use regex::bytes::Regex;
 
-use super::clusters::{self, Clusters, masked};
-use super::signs::{FAILURE, WARNING, is_indented, is_rule, is_success};
-use super::{DigestOptions, FAILURE_LINE_BYTES, LINE_BYTES, Writer};
-use crate::conversation::text::is_filler;
+use super::DigestOptions;
+use super::findings::Findings;
+use super::forms::{Form, Forms};
+use super::grid::Grid;
+use super::lines::{Line, Lines};
+use super::selection::{LINE_BYTES, Selection, WIDE_LINE_BYTES};
+use super::signs::{FAILURE, WARNING, is_failure, is_indented, is_rule, is_success};
+use crate::conversation::text::{is_filler, shorten};
 
-/// What a gap's marker costs, roughly.
-const MARKER_BYTES: usize = 16;
-/// Failures that differ only in their numbers are all shown, up to this many of a kind.
-const MOST_ALIKE: usize = 25;
-/// How far a failure's context reaches, and how much of its start and end is kept.
-const CONTEXT: (usize, usize, usize) = (60, 12, 3);
+/// Of the rare lines, this many are remembered from the start of the output, and as many from its end.
+const MOST_RARE: usize = 400;
+/// In fewer rows than this, nothing can be said to stand out.
+const FEWEST_ROWS: usize = 24;
+/// The summary at the end of a report has at most this many lines.
+const SUMMARY_LINES: usize = 15;
+const SUMMARY_BYTES: usize = 2000;
+/// A word of the intent that is in more lines than this picks out nothing.
+const MOST_INTENDED: usize = 100;
+/// A form is a main one if it makes up one part in this many of the output.
+const MAIN_SHARE: usize = 10;
+const DESCRIPTION_CHARACTERS: usize = 500;
 
-struct Selection<'a> {
-    lines: &'a [&'a str],
-    clusters: Clusters,
-    /// A cluster of more lines than this is routine.
-    most_rare: u32,
-    /// How much of each line to show. 0 leaves it out.
-    widths: Vec<u16>,
-    /// Lines that are part of a failure or a warning, and say nothing alone.
-    claimed: Vec<bool>,
-    /// How many lines a chosen one stands for.
-    counts: HashMap<usize, usize>,
-    used: usize,
+struct Digest<'a, 'o> {
+    selection: Selection<'a>,
+    options: &'o DigestOptions<'o>,
+    /// The lines of findings, in order. They are shown as part of their finding, or not at all.
+    claimed: Vec<RangeInclusive<usize>>,
 }
 
-/// `None` if the text is not known for a report, and does not repeat itself either.
-pub fn digest(text: &str, lines: &[&str], is_report: bool, options: &DigestOptions) -> Option<String> {
-    let clusters = match options.collapses {
-        true => clusters::find(lines),
-        false => Clusters { of: (0..lines.len() as u32).collect(), sizes: vec![1; lines.len()] },
-    };
-    let most_rare =
-        ((lines.len() as f64 * options.rare_share) as u32).clamp(1, 1 + (options.rare_share * 1000.0) as u32);
-    let widths = vec![0; lines.len()];
-    let claimed = vec![false; lines.len()];
-    let mut selection = Selection { lines, clusters, most_rare, widths, claimed, counts: HashMap::new(), used: 0 };
-    let repeated: usize =
-        (0..lines.len()).filter(|&index| selection.size(index) > 3).map(|index| lines[index].len()).sum();
-    if !is_report && repeated * 10 < text.len() * 6 {
-        return None;
-    }
-    let failures = selection.matching(text, &FAILURE);
-    selection.end(options.page_bytes / 4);
-    selection.failures(&failures, options.page_bytes * 2 / 3);
-    let limit = (selection.used + options.budget_bytes).min(options.page_bytes * 9 / 10);
-    selection.intent(text, options.intent, selection.used + options.budget_bytes / 2);
-    let warnings = selection.matching(text, &WARNING);
-    selection.warnings(&warnings, limit.min(selection.used + options.budget_bytes / 2));
-    selection.others(options.ranks, limit);
-    Some(selection.write())
+/// What a program said as it worked. Little of that is wanted, unless it is unusual.
+pub fn digest_of_report<'a>(lines: Lines<'a>, mut forms: Forms<'a>, options: &DigestOptions) -> String {
+    let rare = measure(lines, &mut forms, options);
+    let mut digest = Digest { selection: Selection::new(lines), options, claimed: Vec::new() };
+    digest.summary(&forms);
+    digest.failures(&forms, options.page_bytes * 2 / 3);
+    let limit = (digest.selection.used + options.budget_bytes).min(options.page_bytes * 9 / 10);
+    digest.intent(digest.share_of(limit, 2));
+    digest.warnings(&forms, digest.share_of(limit, 2));
+    digest.outliers(&forms, digest.share_of(limit, 2));
+    digest.describe_forms(&forms, digest.share_of(limit, 2));
+    digest.highest(&forms, digest.share_of(limit, 4));
+    digest.rare_lines(&rare, limit);
+    digest.selection.write()
 }
 
-impl Selection<'_> {
-    fn size(&self, index: usize) -> u32 {
-        self.clusters.sizes[self.clusters.of[index] as usize]
+/// What a program was asked to print. As much as is reasonable is shown, with the rows that are most often wanted.
+pub fn digest_of_data<'a>(lines: Lines<'a>, mut forms: Forms<'a>, grid: &Grid<'a>, options: &DigestOptions) -> String {
+    let rare = measure(lines, &mut forms, options);
+    let mut digest = Digest { selection: Selection::new(lines), options, claimed: Vec::new() };
+    let limit = (options.budget_bytes * 3).min(options.page_bytes * 9 / 10);
+    digest.intent(digest.share_of(limit, 3));
+    digest.failures(&forms, digest.share_of(limit, 4));
+    digest.outliers(&forms, digest.share_of(limit, 5));
+    digest.extremes(grid, digest.share_of(limit, 5));
+    if forms.covers_most(lines.text.len()) {
+        digest.describe_forms(&forms, digest.share_of(limit, 8));
+        digest.rare_lines(&rare, digest.share_of(limit, 5));
     }
+    digest.selection.take_ends(limit);
+    digest.selection.write()
+}
 
-    fn is_routine(&self, index: usize) -> bool {
-        self.size(index) > self.most_rare.max(3) || is_success(self.lines[index])
-    }
-
-    /// The lines that have a sign, found in one pass over the text.
-    fn matching(&self, text: &str, sign: &Regex) -> Vec<usize> {
-        let offset = |line: &str| line.as_ptr() as usize - text.as_ptr() as usize;
-        let mut found = Vec::new();
-        let mut from = 0;
-        while let Some(end) = sign.shortest_match_at(text.as_bytes(), from) {
-            let index = self.lines.partition_point(|line| offset(line) < end).max(1) - 1;
-            found.extend((!is_success(self.lines[index])).then_some(index));
-            let Some(next) = self.lines.get(index + 1) else { break };
-            from = offset(next).max(end);
+/// Follows the values of each form, and gives the lines that have no common one.
+fn measure<'a>(lines: Lines<'a>, forms: &mut Forms<'a>, options: &DigestOptions) -> Vec<Line<'a>> {
+    let most_rare = (lines.count.min(1000) as f64 * options.rare_share) as usize + 3;
+    let mut first = Vec::new();
+    let mut last = VecDeque::new();
+    forms.measure(lines, |line, lines_of_form| {
+        if lines_of_form.is_some_and(|count| count > most_rare) {
+            return;
         }
-        found
+        if first.len() < MOST_RARE {
+            first.push(line);
+            return;
+        }
+        if last.len() == MOST_RARE {
+            last.pop_front();
+        }
+        last.push_back(line);
+    });
+    first.extend(last);
+    first
+}
+
+impl<'a> Digest<'a, '_> {
+    /// The limit for a stage that may spend one of `parts` equal parts of what is left.
+    fn share_of(&self, limit: usize, parts: usize) -> usize {
+        self.selection.used + limit.saturating_sub(self.selection.used) / parts
     }
 
-    /// Says whether the line is in, which it is unless that would take the digest past `limit`.
-    fn take(&mut self, index: usize, width: usize, limit: usize) -> bool {
-        if self.widths[index] == 0 && !is_rule(self.lines[index]) {
-            let joins = index > 0 && self.widths[index - 1] > 0;
-            let cost = self.lines[index].len().min(width) + 1 + if joins { 0 } else { MARKER_BYTES };
-            if self.used + cost > limit {
-                return false;
-            }
-            self.used += cost;
-            self.widths[index] = width as u16;
-        }
-        true
+    fn is_claimed(&self, line: Line) -> bool {
+        let after = self.claimed.partition_point(|extent| *extent.start() <= line.number);
+        // Extents can nest, so the nearest one need not be the one that reaches furthest.
+        self.claimed[..after].iter().rev().take(8).any(|extent| extent.contains(&line.number))
     }
 
-    /// The last line, and the summary that leads up to it.
-    fn end(&mut self, last_bytes: usize) {
-        self.take(self.lines.len() - 1, last_bytes.min(4000), usize::MAX);
-        let last = (0..self.lines.len()).rev().take(15).enumerate();
-        let summary: Vec<_> = last
-            .take_while(|&(back, index)| back == 0 || self.lines[index].is_empty() || !self.is_routine(index))
-            .collect();
-        for (_, index) in summary {
-            _ = self.take(index, FAILURE_LINE_BYTES, 2000);
-        }
+    fn claim(&mut self, findings: &Findings) {
+        self.claimed.extend(findings.extents());
+        self.claimed.sort_by_key(|extent| *extent.start());
     }
 
-    /// The lines that belong to the one at `index`: those after it, up to the next routine one.
-    fn context_after(&self, index: usize, also_plain: bool) -> Vec<usize> {
-        let belongs = |other: &usize| {
-            let line = self.lines[*other];
-            !is_success(line)
-                && (is_indented(line) || also_plain && (line.is_empty() || is_rule(line) || !self.is_routine(*other)))
-        };
-        (index + 1..self.lines.len()).take(CONTEXT.0).take_while(belongs).collect()
-    }
-
-    /// First one line of each distinct failure, so that none crowds out another; then their contexts; then their likes.
-    fn failures(&mut self, found: &[usize], limit: usize) {
-        let mut kinds: indexmap::IndexMap<u32, Vec<usize>> = indexmap::IndexMap::new();
-        for &index in found {
-            kinds.entry(masked(self.lines[index].trim().as_bytes())).or_default().push(index);
+    /// The last line, and the lines that lead up to it from the last routine one.
+    fn summary(&mut self, forms: &Forms) {
+        let mut backwards = self.selection.lines.backwards();
+        if let Some(last) = backwards.next() {
+            self.selection.take(last, self.options.page_bytes / 8, usize::MAX);
         }
-        // When they cannot all fit, one of each cluster goes first, and the least repeated before the others.
-        let mut firsts: Vec<usize> = kinds.values().map(|alike| alike[0]).collect();
-        let mut seen = std::collections::HashSet::new();
-        firsts.sort_by_cached_key(|&index| (!seen.insert(self.clusters.of[index]), self.size(index)));
-        firsts.retain(|&index| self.take(index, FAILURE_LINE_BYTES, limit));
-        let mut likes = Vec::new();
-        for alike in kinds.values().filter(|alike| alike.len() > 1) {
-            let mut texts = std::collections::HashSet::from([self.lines[alike[0]]]);
-            let differing = alike.iter().copied().filter(|&index| texts.insert(self.lines[index]));
-            likes.extend(differing.take(if alike.len() <= MOST_ALIKE { MOST_ALIKE } else { 2 }));
-            self.counts
-                .extend((alike.len() > MOST_ALIKE || texts.len() < alike.len()).then_some((alike[0], alike.len())));
-        }
-        likes.retain(|&index| self.take(index, FAILURE_LINE_BYTES, limit));
-        // A little of every context comes before the whole of any.
-        for (head, tail, limit) in [(3, 0, limit), (CONTEXT.1, CONTEXT.2, limit / 2)] {
-            for &index in &firsts {
-                let after = self.context_after(index, true);
-                let leads_up = |&(back, other): &(usize, usize)| {
-                    back == 0
-                        || is_indented(self.lines[other]) && !self.is_routine(other)
-                        || self.lines[other].starts_with('>')
-                };
-                let before = (0..index).rev().take(tail + 1).enumerate().take_while(leads_up).map(|(_, other)| other);
-                let before: Vec<_> =
-                    before.filter(|&other| !self.lines[other].is_empty() && !is_success(self.lines[other])).collect();
-                let kept = after
-                    .iter()
-                    .filter(|&&other| !self.lines[other].trim().is_empty())
-                    .take(head)
-                    .chain(after.iter().rev().take(tail));
-                for other in kept.chain(&before).copied().collect::<Vec<_>>() {
-                    self.take(other, LINE_BYTES, limit);
-                }
+        let is_routine = |line: &Line| forms.of(line.text).is_some_and(|form| form.count > SUMMARY_LINES);
+        for line in backwards.take(SUMMARY_LINES).take_while(|line| !is_routine(line) && !is_success(line.text)) {
+            if !is_rule(line.text) {
+                self.selection.take(line, WIDE_LINE_BYTES, SUMMARY_BYTES.min(self.options.page_bytes / 4));
             }
         }
-        for &index in &likes {
-            for other in self.context_after(index, false).into_iter().take(3) {
-                _ = self.take(other, LINE_BYTES, limit / 3);
-            }
-        }
-        for &index in found {
-            self.claim(index);
-        }
     }
 
-    fn claim(&mut self, index: usize) {
-        if !std::mem::replace(&mut self.claimed[index], true) {
-            for other in self.context_after(index, false) {
-                self.claimed[other] = true;
-            }
-        }
+    fn failures(&mut self, forms: &Forms<'a>, limit: usize) {
+        let lines = self.selection.lines;
+        let failures = Findings::collect(lines, forms, lines.matching(&FAILURE).filter(|line| is_failure(line.text)));
+        failures.show_failures(&mut self.selection, limit);
+        self.claim(&failures);
+    }
+
+    fn warnings(&mut self, forms: &Forms<'a>, limit: usize) {
+        let lines = self.selection.lines;
+        let found = lines.matching(&WARNING).filter(|line| !is_success(line.text) && !self.is_claimed(*line));
+        let warnings = Findings::collect(lines, forms, found);
+        warnings.show_warnings(&mut self.selection, limit);
+        self.claim(&warnings);
     }
 
     /// The lines with the intent's words, those with the rarest words first.
-    fn intent(&mut self, text: &str, intent: &str, limit: usize) {
-        let intent = intent.to_lowercase();
-        let words =
-            intent.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.len() > 2 && !is_filler(word));
-        let signs = words.take(8).filter_map(|word| Regex::new(&format!("(?i){}", regex::escape(word))).ok());
-        let mut found: Vec<_> =
-            signs.map(|sign| self.matching(text, &sign)).filter(|lines| lines.len() <= 100).collect();
+    fn intent(&mut self, limit: usize) {
+        let intent = self.options.intent.to_lowercase();
+        let words = intent.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let mut found = Vec::new();
+        for word in words.filter(|word| word.len() > 2 && !is_filler(word)).take(8) {
+            let Ok(sign) = Regex::new(&format!("(?i){}", regex::escape(word))) else { continue };
+            let lines: Vec<_> = self.selection.lines.matching(&sign).take(MOST_INTENDED + 1).collect();
+            if lines.len() <= MOST_INTENDED {
+                found.push(lines);
+            }
+        }
         found.sort_by_key(Vec::len);
-        for index in found.into_iter().flatten() {
-            _ = self.take(index, FAILURE_LINE_BYTES, limit);
+        for line in found.into_iter().flatten() {
+            self.selection.take(line, WIDE_LINE_BYTES, limit);
         }
     }
 
-    /// One of each kind, with its place.
-    fn warnings(&mut self, found: &[usize], limit: usize) {
-        let mut seen = std::collections::HashSet::new();
-        let mut firsts: Vec<_> = found.iter().copied().filter(|&index| seen.insert(self.clusters.of[index])).collect();
-        firsts.sort_by_key(|&index| self.size(index));
-        for index in firsts {
-            if self.take(index, LINE_BYTES, limit) {
-                self.counts.entry(index).or_insert(self.clusters.sizes[self.clusters.of[index] as usize] as usize);
-                for other in self.context_after(index, false).into_iter().take(1) {
-                    _ = self.take(other, LINE_BYTES, limit);
-                }
-            }
-        }
-        for &index in found {
-            self.claim(index);
-        }
-    }
-
-    /// Rare lines, and one example of each routine.
-    fn others(&mut self, ranks: bool, limit: usize) {
-        let mut shown = vec![false; self.lines.len()];
-        let is_free = |index: &usize| !self.claimed[*index] && !self.lines[*index].trim().is_empty();
-        let is_new = |index: &usize| {
-            self.size(*index) <= self.most_rare
-                || !std::mem::replace(&mut shown[self.clusters.of[*index] as usize], true)
-        };
-        let mut candidates: Vec<_> = (0..self.lines.len()).filter(is_free).filter(is_new).collect();
-        if ranks {
-            // The few largest routines say what the output is. After those, the rarer the better.
-            candidates.sort_by_key(|&index| self.size(index));
-            let largest = candidates.iter().rev().take(3).take_while(|&&index| self.is_routine(index)).count();
-            candidates.rotate_right(largest);
-        }
-        for index in candidates {
-            if self.take(index, LINE_BYTES, limit) && self.size(index) > self.most_rare {
-                self.counts.entry(index).or_insert(self.clusters.sizes[self.clusters.of[index] as usize] as usize);
-                self.used += MARKER_BYTES;
+    /// The rows in which a value is unlike those of its neighbours.
+    fn outliers(&mut self, forms: &Forms<'a>, limit: usize) {
+        let large = forms.all().into_iter().filter(|form| self.options.ranks && form.count >= FEWEST_ROWS);
+        let mut outliers: Vec<_> = large.flat_map(|form| &form.columns).flat_map(|column| column.outliers()).collect();
+        outliers.sort_by(|first, second| second.surprise.total_cmp(&first.surprise));
+        for line in outliers.iter().map(|outlier| outlier.row) {
+            // A line under a finding says nothing alone.
+            if !(is_indented(line.text) && self.is_claimed(line)) {
+                self.selection.take(line, WIDE_LINE_BYTES, limit);
             }
         }
     }
 
-    fn write(self) -> String {
-        let mut writer = Writer::new(self.lines);
-        for (index, &width) in self.widths.iter().enumerate().filter(|(_, width)| **width > 0) {
-            writer.line(index, width.into());
-            if let Some(count @ 2..) = self.counts.get(&index) {
-                writeln!(writer.text, "[{count} such lines]").ok();
+    /// The rows with the highest and lowest numbers. Every column gets its highest before any gets its second.
+    fn extremes(&mut self, grid: &Grid<'a>, limit: usize) {
+        let columns = || grid.numeric_columns().filter(|_| self.options.ranks);
+        let mut extremes: Vec<_> = columns().flat_map(|column| column.extremes()).collect();
+        extremes.sort_by_key(|extreme| extreme.rank);
+        for extreme in extremes {
+            self.selection.take(extreme.row, LINE_BYTES, limit);
+        }
+        let mut noted = HashSet::new();
+        for (value, line) in columns().filter_map(|column| column.highest()) {
+            if self.selection.has(line) && noted.insert(value.as_ptr()) {
+                self.selection.note(Some(line), format!("{value} is the highest in its column"));
             }
         }
-        writer.finish()
+    }
+
+    /// The rows in which the numbers of the main forms are highest.
+    fn highest(&mut self, forms: &Forms<'a>, limit: usize) {
+        let main: Vec<_> = forms.all().into_iter().filter(|form| self.options.ranks && self.is_main(form)).collect();
+        for (_, line) in main.iter().flat_map(|form| &form.columns).filter_map(|column| column.highest()) {
+            if !self.is_claimed(line) && !is_success(line.text) {
+                self.selection.take(line, LINE_BYTES, limit);
+            }
+        }
+    }
+
+    fn is_main(&self, form: &Form) -> bool {
+        form.bytes * MAIN_SHARE >= self.selection.lines.text.len()
+    }
+
+    /// The first line of each common form, and which values its lines have.
+    fn describe_forms(&mut self, forms: &Forms<'a>, limit: usize) {
+        for form in forms.all() {
+            let first = form.first;
+            // Passed tests fall into many forms, so the count of one would be taken for the wrong total.
+            let is_worth_it = if is_success(first.text) {
+                form.bytes * 10 > self.selection.lines.text.len() * 9
+            } else {
+                self.is_main(form) || form.fixed_bytes() > 0 && !is_indented(first.text)
+            };
+            if !is_worth_it || form.columns.is_empty() || self.is_claimed(first) || is_rule(first.text) {
+                continue;
+            }
+            let description = form.describe();
+            let note =
+                format!("{} lines have this form: {}", form.count, shorten(&description, DESCRIPTION_CHARACTERS));
+            if self.selection.take(first, LINE_BYTES, limit.saturating_sub(note.len())) {
+                self.selection.note(Some(first), note);
+            }
+        }
+    }
+
+    /// Outcomes are mostly reported last, so the end has the first claim on half of the room.
+    fn rare_lines(&mut self, rare: &[Line<'a>], limit: usize) {
+        let is_wanted = |line: &Line| !self.is_claimed(*line) && !is_success(line.text) && !is_rule(line.text);
+        let wanted: Vec<_> = rare.iter().copied().filter(is_wanted).collect();
+        let half = self.share_of(limit, 2);
+        for &line in wanted.iter().rev() {
+            self.selection.take(line, LINE_BYTES, half);
+        }
+        for &line in &wanted {
+            self.selection.take(line, LINE_BYTES, limit);
+        }
     }
 }

@@ -1,243 +1,185 @@
-//! The digest of a list of records, in JSON or as git prints commits: one line for each.
+//! Reads a list of records out of an output: JSON objects, or commits as git prints them.
 
-use std::collections::HashMap;
-use std::ops::Range;
+use std::borrow::Cow;
 
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use super::signs::FAILURE;
-use super::{DigestOptions, LINE_BYTES, Writer};
-use crate::conversation::text::shorten;
+use super::lines::{Line, Lines};
+use super::signs::has_clock;
 
 const FEWEST: usize = 5;
-const CELL_CHARACTERS: usize = 120;
-/// Fields that tell records apart or say how they went, the most telling first.
-const TELLING: [&str; 14] = [
-    "number",
-    "name",
-    "title",
-    "id",
-    "key",
-    "subject",
-    "summary",
-    "status",
-    "state",
-    "conclusion",
-    "phase",
-    "error",
-    "message",
-    "path",
-];
+/// A larger text is digested by its lines, which takes no memory for each record.
+const MOST_BYTES: usize = 4 << 20;
+const MOST_ITEMS: usize = 40_000;
+/// Objects in a record give dotted names down to this depth. Below it they are values.
+const DEEPEST_FIELD: u32 = 4;
+/// How deep in a document the list may be.
+const DEEPEST_LIST: u32 = 4;
+const HASH_DIGITS: usize = 10;
 
-struct Record<'a> {
-    lines: Range<usize>,
-    /// Each field's name, and its value as it stands in the text.
-    fields: Vec<(String, &'a str)>,
+pub type Fields<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
+
+pub struct Records<'a> {
+    /// The text of each record, with its key if the list is an object.
+    items: Vec<(Option<String>, &'a str)>,
+    format: Format,
+    pub first_line: Line<'a>,
+    pub last_line: Line<'a>,
 }
 
-pub fn digest(text: &str, options: &DigestOptions) -> Option<String> {
-    let may_be_records = text.starts_with("commit ") || text.trim_start().starts_with(['[', '{']);
-    let lines: &[&str] = &may_be_records.then(|| text.lines().collect::<Vec<_>>())?;
-    let line_of = |part: &str| lines.partition_point(|line| line.as_ptr() <= part.as_ptr()) - 1;
-    let (records, noun, mut columns) = match commits(lines) {
-        Some(commits) => (commits, "commits", vec!["commit", "subject"]),
-        None => {
-            let record =
-                |raw: &str| Record { lines: line_of(raw)..line_of(&raw[raw.len() - 1..]) + 1, fields: Vec::new() };
-            (
-                json_records(text)?
-                    .into_iter()
-                    .map(|raw| Record { fields: fields(raw, "", 1), ..record(raw) })
-                    .collect(),
-                "records",
-                Vec::new(),
-            )
-        }
-    };
-    let mut values: IndexMap<&str, HashMap<&str, usize>> = IndexMap::new();
-    for (name, value) in records.iter().flat_map(|record| &record.fields) {
-        *values.entry(name).or_default().entry(value).or_default() += 1;
-    }
-    let is_constant = |name: &str| values[name].values().any(|&count| count == records.len());
-    if columns.is_empty() {
-        columns = choose_columns(&values, records.len(), (options.budget_bytes / records.len()).min(160));
-    }
-    let totals: HashMap<&str, usize> = values.iter().map(|(&name, counts)| (name, counts.values().sum())).collect();
-    // What a record has that nearly all the others lack.
-    let is_odd = |name: &str, value: &str| {
-        let counts = &values[name];
-        let is_rare = |count: usize| count * 10 <= records.len();
-        let is_enumerated = counts.len() <= 6 || is_rare(totals[name]);
-        let fails = || value.len() < 300 && counts[value] < records.len() && FAILURE.is_match(value.as_bytes());
-        noun == "records" && (is_enumerated && is_rare(counts[value]) || name.contains("err") && fails())
-    };
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Json,
+    Commits,
+}
 
-    let range = records[0].lines.start..records[records.len() - 1].lines.end;
-    let mut writer = Writer::new(lines);
-    for index in 0..range.start.min(15) {
-        writer.line(index, LINE_BYTES);
+impl<'a> Records<'a> {
+    pub fn count(&self) -> usize {
+        self.items.len()
     }
-    let others = values.keys().filter(|name| !columns.contains(name)).take(25);
-    let others = others.map(|&name| {
-        match values[name].keys().next().filter(|value| is_constant(name) && (1..40).contains(&value.len())) {
-            Some(value) => format!("{name}={value}"),
-            None => name.into(),
-        }
-    });
-    let mut room = (options.budget_bytes * 3).min(options.page_bytes / 2);
-    let mut rows = Vec::new();
-    let mut spare = options.page_bytes / 4;
-    for record in &records {
-        let value_of = |name: &&str| record.fields.iter().find(|(own, _)| own == name).map_or("", |(_, value)| *value);
-        let odd: Vec<_> = record.fields.iter().filter(|(name, value)| is_odd(name, value)).collect();
-        let extra = odd.iter().filter(|(name, _)| !columns.contains(&name.as_str())).take(4);
-        let cells = columns.iter().map(|name| shorten(value_of(name), CELL_CHARACTERS).into_owned());
-        let cells: Vec<_> = cells
-            .chain(extra.clone().map(|(name, value)| format!("{name}={}", shorten(value, CELL_CHARACTERS))))
-            .collect();
-        let row = cells.join(if noun == "commits" { " " } else { " | " });
-        let budget = if row.len() > room && !odd.is_empty() { &mut spare } else { &mut room };
-        match budget.checked_sub(row.len() + 1) {
-            Some(left) => {
-                *budget = left;
-                let shown = columns.iter().map(value_of).chain(extra.map(|(_, value)| *value));
-                rows.push((row, shown.filter(|value| !value.is_empty()).map(line_of).collect::<Vec<_>>()));
-            }
-            None => *budget = 0,
-        }
+
+    pub fn noun(&self) -> &'static str {
+        if self.format == Format::Commits { "commits" } else { "records" }
     }
-    if options.compacts {
-        let part = if rows.len() < records.len() {
-            format!("; below are the first and the unusual, {} in all,", rows.len())
-        } else {
-            String::new()
-        };
-        let rest = Some(others.collect::<Vec<_>>().join(", "))
-            .filter(|rest| !rest.is_empty())
-            .map(|rest| format!(". Also: {rest}"));
-        writer.summary(
-            range.clone(),
-            &format!("{} {noun}{part} as {}{}", records.len(), columns.join(" | "), rest.unwrap_or_default()),
-        );
-        for (row, _) in &rows {
-            writer.text.extend([row, "\n"]);
+
+    /// What reading the records has dropped.
+    pub fn losses(&self) -> &'static [&'static str] {
+        if self.format == Format::Commits { &["the rest of each hash", "times of day"] } else { &[] }
+    }
+
+    /// A record is read again each time, as all their fields together would take many times the text's memory.
+    pub fn fields(&self, index: usize) -> Fields<'a> {
+        let (key, text) = &self.items[index];
+        let mut fields = Vec::new();
+        if let Some(key) = key {
+            fields.push(("(key)".into(), key.clone().into()));
         }
+        match self.format {
+            Format::Json => add_json_fields(text, "", DEEPEST_FIELD, &mut fields),
+            Format::Commits => fields = commit_fields(text).unwrap_or_default(),
+        }
+        fields
+    }
+}
+
+pub fn find(lines: Lines) -> Option<Records> {
+    let text = Some(lines.text).filter(|text| text.len() <= MOST_BYTES)?;
+    let (format, items) = if text.starts_with("commit ") {
+        (Format::Commits, commits(lines)?)
     } else {
-        let chosen: std::collections::BTreeSet<_> = rows.into_iter().flat_map(|(_, lines)| lines).collect();
-        for index in chosen {
-            if writer.text.len() < options.page_bytes * 3 / 4 {
-                writer.line(index, LINE_BYTES);
-            }
-        }
+        (Format::Json, json_records(text)?)
+    };
+    let (_, last) = items.last()?;
+    let first_line = lines.holding(offset(items.first()?.1, text), None)?;
+    let last_line = lines.holding(offset(last, text) + last.len() - 1, Some(first_line))?;
+    Some(Records { items, format, first_line, last_line })
+}
+
+fn offset(part: &str, whole: &str) -> usize {
+    part.as_ptr().addr() - whole.as_ptr().addr()
+}
+
+/// The commits of `git log`, unless it shows more than their headers and messages.
+fn commits(lines: Lines<'_>) -> Option<Vec<(Option<String>, &str)>> {
+    let starts = lines.all().filter(|line| line.text.starts_with("commit ")).map(|line| line.start);
+    let starts: Vec<_> = starts.take(MOST_ITEMS).chain([lines.text.len()]).collect();
+    let commits: Vec<_> = starts.array_windows().map(|&[start, end]| (None, &lines.text[start..end])).collect();
+    (commits.len() >= FEWEST && commits.iter().all(|(_, text)| commit_fields(text).is_some())).then_some(commits)
+}
+
+fn commit_fields(text: &str) -> Option<Fields<'_>> {
+    let (head, message) = text.split_once("\n\n").unwrap_or((text, ""));
+    let mut headers = head.lines();
+    let title = headers.next()?.strip_prefix("commit ")?;
+    let (hash, refs) = title.split_once(' ').unwrap_or((title, ""));
+    let mut fields: Fields = vec![("commit".into(), hash.get(..HASH_DIGITS).unwrap_or(hash).into())];
+    for header in headers {
+        let (name, value) = header.split_once(": ")?;
+        fields.push((name.into(), without_time(value.trim())));
     }
-    for index in range.end.max(lines.len().saturating_sub(15))..lines.len() {
-        writer.line(index, LINE_BYTES);
+    let message = message.lines().filter(|line| !line.trim().is_empty()).map(|line| line.strip_prefix("    "));
+    let message = message.collect::<Option<Vec<_>>>()?;
+    let (subject, body) = message.split_first().unwrap_or((&"", &[]));
+    fields.push(("subject".into(), (*subject).into()));
+    fields.push(("refs".into(), refs.into()));
+    fields.push(("body".into(), body.join(" ").into()));
+    fields.retain(|(_, value)| !value.is_empty());
+    Some(fields)
+}
+
+/// The day of a date in git's usual form. Any other value is left as it is.
+fn without_time(value: &str) -> Cow<'_, str> {
+    match jiff::fmt::strtime::parse("%a %b %-d %H:%M:%S %Y %z", value).and_then(|parsed| parsed.to_date()) {
+        Ok(day) => day.to_string().into(),
+        Err(_) => value.into(),
     }
-    Some(writer.finish())
 }
 
-/// The two most telling fields that vary, and further short ones while a row stays within `row_bytes`.
-fn choose_columns<'a>(
-    values: &IndexMap<&'a str, HashMap<&str, usize>>,
-    records: usize,
-    row_bytes: usize,
-) -> Vec<&'a str> {
-    let rank = |name: &str| {
-        TELLING
-            .iter()
-            .position(|telling| name.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case(telling)))
-    };
-    let width = |name: &str| {
-        values[name].iter().map(|(value, count)| value.len().min(CELL_CHARACTERS) * count).sum::<usize>() / records + 3
-    };
-    let is_useful = |name: &&str| {
-        let counts = &values[*name];
-        counts.len() > 1
-            && counts.values().sum::<usize>() * 2 > records
-            && (rank(name).is_some() || !counts.keys().all(|value| value.starts_with("http")))
-    };
-    let mut names: Vec<_> = values.keys().copied().filter(is_useful).collect();
-    names.sort_by_cached_key(|name| (rank(name).is_none(), name.contains('.'), rank(name), width(name)));
-    let mut used = 0;
-    let mut taken = 0;
-    names.retain(|name| {
-        let is_verdict = rank(name).is_some() && values[*name].len() <= 8;
-        let fits = taken < 2 || is_verdict || used + width(name) <= row_bytes && width(name) < 60;
-        (used, taken) = if fits { (used + width(name), taken + 1) } else { (used, taken) };
-        fits
-    });
-    names
-}
-
-/// `git log`, unless it shows the changes too.
-fn commits<'a>(lines: &[&'a str]) -> Option<Vec<Record<'a>>> {
-    let hash = |line: &'a str| {
-        line.strip_prefix("commit ")?.get(..7).filter(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
-    };
-    hash(lines.first()?)?;
-    let starts: Vec<_> = (0..lines.len()).filter(|&index| hash(lines[index]).is_some()).chain([lines.len()]).collect();
-    let record = |pair: &[usize]| {
-        let own = &lines[pair[0]..pair[1]];
-        let subject = own.iter().find_map(|line| line.strip_prefix("    ")).unwrap_or_default();
-        Some(Record {
-            lines: pair[0]..pair[1],
-            fields: vec![("commit".into(), hash(own[0])?), ("subject".into(), subject)],
-        })
-    };
-    (starts.len() > FEWEST && !lines.iter().any(|line| line.starts_with("@@ -")))
-        .then(|| starts.windows(2).map(record).collect())?
-}
-
-/// The objects of the array that makes up most of a JSON document, or of JSON Lines that are not a log.
-fn json_records(text: &str) -> Option<Vec<&str>> {
-    let mut part = Some(text.trim()).filter(|text| text.starts_with(['[', '{']))?;
-    let documents: Vec<&RawValue> =
-        serde_json::Deserializer::from_str(part).into_iter().collect::<Result<_, _>>().ok()?;
-    let mut items = documents;
-    for _ in 0..4 {
-        if items.len() >= FEWEST && items.iter().all(|item| item.get().starts_with('{')) {
-            let is_log = fields(items[0].get(), "", 0)
-                .iter()
-                .any(|(name, _)| ["level", "severity", "levelname", "lvl"].contains(&name.as_str()));
-            return (!is_log).then(|| items.into_iter().map(RawValue::get).collect());
+/// The objects of the list that makes up most of a JSON document, or of JSON Lines that are not a log.
+fn json_records(text: &str) -> Option<Vec<(Option<String>, &str)>> {
+    // Counting the commas is a quick bound on what parsing would allocate.
+    let is_bounded = text.len() <= MOST_BYTES && memchr::memchr_iter(b',', text.as_bytes()).count() <= MOST_ITEMS * 5;
+    if !is_bounded || !text.trim_start().starts_with(['[', '{']) {
+        return None;
+    }
+    let documents = serde_json::Deserializer::from_str(text).into_iter().take(MOST_ITEMS + 1);
+    let documents = documents.map(|document| document.ok().map(|raw: &RawValue| (None, raw.get())));
+    let mut items: Vec<(Option<String>, &str)> = documents.collect::<Option<_>>()?;
+    if items.len() > 1 && items.iter().take(FEWEST).all(|(_, line)| !line.contains('\n') && has_clock(line)) {
+        return None;
+    }
+    for _ in 0..=DEEPEST_LIST {
+        if items.len() > MOST_ITEMS {
+            return None;
         }
-        part = items.iter().map(|item| item.get()).find(|item| item.len() * 10 > text.len() * 7)?;
-        if let Ok(object) = serde_json::from_str::<IndexMap<String, &RawValue>>(part) {
-            items = object.into_values().max_by_key(|value| value.get().len()).into_iter().collect();
-        } else {
-            items = serde_json::from_str(part).ok()?;
-        }
+        let main = items.iter().map(|(_, item)| *item).find(|item| item.len() * 10 > text.len() * 7);
+        let Some(main) = main else {
+            return (items.len() >= FEWEST && items.iter().all(|(_, item)| item.starts_with('{'))).then_some(items);
+        };
+        items = match serde_json::from_str::<IndexMap<String, &RawValue>>(main) {
+            Ok(object) => object.into_iter().map(|(key, raw)| (Some(key), raw.get())).collect(),
+            Err(_) => serde_json::from_str::<Vec<&RawValue>>(main).ok()?.iter().map(|raw| (None, raw.get())).collect(),
+        };
     }
     None
 }
 
-/// Nested objects give dotted names. A list, or an object that is nested deeper, has no value.
-fn fields<'a>(object: &'a str, prefix: &str, depth: u32) -> Vec<(String, &'a str)> {
-    let entries = serde_json::from_str::<IndexMap<String, &RawValue>>(object).unwrap_or_default();
-    let field = |(name, value): (String, &'a RawValue)| match value.get() {
-        nested if nested.starts_with('{') && depth > 0 => {
-            fields(nested, &format!("{prefix}{}.", name.escape_debug()), depth - 1)
+fn add_json_fields<'a>(object: &'a str, prefix: &str, depth: u32, fields: &mut Fields<'a>) {
+    for (key, raw) in serde_json::from_str::<IndexMap<String, &RawValue>>(object).unwrap_or_default() {
+        let name = format!("{prefix}{}", key.escape_debug());
+        let value = raw.get();
+        if value.starts_with('{') && value.contains(':') && depth > 0 {
+            add_json_fields(value, &format!("{name}."), depth - 1, fields);
+        } else if value.contains('\n') {
+            fields.push((name.into(), value.lines().map(str::trim).collect::<String>().into()));
+        } else {
+            fields.push((name.into(), unquoted(value).into()));
         }
-        nested if nested.starts_with(['{', '[']) => vec![(format!("{prefix}{}", name.escape_debug()), &nested[..0])],
-        value => vec![(
-            format!("{prefix}{}", name.escape_debug()),
-            value.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(value),
-        )],
+    }
+}
+
+/// A string keeps its quotes if it could otherwise be taken for a number, for no value, or for two cells.
+fn unquoted(value: &str) -> &str {
+    let inner = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let is_plain = |inner: &&str| {
+        let is_literal = ["", "null", "true", "false"].contains(inner) || inner.parse::<f64>().is_ok();
+        !is_literal && !inner.contains('|') && inner.trim() == *inner
     };
-    entries.into_iter().take(200).flat_map(field).collect()
+    inner.filter(is_plain).unwrap_or(value)
 }
 
 /// Starts each record of compact JSON on a line of its own, so that one can be fetched by its line.
 pub fn break_between_records(text: String) -> String {
     let is_compact = memchr::memchr_iter(b'\n', text.as_bytes()).nth(FEWEST - 1).is_none();
     let Some(records) = is_compact.then(|| json_records(&text)).flatten() else { return text };
+    let starts = records.iter().map(|(_, record)| offset(record, &text));
+    let end = records.last().map(|(_, last)| offset(last, &text) + last.len());
     let mut broken = String::with_capacity(text.len() + records.len() + 1);
-    let mut from = 0;
-    let offset = |record: &str| record.as_ptr() as usize - text.as_ptr() as usize;
-    for cut in records.iter().map(|record| offset(record)).chain(records.last().map(|last| offset(last) + last.len())) {
-        broken.extend([&text[from..cut], "\n"]);
-        from = cut;
+    let mut copied = 0;
+    for cut in starts.chain(end) {
+        broken.extend([&text[copied..cut], "\n"]);
+        copied = cut;
     }
-    broken + &text[from..]
+    broken + &text[copied..]
 }

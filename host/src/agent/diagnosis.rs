@@ -1,0 +1,135 @@
+//! What works here, and the mend for what does not. The user gets it from `/doctor`, and the model from `ctx_doctor`.
+
+use anyhow::{Context, Result, anyhow};
+
+use super::Engine;
+use crate::conversation::text::size;
+use crate::conversation::{Check, Events};
+use crate::plugins::PluginEntry;
+use crate::sandbox::{self, Tier};
+use crate::shell::{Protection, Shell};
+
+pub struct Diagnosis {
+    pub checks: Vec<Check>,
+    /// The commands that would allow the full sandbox, where the system holds it back.
+    pub remedy: Option<String>,
+}
+
+impl Diagnosis {
+    /// The remedy comes last, as a check of its own.
+    pub fn into_checks(mut self) -> Vec<Check> {
+        self.checks.extend(self.remedy.map(|remedy| Check::new("sandbox remedy", false, remedy)));
+        self.checks
+    }
+}
+
+impl Engine {
+    pub async fn diagnose(self) -> Result<Diagnosis> {
+        let folder = self.host.config.path().display();
+        let writable = tempfile::tempfile_in(self.host.config.path()).map(|_| folder.to_string()).map_err(|error| {
+            anyhow!("cannot write to {folder}: {error}. Mend its permissions, or set CONTEXT_CONFIG_DIR")
+        });
+        let mut checks = vec![Check::of("config", writable), Check::of("store", self.host.store.check())];
+        let protection = Shell::new(self.permissions.clone(), Events::unheard(), "doctor".into()).protection();
+        checks.extend(sandbox_checks(&protection));
+        checks.push(self.check_checkpoints());
+        let distrust = self.permissions.loaded().distrust();
+        checks.push(Check::new(
+            "project",
+            distrust.is_none(),
+            distrust.unwrap_or("no settings await your trust".into()),
+        ));
+        checks.extend(self.rule_warnings().into_iter().map(|warning| Check::new("rules", false, warning)));
+        checks.extend(self.check_plugins().await?);
+        checks.extend(self.check_profiles()?);
+        let is_held_back = protection.shortfall.as_ref().is_some_and(|shortfall| shortfall.is_forced);
+        Ok(Diagnosis { checks, remedy: is_held_back.then(sandbox::how_to_allow_namespaces) })
+    }
+
+    fn check_checkpoints(&self) -> Check {
+        if self.project.is_whole_home() {
+            return Check::new("checkpoints", false, "off in your home folder. Start in a project's folder");
+        }
+        let [used, budget] = [self.checkpoints.used_bytes(), self.checkpoints.budget()].map(size);
+        Check::new("checkpoints", true, format!("{}, {used} of {budget}", self.checkpoints.folder().display()))
+    }
+
+    async fn check_plugins(&self) -> Result<Vec<Check>> {
+        let plugins = &self.host.plugins;
+        // The bundled bridges take long to compile, which only their users should wait for.
+        let is_wanted = |entry: &PluginEntry| {
+            entry.installed.is_some()
+                || plugins.usable().bridges.iter().all(|bridge| bridge.manifest.name != entry.name)
+        };
+        let mut loaded = Vec::new();
+        let mut checks = Vec::new();
+        for PluginEntry { name, plugin, .. } in plugins.entries()?.into_iter().filter(is_wanted) {
+            match async { plugins.check(&plugin?).await }.await.with_context(|| format!("{name} does not load")) {
+                Ok(()) => loaded.push(name),
+                Err(error) => checks.push(Check::of("plugin", Err(error))),
+            }
+        }
+        checks.insert(0, Check::new("plugins", true, loaded.join(", ")));
+        Ok(checks)
+    }
+
+    fn check_profiles(&self) -> Result<Vec<Check>> {
+        let providers = self.host.providers();
+        let mut checks = Vec::new();
+        for profile in providers.profiles()? {
+            let account = providers.account(profile)?;
+            let described = format!("{}: {}, {}", account.profile, account.base_url(), account.source);
+            checks.push(Check::of("profile", account.check().map(|()| described)));
+        }
+        if checks.is_empty() {
+            checks.push(Check::new("profile", false, "none yet. Run `context login`, unless you use a local server"));
+        }
+        Ok(checks)
+    }
+}
+
+fn sandbox_checks(protection: &Protection) -> Vec<Check> {
+    let why = protection.shortfall.as_ref().map_or("", |shortfall| &shortfall.reason);
+    let (summary, guards) = match protection.tier {
+        Tier::Off => {
+            return vec![Check::new("sandbox", false, format!("none, so edits and commands are asked about ({why})"))];
+        }
+        Tier::Landlock => (
+            format!("Landlock and seccomp only ({why})"),
+            "a change to git's hooks and config or to agent settings is put back after the command. Secret files and files that rules restrict cannot be hidden, so they are asked about",
+        ),
+        Tier::Full if protection.tier.has_own_network() => (
+            "namespaces and seccomp".into(),
+            "git's hooks and config and agent settings are read-only; secret files are closed",
+        ),
+        Tier::Full => (
+            "Seatbelt, which is untested".into(),
+            "git's hooks and config and agent settings are read-only; secret files are closed",
+        ),
+    };
+    let network = match protection.tier {
+        _ if protection.abilities.has_network => {
+            "this conversation's servers, granted ports, and the hosts that you allow"
+        }
+        Tier::Landlock => "none, not even a command's own servers",
+        _ => "only granted ports",
+    };
+    let sockets = match protection.abilities.hides_sockets {
+        true => "outside programs' Unix sockets are out of reach",
+        false => {
+            "an outside program's Unix socket can be reached if it lies in the project or a toolchain. A newer kernel (Landlock 9) closes this"
+        }
+    };
+    let is_full = protection.tier == Tier::Full;
+    vec![
+        Check::new("sandbox", is_full, summary),
+        Check::new(
+            "sandbox files",
+            true,
+            "writes only to the project, scratch space and its build caches; reads no personal files or credentials",
+        ),
+        Check::new("sandbox guards", is_full, guards),
+        Check::new("sandbox network", true, network),
+        Check::new("sandbox sockets", protection.abilities.hides_sockets, sockets),
+    ]
+}
