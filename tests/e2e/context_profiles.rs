@@ -106,26 +106,18 @@ fn the_keys_for_digests_take_effect() {
     assert!(flushes(0.1) == 6 && flushes(0.9) < 3);
     assert!(!usual.contains("zebra") && digest_under("", "find the zebra").contains("zebra"));
     assert!(!digest_under("[pipeline]\nintent = false", "find the zebra").contains("zebra"));
-    let log = "seq -f '12:00:00 INFO handled request %g' 3000 | sed '1,900s/handled/polled the idle/'; seq -f '12:00:00 INFO stopping %g' 900";
+    let log = "seq -f '12:00:00 INFO request %g took 20 ms' 3000 | sed '1500s/20 ms/9000 ms/'";
     for ranks in [true, false] {
-        let world = with(&format!("[pipeline]\nrelevance = {ranks}"));
-        world.file(
-            "log",
-            (0..60)
-                .map(|_| format!("12:00:00 {}\n", (0..12).map(|_| word()).collect::<Vec<_>>().join(" ")))
-                .collect::<String>(),
-        );
-        let [digest] = world.calls([bash(&format!("cat log; {log}"))]);
-        assert_eq!(digest.text.contains("polled") && digest.text.contains("handled"), ranks, "{digest:?}");
+        let [digest] = with(&format!("[pipeline]\nrelevance = {ranks}")).calls([bash(log)]);
+        assert_eq!(digest.text.contains("request 1500 took 9000 ms"), ranks, "{digest:?}");
     }
-    assert!(
-        usual.contains("such lines]") && !digest_under("[pipeline]\ncompression = false", "").contains("such lines]")
-    );
+    let described = "lines have this form";
+    assert!(usual.contains(described) && !digest_under("[pipeline]\ncompression = false", "").contains(described));
     let records = format!(
         "{:#}",
-        (0..40).map(|id| json!({ "id": id, "title": format!("t{id}"), "body": "x".repeat(300) })).collect::<Value>()
+        (0..60).map(|id| json!({ "id": id, "title": format!("t{id}"), "body": format!("{id}{}", "x".repeat(300)) })).collect::<Value>()
     );
-    for (translates, row) in [(true, "t7 | 7"), (false, "\"title\": \"t7\"")] {
+    for (translates, row) in [(true, "7 | t7"), (false, "\"title\": \"t7\"")] {
         with(&format!("[pipeline]\ntranslation = {translates}")).file("list", &records).calls([bash("cat list")])[0]
             .says(row);
     }

@@ -125,3 +125,20 @@ pub fn fitting_lines(lines: impl Iterator<Item = impl AsRef<str>>, room: usize) 
     }
     count
 }
+
+/// Inserts a line end at each of these offsets, which are in order. A large text is changed where it lies, as a copy
+/// would double the memory that it takes.
+pub fn with_line_breaks(text: String, offsets: &[usize]) -> String {
+    if offsets.is_empty() {
+        return text;
+    }
+    let mut bytes = text.into_bytes();
+    let mut end = bytes.len();
+    bytes.resize(end + offsets.len(), 0);
+    for (earlier_breaks, &start) in offsets.iter().enumerate().rev() {
+        bytes.copy_within(start..end, start + earlier_breaks + 1);
+        bytes[start + earlier_breaks] = b'\n';
+        end = start;
+    }
+    String::from_utf8_lossy_owned(bytes)
+}

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::digest::{self, DigestOptions, Reduced};
 use super::profile::{ActiveProfile, Density};
 use crate::access::KnownSecrets;
+use crate::conversation::text::with_line_breaks;
 use crate::store::outputs::{Outputs, StoredOutput};
 
 /// Up to this much passes untouched.
@@ -152,7 +153,6 @@ impl Reducer {
     }
 }
 
-/// Breaks long lines where the text lies, as a copy of a large output would double the memory that it takes.
 fn with_bounded_lines(text: String) -> String {
     let mut breaks = Vec::new();
     let mut start = 0;
@@ -163,16 +163,5 @@ fn with_bounded_lines(text: String) -> String {
         }
         start = end + 1;
     }
-    if breaks.is_empty() {
-        return text;
-    }
-    let mut bytes = text.into_bytes();
-    let mut end = bytes.len();
-    bytes.resize(end + breaks.len(), 0);
-    for (earlier_breaks, &start) in breaks.iter().enumerate().rev() {
-        bytes.copy_within(start..end, start + earlier_breaks + 1);
-        bytes[start + earlier_breaks] = b'\n';
-        end = start;
-    }
-    String::from_utf8_lossy_owned(bytes)
+    with_line_breaks(text, &breaks)
 }

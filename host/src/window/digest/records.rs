@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
+use serde::Deserializer;
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::lines::{Line, Lines};
 use super::signs::has_clock;
+use crate::conversation::text::with_line_breaks;
 
 const FEWEST: usize = 5;
-/// A larger text is digested by its lines, which takes no memory for each record.
-const MOST_BYTES: usize = 4 << 20;
-const MOST_ITEMS: usize = 40_000;
+/// Beyond these a text is digested by its lines, which takes no memory for each record.
+const MOST_ITEMS: usize = 120_000;
+const LARGEST_RECORD: usize = 256 << 10;
 /// Objects in a record give dotted names down to this depth. Below it they are values.
 const DEEPEST_FIELD: u32 = 4;
 /// How deep in a document the list may be.
@@ -20,9 +23,11 @@ const HASH_DIGITS: usize = 10;
 
 pub type Fields<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
 
+/// The text of each member of a list, with its key if the list is an object.
+type Items<'a> = Vec<(Option<String>, &'a str)>;
+
 pub struct Records<'a> {
-    /// The text of each record, with its key if the list is an object.
-    items: Vec<(Option<String>, &'a str)>,
+    items: Items<'a>,
     format: Format,
     pub first_line: Line<'a>,
     pub last_line: Line<'a>,
@@ -64,7 +69,7 @@ impl<'a> Records<'a> {
 }
 
 pub fn find(lines: Lines) -> Option<Records> {
-    let text = Some(lines.text).filter(|text| text.len() <= MOST_BYTES)?;
+    let text = lines.text;
     let (format, items) = if text.starts_with("commit ") {
         (Format::Commits, commits(lines)?)
     } else {
@@ -81,11 +86,12 @@ fn offset(part: &str, whole: &str) -> usize {
 }
 
 /// The commits of `git log`, unless it shows more than their headers and messages.
-fn commits(lines: Lines<'_>) -> Option<Vec<(Option<String>, &str)>> {
+fn commits(lines: Lines<'_>) -> Option<Items<'_>> {
     let starts = lines.all().filter(|line| line.text.starts_with("commit ")).map(|line| line.start);
     let starts: Vec<_> = starts.take(MOST_ITEMS).chain([lines.text.len()]).collect();
     let commits: Vec<_> = starts.array_windows().map(|&[start, end]| (None, &lines.text[start..end])).collect();
-    (commits.len() >= FEWEST && commits.iter().all(|(_, text)| commit_fields(text).is_some())).then_some(commits)
+    let is_commit = |text: &str| text.len() <= LARGEST_RECORD && commit_fields(text).is_some();
+    (commits.len() >= FEWEST && commits.iter().all(|(_, text)| is_commit(text))).then_some(commits)
 }
 
 fn commit_fields(text: &str) -> Option<Fields<'_>> {
@@ -117,15 +123,13 @@ fn without_time(value: &str) -> Cow<'_, str> {
 }
 
 /// The objects of the list that makes up most of a JSON document, or of JSON Lines that are not a log.
-fn json_records(text: &str) -> Option<Vec<(Option<String>, &str)>> {
-    // Counting the commas is a quick bound on what parsing would allocate.
-    let is_bounded = text.len() <= MOST_BYTES && memchr::memchr_iter(b',', text.as_bytes()).count() <= MOST_ITEMS * 5;
-    if !is_bounded || !text.trim_start().starts_with(['[', '{']) {
+fn json_records(text: &str) -> Option<Items<'_>> {
+    if !text.trim_start().starts_with(['[', '{']) {
         return None;
     }
     let documents = serde_json::Deserializer::from_str(text).into_iter().take(MOST_ITEMS + 1);
     let documents = documents.map(|document| document.ok().map(|raw: &RawValue| (None, raw.get())));
-    let mut items: Vec<(Option<String>, &str)> = documents.collect::<Option<_>>()?;
+    let mut items: Items = documents.collect::<Option<_>>()?;
     if items.len() > 1 && items.iter().take(FEWEST).all(|(_, line)| !line.contains('\n') && has_clock(line)) {
         return None;
     }
@@ -135,14 +139,44 @@ fn json_records(text: &str) -> Option<Vec<(Option<String>, &str)>> {
         }
         let main = items.iter().map(|(_, item)| *item).find(|item| item.len() * 10 > text.len() * 7);
         let Some(main) = main else {
-            return (items.len() >= FEWEST && items.iter().all(|(_, item)| item.starts_with('{'))).then_some(items);
+            let are_records = items.iter().all(|(_, item)| item.starts_with('{') && item.len() <= LARGEST_RECORD);
+            return (items.len() >= FEWEST && are_records).then_some(items);
         };
-        items = match serde_json::from_str::<IndexMap<String, &RawValue>>(main) {
-            Ok(object) => object.into_iter().map(|(key, raw)| (Some(key), raw.get())).collect(),
-            Err(_) => serde_json::from_str::<Vec<&RawValue>>(main).ok()?.iter().map(|raw| (None, raw.get())).collect(),
-        };
+        items = serde_json::Deserializer::from_str(main).deserialize_any(Members).ok()?;
     }
     None
+}
+
+/// Reads the members of an array or an object, and gives up when they are too many.
+struct Members;
+
+impl Members {
+    fn collect<'a, E: de::Error>(mut next: impl FnMut() -> Result<Option<(Option<String>, &'a RawValue)>, E>) -> Result<Items<'a>, E> {
+        let mut items = Vec::new();
+        while let Some((key, raw)) = next()? {
+            if items.len() == MOST_ITEMS {
+                return Err(E::custom("too many members"));
+            }
+            items.push((key, raw.get()));
+        }
+        Ok(items)
+    }
+}
+
+impl<'a> Visitor<'a> for Members {
+    type Value = Items<'a>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("an array or an object")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<Items<'a>, A::Error> {
+        Members::collect(|| Ok(array.next_element()?.map(|raw| (None, raw))))
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Items<'a>, A::Error> {
+        Members::collect(|| Ok(object.next_entry()?.map(|(key, raw)| (Some(key), raw))))
+    }
 }
 
 fn add_json_fields<'a>(object: &'a str, prefix: &str, depth: u32, fields: &mut Fields<'a>) {
@@ -175,11 +209,7 @@ pub fn break_between_records(text: String) -> String {
     let Some(records) = is_compact.then(|| json_records(&text)).flatten() else { return text };
     let starts = records.iter().map(|(_, record)| offset(record, &text));
     let end = records.last().map(|(_, last)| offset(last, &text) + last.len());
-    let mut broken = String::with_capacity(text.len() + records.len() + 1);
-    let mut copied = 0;
-    for cut in starts.chain(end) {
-        broken.extend([&text[copied..cut], "\n"]);
-        copied = cut;
-    }
-    broken + &text[copied..]
+    let breaks: Vec<_> = starts.chain(end).collect();
+    drop(records);
+    with_line_breaks(text, &breaks)
 }

@@ -19,6 +19,7 @@ const SEPARATOR: &str = " | ";
 /// Fields are dropped to make room for more rows, but not once a row is as narrow as this.
 const NARROW_ROW_BYTES: usize = 100;
 const MOST_FIELDS: usize = 300;
+const MOST_FAILING_ROWS: usize = 300;
 /// A value that all records share is stated once, if it is this short.
 const CONSTANT_BYTES: usize = 100;
 /// A value of a dropped field is still shown where it stands out, cut to this length.
@@ -36,6 +37,8 @@ struct Field<'a> {
     new_bytes: usize,
     latest: Cow<'a, str>,
     varies: bool,
+    is_latest_failure: bool,
+    failures: usize,
     failing_rows: Vec<usize>,
 }
 
@@ -101,7 +104,11 @@ impl<'a> Field<'a> {
             self.values.add(value, row);
         }
         // A long text may mention anything.
-        if value.len() <= REMARK_CHARACTERS && is_failure(&format!("{name}: {value}")) {
+        if self.records == 1 || value != self.latest {
+            self.is_latest_failure = value.len() <= REMARK_CHARACTERS && is_failure(&format!("{name}: {value}"));
+        }
+        self.failures += usize::from(self.is_latest_failure);
+        if self.is_latest_failure && self.failing_rows.len() < MOST_FAILING_ROWS {
             self.failing_rows.push(row);
         }
         self.latest = value;
@@ -174,9 +181,9 @@ impl<'a, 'r> Table<'a, 'r> {
     fn notable_rows(&self) -> IndexMap<usize, BTreeSet<usize>> {
         let mut ranked = Vec::new();
         for (index, field) in self.fields.values().enumerate() {
-            if field.failing_rows.len() < self.records.count() {
+            if field.failures < self.records.count() {
                 ranked.extend(
-                    field.failing_rows.iter().map(|&row| (f64::MAX / field.failing_rows.len() as f64, row, index)),
+                    field.failing_rows.iter().map(|&row| (f64::MAX / field.failures as f64, row, index)),
                 );
             }
             ranked.extend(field.values.outliers().iter().map(|outlier| (outlier.surprise, outlier.row, index)));
