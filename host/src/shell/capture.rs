@@ -11,26 +11,21 @@ use crate::sys;
 const HEAD_BYTES: usize = 12 << 20;
 /// Failures are mostly reported last.
 const TAIL_BYTES: usize = 4 << 20;
-/// Decoding and masking can make a text longer. This much more is kept of its start.
-const GROWTH_BYTES: usize = 1 << 20;
+/// Decoding and masking can make a text longer. Past this, more of its middle is dropped, up to its last part.
+const MOST_TEXT_BYTES: usize = HEAD_BYTES + TAIL_BYTES + (1 << 20);
+const LAST_PART_BYTES: usize = 512 << 10;
 /// A longer output is decoded and masked in pieces, so that it is never in memory twice.
 const PIECE_BYTES: usize = 256 << 10;
 /// The bytes that have been decoded are given up each time they come to this many.
-const RELEASED_BYTES: usize = 2 << 20;
+const RELEASED_BYTES: usize = 1 << 20;
 /// A private key that starts this near the end of a piece is left for the next one.
 const KEY_BYTES: usize = 32 << 10;
 
+#[derive(Default)]
 pub struct Capture {
     head: Vec<u8>,
-    head_limit: usize,
     tail: VecDeque<u8>,
     total: u64,
-}
-
-impl Default for Capture {
-    fn default() -> Self {
-        Capture { head: Vec::new(), head_limit: HEAD_BYTES, tail: VecDeque::new(), total: 0 }
-    }
 }
 
 impl Capture {
@@ -39,7 +34,7 @@ impl Capture {
             sys::release_large_blocks_promptly();
         }
         self.total += bytes.len() as u64;
-        let (head, rest) = bytes.split_at(bytes.len().min(self.head_limit - self.head.len()));
+        let (head, rest) = bytes.split_at(bytes.len().min(HEAD_BYTES - self.head.len()));
         self.head.extend_from_slice(head);
         let rest = &rest[rest.len().saturating_sub(TAIL_BYTES)..];
         if !rest.is_empty() {
@@ -70,22 +65,22 @@ impl Capture {
     /// The output as it would be displayed, with its secrets masked.
     pub fn into_text(self, masker: &Masker) -> String {
         let mut bytes = self.into_bytes();
-        let mut shown = Capture { head_limit: HEAD_BYTES + GROWTH_BYTES, ..Capture::default() };
+        let mut text = String::new();
         let mut done = 0;
         while done < bytes.len() {
             let piece = first_piece(&bytes[done..]);
-            shown.push(masker.mask(&displayed(piece)).as_bytes());
+            text += &masker.mask(&displayed(piece));
             done += piece.len();
             if done < bytes.len() && piece.ends_with(b"\n") {
-                shown.push(b"\n");
+                text.push('\n');
             }
             if done >= RELEASED_BYTES {
                 bytes.drain(..std::mem::take(&mut done));
+                drop_middle(&mut bytes, MOST_TEXT_BYTES.saturating_sub(text.len()));
                 bytes.shrink_to_fit();
             }
         }
-        drop(bytes);
-        String::from_utf8_lossy_owned(shown.into_bytes())
+        text
     }
 
     /// Both ends, with a line between them that says how much is missing.
@@ -105,6 +100,16 @@ impl Capture {
         self.head.extend_from_slice(&tail[tail_start..]);
         self.head
     }
+}
+
+/// Cuts bytes down to about `room`, just before their last part. A later cut takes an earlier one's marker with it.
+fn drop_middle(bytes: &mut Vec<u8>, room: usize) {
+    const MARKER: &[u8] = b"\n[more of the output is omitted here]\n";
+    let Some(end) = bytes.len().checked_sub(LAST_PART_BYTES).filter(|_| bytes.len() > room) else { return };
+    let start = room.saturating_sub(LAST_PART_BYTES + RELEASED_BYTES).min(end);
+    let start = start.saturating_sub(distance_to_cut(bytes[..start].iter().rev()) + 1);
+    let end = end + distance_to_cut(bytes[end..].iter());
+    bytes.splice(start..end, MARKER.iter().copied());
 }
 
 /// It ends with a line where it can, and never inside a private key, which is recognised only by its first line.

@@ -23,6 +23,7 @@ const FEW_WARNINGS: usize = 3;
 const CONTEXT_REACH: usize = 60;
 const CONTEXT_START: usize = 12;
 const CONTEXT_END: usize = 4;
+const PARAGRAPH_LINES: usize = 12;
 /// How far above a finding its heading may be.
 const HEADING_REACH: usize = 300;
 /// How much a note about a kind takes, without its list of places.
@@ -52,8 +53,8 @@ struct Finding<'a> {
     companions: Vec<Line<'a>>,
     /// The hash of what it says, without its place and its time.
     message: u64,
-    /// The number of the last line that is indented under it.
-    last: usize,
+    /// The numbers of its lines, from its place to the last one that is indented under it.
+    extent: RangeInclusive<usize>,
 }
 
 impl<'a, 'f> Findings<'a, 'f> {
@@ -89,7 +90,7 @@ impl<'a, 'f> Findings<'a, 'f> {
 
     /// The numbers of the lines that belong to these findings, and say nothing alone.
     pub fn extents(&self) -> impl Iterator<Item = RangeInclusive<usize>> {
-        self.kinds.iter().flat_map(|kind| &kind.findings).map(|finding| finding.line.number..=finding.last)
+        self.kinds.iter().flat_map(|kind| &kind.findings).map(|finding| finding.extent.clone())
     }
 
     /// One of each kind comes first, so that none crowds out another. Then come the other messages, the places of
@@ -191,7 +192,11 @@ impl<'a> Finding<'a> {
     fn at(line: Line<'a>, lines: Lines<'a>) -> Self {
         let is_under = |other: &Line| is_indented(other.text) || other.text.is_empty();
         let under: Vec<_> = lines.after(line).take(CONTEXT_REACH).take_while(is_under).collect();
-        let above = lines.before(line).take(CONTEXT_END).take_while(|other| is_indented(other.text));
+        let indented_above = lines.before(line).take(CONTEXT_END).take_while(|other| is_indented(other.text));
+        // Some programs give each finding a short paragraph, which opens with its place.
+        let paragraph: Vec<_> = lines.before(line).take(PARAGRAPH_LINES).take_while(|other| !other.is_blank()).collect();
+        let opening = paragraph.last().copied().filter(|_| paragraph.len() < PARAGRAPH_LINES);
+        let above = indented_above.chain(opening.filter(|opening| !signs::is_failure(opening.text)));
         // What is under an indented finding may be its siblings.
         let own = under.iter().copied().take_while(|other| !is_indented(line.text) || !signs::is_failure(other.text));
         let mut companions = Vec::new();
@@ -218,7 +223,8 @@ impl<'a> Finding<'a> {
             (signs::without_place(line.text), label.map(|(_, words)| words)).hash(&mut hasher);
         }
         let last = under.last().map_or(line.number, |other| other.number);
-        Finding { line, place, companions, message: hasher.finish(), last }
+        let first = opening.filter(|opening| companions.iter().any(|other| other.number == opening.number)).unwrap_or(line);
+        Finding { line, place, companions, message: hasher.finish(), extent: first.number..=last }
     }
 
     /// Shows it with its companions, or not at all.

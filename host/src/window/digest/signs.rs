@@ -69,7 +69,7 @@ static QUOTED_SOURCE: LazyLock<Regex> =
 static PLACE: LazyLock<Regex> = LazyLock::new(|| {
     compiled(concat!(
         r"[^\s:(\[\x22'=]+\.[a-zA-Z]\w{0,7}(?::[0-9]+(?::[0-9]+)?|\([0-9]+,[0-9]+\)|:\[[0-9]+,[0-9]+\])",
-        r"|\x22[^\x22]+\x22, line [0-9]+",
+        r"|(?:\x22[^\x22]+\x22,|[\w./-]+[./]\w+,?) line [0-9]+",
     ))
 });
 
@@ -127,7 +127,7 @@ pub fn label(line: &str) -> Option<&str> {
 }
 
 pub fn file_of(place: &str) -> &str {
-    place.split([':', '(', ',']).next().unwrap_or(place)
+    place.split([':', '(', ',', ' ']).next().unwrap_or(place)
 }
 
 pub fn without_place(line: &str) -> Cow<'_, str> {

@@ -143,6 +143,25 @@ fn every_place_of_a_repeated_error_is_named() {
 }
 
 #[test]
+fn a_finding_is_shown_under_its_own_heading() {
+    let paragraph = |number: usize| {
+        let complaint = if number.is_multiple_of(150) { "(warning): cd may not succeed" } else { "(info): Double quote this" };
+        format!("In scripts/run.sh line {number}:\nstep_{number} $a\n^--^ SC2000 {complaint}\n\n")
+    };
+    let digest = shown(&(1..=400).map(paragraph).collect::<String>(), &DigestOptions { has_failed: true, ..OPTIONS });
+    let mut heading = "";
+    let mut headings = Vec::new();
+    for line in digest.lines() {
+        if line.starts_with("In ") {
+            heading = line;
+        } else if line.starts_with("^--^ SC2000 (warning)") {
+            headings.push(heading);
+        }
+    }
+    assert_eq!(headings, ["In scripts/run.sh line 150:", "In scripts/run.sh line 300:"], "{digest}");
+}
+
+#[test]
 fn a_word_of_failure_counts_only_where_it_reports_one() {
     let cases = [
         ("suite 3: 12 PASSED, 3 FAILED", true),
