@@ -6,6 +6,8 @@
 
 use crate::{Error, ErrorKind, ListedModel, ModelInfo, Reply, Usage};
 
+const LONGEST_ANSWER: u32 = 64_000;
+
 pub struct Entry {
     pub context_window: u32,
     pub max_output: u32,
@@ -26,14 +28,41 @@ pub fn find(catalogue: &str, model: &str) -> Option<Entry> {
     })
 }
 
-/// A model's limits, or cautious ones if it is not in the catalogue.
-pub fn describe(catalogue: &str, model: &str) -> ModelInfo {
-    let unknown = ModelInfo { context_window: 128_000, max_output: 16_384, accepts_images: false };
-    find(catalogue, model).map_or(unknown, |Entry { context_window, max_output, accepts_images, .. }| ModelInfo {
+/// A model's limits. One that is newer than the catalogue is taken to have those of the latest in its family, or failing
+/// that of its maker's line. Its prices are never guessed.
+pub fn limits(catalogue: &str, model: &str) -> Option<ModelInfo> {
+    let (family, version) = family_and_version(model);
+    let predecessor = || {
+        let earlier = ids(catalogue).map(|id| (family_and_version(id), id));
+        let earlier = earlier.filter(|((own, own_version), _)| {
+            own.first() == family.first() && !own_version.is_empty() && *own_version <= version
+        });
+        let (_, id) = earlier.max_by_key(|((own, own_version), _)| (*own == family, own_version.clone()))?;
+        find(catalogue, id)
+    };
+    let Entry { context_window, max_output, accepts_images, .. } = find(catalogue, model).or_else(predecessor)?;
+    Some(ModelInfo {
         context_window,
-        max_output: max_output.min(context_window / 2).min(64_000),
+        max_output: max_output.min(context_window / 2).min(LONGEST_ANSWER),
         accepts_images,
     })
+}
+
+/// The words of a name, and the numbers of its version. A date ends the version.
+fn family_and_version(model: &str) -> (Vec<&str>, Vec<u8>) {
+    let words = model.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    let numbers = model.split(|c: char| !c.is_ascii_digit()).filter(|number| !number.is_empty());
+    (words.collect(), numbers.map_while(|number| number.parse().ok().filter(|_| number.len() <= 2)).collect())
+}
+
+/// The last in the catalogue comes first, which is mostly the newest.
+pub fn ids(catalogue: &str) -> impl Iterator<Item = &str> {
+    catalogue.lines().rev().filter_map(|line| Some(line.split_once('\t')?.0))
+}
+
+/// A model's limits, or cautious ones if nothing is known of its family.
+pub fn describe(catalogue: &str, model: &str) -> ModelInfo {
+    limits(catalogue, model).unwrap_or(ModelInfo { context_window: 128_000, max_output: 16_384, accepts_images: false })
 }
 
 /// Gives a reply its cost at list prices.
@@ -43,9 +72,10 @@ pub fn priced(catalogue: &str, model: &str, reply: Reply) -> Reply {
 
 /// The service's own listing, or the catalogue's models where it has no such route.
 pub fn or_shipped(listed: Result<Vec<ListedModel>, Error>, catalogue: &str) -> Result<Vec<ListedModel>, Error> {
-    let ids = catalogue.lines().rev().filter_map(|line| Some(line.split_once('\t')?.0));
     listed.or_else(|error| match error.kind {
-        ErrorKind::BadRequest if error.message.contains("HTTP 404") => Ok(ids.map(ListedModel::named).collect()),
+        ErrorKind::BadRequest if error.message.contains("HTTP 404") => {
+            Ok(ids(catalogue).map(ListedModel::named).collect())
+        }
         _ => Err(error),
     })
 }
@@ -71,6 +101,22 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_newer_model_has_the_limits_of_its_family() {
+        let catalogue = "a-big-4-5\t200\t9\ttrue\na-big-5\t1000\t9\ttrue\na-small-4-5-20251001\t100\t9\ttrue\n";
+        let cases = [
+            ("a-big-6", Some(1000)),
+            ("a-big-4-7", Some(200)),
+            ("a-small-7.1", Some(100)),
+            ("a-new-6", Some(1000)),
+            ("a-big-3", None),
+            ("b-big-6", None),
+        ];
+        for (model, window) in cases {
+            assert_eq!(limits(catalogue, model).map(|info| info.context_window), window, "{model}");
+        }
+    }
 
     #[test]
     fn cached_tokens_and_long_prompts_have_their_own_prices() {

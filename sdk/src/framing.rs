@@ -1,5 +1,7 @@
 //! Cuts a byte stream into events, wherever its chunks happen to end.
 
+use crate::Error;
+
 /// How a service delimits the events of a stream.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Framing {
@@ -7,6 +9,31 @@ pub enum Framing {
     Sse,
     /// One JSON document a line.
     Lines,
+}
+
+/// A way to cut a stream into events.
+pub trait Frames {
+    /// Calls `on_event` with each event that `chunk` completes.
+    fn feed(&mut self, chunk: &[u8], on_event: &mut impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error>;
+
+    fn is_inside_event(&self) -> bool;
+
+    /// What the stream left undelimited at its end.
+    fn remainder(self) -> Vec<u8>;
+}
+
+impl Frames for Framer {
+    fn feed(&mut self, chunk: &[u8], on_event: &mut impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
+        Framer::feed(self, chunk, on_event)
+    }
+
+    fn is_inside_event(&self) -> bool {
+        !self.line.is_empty() || !self.data.is_empty()
+    }
+
+    fn remainder(self) -> Vec<u8> {
+        Framer::remainder(self)
+    }
 }
 
 /// Holds the unfinished end of a stream between chunks.

@@ -51,7 +51,7 @@ impl Api<'_> {
 
     fn error_from(&self, response: &Response) -> Error {
         let bytes = read_all(&response.body).unwrap_or_default();
-        let body = serde_json::from_slice(&bytes).unwrap_or(Value::Null);
+        let body = error_body(&bytes);
         let mut kind = (self.classify)(&body).unwrap_or(ErrorKind::from_status(response.status));
         match (response.header("x-should-retry"), kind) {
             (Some("true"), ErrorKind::BadRequest) => kind = ErrorKind::Overloaded,
@@ -68,7 +68,9 @@ impl Api<'_> {
             None => String::from_utf8_lossy(&bytes).trim().chars().take(300).collect(),
         };
         let message = format!("{words} (HTTP {})", response.status).trim_start().to_owned();
-        Error { kind, message, retry_after_ms: response.retry_after_ms }
+        let error = Error { kind, message, retry_after_ms: response.retry_after_ms };
+        // A missing model's name may have any word in it.
+        if response.status == 404 && !words.contains("image input") { error } else { error.read_closely() }
     }
 }
 
@@ -88,11 +90,28 @@ impl Response {
 
 /// The error in an event that arrived after a successful status. An unknown one is worth a retry.
 pub fn error_in_stream(event: &[u8], classify: Classify) -> Error {
-    let body = serde_json::from_slice(event).unwrap_or(Value::Null);
+    let body = error_body(event);
     let message = error_message(&body).unwrap_or("the service reported an error and gave no reason");
     let status = body["error"]["code"].as_u64().filter(|code| (400..600).contains(code));
     let by_status = status.map(|status| ErrorKind::from_status(status as u16));
-    Error::new(classify(&body).or(by_status).unwrap_or(ErrorKind::Overloaded), message)
+    Error::new(classify(&body).or(by_status).unwrap_or(ErrorKind::Overloaded), message).read_closely()
+}
+
+/// Google puts its error in a list.
+fn error_body(bytes: &[u8]) -> Value {
+    match serde_json::from_slice(bytes).unwrap_or_default() {
+        Value::Array(errors) => errors.into_iter().next().unwrap_or_default(),
+        body => body,
+    }
+}
+
+/// A name as one segment of a path.
+pub fn path_segment(name: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~@".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    name.bytes().map(escape).collect()
 }
 
 /// The words of an error body, in any of the envelopes that services use.
@@ -104,6 +123,7 @@ pub fn error_message(body: &Value) -> Option<&str> {
         "/response/error/message",
         "/error",
         "/message",
+        "/Message",
         "/detail",
         "/base_resp/status_msg",
     ];

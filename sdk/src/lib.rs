@@ -7,10 +7,14 @@
 pub mod bridge;
 pub mod catalogue;
 mod errors;
+pub mod event_stream;
 pub mod framing;
 pub mod http;
+pub mod log;
+pub mod models;
 pub mod policy;
 mod rate_limits;
+pub mod search;
 pub mod stream;
 pub mod system;
 pub mod tool;
@@ -52,22 +56,27 @@ pub trait Provider {
 
 impl<P: Provider> bindings::exports::context::plugin::model_service::Guest for P {
     fn list_models(account: Account) -> Result<Vec<ListedModel>, Error> {
+        log::report_panics();
         <P as Provider>::list_models(&account)
     }
 
     fn describe_model(account: Account, model: String) -> Result<ModelInfo, Error> {
+        log::report_panics();
         <P as Provider>::describe_model(&account, &model)
     }
 
     fn verify(account: Account) -> Result<(), Error> {
+        log::report_panics();
         <P as Provider>::verify(&account)
     }
 
     fn quota(account: Account) -> Result<Vec<Allowance>, Error> {
+        log::report_panics();
         <P as Provider>::quota(&account)
     }
 
     fn complete(request: Request) -> Result<Reply, Error> {
+        log::report_panics();
         <P as Provider>::complete(&request)
     }
 }

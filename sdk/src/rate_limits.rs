@@ -20,7 +20,7 @@ pub fn from_headers(response: &Response) -> Vec<Allowance> {
 }
 
 /// Reads a span such as `6m0s`, `1.5s` or `20ms`.
-fn milliseconds(span: &str) -> Option<u64> {
+pub(crate) fn milliseconds(span: &str) -> Option<u64> {
     let units = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 36e5), ("d", 864e5)];
     let mut rest = span;
     let mut total = 0.0;
@@ -30,5 +30,5 @@ fn milliseconds(span: &str) -> Option<u64> {
         total += number.parse::<f64>().ok()? * scale;
         rest = &tail[unit.len()..];
     }
-    Some(total as u64)
+    (!span.is_empty()).then_some(total as u64)
 }

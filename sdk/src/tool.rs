@@ -10,7 +10,10 @@ pub mod bindings {
         pub_export_macro: true,
         export_macro_name: "export_tool_world",
         default_bindings_module: "context_sdk::tool::bindings",
-        with: { "context:plugin/http@0.1.0": crate::bindings::context::plugin::http },
+        with: {
+            "context:plugin/http@0.1.0": crate::bindings::context::plugin::http,
+            "context:plugin/log@0.1.0": crate::bindings::context::plugin::log,
+        },
     });
 }
 
@@ -27,6 +30,7 @@ pub trait Callable {
 
 impl<T: Callable> bindings::exports::context::plugin::callable::Guest for T {
     fn call(arguments: String) -> Result<String, String> {
+        crate::log::report_panics();
         <T as Callable>::call(serde_json::from_str(&arguments).map_err(|error| format!("Bad arguments: {error}"))?)
     }
 }

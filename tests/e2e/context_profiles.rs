@@ -115,7 +115,9 @@ fn the_keys_for_digests_take_effect() {
     assert!(usual.contains(described) && !digest_under("[pipeline]\ncompression = false", "").contains(described));
     let records = format!(
         "{:#}",
-        (0..60).map(|id| json!({ "id": id, "title": format!("t{id}"), "body": format!("{id}{}", "x".repeat(300)) })).collect::<Value>()
+        (0..60)
+            .map(|id| json!({ "id": id, "title": format!("t{id}"), "body": format!("{id}{}", "x".repeat(300)) }))
+            .collect::<Value>()
     );
     for (translates, row) in [(true, "7 | t7"), (false, "\"title\": \"t7\"")] {
         with(&format!("[pipeline]\ntranslation = {translates}")).file("list", &records).calls([bash("cat list")])[0]

@@ -40,7 +40,7 @@ const SYNONYMS: [(&str, &str); 7] = [
 const ABSENT: &str = "Artifact Cd CronCreate CronDelete CronList EndConversation EnterPlanMode \
     EnterWorktree ExitPlanMode ExitWorktree LSP ListAgents Monitor PowerShell PushNotification RemoteTrigger \
     ScheduleWakeup SendMessage SendUserFile SlashCommand TaskCreate TaskGet TaskList TaskUpdate TeamCreate TeamDelete \
-    TodoRead ToolSearch WebSearch Workflow";
+    TodoRead ToolSearch Workflow";
 
 /// The families that a tool belongs to, as their head or as a member.
 pub fn families_of(tool: &str) -> impl Iterator<Item = &'static str> {

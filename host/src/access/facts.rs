@@ -51,7 +51,7 @@ impl Permissions {
             facts
         };
         match access {
-            Access::Internal => CallOperation::Internal,
+            Access::Internal | Access::InParts => CallOperation::Internal,
             Access::Remember => CallOperation::Remember,
             Access::Delegate => CallOperation::Delegate,
             Access::Skill(name) => CallOperation::Skill(name),

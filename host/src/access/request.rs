@@ -33,6 +33,8 @@ pub enum Access {
     },
     /// It fetches from a host, which is given with its port unless that is the usual one.
     Fetch(String),
+    /// It changes several files, each of which is judged as a part of its own.
+    InParts,
     Read(Target),
     Write(Target),
     Run(Arc<ShellCommand>),
@@ -41,7 +43,7 @@ pub enum Access {
 impl Access {
     pub fn may_change(&self) -> bool {
         match self {
-            Access::Write(_) | Access::Delegate => true,
+            Access::Write(_) | Access::InParts | Access::Delegate => true,
             Access::Plugin { writes } => *writes,
             Access::Remote { only_reads } => !only_reads,
             Access::Run(command) => command.may_change(),

@@ -53,7 +53,7 @@ impl Agent {
         repeats: &mut Repeats,
         cancel: &CancellationToken,
     ) -> Result<()> {
-        let FinishedCall { call, subject, access, hook_notes, output } = finished;
+        let FinishedCall { call, subject, access, parts, hook_notes, output } = finished;
         let ToolOutput { text, images, failure, detail, usage } = ToolOutput::for_model(output);
         let mut result = ToolResult {
             call_id: call.id.clone(),
@@ -74,8 +74,12 @@ impl Agent {
         }
         result.notes.extend(self.workspace.jobs.take_news(&self.workspace));
         if !result.is_error() {
-            result.notes.extend(self.runner.hooks.after_call(&call, &access, &result.text, cancel).await);
-            result.notes.extend(self.announcer.instructions_for(&access, &self.history.conversation));
+            for (call, access) in &parts {
+                result.notes.extend(self.runner.hooks.after_call(call, access, &result.text, cancel).await);
+                let mut instructions = self.announcer.instructions_for(access, &self.history.conversation);
+                instructions.retain(|instruction| !result.notes.contains(instruction));
+                result.notes.extend(instructions);
+            }
             result.is_repeat = self.is_droppable_repeat(&result);
         }
         self.history.record(Message { usage, ..Message::new(Role::Tool, vec![Block::ToolResult(result)]) })?;

@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 
 use super::{History, Host};
 use crate::conversation::text::dollars;
-use crate::conversation::{AgentEvent, Events, Failover, Usage, lock};
+use crate::conversation::{AgentEvent, Events, Failover, Issuer, Usage, lock};
 use crate::plugins::chat::{self, ErrorKind};
 use crate::providers::{Model, ModelError, UnfinishedText};
-use crate::store::{Conversation, Spender};
+use crate::store::{Conversation, Repair, Spender};
 use crate::window::profile::ContextProfile;
-use crate::window::{self, IncrementalRequests};
+use crate::window::{self, IncrementalRequests, Remedy};
 
 /// The model that an agent is using. The user can change it between turns, and a failover within one.
 #[derive(Clone)]
@@ -45,10 +45,22 @@ pub struct ModelClient {
     events: Events,
     unfinished: UnfinishedText,
     requests: IncrementalRequests,
+    /// The model for which the conversation has been repaired, if it has.
+    repaired_for: Option<Issuer>,
 }
 
 pub fn is_overflow(error: &anyhow::Error) -> bool {
     error.downcast_ref::<ModelError>().is_some_and(|error| error.kind == ErrorKind::ContextOverflow)
+}
+
+/// Applies the first of the remedies that are left that changes anything.
+fn next_remedy(remedies: &mut impl Iterator<Item = Remedy>, conversation: &mut Conversation) -> Result<Option<Remedy>> {
+    for remedy in remedies {
+        if remedy.apply(conversation)? {
+            return Ok(Some(remedy));
+        }
+    }
+    Ok(None)
 }
 
 impl ModelClient {
@@ -60,6 +72,7 @@ impl ModelClient {
             events,
             unfinished: UnfinishedText::default(),
             requests: IncrementalRequests::default(),
+            repaired_for: None,
         }
     }
 
@@ -123,17 +136,47 @@ impl ModelClient {
         side_request: Option<&SideRequest>,
     ) -> Result<chat::Reply> {
         let mut tried = Vec::new();
-        let mut has_dropped_reasoning = false;
+        let mut remedies = Remedy::ALL.into_iter();
+        let mut notice = None;
+        let mut unrepaired = conversation.repair;
         loop {
             let model = self.model.get();
-            let error = match self.send_once(&model, conversation, side_request).await {
-                Ok(reply) => return Ok(reply),
+            if self.repaired_for.replace(model.issuer.clone()).is_some_and(|earlier| earlier != model.issuer) {
+                unrepaired = Repair::default();
+                conversation.repair = unrepaired;
+            }
+            let spent = model.account.spent();
+            let was_spent = spent.is_some();
+            // The user's own turn tries an account that may have been topped up, unless another can serve.
+            let has_fallback = || {
+                self.host
+                    .providers()
+                    .fallbacks()
+                    .is_ok_and(|chain| chain.iter().any(|other| !other.is(&model.account.profile)))
+            };
+            let result =
+                match spent.filter(|spent| spent.is_time_stated || conversation.parent.is_some() || has_fallback()) {
+                    Some(spent) => Err(model.account.still_spent(spent)),
+                    None => self.send_once(&model, conversation, side_request).await,
+                };
+            let error = match result {
+                Ok(reply) => {
+                    if was_spent {
+                        model.account.forget_being_spent();
+                    }
+                    self.events.notify_all(Vec::from_iter(notice.map(String::from)));
+                    return Ok(reply);
+                }
                 Err(error) => error,
             };
             match error.kind {
-                ErrorKind::StaleReasoning if !has_dropped_reasoning => {
-                    has_dropped_reasoning = true;
-                    conversation.abandon_reasoning()?;
+                ErrorKind::StaleReasoning => {
+                    let Some(remedy) = next_remedy(&mut remedies, conversation)? else {
+                        // The history was not to blame after all.
+                        conversation.repair = unrepaired;
+                        return Err(error.into());
+                    };
+                    notice = remedy.notice();
                 }
                 ErrorKind::QuotaSpent | ErrorKind::RateLimit => {
                     tried.push(model.account.profile.clone());

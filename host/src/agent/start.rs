@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
 
 use super::subagent::{self, Subagent};
 use super::{Agent, Announcer, CurrentModel, Engine, History, ModelClient, ToolRunner};
@@ -110,6 +111,12 @@ impl Engine {
         let workspace = Arc::new(workspace);
         let model = CurrentModel::new(model);
         let spender = Spender { conversation: workspace.conversation.clone(), agent: label };
+        let searcher = {
+            let model = model.clone();
+            let spender = spender.clone();
+            move |request| model.get().search(request, spender.clone()).boxed()
+        };
+        workspace.searcher.get_or_init(|| Box::new(searcher));
         let is_worker = conversation.parent.is_some();
         let subagent = (!is_worker).then(|| Subagent { engine: self.clone(), model: model.clone() });
         Agent {

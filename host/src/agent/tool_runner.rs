@@ -13,7 +13,9 @@ use super::hooks::{HookOutput, Hooks};
 use super::subagent::{self, Subagent};
 use crate::access::Access;
 use crate::conversation::{AgentEvent, Attachment, ToolCall, ToolDefinition};
-use crate::tools::{self, Action, Consent, ConsentRequest, HookDecision, ToolOutput, Workspace, gateway, lenient};
+use crate::tools::{
+    self, Action, ActionPart, Consent, ConsentRequest, HookDecision, ToolOutput, Workspace, gateway, lenient,
+};
 
 const NOT_STARTED: &str = "The turn was interrupted, so this call did not run.";
 const CUT: &str = "Your reply was cut off inside this call's arguments, so it did not run. Write less at a time: \
@@ -54,6 +56,8 @@ pub struct FinishedCall {
     pub call: ToolCall,
     pub subject: String,
     pub access: Access,
+    /// What hooks and instructions take the call for: itself, or its parts.
+    pub parts: Vec<(ToolCall, Access)>,
     pub hook_notes: Vec<Attachment>,
     pub output: Result<ToolOutput>,
 }
@@ -116,7 +120,11 @@ impl ToolRunner {
         {
             // A hook may change files too.
             cancel.run_until_cancelled(self.checkpoint.wait_before(&access)).await;
-            hook_output = self.hooks.before_call(&call, &access, cancel).await;
+            let parts = action.as_ref().map(|action| parts_of(&call, &action.parts)).unwrap_or_default();
+            hook_output = match parts.is_empty() {
+                true => self.hooks.before_call(&call, &access, cancel).await,
+                false => self.run_hooks_before_parts(parts, cancel).await,
+            };
         }
         if let Some(refusal) = hook_output.block {
             action = Err(anyhow!("A hook refused this call: {refusal}"));
@@ -134,6 +142,28 @@ impl ToolRunner {
             action = Err(refusal);
         }
         AdmittedCall { call, caller, action, hook_decision: hook_output.decision, hook_notes: hook_output.context }
+    }
+
+    /// Hooks see an action that has parts as those parts, and the strictest of their answers counts.
+    async fn run_hooks_before_parts(
+        &mut self,
+        parts: Vec<(ToolCall, Access)>,
+        cancel: &CancellationToken,
+    ) -> HookOutput {
+        let mut all = HookOutput::default();
+        let mut decisions = Vec::new();
+        for (part, access) in parts {
+            let output = self.hooks.before_call(&part, &access, cancel).await;
+            let rewriting =
+                output.input.map(|_| "it would change a part of the call, which cannot be done. Use Edit".into());
+            all.block = all.block.or(output.block).or(rewriting);
+            all.context.extend(output.context);
+            decisions.push(output.decision);
+        }
+        // A hook that allows one file has not allowed the others.
+        let strictest = decisions.iter().copied().max().flatten();
+        all.decision = strictest.filter(|decision| *decision != HookDecision::Allow || !decisions.contains(&None));
+        all
     }
 
     /// Finds the tool, and has it check the arguments. Nothing is read or changed.
@@ -194,6 +224,10 @@ impl AdmittedCall {
         let AdmittedCall { call, caller, action, hook_decision, hook_notes } = self;
         let subject = action.as_ref().map(|action| action.subject.clone()).unwrap_or_default();
         let access = access_of(&action).unwrap_or(Access::Internal);
+        let mut parts = action.as_ref().map(|action| parts_of(&call, &action.parts)).unwrap_or_default();
+        if parts.is_empty() {
+            parts.push((call.clone(), access.clone()));
+        }
         let output = match action {
             Err(refusal) => Err(refusal),
             Ok(action) if caller == Caller::User => run_for_user(&call, action, workspace, cancel).await,
@@ -201,8 +235,12 @@ impl AdmittedCall {
         };
         let has_failed = !output.as_ref().is_ok_and(|output| output.failure.is_none());
         tracing::debug!(tool = call.name, call = call.id, failed = has_failed, "finished a call");
-        FinishedCall { call, subject, access, hook_notes, output }
+        FinishedCall { call, subject, access, parts, hook_notes, output }
     }
+}
+
+fn parts_of(call: &ToolCall, parts: &[ActionPart]) -> Vec<(ToolCall, Access)> {
+    parts.iter().map(|part| (ToolCall { id: call.id.clone(), ..part.call.clone() }, part.access.clone())).collect()
 }
 
 fn access_of(action: &Result<Action>) -> Option<Access> {
@@ -236,19 +274,38 @@ async fn run_with_consent(
     workspace: &Workspace,
     cancel: &CancellationToken,
 ) -> Result<ToolOutput> {
-    let Action { subject, access, preview, run } = action;
+    let Action { subject, access, preview, mut parts, run } = action;
     let mut request = ConsentRequest {
         tool: &call.name,
         arguments: &call.arguments,
         subject: &subject,
         access: &access,
         preview,
-        hook_decision,
+        // With parts, a hook's question is put for each file, where it can show the change.
+        hook_decision: hook_decision.filter(|_| parts.is_empty()),
     };
     let get_consent = async {
         workspace.recorder.refresh_for(&access).await;
         // Files may have changed while a question was open, and then the verdict may be another.
         while request.permit(workspace).await? == Consent::Asked && workspace.recorder.refresh_for(&access).await {}
+        // Nobody is asked about one file of a patch if another is forbidden.
+        for ActionPart { call, access, .. } in &parts {
+            if let Verdict::Deny(refusal) = workspace.judge(&call.name, &call.arguments, access) {
+                bail!("{refusal}");
+            }
+        }
+        for ActionPart { call, subject, access, preview } in &mut parts {
+            let preview = preview.take();
+            let mut request = ConsentRequest {
+                tool: &call.name,
+                arguments: &call.arguments,
+                subject,
+                access,
+                preview,
+                hook_decision,
+            };
+            while request.permit(workspace).await? == Consent::Asked && workspace.recorder.refresh_for(access).await {}
+        }
         anyhow::Ok(())
     };
     match cancel.run_until_cancelled(get_consent).await {

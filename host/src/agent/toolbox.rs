@@ -25,11 +25,16 @@ impl Toolbox {
             .collect()
     }
 
-    /// The result is masked, as it goes to a model too.
+    /// Only the tools that are served can be called.
     pub async fn call(&self, call: ToolCall, cancel: CancellationToken) -> ToolOutput {
         if !tools::served().iter().any(|tool| tool.name() == call.name) {
             return anyhow!("There is no tool '{}'.", call.name).into();
         }
+        self.run(call, cancel).await
+    }
+
+    /// The result is masked, as it may go to a model too.
+    pub async fn run(&self, call: ToolCall, cancel: CancellationToken) -> ToolOutput {
         let finished = ToolRunner::new(self.0.clone(), true).run(call, Caller::McpClient, &cancel).await;
         let mut output = finished.output.unwrap_or_else(ToolOutput::from);
         self.0.permissions.masker().mask_in_place(&mut output.text);

@@ -145,10 +145,14 @@ impl Agent {
         loop {
             self.client.check_cost(&self.engine.context_profile.get())?;
             let reply = cancel.run_until_cancelled(self.compactor(cancel).next_reply(&mut compactions)).await;
-            let Some(reply) = reply.transpose()? else { return self.keep_unfinished_answer(outcome) };
+            let Some(mut reply) = reply.transpose()? else { return self.keep_unfinished_answer(outcome) };
             let stop = reply.stop;
             let refusal = reply.refusal.clone();
             outcome.stop_word.clone_from(&reply.stop_word);
+            if stop == Stop::Refused {
+                // What came before a refusal must not be sent again, or the next request would be refused too.
+                reply.blocks.clear();
+            }
             let message = window::message_from(reply, &self.client.model.get().issuer, self.history.messages());
             let message = self.history.record(message)?;
             outcome.steps += 1;
@@ -156,7 +160,6 @@ impl Agent {
 
             let calls: Vec<&ToolCall> = message.calls().collect();
             if stop == Stop::Refused {
-                self.answer_abandoned_calls()?;
                 let reason = refusal.as_ref().unwrap_or(&outcome.stop_word);
                 bail!("the model declined to go on ({reason}). Reword the request, or choose another model");
             }

@@ -22,6 +22,7 @@ mod memory;
 mod notes;
 mod permissions;
 mod plugin;
+mod plugin_tool;
 mod rewind;
 mod skills;
 mod slash;

@@ -67,6 +67,25 @@ enum Action {
     Enable(Named),
     /// Switch an added one off
     Disable(Named),
+    /// Run a tool without a model, and show what it logs
+    Call {
+        #[command(flatten)]
+        plugin: Named,
+        /// A JSON object
+        #[arg(value_name = "ARGUMENTS", default_value = "{}")]
+        arguments: String,
+    },
+    /// Store a tool's key, which is asked for or read from standard input
+    Key {
+        #[command(flatten)]
+        plugin: Named,
+        /// Read the key from standard input
+        #[arg(long)]
+        key_stdin: bool,
+        /// Delete the stored key
+        #[arg(long, conflicts_with = "key_stdin")]
+        remove: bool,
+    },
     /// Check a component against its world and its manifest
     Check(Source),
     /// Write one file that holds a plugin and its manifest, and print its checksum
@@ -123,6 +142,10 @@ impl PluginArgs {
                         Ok(changed(format!("Removed {}.", row.name)))
                     },
                 )
+            }
+            Action::Call { plugin, arguments } => super::plugin_tool::call(context, &plugin.name, arguments),
+            Action::Key { plugin, key_stdin, remove } => {
+                super::plugin_tool::set_key(context, &plugin.name, key_stdin, remove)
             }
             Action::Enable(plugin) => plugin.switch(context, true),
             Action::Disable(plugin) => plugin.switch(context, false),

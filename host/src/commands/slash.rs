@@ -60,7 +60,7 @@ impl Slash {
         let is_login = ["/login", "/tele", "/bot", "/bridge"]
             .iter()
             .any(|name| line.trim_start().to_lowercase().starts_with(name));
-        line.trim_start().to_lowercase().starts_with("/mcp add")
+        ["/mcp add", "/profile header"].iter().any(|start| line.trim_start().to_lowercase().starts_with(start))
             || line
                 .split_whitespace()
                 .any(|word| is_login && word.len() > 24 || context_secrets::is_credential("", word))

@@ -26,6 +26,7 @@ pub struct Settings {
     /// Certificates to trust on top of the system's, in PEM.
     pub ca_file: Option<String>,
     pub context_profile: Option<String>,
+    pub search_profile: Option<String>,
     pub team_limit_per_profile: Option<NonZeroU32>,
     pub bell: Option<bool>,
     pub bell_after_seconds: Option<u64>,
@@ -40,6 +41,7 @@ pub struct Settings {
 pub struct ModelSettings {
     pub context_window: Option<NonZeroU32>,
     pub max_output_tokens: Option<NonZeroU32>,
+    pub accepts_images: Option<bool>,
     pub prices: Option<Prices>,
 }
 
@@ -67,6 +69,8 @@ pub enum Setting {
     MaxRetries,
     /// A PEM file of further certificates to trust
     CaFile,
+    /// The profile that searches the web for a provider that cannot
+    SearchProfile,
     /// How many of a team's agents may use one profile at once
     TeamLimitPerProfile,
     /// Whether the bell may ring: true or false

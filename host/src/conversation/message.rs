@@ -107,6 +107,22 @@ pub struct ToolDefinition {
     pub schema: String,
 }
 
+/// A request offers this tool in place of `Edit` and `Write` to the models that were trained on it.
+impl ToolDefinition {
+    pub const PATCH: &str = "apply_patch";
+    pub const PATCH_DESCRIPTION: &str =
+        "Add, change, move or delete files with a patch. It applies wholly or not at all.";
+    pub const PATCH_SCHEMA: &str = r#"{"type":"object","properties":{"input":{"type":"string","description":"from *** Begin Patch to *** End Patch"}},"required":["input"]}"#;
+
+    pub fn patch() -> ToolDefinition {
+        ToolDefinition {
+            name: Self::PATCH.into(),
+            description: Self::PATCH_DESCRIPTION.into(),
+            schema: Self::PATCH_SCHEMA.into(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// The whole prompt, its cached parts included.

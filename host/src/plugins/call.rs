@@ -1,5 +1,6 @@
 //! The host's side of one call into a plugin of any kind. Each gets a fresh instance, so a failure costs only that call.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -10,13 +11,16 @@ use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::http::{self, Failure};
-use super::bindings::system;
+use super::bindings::{log, system};
 use super::gate::{Body, Gate};
 use super::limits::Meter;
 use super::{INTERFACE_VERSION, Plugin, PluginLimits, Runtime};
+use crate::conversation::lock;
 use crate::conversation::text::shorten;
 
 const MAX_RANDOM_BYTES: u32 = 1 << 16;
+const MOST_LOG_LINES: usize = 1000;
+const LOG_LINE_CHARACTERS: usize = 2000;
 const MAX_STDERR_BYTES: usize = 64 << 10;
 
 pub struct PluginCall<Own> {
@@ -28,6 +32,9 @@ pub struct PluginCall<Own> {
     requests_left: u32,
     resources: ResourceTable,
     wasi: Option<(WasiCtx, MemoryOutputPipe)>,
+    /// The latest lines that it has logged.
+    logged: VecDeque<String>,
+    panic: Option<String>,
 }
 
 /// A plugin that is compiled and linked. `World` is what `bindgen!` makes for that.
@@ -74,7 +81,16 @@ impl<World> Linked<World> {
         let stalled = meter.stalled();
         let mut store = Store::new(
             &self.runtime.engine,
-            PluginCall { own, meter, gates, requests_left, resources: ResourceTable::new(), wasi: None },
+            PluginCall {
+                own,
+                meter,
+                gates,
+                requests_left,
+                resources: ResourceTable::new(),
+                wasi: None,
+                logged: VecDeque::new(),
+                panic: None,
+            },
         );
         store.limiter(|call| &mut call.meter);
         store.set_epoch_deadline(1);
@@ -84,14 +100,16 @@ impl<World> Linked<World> {
             result = work(&self.world, &mut store) => result,
             error = stalled => Err(error),
         };
+        let call = store.into_data();
+        let stderr = call.wasi.as_ref().map(|(_, stderr)| stderr.contents()).unwrap_or_default();
+        let stderr = String::from_utf8_lossy(&stderr);
+        if let Some(overheard) = &mut *lock(&self.runtime.overheard) {
+            overheard.extend(call.logged.into_iter().chain(stderr.lines().map(Into::into)));
+        }
         result.map_err(|trap| {
-            let said = store.data().wasi.as_ref().map(|(_, stderr)| stderr.contents()).unwrap_or_default();
-            let said = String::from_utf8_lossy(&said);
-            anyhow!(
-                "{}",
-                format!("the {} plugin was stopped: {}\n{}", self.name, trap.root_cause(), shorten(&said, 2000))
-                    .trim_end()
-            )
+            let cause = call.panic.map_or(trap.root_cause().to_string(), |message| format!("it {message}"));
+            let words = format!("the {} plugin was stopped: {cause}\n{}", self.name, shorten(&stderr, 2000));
+            anyhow!("{}", words.trim_end())
         })
     }
 }
@@ -104,6 +122,23 @@ impl<Own: Send> WasiView for PluginCall<Own> {
             (WasiCtx::builder().allow_tcp(false).allow_udp(false).stderr(stderr.clone()).build(), stderr)
         });
         WasiCtxView { ctx, table: &mut self.resources }
+    }
+}
+
+impl<Own> log::Host for PluginCall<Own> {
+    fn write(&mut self, line: String) -> wasmtime::Result<()> {
+        let line = shorten(&line, LOG_LINE_CHARACTERS).into_owned();
+        tracing::debug!(line, "a plugin logged");
+        if self.logged.len() == MOST_LOG_LINES {
+            self.logged.pop_front();
+        }
+        self.logged.push_back(line);
+        Ok(())
+    }
+
+    fn panic(&mut self, message: String) -> wasmtime::Result<()> {
+        self.panic = Some(shorten(&message, LOG_LINE_CHARACTERS).into());
+        Ok(())
     }
 }
 

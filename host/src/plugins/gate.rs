@@ -26,7 +26,7 @@ const MAX_BODY: usize = 256 << 20;
 pub const MAX_MESSAGE: usize = 32 << 20;
 const MAX_ERROR_BODY: usize = 1 << 20;
 /// Headers that decide where a request goes or where it ends.
-const RESERVED: [HeaderName; 6] = [
+pub(super) const RESERVED: [HeaderName; 6] = [
     header::HOST,
     header::CONTENT_LENGTH,
     header::TRANSFER_ENCODING,
@@ -78,9 +78,13 @@ impl Gate {
         Gate { signed_in, ..self }
     }
 
-    /// Takes up a refreshed token.
-    pub fn replace_key(&self, key: Key) {
+    /// Takes up a refreshed token, or a further header.
+    pub fn add_key(&self, key: Key) {
         lock(&self.keys).push(key);
+    }
+
+    pub fn idle_timeout(&self) -> Duration {
+        self.idle_timeout
     }
 
     pub fn account(&self) -> chat::Account {

@@ -14,7 +14,10 @@ impl Manifest<PluginKind> {
         let mut capabilities: Vec<_> = origins.iter().map(|origin| format!("Connect to {origin}")).collect();
         if let (Some(key), Some(origin)) = (self.spec.key(), origins.first()) {
             capabilities.extend(
-                key.variable.iter().map(|name| format!("Have the value of {name} sent to {origin}, without seeing it")),
+                key.variable
+                    .iter()
+                    .chain(&key.token_variable)
+                    .map(|name| format!("Have the value of {name} sent to {origin}, without seeing it")),
             );
         }
         match &self.spec {
@@ -26,6 +29,20 @@ impl Manifest<PluginKind> {
                         .iter()
                         .map(|name| format!("See the variable {name}, and take it as its address")),
                 );
+                for name in provider.header_variables.values() {
+                    capabilities.push(format!("Have the value of {name} sent to its address, without seeing it"));
+                }
+                if let Some(region) = &provider.region {
+                    capabilities.push(format!("See the variable {}, and put it in its address", region.variable));
+                }
+                for (name, preset) in &provider.presets {
+                    let key = preset.key_variable.as_ref().map(|variable| format!(", which is sent {variable}"));
+                    capabilities.push(format!(
+                        "Serve as {name}, at {}{}",
+                        origin(&preset.base_url),
+                        key.unwrap_or_default()
+                    ));
+                }
                 capabilities.extend(provider.sign_in.iter().map(|sign_in| {
                     format!("Have you sign in at {}, and the token sent to its address", sign_in.issuer)
                 }));

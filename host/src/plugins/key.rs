@@ -2,12 +2,15 @@
 
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use context_secrets::Masker;
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::KeyRule;
+
+const SHORTEST_SECRET: usize = 12;
 
 pub struct Key {
     secret: String,
@@ -38,6 +41,25 @@ impl Key {
         key.context("the key holds characters that no key has. Copy it again")
     }
 
+    /// A token goes where OAuth puts one, unless it starts as one of the service's keys does.
+    pub fn of_token(rule: &KeyRule, token: String) -> Result<Self> {
+        ensure!(!rule.refuses(&token), "that is not an API key. {}", rule.help);
+        if rule.starts.iter().any(|start| token.starts_with(start)) {
+            return Key::new(rule, token);
+        }
+        Key::in_header(AUTHORIZATION, "Bearer ", token).context("the token holds characters that no token has")
+    }
+
+    /// A header of the user's. Its last word is taken for a secret, unless that is too short to be one.
+    pub fn in_extra_header(name: &str, value: &str) -> Result<Self> {
+        let name: HeaderName = name.parse().ok().with_context(|| format!("'{name}' is not a header's name"))?;
+        ensure!(!super::gate::RESERVED.contains(&name), "the header {name} cannot be set");
+        let mut whole = HeaderValue::from_str(value).ok().context("a header's value must be one line of text")?;
+        whole.set_sensitive(true);
+        let secret = value.rsplit(' ').next().filter(|word| word.len() >= SHORTEST_SECRET).unwrap_or_default();
+        Ok(Key { secret: secret.into(), place: Place::Header(name, whole), masker: OnceLock::new() })
+    }
+
     pub(super) fn in_header(name: HeaderName, prefix: &str, secret: String) -> Option<Self> {
         let mut value = HeaderValue::from_str(&format!("{prefix}{secret}"))
             .ok()
@@ -55,7 +77,7 @@ impl Key {
 
     pub(super) fn scrub(&self, text: String) -> String {
         // Most texts are headers that are too short to hold the key in any spelling.
-        if text.len() < self.secret.len() {
+        if text.len() < self.secret.len() || self.secret.is_empty() {
             return text;
         }
         self.masker.get_or_init(|| Masker::of_values([&*self.secret])).blank_out(&text, "[key]").into()

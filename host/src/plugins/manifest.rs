@@ -8,6 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::PluginLimits;
+use super::presets::Preset;
 use crate::conversation::text::line_at;
 use crate::project::walk::Pattern;
 
@@ -15,7 +16,7 @@ pub(super) const MAX_BYTES: usize = 64 << 10;
 const MAX_KEY_BYTES: usize = 8192;
 /// Rules match a tool's name in any case, so these would borrow the rules of ours.
 const RESERVED: &str = "agent bash bashoutput edit env glob grep killshell listmcpresources outside port read readmcpresource \
-                        skill task todowrite usetool webfetch write";
+                        skill task todowrite usetool webfetch websearch write notebookedit askuserquestion";
 
 pub struct Manifest<Spec = ProviderSpec> {
     pub name: String,
@@ -121,13 +122,31 @@ pub struct ToolSpec {
     pub key: Option<KeyRule>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ProviderSpec {
     /// Its origin is the only one that the plugin may reach.
     pub base_url: String,
     /// An environment variable that replaces `base-url`.
     pub base_url_variable: Option<String>,
+    /// Set if each user has an address of their own: what to give.
+    pub address_help: Option<String>,
+    pub region: Option<Region>,
+    /// Headers to send, each with the environment variable that holds its value.
+    #[serde(default)]
+    pub header_variables: BTreeMap<String, String>,
+    /// Whether it exports `web-search`.
+    #[serde(default)]
+    pub searches: bool,
+    /// A model with one of these in its name gets `apply_patch` in place of `Edit` and `Write`.
+    #[serde(default)]
+    pub patch_models: Vec<String>,
+    /// Whether the other providers come first when several keys are in the environment.
+    #[serde(default)]
+    pub yields: bool,
+    /// Further providers that this component serves, by name.
+    #[serde(default)]
+    pub presets: BTreeMap<String, Preset>,
     /// Without one, the first model that the service lists is used.
     pub default_model: Option<String>,
     /// Lets `--model` alone choose this provider.
@@ -157,11 +176,21 @@ pub struct ProviderSpec {
     pub sign_in: Option<SignInSpec>,
 }
 
-/// Where an account's key comes from, and where the gate puts it.
+/// The value of `variable` takes the place of `default` in `base-url`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+pub struct Region {
+    pub variable: String,
+    pub default: String,
+}
+
+/// Where an account's key comes from, and where the gate puts it.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct KeyRule {
     pub variable: Option<String>,
+    /// A variable with a bearer token, which serves if there is no key.
+    pub token_variable: Option<String>,
     #[serde(default)]
     pub header: String,
     /// Instead of a header: the text in a request's path that the key replaces.
@@ -188,6 +217,9 @@ pub struct KeyRule {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct SignInSpec {
     pub label: String,
+    /// What to add when the service will not issue a token.
+    #[serde(default)]
+    pub help: String,
     pub issuer: String,
     /// An environment variable that replaces `issuer`.
     pub issuer_variable: Option<String>,
@@ -321,6 +353,18 @@ impl Manifest<PluginKind> {
                 "a key needs an origin to go to"
             );
         }
+        if let PluginKind::Provider(provider) = &self.spec {
+            for (name, preset) in &provider.presets {
+                check_name(name)?;
+                Url::parse(&preset.base_url)
+                    .map_err(|error| anyhow!("the preset {name} has a bad address: {error}"))?;
+            }
+        } else {
+            ensure!(
+                self.spec.key().is_none_or(|key| key.token_variable.is_none()),
+                "only a provider has a token-variable"
+            );
+        }
         if let PluginKind::Bridge(bridge) = &self.spec {
             ensure!(!bridge.origins.is_empty(), "a bridge needs an origin");
             let are_sane = bridge.message_size >= 200 && bridge.spacing_ms <= 60_000;
@@ -350,11 +394,18 @@ impl Manifest<PluginKind> {
 }
 
 impl ProviderSpec {
-    /// Its aliases and its variables.
+    /// Its aliases and its variables, and those of its presets.
     pub fn claims(&self) -> impl Iterator<Item = &String> {
         let key_variable = self.key.as_ref().and_then(|key| key.variable.as_ref());
         let issuer_variable = self.sign_in.as_ref().and_then(|sign_in| sign_in.issuer_variable.as_ref());
-        self.aliases.iter().chain(&self.base_url_variable).chain(key_variable).chain(issuer_variable)
+        let token_variable = self.key.as_ref().and_then(|key| key.token_variable.as_ref());
+        let presets = self
+            .presets
+            .iter()
+            .flat_map(|(name, preset)| [name].into_iter().chain(&preset.aliases).chain(&preset.key_variable));
+        let variables =
+            key_variable.into_iter().chain(token_variable).chain(issuer_variable).chain(self.header_variables.values());
+        self.aliases.iter().chain(&self.base_url_variable).chain(variables).chain(presets)
     }
 }
 

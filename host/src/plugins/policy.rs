@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use wasmtime::component::HasSelf;
 
-use super::bindings::policy::PolicyPre;
+use super::bindings::policy::{Policy, PolicyPre};
 use super::call::{Linked, PluginCall};
 use super::selection::{Decision, Question};
 use super::{Plugin, Plugins, PolicySpec};
@@ -15,7 +16,7 @@ impl Plugins {
         &self,
         plugin: &Plugin<Spec>,
     ) -> Result<Arc<Linked<PolicyPre<PluginCall<()>>>>> {
-        self.linked(plugin, |_| Ok(()), PolicyPre::new).await
+        self.linked(plugin, |linker| Policy::add_to_linker::<_, HasSelf<_>>(linker, |call| call), PolicyPre::new).await
     }
 
     /// The decision names candidates only.

@@ -1,16 +1,18 @@
 //! Calls into a provider component.
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use wasmtime::component::HasSelf;
+use wasmtime::component::{HasSelf, InstancePre};
 use wasmtime::{Store, ensure};
 
 use super::bindings::provider::context::plugin::{http, incremental, progress};
 use super::bindings::provider::exports::context::plugin::model_service::Guest;
 use super::bindings::provider::{Provider, ProviderPre};
+use super::bindings::searcher::SearcherPre;
 use super::call::{Linked, PluginCall};
-use super::{Delta, EncodedHistory, Gate, Plugin, Plugins, chat};
+use super::{Delta, EncodedHistory, Gate, Plugin, Plugins, chat, search};
 use crate::conversation::lock;
 
 const MAX_REQUESTS: u32 = 16;
@@ -18,8 +20,25 @@ const MAX_DELTA_BYTES: usize = 64 << 20;
 /// What a delta counts for besides its text, so that empty ones cannot flood us either.
 const DELTA_OVERHEAD: usize = 64;
 
-pub type OnDelta = Box<dyn FnMut(Delta) + Send>;
-pub(super) type World = ProviderPre<PluginCall<Streaming>>;
+/// A service may rightly think for long behind its keep-alives, so they are borne for this many idle timeouts.
+const KEPT_ALIVE_TIMEOUTS: u32 = 2;
+/// The user is told of such a wait after this long at most.
+const LONG_WAIT: Duration = Duration::from_secs(30);
+
+/// Hears of a reply while it is being written.
+pub trait Listener: Send {
+    fn delta(&mut self, _delta: Delta) {}
+
+    /// The service has sent nothing but keep-alives for a while. It is given up on after `limit` in all.
+    fn long_wait(&mut self, _limit: Duration) {}
+}
+
+impl Listener for () {}
+
+pub(super) struct World {
+    provider: ProviderPre<PluginCall<Streaming>>,
+    searcher: Option<SearcherPre<PluginCall<Streaming>>>,
+}
 
 /// A provider that is compiled, linked and bound to one account's gate.
 pub struct ProviderComponent {
@@ -28,21 +47,32 @@ pub struct ProviderComponent {
 }
 
 pub(super) struct Streaming {
-    on_delta: OnDelta,
+    listener: Box<dyn Listener>,
+    idle_timeout: Duration,
+    /// Since when only keep-alives have come, and whether the listener knows.
+    kept_alive: Option<(Instant, bool)>,
     delta_bytes: usize,
     encoded: Arc<Mutex<EncodedHistory>>,
 }
 
 impl Default for Streaming {
     fn default() -> Streaming {
-        Streaming { on_delta: Box::new(drop), delta_bytes: 0, encoded: Arc::default() }
+        Streaming {
+            listener: Box::new(()),
+            idle_timeout: Duration::ZERO,
+            kept_alive: None,
+            delta_bytes: 0,
+            encoded: Arc::default(),
+        }
     }
 }
 
 impl Plugins {
     pub(super) async fn link_provider<Spec>(&self, plugin: &Plugin<Spec>) -> Result<Arc<Linked<World>>> {
-        self.linked(plugin, |linker| Provider::add_to_linker::<_, HasSelf<_>>(linker, |call| call), ProviderPre::new)
-            .await
+        let find_exports = |instance: InstancePre<_>| {
+            Ok(World { searcher: SearcherPre::new(instance.clone()).ok(), provider: ProviderPre::new(instance)? })
+        };
+        self.linked(plugin, |linker| Provider::add_to_linker::<_, HasSelf<_>>(linker, |call| call), find_exports).await
     }
 
     pub async fn provider(&self, plugin: &Plugin, gate: Arc<Gate>) -> Result<ProviderComponent> {
@@ -75,10 +105,18 @@ impl ProviderComponent {
         &self,
         request: &chat::Request,
         encoded: Arc<Mutex<EncodedHistory>>,
-        on_delta: OnDelta,
+        listener: impl Listener + 'static,
     ) -> Result<chat::Reply, chat::Error> {
-        let streaming = Streaming { on_delta, delta_bytes: 0, encoded };
+        let streaming = Streaming { listener: Box::new(listener), encoded, ..Streaming::default() };
         self.call(streaming, async |guest, store| guest.call_complete(store, request).await).await
+    }
+
+    pub async fn search(&self, query: &search::Query) -> Result<search::Findings, chat::Error> {
+        self.run(Streaming::default(), async |world, store| {
+            let Some(searcher) = &world.searcher else { wasmtime::bail!("it does not export web-search") };
+            searcher.instantiate_async(&mut *store).await?.context_plugin_web_search().call_search(store, query).await
+        })
+        .await
     }
 
     async fn call<T>(
@@ -86,10 +124,20 @@ impl ProviderComponent {
         streaming: Streaming,
         function: impl AsyncFnOnce(&Guest, &mut Store<PluginCall<Streaming>>) -> wasmtime::Result<Result<T, chat::Error>>,
     ) -> Result<T, chat::Error> {
-        let run = self.linked.run(streaming, (vec![self.gate.clone()], MAX_REQUESTS), async |world, store| {
-            let instance = world.instantiate_async(&mut *store).await?;
+        self.run(streaming, async |world, store| {
+            let instance = world.provider.instantiate_async(&mut *store).await?;
             function(instance.context_plugin_model_service(), store).await
-        });
+        })
+        .await
+    }
+
+    async fn run<T>(
+        &self,
+        streaming: Streaming,
+        work: impl AsyncFnOnce(&World, &mut Store<PluginCall<Streaming>>) -> wasmtime::Result<Result<T, chat::Error>>,
+    ) -> Result<T, chat::Error> {
+        let streaming = Streaming { idle_timeout: self.gate.idle_timeout(), ..streaming };
+        let run = self.linked.run(streaming, (vec![self.gate.clone()], MAX_REQUESTS), work);
         let result = run.await.unwrap_or_else(|stop| {
             Err(chat::Error { kind: chat::ErrorKind::BadRequest, message: stop.to_string(), retry_after_ms: None })
         });
@@ -116,7 +164,18 @@ impl progress::Host for PluginCall<Streaming> {
         let (Delta::Text(text) | Delta::Thinking(text) | Delta::ToolCall(text)) = &delta;
         self.own.delta_bytes += text.len() + DELTA_OVERHEAD;
         ensure!(self.own.delta_bytes <= MAX_DELTA_BYTES, "it wrote more than {} MiB", MAX_DELTA_BYTES >> 20);
-        (self.own.on_delta)(delta);
+        self.own.listener.delta(delta);
         Ok(())
+    }
+
+    fn keep_alive(&mut self, is_first: bool) -> wasmtime::Result<bool> {
+        let Streaming { listener, idle_timeout, kept_alive, .. } = &mut self.own;
+        kept_alive.take_if(|_| is_first);
+        let (since, has_told) = kept_alive.get_or_insert((Instant::now(), false));
+        let limit = idle_timeout.saturating_mul(KEPT_ALIVE_TIMEOUTS);
+        if since.elapsed() >= LONG_WAIT.min(*idle_timeout / 2) && !std::mem::replace(has_told, true) {
+            listener.long_wait(limit);
+        }
+        Ok(since.elapsed() < limit)
     }
 }

@@ -10,6 +10,7 @@ use wasmtime::component::{InstancePre, Linker};
 
 use super::call::{Linked, PluginCall};
 use super::package::Package;
+use super::presets;
 use super::{BridgeSpec, Code, INTERFACE_VERSION, Manifest, Place, Plugin, PluginKind, PolicySpec, Runtime, ToolSpec};
 use crate::config::ConfigDir;
 use crate::conversation::lock;
@@ -40,6 +41,8 @@ pub struct Usable {
     pub bridges: Vec<Arc<Plugin<BridgeSpec>>>,
     /// Why each of the others was skipped.
     pub faults: Vec<String>,
+    /// What the store said when these were loaded.
+    rows: Vec<Installed>,
 }
 
 /// A plugin, usable or not.
@@ -94,9 +97,11 @@ impl Plugins {
             let Manifest { name, description, limits, .. } = manifest;
             Arc::new(Plugin { manifest: Manifest { name, description, limits, spec }, code })
         }
-        let mut usable = Usable::default();
+        let entries = self.entries()?;
+        let mut usable =
+            Usable { rows: entries.iter().filter_map(|entry| entry.installed.clone()).collect(), ..Usable::default() };
         for PluginEntry { name, plugin, .. } in
-            self.entries()?.into_iter().filter(|entry| entry.installed.as_ref().is_none_or(|row| row.enabled))
+            entries.into_iter().filter(|entry| entry.installed.as_ref().is_none_or(|row| row.enabled))
         {
             match plugin {
                 Ok(Plugin { manifest: Manifest { name, description, limits, spec }, code }) => {
@@ -111,8 +116,25 @@ impl Plugins {
                 Err(fault) => usable.faults.push(format!("The {name} plugin is skipped: {fault:#}")),
             }
         }
+        let presets: Vec<_> = usable.providers.iter().flat_map(|plugin| presets::of(plugin)).collect();
+        usable.providers.extend(presets);
+        usable.providers.sort_by_key(|plugin| plugin.manifest.spec.yields);
         *lock(&self.usable) = Arc::new(usable);
         Ok(())
+    }
+
+    /// Takes in what another process has added, removed or switched. Says whether there was anything.
+    pub fn reload_if_changed(&self) -> Result<bool> {
+        let has_changed = self.store.plugins()? != self.usable().rows;
+        if has_changed {
+            self.reload()?;
+        }
+        Ok(has_changed)
+    }
+
+    /// From now on, keeps what plugins log. Gives what has been kept since the last call.
+    pub fn overhear(&self) -> Result<Vec<String>> {
+        Ok(lock(&self.runtime()?.overheard).replace(Vec::new()).unwrap_or_default())
     }
 
     pub fn entries(&self) -> Result<Vec<PluginEntry>> {

@@ -13,6 +13,8 @@ use super::{Code, cache};
 const SMALL_BYTES: usize = 512 << 10;
 
 pub struct Runtime {
+    /// What plugins have logged, once an author has asked to see that.
+    pub overheard: std::sync::Mutex<Option<Vec<String>>>,
     pub(super) engine: Engine,
     pub(super) clock: Clock,
     cache: PathBuf,
@@ -21,7 +23,7 @@ pub struct Runtime {
 impl Runtime {
     pub fn new(cache: PathBuf) -> Result<Self> {
         let engine = Engine::new(&config()).map_err(anyhow::Error::from).context("cannot start the plugin runtime")?;
-        Ok(Runtime { clock: Clock::start(&engine)?, engine, cache })
+        Ok(Runtime { overheard: Default::default(), clock: Clock::start(&engine)?, engine, cache })
     }
 
     /// Maps a plugin's machine code from the cache, or else compiles it.

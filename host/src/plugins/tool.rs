@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
 use wasmtime::component::HasSelf;
 
 use super::bindings::tool::context::plugin::project;
@@ -13,6 +14,7 @@ use super::call::{Linked, PluginCall};
 use super::{Gate, Key, Plugin, Plugins, ToolSpec};
 use crate::config::variable;
 use crate::net::Http;
+use crate::store::tool_key_row;
 
 const MAX_REQUESTS: u32 = 100;
 const MAX_FILE_USES: u32 = 20_000;
@@ -42,6 +44,20 @@ impl Plugins {
         self.linked(plugin, |linker| Tool::add_to_linker::<_, HasSelf<_>>(linker, |call| call), ToolPre::new).await
     }
 
+    /// Without a key, the stored one is deleted.
+    pub fn set_tool_key(&self, name: &str, key: Option<&str>) -> Result<()> {
+        match key {
+            Some(key) => self.store.set_secret(&tool_key_row(name), json!({ "key": key }).to_string().as_bytes()),
+            None => self.store.delete_secret(&tool_key_row(name)),
+        }
+    }
+
+    fn tool_key(&self, name: &str) -> Result<Option<String>> {
+        let stored =
+            self.store.secret(&tool_key_row(name))?.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+        Ok(stored.and_then(|stored| stored["key"].as_str().map(Into::into)))
+    }
+
     /// The inner error is the tool's own answer.
     pub async fn call_tool(
         &self,
@@ -54,11 +70,11 @@ impl Plugins {
         let name = &plugin.manifest.name;
         let mut key = None;
         if let Some(rule) = &spec.key {
-            let secret = rule.variable.as_deref().and_then(variable);
+            let secret = self.tool_key(name)?.or_else(|| rule.variable.as_deref().and_then(variable));
             ensure!(
                 secret.is_some() || rule.optional,
-                "The {name} plugin needs the user to set {}. {}",
-                rule.variable.as_deref().unwrap_or("its key"),
+                "The {name} plugin needs the user to {}run `context plugin key {name}`. {}",
+                rule.variable.as_ref().map(|variable| format!("set {variable}, or to ")).unwrap_or_default(),
                 rule.help
             );
             key = secret.map(|secret| Key::new(rule, secret)).transpose()?;

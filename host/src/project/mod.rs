@@ -8,6 +8,7 @@ pub mod image;
 pub mod lookalikes;
 pub mod notebook;
 pub mod outline;
+pub mod patch;
 mod paths;
 pub mod replace;
 pub mod repository;

@@ -10,6 +10,7 @@ use url::Url;
 use super::address::parse_address;
 use super::credential::{Credential, CredentialSource, in_environment};
 use super::oauth::Tokens;
+use super::token_command::TokenCommand;
 use super::{Providers, retry};
 use crate::config::{digest, variable};
 use crate::conversation::{Events, lock};
@@ -35,6 +36,7 @@ pub struct Account {
     /// Why no request may be made.
     fault: Option<String>,
     tokens: Mutex<Option<Tokens>>,
+    token_command: Option<TokenCommand>,
     component: OnceCell<ProviderComponent>,
 }
 
@@ -78,21 +80,18 @@ impl Account {
         let plugin = providers.named(&profile.provider)?.clone();
         let provider = &plugin.manifest.spec;
         let mut faults = Vec::new();
-        let usual = Url::parse(&provider.base_url)?;
-        let from_variable = || {
-            let name = provider.base_url_variable.as_ref()?;
-            Some(parse_address(&variable(name)?, &usual).with_context(|| format!("{name} is not a usable address")))
-        };
-        let custom = profile.base_url.as_ref().map(|saved| parse_address(saved, &usual)).or_else(from_variable);
-        let has_own_address = custom.is_some();
-        let endpoint = custom.and_then(|custom| custom.map_err(|error| faults.push(error)).ok()).unwrap_or(usual);
-
+        let (endpoint, has_own_address) = endpoint(&profile, &plugin.manifest, &mut faults)?;
+        let mut command = None;
         let (source, secret, tokens) =
             match (stored.map_err(|error| faults.push(error)), in_environment(&plugin.manifest)) {
                 (Err(()), _) => (CredentialSource::Stored, None, None),
                 (Ok(Some(Credential::Key(key))), _) => (CredentialSource::Stored, Some(key), None),
                 (Ok(Some(Credential::SignIn(tokens))), _) => {
                     (CredentialSource::SignedIn(tokens.email.clone()), Some(tokens.access.clone()), Some(tokens))
+                }
+                (Ok(Some(Credential::Command(line))), _) => {
+                    command = Some(line);
+                    (CredentialSource::Command, None, None)
                 }
                 (Ok(None), Some((name, key))) => (CredentialSource::Variable(name.into()), Some(key), None),
                 (Ok(None), None) if provider.key.as_ref().is_some_and(|rule| !rule.optional) => {
@@ -111,9 +110,12 @@ impl Account {
                 }
             ));
         }
-        let holder = tokens.as_ref().map(|tokens| &tokens.subject).or(secret.as_ref());
+        let holder = tokens.as_ref().map(|tokens| &tokens.subject).or(secret.as_ref()).or(command.as_ref());
         let fingerprint = digest(format!("{endpoint} {holder:?}").as_bytes())[..12].into();
         let key = provider.key.as_ref().zip(secret).map(|(rule, secret)| {
+            if rule.token_variable.clone().is_some_and(|name| source == CredentialSource::Variable(name)) {
+                return Key::of_token(rule, secret);
+            }
             ensure!(!rule.refuses(&secret), "that is not an API key. {}", rule.help);
             Key::new(rule, secret)
         });
@@ -122,6 +124,9 @@ impl Account {
         let idle = providers.settings.idle_timeout_seconds.map(u64::from).or(provider.idle_timeout_seconds);
         let idle = Duration::from_secs(idle.unwrap_or(IDLE_TIMEOUT_SECONDS));
         let gate = Arc::new(Gate::new(providers.http.clone(), endpoint, key, idle).signed_in(tokens.is_some()));
+        for header in providers.header_keys(&profile).map_err(|error| faults.push(error)).unwrap_or_default() {
+            gate.add_key(header);
+        }
         let fault = faults.first().map(|fault| format!("{fault:#}"));
         let tokens = Mutex::new(tokens);
         Ok(Account {
@@ -134,6 +139,7 @@ impl Account {
             gate,
             fault,
             tokens,
+            token_command: command.map(TokenCommand::new),
             component: OnceCell::new(),
         })
     }
@@ -193,21 +199,35 @@ impl Account {
     {
         let component = self.component().await?;
         let attempt = || self.authorised(|| ask(component));
-        retry::run(self.providers.settings.max_retries, events, attempt).await.map_err(|error| self.explain(error))
+        let result = retry::run(self.providers.settings.max_retries, events, attempt).await;
+        result.inspect_err(|error| self.note_failure(error)).map_err(|error| self.explain(error))
     }
 
-    /// A rejected credential is never sent again. A sign-in's token is replaced, once, as it may have expired early.
+    /// A rejected credential is never sent again. A token is replaced, once, as it may have expired early.
     async fn authorised<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, chat::Error>
     where
         F: Future<Output = Result<T, chat::Error>>,
     {
-        let is_fresh = self.refresh_if(Tokens::is_due).await?;
+        let is_fresh = self.renew(false).await?;
         match attempt().await {
-            Err(error) if error.kind == ErrorKind::Auth && !is_fresh && self.refresh_if(|_| true).await? => {
-                attempt().await
-            }
+            Err(error) if error.kind == ErrorKind::Auth && !is_fresh && self.renew(true).await? => attempt().await,
             settled => settled,
         }
+    }
+
+    /// Replaces a token that is old or `is_rejected`. Says whether it did.
+    async fn renew(&self, is_rejected: bool) -> Result<bool, chat::Error> {
+        let from_command = self.renew_token(is_rejected).await.map_err(|error| chat::Error {
+            kind: ErrorKind::BadRequest,
+            message: format!("{error:#}"),
+            retry_after_ms: None,
+        })?;
+        Ok(from_command || self.refresh_if(|tokens| is_rejected || tokens.is_due()).await?)
+    }
+
+    pub(super) async fn renew_token(&self, is_rejected: bool) -> Result<bool> {
+        let (Some(command), Some(rule)) = (&self.token_command, &self.manifest().spec.key) else { return Ok(false) };
+        command.renew(is_rejected, |token| Key::of_token(rule, token).map(|key| self.gate.add_key(key))).await
     }
 
     async fn refresh_if(&self, is_due: impl FnOnce(&Tokens) -> bool) -> Result<bool, chat::Error> {
@@ -215,15 +235,16 @@ impl Account {
         let tokens = self.providers.refresh(&self.profile, spent).await?;
         let key = self.manifest().spec.key.as_ref().and_then(|rule| Key::new(rule, tokens.access.clone()).ok());
         if let Some(key) = key {
-            self.gate.replace_key(key);
+            self.gate.add_key(key);
         }
         *lock(&self.tokens) = Some(tokens);
         Ok(true)
     }
 
-    fn explain(&self, error: chat::Error) -> ModelError {
+    pub(super) fn explain(&self, error: chat::Error) -> ModelError {
         let advice = match (error.kind, &self.source) {
             (ErrorKind::Auth, CredentialSource::Variable(name)) => format!("\nCheck the key in {name}."),
+            (ErrorKind::Auth, CredentialSource::Command) => "\nCheck the account that the token command uses.".into(),
             (ErrorKind::Auth, _) if self.manifest().spec.key.is_some() => format!("\nLog in with {}.", login_command(&self.profile)),
             (ErrorKind::QuotaSpent, _) => "\nCheck the account's credit, or change to another with /provider. /profile fallback can do that for you.".into(),
             (ErrorKind::RateLimit | ErrorKind::Overloaded | ErrorKind::Network, _) => match error.retry_after_ms {
@@ -238,6 +259,35 @@ impl Account {
             reason: error.message,
         }
     }
+}
+
+/// A profile's address, and whether that is the user's own. What is wrong with it is added to `faults`.
+fn endpoint(profile: &Profile, manifest: &Manifest, faults: &mut Vec<anyhow::Error>) -> Result<(Url, bool)> {
+    let provider = &manifest.spec;
+    let mut usual = Url::parse(&provider.base_url)?;
+    let from_variable = || {
+        let name = provider.base_url_variable.as_ref()?;
+        Some(parse_address(&variable(name)?, &usual).with_context(|| format!("{name} is not a usable address")))
+    };
+    if let Some(own) = profile.base_url.as_ref().map(|saved| parse_address(saved, &usual)).or_else(from_variable) {
+        return Ok((own.map_err(|error| faults.push(error)).unwrap_or(usual), true));
+    }
+    if let Some(help) = &provider.address_help {
+        faults.push(anyhow!(
+            "{profile} has no address. {help}, with /provider {} ADDRESS or `login --base-url`",
+            profile.provider
+        ));
+    }
+    if let Some(region) = &provider.region
+        && let Some(name) = variable(&region.variable)
+    {
+        if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+            usual = Url::parse(&provider.base_url.replace(&region.default, &name))?;
+        } else {
+            faults.push(anyhow!("{} is not the name of a region", region.variable));
+        }
+    }
+    Ok((usual, false))
 }
 
 fn login_command(profile: &Profile) -> String {

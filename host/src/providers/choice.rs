@@ -140,7 +140,7 @@ impl Providers {
     pub async fn fallback(self: &Arc<Self>, tried: &[Profile]) -> Result<Option<Model>> {
         for profile in self.fallbacks()?.into_iter().filter(|profile| !tried.iter().any(|other| other.is(profile))) {
             let model = self.model(profile, None).await?;
-            if model.check().is_ok() {
+            if model.check().is_ok() && model.account.spent().is_none() {
                 return Ok(Some(model));
             }
         }
@@ -181,10 +181,14 @@ impl Providers {
                 return Ok(Model::new(account, Ok(name)));
             }
         }
-        let variables: Vec<_> = self.key_variables().collect();
+        let variables: Vec<_> = self
+            .manifests()
+            .filter(|manifest| !manifest.spec.yields)
+            .filter_map(|manifest| manifest.spec.key.as_ref()?.variable.as_deref())
+            .collect();
         let servers: Vec<_> = local.map(|manifest| manifest.name.as_str()).collect();
         bail!(NothingSetUp(format!(
-            "no model is set up yet. Run `context` in a terminal to be guided.\nFor a hosted one, run `context login`, or set one of {}.\nFor a local one, start {} with a model that can call tools.",
+            "no model is set up yet. Run `context` in a terminal to be guided.\nFor a hosted one, run `context login`, or set a key such as {}.\nFor a local one, start {} with a model that can call tools.",
             variables.join(", "),
             servers.join(" or ")
         )))

@@ -10,7 +10,7 @@ use super::{Account, Providers};
 use crate::config::variable;
 use crate::plugins::Manifest;
 use crate::plugins::chat::ErrorKind;
-use crate::store::Profile;
+use crate::store::{Field, Profile};
 
 /// Its JSON is what `secure_storage` holds.
 #[derive(Clone, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ use crate::store::Profile;
 pub enum Credential {
     Key(String),
     SignIn(Tokens),
+    /// It prints a token.
+    Command(String),
 }
 
 /// Where an account's credential comes from.
@@ -27,6 +29,7 @@ pub enum CredentialSource {
     /// With the user's address, where the service gave it.
     SignedIn(String),
     Variable(String),
+    Command,
     NotNeeded,
     Missing,
 }
@@ -38,16 +41,17 @@ impl std::fmt::Display for CredentialSource {
             CredentialSource::SignedIn(user) if user.is_empty() => write!(formatter, "signed in"),
             CredentialSource::SignedIn(user) => write!(formatter, "signed in as {user}"),
             CredentialSource::Variable(name) => write!(formatter, "key in {name}"),
+            CredentialSource::Command => write!(formatter, "token from a command"),
             CredentialSource::NotNeeded => write!(formatter, "no key needed"),
             CredentialSource::Missing => write!(formatter, "no key"),
         }
     }
 }
 
-/// The variable that holds this provider's key, and the key, if it is set.
+/// The variable that holds this provider's key or token, and its value, if it is set.
 pub fn in_environment(manifest: &Manifest) -> Option<(&str, String)> {
-    let name = manifest.spec.key.as_ref()?.variable.as_deref()?;
-    Some((name, variable(name)?))
+    let rule = manifest.spec.key.as_ref()?;
+    [&rule.variable, &rule.token_variable].into_iter().flatten().find_map(|name| Some((name.as_str(), variable(name)?)))
 }
 
 impl Providers {
@@ -70,13 +74,30 @@ impl Providers {
     pub async fn log_in(self: &Arc<Self>, profile: &Profile, typed: &str) -> Result<(Profile, Option<String>)> {
         let manifest = self.manifest(&profile.provider)?;
         let Some(rule) = &manifest.spec.key else { bail!("{} needs no login", manifest.name) };
-        let key = rule.read(typed)?;
-        let credential = Credential::Key(key.into());
+        self.check_and_save(profile, Credential::Key(rule.read(typed)?.into())).await
+    }
+
+    /// The same for a command that prints a token.
+    pub async fn log_in_by_command(
+        self: &Arc<Self>,
+        profile: &Profile,
+        command: &str,
+    ) -> Result<(Profile, Option<String>)> {
+        self.check_and_save(profile, Credential::Command(command.into())).await
+    }
+
+    async fn check_and_save(
+        self: &Arc<Self>,
+        profile: &Profile,
+        credential: Credential,
+    ) -> Result<(Profile, Option<String>)> {
         let account = Account::new(self.clone(), profile.clone(), Ok(Some(credential.clone())))?;
         account.check()?;
+        // The check below gives up sooner than such a command may take.
+        account.renew_token(false).await?;
         let doubt = match account.verify().await {
             Err(error) if error.kind == ErrorKind::Auth => {
-                bail!("{} rejected the key, so it was not saved: {}", manifest.name, error.reason)
+                bail!("{} rejected the key, so it was not saved: {}", profile.provider, error.reason)
             }
             verdict => verdict.err().map(|error| error.reason),
         };
@@ -88,6 +109,10 @@ impl Providers {
     pub async fn log_out(&self, profile: &Profile) -> Result<Option<String>> {
         let failure = self.revoke(profile).await;
         self.store.delete_secret(&profile.secret_name())?;
+        // The id that a sign-in was issued is bound to that user, and the next may be another.
+        if profile.client_id.is_some() {
+            self.store.set_in_profile(profile, Field::ClientId, None)?;
+        }
         Ok(failure)
     }
 

@@ -41,6 +41,17 @@ fn limits(allowances: Vec<Allowance>) -> Vec<Limit> {
 
 impl Account {
     pub async fn limits(&self) -> Result<AccountLimits, ModelError> {
+        let reported = self.reported_limits().await;
+        let Some(spent) = self.spent() else { return reported };
+        let mut all = reported.unwrap_or_default();
+        all.limits.insert(
+            0,
+            Limit { name: "spent".into(), used: Some(1.0), detail: spent.reason, resets_ms: Some(spent.until_ms) },
+        );
+        Ok(all)
+    }
+
+    async fn reported_limits(&self) -> Result<AccountLimits, ModelError> {
         let asked = limits(self.query(|component| component.quota()).await?);
         if !asked.is_empty() {
             return Ok(AccountLimits { limits: asked, seen_ms: None });

@@ -4,12 +4,16 @@ mod account;
 mod address;
 mod choice;
 mod credential;
+mod headers;
 mod legacy;
 mod limits;
 mod listing;
 mod model;
 pub mod oauth;
 mod retry;
+mod search;
+mod spent;
+mod token_command;
 
 use std::sync::Arc;
 
@@ -21,6 +25,7 @@ pub use credential::{Credential, CredentialSource};
 pub use limits::{AccountLimits, Limit};
 pub use listing::Listed;
 pub use model::{Model, UnfinishedText};
+pub use search::SearchRequest;
 
 use crate::config::{ConfigDir, Settings, expand_home, variable};
 use crate::net::Http;
@@ -58,7 +63,8 @@ impl Providers {
     }
 
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
-        self.manifests().filter_map(|manifest| manifest.spec.key.as_ref()?.variable.as_deref())
+        let rules = self.manifests().filter_map(|manifest| manifest.spec.key.as_ref());
+        rules.flat_map(|rule| [&rule.variable, &rule.token_variable]).filter_map(Option::as_deref)
     }
 
     pub fn manifest(&self, name: &str) -> Result<&Manifest> {

@@ -1,6 +1,7 @@
 //! One model of one account.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use tokio::sync::OnceCell;
@@ -9,7 +10,7 @@ use super::{Account, ModelError};
 use crate::config::Prices;
 use crate::conversation::{AgentEvent, Events, Issuer, Usage, lock};
 use crate::log::OrLog;
-use crate::plugins::{Delta, EncodedHistory, ProviderComponent, chat};
+use crate::plugins::{Delta, EncodedHistory, Listener, ProviderComponent, chat};
 use crate::store::{Route, Spender};
 
 /// Its plugin is loaded on first use.
@@ -67,8 +68,8 @@ impl Model {
             let listed_window = listed.as_ref().and_then(|listed| listed.context_window);
             info.context_window = set.context_window.map(u32::from).or(listed_window).unwrap_or(info.context_window);
             info.max_output = set.max_output_tokens.map_or(info.max_output.min(info.context_window / 4), u32::from);
-            info.accepts_images =
-                listed.as_ref().and_then(|listed| listed.accepts_images).unwrap_or(info.accepts_images);
+            let listed_vision = listed.as_ref().and_then(|listed| listed.accepts_images);
+            info.accepts_images = set.accepts_images.or(listed_vision).unwrap_or(info.accepts_images);
             Ok((info, listed.and_then(|listed| listed.prices)))
         };
         self.info.get_or_try_init(describe).await.map(|(info, _)| *info)
@@ -96,11 +97,8 @@ impl Model {
         );
         let providers = &self.account.providers;
         let set = providers.settings.for_model(&self.issuer.provider, &self.issuer.model).prices;
-        let at = |prices: Option<Prices>| prices.map(|prices| cost(prices, &reply.usage));
-        reply.cost = at(set)
-            .or(reply.cost)
-            .or(at(self.info.get().and_then(|(_, listed)| *listed)))
-            .filter(|cost| cost.is_finite());
+        let set_cost = set.map(|prices| cost(prices, &reply.usage));
+        reply.cost = set_cost.or(reply.cost).or(self.listed_cost(&reply.usage)).filter(|cost| cost.is_finite());
         // The reply is paid for, so a failure to count it must not lose it.
         providers
             .store
@@ -108,6 +106,15 @@ impl Model {
             .or_log("counting a reply");
         self.account.note_limits(std::mem::take(&mut reply.allowances)).or_log("saving an account's limits");
         Ok(reply)
+    }
+
+    pub(super) fn listed_cost(&self, usage: &chat::Usage) -> Option<f64> {
+        self.info.get().and_then(|(_, listed)| *listed).map(|prices| cost(prices, usage))
+    }
+
+    /// Whether it was trained to change files by patches.
+    pub fn takes_patches(&self) -> bool {
+        self.account.manifest().spec.patch_models.iter().any(|sign| self.issuer.model.contains(sign))
     }
 
     /// By the user's settings, else the service's listing.
@@ -139,6 +146,31 @@ impl std::fmt::Display for Model {
     }
 }
 
+struct Progress {
+    events: Events,
+    so_far: UnfinishedText,
+}
+
+impl Listener for Progress {
+    fn delta(&mut self, delta: Delta) {
+        self.events.send(match delta {
+            Delta::Text(text) => {
+                lock(&self.so_far).push_str(&text);
+                AgentEvent::TextDelta(text)
+            }
+            Delta::Thinking(text) => AgentEvent::ThinkingDelta(text),
+            Delta::ToolCall(tool) => AgentEvent::WritingCall(tool),
+        });
+    }
+
+    fn long_wait(&mut self, limit: Duration) {
+        let seconds = limit.as_secs();
+        self.events.notify(format!(
+            "Still waiting. The service keeps the connection open, and has up to {seconds} s to answer"
+        ));
+    }
+}
+
 async fn attempt(
     component: &ProviderComponent,
     request: &chat::Request,
@@ -146,19 +178,8 @@ async fn attempt(
     events: &Events,
     unfinished: &UnfinishedText,
 ) -> Result<chat::Reply, chat::Error> {
-    let events = events.clone();
-    let so_far = unfinished.clone();
-    let on_delta = move |delta| {
-        events.send(match delta {
-            Delta::Text(text) => {
-                lock(&so_far).push_str(&text);
-                AgentEvent::TextDelta(text)
-            }
-            Delta::Thinking(text) => AgentEvent::ThinkingDelta(text),
-            Delta::ToolCall(tool) => AgentEvent::WritingCall(tool),
-        });
-    };
-    let result = component.complete(request, encoded.clone(), Box::new(on_delta)).await;
+    let listener = Progress { events: events.clone(), so_far: unfinished.clone() };
+    let result = component.complete(request, encoded.clone(), listener).await;
     *lock(unfinished) = String::new();
     result
 }

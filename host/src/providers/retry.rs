@@ -7,7 +7,7 @@ use crate::plugins::chat::{Error, ErrorKind};
 
 const DEFAULT_RETRIES: u32 = 5;
 /// When a server asks for longer than this, the user is told instead.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 pub async fn run<T, F>(retries: Option<u32>, events: &Events, attempt: impl Fn() -> F) -> Result<T, Error>
 where

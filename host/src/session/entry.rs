@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::Engine;
 use crate::bridges::PhoneOrigin;
 use crate::commands::Slash;
 use crate::conversation::Input;
@@ -28,9 +29,14 @@ impl From<String> for Entry {
 }
 
 impl Entry {
-    /// Whether it is a command that may hold a key, typed where none was asked for.
-    pub fn may_hold_secret(&self, library: &Library) -> bool {
-        matches!(self.meaning(library), Meaning::Slash(line) if Slash::may_hold_secret(line))
+    /// Whether it may hold a key, typed where none was asked for.
+    pub fn may_hold_secret(&self, engine: &Engine) -> bool {
+        self.holds_key(engine)
+            || matches!(self.meaning(&engine.library()), Meaning::Slash(line) if Slash::may_hold_secret(line))
+    }
+
+    pub(super) fn holds_key(&self, engine: &Engine) -> bool {
+        super::pasted_key::masked(&self.text, engine).is_some()
     }
 
     /// Goes by what was typed, so that a large paste can neither run a command nor attach a file.

@@ -5,6 +5,7 @@ mod audience;
 mod client;
 mod command;
 mod entry;
+mod pasted_key;
 mod protocol;
 mod queue;
 mod relay;

@@ -1,9 +1,9 @@
 //! Decides whether an entry runs now, steers the running turn, or waits.
 
 use super::entry::Meaning;
-use super::{Author, ClientId, Deferral, Entry, Event, Queue, Session};
+use super::{Author, ClientId, Deferral, Entry, Event, Queue, Session, pasted_key};
 use crate::agent::Work;
-use crate::commands::Slash;
+use crate::commands::{Slash, View};
 
 /// Phones cannot queue more than this.
 const MOST_QUEUED: usize = 100;
@@ -30,12 +30,13 @@ impl Session {
         if self.command.is_under_way() {
             return self.defer(submission, Deferral::UntilCommandEnds);
         }
-        let library = self.state.borrow().engine.library();
+        let engine = self.state.borrow().engine.clone();
+        let library = engine.library();
         let Some(turn) = &mut self.turn else { return self.carry_out(submission).await };
         let needs_idle = |line| Slash::read(line).is_ok_and(|command| command.needs_idle());
         match entry.meaning(&library) {
             Meaning::Slash(line) if !is_follow_up && !needs_idle(line) => self.carry_out(submission).await,
-            Meaning::Prompt(input) if !is_follow_up && turn.can_be_steered() => {
+            Meaning::Prompt(input) if !is_follow_up && turn.can_be_steered() && !entry.holds_key(&engine) => {
                 if turn.question.is_some() {
                     self.audience.send(Event::Deferred { reason: Deferral::UntilAnswered, author: author.clone() });
                 }
@@ -52,7 +53,11 @@ impl Session {
 
     async fn carry_out(&mut self, submission: Submission) {
         self.state.send_modify(|state| state.has_plan = false);
-        let library = self.state.borrow().engine.library();
+        let engine = self.state.borrow().engine.clone();
+        if self.turn.is_none() && engine.host.plugins.reload_if_changed().unwrap_or_default() {
+            self.give_effect(Ok(View::Reconfigure), submission.author.clone()).await;
+        }
+        let library = engine.library();
         let meaning = submission.entry.meaning(&library);
         let author = submission.author.clone();
         // A pull may have changed the project's hooks or commands since the last prompt. This one waits for the answer.
@@ -61,6 +66,9 @@ impl Session {
             return self.follow_ups.push_front(submission);
         }
         match meaning {
+            Meaning::Prompt(input) if let Some(masked) = pasted_key::masked(&input.text, &engine) => {
+                self.go_on(|context| pasted_key::question(input, masked, context.can_ask), author).await;
+            }
             Meaning::Prompt(input) => self.begin_turn(Work::Prompt(input), author),
             Meaning::Shell(command) => self.begin_turn(Work::Shell(command.into()), author),
             Meaning::Slash(line) => self.run_command(line, author).await,

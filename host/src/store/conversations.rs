@@ -56,6 +56,14 @@ pub struct Conversation {
     /// How many messages come before those, and have not been read yet.
     unread: usize,
     replay_from: usize,
+    pub repair: Repair,
+}
+
+/// What a service has rejected of the history, as positions in it. It is not stored, as another model may take it all.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Repair {
+    pub images_from: usize,
+    pub transcribed_before: usize,
 }
 
 /// Enough to show where a conversation left off. The rest is read before its next turn.
@@ -106,6 +114,7 @@ impl Store {
             messages: Vec::new(),
             unread: 0,
             replay_from: 0,
+            repair: Repair::default(),
         }
     }
 
@@ -234,6 +243,7 @@ impl Store {
                 messages: read_messages(db, summary.number, unread..usize::MAX)?,
                 unread,
                 replay_from: replay_from as usize,
+                repair: Repair::default(),
             })
         })
     }

@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-pub use conversations::{Conversation, Heading, Route, Summary, short_id};
+pub use conversations::{Conversation, Heading, Repair, Route, Summary, short_id};
 pub use decisions::{EVERY_PROJECT, TrustedFile};
 use locks::Locks;
 pub use memories::Memory;
@@ -28,7 +28,7 @@ pub use profiles::{Field, Profile};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior};
 use rusqlite_migration::Migrations;
-pub use secrets::{bridge_row, vault_rows};
+pub use secrets::{bridge_row, tool_key_row, vault_rows};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use usage::{Spender, Spending};

@@ -5,7 +5,7 @@ use rusqlite::params;
 
 use super::Store;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Installed {
     pub name: String,
     pub manifest: String,

@@ -20,6 +20,7 @@ pub struct Profile {
     pub was_active: bool,
     pub fallback: Option<u32>,
     pub has_credential: bool,
+    pub has_headers: bool,
 }
 
 /// What can be set for a profile. Each is written alone, so that two terminals do not undo each other.
@@ -59,6 +60,11 @@ impl Profile {
         format!("profile/{}", self.id.unwrap_or_default())
     }
 
+    /// The row of its extra headers.
+    pub fn headers_name(&self) -> String {
+        format!("headers/{}", self.id.unwrap_or_default())
+    }
+
     pub fn is(&self, other: &Profile) -> bool {
         self.id.is_some() && self.id == other.id || (&self.provider, &self.name) == (&other.provider, &other.name)
     }
@@ -72,11 +78,24 @@ impl std::fmt::Display for Profile {
 
 const SELECT: &str =
     "SELECT id, provider, name, agent_name, base_url, model, effort, client_id, activated > 0, fallback,
-    EXISTS (SELECT 1 FROM secure_storage WHERE key = 'profile/' || id) FROM provider_profiles";
+    EXISTS (SELECT 1 FROM secure_storage WHERE key = 'profile/' || id),
+    EXISTS (SELECT 1 FROM secure_storage WHERE key = 'headers/' || id) FROM provider_profiles";
 
 fn profile(row: &Row) -> rusqlite::Result<Profile> {
-    let (id, provider, name, agent_name, base_url, model, effort, client_id, was_active, fallback, has_credential) =
-        row.try_into()?;
+    let (
+        id,
+        provider,
+        name,
+        agent_name,
+        base_url,
+        model,
+        effort,
+        client_id,
+        was_active,
+        fallback,
+        has_credential,
+        has_headers,
+    ) = row.try_into()?;
     Ok(Profile {
         id,
         provider,
@@ -89,6 +108,7 @@ fn profile(row: &Row) -> rusqlite::Result<Profile> {
         was_active,
         fallback,
         has_credential,
+        has_headers,
     })
 }
 
@@ -166,10 +186,13 @@ impl Store {
         })
     }
 
-    /// Its credential goes with it.
+    /// Its credential and its headers go with it.
     pub fn remove_profile(&self, profile: &Profile) -> Result<()> {
         self.transaction(|db| {
-            db.execute("DELETE FROM secure_storage WHERE key = ?", [profile.secret_name()])?;
+            db.execute(
+                "DELETE FROM secure_storage WHERE key IN (?, ?)",
+                [profile.secret_name(), profile.headers_name()],
+            )?;
             Ok(db.execute("DELETE FROM provider_profiles WHERE id = ?", [profile.id]).map(drop)?)
         })?;
         self.empty_log()

@@ -38,6 +38,11 @@ pub fn bridge_row(plugin: &str) -> String {
     format!("bridge:{plugin}")
 }
 
+/// The key of a tool plugin.
+pub fn tool_key_row(plugin: &str) -> String {
+    format!("tool:{plugin}")
+}
+
 /// How the names of a vault's rows start.
 pub fn vault_rows(plugin: &str) -> String {
     format!("vault:{plugin}:")
@@ -132,11 +137,11 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes a plugin's vault, and its settings as a bridge. Needs no master key.
+    /// Deletes a plugin's vault, its key as a tool and its settings as a bridge. Needs no master key.
     pub fn delete_plugin_data(&self, plugin: &str) -> Result<()> {
         self.execute(
-            "DELETE FROM secure_storage WHERE key = ? OR key GLOB ? || '*'",
-            [bridge_row(plugin), vault_rows(plugin)],
+            "DELETE FROM secure_storage WHERE key IN (?, ?) OR key GLOB ? || '*'",
+            [bridge_row(plugin), tool_key_row(plugin), vault_rows(plugin)],
         )?;
         self.empty_log()
     }

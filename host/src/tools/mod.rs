@@ -1,5 +1,6 @@
 //! What the model can do. One file per tool.
 
+mod apply_patch;
 mod ask_user;
 mod background;
 mod bash;
@@ -29,6 +30,7 @@ mod todo_write;
 mod warnings;
 mod web_fetch;
 mod web_page;
+mod web_search;
 mod workspace;
 mod write;
 
@@ -46,7 +48,7 @@ pub use warnings::{new_warnings, rule_warnings};
 pub use workspace::{Services, Workspace};
 
 use crate::access::Access;
-use crate::conversation::{Detail, Failure, Image, ToolDefinition, Usage};
+use crate::conversation::{Detail, Failure, Image, ToolCall, ToolDefinition, Usage};
 
 pub trait Tool: Send + Sync {
     fn name(&self) -> &str;
@@ -70,8 +72,17 @@ pub struct Action {
     pub subject: String,
     pub access: Access,
     pub preview: Option<Preview>,
+    pub parts: Vec<ActionPart>,
     /// Ends soon after the token is cancelled, but never halfway through a change.
     pub run: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, Result<ToolOutput>> + Send>,
+}
+
+/// A piece of an action that rules and hooks take for a call of its own. The action runs only if they let all through.
+pub struct ActionPart {
+    pub call: ToolCall,
+    pub subject: String,
+    pub access: Access,
+    pub preview: Option<Preview>,
 }
 
 #[derive(Default)]
@@ -89,7 +100,7 @@ impl Action {
     where
         F: Future<Output = Result<ToolOutput>> + Send + 'static,
     {
-        Action { subject, access, preview: None, run: Box::new(|cancel| run(cancel).boxed()) }
+        Action { subject, access, preview: None, parts: Vec::new(), run: Box::new(|cancel| run(cancel).boxed()) }
     }
 
     /// An action that runs on a thread of its own.
@@ -189,7 +200,8 @@ pub fn listed(services: &Services, has_skills: bool, can_ask: bool) -> Vec<ToolD
 
 /// Every tool but those of MCP servers.
 pub fn all(services: &Services) -> Vec<Arc<dyn Tool>> {
-    [common(), vec![skill::tool(), Arc::new(gateway::Gateway)], behind_gateway(services)].concat()
+    [common(), vec![skill::tool(), Arc::new(gateway::Gateway), Arc::new(apply_patch::TOOL)], behind_gateway(services)]
+        .concat()
 }
 
 /// Any tool, listed or not.
@@ -232,6 +244,7 @@ fn rare() -> Vec<Arc<dyn Tool>> {
         Arc::new(jobs::OUTPUT),
         Arc::new(jobs::KILL),
         Arc::new(notebook_edit::TOOL),
+        Arc::new(web_search::TOOL),
         Arc::new(memory::SAVE),
         Arc::new(memory::SEARCH),
         Arc::new(memory::SUMMARY),

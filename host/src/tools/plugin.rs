@@ -126,7 +126,7 @@ impl Files for GrantedFiles {
     fn write(&self, asked: String, content: Vec<u8>) -> BoxFuture<'_, Result<()>> {
         async move {
             let path = self.resolve(&asked, true)?;
-            let Action { subject, access, preview, run } =
+            let Action { subject, access, preview, run, .. } =
                 changing(path.into(), self.workspace.clone(), move |path, workspace| {
                     let before = workspace.read_if_present(path)?.unwrap_or_default();
                     let before = TextFile::decode(&before).text;

@@ -15,6 +15,7 @@ use super::background::BackgroundJobs;
 use super::budget::CallBudget;
 use super::known_files::KnownFiles;
 use super::recording::Recorder;
+use super::web_search::Searcher;
 use crate::access::{Access, Inventory, Permissions, ShellState};
 use crate::conversation::{Check, Events};
 use crate::knowledge::{Library, notes};
@@ -61,6 +62,7 @@ pub struct Workspace {
     pub loaded_skills: Mutex<BTreeSet<String>>,
     pub tree_check: TreeCheck,
     pub diagnose: Diagnose,
+    pub searcher: Searcher,
 }
 
 impl Workspace {
@@ -90,6 +92,7 @@ impl Workspace {
             loaded_skills: Mutex::default(),
             tree_check: TreeCheck::default(),
             diagnose,
+            searcher: Searcher::new(),
         }
     }
 
@@ -183,11 +186,16 @@ impl Workspace {
     pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let start = SystemTime::now();
         self.change(path, || {
-            // A running command could have swapped a folder for a link since the path was judged.
-            ensure!(self.project.resolve(&path.to_string_lossy()) == path, "the path now leads elsewhere");
+            self.ensure_same_place(path)?;
             Ok(files::write(path, bytes)?)
         })?;
         self.permissions.survey_after_change(start);
+        Ok(())
+    }
+
+    /// A running command could have swapped a folder for a link since the path was judged.
+    pub(super) fn ensure_same_place(&self, path: &Path) -> Result<()> {
+        ensure!(self.project.resolve(&path.to_string_lossy()) == path, "the path now leads elsewhere");
         Ok(())
     }
 

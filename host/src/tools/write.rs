@@ -97,20 +97,21 @@ fn plan(path: &Path, content: &str, workspace: &Workspace) -> Result<PlannedWrit
         _ => {}
     }
     let content = unmasked(content, &file.text, workspace)?;
-    // The model is never shown line endings, so LF from it is no wish to change them.
-    let content =
-        if line_ending(&file.text) == Some("\r\n") { with_line_ending(&content, "\r\n") } else { content.into() };
-    let bytes = file.encode(&content).with_context(|| format!("{shown} was not changed"))?;
-    Ok(PlannedWrite {
-        bytes,
-        report: format!("Replaced {shown} ({lines})."),
-        diff: diff(&file.text, &content),
-        is_known: true,
-    })
+    let bytes = in_form_of(&file, &content).with_context(|| format!("{shown} was not changed"))?;
+    let diff = diff(&file.text, &TextFile::decode(&bytes).text);
+    Ok(PlannedWrite { bytes, report: format!("Replaced {shown} ({lines})."), diff, is_known: true })
+}
+
+/// New content in a file's encoding. The model is never shown line endings, so LF from it is no wish to change them.
+pub fn in_form_of(file: &TextFile, content: &str) -> Result<Vec<u8>> {
+    match line_ending(&file.text) {
+        Some("\r\n") => file.encode(&with_line_ending(content, "\r\n")),
+        _ => file.encode(content),
+    }
 }
 
 /// Says where new content would break the file's syntax. It is written all the same, as a further edit may complete it.
-fn note_on_syntax(path: &Path, bytes: &[u8], workspace: &Workspace) -> Option<String> {
+pub fn note_on_syntax(path: &Path, bytes: &[u8], workspace: &Workspace) -> Option<String> {
     let after = TextFile::decode(bytes).text;
     let before = || files::read(path).ok().map(|bytes| TextFile::decode(&bytes).text.into_owned());
     let SyntaxError { line, detail } = syntax::new_error(path, &after, before)?;
@@ -121,7 +122,7 @@ fn note_on_syntax(path: &Path, bytes: &[u8], workspace: &Workspace) -> Option<St
 }
 
 /// Written back, one of these would stand in a file for the lines that it hid.
-fn adds_our_marker(diff: &str) -> bool {
+pub fn adds_our_marker(diff: &str) -> bool {
     let is_range = |rest: &str| {
         rest.strip_suffix(']').is_some_and(|range| range.split('-').all(|number| number.parse::<u32>().is_ok()))
     };

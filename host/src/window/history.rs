@@ -5,10 +5,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::measure::Bounds;
-use crate::conversation::{Block, Image, Issuer, Message, Role, ToolCall, ToolResult};
+use super::repair::transcribed;
+use crate::conversation::{Block, Image, Issuer, Message, Role, ToolCall, ToolDefinition, ToolResult};
 use crate::plugins::chat;
 use crate::providers::Model;
-use crate::store::Conversation;
+use crate::store::{Conversation, Repair};
 
 /// These are the strictest limits among the services, so that history can move between them.
 const MAX_ID: usize = 40;
@@ -17,6 +18,7 @@ const MAX_IMAGES: usize = 100;
 const MAX_IMAGE_BYTES: usize = 20_000_000;
 const TOO_MANY_IMAGES: &str = "[An image is left out here, to make room for later ones.]";
 const REPEATED: &str = "[Unchanged: the same as an earlier result above]";
+const REJECTED_IMAGE: &str = "[An image is left out here, because the service would not take it.]";
 const NO_VISION: &str = "[An image is left out here, because this model cannot see images.]";
 
 /// The model that a history is sent to.
@@ -25,6 +27,7 @@ struct Recipient<'a> {
     accepts_images: bool,
     /// The service has rejected the opaque data of the messages before this position.
     replay_from: usize,
+    repair: Repair,
 }
 
 /// What converting one message needs to know of those before it.
@@ -45,6 +48,7 @@ pub(super) struct Shape {
     bounds: Bounds,
     images_from: usize,
     replay_from: usize,
+    repair: Repair,
 }
 
 impl Shape {
@@ -54,6 +58,7 @@ impl Shape {
             bounds: Bounds::of(history),
             images_from: first_with_images(history),
             replay_from: conversation.replay_from(),
+            repair: conversation.repair,
         }
     }
 }
@@ -75,11 +80,12 @@ pub(super) fn request_from(
         issuer: &model.issuer,
         accepts_images: model_info.accepts_images,
         replay_from: conversation.replay_from(),
+        repair: conversation.repair,
     };
     let (messages, positions) = convert(history, first, recipient);
     let unchanged = &history[Bounds::of(history).unchanged_from..];
     let last_usage = unchanged.iter().rev().find_map(|message| message.own_usage());
-    let tools = conversation.heading.tools.iter().cloned();
+    let tools = tools_for(model, &conversation.heading.tools).into_iter();
     let request = chat::Request {
         account: model.account.for_plugin(),
         effort: model.effort().map(Into::into),
@@ -94,6 +100,16 @@ pub(super) fn request_from(
         messages,
     };
     (request, positions)
+}
+
+/// The list is the same at each step for one model, which is all that a cache or a signature needs.
+fn tools_for(model: &Model, listed: &[ToolDefinition]) -> Vec<ToolDefinition> {
+    let mut tools = listed.to_vec();
+    if let Some(edit) = tools.iter_mut().find(|tool| tool.name == "Edit" && model.takes_patches()) {
+        *edit = ToolDefinition::patch();
+        tools.retain(|tool| tool.name != "Write");
+    }
+    tools
 }
 
 /// Neighbouring messages of one role become one, as services want the roles to alternate.
@@ -112,8 +128,13 @@ fn convert(history: &[Arc<Message>], first: usize, recipient: Recipient) -> (Vec
             converter.pass_over(message, position);
             continue;
         }
-        let blocks = converter.blocks_of(message, position);
-        let role = if message.role == Role::Assistant { chat::Role::Assistant } else { chat::Role::User };
+        let mut blocks = converter.blocks_of(message, position);
+        let is_transcribed = position < converter.recipient.repair.transcribed_before;
+        if is_transcribed {
+            blocks = blocks.into_iter().filter_map(|block| transcribed(block, message.role)).collect();
+        }
+        let role =
+            if message.role == Role::Assistant && !is_transcribed { chat::Role::Assistant } else { chat::Role::User };
         match messages.last_mut() {
             Some(last) if last.role == role => last.blocks.extend(blocks),
             _ if blocks.is_empty() => {}
@@ -213,7 +234,9 @@ impl<'a> Converter<'a> {
 
     /// What is sent in place of a message's images, if they cannot be.
     fn image_placeholder(&self, position: usize) -> Option<&'static str> {
-        if self.recipient.accepts_images {
+        if position < self.recipient.repair.images_from {
+            Some(REJECTED_IMAGE)
+        } else if self.recipient.accepts_images {
             (position < self.images_from).then_some(TOO_MANY_IMAGES)
         } else {
             Some(NO_VISION)
@@ -297,8 +320,11 @@ mod tests {
             chat::Block::ToolCall(call) => format!("{} {} {}", call.id, call.name, call.arguments),
             chat::Block::ToolResult(result) => format!("{} gave {}", result.call_id, result.text),
         };
-        let (messages, _) =
-            convert(&shared(history), 0, Recipient { issuer: &issuer("ours"), accepts_images, replay_from });
+        let (messages, _) = convert(
+            &shared(history),
+            0,
+            Recipient { issuer: &issuer("ours"), accepts_images, replay_from, repair: Repair::default() },
+        );
         messages.iter().map(|message| message.blocks.iter().map(block).collect::<Vec<_>>().join(" | ")).collect()
     }
 

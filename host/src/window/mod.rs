@@ -10,6 +10,7 @@ mod measure;
 pub mod profile;
 mod prompt;
 mod reducer;
+mod repair;
 mod snapshot;
 pub mod summary;
 
@@ -20,4 +21,5 @@ pub use incremental::IncrementalRequests;
 pub use measure::{BYTES_PER_TOKEN, Parts, ResultSize, plan_clearing, result_sizes, tokens, visible, what_fills};
 pub use prompt::{describe_tree, system_prompt};
 pub use reducer::{OutputOrigin, Reducer};
+pub use repair::Remedy;
 pub use snapshot::snapshot;

@@ -15,6 +15,7 @@ pub mod bindings {
         default_bindings_module: "context_sdk::bridge::bindings",
         with: {
             "context:plugin/http@0.1.0": crate::bindings::context::plugin::http,
+            "context:plugin/log@0.1.0": crate::bindings::context::plugin::log,
             "context:plugin/system@0.1.0": crate::tool::bindings::context::plugin::system,
         },
     });
@@ -39,10 +40,12 @@ pub trait Bridge: 'static {
 
 impl<B: Bridge> bindings::exports::context::plugin::messenger::Guest for B {
     fn run(address: String) -> Result<(), Trouble> {
+        crate::log::report_panics();
         executor::block_on(<B as Bridge>::run(address))
     }
 
     fn verify(address: String) -> Result<(), Trouble> {
+        crate::log::report_panics();
         executor::block_on(<B as Bridge>::verify(address))
     }
 }

@@ -65,13 +65,15 @@ mod tests {
     use super::HistoryBody;
     use crate::Request;
     use crate::wire::examples::*;
-    use crate::wire::{chat, messages, responses};
+    use crate::wire::{chat, converse, gemini, messages, responses};
 
     #[test]
     fn a_body_that_is_put_together_from_kept_bytes_is_the_same_as_a_whole_one() {
-        let encoders: [fn(&Request) -> HistoryBody; 3] = [
-            |request| messages::encode::body(request, None).unwrap(),
-            |request| responses::encode::body(request, None).unwrap(),
+        let encoders: [fn(&Request) -> HistoryBody; 5] = [
+            |request| messages::encode::body(request, &Default::default(), messages::Envelope::Anthropic).unwrap(),
+            |request| gemini::encode::body(request, &Default::default()).unwrap(),
+            |request| converse::encode::body(request).unwrap(),
+            |request| responses::encode::body(request, None, None).unwrap(),
             |request| chat::encode::body(request, json!({})).unwrap(),
         ];
         let exchanges = [

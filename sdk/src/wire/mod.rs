@@ -1,8 +1,10 @@
 //! Each wire format, written once for all the services that speak it.
 
 pub mod chat;
+pub mod converse;
 #[cfg(test)]
 mod examples;
+pub mod gemini;
 mod history_body;
 mod listing;
 pub mod messages;
@@ -21,6 +23,18 @@ fn raw(json: &str) -> serde_json::Result<&RawValue> {
 /// Parses an event. Checking its UTF-8 in one go is quicker than string by string.
 fn parse<'a, T: Deserialize<'a>>(event: &'a [u8]) -> serde_json::Result<T> {
     serde_json::from_str(str::from_utf8(event).map_err(serde::de::Error::custom)?)
+}
+
+/// The items of what should be a list.
+fn items(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn calls_of(message: &crate::Message) -> impl Iterator<Item = &crate::ToolCall> {
+    message.blocks.iter().filter_map(|block| match block {
+        crate::Block::ToolCall(call) => Some(call),
+        _ => None,
+    })
 }
 
 fn data_url(image: &crate::Image) -> String {

@@ -17,6 +17,7 @@ impl Callable for WordCount {
 
     fn call(Arguments { path }: Arguments) -> Result<String, String> {
         let bytes = tool::read(&path)?;
+        context_sdk::log!("read {} bytes of {path}", bytes.len());
         Ok(format!("{} words", String::from_utf8_lossy(&bytes).split_whitespace().count()))
     }
 }

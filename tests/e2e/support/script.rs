@@ -68,6 +68,11 @@ pub fn write(path: &str, content: &str) -> Part {
     call("Write", json!({ "file_path": path, "content": content }))
 }
 
+/// `body` is what stands between a patch's first and last lines.
+pub fn patch(body: &str) -> Part {
+    call("apply_patch", json!({ "input": format!("*** Begin Patch\n{body}\n*** End Patch") }))
+}
+
 impl Part {
     pub fn with_id(mut self, chosen: &str) -> Self {
         if let Part::Call { id, .. } = &mut self {

@@ -9,6 +9,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::http::{self, Incoming};
+use super::routes::{self, Route};
 use super::strict::{self, list};
 use super::wire::Exchange;
 use super::{PATIENCE, Response, Step, Tls, Wire};
@@ -36,6 +37,7 @@ struct State {
     pages: HashMap<&'static str, Value>,
     other_keys: Vec<String>,
     forgets: bool,
+    is_lenient: bool,
     /// Writes the next step when the script has none.
     mind: Option<Mind>,
     /// The largest request that it takes, and its answer whenever it is asked for a summary.
@@ -44,6 +46,7 @@ struct State {
 
 #[derive(Clone)]
 pub struct Request {
+    pub path: String,
     pub body: Arc<Value>,
     pub headers: HashMap<String, String>,
     pub received: Instant,
@@ -53,7 +56,7 @@ pub struct Request {
 pub struct ToolResult {
     pub id: String,
     pub text: String,
-    /// Only the Messages format says.
+    /// Only the Messages and Gemini formats say.
     pub is_error: bool,
 }
 
@@ -76,6 +79,18 @@ impl Service {
     #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn forgetful(self) -> Self {
         self.shared.0.lock().unwrap().forgets = true;
+        self
+    }
+
+    /// Checks no request. A recorded stream's signatures are not ours to verify.
+    pub fn lenient(self) -> Self {
+        self.shared.0.lock().unwrap().is_lenient = true;
+        self
+    }
+
+    /// Adds steps to the end of its script.
+    pub fn then(&self, steps: impl IntoIterator<Item = Step>) -> &Self {
+        self.shared.0.lock().unwrap().steps.extend(steps);
         self
     }
 
@@ -107,6 +122,10 @@ impl Service {
             Wire::Ollama => vec![("OLLAMA_HOST", self.url.clone())],
             // Its address has no variable, so `World::command` saves that in a profile.
             Wire::Chat => vec![("OPENROUTER_API_KEY", KEY.into())],
+            Wire::Gemini => vec![("GOOGLE_GEMINI_BASE_URL", self.url.clone()), ("GEMINI_API_KEY", KEY.into())],
+            Wire::Converse => {
+                vec![("ANTHROPIC_BEDROCK_BASE_URL", self.url.clone()), ("AWS_BEARER_TOKEN_BEDROCK", KEY.into())]
+            }
         }
     }
 
@@ -132,6 +151,10 @@ impl Service {
         self.shared.0.lock().unwrap().requests.clone()
     }
 
+    pub fn latest(&self) -> Request {
+        self.shared.0.lock().unwrap().requests.last().cloned().expect("a request")
+    }
+
     /// Waits for the request with this index.
     pub fn request(&self, index: usize) -> Request {
         let state = self.shared.0.lock().unwrap();
@@ -144,7 +167,7 @@ impl Service {
 
     /// The tool results in the latest request.
     pub fn results(&self) -> Vec<ToolResult> {
-        self.requests().last().expect("a request").results()
+        self.latest().results()
     }
 
     pub fn connections(&self) -> usize {
@@ -168,31 +191,20 @@ impl Drop for Service {
 impl State {
     fn answer(&mut self, wire: Wire, issuer: u16, incoming: Incoming) -> Response {
         let received = Instant::now();
-        let header = |name: &str| incoming.headers.get(name).map(String::as_str);
-        let keys = [header("x-api-key"), header("authorization").and_then(|value| value.strip_prefix("Bearer "))];
-        let is_authorised = match (wire, keys) {
-            (Wire::Ollama, [None, None]) => true,
-            (Wire::Messages, [Some(key), None]) | (_, [None, Some(key)]) => {
-                key == KEY || self.other_keys.iter().any(|other| other == key)
-            }
-            _ => false,
-        };
+        let is_valid = |key: &str| key == KEY || self.other_keys.iter().any(|other| other == key);
+        let is_authorised = routes::is_authorised(wire, &incoming, is_valid);
         let refusal = Response::new(401, wire.error("authentication_error", "invalid key"));
         match (wire, incoming.method.as_str(), incoming.path.split('?').next().unwrap()) {
             (.., path) if !is_authorised && (path.ends_with("/models") || self.pages.contains_key(path)) => {
                 return refusal;
             }
             (.., path) if self.pages.contains_key(path) => return Response::new(200, &self.pages[path]),
-            (Wire::Messages | Wire::Responses | Wire::Chat, "GET", "/v1/models") => {
+            (Wire::Messages | Wire::Responses | Wire::Chat, "GET", "/v1/models" | "/openai/v1/models") => {
                 let pricing = json!({ "prompt": "0.000002", "completion": "0.00001", "input_cache_read": "0.000001" });
                 let models =
                     [json!({ "id": "alpha", "context_length": 50_000, "pricing": pricing }), json!({ "id": "beta" })];
                 return Response::new(200, json!({ "data": models }));
             }
-            (Wire::Messages, "POST", "/v1/messages") if header("anthropic-version").is_some() => {}
-            (Wire::Chat, "POST", "/v1/chat/completions")
-            | (Wire::Responses, "POST", "/v1/responses")
-            | (Wire::Ollama, "POST", "/api/chat") => {}
             (Wire::Ollama, "GET", "/api/tags") => {
                 let embedder = json!({ "name": "embedder", "capabilities": ["embedding"] });
                 let relayed = json!({ "name": "big-cloud", "remote_host": "https://example.com" });
@@ -206,11 +218,20 @@ impl State {
                     json!({ "capabilities": ["tools", if sees { "vision" } else { "completion" }], "model_info": info }),
                 );
             }
-            _ => return Response::new(404, "no such route"),
+            (Wire::Ollama, "POST", "/api/me") if is_authorised => return Response::new(200, "{}"),
+            (Wire::Gemini, "GET", "/v1beta/models") => {
+                let model = |name: &str, method: &str| json!({ "name": name, "supportedGenerationMethods": [method] });
+                let models =
+                    [model("models/embedder", "embedContent"), model("models/gemini-3.8-flash", "generateContent")];
+                return Response::new(200, json!({ "models": models }));
+            }
+            _ => {}
         }
         let body = Arc::new(serde_json::from_slice::<Value>(&incoming.body).unwrap_or_default());
+        let Some(route) = Route::of(wire, &incoming, &body) else { return Response::new(404, "no such route") };
         self.requests.last_mut().filter(|_| self.forgets).map(|last| std::mem::take(&mut last.body));
-        self.requests.push(Request { body: body.clone(), headers: incoming.headers, received });
+        let request = Request { path: incoming.path, body: body.clone(), headers: incoming.headers, received };
+        self.requests.push(request.clone());
         if !is_authorised {
             return refusal;
         }
@@ -221,13 +242,16 @@ impl State {
         self.steps.extend(self.mind.as_mut().zip(self.requests.last()).map(|(mind, request)| mind(request)));
         let fits = if incoming.body.len() <= most { Ok(()) } else { Err(anyhow::anyhow!("prompt is too long")) };
         let next = fits
-            .and(strict::check(wire, issuer, &body))
+            .and(if self.is_lenient { Ok(()) } else { strict::check(wire, issuer, &route, &request) })
             .and_then(|()| self.steps.pop_front().ok_or(anyhow::anyhow!("the script has ended")));
         match next {
             Ok(Step::Raw(response)) => response,
             Ok(Step::Reply { parts, stop, alter }) => {
-                let chunks =
-                    wire.events(&parts, stop, &Exchange { issuer, number: self.requests.len(), request: &body });
+                let chunks = wire.events(
+                    &parts,
+                    stop,
+                    &Exchange { issuer, number: self.requests.len(), request: &body, route: &route },
+                );
                 let mut response = Response { chunks, ..Response::new(200, "") };
                 alter(&mut response);
                 response
@@ -260,11 +284,19 @@ impl Request {
         let messages = list(&self.body["messages"]);
         let blocks = messages.iter().flat_map(|message| list(&message["content"]));
         let result = |item: &Value| {
-            let id = ["tool_use_id", "tool_call_id", "call_id"].iter().find_map(|key| item[key].as_str())?;
+            if let Some(response) = item["functionResponse"].get("response") {
+                let id = item["functionResponse"]["id"].as_str().unwrap_or_default().into();
+                let text = response["output"].as_str().or(response["error"].as_str())?.into();
+                return Some(ToolResult { id, text, is_error: response["error"].is_string() });
+            }
+            let item = item.get("toolResult").unwrap_or(item);
+            let id =
+                ["tool_use_id", "tool_call_id", "call_id", "toolUseId"].iter().find_map(|key| item[key].as_str())?;
             let content = item.get("content").or(item.get("output"))?;
             let text = content.as_str().or(content[0]["text"].as_str())?;
             Some(ToolResult { id: id.into(), text: text.into(), is_error: item["is_error"] == true })
         };
-        messages.iter().chain(blocks).chain(list(&self.body["input"])).filter_map(result).collect()
+        let gemini_parts = list(&self.body["contents"]).iter().flat_map(|content| list(&content["parts"]));
+        messages.iter().chain(blocks).chain(list(&self.body["input"])).chain(gemini_parts).filter_map(result).collect()
     }
 }

@@ -2,9 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::Part;
+use super::routes::{Cloud, Route};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wire {
@@ -12,6 +14,8 @@ pub enum Wire {
     Responses,
     Ollama,
     Chat,
+    Gemini,
+    Converse,
 }
 
 /// What makes one reply's ids and signatures its own.
@@ -20,6 +24,7 @@ pub struct Exchange<'a> {
     pub issuer: u16,
     pub number: usize,
     pub request: &'a Value,
+    pub route: &'a Route,
 }
 
 pub fn seal(content: impl Hash) -> String {
@@ -36,6 +41,7 @@ pub fn signature(issuer: u16, request: &Value, earlier: &[Value], thinking: &str
 }
 
 impl Wire {
+    /// The formats of the providers that a few variables are enough to set up. `PROVIDERS` has all.
     pub const ALL: [Wire; 4] = [Wire::Messages, Wire::Responses, Wire::Ollama, Wire::Chat];
 
     /// The provider that `World::command` sets up for it.
@@ -45,13 +51,28 @@ impl Wire {
             Wire::Responses => "openai",
             Wire::Ollama => "ollama",
             Wire::Chat => "openrouter",
+            Wire::Gemini => "gemini",
+            Wire::Converse => "bedrock",
         }
     }
 
     pub fn events(self, parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Vec<u8>> {
         let sse = |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()).into_bytes();
         match self {
+            Wire::Messages if exchange.route.cloud == Some(Cloud::Bedrock) => {
+                let chunk = |event: Value| json!({ "bytes": BASE64_STANDARD.encode(event.to_string()) });
+                let events = messages(parts, stop, exchange).into_iter();
+                events.map(|event| bedrock_frame(":event-type", "chunk", &chunk(event))).collect()
+            }
             Wire::Messages => messages(parts, stop, exchange).into_iter().map(sse).collect(),
+            Wire::Gemini => gemini(parts, stop, exchange)
+                .iter()
+                .map(|event| format!("data: {event}\r\n\r\n").into_bytes())
+                .collect(),
+            Wire::Converse => {
+                let events = converse(parts, stop, exchange);
+                events.iter().map(|(kind, event)| bedrock_frame(":event-type", kind, event)).collect()
+            }
             Wire::Responses => responses(parts, stop, exchange).into_iter().map(sse).collect(),
             Wire::Chat => {
                 let chunks = chat(parts, stop, exchange).into_iter().map(|chunk| chunk.to_string());
@@ -66,6 +87,8 @@ impl Wire {
             Wire::Messages => json!({ "type": "error", "error": { "type": kind, "message": message } }),
             Wire::Responses | Wire::Chat => json!({ "error": { "type": kind, "code": kind, "message": message } }),
             Wire::Ollama => json!({ "error": message }),
+            Wire::Gemini => json!({ "error": { "status": kind, "message": message } }),
+            Wire::Converse => json!({ "message": message }),
         }
     }
 }
@@ -115,6 +138,10 @@ fn messages(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Valu
     events
 }
 
+fn is_custom_tool(request: &Value, name: &str) -> bool {
+    super::strict::responses_tools(request).any(|tool| tool["type"] == "custom" && tool["name"] == name)
+}
+
 fn responses(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Value> {
     let mut events =
         vec![json!({ "type": "response.created", "response": { "status": "in_progress", "error": null } })];
@@ -133,6 +160,13 @@ fn responses(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Val
                 vec![words],
                 json!({ "summary": [{ "type": "summary_text", "text": words }], "encrypted_content": seal((exchange.issuer, &id)) }),
             ),
+            Part::Call { id: chosen, name, arguments } if is_custom_tool(exchange.request, name) => {
+                let input = serde_json::from_str::<Value>(arguments).unwrap()["input"].take();
+                let call_id = exchange.call_id(chosen, index);
+                let opened =
+                    json!({ "type": "custom_tool_call", "id": id, "call_id": call_id, "name": name, "input": "" });
+                (opened, "custom_tool_call_input", Vec::new(), json!({ "input": input }))
+            }
             Part::Call { id: chosen, name, arguments } => (
                 json!({ "type": "function_call", "id": id, "call_id": exchange.call_id(chosen, index), "name": name, "arguments": "" }),
                 "function_call_arguments",
@@ -173,6 +207,7 @@ fn ollama(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Value>
 fn chat(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Value> {
     let deltas = parts.iter().enumerate().flat_map(|(index, part)| match part {
         Part::Text(pieces) => pieces.iter().map(|text| json!({ "content": text })).collect(),
+        Part::Thinking(words) if exchange.route.model.contains("deepseek") => vec![json!({ "reasoning_content": words })],
         Part::Thinking(words) => {
             let piece = |text| json!({ "reasoning": text, "reasoning_details": [{ "type": "reasoning.text", "index": 0, "text": text }] });
             let signature = json!({ "type": "reasoning.text", "index": 0, "signature": seal((exchange.issuer, words.as_str())) });
@@ -180,7 +215,10 @@ fn chat(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Value> {
         }
         Part::Call { id, name, arguments } => {
             let [first, second] = halves(arguments);
-            let opening = json!({ "index": index, "id": exchange.call_id(id, index), "function": { "name": name, "arguments": first } });
+            let mut opening = json!({ "index": index, "id": exchange.call_id(id, index), "function": { "name": name, "arguments": first } });
+            if exchange.route.model.starts_with("gemini") {
+                opening["extra_content"] = json!({ "google": { "thought_signature": seal((exchange.issuer, name.as_str())) } });
+            }
             vec![json!({ "tool_calls": [opening] }), json!({ "tool_calls": [{ "index": index, "function": { "arguments": second } }] })]
         }
     });
@@ -191,4 +229,69 @@ fn chat(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Value> {
         .map(|delta| json!({ "choices": [{ "delta": delta, "finish_reason": null }] }))
         .chain([finish, json!({ "choices": [], "usage": usage })])
         .collect()
+}
+
+/// Only the first call of a reply is signed, and only Google AI gives calls an id.
+fn gemini(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<Value> {
+    let first_call = parts.iter().position(|part| matches!(part, Part::Call { .. }));
+    let pieces = parts.iter().enumerate().flat_map(|(index, part)| match part {
+        Part::Text(pieces) => pieces.iter().map(|text| json!({ "text": text })).collect(),
+        Part::Thinking(words) => vec![json!({ "text": words, "thought": true })],
+        Part::Call { id, name, arguments } => {
+            let mut piece =
+                json!({ "functionCall": { "name": name, "args": serde_json::from_str::<Value>(arguments).unwrap() } });
+            if exchange.route.cloud.is_none() {
+                piece["functionCall"]["id"] = exchange.call_id(id, index).into();
+            }
+            if first_call == Some(index) {
+                piece["thoughtSignature"] = seal((exchange.issuer, name.as_str())).into();
+            }
+            vec![piece]
+        }
+    });
+    let usage = json!({ "promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 10 });
+    let last = json!({ "candidates": [{ "finishReason": stop.unwrap_or("STOP") }], "usageMetadata": usage });
+    pieces
+        .map(|piece| json!({ "candidates": [{ "content": { "role": "model", "parts": [piece] } }] }))
+        .chain([last])
+        .collect()
+}
+
+fn converse(parts: &[Part], stop: Option<&str>, exchange: &Exchange) -> Vec<(&'static str, Value)> {
+    let mut events = vec![("messageStart", json!({ "role": "assistant" }))];
+    for (index, part) in parts.iter().enumerate() {
+        let deltas: Vec<_> = match part {
+            Part::Text(pieces) => pieces.iter().map(|text| json!({ "text": text })).collect(),
+            Part::Thinking(words) => vec![
+                json!({ "reasoningContent": { "text": words } }),
+                json!({ "reasoningContent": { "signature": seal((exchange.issuer, words.as_str())) } }),
+            ],
+            Part::Call { id, name, arguments } => {
+                let start = json!({ "toolUse": { "toolUseId": exchange.call_id(id, index), "name": name } });
+                events.push(("contentBlockStart", json!({ "contentBlockIndex": index, "start": start })));
+                halves(arguments).map(|half| json!({ "toolUse": { "input": half } })).into()
+            }
+        };
+        for delta in deltas {
+            events.push(("contentBlockDelta", json!({ "contentBlockIndex": index, "delta": delta })));
+        }
+        events.push(("contentBlockStop", json!({ "contentBlockIndex": index })));
+    }
+    let usage = json!({ "inputTokens": 40, "cacheReadInputTokens": 60, "outputTokens": 10 });
+    events.push(("messageStop", json!({ "stopReason": stop.unwrap_or("end_turn") })));
+    events.push(("metadata", json!({ "usage": usage })));
+    events
+}
+
+/// A frame of AWS's event stream, with one header.
+pub fn bedrock_frame(header: &str, value: &str, payload: &Value) -> Vec<u8> {
+    let payload = payload.to_string();
+    let value_length = (value.len() as u16).to_be_bytes();
+    let headers = [&[header.len() as u8], header.as_bytes(), &[7], &value_length, value.as_bytes()].concat();
+    let mut frame =
+        [16 + headers.len() + payload.len(), headers.len()].map(|length| (length as u32).to_be_bytes()).concat();
+    frame.extend(crc32fast::hash(&frame).to_be_bytes());
+    frame.extend([&headers, payload.as_bytes()].concat());
+    frame.extend(crc32fast::hash(&frame).to_be_bytes());
+    frame
 }

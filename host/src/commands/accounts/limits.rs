@@ -8,15 +8,19 @@ use serde_json::{Value, json};
 use super::cost::total;
 use crate::commands::{Context, ListingFlags, TextTable, View};
 use crate::conversation::Usage;
-use crate::conversation::text::{age, bar, dollars, span, tokens};
+use crate::conversation::text::{age, bar, dollars, shorten, span, tokens};
 use crate::providers::{AccountLimits, Limit};
 use crate::store::{Profile, Spending};
 
+/// With more profiles than this, each gets one row.
+const MOST_IN_FULL: usize = 3;
+const ROW_CHARACTERS: usize = 40;
 const BAR_CELLS: usize = 10;
 
 pub fn of_all(context: &Context, listing: ListingFlags) -> Result<View> {
     let mut profiles = context.engine.host.providers().profiles()?;
     profiles.extend(context.profile_if_any()?.filter(|own| !profiles.iter().any(|other| other.is(own))));
+    profiles.sort_by_key(|profile| !context.is_using(profile));
     show(context, profiles, listing)
 }
 
@@ -44,6 +48,11 @@ fn show(context: &Context, profiles: Vec<Profile>, listing: ListingFlags) -> Res
         });
         Ok(match listing.json {
             true => View::json(reports.map(|report| report.as_json()).collect::<Value>()),
+            false if profiles.len() > MOST_IN_FULL => {
+                let rows = reports.map(|report| report.row(context)).collect();
+                let table = View::table(TextTable { headings: vec!["Profile", "Nearest limit", "Cost so far"], rows });
+                table.and(View::text("/usage shows the active profile in full."))
+            }
             false => View::Several(reports.map(|report| report.view(context)).collect()),
         })
     }))
@@ -75,6 +84,29 @@ impl Report<'_> {
         })
     }
 
+    fn row(self, context: &Context) -> Vec<String> {
+        let share = |limit: &&Limit| limit.used.unwrap_or(-1.0);
+        let state = match &self.answer {
+            Ok(answer) => {
+                match answer.limits.iter().rev().max_by(|first, second| share(first).total_cmp(&share(second))) {
+                    Some(Limit { name, used: Some(used), resets_ms, .. }) => {
+                        let reset = reset_in_words(*resets_ms).map(|reset| format!(", {reset}"));
+                        format!("{:.0}% {name}{}", used * 100.0, reset.unwrap_or_default())
+                    }
+                    Some(limit) => limit.detail.clone(),
+                    None => "not reported".into(),
+                }
+            }
+            Err(reason) => format!("no answer: {reason}"),
+        };
+        let mark = if context.is_using(self.profile) { '●' } else { '○' };
+        vec![
+            format!("{mark} {}", self.profile),
+            shorten(&state.replace('\n', " "), ROW_CHARACTERS).into(),
+            dollars(self.all.cost),
+        ]
+    }
+
     fn view(self, context: &Context) -> View {
         let mark = if context.is_using(self.profile) { '●' } else { '○' };
         let seen = self.answer.as_ref().ok().and_then(|answer| time(answer.seen_ms));
@@ -99,13 +131,17 @@ impl Report<'_> {
     }
 }
 
-fn describe(limit: &Limit) -> String {
-    let gauge = limit.used.map(|share| format!("{} {:.0}% used", bar(share, BAR_CELLS).concat(), share * 100.0));
-    let reset = time(limit.resets_ms).map(|reset| match reset.duration_since(Timestamp::now()).as_secs() {
+fn reset_in_words(resets_ms: Option<i64>) -> Option<String> {
+    time(resets_ms).map(|reset| match reset.duration_since(Timestamp::now()).as_secs() {
         ..0 => "has reset since".into(),
         seconds @ 0..60 => format!("resets in {seconds} s"),
         seconds => format!("resets in {}", span((seconds + 30) / 60)),
-    });
+    })
+}
+
+fn describe(limit: &Limit) -> String {
+    let gauge = limit.used.map(|share| format!("{} {:.0}% used", bar(share, BAR_CELLS).concat(), share * 100.0));
+    let reset = reset_in_words(limit.resets_ms);
     let parts = gauge.into_iter().chain(Some(limit.detail.clone()).filter(|detail| !detail.is_empty())).chain(reset);
     parts.collect::<Vec<_>>().join(" · ")
 }

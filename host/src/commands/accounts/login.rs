@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
-use super::provider::set_address;
+use super::provider::{ask_address, lacks_address, set_address};
 use crate::commands::{Choice, Context, Dialog, Form, Response, View, browser};
 use crate::providers::CredentialSource;
 use crate::providers::oauth::Flow;
@@ -37,6 +37,9 @@ pub struct Login {
     /// Sign in through a browser, where the provider offers that
     #[arg(long)]
     browser: bool,
+    /// Get a short-lived token from this command whenever one is needed
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["browser", "key_stdin"])]
+    token_command: Option<String>,
     /// Save this address in the profile first
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
@@ -97,6 +100,12 @@ impl Login {
             None => (profile, View::nothing()),
         };
         let next: Next = |context, profile| context.switch_to(&profile);
+        if let Some(command) = self.token_command {
+            return Ok(report.and(save_command(context, profile, command)));
+        }
+        if context.can_ask && !self.key_stdin && lacks_address(context, &profile)? {
+            return ask_address(context, profile);
+        }
         Ok(report.and(match (self.key_stdin, self.browser) {
             (true, _) => save_key(context, profile, context.key_from_stdin()?, false, next),
             (_, true) => sign_in(context, profile, next),
@@ -150,6 +159,17 @@ fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, 
     })
 }
 
+fn save_command(context: &Context, profile: Profile, command: String) -> View {
+    let providers = context.engine.host.providers();
+    let work = async move { providers.log_in_by_command(&profile, &command).await };
+    View::wait("Running the command", work, |context, result| {
+        let (profile, doubt) = result?;
+        let doubt =
+            doubt.map_or(View::nothing(), |reason| View::warning(format!("Its token could not be checked: {reason}")));
+        Ok(View::text(format!("Saved the token command of {profile}.")).and(doubt).and(context.switch_to(&profile)?))
+    })
+}
+
 fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
     View::wait(
         "Starting the sign-in",
@@ -166,8 +186,14 @@ fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
 fn finish(flow: Arc<Flow>, address: String, next: Next) -> View {
     View::wait("Signing in", async move { flow.finish(&address).await }, move |context, profile| {
         let account = context.engine.host.providers().account(profile?)?;
-        Ok(View::text(format!("{} is {}.", account.profile, account.source))
-            .and(next(context, account.profile.clone())?))
+        let profile = account.profile.clone();
+        let signed_in = View::text(format!("{profile} is {}.", account.source));
+        // A plan's models have windows of their own, which only its listing knows.
+        let listing =
+            View::wait("Asking for the models", async move { account.list_models().await }, move |context, _| {
+                next(context, profile)
+            });
+        Ok(signed_in.and(listing))
     })
 }
 

@@ -37,6 +37,7 @@ impl Context<'_> {
     fn switch_to(&self, profile: &Profile) -> Result<View> {
         let profile = self.engine.host.store.activate(profile)?;
         let account = self.engine.host.providers().account(profile.clone())?;
+        account.forget_being_spent();
         if self.model.is_none() {
             let fault = account.check().err().map_or(View::nothing(), |fault| View::warning(format!("{fault:#}.")));
             return Ok(View::text(format!("Using {profile}.")).and(fault));

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::commands::{Choice, Context, ListingFlags, TextTable, View};
+use crate::commands::{Choice, Context, Dialog, ListingFlags, TextTable, View};
 use crate::conversation::text::tokens;
 use crate::providers::Listed;
 use crate::store::{Field, Profile};
@@ -97,6 +97,13 @@ pub(super) fn picker(context: &Context, profile: Profile, mut models: Vec<Listed
         Ok(View::pick("Reasoning effort", choices, move |context, index| {
             adopt(context, &profile, Some(&name), Some(&efforts[index]))
         }))
+    }))
+}
+
+/// For a service that cannot list what the user has deployed.
+pub(super) fn ask_name(profile: Profile) -> View {
+    View::Dialog(Dialog::text("The name of your model or deployment", "", false, move |context, name| {
+        adopt(context, &profile, Some(name.trim()), None)
     }))
 }
 

@@ -54,6 +54,19 @@ enum Action {
         #[arg(value_name = "NAME")]
         agent: String,
     },
+    /// List a profile's extra headers, or set or remove one
+    Header {
+        #[command(flatten)]
+        which: Which,
+        #[arg(value_name = "HEADER")]
+        header: Option<String>,
+        /// Or - to read it from standard input
+        #[arg(value_name = "VALUE")]
+        value: Option<String>,
+        /// Remove it
+        #[arg(long, requires = "header", conflicts_with = "value")]
+        remove: bool,
+    },
     /// Delete a profile and its credential, or `all` of them
     Remove {
         #[arg(value_name = "PROVIDER")]
@@ -123,6 +136,9 @@ impl Profiles {
                 } else {
                     View::nothing()
                 }))
+            }
+            Action::Header { which, header, value, remove } => {
+                change_header(context, find(which)?, header, value, remove)
             }
             Action::Agent { which, agent } => {
                 let profile = store.set_in_profile(&find(which)?, Field::AgentName, Some(&agent))?;
@@ -265,4 +281,23 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: ListingFlag
     };
     let headings = vec!["Profile", "State", "Model", if every_provider { "Address" } else { "Agent name" }];
     Ok(View::table(TextTable { headings, rows: accounts.iter().map(row).collect() }))
+}
+
+/// Values are never shown, as they may be keys.
+fn change_header(
+    context: &Context,
+    mut profile: Profile,
+    name: Option<String>,
+    value: Option<String>,
+    removes: bool,
+) -> Result<View> {
+    let providers = context.engine.host.providers();
+    if let Some(name) = name {
+        ensure!(value.is_some() || removes, "give the header's value, or --remove");
+        let value = if value.as_deref() == Some("-") { Some(context.key_from_stdin()?) } else { value };
+        profile = providers.set_header(&profile, &name, value.as_deref())?;
+    }
+    let names: Vec<_> = providers.headers(&profile)?.into_keys().collect();
+    let words = if names.is_empty() { "no extra headers".into() } else { names.join(", ") };
+    Ok(View::text(format!("{profile} sends {words}.")).and(context.reload_profile()?))
 }

@@ -17,6 +17,9 @@ pub struct ProviderArgs {
     /// `profile NAME` to use or create a profile, a base URL to save in it, or `clear` for the usual URL
     #[arg(value_name = "CHANGE")]
     changes: Vec<String>,
+    /// Create the profile even if its name looks like a slip for another's
+    #[arg(long)]
+    yes: bool,
     #[command(flatten)]
     listing: ListingFlags,
 }
@@ -37,10 +40,40 @@ impl ProviderArgs {
             _ => bail!("after the provider, give `profile NAME`, a URL, or `clear`"),
         };
         let profile = context.engine.host.providers().profile_or_new(name, chosen)?;
-        let Some(address) = address else { return context.switch_to(&profile) };
-        let (profile, report) = set_address(context, &profile, Some(address).filter(|&word| word != "clear"))?;
-        Ok(report.and(context.switch_to(&profile)?))
+        let others = context.engine.host.providers().profiles()?;
+        let is_new = !others.iter().any(|other| other.is(&profile));
+        let meant = others
+            .iter()
+            .find(|other| is_new && other.provider == profile.provider && is_slip(&profile.name, &other.name));
+        let question =
+            meant.map(|meant| format!("There is no profile {profile}, but there is {meant}. Create it all the same?"));
+        let address = address.map(str::to_owned);
+        context.confirm(self.yes || question.is_none(), question.unwrap_or_default(), move |context| {
+            let Some(address) = address else { return context.switch_to(&profile) };
+            let (profile, report) =
+                set_address(context, &profile, Some(address.as_str()).filter(|&word| word != "clear"))?;
+            Ok(report.and(context.switch_to(&profile)?))
+        })
     }
+}
+
+/// Names in a series, such as `work-1` and `work-2`, differ on purpose.
+fn is_slip(typed: &str, existing: &str) -> bool {
+    let stem = |name: &str| {
+        name.rsplit_once(['-', '_'])
+            .filter(|(_, mark)| mark.len() == 1)
+            .map_or(name, |(stem, _)| stem)
+            .replace(char::is_numeric, "")
+    };
+    existing.len() >= 4
+        && stem(typed) != stem(existing)
+        && strsim::damerau_levenshtein(&typed.to_lowercase(), &existing.to_lowercase()) <= 1
+}
+
+/// Whether its provider has no usual address, and it has none of its own.
+pub(super) fn lacks_address(context: &Context, profile: &Profile) -> Result<bool> {
+    let account = context.engine.host.providers().account(profile.clone())?;
+    Ok(account.manifest().spec.address_help.is_some() && !account.has_own_address)
 }
 
 pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&str>) -> Result<(Profile, View)> {
@@ -81,9 +114,11 @@ pub fn picker(context: &Context) -> Result<View> {
     }))
 }
 
-fn ask_address(context: &Context, profile: Profile) -> Result<View> {
+pub(super) fn ask_address(context: &Context, profile: Profile) -> Result<View> {
     let account = context.engine.host.providers().account(profile.clone())?;
-    Ok(View::Dialog(Dialog::text("The server's address", account.base_url(), false, move |context, typed| {
+    let question = account.manifest().spec.address_help.clone().unwrap_or("The server's address".into());
+    let initial = if lacks_address(context, &profile)? { "" } else { account.base_url() };
+    Ok(View::Dialog(Dialog::text(question, initial, false, move |context, typed| {
         match set_address(context, &profile, Some(&typed)) {
             Ok((profile, report)) => Ok(report.and(guide(context, profile)?)),
             Err(error) => Ok(View::warning(format!("{error:#}")).and(ask_address(context, profile)?)),
@@ -94,7 +129,12 @@ fn ask_address(context: &Context, profile: Profile) -> Result<View> {
 /// Asks for whatever the profile still lacks, and then switches to it.
 pub fn guide(context: &Context, profile: Profile) -> Result<View> {
     let account = context.engine.host.providers().account(profile.clone())?;
-    if account.source == CredentialSource::Missing && account.check().is_err() {
+    if lacks_address(context, &profile)? {
+        return ask_address(context, profile);
+    }
+    // There an address of one's own is the rule, and no sign of a gateway that needs no key.
+    let is_per_user = account.manifest().spec.address_help.is_some();
+    if account.source == CredentialSource::Missing && (account.check().is_err() || is_per_user) {
         return login::ask(context, profile, guide);
     }
     if profile.model.is_some() {
@@ -105,6 +145,7 @@ pub fn guide(context: &Context, profile: Profile) -> Result<View> {
     Ok(View::wait("Asking for the models", async move { account.list_models().await }, move |context, listed| {
         let (reason, kind) = match listed {
             Ok(models) if !models.is_empty() => return model::picker(context, profile, models, false),
+            Ok(_) if is_per_user => return Ok(model::ask_name(profile)),
             Ok(_) => (format!("{profile} has no models yet. Add one there, and press Enter"), ErrorKind::BadRequest),
             Err(error) => (error.reason, error.kind),
         };

@@ -154,8 +154,10 @@ impl Flow {
             ("code_verifier", &self.verifier),
             ("redirect_uri", &self.redirect),
         ];
-        let (mut tokens, answer) =
-            blank.exchange(&providers.http, &form).await.map_err(|error| anyhow!(error.message))?;
+        let (mut tokens, answer) = blank
+            .exchange(&providers.http, &form)
+            .await
+            .map_err(|error| anyhow!("{} {}", error.message, sign_in.help))?;
 
         let (_, keys) = fetch(&providers.http, &discovery.jwks_uri, &[]).await?;
         let claims = identity::verify(

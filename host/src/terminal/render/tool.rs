@@ -111,7 +111,10 @@ pub fn diff(hunks: &str) -> Vec<Line> {
         let (number, style, text) = match sign {
             "@" => {
                 (old, new) = hunk_start(line);
-                lines.extend((index > 0).then(|| Line::new(DIM, "    ⋮")));
+                match line.split_once(" @@ ") {
+                    Some((_, file)) => lines.push(Line::new(BOLD, format!("  {file}"))),
+                    None => lines.extend((index > 0).then(|| Line::new(DIM, "    ⋮"))),
+                }
                 continue;
             }
             "-" => (old, BAD, marked(&source, index, ChangeTag::Delete)),

@@ -113,7 +113,7 @@ impl Repl {
             return Ok(());
         }
         let entry = self.draft.take();
-        if !entry.may_hold_secret(&self.client.state().engine.library()) {
+        if !entry.may_hold_secret(&self.client.state().engine) {
             self.history.add(entry.text.trim_end());
         }
         self.perform(Operation::Submit { entry, is_follow_up }).await

@@ -194,7 +194,8 @@ impl<'a> Finding<'a> {
         let under: Vec<_> = lines.after(line).take(CONTEXT_REACH).take_while(is_under).collect();
         let indented_above = lines.before(line).take(CONTEXT_END).take_while(|other| is_indented(other.text));
         // Some programs give each finding a short paragraph, which opens with its place.
-        let paragraph: Vec<_> = lines.before(line).take(PARAGRAPH_LINES).take_while(|other| !other.is_blank()).collect();
+        let paragraph: Vec<_> =
+            lines.before(line).take(PARAGRAPH_LINES).take_while(|other| !other.is_blank()).collect();
         let opening = paragraph.last().copied().filter(|_| paragraph.len() < PARAGRAPH_LINES);
         let above = indented_above.chain(opening.filter(|opening| !signs::is_failure(opening.text)));
         // What is under an indented finding may be its siblings.
@@ -223,7 +224,8 @@ impl<'a> Finding<'a> {
             (signs::without_place(line.text), label.map(|(_, words)| words)).hash(&mut hasher);
         }
         let last = under.last().map_or(line.number, |other| other.number);
-        let first = opening.filter(|opening| companions.iter().any(|other| other.number == opening.number)).unwrap_or(line);
+        let first =
+            opening.filter(|opening| companions.iter().any(|other| other.number == opening.number)).unwrap_or(line);
         Finding { line, place, companions, message: hasher.finish(), extent: first.number..=last }
     }
 

@@ -151,7 +151,9 @@ fn json_records(text: &str) -> Option<Items<'_>> {
 struct Members;
 
 impl Members {
-    fn collect<'a, E: de::Error>(mut next: impl FnMut() -> Result<Option<(Option<String>, &'a RawValue)>, E>) -> Result<Items<'a>, E> {
+    fn collect<'a, E: de::Error>(
+        mut next: impl FnMut() -> Result<Option<(Option<String>, &'a RawValue)>, E>,
+    ) -> Result<Items<'a>, E> {
         let mut items = Vec::new();
         while let Some((key, raw)) = next()? {
             if items.len() == MOST_ITEMS {

@@ -182,9 +182,7 @@ impl<'a, 'r> Table<'a, 'r> {
         let mut ranked = Vec::new();
         for (index, field) in self.fields.values().enumerate() {
             if field.failures < self.records.count() {
-                ranked.extend(
-                    field.failing_rows.iter().map(|&row| (f64::MAX / field.failures as f64, row, index)),
-                );
+                ranked.extend(field.failing_rows.iter().map(|&row| (f64::MAX / field.failures as f64, row, index)));
             }
             ranked.extend(field.values.outliers().iter().map(|outlier| (outlier.surprise, outlier.row, index)));
             for Extreme { row, rank } in field.values.extremes() {

@@ -145,7 +145,8 @@ fn every_place_of_a_repeated_error_is_named() {
 #[test]
 fn a_finding_is_shown_under_its_own_heading() {
     let paragraph = |number: usize| {
-        let complaint = if number.is_multiple_of(150) { "(warning): cd may not succeed" } else { "(info): Double quote this" };
+        let complaint =
+            if number.is_multiple_of(150) { "(warning): cd may not succeed" } else { "(info): Double quote this" };
         format!("In scripts/run.sh line {number}:\nstep_{number} $a\n^--^ SC2000 {complaint}\n\n")
     };
     let digest = shown(&(1..=400).map(paragraph).collect::<String>(), &DigestOptions { has_failed: true, ..OPTIONS });

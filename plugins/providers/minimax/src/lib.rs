@@ -1,7 +1,7 @@
 //! MiniMax's models.
 
 use context_sdk::http::{Api, error_message};
-use context_sdk::wire::messages;
+use context_sdk::wire::messages::{self, Thinking};
 use context_sdk::{
     Account, Allowance, Error, ErrorKind, ListedModel, ModelInfo, Provider, Renewal, Reply, Request, Value, catalogue,
 };
@@ -42,7 +42,10 @@ impl Provider for MiniMax {
     }
 
     fn complete(request: &Request) -> Result<Reply, Error> {
-        Ok(catalogue::priced(MODELS, &request.model, messages::complete(request, None, classify)?))
+        // M2 always thinks. Later models do so only when asked.
+        let is_m2 = request.model.starts_with("MiniMax-M2");
+        let thinking = (!is_m2).then_some(Thinking::Adaptive { display: None });
+        Ok(catalogue::priced(MODELS, &request.model, messages::complete(request, thinking, classify)?))
     }
 }
 

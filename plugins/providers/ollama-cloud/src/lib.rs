@@ -1,11 +1,14 @@
 //! Models hosted by Ollama.
 
+use context_sdk::http::read_json;
+use context_sdk::search::{Findings, Query, Searcher};
 use context_sdk::wire::ollama;
-use context_sdk::{Account, Error, ErrorKind, ListedModel, ModelInfo, Provider, Reply, Request, json};
+use context_sdk::{Account, Error, ErrorKind, ListedModel, ModelInfo, Provider, Reply, Request, Value, json};
 
 struct OllamaCloud;
 
 context_sdk::export_provider!(OllamaCloud);
+context_sdk::export_searcher!(OllamaCloud);
 
 impl Provider for OllamaCloud {
     fn list_models(account: &Account) -> Result<Vec<ListedModel>, Error> {
@@ -30,5 +33,13 @@ impl Provider for OllamaCloud {
     /// The service always gives a model its full window.
     fn complete(request: &Request) -> Result<Reply, Error> {
         ollama::complete(request, request.model_info.context_window)
+    }
+}
+
+impl Searcher for OllamaCloud {
+    fn search(query: &Query) -> Result<Findings, Error> {
+        let body = json!({ "query": query.text, "max_results": 10 });
+        let answer: Value = read_json(&ollama::api(&query.account).post("/api/web_search", &body)?)?;
+        Ok(Findings::listed(&answer["results"], Some(0.0)))
     }
 }

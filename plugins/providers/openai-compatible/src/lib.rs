@@ -2,7 +2,7 @@
 
 use context_sdk::http::Api;
 use context_sdk::wire::chat;
-use context_sdk::{Account, Error, ListedModel, ModelInfo, Provider, Reply, Request, Value, json};
+use context_sdk::{Account, Error, ListedModel, ModelInfo, Provider, Reply, Request, catalogue};
 
 struct Compatible;
 
@@ -16,29 +16,27 @@ impl Provider for Compatible {
     }
 
     /// For a server whose listing gives no window. With no limit on the answer, it gets the room that is left.
-    fn describe_model(_: &Account, _: &str) -> Result<ModelInfo, Error> {
-        Ok(ModelInfo { context_window: 32_768, max_output: 0, accepts_images: true })
+    fn describe_model(account: &Account, model: &str) -> Result<ModelInfo, Error> {
+        let known = catalogue::limits(catalogue_for(account), model);
+        Ok(ModelInfo {
+            max_output: 0,
+            ..known.unwrap_or(ModelInfo { context_window: 32_768, max_output: 0, accepts_images: true })
+        })
     }
 
     fn complete(request: &Request) -> Result<Reply, Error> {
-        let base_url = base_url(&request.account);
-        let mut options = json!({
-            "max_tokens": chat::max_tokens(request),
-            "reasoning_effort": request.effort,
-            "stream_options": { "include_usage": true },
-        });
-        loop {
-            match chat::complete(&api(&base_url), request, options.clone()) {
-                Err(error) if error.rejects("max_completion_tokens") && !options["max_tokens"].is_null() => {
-                    options["max_completion_tokens"] = options["max_tokens"].take();
-                }
-                Err(error) if error.rejects("stream_options") && !options["stream_options"].is_null() => {
-                    options["stream_options"] = Value::Null;
-                }
-                result => return result,
-            }
-        }
+        let reply = chat::complete_adaptively(&api(&base_url(&request.account)), request)?;
+        Ok(if reply.cost.is_some() {
+            reply
+        } else {
+            catalogue::priced(catalogue_for(&request.account), &request.model, reply)
+        })
     }
+}
+
+/// A local server may run a hosted model's weights, but with a window of its own and at no price.
+fn catalogue_for(account: &Account) -> &'static str {
+    if account.base_url.starts_with("https://") { include_str!("../models.tsv") } else { "" }
 }
 
 /// People give a bare address, or paste the whole route.

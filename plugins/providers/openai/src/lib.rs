@@ -1,11 +1,14 @@
 //! OpenAI's models.
 
-use context_sdk::wire::responses::{self, Reasoning};
-use context_sdk::{Account, Allowance, Error, ListedModel, ModelInfo, Provider, Reply, Request, catalogue};
+use context_sdk::models::gpt;
+use context_sdk::search::{Findings, Query, Searcher};
+use context_sdk::wire::responses;
+use context_sdk::{Account, Allowance, Error, ListedModel, ModelInfo, Provider, Reply, Request};
 
 struct OpenAi;
 
 context_sdk::export_provider!(OpenAi);
+context_sdk::export_searcher!(OpenAi);
 
 const MODELS: &str = include_str!("../models.tsv");
 
@@ -33,13 +36,7 @@ impl Provider for OpenAi {
     }
 
     fn describe_model(_: &Account, model: &str) -> Result<ModelInfo, Error> {
-        Ok(match (catalogue::find(MODELS, model), catalogue::describe(MODELS, model)) {
-            (Some(_), known) => known,
-            (None, _) if reasons(model) => {
-                ModelInfo { context_window: 200_000, max_output: 64_000, accepts_images: true }
-            }
-            (None, cautious) => ModelInfo { accepts_images: true, ..cautious },
-        })
+        Ok(gpt::describe(MODELS, model))
     }
 
     fn quota(account: &Account) -> Result<Vec<Allowance>, Error> {
@@ -52,27 +49,12 @@ impl Provider for OpenAi {
     }
 
     fn complete(request: &Request) -> Result<Reply, Error> {
-        let effort = request.effort.as_deref();
-        let reasoning =
-            |summary| (reasons(&request.model) || effort.is_some()).then_some(Reasoning { effort, summary });
-        let reply = match responses::complete(request, reasoning(Some("auto"))) {
-            // Only verified organisations may ask for summaries.
-            Err(error) if reasoning(None).is_some() && error.rejects("summar") => {
-                responses::complete(request, reasoning(None))
-            }
-            result => result,
-        }?;
-        // A plan does not charge by the token.
-        Ok(if request.account.signed_in {
-            Reply { cost: Some(0.0), ..reply }
-        } else {
-            catalogue::priced(MODELS, &request.model, reply)
-        })
+        gpt::complete(&request.account, request, MODELS)
     }
 }
 
-/// The `o` series reasons, and so do GPT-5 and later except in their chat editions.
-fn reasons(model: &str) -> bool {
-    let version = |prefix| model.strip_prefix(prefix)?.split(['-', '.']).next()?.parse::<u8>().ok();
-    version("o").is_some() || version("gpt-").is_some_and(|major| major >= 5) && !model.contains("-chat")
+impl Searcher for OpenAi {
+    fn search(query: &Query) -> Result<Findings, Error> {
+        gpt::search(query, MODELS)
+    }
 }

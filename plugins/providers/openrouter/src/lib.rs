@@ -1,6 +1,7 @@
 //! Many makers' models, through OpenRouter.
 
 use context_sdk::http::Api;
+use context_sdk::search::{Findings, Query, Searcher};
 use context_sdk::wire::chat;
 use context_sdk::{
     Account, Allowance, Error, ErrorKind, ListedModel, ModelInfo, Provider, Reply, Request, Value, json,
@@ -9,6 +10,11 @@ use context_sdk::{
 struct OpenRouter;
 
 context_sdk::export_provider!(OpenRouter);
+context_sdk::export_searcher!(OpenRouter);
+
+/// Both are in tokens.
+const SHORTEST_USEFUL_ANSWER: u32 = 1024;
+const SEARCH_ANSWER_TOKENS: u32 = 8000;
 
 impl Provider for OpenRouter {
     fn list_models(account: &Account) -> Result<Vec<ListedModel>, Error> {
@@ -42,19 +48,44 @@ impl Provider for OpenRouter {
     }
 
     fn complete(request: &Request) -> Result<Reply, Error> {
-        let options = json!({
+        // An alias or a router may lead to Claude, which caches only when asked to.
+        let may_be_claude =
+            ["anthropic/", "~anthropic/", "openrouter/"].iter().any(|start| request.model.starts_with(start));
+        let mut options = json!({
             "max_tokens": chat::max_tokens(request),
             "reasoning": request.effort.as_ref().map(|effort| json!({ "effort": effort })),
             // Keeps a conversation with one host, whose cache it then hits.
             "session_id": request.conversation_id,
-            "cache_control": request.model.starts_with("anthropic/").then(|| json!({ "type": "ephemeral" })),
+            "cache_control": may_be_claude.then(|| json!({ "type": "ephemeral" })),
         });
-        chat::complete(&api(&request.account), request, options).map_err(|error| match error.kind {
+        let api = api(&request.account);
+        let result = chat::complete(&api, request, options.clone()).or_else(|error| {
+            options["max_tokens"] = affordable_tokens(&error).ok_or(error)?.into();
+            chat::complete(&api, request, options)
+        });
+        result.map_err(|error| match error.kind {
             // With a delay, credit is only held by requests in flight.
             ErrorKind::QuotaSpent if error.retry_after_ms.is_some() => Error { kind: ErrorKind::RateLimit, ..error },
             _ => error,
         })
     }
+}
+
+impl Searcher for OpenRouter {
+    fn search(query: &Query) -> Result<Findings, Error> {
+        let mut tool = json!({ "type": "openrouter:web_search" });
+        if !query.allowed_domains.is_empty() {
+            tool["parameters"] = json!({ "allowed_domains": query.allowed_domains });
+        }
+        let options = json!({ "tools": [tool], "max_tokens": SEARCH_ANSWER_TOKENS });
+        chat::send(&api(&query.account), &query.as_request(), options).map(Findings::answered)
+    }
+}
+
+/// The service checks the credit against the longest answer that the model could give, and says what it would allow.
+fn affordable_tokens(error: &Error) -> Option<u32> {
+    let (_, rest) = error.message.split_once("can only afford ")?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok().filter(|&tokens| tokens >= SHORTEST_USEFUL_ANSWER)
 }
 
 fn api(account: &Account) -> Api<'_> {

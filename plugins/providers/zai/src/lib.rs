@@ -1,6 +1,7 @@
 //! Z.AI's GLM models.
 
-use context_sdk::http::Api;
+use context_sdk::http::{Api, read_json};
+use context_sdk::search::{Findings, Query, Searcher};
 use context_sdk::wire::chat;
 use context_sdk::{
     Account, Allowance, Error, ErrorKind, ListedModel, ModelInfo, Provider, Renewal, Reply, Request, Value, catalogue,
@@ -10,8 +11,11 @@ use context_sdk::{
 struct Zai;
 
 context_sdk::export_provider!(Zai);
+context_sdk::export_searcher!(Zai);
 
 const MODELS: &str = include_str!("../models.tsv");
+/// In dollars.
+const SEARCH_FEE: f64 = 0.01;
 
 impl Provider for Zai {
     fn list_models(account: &Account) -> Result<Vec<ListedModel>, Error> {
@@ -31,14 +35,28 @@ impl Provider for Zai {
     }
 
     fn complete(request: &Request) -> Result<Reply, Error> {
-        let thinks = request.effort.as_deref() != Some("none");
+        // From GLM-5.3 on, thinking cannot be switched off.
+        let can_stop_thinking = request.model.as_str() < "glm-5.3";
+        let effort =
+            request.effort.as_deref().map(|effort| if effort == "none" && !can_stop_thinking { "low" } else { effort });
+        let thinks = effort != Some("none");
         let options = json!({
             "max_tokens": chat::max_tokens(request),
             "thinking": { "type": if thinks { "enabled" } else { "disabled" }, "clear_thinking": false },
-            "reasoning_effort": request.effort.as_ref().filter(|_| thinks),
+            "reasoning_effort": effort.filter(|_| thinks),
+            // Without it, a call's arguments come in one piece after a long silence.
+            "tool_stream": (!request.tools.is_empty()).then_some(true),
         });
         let reply = chat::complete(&api(&request.account.base_url), request, options)?;
         Ok(catalogue::priced(MODELS, &request.model, reply))
+    }
+}
+
+impl Searcher for Zai {
+    fn search(query: &Query) -> Result<Findings, Error> {
+        let body = json!({ "search_engine": "search-prime", "search_query": query.text, "count": 10 });
+        let answer: Value = read_json(&api(&query.account.base_url).post("/web_search", &body)?)?;
+        Ok(Findings::listed(&answer["search_result"], Some(SEARCH_FEE)))
     }
 }
 

@@ -8,8 +8,9 @@ use super::encode::Kept;
 use super::inline_thinking::Splitter;
 use crate::framing::Framing;
 use crate::http::{Classify, error_in_stream};
+use crate::search::Source;
 use crate::stream::{Decoder, Draft};
-use crate::wire::parse;
+use crate::wire::{items, parse};
 use crate::{Block, Error, ErrorKind, Stop, Text, ToolCall, Usage};
 
 // Every field is optional, because some server sends null for each of them.
@@ -29,7 +30,9 @@ struct Choice {
 
 #[derive(Deserialize, Default)]
 struct Delta {
-    content: Option<String>,
+    /// Text, or a list of parts.
+    content: Option<Value>,
+    annotations: Option<Vec<Value>>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
@@ -67,7 +70,9 @@ impl Decoder for Chunks {
             draft.reply.usage = Usage {
                 input: count("/prompt_tokens"),
                 output: count("/completion_tokens"),
-                cache_read: count("/prompt_tokens_details/cached_tokens"),
+                cache_read: count("/prompt_tokens_details/cached_tokens")
+                    .max(count("/prompt_cache_hit_tokens"))
+                    .max(count("/cached_tokens")),
                 cache_write: count("/prompt_tokens_details/cache_write_tokens"),
             };
             draft.reply.cost = usage["cost"].as_f64();
@@ -122,6 +127,10 @@ impl Chunks {
             ("reasoning", delta.reasoning),
             ("reasoning_text", delta.reasoning_text),
         ];
+        // A server that sends even empty reasoning wants that field back.
+        if fields[0].1.is_some() {
+            self.field.get_or_insert(fields[0].0);
+        }
         // A server may send the same words in two of them.
         if let Some((field, piece)) =
             fields.into_iter().find_map(|(field, piece)| Some((field, piece.filter(|piece| !piece.is_empty())?)))
@@ -132,10 +141,16 @@ impl Chunks {
         for detail in delta.reasoning_details.into_iter().flatten() {
             self.add_detail(detail);
         }
-        if let Some(content) = delta.content {
-            let pieces = self.splitter.feed(&content);
-            self.write(pieces, draft);
+        let content = delta.content.unwrap_or_default();
+        for part in content.as_array().map_or(std::slice::from_ref(&content), Vec::as_slice) {
+            let thoughts = items(&part["thinking"]).filter_map(|thought| thought["text"].as_str());
+            self.write((thoughts.chain(part["thinking"].as_str()).collect(), String::new()), draft);
+            if let Some(text) = part.as_str().or(part["text"].as_str()) {
+                let pieces = self.splitter.feed(text);
+                self.write(pieces, draft);
+            }
         }
+        draft.add_sources(delta.annotations.iter().flatten().filter_map(|note| Source::read(&note["url_citation"])));
         if let Some(words) = delta.refusal.filter(|words| !words.is_empty()) {
             draft.reply.refusal.get_or_insert_default().push_str(&words);
         }

@@ -1,8 +1,12 @@
 //! The body of a Chat Completions request.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::quirks::Quirks;
+use crate::wire::gemini::encode::FOREIGN_SIGNATURE;
 use crate::wire::{HistoryBody, NestedTool, data_url, nested_tools};
 use crate::{Block, Image, Request, Role};
 
@@ -33,13 +37,13 @@ struct Message<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Call<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tool_call_id: Option<&'a str>,
+    tool_call_id: Option<Cow<'a, str>>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Call<'a> {
-    id: &'a str,
+    id: Cow<'a, str>,
     function: Invocation<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     extra_content: Option<Value>,
@@ -53,7 +57,9 @@ struct Invocation<'a> {
 
 pub(in crate::wire) fn body(request: &Request, options: Value) -> serde_json::Result<HistoryBody> {
     let system = Message { role: "system", content: request.system.as_str().into(), ..Message::default() };
-    let messages = request.messages.iter().map(messages_for).collect::<serde_json::Result<Vec<_>>>()?;
+    let quirks = Quirks::of(&request.model);
+    let messages =
+        request.messages.iter().map(|message| messages_for(message, quirks)).collect::<serde_json::Result<Vec<_>>>()?;
     let mut options = if let Value::Object(options) = options { options } else { Map::new() };
     options.retain(|_, value| !value.is_null());
     let fields = Fields { model: &request.model, stream: true, options, tools: nested_tools(&request.tools)? };
@@ -61,7 +67,7 @@ pub(in crate::wire) fn body(request: &Request, options: Value) -> serde_json::Re
 }
 
 /// Each tool result is a message of its own here.
-fn messages_for(source: &crate::Message) -> serde_json::Result<Vec<Message<'_>>> {
+fn messages_for(source: &crate::Message, quirks: Quirks) -> serde_json::Result<Vec<Message<'_>>> {
     let mut messages = Vec::new();
     let mut message =
         Message { role: if source.role == Role::User { "user" } else { "assistant" }, ..Message::default() };
@@ -80,7 +86,7 @@ fn messages_for(source: &crate::Message) -> serde_json::Result<Vec<Message<'_>>>
                 ));
             }
             Block::ToolCall(call) => message.tool_calls.push(Call {
-                id: &call.id,
+                id: quirks.call_id(&call.id),
                 function: Invocation { name: &call.name, arguments: &call.arguments },
                 extra_content: call.replay.as_deref().map(serde_json::from_str).transpose()?,
             }),
@@ -88,15 +94,30 @@ fn messages_for(source: &crate::Message) -> serde_json::Result<Vec<Message<'_>>>
                 // A tool's message holds only text, so its images follow as the user's.
                 images.extend(&result.images);
                 let content = result.text.as_str().into();
-                let tool_call_id = Some(result.call_id.as_str());
+                let tool_call_id = Some(quirks.call_id(&result.call_id));
                 messages.push(Message { role: "tool", content, tool_call_id, ..Message::default() });
             }
         }
     }
     if !(texts.is_empty() && images.is_empty() && message.tool_calls.is_empty()) {
+        if source.role == Role::Assistant {
+            add_placeholders(&mut message, quirks);
+        } else if quirks.is_mistral && !messages.is_empty() {
+            messages.push(Message { role: "assistant", content: "I have the results.".into(), ..Message::default() });
+        }
         messages.push(Message { content: content(texts.join("\n\n"), &images), ..message });
     }
     Ok(messages)
+}
+
+/// Stands in for reasoning that has been cleared, or that another model did.
+fn add_placeholders(message: &mut Message, quirks: Quirks) {
+    if quirks.needs_reasoning && message.reasoning.is_empty() {
+        message.reasoning.insert("reasoning_content".into(), "".into());
+    }
+    if let Some(call) = message.tool_calls.first_mut().filter(|_| quirks.needs_signatures) {
+        call.extra_content.get_or_insert_with(|| json!({ "google": { "thought_signature": FOREIGN_SIGNATURE } }));
+    }
 }
 
 /// Plain text wherever possible, as some servers take nothing else.

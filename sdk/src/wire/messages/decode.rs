@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::encode::Seal;
 use crate::framing::Framing;
 use crate::http::{Classify, error_in_stream};
+use crate::search::Source;
 use crate::stream::{Decoder, Draft};
-use crate::wire::parse;
+use crate::wire::{items, parse};
 use crate::{Block, Error, Stop, Text, ToolCall, Usage};
 
 // Flat structs, because a tagged enum would buffer every event before reading it.
@@ -36,6 +38,13 @@ struct Delta<'a> {
     text: Cow<'a, str>,
     signature: Option<String>,
     stop_reason: Option<String>,
+    stop_details: Option<Box<StopDetails>>,
+}
+
+#[derive(Deserialize)]
+struct StopDetails {
+    category: Option<String>,
+    explanation: Option<String>,
 }
 
 #[derive(Deserialize, Default)]
@@ -50,6 +59,8 @@ struct Opening<'a> {
     text: String,
     signature: Option<String>,
     data: String,
+    /// The results of a search.
+    content: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -92,6 +103,9 @@ impl Decoder for Events {
             "message_start" => self.count(event.message.and_then(|message| message.usage), &mut draft.reply.usage),
             "message_delta" => {
                 self.count(event.usage, &mut draft.reply.usage);
+                if let Some(details) = event.delta.stop_details {
+                    draft.reply.refusal = details.explanation.or(details.category);
+                }
                 if let Some(reason) = event.delta.stop_reason {
                     draft.reply.stop = match reason.as_str() {
                         "max_tokens" | "model_context_window_exceeded" => Stop::Cut,
@@ -101,6 +115,7 @@ impl Decoder for Events {
                     draft.reply.stop_word = reason;
                 }
             }
+            "ping" => draft.is_keep_alive = true,
             "message_stop" => draft.complete = true,
             _ if event.error.is_some() || event.kind.is_empty() && event.base_resp.is_some() => {
                 return Err(error_in_stream(bytes, self.classify));
@@ -134,6 +149,13 @@ impl Events {
                 draft.show_call(&opening.name);
                 draft.inside_call = true;
                 Block::ToolCall(ToolCall { id: opening.id, name: opening.name, arguments: String::new(), replay: None })
+            }
+            "web_search_tool_result" => {
+                let results: Value = serde_json::from_str(opening.content.map_or("null", RawValue::get))?;
+                // A search that has failed has an object here, and is not charged.
+                draft.searches += u32::from(results.is_array());
+                draft.add_sources(items(&results).filter_map(Source::read));
+                return Ok(());
             }
             _ => return Ok(()),
         };

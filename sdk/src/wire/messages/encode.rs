@@ -3,15 +3,24 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::{Envelope, Options};
 use crate::wire::{HistoryBody, raw};
 use crate::{Block, Image, Request, Role};
+
+/// The tools whose arguments can be a whole file.
+const LONG_WRITERS: [&str; 2] = ["Write", "Edit"];
 
 /// How a model is asked to think. Each model accepts only some of these.
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Thinking {
-    Adaptive { display: &'static str },
-    Enabled { budget_tokens: u32 },
+    Adaptive {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        display: Option<&'static str>,
+    },
+    Enabled {
+        budget_tokens: u32,
+    },
 }
 
 /// What must go back with a thinking block.
@@ -23,8 +32,12 @@ pub(super) enum Seal {
 
 #[derive(Serialize)]
 struct Fields<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
     max_tokens: u32,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     thinking: Option<Thinking>,
@@ -41,10 +54,17 @@ struct OutputConfig<'a> {
 }
 
 #[derive(Serialize)]
-struct Tool<'a> {
-    name: &'a str,
-    description: &'a str,
-    input_schema: &'a RawValue,
+#[serde(untagged)]
+enum Tool<'a> {
+    Own {
+        name: &'a str,
+        description: &'a str,
+        input_schema: &'a RawValue,
+        /// Without it the service holds back a long argument until it is whole.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        eager_input_streaming: bool,
+    },
+    Server(&'a serde_json::Value),
 }
 
 #[derive(Serialize)]
@@ -110,7 +130,11 @@ struct Source<'a> {
     data: &'a str,
 }
 
-pub(in crate::wire) fn body(request: &Request, thinking: Option<Thinking>) -> serde_json::Result<HistoryBody> {
+pub(in crate::wire) fn body(
+    request: &Request,
+    options: &Options,
+    envelope: Envelope,
+) -> serde_json::Result<HistoryBody> {
     let mut messages = Vec::with_capacity(request.messages.len());
     for message in &request.messages {
         let mut content = Vec::with_capacity(message.blocks.len());
@@ -127,15 +151,25 @@ pub(in crate::wire) fn body(request: &Request, thinking: Option<Thinking>) -> se
         }
     }
     let tools = request.tools.iter().map(|tool| {
-        raw(&tool.schema).map(|input_schema| Tool { name: &tool.name, description: &tool.description, input_schema })
+        let eager_input_streaming = envelope == Envelope::Anthropic && LONG_WRITERS.contains(&tool.name.as_str());
+        let input_schema = raw(&tool.schema)?;
+        Ok(Tool::Own { name: &tool.name, description: &tool.description, input_schema, eager_input_streaming })
     });
+    let tools = tools.chain(options.server_tool.iter().map(|tool| Ok(Tool::Server(tool))));
+    // These two name the model in the path, and the version in the body.
+    let anthropic_version = match envelope {
+        Envelope::Vertex => Some("vertex-2023-10-16"),
+        Envelope::Bedrock => Some("bedrock-2023-05-31"),
+        Envelope::Anthropic | Envelope::Compatible => None,
+    };
     let fields = Fields {
-        model: &request.model,
+        anthropic_version,
+        model: anthropic_version.is_none().then_some(&request.model),
         max_tokens: request.model_info.max_output,
-        stream: true,
-        thinking,
-        output_config: request.effort.as_deref().map(|effort| OutputConfig { effort }),
-        tools: tools.collect::<Result<_, _>>()?,
+        stream: envelope != Envelope::Bedrock,
+        thinking: options.thinking,
+        output_config: options.effort.map(|effort| OutputConfig { effort }),
+        tools: tools.collect::<serde_json::Result<_>>()?,
         system: [Marked {
             content: Content::Text { text: &request.system },
             cache_control: Some(CacheMark::Ephemeral),
@@ -163,7 +197,9 @@ fn content_of(block: &Block) -> serde_json::Result<Option<Content<'_>>> {
                 let text = Content::Text { text: &result.text };
                 Output::Parts([text].into_iter().chain(result.images.iter().map(image)).collect())
             };
-            Content::ToolResult { tool_use_id: &result.call_id, content, is_error: result.is_error }
+            // The service rejects an error that holds anything but text.
+            let is_error = result.is_error && result.images.is_empty();
+            Content::ToolResult { tool_use_id: &result.call_id, content, is_error }
         }
     }))
 }
@@ -176,7 +212,7 @@ fn image(image: &Image) -> Content<'_> {
 mod tests {
     use serde_json::json;
 
-    use super::body;
+    use super::{Envelope, Options, body};
     use crate::wire::examples::*;
 
     #[test]
@@ -221,6 +257,8 @@ mod tests {
  ] }]),
             ),
         ];
-        check_encodings(cases, "messages", |request| body(request, None).unwrap().bytes);
+        check_encodings(cases, "messages", |request| {
+            body(request, &Options::default(), Envelope::Compatible).unwrap().bytes
+        });
     }
 }

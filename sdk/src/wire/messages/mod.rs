@@ -7,13 +7,75 @@ pub use encode::Thinking;
 use serde_json::Value;
 
 use super::listing::Listing;
-use crate::http::{Api, Classify, error_message};
-use crate::{Account, Error, ErrorKind, ListedModel, Reply, Request, stream};
+use crate::event_stream::EventStream;
+use crate::http::{Api, Classify, Response, error_message, path_segment};
+use crate::stream::{self, Draft};
+use crate::{Account, Error, ErrorKind, ListedModel, Reply, Request};
 
-/// `classify` is [`classify`], or a function that knows a service's further errors.
+/// Where a request goes, and how that service wants it wrapped.
+pub struct Route<'a> {
+    api: Api<'a>,
+    path: String,
+    envelope: Envelope,
+    /// Only Bedrock's route has this, so that no other plugin carries the code for its frames.
+    read: fn(&Response, decode::Events) -> Result<Draft, Error>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::wire) enum Envelope {
+    Anthropic,
+    /// Another service that imitates Anthropic's.
+    Compatible,
+    Vertex,
+    Bedrock,
+}
+
+#[derive(Default)]
+pub struct Options<'a> {
+    pub thinking: Option<Thinking>,
+    pub effort: Option<&'a str>,
+    /// A tool that the service runs itself.
+    pub server_tool: Option<Value>,
+}
+
+impl<'a> Route<'a> {
+    pub fn anthropic(account: &'a Account) -> Self {
+        // A gateway may reject what only Anthropic has.
+        let is_own = account.origin() == "https://api.anthropic.com";
+        let envelope = if is_own { Envelope::Anthropic } else { Envelope::Compatible };
+        Route { api: api(account, classify), path: "/v1/messages".into(), envelope, read: stream::read_draft }
+    }
+
+    /// `base_url` ends with the project's location.
+    pub fn vertex(base_url: &'a str, model: &str) -> Self {
+        let path = format!("/publishers/anthropic/models/{}:streamRawPredict", path_segment(model));
+        Route {
+            api: Api { base_url, headers: &[], classify },
+            path,
+            envelope: Envelope::Vertex,
+            read: stream::read_draft,
+        }
+    }
+
+    pub fn bedrock(base_url: &'a str, model: &str) -> Self {
+        Route {
+            api: Api { base_url, headers: &[], classify: super::converse::classify },
+            path: format!("/model/{}/invoke-with-response-stream", path_segment(model)),
+            envelope: Envelope::Bedrock,
+            read: |response, decoder| stream::read_framed(response, decoder, EventStream::default()),
+        }
+    }
+}
+
+pub fn send(route: &Route, request: &Request, options: &Options) -> Result<Draft, Error> {
+    let response = route.api.post_history(&route.path, encode::body(request, options, route.envelope)?)?;
+    (route.read)(&response, decode::Events::new(route.api.classify))
+}
+
+/// For a service that imitates Anthropic's. `classify` is [`classify`], or a function that knows its further errors.
 pub fn complete(request: &Request, thinking: Option<Thinking>, classify: Classify) -> Result<Reply, Error> {
-    let response = api(&request.account, classify).post_history("/v1/messages", encode::body(request, thinking)?)?;
-    stream::read_reply(&response, decode::Events::new(classify))
+    let route = Route { api: api(&request.account, classify), ..Route::anthropic(&request.account) };
+    Ok(send(&route, request, &Options { thinking, effort: request.effort.as_deref(), server_tool: None })?.reply)
 }
 
 pub fn list_models(account: &Account, classify: Classify) -> Result<Vec<ListedModel>, Error> {
@@ -32,10 +94,7 @@ pub fn classify(body: &Value) -> Option<ErrorKind> {
     if capped || says(&["credit balance is too low", "API usage limits"]) {
         return Some(ErrorKind::QuotaSpent);
     }
-    if says(&["prompt is too long", "exceed context limit"]) {
-        return Some(ErrorKind::ContextOverflow);
-    }
-    if says(&["bound to a different conversation", "Invalid `signature`", "Invalid `data` in `redacted_thinking`"]) {
+    if says(&["bound to a different conversation", "cannot be modified", "Invalid `data` in `redacted_thinking`"]) {
         return Some(ErrorKind::StaleReasoning);
     }
     match body["error"]["type"].as_str()? {

@@ -6,11 +6,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::encode::Kept;
+use super::encode::{Freeform, Kept};
 use crate::framing::Framing;
 use crate::http::error_in_stream;
+use crate::search::Source;
 use crate::stream::{Decoder, Draft};
-use crate::wire::parse;
+use crate::wire::{items, parse};
 use crate::{Block, Error, Stop, Text, ToolCall, Usage};
 
 #[derive(Deserialize, Default)]
@@ -50,7 +51,17 @@ impl Decoder for Events {
             }
             // The turn is built from items, because the final response's own list can be empty.
             stage @ ("output_item.added" | "output_item.done") => {
-                let Some(block) = block_of(event.item.unwrap_or_default())? else { return Ok(()) };
+                let item = event.item.unwrap_or_default();
+                if stage == "output_item.done" {
+                    draft.searches += u32::from(item["type"] == "web_search_call");
+                    let annotations = items(&item["content"]).flat_map(|part| items(&part["annotations"]));
+                    draft.add_sources(annotations.filter_map(Source::read));
+                }
+                let Some(mut block) = block_of(item)? else { return Ok(()) };
+                // Half a patch must not pass for a whole call.
+                if let (Block::ToolCall(call), "output_item.added") = (&mut block, stage) {
+                    call.arguments.clear();
+                }
                 draft.inside_call = false;
                 if let (Block::ToolCall(call), "output_item.added") = (&block, stage) {
                     draft.show_call(&call.name);
@@ -64,6 +75,7 @@ impl Decoder for Events {
                     }
                 }
             }
+            "keepalive" => draft.is_keep_alive = true,
             "completed" | "incomplete" => {
                 finish(&serde_json::from_str(event.response.map_or("{}", RawValue::get))?, draft)
             }
@@ -99,6 +111,20 @@ fn block_of(item: Value) -> serde_json::Result<Option<Block>> {
             arguments: field("arguments"),
             replay,
         })),
+        Some("custom_tool_call") => {
+            let arguments = serde_json::to_string(&Freeform { input: field("input") })?;
+            Some(Block::ToolCall(ToolCall { id: field("call_id"), name: field("name"), arguments, replay }))
+        }
+        // The service's built-in form of that tool. It goes back as a function's call, under no id.
+        Some("apply_patch_call") => {
+            let arguments = item["operation"].to_string();
+            Some(Block::ToolCall(ToolCall {
+                id: field("call_id"),
+                name: "apply_patch".into(),
+                arguments,
+                replay: None,
+            }))
+        }
         _ => None,
     })
 }

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::wire::{HistoryBody, data_url, raw};
-use crate::{Block, Image, Message, Request, Role};
+use crate::wire::{HistoryBody, calls_of, data_url, raw};
+use crate::{Block, Image, Message, Request, Role, ToolCall};
 
 /// A ChatGPT plan accepts function tools only inside one of these.
 const NAMESPACE: &str = "agent";
+
+const PATCH_TOOL: &str = "apply_patch";
 
 /// What to ask of a model that reasons.
 #[derive(Clone, Copy, Serialize)]
@@ -64,6 +66,27 @@ enum Tool<'a> {
         description: &'static str,
         tools: Vec<Tool<'a>>,
     },
+    /// It takes plain text, which spares the model from escaping a patch as JSON.
+    Custom {
+        name: &'a str,
+        description: &'a str,
+        format: Grammar,
+    },
+    #[serde(untagged)]
+    Server(serde_json::Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "grammar")]
+struct Grammar {
+    syntax: &'static str,
+    definition: &'static str,
+}
+
+/// The arguments that stand for a custom tool's text.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Freeform {
+    pub input: String,
 }
 
 #[derive(Serialize)]
@@ -81,6 +104,8 @@ enum Content<'a> {
     Reasoning,
     FunctionCall { call_id: &'a str, name: &'a str, arguments: &'a str },
     FunctionCallOutput { call_id: &'a str, output: Output<'a> },
+    CustomToolCall { call_id: &'a str, name: &'a str, input: String },
+    CustomToolCallOutput { call_id: &'a str, output: Output<'a> },
 }
 
 #[derive(Serialize)]
@@ -101,9 +126,19 @@ enum Part<'a> {
 pub(in crate::wire) fn body<'a>(
     request: &'a Request,
     reasoning: Option<Reasoning<'a>>,
+    server_tool: Option<serde_json::Value>,
 ) -> serde_json::Result<HistoryBody> {
-    let mut input = request.messages.iter().map(items_of).collect::<serde_json::Result<Vec<_>>>()?;
+    let takes_patches = request.tools.iter().any(|tool| tool.name == PATCH_TOOL);
+    let mut input = Vec::new();
+    let mut previous = None;
+    for message in &request.messages {
+        input.push(items_of(message, previous.replace(message), takes_patches)?);
+    }
     let tools = request.tools.iter().map(|tool| {
+        if tool.name == PATCH_TOOL {
+            let format = Grammar { syntax: "lark", definition: include_str!("apply_patch.lark") };
+            return Ok(Tool::Custom { name: &tool.name, description: &tool.description, format });
+        }
         Ok(Tool::Function {
             name: &tool.name,
             description: &tool.description,
@@ -114,10 +149,13 @@ pub(in crate::wire) fn body<'a>(
     let mut tools: Vec<_> = tools.collect::<serde_json::Result<_>>()?;
     if request.account.signed_in && !tools.is_empty() {
         tools = vec![Tool::Namespace { name: NAMESPACE, description: "The coding agent's tools.", tools }];
-        for call in input.iter_mut().flatten().filter(|item| matches!(item.content, Content::FunctionCall { .. })) {
+        let is_call =
+            |item: &&mut Item| matches!(item.content, Content::FunctionCall { .. } | Content::CustomToolCall { .. });
+        for call in input.iter_mut().flatten().filter(is_call) {
             call.kept.namespace.get_or_insert_with(|| NAMESPACE.into());
         }
     }
+    tools.extend(server_tool.map(Tool::Server));
     let fields = Fields {
         model: &request.model,
         stream: true,
@@ -132,7 +170,20 @@ pub(in crate::wire) fn body<'a>(
     HistoryBody::new(&fields, "input", &[], &request.messages, &input)
 }
 
-fn items_of(message: &Message) -> serde_json::Result<Vec<Item<'_>>> {
+/// The text of a call that goes back as a custom tool's.
+fn patch_of(call: &ToolCall, takes_patches: bool) -> Option<String> {
+    if !takes_patches || call.name != PATCH_TOOL {
+        return None;
+    }
+    serde_json::from_str(&call.arguments).ok().map(|Freeform { input }| input)
+}
+
+/// A result has the form of its call, which is in the `previous` message.
+fn items_of<'a>(
+    message: &'a Message,
+    previous: Option<&Message>,
+    takes_patches: bool,
+) -> serde_json::Result<Vec<Item<'a>>> {
     let mut items = Vec::new();
     // An item that keeps its id must come with the reasoning that led to it.
     let lost_reasoning = message.blocks.iter().any(|block| matches!(block, Block::Thinking(t) if t.replay.is_none()));
@@ -153,6 +204,9 @@ fn items_of(message: &Message) -> serde_json::Result<Vec<Item<'_>>> {
                 let content = vec![Part::OutputText { text: &text.text, annotations: [] }];
                 (Content::Message { role: "assistant", content }, &text.replay)
             }
+            Block::ToolCall(call) if let Some(input) = patch_of(call, takes_patches) => {
+                (Content::CustomToolCall { call_id: &call.id, name: &call.name, input }, &call.replay)
+            }
             Block::ToolCall(call) => (
                 Content::FunctionCall { call_id: &call.id, name: &call.name, arguments: &call.arguments },
                 &call.replay,
@@ -164,7 +218,12 @@ fn items_of(message: &Message) -> serde_json::Result<Vec<Item<'_>>> {
                     let text = Part::InputText { text: &result.text };
                     Output::Parts([text].into_iter().chain(result.images.iter().map(image)).collect())
                 };
-                (Content::FunctionCallOutput { call_id: &result.call_id, output }, &None)
+                let call_id = &result.call_id;
+                let call = previous.into_iter().flat_map(calls_of).find(|call| call.id == *call_id);
+                match call.and_then(|call| patch_of(call, takes_patches)) {
+                    Some(_) => (Content::CustomToolCallOutput { call_id, output }, &None),
+                    None => (Content::FunctionCallOutput { call_id, output }, &None),
+                }
             }
         };
         let mut kept: Kept = replay.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
@@ -225,6 +284,6 @@ mod tests {
  ] }]),
             ),
         ];
-        check_encodings(cases, "input", |request| body(request, None).unwrap().bytes);
+        check_encodings(cases, "input", |request| body(request, None, None).unwrap().bytes);
     }
 }

@@ -1,0 +1,60 @@
+//! Remembers that an account has run out, for every process, so that none keeps asking it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Account;
+use super::retry::LONGEST_WAIT;
+use crate::log::OrLog;
+use crate::plugins::chat::{Error, ErrorKind};
+
+/// For a service that does not say when to come back.
+const USUAL_REST_MS: u64 = 3_600_000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Spent {
+    pub reason: String,
+    /// In Unix time.
+    pub until_ms: i64,
+    /// Whether the service named that time. If not, the user may have added credit since.
+    pub is_time_stated: bool,
+}
+
+impl Account {
+    pub fn spent(&self) -> Option<Spent> {
+        let spent: Spent = self.providers.store.state(&self.spent_key()).ok()??;
+        (spent.until_ms > Timestamp::now().as_millisecond()).then_some(spent)
+    }
+
+    pub fn forget_being_spent(&self) {
+        if self.spent().is_some() {
+            self.providers.store.remove_state(&self.spent_key()).or_log("noting that an account works again");
+        }
+    }
+
+    pub(super) fn note_failure(&self, error: &Error) {
+        let is_long_wait = error.retry_after_ms.is_some_and(|delay| u128::from(delay) > LONGEST_WAIT.as_millis());
+        if error.kind == ErrorKind::QuotaSpent || error.kind == ErrorKind::RateLimit && is_long_wait {
+            let rest = error.retry_after_ms.unwrap_or(USUAL_REST_MS);
+            let until_ms = Timestamp::now().as_millisecond().saturating_add_unsigned(rest);
+            let spent =
+                Spent { reason: error.message.clone(), until_ms, is_time_stated: error.retry_after_ms.is_some() };
+            self.providers.store.set_state(&self.spent_key(), &spent).or_log("noting that an account is spent");
+        }
+    }
+
+    /// The error that it gave, as it stands now.
+    pub fn still_spent(&self, spent: Spent) -> super::ModelError {
+        let left = spent.until_ms.saturating_sub(Timestamp::now().as_millisecond()) / 60_000 + 1;
+        let message = format!(
+            "{}. It is left alone for another {}, or until you choose it again",
+            spent.reason,
+            crate::conversation::text::span(left)
+        );
+        self.explain(Error { kind: ErrorKind::QuotaSpent, message, retry_after_ms: None })
+    }
+
+    fn spent_key(&self) -> String {
+        format!("spent/{}", self.fingerprint)
+    }
+}

@@ -1,0 +1,46 @@
+//! Catches a key that is typed or pasted at the ordinary prompt, as happens when someone means to log in.
+
+use anyhow::{Result, bail};
+use context_secrets::Masker;
+
+use crate::agent::{Engine, Work};
+use crate::commands::{Form, Response, View};
+use crate::conversation::Input;
+
+/// A shorter word only starts as a key does.
+const SHORTEST_KEY: usize = 20;
+
+/// The text with its new keys masked, if it has any. Secrets that we know are masked later, without a question.
+pub(super) fn masked(text: &str, engine: &Engine) -> Option<String> {
+    let known = engine.permissions.masker();
+    let providers = engine.host.providers();
+    let rules = || providers.manifests().filter_map(|manifest| manifest.spec.key.as_ref());
+    let text = known.mask_known(text);
+    let is_key = |word: &&str| {
+        let starts_as_one =
+            rules().any(|rule| rule.starts.iter().chain(&rule.refused).any(|start| word.starts_with(start)));
+        word.len() >= SHORTEST_KEY && (starts_as_one || !word.contains("://") && known.mask(word) != *word)
+    };
+    let keys: Vec<_> = text.split(|c: char| c.is_whitespace() || "\"'=".contains(c)).filter(is_key).collect();
+    (!keys.is_empty()).then(|| Masker::of_values(keys).blank_out(&text, "[a key, left out]").into_owned())
+}
+
+pub(super) fn question(input: Input, masked: String, can_ask: bool) -> Result<View> {
+    if !can_ask {
+        bail!("that looks like a key, so it was not sent. To log in, use `context login --key-stdin`");
+    }
+    let options = vec![
+        ('n', "Do not send it. To log in, use /login".into()),
+        ('m', "Send the message without the key".into()),
+        ('s', "Send it as it is".into()),
+    ];
+    let form =
+        Form::Options { question: "That looks like a key. It would go to the model, and be saved.".into(), options };
+    Ok(View::dialog(form, move |_, response| {
+        Ok(match response {
+            Response::Key('s') => View::Work(Work::Prompt(input)),
+            Response::Key('m') => View::Work(Work::Prompt(Input { text: masked, ..input })),
+            _ => View::text("It was not sent."),
+        })
+    }))
+}
