@@ -115,7 +115,7 @@ fn the_keys_for_digests_take_effect() {
     assert!(usual.contains(described) && !digest_under("[pipeline]\ncompression = false", "").contains(described));
     let records = format!(
         "{:#}",
-        (0..60)
+        (0..120)
             .map(|id| json!({ "id": id, "title": format!("t{id}"), "body": format!("{id}{}", "x".repeat(300)) }))
             .collect::<Value>()
     );

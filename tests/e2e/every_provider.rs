@@ -10,7 +10,8 @@ struct Stage {
 }
 
 fn rejection(wire: Wire, status: u16, words: &str) -> Step {
-    Step::Raw(Response::new(status, wire.error("invalid_request_error", words)))
+    let kind = if status == 402 { "billing_error" } else { "invalid_request_error" };
+    Step::Raw(Response::new(status, wire.error(kind, words)))
 }
 
 impl Stage {
@@ -59,7 +60,7 @@ fn assert_whole(request: &Request, label: &str) {
 fn every_bundled_provider_is_in_the_table() {
     let presets = ["groq", "kimi", "xai", "lmstudio"];
     for provider in list(&World::new().cli("provider list --json").document()) {
-        let name = provider["name"].as_str().unwrap();
+        let name = provider["provider"].as_str().unwrap();
         assert!(
             presets.contains(&name) || PROVIDERS.iter().any(|setup| setup.profile.starts_with(&format!("{name}/"))),
             "{name}"

@@ -42,7 +42,7 @@ fn limits_come_from_each_service_or_from_its_last_reply() {
     }
     world.cli("-p Go").succeeded();
     world
-        .cli("limites")
+        .cli("limites --full")
         .prints("▰▰▰▰▰▰▰▱▱▱ 70% used · $3.00 left of $10.00")
         .prints("5-hour tokens")
         .prints("40% used · resets in 2 h")

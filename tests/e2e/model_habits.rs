@@ -23,6 +23,22 @@ fn a_call_is_taken_for_what_it_plainly_means() {
 }
 
 #[test]
+fn an_argument_that_we_lack_is_never_dropped_in_silence() {
+    let world = World::new();
+    world.file("a.txt", "One\n").file("b.md", "one\n");
+    let [found, page, elsewhere, explained] = world.calls([
+        call("Grep", json!({ "pattern": "one", "case_insensitive": true, "include": "*.txt", "-n": true })),
+        call("Read", json!({ "file_path": "a.txt", "view_range": [5, 9] })),
+        call("Bash", json!({ "command": "touch made", "workdir": "sub" })),
+        call("Bash", json!({ "command": "echo hi", "explanation": "Greets.", "workdir": null })),
+    ]);
+    assert_eq!([found.text.trim(), &explained.text], ["a.txt:1:One", "hi"]);
+    page.says("Read has no such argument: view_range");
+    elsewhere.fails("there is no workdir");
+    assert!(!world.has("made"));
+}
+
+#[test]
 fn rules_and_hooks_judge_the_call_that_was_meant() {
     let world = World::new();
     let guard = r#"grep -q '"file_path": *"[^"]*locked' && { echo locked >&2; exit 2; }; true"#;
@@ -71,7 +87,7 @@ fn a_model_that_goes_in_circles_is_warned_and_then_stopped() {
 #[test]
 fn honest_polling_goes_on() {
     let waiting = (0..12).map(|_| bash("sleep 0.01; test -f ready"));
-    let counting = (0..12).map(|_| bash("echo >> ticks; wc -l < ticks"));
+    let counting = (0..12).map(|_| bash("echo >> ticks; wc -l < ticks; false"));
     let service = Service::claude(waiting.chain(counting).map(|part| reply([part])).chain([say("Done.")]));
     World::new().task(&service, &[]).succeeded();
     assert!(!service.requests().last().unwrap().mentions("nothing new"));

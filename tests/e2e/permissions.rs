@@ -254,13 +254,9 @@ fn doctor_says_what_is_enforced_and_how_to_mend_the_rest() {
         finished.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
     };
     let full = report("");
-    for words in [
-        "✓ config",
-        "✓ store",
-        "✓ sandbox namespaces",
-        "✓ plugins claude, minimax, ollama,",
-        "key in ANTHROPIC_API_KEY",
-    ] {
+    for words in
+        ["✓ config", "✓ store", "✓ sandbox namespaces", "✓ plugins azure, bedrock, claude,", "key in ANTHROPIC_API_KEY"]
+    {
         assert!(full.contains(words) && !full.contains(KEY), "{words}: {full}");
     }
     assert!(report("landlock").contains("✗ sandbox guards") && report("off").contains("✗ sandbox none"));

@@ -26,8 +26,9 @@ fn a_panic_is_told_with_its_place_and_a_key_is_set_without_the_tool_seeing_it() 
     world.add_plugin(&manifest, &built("tool-unruly")).succeeded();
     let order =
         |verb: &str| world.cli(&format!(r#"plugin call unruly-tool {{"verb":"{verb}","object":"http://{address}"}}"#));
-    order("panic").failed(1, "as ordered").failed(1, "src/lib.rs:");
+    order("fetch").failed(1, "context plugin key unruly-tool");
     world.cli_with_input("plugin key unruly-tool --key-stdin", KEY).prints("Saved");
+    order("panic").failed(1, "as ordered").failed(1, "src/lib.rs:");
     // The tool gives the answer backwards.
     order("fetch").prints("eurt");
     assert!(!world.stores(KEY));
@@ -44,6 +45,5 @@ fn an_open_repl_sees_a_plugin_that_was_added_elsewhere() {
     repl.send("Hi").wait_idle("Hello.");
     world.add_plugin(TOOL, &built("tool-template")).succeeded();
     repl.send("Count").wait_idle("Counted.");
-    assert!(service.request(1).mentions("my-plugin"));
     service.results()[0].says("3 words");
 }

@@ -30,7 +30,7 @@ fn a_tool_that_hangs_traps_or_is_greedy_is_stopped() {
     let [spin, trap, hoard, flood, after] =
         with_tool("").calls(["spin", "panic", "hoard", "flood", "echo"].map(|verb| order(verb, "still here")));
     for (result, reason) in
-        [(spin, "limit of 1s"), (trap, "wasm trap"), (hoard, "64 MiB of memory"), (flood, "more than 17 MiB")]
+        [(spin, "limit of 1s"), (trap, "as ordered"), (hoard, "64 MiB of memory"), (flood, "more than 17 MiB")]
     {
         result.fails("the unruly-tool plugin was stopped").fails(reason);
     }
@@ -104,7 +104,7 @@ fn a_provider_that_hangs_traps_or_is_greedy_is_stopped() {
     let attempt = with_provider(&Service::claude([]));
     for (order, reason) in [
         ("spin", "limit of 1s"),
-        ("panic", "wasm trap"),
+        ("panic", "as ordered"),
         ("hoard", "32 MiB of memory"),
         ("flood", "more than 64 MiB"),
         ("hammer", "too many requests"),

@@ -7,13 +7,13 @@ fn extra_headers_are_sent_and_kept_as_secrets() {
     let world = World::new();
     let service = Service::claude([say("One."), say("Two.")]);
     world.log_in("claude/work", &service, KEY);
-    world.cli_with_input("profile header work X-Gateway -", "gateway-secret-123\n").prints("sends x-gateway");
-    world.cli("profile header work Bad(name value").failed(1, "header");
+    world.cli_with_input("profile header claude work X-Gateway -", "gateway-secret-123\n").prints("sends x-gateway");
+    world.cli("profile header claude work Bad(name value").failed(1, "header");
     Running::start(world.bare(&["-p", "Go"]).env("ANTHROPIC_WORKSPACE_ID", "wrkspc_1")).wait().succeeded();
     let headers = service.latest().headers;
     assert_eq!([&headers["x-gateway"], &headers["anthropic-workspace-id"]], ["gateway-secret-123", "wrkspc_1"]);
     assert!(!world.stores("gateway-secret-123"));
-    world.cli("profile header work x-gateway --remove").prints("no extra headers");
+    world.cli("profile header claude work x-gateway --remove").prints("no extra headers");
     world.cli("-p Go").succeeded();
     assert!(!service.latest().headers.contains_key("x-gateway"));
 }

@@ -19,7 +19,7 @@ fn a_profile_keeps_its_own_address_model_and_agent_name() {
     world.cli("profile model ollama gpu-lab llama3.2").succeeded();
     world.cli("profile agent ollama gpu-lab ollama-lab").succeeded();
     world.cli("provider zai").succeeded();
-    assert_eq!(state(), "zai main https://api.z.ai/api/paas/v4 glm-5.2 zai-main");
+    assert_eq!(state(), "zai main https://api.z.ai/api/paas/v4 glm-5.4 zai-main");
     world.cli("profile use ollama gpu-lab").succeeded();
     assert_eq!(state(), "ollama gpu-lab http://localhost:9/v1 llama3.2 ollama-lab");
     world.cli("profile current").prints("gpu-lab");
@@ -59,7 +59,7 @@ fn mistakes_are_named_and_change_nothing() {
         ("profile rename zai a b", "exists already"),
         ("profile agent zai a zai-b", "zai/b has that agent name"),
         ("profile fallback zai/a zai/c", "no profile zai/c"),
-        ("model glm-5 --effort huge", "default, none, high, max"),
+        ("model glm-5 --effort huge", "default, none, low, high, max"),
     ] {
         world.cli(line).failed(1, words);
     }

@@ -96,7 +96,7 @@ impl Authority {
         let mut command =
             world.bare(&["login", "--profile", "openai/plan", "--base-url", &format!("{}/v1", service.url)]);
         let mut terminal = Terminal::start(command.env("OPENAI_AUTH_URL", &self.0.lock().unwrap().origin), 800, 24);
-        terminal.wait_for("Sign in with ChatGPT");
+        terminal.wait_for("Continue with ChatGPT");
         let screen = terminal.press(ENTER).wait_for("paste the address");
         let link = Url::parse(screen.lines().find(|line| line.contains("/authorize?")).unwrap()).unwrap();
         let asked: HashMap<_, _> = link.query_pairs().into_owned().collect();
@@ -124,7 +124,8 @@ fn visit(url: &Url) -> String {
 fn the_browser_comes_back_on_loopback_and_the_plan_is_used_as_it_demands() {
     let world = World::new();
     let authority = Authority::new(3600);
-    let service = Service::new(Wire::Responses, [reply([bash("true")]), say("Done.")]).accepting("access-token-1");
+    let service = Service::new(Wire::Responses, [reply([bash("true")]), say("Done.")]);
+    let service = service.accepting("access-token-1").accepting("access-token-2").accepting("access-token-3");
     let (mut terminal, back) = authority.consent(&world, &service);
     let first = authority.0.lock().unwrap().asked.clone();
     assert_eq!([&first["client_id"], &first["agent_name_hint"]], ["dynamic_agent_client", "Context Code"]);
@@ -141,11 +142,16 @@ fn the_browser_comes_back_on_loopback_and_the_plan_is_used_as_it_demands() {
     assert_eq!(sent["input"][1]["namespace"], sent["tools"][0]["name"]);
     assert!(!world.stores("-token-"));
 
+    authority.sign_in(&world, &service);
+    let second = authority.0.lock().unwrap().asked.clone();
+    assert!(second["client_id"] == "issued-id" && !second.contains_key("agent_name_hint"));
+
+    // The issued id is bound to one user, and after a logout the next may be another.
     world.cli("logout").prints("Logged out of openai/plan");
     authority.sign_in(&world, &service);
     let records = authority.0.lock().unwrap();
-    assert_eq!(records.revoked, ["refresh-token-1"]);
-    assert!(records.asked["client_id"] == "issued-id" && !records.asked.contains_key("agent_name_hint"));
+    assert!(records.revoked.contains(&"refresh-token-2".into()), "{:?}", records.revoked);
+    assert_eq!(records.asked["client_id"], "dynamic_agent_client");
     assert_eq!(records.asked["ext_agent_host_id"], first["ext_agent_host_id"]);
 }
 
@@ -168,9 +174,10 @@ fn a_token_that_is_rejected_early_is_replaced_once_and_a_dead_sign_in_says_so() 
     let service = Service::new(Wire::Responses, [say("Done."), refusal]).accepting("access-token-2");
     authority.sign_in(&world, &service);
     world.cli("-p Go").prints("Done.");
+    assert_eq!(service.latest().headers["authorization"], "Bearer access-token-2");
     authority.0.lock().unwrap().issued = 9;
     let failed = world.cli("-p Go").failed(1, "Log in with /login");
-    assert!(!failed.stderr.contains("-token-") && service.requests().len() == 3, "{failed:?}");
+    assert!(!failed.stderr.contains("-token-") && service.requests().len() == 2, "{failed:?}");
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn rules_apply_to_it_and_a_secret_is_not_searched_for() {
     world.attempt(&["--disallowedTools", "WebSearch"], [call("WebSearch", json!({ "query": "a" }))])[0]
         .fails("WebSearch");
     world.permissions(json!({ "ask": ["WebSearch"] }));
-    world.attempt(&[], [call("WebSearch", json!({ "query": "a" }))])[0].fails("WebSearch");
+    world.attempt(&[], [call("WebSearch", json!({ "query": "a" }))])[0].fails("your rules ask about");
 
     world.permissions(json!({})).file(".env", "API_TOKEN=hush-hush-12345678\n");
     let service =

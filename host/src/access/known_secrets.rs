@@ -66,6 +66,9 @@ impl KnownSecrets {
             state.learn(self.in_store());
             state.store_version = Some(version);
         }
+        for token in self.store.passing_tokens() {
+            state.learn(context_secrets::secrets_in_stored_value("token", &token));
+        }
         let State { values, masker, salt, .. } = &mut *state;
         masker.get_or_insert_with(|| Arc::new(Masker::new(&*values, salt.as_deref().unwrap_or_default()))).clone()
     }

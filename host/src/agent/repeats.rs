@@ -26,6 +26,12 @@ static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is a constant, and tested")
 });
 
+/// A failure often names a temporary file, an address or a process as well, which is no progress either.
+static INCIDENTAL_IN_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)\S*tmp\S*|\w*(?:[0-9]{4}|[0-9][a-zA-Z]|[a-zA-Z][0-9])\w*")
+        .expect("the pattern is a constant, and tested")
+});
+
 /// The hash of a call together with its result.
 type Exchange = u64;
 
@@ -87,12 +93,14 @@ fn exchange(call: &ToolCall, result: &ToolResult) -> Exchange {
     }
     let mut hasher = DefaultHasher::new();
     (&call.name, arguments.to_string(), result.is_error()).hash(&mut hasher);
-    // A failure often names a temporary file or an address, which is no progress.
-    if !result.is_error() {
-        INCIDENTAL.replace_all(result.text.as_bytes(), b"").hash(&mut hasher);
-        for image in &result.images {
-            image.base64.hash(&mut hasher);
-        }
+    let text = INCIDENTAL.replace_all(result.text.as_bytes(), b"");
+    if result.is_error() {
+        INCIDENTAL_IN_FAILURE.replace_all(&text, b"").hash(&mut hasher);
+    } else {
+        text.hash(&mut hasher);
+    }
+    for image in &result.images {
+        image.base64.hash(&mut hasher);
     }
     hasher.finish()
 }

@@ -67,7 +67,7 @@ pub enum Command {
     Status(ListingFlags),
     /// Show every profile's limits, and our own token counts
     #[command(visible_alias = "limites")]
-    Limits(ListingFlags),
+    Limits(accounts::limits::LimitsArgs),
     /// Show the same for the active profile
     Usage(ListingFlags),
     /// Show what this conversation has cost, by model and agent
@@ -199,7 +199,7 @@ impl Command {
             Command::Login(command) => command.run(context),
             Command::Logout(command) => command.run(context),
             Command::Status(listing) => accounts::status::show(context, listing),
-            Command::Limits(listing) => accounts::limits::of_all(context, listing),
+            Command::Limits(arguments) => accounts::limits::of_all(context, arguments),
             Command::Usage(listing) => accounts::limits::of_active(context, listing),
             Command::Cost(command) => command.run(context),
             Command::Resume(command) => command.run(context),

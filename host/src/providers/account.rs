@@ -227,7 +227,11 @@ impl Account {
 
     pub(super) async fn renew_token(&self, is_rejected: bool) -> Result<bool> {
         let (Some(command), Some(rule)) = (&self.token_command, &self.manifest().spec.key) else { return Ok(false) };
-        command.renew(is_rejected, |token| Key::of_token(rule, token).map(|key| self.gate.add_key(key))).await
+        let adopt = |token: String| {
+            self.providers.store.note_passing_token(&token);
+            Key::of_token(rule, token).map(|key| self.gate.add_key(key))
+        };
+        command.renew(is_rejected, adopt).await
     }
 
     async fn refresh_if(&self, is_due: impl FnOnce(&Tokens) -> bool) -> Result<bool, chat::Error> {

@@ -13,6 +13,8 @@ use crate::log::OrLog;
 use crate::plugins::{Delta, EncodedHistory, Listener, ProviderComponent, chat};
 use crate::store::{Route, Spender};
 
+const SMALL_WINDOW: u32 = 32_768;
+
 /// Its plugin is loaded on first use.
 pub struct Model {
     pub account: Arc<Account>,
@@ -66,6 +68,9 @@ impl Model {
             let listed = self.account.listed(name).await;
             let set = self.account.providers.settings.for_model(&self.issuer.provider, name);
             let listed_window = listed.as_ref().and_then(|listed| listed.context_window);
+            if set.context_window.is_none() && listed_window.is_none() {
+                self.tell_of_small_window(info.context_window, events);
+            }
             info.context_window = set.context_window.map(u32::from).or(listed_window).unwrap_or(info.context_window);
             info.max_output = set.max_output_tokens.map_or(info.max_output.min(info.context_window / 4), u32::from);
             let listed_vision = listed.as_ref().and_then(|listed| listed.accepts_images);
@@ -73,6 +78,21 @@ impl Model {
             Ok((info, listed.and_then(|listed| listed.prices)))
         };
         self.info.get_or_try_init(describe).await.map(|(info, _)| *info)
+    }
+
+    /// A plugin that does not know a model assumes little, and a hosted model may take thirty times that. It is said once.
+    fn tell_of_small_window(&self, window: u32, events: &Events) {
+        let store = &self.account.providers.store;
+        let key = format!("told-window/{self}");
+        if self.account.base_url().starts_with("https:")
+            && window <= SMALL_WINDOW
+            && matches!(store.state::<bool>(&key), Ok(None))
+        {
+            events.notify(format!(
+                "The window of {self} is taken to be {window} tokens. If it is larger, set contextWindow"
+            ));
+            store.set_state(&key, &true).or_log("noting that the user was told");
+        }
     }
 
     /// Streams a reply as events, and counts it. Dropping the future cancels it, and leaves its text in `unfinished`.

@@ -14,6 +14,7 @@ mod secrets;
 pub mod teams;
 mod usage;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -46,6 +47,8 @@ pub struct Store {
     connection: Arc<Mutex<Connection>>,
     locks: Locks,
     path: Arc<PathBuf>,
+    /// Short-lived tokens that this process uses. They are never written, and are kept only to be masked.
+    passing_tokens: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Store {
@@ -55,7 +58,7 @@ impl Store {
             sys::create_private_dir(folder)?;
             let locks = Locks::open(&folder.join("provider-state.lock"))?;
             let connection = Arc::new(Mutex::new(connect(&path, &locks)?));
-            anyhow::Ok(Store { connection, locks, path: Arc::new(path.clone()) })
+            anyhow::Ok(Store { connection, locks, path: Arc::new(path.clone()), passing_tokens: Arc::default() })
         };
         open()
             .map_err(with_advice)

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Store, in_transaction, master_key, rows};
+use crate::conversation::lock;
 
 const NONCE_BYTES: usize = 12;
 const LOST: &str = "Nothing was deleted. Restore it, or run `context logout --all` and log in again";
@@ -111,7 +112,15 @@ impl Store {
         Ok(sealed.into_iter().filter_map(|(name, value)| decrypt(&key, &name, &value)).collect())
     }
 
-    /// This changes whenever one of those does, because each write has a fresh nonce.
+    pub fn note_passing_token(&self, token: &str) {
+        lock(&self.passing_tokens).insert(token.into());
+    }
+
+    pub fn passing_tokens(&self) -> Vec<String> {
+        lock(&self.passing_tokens).iter().cloned().collect()
+    }
+
+    /// This changes whenever a stored credential does, because each write has a fresh nonce.
     pub fn credentials_version(&self) -> Result<String> {
         let query = "SELECT coalesce(group_concat(hex(substr(value, 1, 12))), '') FROM secure_storage WHERE key < 'vault:' OR key >= 'vault;'";
         self.with(|db| Ok(db.prepare_cached(query)?.query_row([], |row| row.get(0))?))

@@ -23,6 +23,9 @@ pub struct Spending {
     pub usage: Usage,
 }
 
+const OF_LINEAGE: &str = "conversation IN (SELECT ?1 UNION SELECT id FROM conversations
+    WHERE (directory, lineage) = (SELECT directory, lineage FROM conversations WHERE id = ?1))";
+
 fn spending(row: &Row) -> rusqlite::Result<Spending> {
     let count = |column| row.get(column).map(|count: f64| count as u64);
     Ok(Spending {
@@ -76,13 +79,13 @@ impl Store {
         .map(drop)
     }
 
-    /// For one conversation, or for all time.
+    /// For all time, or for one conversation and those that rewinds have made of it, as undone work was still paid for.
     pub fn spending(&self, conversation: Option<&str>) -> Result<Vec<Spending>> {
         let query = format!(
             "SELECT agent, provider, profile, model, sum(requests), sum(input), sum(output), sum(cache_read), sum(cache_write),
                 iif(count(cost) = count(*), sum(cost), NULL)
              FROM token_usage WHERE {} GROUP BY 1, 2, 3, 4 ORDER BY min(rowid)",
-            if conversation.is_some() { "conversation = ?" } else { "? IS NULL" }
+            if conversation.is_some() { OF_LINEAGE } else { "? IS NULL" }
         );
         self.with(|db| Ok(db.prepare(&query)?.query_map([conversation], spending)?.collect::<Result<_, _>>()?))
     }

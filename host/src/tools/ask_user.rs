@@ -83,7 +83,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         for inquiry in inquiries {
             let asking = workspace.events.ask(Question::Inquiry(inquiry.clone()));
             match cancel.run_until_cancelled(asking).await {
-                Some(Answer::Reply(words)) => {
+                Some(Answer::Reply(words)) if !words.trim().is_empty() => {
                     let reply = inquiry.meaning_of(&words);
                     lines.push(format!("{}\nThe user answered: {reply}", inquiry.text));
                     replies.push(reply);

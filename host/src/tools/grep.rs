@@ -100,6 +100,8 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
 
 fn search(root: &Path, arguments: &Arguments, workspace: &Workspace, cancel: &CancellationToken) -> Result<ToolOutput> {
     root.metadata().map_err(|error| workspace.explain(root, error))?;
+    let is_pdf = root.is_file() && root.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("pdf"));
+    ensure!(!is_pdf, "The text of a PDF cannot be searched here. Use Read, with pages.");
     let (matcher, searcher) = arguments.engine()?;
     let glob = arguments.glob.as_deref().filter(|glob| !glob.is_empty()).map(Pattern::new).transpose()?;
     let types = arguments.file_type.as_ref().map(|name| TypesBuilder::new().add_defaults().select(name).build());

@@ -1,6 +1,7 @@
 //! Takes a call for what the model plainly meant. This happens before rules and hooks see it, so they judge the call
 //! that will really run.
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Number, Value};
 
 use crate::conversation::ToolDefinition;
@@ -15,6 +16,18 @@ const SAME_ARGUMENTS: [&[&str]; 6] = [
     &["pattern", "regex", "query"],
 ];
 
+/// The same for optional arguments, where a name can mean nothing else.
+const SAME_OPTIONS: [&[&str]; 4] = [
+    &["-i", "case_insensitive", "ignore_case"],
+    &["glob", "include", "file_pattern"],
+    &["timeout", "timeout_ms"],
+    &["run_in_background", "background", "is_background"],
+];
+
+/// Arguments that only comment on a call, or ask for what we do anyway.
+const HARMLESS: [&str; 8] =
+    ["description", "explanation", "reason", "justification", "intent", "title", "summary", "-n"];
+
 /// Words in other agents' names for their tools, and our tool for each. An earlier row takes precedence.
 const HINTS: [(&str, &[&str]); 11] = [
     ("NotebookEdit", &["notebook"]),
@@ -23,7 +36,7 @@ const HINTS: [(&str, &[&str]); 11] = [
     ("WebFetch", &["web", "fetch", "url", "browse", "http"]),
     ("Glob", &["glob", "list", "ls", "find", "dir"]),
     ("Grep", &["grep", "search", "rg"]),
-    ("Edit", &["edit", "replace", "patch"]),
+    ("Edit", &["edit", "editor", "replace", "patch"]),
     ("Write", &["write", "create", "save"]),
     ("Read", &["read", "view", "open", "cat"]),
     ("Bash", &["bash", "shell", "exec", "run", "command", "terminal", "python"]),
@@ -56,6 +69,21 @@ pub fn likely_tool<'a>(name: &str, tools: &'a [ToolDefinition]) -> Option<&'a To
         HINTS.iter().filter(|(_, words)| words.iter().any(|word| name.starts_with(word) || name.ends_with(word)));
     let mut hinted = hinted.filter_map(|(own, _)| tools.iter().find(|tool| tool.name == *own));
     tools.iter().find(is_without_server).or(nearest.filter(|tool| likeness(tool) >= SIMILAR)).or_else(|| hinted.next())
+}
+
+/// Also gives the names of arguments that the type has no place for, and that the model may be counting on.
+pub fn parse<Arguments: DeserializeOwned>(arguments: &str) -> serde_json::Result<(Arguments, Vec<String>)> {
+    let mut unknown = Vec::new();
+    let parsed = serde_ignored::deserialize(&mut serde_json::Deserializer::from_str(arguments), |path| {
+        if let serde_ignored::Path::Map { parent: serde_ignored::Path::Root, key } = path {
+            unknown.push(key);
+        }
+    })?;
+    if !unknown.is_empty() {
+        let given: Value = serde_json::from_str(arguments)?;
+        unknown.retain(|name| !HARMLESS.contains(&name.as_str()) && !given[name].is_null());
+    }
+    Ok((parsed, unknown))
 }
 
 /// Mends the names and types of arguments by a tool's schema. Gives `None` if they need no mending, or are past it.
@@ -92,7 +120,9 @@ fn mend_object(object: &mut Map<String, Value>, schema: &Value) -> bool {
         let missing = || properties.keys().map(String::as_str).filter(|name| !object.contains_key(*name));
         let group = SAME_ARGUMENTS.iter().find(|group| same_name(&key, group.iter().copied()).is_some());
         let synonym = || missing().find(|name| is_required(name) && group.is_some_and(|group| group.contains(name)));
-        if let Some(name) = same_name(&key, missing()).or_else(synonym).map(str::to_owned)
+        let option = SAME_OPTIONS.iter().find(|group| same_name(&key, group.iter().copied()).is_some());
+        let option = || missing().find(|name| option.is_some_and(|group| group[0] == *name));
+        if let Some(name) = same_name(&key, missing()).or_else(synonym).or_else(option).map(str::to_owned)
             && let Some(value) = object.remove(&key)
         {
             object.insert(name, value);

@@ -103,6 +103,13 @@ impl Action {
         Action { subject, access, preview: None, parts: Vec::new(), run: Box::new(|cancel| run(cancel).boxed()) }
     }
 
+    /// Adds a line to its result.
+    fn noting(self, note: String) -> Self {
+        let run = self.run;
+        let with_note = move |output: ToolOutput| ToolOutput { text: format!("{}\n{note}", output.text), ..output };
+        Action { run: Box::new(|cancel| run(cancel).map(|output| output.map(with_note)).boxed()), ..self }
+    }
+
     /// An action that runs on a thread of its own.
     fn blocking(
         subject: String,
@@ -170,9 +177,18 @@ impl<Arguments: DeserializeOwned> Tool for Builtin<Arguments> {
     }
 
     fn prepare(&self, arguments: &str, workspace: Arc<Workspace>) -> Result<Action> {
-        let arguments = serde_json::from_str(arguments)
-            .map_err(|error| anyhow!("Bad arguments: {error}. {} takes {}", self.name, self.definition().schema))?;
-        (self.prepare)(arguments, workspace)
+        let refusal =
+            |fault: String| anyhow!("Bad arguments: {fault}. {} takes {}", self.name, self.definition().schema);
+        let (arguments, unknown) = lenient::parse(arguments).map_err(|error| refusal(error.to_string()))?;
+        let action = (self.prepare)(arguments, workspace)?;
+        match (unknown.join(", "), &action.access) {
+            (names, _) if names.is_empty() => Ok(action),
+            // Reading does no harm even if it is not quite what was meant.
+            (names, Access::Read(_) | Access::Fetch(_)) => {
+                Ok(action.noting(format!("[Ignored, as {} has no such argument: {names}]", self.name)))
+            }
+            (names, _) => Err(refusal(format!("there is no {names}, so nothing was done"))),
+        }
     }
 }
 

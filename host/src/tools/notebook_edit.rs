@@ -52,7 +52,11 @@ struct CellChange {
     report: String,
     old_source: String,
     new_source: String,
+    /// Cells without ids go by their positions, which another call of the same reply would then get wrong.
+    shifts_names: bool,
 }
+
+const SHIFTED: &str = " Later cells have other ids now, so read the notebook again before another change.";
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     let target = workspace.locate(&arguments.notebook_path);
@@ -77,7 +81,8 @@ fn plan(path: &Path, arguments: &Arguments, workspace: &Workspace) -> Result<Pla
     let (bytes, change) = edit().with_context(|| format!("{shown} was not changed"))?;
     let [old_source, new_source] =
         [change.old_source, change.new_source].map(|source| if source.is_empty() { source } else { source + "\n" });
-    Ok(PlannedWrite { bytes, report: change.report, diff: diff(&old_source, &new_source), is_known: true })
+    let report = change.report + if change.shifts_names { SHIFTED } else { "" };
+    Ok(PlannedWrite { bytes, report, diff: diff(&old_source, &new_source), is_known: !change.shifts_names })
 }
 
 fn change(notebook: &Notebook, arguments: &Arguments, workspace: &Workspace) -> Result<CellChange> {
@@ -96,9 +101,10 @@ fn change(notebook: &Notebook, arguments: &Arguments, workspace: &Workspace) -> 
             let position = index.map_or(0, |index| index + 1);
             let report = match cell.id() {
                 Some(id) => format!("Inserted cell {}, with id {id}.", position + 1),
-                None => format!("Inserted cell-{position}. The ids of later cells have gone up by one."),
+                None => format!("Inserted cell-{position}."),
             };
-            Ok(CellChange { text: notebook.inserting(position, &cell)?, report, old_source: String::new(), new_source })
+            let text = notebook.inserting(position, &cell)?;
+            Ok(CellChange { text, report, old_source: String::new(), new_source, shifts_names: cell.id().is_none() })
         }
         (EditMode::Replace, Some(index)) => {
             let mut cell = notebook.cell(index);
@@ -106,17 +112,23 @@ fn change(notebook: &Notebook, arguments: &Arguments, workspace: &Workspace) -> 
             let new_source = source_in_place_of(&old_source)?;
             cell.set(arguments.cell_type.unwrap_or(cell.kind()), &new_source);
             let report = format!("Replaced cell {}.", index + 1);
-            Ok(CellChange { text: notebook.replacing(index, &cell)?, report, old_source, new_source })
+            Ok(CellChange {
+                text: notebook.replacing(index, &cell)?,
+                report,
+                old_source,
+                new_source,
+                shifts_names: false,
+            })
         }
         (EditMode::Delete, Some(index)) => {
             let cell = notebook.cell(index);
-            let shift = if cell.id().is_some() { "" } else { " The ids of later cells have gone down by one." };
-            let report = format!("Deleted cell {}.{shift}", index + 1);
+            let report = format!("Deleted cell {}.", index + 1);
             Ok(CellChange {
                 text: notebook.deleting(index),
                 report,
                 old_source: cell.source(),
                 new_source: String::new(),
+                shifts_names: cell.id().is_none(),
             })
         }
         (EditMode::Replace | EditMode::Delete, None) => bail!("give cell_id"),

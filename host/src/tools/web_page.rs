@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use context_permissions::{Rule, Verdict};
+use htmd::element_handler::{Element, ElementHandler, Handlers};
 use reqwest::header::CONTENT_TYPE;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -116,11 +117,22 @@ fn as_text(kind: &str, bytes: &[u8]) -> Result<String> {
     let convert = move || {
         htmd::HtmlToMarkdown::builder()
             .skip_tags(vec!["script", "style", "head", "svg", "noscript", "nav", "img"])
+            .add_handler(vec!["del", "s", "strike"], marked_by("~~", "~~"))
+            .add_handler(vec!["sup"], marked_by("^(", ")"))
             .build()
             .convert(&text)
     };
     let converter = std::thread::Builder::new().stack_size(256 << 20).spawn(convert)?;
-    Ok(converter.join().ok().context("The page could not be converted.")??)
+    let markdown = converter.join().ok().context("The page could not be converted.")??;
+    ensure!(!markdown.trim().is_empty(), "The page has no text. It may need a browser to run its scripts.");
+    Ok(markdown)
+}
+
+/// For elements whose text would say something else without them.
+fn marked_by(opening: &'static str, closing: &'static str) -> impl ElementHandler {
+    move |handlers: &dyn Handlers, element: &Element| {
+        Some(format!("{opening}{}{closing}", handlers.walk_children_content(element.node, element.context)).into())
+    }
 }
 
 /// Elements that need no end tag do not nest, and are not counted.

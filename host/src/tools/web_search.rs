@@ -47,6 +47,8 @@ fn prepare(
     workspace: Arc<Workspace>,
 ) -> Result<Action> {
     ensure!(!query.trim().is_empty(), "The query is empty.");
+    // The search may go to another service than the conversation does.
+    let query = workspace.permissions.masker().mask(&query).into_owned();
     let request = SearchRequest { query, allowed_domains, blocked_domains };
     Ok(Action::new(request.query.clone(), Access::Internal, async move |cancel| {
         let search = workspace.searcher.get().context("There is no provider to search with here.")?;

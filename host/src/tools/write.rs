@@ -118,7 +118,10 @@ pub fn note_on_syntax(path: &Path, bytes: &[u8], workspace: &Workspace) -> Optio
     let detail = detail.map(|detail| format!(" ({detail})")).unwrap_or_default();
     let masked = workspace.permissions.masker().mask(&after).into_owned();
     let quoted = masked.lines().nth(line.saturating_sub(1)).unwrap_or_default().trim();
-    Some(format!("\n[The file now has a syntax error, at or near line {line}{detail}: {}]", shorten(quoted, 120)))
+    Some(format!(
+        "\n[The file now seems to have a syntax error, at or near line {line}{detail}: {}]",
+        shorten(quoted, 120)
+    ))
 }
 
 /// Written back, one of these would stand in a file for the lines that it hid.

@@ -46,7 +46,6 @@ struct State {
 
 #[derive(Clone)]
 pub struct Request {
-    pub path: String,
     pub body: Arc<Value>,
     pub headers: HashMap<String, String>,
     pub received: Instant,
@@ -230,7 +229,7 @@ impl State {
         let body = Arc::new(serde_json::from_slice::<Value>(&incoming.body).unwrap_or_default());
         let Some(route) = Route::of(wire, &incoming, &body) else { return Response::new(404, "no such route") };
         self.requests.last_mut().filter(|_| self.forgets).map(|last| std::mem::take(&mut last.body));
-        let request = Request { path: incoming.path, body: body.clone(), headers: incoming.headers, received };
+        let request = Request { body: body.clone(), headers: incoming.headers, received };
         self.requests.push(request.clone());
         if !is_authorised {
             return refusal;

@@ -17,18 +17,27 @@ const MOST_IN_FULL: usize = 3;
 const ROW_CHARACTERS: usize = 40;
 const BAR_CELLS: usize = 10;
 
-pub fn of_all(context: &Context, listing: ListingFlags) -> Result<View> {
+#[derive(clap::Args)]
+pub struct LimitsArgs {
+    /// Show every limit, however many profiles there are
+    #[arg(long)]
+    full: bool,
+    #[command(flatten)]
+    listing: ListingFlags,
+}
+
+pub fn of_all(context: &Context, arguments: LimitsArgs) -> Result<View> {
     let mut profiles = context.engine.host.providers().profiles()?;
     profiles.extend(context.profile_if_any()?.filter(|own| !profiles.iter().any(|other| other.is(own))));
     profiles.sort_by_key(|profile| !context.is_using(profile));
-    show(context, profiles, listing)
+    show(context, profiles, arguments)
 }
 
 pub fn of_active(context: &Context, listing: ListingFlags) -> Result<View> {
-    show(context, vec![context.profile()?], listing)
+    show(context, vec![context.profile()?], LimitsArgs { full: true, listing })
 }
 
-fn show(context: &Context, profiles: Vec<Profile>, listing: ListingFlags) -> Result<View> {
+fn show(context: &Context, profiles: Vec<Profile>, LimitsArgs { full, listing }: LimitsArgs) -> Result<View> {
     if profiles.is_empty() && !listing.json {
         return Ok(View::text("There are no profiles yet. /login makes one."));
     }
@@ -48,10 +57,10 @@ fn show(context: &Context, profiles: Vec<Profile>, listing: ListingFlags) -> Res
         });
         Ok(match listing.json {
             true => View::json(reports.map(|report| report.as_json()).collect::<Value>()),
-            false if profiles.len() > MOST_IN_FULL => {
+            false if !full && profiles.len() > MOST_IN_FULL => {
                 let rows = reports.map(|report| report.row(context)).collect();
                 let table = View::table(TextTable { headings: vec!["Profile", "Nearest limit", "Cost so far"], rows });
-                table.and(View::text("/usage shows the active profile in full."))
+                table.and(View::text("/limits --full shows every limit."))
             }
             false => View::Several(reports.map(|report| report.view(context)).collect()),
         })

@@ -111,7 +111,8 @@ fn requests_charts(steps: &[Usage]) -> String {
 
 fn conversations_chart(conversations: &[Summary], store: &Store) -> Result<String> {
     let mut rows = Vec::new();
-    for summary in conversations {
+    let mut lineages = std::collections::HashSet::new();
+    for summary in conversations.iter().filter(|summary| lineages.insert(&summary.lineage)) {
         let usage: Usage = store.spending(Some(&summary.id))?.iter().map(|part| part.usage).sum();
         let day = summary.updated.to_zoned_datetime(jiff::tz::TimeZone::system()).date();
         rows.push(Bar {

@@ -15,15 +15,17 @@ const RARITY: f64 = 8.0;
 const EXTREMES: usize = 6;
 /// A number stands out at this many standard deviations from the mean of the others.
 const DEVIATIONS: f64 = 5.0;
-/// The values of a column are listed if they are this few, and this short.
-const LISTED_VALUES: usize = 6;
-const LISTED_BYTES: usize = 40;
+/// The values of a column are listed if that takes no more than this.
+const LISTED_BYTES: usize = 160;
+/// Values that follow one another and never come back are listed only if they are this few.
+const LISTED_IN_SEQUENCE: usize = 6;
 
 /// `Row` is whatever tells the caller's rows apart.
 pub struct Column<'a, Row> {
     values: Counts<&'a str, Row>,
     shapes: Counts<u32, Row>,
-    /// In the order of `shapes`.
+    /// The first value of each shape that is measured. This and the next are in the order of `shapes`.
+    examples: Vec<&'a str>,
     numbers: Vec<Vec<Numbers<'a, Row>>>,
 }
 
@@ -42,7 +44,12 @@ pub struct Extreme<Row> {
 
 impl<Row> Default for Column<'_, Row> {
     fn default() -> Self {
-        Column { values: Counts::new(MOST_VALUES), shapes: Counts::new(MOST_SHAPES), numbers: Vec::new() }
+        Column {
+            values: Counts::new(MOST_VALUES),
+            shapes: Counts::new(MOST_SHAPES),
+            examples: Vec::new(),
+            numbers: Vec::new(),
+        }
     }
 }
 
@@ -55,11 +62,15 @@ impl<'a, Row: Copy> Column<'a, Row> {
         let Some(shape) = self.shapes.add(fields::shape(value), row).filter(|&shape| shape < MEASURED_SHAPES) else {
             return;
         };
-        self.numbers.resize_with(self.numbers.len().max(shape + 1), Vec::new);
+        if shape == self.numbers.len() {
+            self.examples.push(value);
+            self.numbers.push(Vec::new());
+        }
         let measured = &mut self.numbers[shape];
         for (index, figure) in fields::figures(value).take(MEASURED_NUMBERS).enumerate() {
             measured.resize_with(measured.len().max(index + 1), Numbers::default);
-            if let Some(number) = figure {
+            if let Some(number) = fields::number(figure) {
+                measured[index].decimals.add(figure);
                 measured[index].add(Sample { number, value, row });
             }
         }
@@ -108,22 +119,44 @@ impl<'a, Row: Copy> Column<'a, Row> {
         }
     }
 
-    /// Says which values it has: the only one, a list with counts, a range, or `<*>` for many.
+    /// Says which values it has: the only one, a list with counts, a range for each shape, or `<*>` for many.
     pub fn describe(&self) -> String {
         if let Some(value) = self.constant() {
             return value.into();
         }
-        let entries = &self.values.entries;
-        if (1..=LISTED_VALUES).contains(&entries.len()) && entries.iter().all(|entry| entry.key.len() <= LISTED_BYTES) {
-            let listed: Vec<_> = entries.iter().map(|entry| format!("{} ×{}", entry.key, entry.count)).collect();
-            return format!("<{}>", listed.join(", "));
+        let Counts { entries, total, has_returned, .. } = &self.values;
+        let counted = |entry: &Entry<&str, Row>| format!("{} ×{}", entry.key, entry.count);
+        let listed = entries.iter().map(counted).collect::<Vec<_>>().join(", ");
+        if (1..=LISTED_BYTES).contains(&listed.len()) && (*has_returned || entries.len() <= LISTED_IN_SEQUENCE) {
+            return format!("<{listed}>");
         }
-        let range =
-            self.sole_number().and_then(|Numbers { spread, .. }| spread.lowest.first().zip(spread.highest.first()));
-        match range {
-            Some((lowest, highest)) => format!("<{} to {}>", lowest.value, highest.value),
-            None => "<*>".into(),
+        let ranges = self.ranges().filter(|ranges| ranges.len() <= LISTED_BYTES).unwrap_or("*".into());
+        match entries.iter().find(|entry| entry.count * 2 > *total && entry.key.len() <= LISTED_BYTES) {
+            Some(prevailing) => format!("<{ranges}, of which {}>", counted(prevailing)),
+            None => format!("<{ranges}>"),
         }
+    }
+
+    /// `None` unless the values of each shape are one word, or one number with a unit.
+    fn ranges(&self) -> Option<String> {
+        let shapes = &self.shapes.entries;
+        if shapes.is_empty() || shapes.len() > self.numbers.len() {
+            return None;
+        }
+        let mut ranges = Vec::new();
+        for ((shape, numbers), example) in shapes.iter().zip(&self.numbers).zip(&self.examples) {
+            let range = match &numbers[..] {
+                [] => (*example).to_owned(),
+                [Numbers { spread, decimals, .. }] if spread.count == shape.count && !decimals.are_versions() => {
+                    let lowest = spread.lowest.first()?.value;
+                    let highest = spread.highest.first()?.value;
+                    if lowest == highest { lowest.into() } else { format!("{lowest} to {highest}") }
+                }
+                _ => return None,
+            };
+            ranges.push(if shapes.len() == 1 { range } else { format!("{range} ×{}", shape.count) });
+        }
+        Some(ranges.join(", "))
     }
 
     fn measured(&self) -> impl Iterator<Item = &Numbers<'a, Row>> {
@@ -133,7 +166,7 @@ impl<'a, Row: Copy> Column<'a, Row> {
     /// The numbers of a column in which every value is one number, with the same unit.
     fn sole_number(&self) -> Option<&Numbers<'a, Row>> {
         match &self.numbers.first()?[..] {
-            [numbers] if numbers.spread.count == self.values.total => Some(numbers),
+            [numbers] if numbers.spread.count == self.values.total && !numbers.decimals.are_versions() => Some(numbers),
             _ => None,
         }
     }
@@ -232,11 +265,34 @@ struct Numbers<'a, Row> {
     spread: Spread<'a, Row>,
     steps: Spread<'a, Row>,
     latest: Option<f64>,
+    decimals: Decimals,
+}
+
+/// What follows the point in a column's figures.
+#[derive(Default)]
+struct Decimals {
+    first_length: Option<usize>,
+    lengths_differ: bool,
+    has_trailing_zero: bool,
+}
+
+impl Decimals {
+    fn add(&mut self, figure: &str) {
+        if let Some((_, digits)) = figure.split_once('.').filter(|(_, digits)| !digits.contains(',')) {
+            self.lengths_differ |= *self.first_length.get_or_insert(digits.len()) != digits.len();
+            self.has_trailing_zero |= digits.len() > 1 && digits.ends_with('0');
+        }
+    }
+
+    /// No program prints both 3.9 and 3.10 as numbers, and versions have another order.
+    fn are_versions(&self) -> bool {
+        self.lengths_differ && self.has_trailing_zero
+    }
 }
 
 impl<Row> Default for Numbers<'_, Row> {
     fn default() -> Self {
-        Numbers { spread: Spread::default(), steps: Spread::default(), latest: None }
+        Numbers { spread: Spread::default(), steps: Spread::default(), latest: None, decimals: Decimals::default() }
     }
 }
 

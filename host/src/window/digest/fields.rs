@@ -1,27 +1,48 @@
 //! Splits a line into fields, and a field into its shape and its numbers.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
-/// What comes after this many fields is not compared.
+use regex::bytes::Regex;
+
+/// The last of this many fields is all the rest of its line.
 pub const MOST_FIELDS: usize = 64;
+
+/// A number whose thousands or decimals a comma marks, with any currency and unit.
+static WITH_COMMAS: LazyLock<Regex> = LazyLock::new(|| {
+    let number = r"[0-9]{1,3}(?:,[0-9]{3})+(?:\.[0-9]+)?|(?:[0-9]{1,3}(?:\.[0-9]{3})+|[0-9]+),[0-9]{1,2}";
+    Regex::new(&format!(r#"(?-u)^([-$]?(?:{number})[a-zA-Z%]{{0,3}})(?:[\s;|"]|$)"#))
+        .expect("the pattern is a constant, and tested")
+});
 
 /// The places of a line's fields.
 pub fn split(line: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = line.as_bytes();
     let is_separator = |byte: u8| byte <= b' ' || b",;|\"()[]{}".contains(&byte);
     let mut end = 0;
-    let next = move || {
+    (1..=MOST_FIELDS).map_while(move |number| {
         let start = end + bytes[end..].iter().position(|&byte| !is_separator(byte))?;
-        end = start + 1;
+        end = if number == MOST_FIELDS { bytes.len() } else { start + 1 };
         // Some languages have no spaces, so there a number starts a field.
         let is_boundary =
             |at: usize| is_separator(bytes[at]) || bytes[at].is_ascii_digit() && !bytes[at - 1].is_ascii();
         while end < bytes.len() && !is_boundary(end) {
             end += 1;
         }
+        if bytes.get(end) == Some(&b',') && bytes[end - 1].is_ascii_digit() {
+            end = end_of_number_with_commas(bytes, start).unwrap_or(end);
+        }
         Some(start..end)
-    };
-    std::iter::from_fn(next).take(MOST_FIELDS)
+    })
+}
+
+/// Commas belong to a number only if something else parts it from its neighbours.
+fn end_of_number_with_commas(line: &[u8], start: usize) -> Option<usize> {
+    if start > 0 && !b" \t;|\"".contains(&line[start - 1]) {
+        return None;
+    }
+    let length = WITH_COMMAS.captures(&line[start..])?.get(1)?.len();
+    (length < line.len()).then_some(start + length)
 }
 
 /// The end of the figure that starts at `start`, if one does. A figure is digits, with a sign, and with whatever joins
@@ -33,7 +54,7 @@ fn end_of_figure(bytes: &[u8], start: usize) -> Option<usize> {
         return None;
     }
     let mut end = start + 1;
-    while is_digit(end) || is_digit(end + 1) && b".:-".contains(&bytes[end]) {
+    while is_digit(end) || is_digit(end + 1) && b".,:-".contains(&bytes[end]) {
         end += 1;
     }
     Some(end)
@@ -55,15 +76,25 @@ pub fn shape(text: &str) -> u32 {
     hash
 }
 
-/// Each figure of a field. One that is no plain number, such as a date, gives `None`.
-pub fn figures(field: &str) -> impl Iterator<Item = Option<f64>> {
+/// Each figure of a field.
+pub fn figures(field: &str) -> impl Iterator<Item = &str> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let (start, end) =
             (at..field.len()).find_map(|start| Some((start, end_of_figure(field.as_bytes(), start)?)))?;
         at = end;
-        Some(field[start..end].parse().ok().filter(|number: &f64| number.is_finite()))
+        Some(&field[start..end])
     })
+}
+
+/// `None` for a figure that is no plain number, such as a date.
+pub fn number(figure: &str) -> Option<f64> {
+    let parsed = match figure.rsplit_once(',') {
+        None => figure.parse(),
+        Some((whole, decimals)) if decimals.len() < 3 => format!("{}.{decimals}", whole.replace('.', "")).parse(),
+        Some(_) => figure.replace(',', "").parse(),
+    };
+    parsed.ok().filter(|number: &f64| number.is_finite())
 }
 
 /// Whether a field is a word, and not a quantity or a time.

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use indexmap::IndexMap;
 
 use super::fields;
-use super::forms::Forms;
+use super::forms::{Form, Forms};
 use super::lines::{Line, Lines};
 use super::selection::{LINE_BYTES, Selection, WIDE_LINE_BYTES};
 use super::signs::{self, is_indented, is_success};
@@ -150,6 +150,7 @@ impl<'a, 'f> Findings<'a, 'f> {
     fn account_for_rest(&self, selection: &mut Selection<'a>, noun: &str, most_places: usize, limit: usize) {
         let mut unlisted = Vec::new();
         let mut unlisted_count = self.untracked;
+        let mut described = HashSet::new();
         for kind in &self.kinds {
             let hidden: Vec<_> = kind.findings.iter().filter(|finding| !selection.has(finding.line)).collect();
             let hidden_count = hidden.len() + kind.total - kind.findings.len();
@@ -158,7 +159,16 @@ impl<'a, 'f> Findings<'a, 'f> {
             if hidden_count > 0 && selection.has(first.line) && room > 0 {
                 let last_shown = first.companions.iter().copied().chain([first.line]).max_by_key(|line| line.number);
                 let places = whereabouts(&hidden, most_places, room);
+                // Timed lines are taken for one message whatever their numbers, so those are told here.
+                let form = self
+                    .forms
+                    .of(first.line.text)
+                    .filter(|form| signs::has_clock(first.line.text) && !form.columns.is_empty());
+                let note = form.filter(|form| described.insert(form.first.number)).map(Form::note);
                 selection.note(last_shown, format!("Left out: {hidden_count} more of this kind{places}"));
+                if let Some(note) = note.filter(|note| selection.used + note.len() <= limit) {
+                    selection.note(last_shown, note);
+                }
             } else {
                 unlisted_count += hidden_count;
                 unlisted.extend(hidden);

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::column::Column;
 use super::fields::{self, MOST_FIELDS};
 use super::lines::{Line, Lines};
+use crate::conversation::text::shorten;
 
 /// Of each number of fields. It bounds the work for each line.
 const MOST_FORMS: usize = 48;
@@ -14,6 +15,7 @@ const MOST_FORMS: usize = 48;
 const SMALLEST_FORM: usize = 4;
 /// The commonest forms have their values followed, up to this many columns in all.
 const MOST_COLUMNS: usize = 800;
+const DESCRIPTION_CHARACTERS: usize = 500;
 
 pub struct Forms<'a> {
     /// By their number of fields.
@@ -189,8 +191,13 @@ impl<'a> Form<'a> {
         fixed.map(|field| field.bytes().filter(|byte| !byte.is_ascii_digit()).count() + 1).sum()
     }
 
+    /// Words for the digest on how many lines it has, and which values.
+    pub fn note(&self) -> String {
+        format!("{} lines have this form: {}", self.count, shorten(&self.describe(), DESCRIPTION_CHARACTERS))
+    }
+
     /// Its first line, with each field that varies replaced by what is known of its values.
-    pub fn describe(&self) -> String {
+    fn describe(&self) -> String {
         let line = self.first.text;
         let mut description = String::new();
         let mut copied = 0;
@@ -199,7 +206,7 @@ impl<'a> Form<'a> {
             description += &column.describe();
             copied = place.end;
         }
-        description += if self.columns.len() == MOST_FIELDS { " <*>" } else { &line[copied..] };
+        description += &line[copied..];
         description.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 }

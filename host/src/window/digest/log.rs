@@ -13,7 +13,7 @@ use super::grid::Grid;
 use super::lines::{Line, Lines};
 use super::selection::{LINE_BYTES, Selection, WIDE_LINE_BYTES};
 use super::signs::{FAILURE, WARNING, is_failure, is_indented, is_rule, is_success};
-use crate::conversation::text::{is_filler, shorten};
+use crate::conversation::text::is_filler;
 
 /// Of the rare lines, this many are remembered from the start of the output, and as many from its end.
 const MOST_RARE: usize = 400;
@@ -26,7 +26,6 @@ const SUMMARY_BYTES: usize = 2000;
 const MOST_INTENDED: usize = 100;
 /// A form is a main one if it makes up one part in this many of the output.
 const MAIN_SHARE: usize = 10;
-const DESCRIPTION_CHARACTERS: usize = 500;
 
 struct Digest<'a, 'o> {
     selection: Selection<'a>,
@@ -169,14 +168,16 @@ impl<'a> Digest<'a, '_> {
 
     /// The rows with the highest and lowest numbers. Every column gets its highest before any gets its second.
     fn extremes(&mut self, grid: &Grid<'a>, limit: usize) {
-        let columns = || grid.numeric_columns().filter(|_| self.options.ranks);
-        let mut extremes: Vec<_> = columns().flat_map(|column| column.extremes()).collect();
+        if !self.options.ranks {
+            return;
+        }
+        let mut extremes: Vec<_> = grid.numeric_columns().flat_map(|column| column.extremes()).collect();
         extremes.sort_by_key(|extreme| extreme.rank);
         for extreme in extremes {
             self.selection.take(extreme.row, LINE_BYTES, limit);
         }
         let mut noted = HashSet::new();
-        for (value, line) in columns().filter_map(|column| column.highest()) {
+        for (value, line) in grid.highest() {
             if self.selection.has(line) && noted.insert(value.as_ptr()) {
                 self.selection.note(Some(line), format!("{value} is the highest in its column"));
             }
@@ -210,9 +211,7 @@ impl<'a> Digest<'a, '_> {
             if !is_worth_it || form.columns.is_empty() || self.is_claimed(first) || is_rule(first.text) {
                 continue;
             }
-            let description = form.describe();
-            let note =
-                format!("{} lines have this form: {}", form.count, shorten(&description, DESCRIPTION_CHARACTERS));
+            let note = form.note();
             if self.selection.take(first, LINE_BYTES, limit.saturating_sub(note.len())) {
                 self.selection.note(Some(first), note);
             }

@@ -159,8 +159,10 @@ impl<'a, 'r> Table<'a, 'r> {
             };
             field.bytes + labels
         };
-        // The first field is mostly what names a record, so it stays.
-        let mut by_cost: Vec<_> = kept.iter().copied().skip(1).collect();
+        // The first short field is mostly what names a record, so it stays.
+        let is_short = |index: &usize| self.fields[*index].bytes <= self.fields[*index].records * NARROW_ROW_BYTES;
+        let naming = kept.iter().copied().find(is_short).or(kept.first().copied());
+        let mut by_cost: Vec<_> = kept.iter().copied().filter(|&index| Some(index) != naming).collect();
         by_cost.sort_by(|&first, &second| {
             let rank = |index| (is_sparse(index), self.fields[index].cost());
             rank(first).partial_cmp(&rank(second)).unwrap_or(std::cmp::Ordering::Equal)

@@ -269,3 +269,64 @@ fn every_failure_in_real_output_survives_a_digest_of_under_half_its_size() {
         assert!(digest.len() < output.len() / 2, "{program}\n{digest}");
     }
 }
+
+#[test]
+fn what_is_said_of_a_column_holds_for_all_of_its_rows() {
+    type Row = fn(usize) -> String;
+    let cases: [(Row, &str, &str); 9] = [
+        (
+            |row| format!("10:00:00 ERROR upstream returned {}", [503, 503, 401][row % 3]),
+            "503 ×2000, 401 ×1000",
+            "to 503",
+        ),
+        (
+            |row| format!("10:00:00 the worker exited with code {}", if row % 10 == 0 { row % 97 } else { 0 }),
+            "of which 0 ×27",
+            "<*> the",
+        ),
+        (
+            |row| format!("10:00:00 the query took {}{}", row % 800, if row % 30 == 0 { "s" } else { "ms" }),
+            "s ×100, ",
+            "<*>",
+        ),
+        (
+            |row| {
+                format!(
+                    "10:00:00 epoch ended with loss={}",
+                    if row < 2990 { format!("0.{row:04}") } else { "nan".into() }
+                )
+            },
+            "loss=nan ×10",
+            "<*>",
+        ),
+        (
+            |row| format!("{row},\"Lee\",\"{},{:03}\"", row * 7 % 900 + 1, row % 1000),
+            "[900,957 is the highest",
+            "[999 is",
+        ),
+        (|row| format!("Konto-{row};{}.{:03},50", row * 7 % 90 + 1, row % 1000), "[90.977,50 is the highest", "[50 is"),
+        (|row| format!("package-name-{row} 3.{}", row * 7 % 20), "package-name", "3.9 is the highest"),
+        (
+            |row| {
+                format!(
+                    "web-{row} Running {} 5d",
+                    if row == 900 { "70 (5m ago)".into() } else { (row * row % 7).to_string() }
+                )
+            },
+            "Running 70 ",
+            "[4 is",
+        ),
+        (
+            |row| {
+                format!("10:00:00 INFO {}state={}", "key=value ".repeat(65), if row == 900 { "odd" } else { "usual" })
+            },
+            "[lines 902-",
+            "<*>",
+        ),
+    ];
+    for (row, present, absent) in cases {
+        let digest = shown(&(0..3000).map(|number| row(number) + "\n").collect::<String>(), &OPTIONS);
+        let notes: Vec<_> = digest.lines().filter(|line| line.starts_with('[')).collect();
+        assert!(digest.contains(present) && !digest.contains(absent), "{present}: {notes:#?}");
+    }
+}

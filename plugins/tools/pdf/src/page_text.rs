@@ -16,6 +16,9 @@ const WORD_GAP: f64 = 0.15 * EM;
 const CELL_GAP: f64 = 1.5 * EM;
 /// A subscript or a superscript moves less than this.
 const LINE_GAP: f64 = 0.7 * EM;
+/// Smaller text that is raised by this much is an exponent or a footnote's mark.
+const RAISED: f64 = 0.25 * EM;
+const SMALLER: f64 = 0.9;
 const PARAGRAPH_GAP: f64 = 1.9 * EM;
 
 #[derive(Default)]
@@ -25,6 +28,7 @@ struct PageText {
     previous: Option<(Affine, f64)>,
     /// The place and the code of the first glyph in the previous run.
     start_of_run: Option<(Affine, u32)>,
+    has_pictures: bool,
 }
 
 /// The text in the order in which it is drawn, which is nearly always the order in which it is read.
@@ -34,7 +38,12 @@ pub fn of<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> String {
     let mut context = Context::new(Affine::IDENTITY, bounds, cache, page.xref(), InterpreterSettings::default());
     let mut device = PageText::default();
     interpret_page(page, &mut context, &mut device);
-    device.text.trim().into()
+    let text = device.text.trim();
+    if device.has_pictures && !text.is_empty() {
+        format!("{text}\n[This page also has pictures, which are not shown]")
+    } else {
+        text.into()
+    }
 }
 
 impl PageText {
@@ -48,6 +57,10 @@ impl PageText {
             // Seen from the previous glyph, rotated and scaled text is like any other.
             let position = previous.inverse() * (transform * Point::ZERO);
             self.separate(position.x - previous_width, position.y.abs());
+            let is_smaller = (transform.determinant() / previous.determinant()).abs().sqrt() < SMALLER;
+            if is_smaller && (RAISED..LINE_GAP).contains(&position.y) {
+                self.text.push('^');
+            }
         }
         self.text += &characters(glyph);
     }
@@ -91,7 +104,9 @@ impl<'a> Device<'a> for PageText {
 
     fn draw_path(&mut self, _: &BezPath, _: DrawProps<'a>, _: &DrawMode) {}
 
-    fn draw_image(&mut self, _: Image<'a, '_>, _: ImageDrawProps<'a>) {}
+    fn draw_image(&mut self, _: Image<'a, '_>, _: ImageDrawProps<'a>) {
+        self.has_pictures = true;
+    }
 
     fn push_clip_path(&mut self, _: &ClipPath) {}
 
