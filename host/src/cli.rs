@@ -13,12 +13,15 @@ use clap::{CommandFactory, Parser};
 
 use crate::agent::{Engine, Options, Start, Work};
 use crate::commands::{self, Command, PermissionFlags};
-use crate::config::variable;
+use crate::config::{ConfigDir, variable};
 use crate::headless::{self, Format};
 use crate::log;
+use crate::project::Project;
+use crate::project::own_worktree::OwnWorktree;
 use crate::providers::ModelSelector;
 use crate::sandbox;
 use crate::session;
+use crate::store::Store;
 use crate::terminal::{self, Next};
 
 /// A coding agent for the terminal
@@ -65,6 +68,10 @@ struct Arguments {
     /// Take up a conversation by its id, or the start of its id
     #[arg(short, long, value_name = "ID")]
     resume: Option<String>,
+
+    /// Work in a git worktree of this name, which is removed at the end if it is new and unchanged
+    #[arg(short, long, value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
+    worktree: Option<String>,
 
     /// Stop a task after this many replies from the model
     #[arg(long, value_name = "N")]
@@ -163,6 +170,17 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
             "did you mean `context {nearest}`? It comes before any flag. To send '{word}' as a prompt, put -- before it"
         ));
     }
+    let Some(name) = &arguments.worktree else { return converse(arguments).await };
+    let store = Store::open(ConfigDir::locate()?.path())?;
+    let worktree = OwnWorktree::open(&Project::at(".".as_ref())?, name, &store)?;
+    std::env::set_current_dir(&worktree.folder)?;
+    headless::warn(&format!("working in {}", worktree.folder.display()));
+    let status = converse(arguments).await;
+    headless::warn(&worktree.close());
+    status
+}
+
+async fn converse(arguments: Arguments) -> Result<ExitCode> {
     let start = match arguments.resume {
         Some(id) => Start::Id(id),
         None if arguments.continue_latest => Start::Latest,

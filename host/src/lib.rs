@@ -16,6 +16,7 @@ mod bridges;
 mod teams;
 
 mod agent;
+mod import;
 mod tools;
 mod window;
 

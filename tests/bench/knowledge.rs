@@ -1,10 +1,37 @@
-//! Start-up and search with 500 skills and 10,000 memories.
+//! Start-up with a typical set of agent files, and start-up and search with 500 skills and 10,000 memories.
 
 use crate::headless::{start_to_request, steps};
 use crate::report;
 use crate::support::*;
 
+/// What a user of Claude Code typically has. The two worlds take turns, so that a change of the machine's pace hits both.
+fn typical_set() {
+    let worlds = [World::new(), World::new()];
+    let [_, full] = &worlds;
+    let text = |keys: String| format!("---\n{keys}\n---\n{}", "A sentence of instructions.\n".repeat(100));
+    let description = "description: Use this when the task has to do with one part of the project";
+    for number in 0..20 {
+        full.file(&format!(".claude/skills/skill-{number}/SKILL.md"), text(description.into()));
+    }
+    for number in 0..10 {
+        let paths = if number % 2 == 0 { format!("paths: src/part{number}/**") } else { String::new() };
+        full.file(&format!(".claude/rules/rule-{number}.md"), text(paths) + &number.to_string());
+    }
+    for number in 0..5 {
+        full.file(&format!(".claude/agents/agent-{number}.md"), text(format!("name: agent-{number}\n{description}")));
+    }
+    let server = json!({ "command": "python3", "args": [in_repository("tests/peers/odd_server.py"), "0"] });
+    full.file(".mcp.json", json!({ "mcpServers": { "a": server, "b": server, "c": server } }).to_string());
+    full.cli("trust --yes").succeeded();
+    full.cli("mcp list").succeeded();
+    let service = Service::claude((0..200).map(|_| say("Done.")));
+    let times: Vec<_> = (0..200).map(|index| start_to_request(&worlds[index % 2], &service, &[], index)).collect();
+    report("start to request, no agent files", times.iter().copied().step_by(2));
+    report("the same with 20 skills, 10 rules, 5 subagents, 3 servers", times.iter().copied().skip(1).step_by(2));
+}
+
 pub fn measure() {
+    typical_set();
     let world = World::new();
     let mut random = fastrand::Rng::with_seed(11);
     let start = |figure: &str| {

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod agent_files;
 mod awkward_files;
 mod bridges;
 mod bundled_tools;
@@ -20,7 +21,9 @@ mod failover;
 mod faults;
 mod fuzz;
 mod history;
+mod hook_events;
 mod hooks;
+mod importing;
 mod inquiries;
 mod installed;
 mod instructions;
@@ -30,6 +33,7 @@ mod limits;
 mod live;
 mod logins;
 mod mcp_habits;
+mod mcp_requests;
 mod mcp_servers;
 mod mcp_sign_in;
 mod memory;
@@ -52,8 +56,10 @@ mod releases;
 mod repairs;
 mod repl_commands;
 mod repl_input;
+mod repl_keys;
 mod repl_screen;
 mod repl_turns;
+mod reviews;
 mod rewind;
 mod rule_files;
 #[cfg(target_os = "linux")]
@@ -89,4 +95,5 @@ mod undo_limits;
 mod undo_sequences;
 mod web_search;
 mod whatsapp;
+mod worktrees;
 mod written_files;

@@ -13,6 +13,8 @@ struct Issued {
     challenge: String,
     /// Only the latest token is good.
     tokens: u32,
+    /// Whether it takes only a client that was registered beforehand, with a secret.
+    is_closed: bool,
 }
 
 fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
@@ -50,6 +52,7 @@ fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
             "response_types_supported": ["code"],
             "code_challenge_methods_supported": ["S256"],
         })),
+        "/register" if issued.is_closed => Response::new(403, ""),
         "/register" => json(json!({ "client_id": "registered", "redirect_uris": body["redirect_uris"] })),
         "/authorize" if form["client_id"] == "registered" => {
             issued.challenge = form["code_challenge"].to_string();
@@ -57,6 +60,8 @@ fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
                 .header("location", format!("{}?code=granted&state={}", form["redirect_uri"], form["state"]))
         }
         "/token" => {
+            let has_secret = incoming.headers.contains_key("authorization") || form.contains_key("client_secret");
+            assert_eq!(has_secret, issued.is_closed);
             let is_proved = form.get("code_verifier").is_some_and(|verifier| {
                 BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.as_bytes())) == issued.challenge
             });
@@ -74,11 +79,22 @@ fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
 
 #[test]
 fn a_remote_server_is_signed_in_to_and_its_token_refreshed() {
+    sign_in(false, &[]);
+}
+
+#[test]
+fn a_client_that_was_registered_beforehand_is_used_with_its_secret() {
+    sign_in(true, &["--client-id", "registered", "--client-secret"]);
+}
+
+fn sign_in(is_closed: bool, flags: &[&str]) {
     let world = World::new();
-    let issued = Arc::new(Mutex::new(Issued::default()));
+    let issued = Arc::new(Mutex::new(Issued { is_closed, ..Issued::default() }));
     let shared = issued.clone();
     let (address, _) = serve(None, move |incoming| answer(incoming, &mut shared.lock().unwrap()));
-    world.cli(&format!("mcp add wiki http://{address}/mcp")).succeeded();
+    let mut add = world.bare(&["mcp", "add", "wiki", &format!("http://{address}/mcp")]);
+    Running::start(add.args(flags).env("MCP_CLIENT_SECRET", "hush-hush")).wait().succeeded();
+    assert!(!world.stores("hush-hush"));
     world.cli("mcp show wiki").failed(1, "/mcp login wiki");
     world.file("browser", "#!/bin/sh\nexec curl --silent --location \"$1\"\n").sh("chmod +x browser");
     Running::start(world.bare(&["mcp", "login", "wiki"]).env("BROWSER", "./browser"))

@@ -52,6 +52,22 @@ fn nothing_changes_unless_every_part_fits_and_is_allowed() {
 }
 
 #[test]
+fn a_question_says_what_becomes_of_its_file() {
+    let world = World::new();
+    world.file("a", "one\n").file("b", "x\n").sh("ln -s b link");
+    let body = "*** Update File: a\n*** Move to: c\n@@\n-one\n+moved-words\n*** Delete File: b";
+    let service = Service::claude([reply([patch(body)]), say("Done.")]);
+    let mut repl = world.repl(&service, &["Go", "--permission-mode", "ask"]);
+    repl.wait_for("a (moved away) · 1 of 3");
+    repl.press("1").wait_for("c (from a) · 2 of 3");
+    repl.wait_for("moved-words");
+    repl.press("1").wait_for("b (deleted) · 3 of 3");
+    repl.send("no").wait_idle("Done.");
+    world.calls([patch("*** Delete File: link")])[0].fails("because of link: it is a link");
+    assert_eq!(world.sh("ls"), "a\nb\nlink\n");
+}
+
+#[test]
 fn hooks_for_edit_and_write_see_each_file() {
     let world = World::new();
     let hook = |command: &str| json!([{ "matcher": "Edit|Write", "hooks": [{ "command": command }] }]);

@@ -47,3 +47,16 @@ fn an_open_repl_sees_a_plugin_that_was_added_elsewhere() {
     repl.send("Count").wait_idle("Counted.");
     service.results()[0].says("3 words");
 }
+
+#[test]
+fn jq_has_its_everyday_filters_and_names_those_that_it_lacks() {
+    let world = World::new();
+    let jq = |filter: &str| {
+        let arguments = json!({ "filter": filter, "input": r#"["a\"b", 1, null, "c\td"]"#, "raw": true }).to_string();
+        Running::start(&mut world.bare(&["plugin", "call", "jq", &arguments])).wait()
+    };
+    jq("@csv").prints("\"a\"\"b\",1,,\"c\td\"");
+    jq("@tsv").prints("a\"b\t1\t\tc\\td");
+    jq("map(IN(1, 2))").prints("[false,true,false,false]");
+    jq("now").failed(1, "not available");
+}

@@ -111,6 +111,12 @@ fn a_key_at_the_prompt_is_neither_sent_nor_saved_without_a_question() {
     repl.press("m").wait_idle("Noted.");
     assert!(service.requests().len() == 1 && service.latest().mentions("Why does [a key, left out] fail?"));
     assert!(!world.stores(&pasted));
+    for key in
+        ["ABSK", "bedrock-api-key-", "AQ.", "ya29.", "xai-", ""].map(|start| format!("{start}{}\n", "Qx7".repeat(25)))
+    {
+        let finished = Running::with_input(&mut world.command(&service, &[]), key.as_bytes()).wait();
+        assert!(finished.stdout.contains("looks like a key"), "{key}");
+    }
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod path_pattern;
 mod policy;
 mod rule;
 mod script;
+mod tool_filter;
 mod tool_names;
 mod verdict;
 mod wildcard;
@@ -23,6 +24,7 @@ pub use path_pattern::{Anchors, PathRegex};
 pub use policy::{Policy, PolicyEntry, RuleList};
 pub use rule::{Effect, Rule, RuleError};
 pub use script::{GitWork, Operand, Script};
+pub use tool_filter::ToolFilter;
 pub use verdict::{Reason, Refusal, Verdict};
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::connection_strings;
 use crate::values::is_ordinary;
 
 /// How each kind of token starts, and the fewest characters that follow.
-const TOKENS: [(&str, usize); 27] = [
+const TOKENS: [(&str, usize); 32] = [
     ("sk-", 20),
     ("sk_live_", 16),
     ("sk_test_", 16),
@@ -30,6 +30,11 @@ const TOKENS: [(&str, usize); 27] = [
     ("ASIA", 16),
     ("AIza", 35),
     ("GOCSPX-", 20),
+    ("AQ.", 40),
+    ("ya29.", 40),
+    ("ABSK", 60),
+    ("bedrock-api-key-", 40),
+    ("xai-", 60),
     ("npm_", 36),
     ("pypi-", 50),
     ("hf_", 34),

@@ -110,7 +110,7 @@ impl Permissions {
         };
         let is_personal =
             self.project.is_whole_home() && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
-        let is_own_skill = path.starts_with(&loaded.skills_folder);
+        let is_own_skill = loaded.skill_folders.iter().any(|folder| path.starts_with(folder));
         FileFacts {
             path: path.clone(),
             spelled: target.spelled.clone(),
@@ -126,7 +126,7 @@ impl Permissions {
     /// scratch files and its own worktree.
     fn is_credential(&self, path: &Path, loaded: &super::Loaded) -> bool {
         loaded.credentials.iter().any(|hidden| is_under(path, hidden))
-            && !path.starts_with(&loaded.skills_folder)
+            && !loaded.skill_folders.iter().any(|folder| path.starts_with(folder))
             && !path.starts_with(&loaded.scratch_folders)
             && !loaded.worktree.as_ref().is_some_and(|worktree| path.starts_with(worktree))
     }

@@ -77,6 +77,10 @@ impl KnownSecrets {
         lock(&self.state).learn(secrets);
     }
 
+    pub fn learn_variables(&self, variables: &[(String, String)]) {
+        self.learn(variables.iter().flat_map(|(name, value)| context_secrets::secrets_in_variable(name, value)));
+    }
+
     /// Learns a file's values. Says whether it is a secret file.
     pub fn learn_file(&self, path: &Path, kind: FileKind) -> bool {
         let (is_secret, secrets) = examine(path, kind);

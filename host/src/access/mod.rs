@@ -48,6 +48,8 @@ struct Shared {
     modes: Mutex<Modes>,
     /// The allow rules that the user's answers have added until the program ends.
     granted: Mutex<Vec<Rule>>,
+    /// What the commands and skills in use allow or deny until the turn ends.
+    for_turn: Mutex<Vec<(Effect, Rule)>>,
     /// The restrictions of settings files that a command may have changed since.
     kept: Mutex<Vec<RuleList>>,
     secrets: Arc<KnownSecrets>,
@@ -64,8 +66,15 @@ struct Modes {
 
 impl Permissions {
     pub fn new(project: Project, config: ConfigDir, store: Store, flags: Flags) -> Result<Self> {
-        let sources =
-            Sources { project: &project, config: &config, store: &store, flags: &flags, granted: &[], kept: &[] };
+        let sources = Sources {
+            project: &project,
+            config: &config,
+            store: &store,
+            flags: &flags,
+            granted: &[],
+            for_turn: &[],
+            kept: &[],
+        };
         let loaded = sources.load(None)?;
         let mode = flags.mode.unwrap_or(loaded.default_mode);
         if let Some(file) = &loaded.bypass_disabled_by {
@@ -75,11 +84,13 @@ impl Permissions {
             flags,
             modes: Mutex::new(Modes { present: mode, before_planning: PermissionMode::Default }),
             granted: Mutex::default(),
+            for_turn: Mutex::default(),
             kept: Mutex::default(),
             secrets: Arc::new(KnownSecrets::new(store.clone(), project.root().into())),
             told: Mutex::default(),
             gaps: Mutex::default(),
         };
+        shared.secrets.learn_variables(&loaded.variables);
         Ok(Permissions {
             surveyor: Mutex::new(Surveyor::new(project.clone(), store.clone(), shared.secrets.clone())),
             project,
@@ -110,14 +121,24 @@ impl Permissions {
 
     fn with_sources<T>(&self, work: impl FnOnce(Sources) -> T) -> T {
         let granted = lock(&self.shared.granted).clone();
+        let for_turn = lock(&self.shared.for_turn).clone();
         let kept = lock(&self.shared.kept).clone();
         let Permissions { project, config, store, shared, .. } = self;
-        work(Sources { project, config, store, flags: &shared.flags, granted: &granted, kept: &kept })
+        work(Sources {
+            project,
+            config,
+            store,
+            flags: &shared.flags,
+            granted: &granted,
+            for_turn: &for_turn,
+            kept: &kept,
+        })
     }
 
     /// Reads the settings, the trust and the saved rules again.
     pub fn reload(&self) -> Result<()> {
         let loaded = self.with_sources(|sources| sources.load(Some(&self.loaded())))?;
+        self.shared.secrets.learn_variables(&loaded.variables);
         *lock(&self.loaded) = Arc::new(loaded);
         Ok(())
     }
@@ -198,6 +219,27 @@ impl Permissions {
         }
         drop(granted);
         self.reload_if_changed()
+    }
+
+    pub fn add_for_turn(&self, rules: Vec<(Effect, Rule)>) -> Result<()> {
+        lock(&self.shared.for_turn).extend(rules);
+        self.reload_if_changed()
+    }
+
+    pub fn end_turn(&self) -> Result<()> {
+        let rules = std::mem::take(&mut *lock(&self.shared.for_turn));
+        if rules.is_empty() { Ok(()) } else { self.reload() }
+    }
+
+    /// The settings' variables. A sandbox gets a credential or a proxy from there no sooner than from the environment.
+    pub fn variables(&self, is_confined: bool) -> Vec<(String, String)> {
+        let loaded = self.loaded();
+        let is_withheld = |name: &str, value: &str| {
+            let is_ours = name.to_ascii_lowercase().ends_with("_proxy") || name == "TMPDIR";
+            is_ours
+                || !loaded.policy.passes_variable(name).unwrap_or_else(|| !context_secrets::is_credential(name, value))
+        };
+        loaded.variables.iter().filter(|(name, value)| !(is_confined && is_withheld(name, value))).cloned().collect()
     }
 
     /// Whether every call to a tool would be refused, so that the model need not hear of it.

@@ -1,17 +1,19 @@
 //! What the model must hear of after its system prompt was frozen: a subfolder's instructions, the profile and plan mode.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use context_permissions::PermissionMode;
 
 use crate::access::Access;
 use crate::conversation::{Attachment, AttachmentKind, Detail, Role};
+use crate::knowledge::instructions::Visited;
 use crate::store::Conversation;
 use crate::tools::{Workspace, directory_notice};
 use crate::window::profile::ContextProfile;
 
+/// Of the files that a command names, this many bring their instructions.
+const MOST_NAMED_FILES: usize = 10;
 const PLAN_ON: &str = "The project is read-only now, also to commands. Investigate, then end with a short, concrete plan for me to approve.";
 const PLAN_OFF: &str = "You can make changes again.";
 
@@ -21,20 +23,25 @@ fn plan_mode(is_on: bool) -> Attachment {
 
 pub struct Announcer {
     workspace: Arc<Workspace>,
-    /// The subfolders whose instructions have been looked for.
-    visited: HashSet<PathBuf>,
+    visited: Visited,
 }
 
 impl Announcer {
     pub fn new(workspace: Arc<Workspace>) -> Announcer {
-        Announcer { workspace, visited: HashSet::new() }
+        Announcer { workspace, visited: Visited::default() }
     }
 
     /// The instructions that come into force where a call has worked.
     pub fn instructions_for(&mut self, access: &Access, conversation: &Conversation) -> Vec<Attachment> {
         match access {
             Access::Read(target) | Access::Write(target) => self.instructions_toward(&target.path, conversation),
-            Access::Run(_) => self.instructions_toward(&self.workspace.shell.directory(), conversation),
+            Access::Run(command) => {
+                let files = command.files.iter().take(MOST_NAMED_FILES).map(|(_, target)| target.path.clone());
+                let paths = [self.workspace.shell.directory()].into_iter().chain(files);
+                paths.flat_map(|path| self.instructions_toward(&path, conversation)).collect()
+            }
+            // A server may have connected while the model looked for its tools.
+            Access::Remote { .. } | Access::Internal => self.instructions_of_servers(conversation),
             _ => Vec::new(),
         }
     }
@@ -43,13 +50,19 @@ impl Announcer {
     pub fn instructions_toward(&mut self, path: &Path, conversation: &Conversation) -> Vec<Attachment> {
         let found = self.workspace.library.instructions_toward(path, &mut self.visited);
         self.workspace.events.notify_all(found.faults);
-        let is_known = |instruction: &Attachment| {
-            let mut attached = conversation.messages().iter().flat_map(|message| message.attachments());
-            attached.any(|known| known == instruction)
-                || conversation.heading.system_prompt.contains(&instruction.text())
-        };
         let instructions = found.items.iter().map(|instruction| instruction.to_attachment());
-        instructions.filter(|instruction| !is_known(instruction)).collect()
+        instructions.filter(|instruction| !is_known(instruction, conversation)).collect()
+    }
+
+    /// What MCP servers say about the use of their tools, as far as the model does not have it.
+    pub fn instructions_of_servers(&self, conversation: &Conversation) -> Vec<Attachment> {
+        let servers = self.workspace.services.mcp.servers();
+        let usable = servers.iter().filter(|server| !self.workspace.permissions.forbids(&server.prefix()));
+        let instructions = usable.filter_map(|server| {
+            let kind = AttachmentKind::Instructions { file: format!("the MCP server {}", server.entry.name) };
+            Some(Attachment::new(kind, server.catalogue()?.instructions.clone()?))
+        });
+        instructions.filter(|instruction| !is_known(instruction, conversation)).collect()
     }
 
     fn is_planning(&self) -> bool {
@@ -101,6 +114,11 @@ impl Announcer {
         let is_on = self.is_planning();
         (is_on != latest.unwrap_or(false)).then(|| plan_mode(is_on))
     }
+}
+
+fn is_known(instruction: &Attachment, conversation: &Conversation) -> bool {
+    let mut attached = conversation.messages().iter().flat_map(|message| message.attachments());
+    attached.any(|known| known == instruction) || conversation.heading.system_prompt.contains(&instruction.text())
 }
 
 /// The attachments of the user's messages, from the latest message back.

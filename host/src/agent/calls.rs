@@ -8,7 +8,7 @@ use super::Agent;
 use super::repeats::Repeats;
 use super::tool_runner::{Caller, FinishedCall};
 use crate::access::Access;
-use crate::conversation::{Attachment, Block, Message, Role, ToolCall, ToolResult};
+use crate::conversation::{Attachment, Block, Failure, Message, Role, ToolCall, ToolResult};
 use crate::project::files;
 use crate::tools::{self, Action, ToolOutput, skill};
 use crate::window;
@@ -16,6 +16,7 @@ use crate::window;
 const MAX_SIDE_BY_SIDE: usize = 8;
 /// Saying that one of these is a repeat would save nothing.
 const SHORT_RESULT_BYTES: usize = 200;
+const AFTER_REFUSAL: &str = "Not run, because the user refused the call before it.";
 const ABANDONED: &str = "This call was interrupted. It may have run in part, so check before you repeat it.";
 
 impl Agent {
@@ -43,6 +44,14 @@ impl Agent {
             while let Some(finished) = running.next().await {
                 self.record_result(finished, repeats, cancel).await?;
             }
+            // The later calls counted on that one, and the user may want something else now.
+            let latest = self.history.messages().last().and_then(|message| message.results().next());
+            if latest.is_some_and(|result| result.failure == Some(Failure::RefusedByUser)) {
+                for call in calls.by_ref() {
+                    let result = ToolResult::error(&call, AFTER_REFUSAL);
+                    self.history.record(Message::new(Role::Tool, vec![Block::ToolResult(result)]))?;
+                }
+            }
         }
         Ok(())
     }
@@ -53,12 +62,13 @@ impl Agent {
         repeats: &mut Repeats,
         cancel: &CancellationToken,
     ) -> Result<()> {
-        let FinishedCall { call, subject, access, parts, hook_notes, output } = finished;
+        let FinishedCall { call, subject, access, parts, hook_notes, has_run, output } = finished;
         let ToolOutput { text, images, failure, detail, usage } = ToolOutput::for_model(output);
         let mut result = ToolResult {
             call_id: call.id.clone(),
             tool: call.name.clone(),
             subject,
+            purpose: if let Access::Run(command) = &access { command.purpose.clone() } else { None },
             text,
             images,
             failure,
@@ -81,6 +91,10 @@ impl Agent {
                 result.notes.extend(instructions);
             }
             result.is_repeat = self.is_droppable_repeat(&result);
+        } else if has_run && !cancel.is_cancelled() {
+            for (call, access) in &parts {
+                result.notes.extend(self.runner.hooks.after_failure(call, access, &result.text, cancel).await);
+            }
         }
         self.history.record(Message { usage, ..Message::new(Role::Tool, vec![Block::ToolResult(result)]) })?;
         self.history.count_call()

@@ -12,6 +12,8 @@ use crate::conversation::{AgentEvent, Attachment, Block, Message, Role, Source};
 pub type DelegationResult = (End, String);
 
 pub struct Delegation {
+    /// A team's run, or a review.
+    pub source: Source,
     /// It stands in the conversation as the user's words.
     pub title: String,
     #[allow(clippy::type_complexity, reason = "a boxed async closure has no shorter name")]
@@ -26,7 +28,7 @@ impl Agent {
         outcome: &mut Outcome,
     ) -> Result<End> {
         self.history.record(Message {
-            source: Source::TeamRun,
+            source: delegation.source,
             ..Message::new(Role::User, vec![Block::text(delegation.title)])
         })?;
         let before = self.client.total_spending()?;

@@ -40,6 +40,17 @@ impl Engine {
             distrust.unwrap_or("no settings await your trust".into()),
         ));
         checks.extend(self.rule_warnings().into_iter().map(|warning| Check::new("rules", false, warning)));
+        let unsupported = self.library().unsupported().into_iter().chain(self.services.mcp.unsupported());
+        checks.extend(unsupported.map(|finding| Check::new("agent files", false, finding)));
+        let importable = crate::import::find(&self.services.mcp.dependencies);
+        checks.extend(importable.skipped.into_iter().map(|finding| Check::new("agent files", false, finding)));
+        if !importable.items.is_empty() {
+            checks.push(Check::new(
+                "agent files",
+                false,
+                "some of your set-up is not in use here. `context import` shows it",
+            ));
+        }
         checks.extend(self.check_plugins().await?);
         checks.extend(self.check_profiles()?);
         let is_held_back = protection.shortfall.as_ref().is_some_and(|shortfall| shortfall.is_forced);

@@ -14,7 +14,7 @@ use crate::knowledge::Library;
 use crate::mcp::{Dependencies, Mcp};
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
-use crate::providers::ModelSelector;
+use crate::providers::{Model, ModelSelector};
 use crate::shell;
 use crate::store::Summary;
 use crate::store::outputs::Outputs;
@@ -105,6 +105,22 @@ impl Engine {
     pub fn standalone_workspace(&self, id: &str, events: Events) -> Result<Arc<Workspace>> {
         self.context_profile.load()?;
         Ok(Arc::new(self.workspace(id, id, events)))
+    }
+
+    /// The model that a file asks for, or the present one if its provider has no such model.
+    pub(super) async fn model_asked_for(
+        &self,
+        name: &str,
+        present: &Arc<Model>,
+        events: &Events,
+    ) -> Result<Arc<Model>> {
+        let found = self.host.providers().model_beside(present, name).await?;
+        let notice =
+            format!("{} has no model '{name}', so {} does that work", present.account.profile, present.issuer.model);
+        if found.is_none() && self.permissions.is_news(&notice) {
+            events.notify(notice);
+        }
+        Ok(found.unwrap_or_else(|| present.clone()))
     }
 
     pub fn rule_warnings(&self) -> Vec<String> {

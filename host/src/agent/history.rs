@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::CurrentModel;
 use crate::conversation::{AgentEvent, Attachment, AttachmentKind, Block, Message, Role, Usage};
+use crate::providers::Model;
 use crate::store::Conversation;
 use crate::tools::Workspace;
 use crate::window;
@@ -14,6 +15,8 @@ pub struct History {
     pub conversation: Conversation,
     /// What has been used since the present turn began.
     pub spent: Usage,
+    /// The conversation's own model, while a command has chosen another for one turn.
+    pub usual_model: Option<Arc<Model>>,
     model: CurrentModel,
     workspace: Arc<Workspace>,
     calls_since_snapshot: u32,
@@ -21,7 +24,7 @@ pub struct History {
 
 impl History {
     pub fn new(conversation: Conversation, model: CurrentModel, workspace: Arc<Workspace>) -> History {
-        History { conversation, spent: Usage::default(), model, workspace, calls_since_snapshot: 0 }
+        History { conversation, spent: Usage::default(), usual_model: None, model, workspace, calls_since_snapshot: 0 }
     }
 
     pub fn messages(&self) -> &[Arc<Message>] {
@@ -35,7 +38,8 @@ impl History {
     /// Stores a message, and only then tells the front ends.
     pub fn record(&mut self, mut message: Message) -> Result<Arc<Message>> {
         self.mask(&mut message);
-        let message = self.conversation.append(message, &self.model.get().route())?;
+        let route = self.usual_model.clone().unwrap_or_else(|| self.model.get()).route();
+        let message = self.conversation.append(message, &route)?;
         self.spent += message.usage.unwrap_or_default();
         self.workspace.events.send(AgentEvent::Stored(message.clone()));
         Ok(message)

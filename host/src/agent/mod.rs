@@ -14,6 +14,7 @@ mod host;
 mod model_client;
 mod prompt;
 mod repeats;
+pub mod review;
 mod rewound_files;
 mod start;
 mod subagent;
@@ -29,6 +30,7 @@ pub use delegation::{Delegation, DelegationResult};
 pub use diagnosis::Diagnosis;
 pub use engine::{Engine, Options};
 use history::History;
+pub use hooks::notify_hooks;
 pub use host::Host;
 pub use model_client::CurrentModel;
 use model_client::ModelClient;
@@ -38,6 +40,7 @@ pub use toolbox::Toolbox;
 pub use turn::{Control, End, Outcome, Work};
 pub use worker::{StartWorker, Worker, WorkerParts, WorkerSpec};
 
+use crate::providers::Model;
 use crate::store::Conversation;
 use crate::tools::Workspace;
 
@@ -51,6 +54,8 @@ pub struct Agent {
     announcer: Announcer,
     /// A turn may make this many requests.
     max_steps: Option<u32>,
+    /// The model that a command has chosen for this turn, while one has.
+    lent_model: Option<Arc<Model>>,
 }
 
 impl Agent {
@@ -60,6 +65,11 @@ impl Agent {
 
     pub fn model(&self) -> &CurrentModel {
         &self.client.model
+    }
+
+    /// Runs the hooks for the end of a session.
+    pub async fn end(&mut self, reason: &str) {
+        self.runner.hooks.at_end(reason, &self.history.conversation).await;
     }
 
     /// Waits for what must be finished before the program exits.

@@ -1,5 +1,7 @@
 //! Stores what the user brings into a conversation: a prompt with all that it mentions, or a command of their own.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -8,7 +10,8 @@ use super::tool_runner::Caller;
 use super::{Agent, End, rewound_files};
 use crate::conversation::text;
 use crate::conversation::{Attachment, AttachmentKind, Block, Image, Input, Message, Role, Source, ToolCall};
-use crate::knowledge::Expansion;
+use crate::knowledge::{Expansion, TurnSettings};
+use crate::log::OrLog;
 use crate::mcp;
 use crate::project::Target;
 use crate::tools::ToolOutput;
@@ -38,7 +41,8 @@ impl Agent {
         let from_hooks = self.runner.hooks.before_prompt(&input.text, &self.history.conversation, cancel).await?;
         self.runner.checkpoint.start(self.history.conversation.len());
         let expansion = if self.history.is_of_worker() { None } else { self.workspace.library.expand(&input.text) };
-        let Expansion { prompt, mut mentions, commands } = expansion.unwrap_or_default();
+        let Expansion { prompt, mut mentions, commands, settings } = expansion.unwrap_or_default();
+        self.take_up_turn_settings(settings).await?;
         let mut blocks = vec![Block::text(&input.text)];
         blocks.extend(prompt.into_iter().chain(input.attachments).map(Block::Attachment));
         blocks.extend(self.remote_prompt(&input.text, cancel).await?);
@@ -59,9 +63,34 @@ impl Agent {
             self.announcer.change_of_plan_mode(&self.history.conversation),
         ];
         blocks.extend(from_hooks.into_iter().chain(announcements.into_iter().flatten()).map(Block::Attachment));
+        blocks.extend(
+            self.announcer.instructions_of_servers(&self.history.conversation).into_iter().map(Block::Attachment),
+        );
         blocks.extend(self.workspace.jobs.take_news(&self.workspace).into_iter().map(Block::Attachment));
         self.history.record(Message { source: input.source, ..Message::new(Role::User, blocks) })?;
         Ok(())
+    }
+
+    async fn take_up_turn_settings(&mut self, settings: TurnSettings) -> Result<()> {
+        if let Some(name) = &settings.model {
+            let present = self.client.model.get();
+            let chosen = self.engine.model_asked_for(name, &present, &self.workspace.events).await?;
+            self.history.usual_model.get_or_insert(present);
+            self.client.model.set(self.lent_model.insert(chosen).clone());
+        }
+        self.workspace.take_up_rules(settings)
+    }
+
+    pub(super) fn end_turn_settings(&mut self) {
+        // After a failover, the conversation stays where it is.
+        if let Some((usual, lent)) = self.history.usual_model.take().zip(self.lent_model.take())
+            && Arc::ptr_eq(&lent, &self.client.model.get())
+        {
+            self.client.model.set(usual);
+        }
+        if !self.history.is_of_worker() {
+            self.workspace.permissions.end_turn().or_log("reading the rules again");
+        }
     }
 
     /// Reads each mention of the form `SERVER:URI`.

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
 
+use super::hooks::Hooks;
 use super::subagent::{self, Subagent};
 use super::{Agent, Announcer, CurrentModel, Engine, History, ModelClient, ToolRunner};
 use crate::conversation::Events;
+use crate::knowledge::AgentRole;
 use crate::providers::{Model, ModelSelector};
 use crate::store::{Conversation, Heading, Spender, Summary};
 use crate::tools::{self, Workspace};
@@ -79,7 +81,7 @@ impl Engine {
             None => self.new_conversation(None, &events)?,
         };
         let workspace = self.workspace(&conversation.id, &conversation.lineage, events);
-        let mut agent = self.assemble(conversation, model, workspace, "main".into());
+        let mut agent = self.assemble(conversation, model, workspace, "main".into(), &AgentRole::default());
         agent.runner.hooks.note_opening(opening);
         Ok(agent)
     }
@@ -91,7 +93,7 @@ impl Engine {
         let mut tools = tools::listed(&self.services, prompt.has_skills, !is_worker);
         if !is_worker {
             events.notify_all(prompt.faults);
-            tools.push(subagent::definition());
+            tools.push(subagent::definition(prompt.has_agent_roles));
         }
         tools.retain(|tool| !self.permissions.forbids(&tool.name));
         let system_prompt = self.permissions.masker().mask(&prompt.text).into();
@@ -107,6 +109,7 @@ impl Engine {
         model: Arc<Model>,
         workspace: Workspace,
         label: String,
+        role: &AgentRole,
     ) -> Agent {
         let workspace = Arc::new(workspace);
         let model = CurrentModel::new(model);
@@ -119,13 +122,18 @@ impl Engine {
         workspace.searcher.get_or_init(|| Box::new(searcher));
         let is_worker = conversation.parent.is_some();
         let subagent = (!is_worker).then(|| Subagent { engine: self.clone(), model: model.clone() });
+        let mut runner = ToolRunner::new(workspace.clone(), is_worker).offering(&conversation.heading.tools, subagent);
+        runner.filter = role.tools.clone();
+        runner.hooks.agent_type.clone_from(&role.name);
+        Hooks::answer_questions_of(&workspace, is_worker);
         Agent {
-            runner: ToolRunner::new(workspace.clone(), is_worker).offering(&conversation.heading.tools, subagent),
+            runner,
             client: ModelClient::new(self.host.clone(), model.clone(), spender, workspace.events.clone()),
             history: History::new(conversation, model, workspace.clone()),
             announcer: Announcer::new(workspace.clone()),
-            max_steps: self.options.max_steps.or(is_worker.then_some(MAX_WORKER_STEPS)),
+            max_steps: role.max_steps.or(self.options.max_steps).or(is_worker.then_some(MAX_WORKER_STEPS)),
             engine: self.clone(),
+            lent_model: None,
             workspace,
         }
     }

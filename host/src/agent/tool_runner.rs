@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
-use context_permissions::Verdict;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use context_permissions::{ToolFilter, Verdict};
 use tokio_util::sync::CancellationToken;
 
 use super::checkpoint::TurnCheckpoint;
@@ -36,6 +36,7 @@ pub enum Caller {
 pub struct ToolRunner {
     pub hooks: Hooks,
     pub checkpoint: TurnCheckpoint,
+    pub filter: ToolFilter,
     workspace: Arc<Workspace>,
     /// A worker cannot start subagents.
     subagent: Option<Subagent>,
@@ -59,6 +60,8 @@ pub struct FinishedCall {
     /// What hooks and instructions take the call for: itself, or its parts.
     pub parts: Vec<(ToolCall, Access)>,
     pub hook_notes: Vec<Attachment>,
+    /// Whether it got past its checks, rules and questions.
+    pub has_run: bool,
     pub output: Result<ToolOutput>,
 }
 
@@ -67,6 +70,7 @@ impl ToolRunner {
         ToolRunner {
             hooks: Hooks::new(workspace.clone(), is_worker),
             checkpoint: TurnCheckpoint::new(workspace.clone(), is_worker),
+            filter: ToolFilter::default(),
             workspace,
             subagent: None,
             listed_names: Vec::new(),
@@ -90,7 +94,7 @@ impl ToolRunner {
     fn mended(&self, mut call: ToolCall) -> ToolCall {
         let services = &self.workspace.services;
         let schema_of = |name: &str| match subagent::NAMES.contains(&name) {
-            true => serde_json::from_str(&subagent::definition().schema).ok(),
+            true => serde_json::from_str(&subagent::definition(true).schema).ok(),
             false => tools::find(name, services).map(|tool| tool.full_schema()),
         };
         let mut schema = schema_of(&call.name);
@@ -182,12 +186,19 @@ impl ToolRunner {
         }
         let tool =
             tools::find(&call.name, &self.workspace.services).with_context(|| self.explain_unknown(&call.name))?;
+        let is_offered = call.name == gateway::NAME || self.filter.has(&call.name);
+        ensure!(
+            is_offered,
+            "You do not have {} for this task. Your tools are: {}.",
+            call.name,
+            self.listed_names.join(", ")
+        );
         tool.prepare(arguments, self.workspace.clone())
     }
 
     fn explain_unknown(&self, name: &str) -> String {
         let mut known = tools::definitions(&self.workspace.services);
-        known.extend(self.subagent.as_ref().map(|_| subagent::definition()));
+        known.extend(self.subagent.as_ref().map(|_| subagent::definition(true)));
         known.retain(|tool| !self.workspace.permissions.forbids(&tool.name));
         let tools = self.listed_names.join(", ");
         match lenient::likely_tool(name, &known) {
@@ -228,14 +239,15 @@ impl AdmittedCall {
         if parts.is_empty() {
             parts.push((call.clone(), access.clone()));
         }
+        let mut has_run = false;
         let output = match action {
             Err(refusal) => Err(refusal),
             Ok(action) if caller == Caller::User => run_for_user(&call, action, workspace, cancel).await,
-            Ok(action) => run_with_consent(&call, action, hook_decision, workspace, cancel).await,
+            Ok(action) => run_with_consent(&call, action, hook_decision, workspace, cancel, &mut has_run).await,
         };
         let has_failed = !output.as_ref().is_ok_and(|output| output.failure.is_none());
         tracing::debug!(tool = call.name, call = call.id, failed = has_failed, "finished a call");
-        FinishedCall { call, subject, access, parts, hook_notes, output }
+        FinishedCall { call, subject, access, parts, hook_notes, has_run, output }
     }
 }
 
@@ -273,6 +285,7 @@ async fn run_with_consent(
     hook_decision: Option<HookDecision>,
     workspace: &Workspace,
     cancel: &CancellationToken,
+    has_run: &mut bool,
 ) -> Result<ToolOutput> {
     let Action { subject, access, preview, mut parts, run } = action;
     let mut request = ConsentRequest {
@@ -312,6 +325,7 @@ async fn run_with_consent(
         Some(consent) if !cancel.is_cancelled() => consent?,
         _ => bail!(NOT_STARTED),
     }
+    *has_run = true;
     workspace.events.send(AgentEvent::ToolStarted { call_id: call.id.clone(), tool: call.name.clone(), subject });
     workspace.recorder.record(&call.name, &access, async { run(cancel.clone()).await }).await
 }

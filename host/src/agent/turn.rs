@@ -82,6 +82,7 @@ impl Agent {
         self.runner.hooks.take_halt();
         outcome.end = self.perform(work, control, &mut outcome).await.unwrap_or_else(End::Failed);
         self.runner.checkpoint.close();
+        self.end_turn_settings();
         Outcome { usage: self.history.spent, ..outcome }
     }
 
@@ -109,7 +110,7 @@ impl Agent {
             Work::Shell(command) => self.run_own_command(&command, cancel).await,
             Work::Check(command) => {
                 let call = ToolCall::new("Bash", &serde_json::json!({ "command": command, "timeout": u32::MAX }));
-                let output = ToolOutput::for_model(self.runner.run(call, Caller::Model, cancel).await.output);
+                let output = self.runner.run(call, Caller::Model, cancel).await.output.unwrap_or_else(ToolOutput::from);
                 outcome.answer = output.text;
                 ensure!(output.failure.is_none(), "the check failed");
                 Ok(End::Done)

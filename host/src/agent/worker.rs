@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 use super::{Agent, Engine, Outcome, Work};
 use crate::access::Permissions;
 use crate::conversation::{AgentEvent, Events, Message, Usage};
+use crate::knowledge::AgentRole;
 use crate::providers::Model;
-use crate::tools::Workspace;
+use crate::tools::{Workspace, gateway};
 
 pub type StartWorker = fn(WorkerParts) -> Box<dyn Worker>;
 
@@ -36,6 +37,7 @@ pub struct WorkerSpec {
     /// They say where it works, and what it may do there.
     pub permissions: Arc<Permissions>,
     pub label: String,
+    pub role: AgentRole,
 }
 
 /// What a worker's session is made from.
@@ -51,19 +53,30 @@ pub struct WorkerParts {
 impl Engine {
     /// It shares its parent's budget, stored output and front ends.
     pub fn worker(&self, spec: WorkerSpec, parent_workspace: &Workspace) -> Result<Box<dyn Worker>> {
-        let WorkerSpec { conversation: id, parent, model, permissions, label } = spec;
+        let WorkerSpec { conversation: id, parent, model, permissions, label, role } = spec;
         let engine = Engine { project: permissions.project.clone(), permissions, ..self.clone() };
         let store = &self.host.store;
         let (events, inbox) = Events::channel();
         let mut conversation = if store.has_conversation(&id)? {
             store.open_conversation(&store.find_conversation(&id)?)?
         } else {
-            engine.new_conversation(Some(parent.clone()), &events)?
+            let mut conversation = engine.new_conversation(Some(parent.clone()), &events)?;
+            let heading = &mut conversation.heading;
+            heading.tools.retain(|tool| tool.name == gateway::NAME || role.tools.has(&tool.name));
+            if !role.prompt.is_empty() {
+                heading.system_prompt +=
+                    &format!("\n\n[Your role]\n{}", engine.permissions.masker().mask(&role.prompt));
+            }
+            conversation
         };
         conversation.id.clone_from(&id);
         conversation.parent = Some(parent);
         let workspace = parent_workspace.for_worker(id, engine.library(), events);
-        let agent = engine.assemble(conversation, model, workspace, label.clone());
+        let is_new = conversation.len() == 0;
+        let mut agent = engine.assemble(conversation, model, workspace, label.clone(), &role);
+        if is_new {
+            agent.runner.hooks.note_opening("startup");
+        }
         Ok((self.host.start_worker)(WorkerParts { agent, inbox, parent: parent_workspace.events.clone(), label }))
     }
 }

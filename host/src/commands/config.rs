@@ -1,11 +1,11 @@
 //! `/config`.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use super::{Choice, Context, Dialog, TextTable, View};
-use crate::config::text_file::TextFile;
+use crate::config::json;
 use crate::config::{Setting, Settings};
 use crate::project::files;
 
@@ -91,11 +91,17 @@ fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> 
     Ok(View::Several(vec![View::text(note), View::Reconfigure]))
 }
 
-pub(super) fn save(Context { engine, .. }: &Context, name: &str, typed: Option<&str>) -> Result<()> {
-    let file = engine.project.resolve(&engine.host.config.settings_file().to_string_lossy());
-    let content = Settings::file_with(&engine.host.config, name, typed)?;
-    // The file keeps its encoding, and any byte in it that is not text.
-    let before = files::read(&file).unwrap_or_default();
-    let bytes = TextFile::decode(&before).encode(&content).unwrap_or_else(|_| content.into_bytes());
-    files::write(&file, &bytes).with_context(|| format!("cannot write {}", file.display()))
+pub(super) fn save(context: &Context, name: &str, typed: Option<&str>) -> Result<()> {
+    edit_settings(context, |editor| match typed {
+        Some(typed) => editor.set(&[], name, &Settings::value_of(name, typed)?),
+        None => editor.remove(&[], name),
+    })
+}
+
+/// Changes the user's settings file.
+pub(super) fn edit_settings(context: &Context, edit: impl FnOnce(&json::Editor) -> Result<()>) -> Result<()> {
+    let config = &context.engine.host.config;
+    let advice = "Edit its settings.json yourself, or set CONTEXT_CONFIG_DIR";
+    anyhow::ensure!(!config.is_borrowed(), "the folder in CLAUDE_CONFIG_DIR belongs to another program. {advice}");
+    files::edit_json(&context.engine.project.resolve(&config.settings_file().to_string_lossy()), edit)
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Choice, Context, Form, ListingFlags, PermissionFlags, Response, TextTable, View, browser};
 use crate::config::variable;
 use crate::conversation::text::{count, shorten};
-use crate::mcp::config::{self, Definition, ServerEntry, Transport};
+use crate::mcp::config::{self, Definition, OAuthClient, ServerEntry, Transport};
 use crate::mcp::{Server, ServerScope, Status};
 use crate::project::trust::MCP_FILE;
 
@@ -51,6 +51,15 @@ struct Add {
     /// A header for each request. Its value goes to the secure store
     #[arg(short = 'H', long, value_name = "NAME: VALUE")]
     header: Vec<String>,
+    /// The id of an OAuth client that you have registered at the server
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// That client has a secret, which is taken from MCP_CLIENT_SECRET and goes to the secure store
+    #[arg(long, requires = "client_id")]
+    client_secret: bool,
+    /// The port in that client's address, http://localhost:PORT/callback
+    #[arg(long, value_name = "PORT")]
+    callback_port: Option<u16>,
 }
 
 #[derive(Subcommand)]
@@ -61,7 +70,7 @@ enum Action {
     #[command(alias = "get")]
     Show(Named),
     /// Add a server
-    Add(Add),
+    Add(Box<Add>),
     /// Remove a server, with its secrets
     Remove {
         #[command(flatten)]
@@ -262,12 +271,12 @@ fn with_braces(text: &str) -> String {
 
 impl Add {
     fn run(self, context: &Context) -> Result<View> {
-        let Add { name, target, transport, scope, env, header } = self;
+        let Add { name, target, transport, scope, env, header, client_id, client_secret, callback_port } = self;
         let mcp = &context.engine.services.mcp;
-        let fits = (1..=40).contains(&name.len())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-            && !name.contains("__");
-        ensure!(fits, "a server's name comes first, and has up to 40 letters, digits, - and _");
+        ensure!(
+            ServerEntry::is_valid_name(&name),
+            "a server's name comes first, and has up to 40 letters, digits, - and _"
+        );
         let pairs = |given: &[String], separator: char, form: &str| {
             let pair = |text: &String| {
                 text.split_once(separator)
@@ -281,6 +290,12 @@ impl Add {
             headers: pairs(&header, ':', "--header \"Name: value\"")?,
             ..Definition::default()
         };
+        if client_id.is_some() || callback_port.is_some() {
+            let client_secret = client_secret
+                .then(|| variable("MCP_CLIENT_SECRET").context("set MCP_CLIENT_SECRET to the secret"))
+                .transpose()?;
+            definition.oauth = Some(OAuthClient { client_id, client_secret, callback_port, scopes: None });
+        }
         let mut words = target.iter().map(|word| with_braces(word));
         if target[0].starts_with("http://") || target[0].starts_with("https://") {
             ensure!(
@@ -290,7 +305,9 @@ impl Add {
             definition.url = words.next();
         } else {
             ensure!(
-                header.is_empty() && transport.is_none_or(|transport| transport == Transport::Stdio),
+                header.is_empty()
+                    && definition.oauth.is_none()
+                    && transport.is_none_or(|transport| transport == Transport::Stdio),
                 "that needs a URL that starts with https://"
             );
             definition.command = words.next();

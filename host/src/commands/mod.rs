@@ -16,6 +16,7 @@ mod export;
 mod flags;
 mod fullness;
 mod help;
+mod import;
 mod jobs;
 mod mcp;
 mod memory;
@@ -23,6 +24,7 @@ mod notes;
 mod permissions;
 mod plugin;
 mod plugin_tool;
+mod review;
 mod rewind;
 mod skills;
 mod slash;
@@ -39,9 +41,12 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::Subcommand;
 pub use completion::complete;
 pub use flags::PermissionFlags;
+pub use import::offer as offer_import;
 pub use notes::offer_unfinished_work;
 pub use slash::{Slash, nearest};
-pub use view::{Choice, Continuation, Dialog, Form, NextStep, Output, Response, TextTable, View, Wait};
+pub use view::{
+    Choice, Continuation, Dialog, Form, NextStep, Output, Response, TextTable, View, Wait, words_on_leaving,
+};
 
 use crate::agent::{Engine, Work};
 use crate::bridges::Bridges;
@@ -86,6 +91,10 @@ pub enum Command {
     Redo(rewind::ConsentFlags),
     /// Show what the conversation has changed
     Diff(diff::Diff),
+    /// Have a fresh agent review the working tree, a branch or a commit
+    Review(review::Review),
+    /// Bring in your servers, rules, hooks and plugins from Claude Code and Codex
+    Import(import::Import),
     /// Have the model draft a short AGENTS.md
     Init,
     /// List or search skills, import other agents', or build their registry
@@ -208,6 +217,8 @@ impl Command {
             Command::Undo(scope) => Ok(rewind::undo(context, scope)),
             Command::Rewind(command) => command.run(context),
             Command::Redo(consent) => Ok(rewind::redo(context, consent)),
+            Command::Review(command) => command.run(context),
+            Command::Import(command) => command.run(context),
             Command::Init => Ok(View::prompt(String::from("/init"))),
             Command::Skills(command) => command.run(context),
             Command::Memory(command) => command.run(context),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Context, ListingFlags, TextTable, View};
 use crate::config::text_file::TextFile;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::knowledge::skill_import::SOURCES;
 use crate::knowledge::{FileOwner, Library, Skill, registry};
 use crate::project::files;
@@ -53,8 +53,7 @@ impl Skills {
         let library = context.engine.library();
         let skills = library.skills();
         let view = match self.action.unwrap_or(Action::List(self.listing)) {
-            Action::List(listing) if listing.json => list(&library, skills.items.iter(), listing),
-            Action::List(listing) => list(&library, skills.items.iter(), listing).and(hints(&library)),
+            Action::List(listing) => list(&library, skills.items.iter(), listing),
             Action::Search { words, listing } => {
                 list(&library, skills.search(&words.join(" ")).into_iter().take(20), listing)
             }
@@ -100,16 +99,6 @@ fn list<'a>(library: &Library, skills: impl Iterator<Item = &'a Skill>, listing:
     }
 }
 
-fn hints(library: &Library) -> View {
-    let hint = |(origin, flag)| {
-        let new = library.importable(&SOURCES, origin).iter().filter(|(_, to)| !to.exists()).count();
-        (new > 0).then(|| {
-            View::text(format!("/skills import{flag} would bring in {} from other agents.", count(new, "skill")))
-        })
-    };
-    View::Several([(FileOwner::Project, ""), (FileOwner::User, " --user")].into_iter().filter_map(hint).collect())
-}
-
 fn import(library: &Library, sources: &[&str], origin: FileOwner) -> Result<View> {
     let mut lines = Vec::new();
     let mut failed = false;
@@ -125,7 +114,6 @@ fn import(library: &Library, sources: &[&str], origin: FileOwner) -> Result<View
         });
     }
     ensure!(!failed, lines.join("\n"));
-    let nothing =
-        || View::text(format!("There are no skills in {}/skills.", sources.join("/skills, "))).and(hints(library));
+    let nothing = || View::text(format!("There are no skills in {}/skills.", sources.join("/skills, ")));
     Ok(if lines.is_empty() { nothing() } else { View::text(lines.join("\n")) })
 }

@@ -28,7 +28,11 @@ pub enum Slash {
 }
 
 impl Slash {
-    /// Ours cannot be replaced by a project's command or skill.
+    /// Whether a command or a skill of this name is hidden by ours. Many people have a `/review` of their own.
+    pub fn is_reserved(name: &str) -> bool {
+        Slash::exists(name) && !["review", "import"].contains(&name.to_lowercase().as_str())
+    }
+
     pub fn exists(name: &str) -> bool {
         name.is_empty() || Slash::command().find_subcommand(name.to_lowercase()).is_some()
     }
@@ -78,6 +82,8 @@ impl Slash {
             ) => true,
             Slash::Shared(
                 Command::Init
+                | Command::Review(_)
+                | Command::Import(_)
                 | Command::Plugin(_)
                 | Command::Notes(_)
                 | Command::Handoff { .. }

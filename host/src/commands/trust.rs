@@ -30,7 +30,7 @@ impl Trust {
                 "This project's settings are no longer trusted. Its deny and ask rules still apply.",
             );
         }
-        let mut trust = engine.permissions.trust()?;
+        let mut trust = engine.library().whole_trust()?;
         if trust.pending_digest().is_none() {
             let note = if trust.is_empty() {
                 "This project has no settings to trust."

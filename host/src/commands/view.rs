@@ -42,6 +42,8 @@ pub enum View {
     Show(Output),
     /// Have the agent do this.
     Work(Work),
+    /// A step of a wizard has saved this, which stays if the user backs out later.
+    Saved(String),
     /// Offer this as the next prompt, for the user to edit.
     Draft(String),
     Several(Vec<View>),
@@ -55,6 +57,12 @@ pub enum View {
     /// The settings file has changed.
     Reconfigure,
     Exit,
+}
+
+/// What the user is told on backing out of a wizard, if its steps have saved anything.
+pub fn words_on_leaving(saved: &[String]) -> Option<String> {
+    let distinct: indexmap::IndexSet<_> = saved.iter().map(String::as_str).collect();
+    (!saved.is_empty()).then(|| format!("Stopped. This was kept: {}.", Vec::from_iter(distinct).join("; ")))
 }
 
 pub struct TextTable {

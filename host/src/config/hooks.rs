@@ -4,6 +4,21 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
+pub const HOOK_EVENTS: [&str; 12] = [
+    "SessionStart",
+    "SessionEnd",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PermissionRequest",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "Notification",
+    "PreCompact",
+    "Stop",
+    "SubagentStart",
+    "SubagentStop",
+];
+
 /// By event.
 pub type HookSettings = HashMap<String, Vec<HookGroup>>;
 

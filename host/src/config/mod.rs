@@ -1,6 +1,7 @@
 //! Where Context Code keeps its files, and the user's settings.
 
 mod hooks;
+pub mod json;
 mod policy_file;
 mod settings;
 pub mod text_file;
@@ -9,9 +10,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-pub use hooks::{Hook, HookSettings};
-pub use policy_file::{PolicyFile, lenient_json};
-pub use settings::{Prices, Setting, Settings};
+pub use hooks::{HOOK_EVENTS, Hook, HookSettings};
+pub use policy_file::PolicyFile;
+pub use settings::{EditorMode, Prices, Setting, Settings};
 
 /// The folder that holds settings, the store and caches.
 #[derive(Clone)]
@@ -51,6 +52,21 @@ impl ConfigDir {
         self.path.join("settings.json")
     }
 
+    /// Holds the copies of Claude Code plugins that the user has imported.
+    pub fn bundles(&self) -> PathBuf {
+        self.path.join("bundles")
+    }
+
+    /// The user's folders of skills: ours, and then other agents'.
+    pub fn skill_folders(&self) -> [PathBuf; 4] {
+        [
+            self.path.join("skills"),
+            expand_home("~/.claude/skills"),
+            expand_home("~/.agents/skills"),
+            codex_home().join("skills"),
+        ]
+    }
+
     pub fn prompt_history(&self) -> PathBuf {
         self.path.join("prompt-history")
     }
@@ -74,6 +90,11 @@ impl ConfigDir {
     pub fn compile_cache(&self) -> PathBuf {
         self.path.join("compiled-plugins")
     }
+}
+
+/// Where Codex keeps the user's files.
+pub fn codex_home() -> PathBuf {
+    expand_home(variable("CODEX_HOME").as_deref().unwrap_or("~/.codex"))
 }
 
 /// An environment variable. A blank one counts as unset.

@@ -6,7 +6,7 @@ use jsonc_parser::ast;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::HookSettings;
+use super::{HOOK_EVENTS, HookSettings, Settings, json};
 
 /// Claude Code's restrictions that we cannot enforce, as paths into the file.
 const UNENFORCED: [&str; 6] = [
@@ -44,19 +44,12 @@ pub struct PolicyFile {
     /// The servers of `.mcp.json` that must not start.
     pub disabled_servers: Vec<String>,
     pub hooks: HookSettings,
+    pub disables_hooks: bool,
+    /// For commands, hooks and MCP servers.
+    pub variables: Vec<(String, String)>,
+    /// The keys and the hooks that do nothing here.
+    pub unsupported: Vec<String>,
     pub mistakes: Vec<String>,
-}
-
-/// Reads JSON that may have comments and trailing commas.
-fn syntax_tree(text: &str) -> Result<Option<ast::Value<'_>>, String> {
-    // A path such as "C:\Work" would otherwise lose its backslash without a word.
-    let options = jsonc_parser::ParseOptions { allow_extended_string_escapes: false, ..Default::default() };
-    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options);
-    parsed.map(|parsed| parsed.value).map_err(|error| error.to_string())
-}
-
-pub fn lenient_json(text: &str) -> Value {
-    syntax_tree(text).ok().flatten().map(Value::from).unwrap_or_default()
 }
 
 /// `Default_Mode` is taken for `defaultMode`.
@@ -68,7 +61,7 @@ impl PolicyFile {
     /// Fails only if nothing at all can be read from the text.
     pub fn parse(text: &str) -> Result<PolicyFile, String> {
         let mut file = PolicyFile::default();
-        let object = match syntax_tree(text)? {
+        let object = match json::syntax_tree(text).map_err(|error| error.to_string())? {
             Some(ast::Value::Object(object)) => object,
             Some(_) => return Err("it is not a JSON object".into()),
             None => return Ok(file),
@@ -121,6 +114,12 @@ impl PolicyFile {
             self.disabled_servers.extend(names);
         } else if key == "hooks" {
             self.read_hooks(value.clone().into());
+        } else if key == "disableAllHooks" {
+            self.disables_hooks = value.as_boolean_lit().is_some_and(|flag| flag.value);
+        } else if key == "env" {
+            self.read_variables(value.clone().into());
+        } else if !key.starts_with(['$', '_', '/']) && key != "sandbox" && !Settings::has_key(key) {
+            self.unsupported.push(key.into());
         }
     }
 
@@ -176,11 +175,29 @@ impl PolicyFile {
         texts
     }
 
+    fn read_variables(&mut self, value: Value) {
+        let Value::Object(variables) = value else {
+            return self.mistakes.push("\"env\" is not an object, so it sets nothing".into());
+        };
+        for (name, value) in variables {
+            let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                self.mistakes.push(format!("the variable {name:?} cannot be set"));
+            } else {
+                self.variables.push((name, value));
+            }
+        }
+    }
+
     fn read_hooks(&mut self, value: Value) {
         let Value::Object(events) = value else {
             return self.mistakes.push("\"hooks\" is not an object, so no hook in it runs".into());
         };
         for (event, groups) in events {
+            if !HOOK_EVENTS.contains(&event.as_str()) {
+                self.unsupported.push(format!("{event} hooks"));
+                continue;
+            }
             let Value::Array(groups) = groups else {
                 self.mistakes.push(format!("the {event} hooks do not run, because they are not a list"));
                 continue;
@@ -190,6 +207,16 @@ impl PolicyFile {
                     Ok(group) => self.hooks.entry(event.clone()).or_default().push(group),
                     Err(error) => self.mistakes.push(format!("a {event} hook does not run: {error}")),
                 }
+            }
+            if self
+                .hooks
+                .get(&event)
+                .into_iter()
+                .flatten()
+                .flat_map(|group| &group.hooks)
+                .any(|hook| hook.command.is_none())
+            {
+                self.unsupported.push(format!("{event} hooks that are not commands"));
             }
         }
     }

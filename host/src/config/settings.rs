@@ -4,15 +4,12 @@
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
-use anyhow::{Context, Result, ensure};
-use indexmap::IndexMap;
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::ConfigDir;
 use super::text_file::read_settings;
+use super::{ConfigDir, json};
 
 const DEFAULT_CHECKPOINT_MEGABYTES: u32 = 10_000;
 
@@ -28,6 +25,7 @@ pub struct Settings {
     pub context_profile: Option<String>,
     pub search_profile: Option<String>,
     pub team_limit_per_profile: Option<NonZeroU32>,
+    pub editor_mode: Option<EditorMode>,
     pub bell: Option<bool>,
     pub bell_after_seconds: Option<u64>,
     pub checkpoint_budget_megabytes: Option<NonZeroU32>,
@@ -43,6 +41,16 @@ pub struct ModelSettings {
     pub max_output_tokens: Option<NonZeroU32>,
     pub accepts_images: Option<bool>,
     pub prices: Option<Prices>,
+}
+
+/// The keys that edit the draft. The names are also Claude Code's.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EditorMode {
+    #[serde(alias = "normal")]
+    Emacs,
+    #[serde(alias = "vim")]
+    Vi,
 }
 
 /// US dollars per million tokens. Cached tokens cost as much as others unless it says otherwise.
@@ -73,6 +81,8 @@ pub enum Setting {
     SearchProfile,
     /// How many of a team's agents may use one profile at once
     TeamLimitPerProfile,
+    /// The keys that edit the draft: emacs or vi
+    EditorMode,
     /// Whether the bell may ring: true or false
     Bell,
     /// How long a turn runs before its end or its question rings the bell
@@ -83,7 +93,12 @@ pub enum Setting {
 
 impl Settings {
     pub fn load(dir: &ConfigDir) -> Result<Self> {
-        read(dir)
+        let file = dir.settings_file();
+        json::parse(&read_settings(&file)?).with_context(|| format!("there is a mistake in {}", file.display()))
+    }
+
+    pub fn has_key(key: &str) -> bool {
+        ["models", "contextProfile"].contains(&key) || <Setting as clap::ValueEnum>::from_str(key, false).is_ok()
     }
 
     /// In bytes.
@@ -102,29 +117,10 @@ impl Settings {
         }
     }
 
-    /// The settings file with one key set, as typed, or removed. Its other keys stay as they were.
-    pub fn file_with(dir: &ConfigDir, key: &str, typed: Option<&str>) -> Result<String> {
-        let advice = "Edit its settings.json yourself, or set CONTEXT_CONFIG_DIR";
-        ensure!(!dir.borrowed, "the folder in CLAUDE_CONFIG_DIR belongs to another program. {advice}");
-        let mut entries: IndexMap<String, Box<RawValue>> = read(dir)?;
-        match typed {
-            Some(typed) => {
-                let fits = |value: Value| Settings::deserialize(json!({ key: value })).map(|_| value);
-                let value = fits(typed.into()).or_else(|error| fits(serde_json::from_str(typed).map_err(|_| error)?));
-                let value = value.with_context(|| format!("{key} cannot be '{typed}'"))?;
-                entries.insert(key.into(), serde_json::value::to_raw_value(&value)?)
-            }
-            None => entries.shift_remove(key),
-        };
-        Ok(serde_json::to_string_pretty(&entries)? + "\n")
+    /// The value that typed words stand for, if it fits the key.
+    pub fn value_of(key: &str, typed: &str) -> Result<Value> {
+        let fits = |value: Value| Settings::deserialize(json!({ key: value })).map(|_| value);
+        let value = fits(typed.into()).or_else(|error| fits(serde_json::from_str(typed).map_err(|_| error)?));
+        value.with_context(|| format!("{key} cannot be '{typed}'"))
     }
-}
-
-fn read<T: DeserializeOwned + Default>(dir: &ConfigDir) -> Result<T> {
-    let file = dir.settings_file();
-    let text = read_settings(&file)?;
-    if text.trim().is_empty() {
-        return Ok(T::default());
-    }
-    serde_json::from_str(&text).with_context(|| format!("there is a mistake in {}", file.display()))
 }

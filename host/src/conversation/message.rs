@@ -32,6 +32,8 @@ pub enum Source {
     OwnCommand,
     /// It is the title of a team's run that the user started.
     TeamRun,
+    /// It says what the user had reviewed.
+    Review,
     /// It asks the model to give its last answer again, in a usable form.
     Correction,
 }

@@ -15,6 +15,9 @@ pub struct ToolResult {
     pub tool: String,
     /// What the call acted on, for people: a path, a pattern or a command.
     pub subject: String,
+    /// The model's own words for what a command is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<String>,
     /// What the model is told.
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -40,7 +43,7 @@ pub enum Failure {
     /// The result's text says what went wrong.
     Error,
     RefusedByUser,
-    /// A command ran and did not succeed. `last_line` is the end of its own output.
+    /// A command ran and did not succeed. `last_line` is the line of its own output that says most.
     Command {
         ending: CommandEnding,
         last_line: String,

@@ -48,26 +48,37 @@ impl<'a> Document<'a> {
     pub fn list(&self, key: &str) -> Vec<String> {
         let Some((first, rest)) = self.lines(key) else { return Vec::new() };
         if let Some(flow) = self.text(key).as_deref().and_then(|text| text.strip_prefix('[')?.strip_suffix(']')) {
-            let mut quote = None;
-            let is_separator = |c| {
-                quote = if quote == Some(c) { None } else { quote.or(Some(c).filter(|c| "\"'".contains(*c))) };
-                c == ',' && quote.is_none()
-            };
-            return flow
-                .split(is_separator)
-                .map(|item| unquoted(item.trim()))
-                .filter(|item| !item.is_empty())
-                .collect();
+            return split_at_commas(flow);
         }
-        let is_dashed = rest.first().is_some_and(|line| line.starts_with("- "));
+        let is_dashed = rest.iter().find(|line| !line.starts_with('#')).is_some_and(|line| line.starts_with("- "));
         let mut items: Vec<String> = Vec::new();
-        for line in [first].into_iter().chain(rest).filter(|line| !line.is_empty()) {
+        for line in
+            [first].into_iter().chain(rest).filter(|line| !line.is_empty() && !(is_dashed && line.starts_with('#')))
+        {
             match (line.strip_prefix("- "), items.last_mut()) {
                 (None, Some(last)) if is_dashed => *last += &format!(" {line}"),
                 (item, _) => items.push(item.unwrap_or(line).into()),
             }
         }
         items.iter().map(|item| unquoted(item)).collect()
+    }
+
+    /// A list of names, rules or globs, which may also be one text with commas.
+    pub fn items(&self, key: &str) -> Vec<String> {
+        self.list(key).iter().flat_map(|item| split_at_commas(without_comment(item))).collect()
+    }
+
+    /// A value that is one word.
+    pub fn word(&self, key: &str) -> Option<String> {
+        Some(unquoted(self.text(key)?.split_whitespace().next()?))
+    }
+
+    /// The keys that have a value, in lower case and with hyphens.
+    pub fn keys(&self) -> Vec<String> {
+        let names = self.frontmatter.lines().filter_map(|line| Some(line.split_once(':')?.0));
+        let names = names
+            .filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)));
+        names.filter(|name| self.text(name).is_some()).map(|name| name.to_lowercase().replace('_', "-")).collect()
     }
 
     /// The `description`, or else the first paragraph, or else the first heading.
@@ -79,6 +90,22 @@ impl<'a> Document<'a> {
             if paragraph.is_empty() { heading.into() } else { paragraph.join(" ") }
         })
     }
+}
+
+fn without_comment(value: &str) -> &str {
+    if value.starts_with('#') { "" } else { value.split(" #").next().unwrap_or(value) }
+}
+
+/// A comma within quotes or brackets is part of its item.
+fn split_at_commas(text: &str) -> Vec<String> {
+    let mut quote = None;
+    let mut depth = 0;
+    let is_separator = |c| {
+        quote = if quote == Some(c) { None } else { quote.or(Some(c).filter(|c| "\"'".contains(*c))) };
+        depth += i32::from(quote.is_none() && "({".contains(c)) - i32::from(quote.is_none() && ")}".contains(c));
+        c == ',' && quote.is_none() && depth <= 0
+    };
+    text.split(is_separator).map(|item| unquoted(item.trim())).filter(|item| !item.is_empty()).collect()
 }
 
 fn unquoted(value: &str) -> String {
@@ -120,6 +147,21 @@ mod tests {
                 ["a, b", "c"],
                 "{written}"
             );
+        }
+    }
+
+    #[test]
+    fn items_are_split_only_between_them() {
+        let forms = [
+            "*.{a,b}, Bash(c, d)",
+            "\"*.{a,b}, Bash(c, d)\"",
+            "[*.{a,b}, \"Bash(c, d)\"]",
+            "\n  - \"*.{a,b}\" # sources\n  - Bash(c, d)",
+            "\n  # sources\n  - '*.{a,b}'\n  - Bash(c, d)",
+        ];
+        for written in forms {
+            let text = format!("---\npaths: {written}\nname: x\n---");
+            assert_eq!(Document::parse(&text).items("paths"), ["*.{a,b}", "Bash(c, d)"], "{written}");
         }
     }
 

@@ -1,28 +1,35 @@
-//! What the agent knows of a project and its user: instructions, skills, commands, memory and notes.
+//! What the agent knows of a project and its user: instructions, skills, commands, subagents, memory and notes.
 
+mod agents;
 mod document;
 pub mod instructions;
 mod memory;
 pub mod notes;
 mod prompts;
 pub mod registry;
+mod rights;
+mod rules;
 pub mod skill_import;
 mod skills;
+mod unsupported;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use agents::AgentRole;
 use anyhow::{Context, Result, ensure};
 pub use document::with_fences;
 pub use memory::MAX_MEMORY_CHARACTERS;
 pub use prompts::Expansion;
+pub use rights::TurnSettings;
 pub use skills::Skill;
 
 use crate::access::Permissions;
 use crate::config::ConfigDir;
 use crate::config::text_file;
 use crate::project::Project;
+use crate::project::trust::files_under;
 use crate::store::Store;
 
 /// About 60,000 tokens.
@@ -42,6 +49,14 @@ pub struct Library {
 pub enum FileOwner {
     Project,
     User,
+}
+
+/// A folder of skills, commands or subagents.
+struct Place {
+    folder: PathBuf,
+    owner: FileOwner,
+    /// What goes before the names of an imported bundle's, such as `review:`.
+    prefix: String,
 }
 
 /// What could be read, and a sentence on each file that could not.
@@ -92,6 +107,41 @@ impl Library {
             .collect();
         folders.reverse();
         folders
+    }
+
+    /// Where files of one kind can be, the nearest first. `in_project` are relative to each of the project's folders.
+    fn places(&self, in_project: &[&str], of_user: impl IntoIterator<Item = PathBuf>, in_bundle: &str) -> Vec<Place> {
+        let place = |folder, owner| Place { folder, owner, prefix: String::new() };
+        let mut places = Vec::new();
+        for folder in self.project_folders().iter().rev().filter(|_| !self.project.is_whole_home()) {
+            places.extend(in_project.iter().map(|name| place(folder.join(name), FileOwner::Project)));
+        }
+        places.extend(of_user.into_iter().map(|folder| place(folder, FileOwner::User)));
+        let mut bundles: Vec<_> = self.config.bundles().read_dir().into_iter().flatten().flatten().collect();
+        bundles.sort_by_key(std::fs::DirEntry::file_name);
+        for bundle in bundles.iter().filter(|bundle| !bundle.file_name().as_encoded_bytes().starts_with(b".")) {
+            let prefix = format!("{}:", bundle.file_name().to_string_lossy());
+            places.push(Place { folder: bundle.path().join(in_bundle), owner: FileOwner::User, prefix });
+        }
+        places
+    }
+
+    /// The Markdown files in a folder and below it, with their texts.
+    fn documents_in(&self, folder: &Path, owner: FileOwner) -> Found<(PathBuf, String)> {
+        let mut found = Found::default();
+        for path in files_under(folder).into_iter().filter(|path| path.extension().is_some_and(|ending| ending == "md"))
+        {
+            match self.read(&path, owner) {
+                Ok(text) => found.items.extend(text.map(|text| (path, text))),
+                Err(fault) => found.faults.push(format!("{fault:#}")),
+            }
+        }
+        found
+    }
+
+    /// Fills in the variables that Claude Code's Markdown files may use.
+    fn with_project_folder(&self, text: &str) -> String {
+        text.replace("${CLAUDE_PROJECT_DIR}", &self.project.root().to_string_lossy())
     }
 
     /// The same for every worktree and subfolder of a repository.

@@ -3,17 +3,23 @@
 use std::path::Path;
 
 use super::document::{Document, mentions};
-use super::{FileOwner, Found, Library};
+use super::{Found, Library, Place, Skill, TurnSettings};
 use crate::config::expand_home;
 use crate::conversation::text;
 use crate::conversation::{Attachment, AttachmentKind};
-use crate::project::trust::files_under;
 
 pub struct Prompt {
     pub name: String,
     pub description: String,
     /// Its body still has the placeholders for arguments.
     template: Attachment,
+    source: PromptSource,
+}
+
+enum PromptSource {
+    /// The text of a file that is the user's own, or that they have approved.
+    Command(String),
+    Skill(Skill),
 }
 
 /// What a slash command adds to the user's words.
@@ -23,6 +29,7 @@ pub struct Expansion {
     pub mentions: Vec<String>,
     /// To be run as the model's own commands are, for their output.
     pub commands: Vec<String>,
+    pub settings: TurnSettings,
 }
 
 fn prompt(name: String, text: &str) -> Prompt {
@@ -32,6 +39,14 @@ fn prompt(name: String, text: &str) -> Prompt {
         description: hint + &document.description(),
         template: Attachment::new(AttachmentKind::Command { name: name.clone() }, document.body),
         name,
+        source: PromptSource::Command(text.into()),
+    }
+}
+
+impl Prompt {
+    /// The file's text, unless it is a skill's.
+    pub(super) fn command_text(&self) -> Option<&str> {
+        if let PromptSource::Command(text) = &self.source { Some(text) } else { None }
     }
 }
 
@@ -52,20 +67,20 @@ impl Library {
                 }),
             );
         }
-        for folder in [self.config.path().join("commands"), expand_home("~/.claude/commands")] {
-            for (path, name) in
-                files_under(&folder).iter().filter_map(|path| Some((path, name_of(path.strip_prefix(&folder).ok()?)?)))
-            {
-                match self.read(path, FileOwner::User) {
-                    Ok(text) => found.items.extend(text.map(|text| prompt(name, &text))),
-                    Err(fault) => found.faults.push(format!("{fault:#}")),
-                }
+        let own = [self.config.path().join("commands"), expand_home("~/.claude/commands")];
+        for Place { folder, owner, prefix } in self.places(&[], own, "commands") {
+            let documents = self.documents_in(&folder, owner);
+            found.faults.extend(documents.faults);
+            for (path, text) in documents.items {
+                let name = path.strip_prefix(&folder).ok().and_then(name_of);
+                found.items.extend(name.map(|name| prompt(format!("{prefix}{name}"), &text)));
             }
         }
         found.items.extend(self.skills().items.into_iter().filter(|skill| skill.is_for_user).map(|skill| Prompt {
             template: self.open_skill(&skill),
-            name: skill.name,
-            description: skill.description,
+            name: skill.name.clone(),
+            description: skill.description.clone(),
+            source: PromptSource::Skill(skill),
         }));
         let mut names = std::collections::HashSet::new();
         found.items.retain(|prompt| names.insert(prompt.name.to_lowercase()));
@@ -80,7 +95,7 @@ impl Library {
             if name == "init" { vec![prompt(name.into(), include_str!("init.md"))] } else { self.prompts().items };
         let exact = prompts.iter().find(|prompt| prompt.name.eq_ignore_ascii_case(name));
         let chosen = exact.or_else(|| prompts.iter().find(|prompt| prompt.name.rsplit(':').next() == Some(name)))?;
-        let template = chosen.template.body.as_deref().unwrap_or_default();
+        let template = &self.with_project_folder(chosen.template.body.as_deref().unwrap_or_default());
         let words = text::words(arguments);
         // Claude Code counted from $1, and later from $0.
         let first = usize::from(!template.contains("$0"));
@@ -92,6 +107,10 @@ impl Library {
             .filter_map(|(at, _)| Some(template[at + 2..].split_once('`')?.0));
         let text = fill(template, false);
         Some(Expansion {
+            settings: match &chosen.source {
+                PromptSource::Command(text) => TurnSettings::read(&Document::parse(text), &chosen.name),
+                PromptSource::Skill(skill) => self.settings_of(skill),
+            },
             mentions: mentions(&text).map(Into::into).collect(),
             commands: commands.map(|command| fill(command, true)).collect(),
             prompt: Some(Attachment { body: Some(text), ..chosen.template.clone() }),

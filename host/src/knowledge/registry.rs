@@ -63,11 +63,11 @@ impl Library {
         lines.join("\n")
     }
 
-    /// The project's skills only, so that the file is the same on every machine.
+    /// Only the skills in the project's `.context`, so that the file is the same on every machine.
     pub fn registry(&self, skills: &[Skill]) -> String {
-        let own = skills
-            .iter()
-            .filter(|skill| skill.origin == FileOwner::Project && skill.folder.starts_with(self.project.root()));
+        let own = skills.iter().filter(|skill| {
+            skill.origin == FileOwner::Project && skill.folder.starts_with(self.project.root().join(".context"))
+        });
         let heading =
             "# Skill registry\n\n`context skills registry` writes this file. Edit the skills instead.".to_owned();
         [heading].into_iter().chain(own.map(|skill| self.compact_rules(skill))).collect::<Vec<_>>().join("\n\n") + "\n"

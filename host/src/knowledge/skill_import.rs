@@ -43,13 +43,13 @@ impl Library {
         ensure!(!place.starts_with(&from), "it holds the folder that it would be copied to");
         fs::create_dir_all(place)?;
         let draft = tempfile::Builder::new().prefix(".import-").tempdir_in(place)?;
-        copy(&from, &draft.path().join("skill"))?;
+        copy_folder(&from, &draft.path().join("skill"))?;
         Ok(fs::rename(draft.path().join("skill"), to)?)
     }
 }
 
 /// A link stays a link, so that nothing from elsewhere is copied in.
-fn copy(from: &Path, to: &Path) -> Result<()> {
+pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
@@ -57,7 +57,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
         let path = entry.path();
         let target = to.join(entry.file_name());
         if kind.is_dir() {
-            copy(&path, &target)?;
+            copy_folder(&path, &target)?;
         } else if kind.is_symlink() {
             sys::symlink(path.read_link()?, target)?;
         } else if kind.is_file() {

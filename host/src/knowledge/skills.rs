@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::document::Document;
-use super::{FileOwner, Found, Library, read_text};
+use super::{FileOwner, Found, Library, Place, read_text};
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Attachment, AttachmentKind};
 
 pub(super) const FILE: &str = "SKILL.md";
+const PROJECT_FOLDERS: [&str; 4] = [".context/skills", ".claude/skills", ".agents/skills", ".codex/skills"];
 /// The most of the system prompt that skills may take, however many there are.
 const CATALOGUE_BYTES: usize = 6000;
 const MOST_SKILLS: usize = 5000;
@@ -38,15 +39,10 @@ impl Skill {
 impl Library {
     /// By name. The nearest of a project's comes before one of the same name further up, and before the user's.
     pub fn skills(&self) -> Found<Skill> {
-        let own = if self.project.is_whole_home() { Vec::new() } else { self.project_folders() };
-        let places = own
-            .into_iter()
-            .rev()
-            .map(|folder| (folder.join(".context/skills"), FileOwner::Project))
-            .chain([(self.config.path().join("skills"), FileOwner::User)]);
+        let places = self.places(&PROJECT_FOLDERS, self.config.skill_folders(), "skills");
         let mut found = Found::default();
         let mut names = HashSet::new();
-        for (place, origin) in places {
+        for Place { folder: place, owner: origin, prefix } in places {
             let mut entries: Vec<_> = place.read_dir().into_iter().flatten().flatten().take(MOST_SKILLS).collect();
             entries.sort_by_cached_key(std::fs::DirEntry::file_name);
             // Resolving every path would be most of the cost, so only links are followed one by one.
@@ -56,7 +52,10 @@ impl Library {
             for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
                 let is_plain = is_open && entry.file_type().is_ok_and(|kind| kind.is_dir());
                 match self.skill_in(entry.path(), origin, is_plain) {
-                    Ok(skill) => found.items.extend(skill.filter(|skill| names.insert(skill.name.clone()))),
+                    Ok(skill) => {
+                        let skill = skill.map(|skill| Skill { name: format!("{prefix}{}", skill.name), ..skill });
+                        found.items.extend(skill.filter(|skill| names.insert(skill.name.clone())));
+                    }
                     Err(fault) => found.faults.push(format!("{fault:#}")),
                 }
             }
@@ -70,6 +69,9 @@ impl Library {
         let text = match file.symlink_metadata() {
             Ok(found) if is_plain && found.is_file() => Some(read_text(&file).with_context(|| self.skipped(&file))?),
             Ok(_) => self.read(&file, origin)?,
+            Err(_) if folder.is_symlink() && !folder.exists() => {
+                bail!("{}: the link leads nowhere", self.skipped(&folder))
+            }
             Err(_) => self.read(&folder.join("skill.md"), origin)?,
         };
         let Some(text) = text else { return Ok(None) };
@@ -78,7 +80,8 @@ impl Library {
             |name: &String| name.len() <= 64 && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
         let own = folder.file_name().unwrap_or_default().to_string_lossy().replace(char::is_whitespace, "-");
         let name = document.text("name").filter(is_name).unwrap_or(own);
-        let description = document.description();
+        let description =
+            document.description() + &document.text("when_to_use").map(|when| format!(" {when}")).unwrap_or_default();
         ensure!(!description.is_empty(), "{}: it is empty", self.skipped(&file));
         let is_for_model =
             document.flag("disable-model-invocation") != Some(true) && !self.permissions.policy().forbids_skill(&name);
@@ -97,7 +100,7 @@ impl Library {
     /// A skill's body as the model is given it.
     pub fn open_skill(&self, skill: &Skill) -> Attachment {
         let folder = self.project.resolve(&skill.folder.to_string_lossy());
-        let body = skill.body().replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
+        let body = self.with_project_folder(skill.body()).replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
         Attachment::new(AttachmentKind::Skill { name: skill.name.clone(), folder: self.project.display(&folder) }, body)
     }
 

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
+use jsonc_parser::common::Ranged;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::Value;
 
 use super::{Dependencies, secrets};
+use crate::config::json;
 use crate::config::text_file::{MAX_SETTINGS_BYTES, read_settings};
 use crate::conversation::text::line_at;
 use crate::project::files;
@@ -19,7 +21,12 @@ const KEY: &str = "mcpServers";
 const OTHER_KEY: &str = "servers";
 const MOST_SERVERS: usize = 100;
 
-type Object = IndexMap<String, Box<RawValue>>;
+/// A server as a file has it.
+struct Written {
+    name: String,
+    line: usize,
+    definition: Value,
+}
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -60,8 +67,28 @@ pub struct Definition {
     pub url: Option<String>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub headers: IndexMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oauth: Option<OAuthClient>,
     #[serde(skip_serializing)]
     pub disabled: bool,
+    /// The keys that do nothing here.
+    #[serde(flatten, skip_serializing)]
+    pub others: IndexMap<String, Value>,
+}
+
+/// For a server at which a client must be registered beforehand.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OAuthClient {
+    #[serde(alias = "client_id", skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<String>,
+    #[serde(alias = "client_secret", skip_serializing_if = "Option::is_none")]
+    pub client_secret: Option<String>,
+    #[serde(alias = "callback_port", skip_serializing_if = "Option::is_none")]
+    pub callback_port: Option<u16>,
+    /// With spaces between them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scopes: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -69,6 +96,21 @@ pub struct ServerEntry {
     pub name: String,
     pub scope: ServerScope,
     pub definition: Definition,
+}
+
+impl ServerEntry {
+    pub fn is_valid_name(name: &str) -> bool {
+        (1..=40).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            && !name.contains("__")
+    }
+
+    /// Its command or address, fit to be shown.
+    pub fn target_without_secrets(&self) -> String {
+        let mut copy = self.clone();
+        secrets::extract(&mut copy);
+        copy.definition.target()
+    }
 }
 
 impl Definition {
@@ -89,9 +131,11 @@ impl Definition {
         self.command.iter().chain(&self.args).cloned().collect()
     }
 
-    pub(super) fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+    pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
         let single = [&mut self.command, &mut self.cwd, &mut self.url].into_iter().flatten();
-        single.chain(&mut self.args).chain(self.env.values_mut()).chain(self.headers.values_mut())
+        let client =
+            self.oauth.iter_mut().flat_map(|client| [&mut client.client_id, &mut client.client_secret]).flatten();
+        single.chain(client).chain(&mut self.args).chain(self.env.values_mut()).chain(self.headers.values_mut())
     }
 }
 
@@ -113,15 +157,27 @@ impl ServerScope {
     }
 }
 
-/// The whole document, the key of its servers, and those.
-fn parse(text: &str) -> Result<(Object, &'static str, Object)> {
+/// The key that the servers are under, and those.
+fn parse(text: &str) -> Result<(&'static str, Vec<Written>)> {
     ensure!(text.len() <= MAX_SETTINGS_BYTES, "it is over the limit of {} KiB", MAX_SETTINGS_BYTES >> 10);
-    let document: Object = if text.trim().is_empty() { Object::new() } else { serde_json::from_str(text)? };
-    let key = if !document.contains_key(KEY) && document.contains_key(OTHER_KEY) { OTHER_KEY } else { KEY };
-    let servers: Object =
-        document.get(key).map(|servers| serde_json::from_str(servers.get())).transpose()?.unwrap_or_default();
+    let Some(document) = json::syntax_tree(text)? else { return Ok((KEY, Vec::new())) };
+    let document = document.as_object().context("it is not a JSON object")?;
+    let key = if document.get(KEY).is_none() && document.get(OTHER_KEY).is_some() { OTHER_KEY } else { KEY };
+    let Some(servers) = document.get(key) else { return Ok((key, Vec::new())) };
+    let servers = &servers.value.as_object().with_context(|| format!("\"{key}\" is not an object"))?.properties;
     ensure!(servers.len() <= MOST_SERVERS, "it has more than {MOST_SERVERS} servers");
-    Ok((document, key, servers))
+    let written = servers.iter().map(|server| Written {
+        name: server.name.as_str().into(),
+        line: line_at(text, server.name.range().start),
+        definition: server.value.clone().into(),
+    });
+    Ok((key, written.collect()))
+}
+
+/// Whether that scope's file has a server of this name.
+pub fn has(name: &str, scope: ServerScope, dependencies: &Dependencies) -> bool {
+    let parsed = scope.text(dependencies).and_then(|text| parse(&text));
+    parsed.is_ok_and(|(_, servers)| servers.iter().any(|server| server.name == name))
 }
 
 /// A trusted project's come before the user's of the same name. One entry's mistake spoils no other.
@@ -139,16 +195,15 @@ pub fn read_all(dependencies: &Dependencies) -> (Vec<ServerEntry>, Vec<String>) 
         [(ServerScope::Project, Ok(own.unwrap_or_default())), (ServerScope::User, ServerScope::User.text(dependencies))]
     {
         let file = project.display(&scope.file(dependencies));
-        let parsed = text.and_then(|text| Ok((parse(&text)?.2, text)));
-        let (servers, text) =
+        let parsed = text.and_then(|text| parse(&text));
+        let (_, servers) =
             parsed.map_err(|error| faults.push(format!("There is a mistake in {file}: {error:#}"))).unwrap_or_default();
-        for (name, raw) in servers {
-            let line = || line_at(&text, text.find(raw.get()).unwrap_or(0));
-            match serde_json::from_str::<serde_json::Value>(raw.get()).and_then(Definition::deserialize) {
+        for Written { name, line, definition } in servers {
+            match Definition::deserialize(definition) {
                 Ok(definition) if definition.disabled || entries.iter().any(|entry| entry.name == name) => {}
                 Ok(definition) if scope == ServerScope::Project && !may_start(&name, &definition) => {}
                 Ok(definition) => entries.push(ServerEntry { name, scope, definition }),
-                Err(error) => faults.push(format!("The server '{name}' in {file}:{} is skipped: {error}", line())),
+                Err(error) => faults.push(format!("The server '{name}' in {file}:{line} is skipped: {error}")),
             }
         }
     }
@@ -161,7 +216,7 @@ fn change(
     scope: ServerScope,
     dependencies: &Dependencies,
     added: &[String],
-    edit: impl FnOnce(&mut Object) -> Result<()>,
+    edit: impl FnOnce(&json::Editor, &str) -> Result<()>,
 ) -> Result<()> {
     let Dependencies { project, store, config, permissions, .. } = dependencies;
     ensure!(scope == ServerScope::User || !project.is_whole_home(), "your home folder is no project. Use --scope user");
@@ -171,50 +226,37 @@ fn change(
     );
     let file = scope.file(dependencies);
     let was_trusted = !permissions.trust()?.is_pending(MCP_FILE);
-    let (mut document, key, mut servers) =
+    let (key, _) =
         parse(&scope.text(dependencies)?).with_context(|| format!("there is a mistake in {}", file.display()))?;
-    edit(&mut servers)?;
-    document.insert(key.into(), RawValue::from_string(indented(&servers, 1)?)?);
     sys::create_private_dir(config.path())?;
-    files::write(&file, (serde_json::to_string_pretty(&document)? + "\n").as_bytes())
-        .with_context(|| format!("cannot write {}", file.display()))?;
+    files::edit_json(&file, |editor| edit(editor, key))?;
     if was_trusted && scope == ServerScope::Project {
         permissions.trust()?.approve_servers(store, &permissions.masker(), added)?;
     }
     Ok(())
 }
 
-/// As it should stand `depth` levels into a document. Raw values inside it already do.
-fn indented(servers: &Object, depth: usize) -> Result<String> {
-    let margin = "  ".repeat(depth);
-    let lines = servers.iter().map(|(name, value)| Ok(format!("\n{margin}  {}: {}", to_raw_value(name)?, value.get())));
-    Ok(format!("{{{}\n{margin}}}", lines.collect::<Result<Vec<_>>>()?.join(",")))
-}
-
 /// Gives the names of the variables whose values went to the secure store.
 pub fn add(mut entry: ServerEntry, dependencies: &Dependencies) -> Result<Vec<String>> {
     let hidden = secrets::extract(&mut entry);
-    change(entry.scope, dependencies, &entry.definition.command_line(), |servers| {
-        ensure!(!servers.contains_key(&entry.name), "there is already a server '{}'. Remove it first", entry.name);
+    ensure!(
+        !has(&entry.name, entry.scope, dependencies),
+        "there is already a server '{}'. Remove it first",
+        entry.name
+    );
+    change(entry.scope, dependencies, &entry.definition.command_line(), |editor, key| {
         secrets::save(&entry, &hidden, dependencies)?;
-        let text = serde_json::to_string_pretty(&entry.definition)?.replace('\n', "\n    ");
-        servers.insert(entry.name.clone(), RawValue::from_string(text)?);
-        Ok(())
+        editor.set(&[key], &entry.name, &entry.definition)
     })?;
     Ok(hidden.into_keys().collect())
 }
 
 pub fn remove(name: &str, scope: Option<ServerScope>, dependencies: &Dependencies) -> Result<ServerScope> {
-    let has = |scope: &ServerScope| {
-        scope.text(dependencies).and_then(|text| parse(&text)).is_ok_and(|(.., servers)| servers.contains_key(name))
-    };
+    let has = |scope: &ServerScope| has(name, *scope, dependencies);
     let Some(scope) = scope.or([ServerScope::Project, ServerScope::User].into_iter().find(has)).filter(has) else {
         bail!("there is no MCP server '{name}'. /mcp lists them")
     };
-    change(scope, dependencies, &[], |servers| {
-        servers.shift_remove(name);
-        Ok(())
-    })?;
+    change(scope, dependencies, &[], |editor, key| editor.remove(&[key], name))?;
     secrets::forget(name, scope, dependencies)?;
     Ok(scope)
 }

@@ -1,7 +1,10 @@
 //! The MCP client: which servers there are, and a connection to each.
 
 pub mod config;
+mod connect;
 mod content;
+mod elicitation;
+mod handler;
 pub mod oauth;
 mod requests;
 mod schema;
@@ -68,6 +71,25 @@ impl Mcp {
             server.keep_connected();
         }
         faults
+    }
+
+    /// One sentence for each mistake in the files, and for each server with keys that do nothing here.
+    pub fn unsupported(&self) -> Vec<String> {
+        let (entries, mut findings) = config::read_all(&self.dependencies);
+        for entry in entries {
+            let keys =
+                entry.definition.others.keys().filter(|key| *key != "description" && !key.starts_with(['_', '$', '/']));
+            let keys = keys.cloned().collect::<Vec<_>>().join(", ");
+            findings.extend(
+                (!keys.is_empty()).then(|| format!("For the MCP server {}, these do nothing here: {keys}", entry.name)),
+            );
+            findings.extend(
+                secrets::expand(&entry, &self.dependencies)
+                    .err()
+                    .map(|error| format!("The MCP server {} cannot start: {error:#}", entry.name)),
+            );
+        }
+        findings
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {

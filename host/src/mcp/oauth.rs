@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialRefreshGuard,
-    CredentialStore, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest, StoredCredentials,
+    CredentialStore, OAuthClientConfig, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest, StoredCredentials,
 };
 use url::Url;
 
+use super::config::{Definition, OAuthClient};
 use super::{Server, secrets};
 use crate::net::callback::Listener;
 use crate::net::{self, Http};
@@ -107,12 +108,23 @@ impl Server {
     }
 
     /// `None` unless the user has signed in.
-    pub(super) async fn authorisation(&self, url: &Url) -> Result<Option<AuthorizationManager>> {
+    pub(super) async fn authorisation(
+        &self,
+        url: &Url,
+        definition: &Definition,
+    ) -> Result<Option<AuthorizationManager>> {
         if self.tokens(url).load().await?.is_none() {
             return Ok(None);
         }
         let mut manager = self.manager(url).await?;
-        Ok(manager.initialize_from_store().await?.then_some(manager))
+        let is_signed_in = manager.initialize_from_store().await?;
+        // The store has no client's secret, and a refresh needs it.
+        if is_signed_in
+            && let Some(OAuthClient { client_id: Some(id), client_secret: Some(secret), .. }) = &definition.oauth
+        {
+            manager.configure_client(OAuthClientConfig::new(id, url.as_str()).with_client_secret(secret))?;
+        }
+        Ok(is_signed_in.then_some(manager))
     }
 
     fn url(&self) -> Result<Url> {
@@ -125,11 +137,29 @@ impl Server {
 
     pub async fn start_sign_in(&self) -> Result<(ServerSignIn, Listener)> {
         let mut manager = self.manager(&self.url()?).await?;
-        let mut listener = Listener::bind(0, "/callback").await?;
+        let client = secrets::expand(&self.entry, &self.dependencies)?.0.oauth.unwrap_or_default();
+        let mut listener = Listener::bind(client.callback_port.unwrap_or(0), "/callback").await?;
+        let mut redirect = listener.address()?;
+        if let Some(port) = client.callback_port {
+            ensure!(
+                redirect.parse::<Url>()?.port() == Some(port),
+                "the port {port} is in use. Close what uses it, and try again"
+            );
+            // Such a client was registered with this address, which is the one that Claude Code uses.
+            redirect = format!("http://localhost:{port}/callback");
+        }
         manager.set_metadata(manager.resolve_metadata().await.context("it describes no sign-in")?.metadata);
-        let request = AuthorizationRequest::new(listener.address()?)
-            .with_client_name("Context Code")
-            .with_initial_scope_selection();
+        let mut request = AuthorizationRequest::new(redirect).with_client_name("Context Code");
+        request = match &client.scopes {
+            Some(scopes) => request.with_scopes(scopes.split_whitespace()),
+            None => request.with_initial_scope_selection(),
+        };
+        if let Some(id) = client.client_id {
+            request = request.with_preregistered_client(id);
+        }
+        if let Some(secret) = client.client_secret {
+            request = request.with_client_secret(secret);
+        }
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
         let url: Url = session.get_authorization_url().parse()?;
         ensure!(["http", "https"].contains(&url.scheme()), "its sign-in is not a web page");

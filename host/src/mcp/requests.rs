@@ -4,51 +4,106 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rmcp::model::{ClientRequest, Request};
-use rmcp::service::PeerRequestOptions;
-use serde::Serialize;
+use rmcp::RoleClient;
+use rmcp::model::ClientRequest;
+use rmcp::service::{Peer, PeerRequestOptions};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::server::{CONNECT_TIMEOUT, ServerPrompt, converted, portable};
 use super::{Server, ServerContent};
+use crate::conversation::{Events, lock};
 
 /// Without an answer or a report of progress.
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
+const MOST_ROUNDS: usize = 10;
+
+/// While this lasts, the server's questions go to its front ends.
+struct Caller<'a> {
+    server: &'a Server,
+    events: Arc<Events>,
+}
+
+impl<'a> Caller<'a> {
+    fn register(server: &'a Server, events: &Events) -> Self {
+        let events = Arc::new(events.clone());
+        lock(&server.callers).push(events.clone());
+        Caller { server, events }
+    }
+}
+
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        lock(&self.server.callers).retain(|other| !Arc::ptr_eq(other, &self.events));
+    }
+}
+
+/// Tells the server if a request is given up on.
+struct Unanswered {
+    peer: Peer<RoleClient>,
+    id: Option<Value>,
+}
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        let notice = self.id.take().and_then(|id| converted(json!({ "requestId": id })).ok());
+        if let Some((notice, runtime)) = notice.zip(tokio::runtime::Handle::try_current().ok()) {
+            let peer = self.peer.clone();
+            runtime.spawn(async move { peer.notify_cancelled(notice).await });
+        }
+    }
+}
+
 impl Server {
-    /// A call is never sent twice, as it may have taken effect. The server is told if it is cancelled.
+    /// A call is never sent twice, as it may have taken effect. The server is told if it is cancelled, and its questions
+    /// go to `events`.
     pub async fn call(
         self: &Arc<Self>,
         name: &str,
         arguments: Value,
+        events: &Events,
         cancel: &CancellationToken,
     ) -> Result<ServerContent> {
-        let peer = cancel.run_until_cancelled(self.connected()).await.context("The call was interrupted.")??.peer;
+        cancel.run_until_cancelled(self.connected()).await.context("The call was interrupted.")??;
         let catalogue = self.catalogue().unwrap_or_default();
         let tool = catalogue.tools.iter().find(|tool| tool.definition.name == name);
         let tool = tool.with_context(|| format!("{} has no such tool. UseTool lists its tools.", self.entry.name))?;
-        let request = ClientRequest::CallToolRequest(Request::new(converted(
-            json!({ "name": tool.own_name, "arguments": arguments }),
-        )?));
-        let options = PeerRequestOptions::with_timeout(CALL_TIMEOUT).reset_timeout_on_progress();
-        let handle = peer.send_cancellable_request(request, options).await?;
-        let id = handle.id.clone();
-        let Some(answer) = cancel.run_until_cancelled(handle.await_response()).await else {
-            let notice = converted(json!({ "requestId": id }))?;
-            tokio::spawn(async move { peer.notify_cancelled(notice).await });
-            bail!("The call was interrupted. It may have run in part.");
-        };
-        self.content(answer)
+        let _caller = Caller::register(self, events);
+        let calling = self.request("tools/call", json!({ "name": tool.own_name, "arguments": arguments }));
+        cancel.run_until_cancelled(calling).await.context("The call was interrupted. It may have run in part.")?
     }
 
-    fn content(&self, answer: Result<impl Serialize, rmcp::ServiceError>) -> Result<ServerContent> {
-        let content = ServerContent::of(&json!(answer.map_err(|error| match error {
-            rmcp::ServiceError::McpError(error) => anyhow!(self.scrub(&error.message)),
-            broken => self.fail(&broken.into()),
-        })?));
-        Ok(ServerContent { text: self.scrub(&content.text), ..content })
+    /// A server may answer that it needs input. The request is then made again, with that input.
+    async fn request(self: &Arc<Self>, method: &str, mut parameters: Value) -> Result<ServerContent> {
+        let peer = self.connected().await?.peer;
+        for _ in 0..MOST_ROUNDS {
+            let request: ClientRequest = converted(json!({ "method": method, "params": parameters }))?;
+            let options = PeerRequestOptions::with_timeout(CALL_TIMEOUT).reset_timeout_on_progress();
+            let handle = peer.send_cancellable_request(request, options).await?;
+            let mut unanswered = Unanswered { peer: peer.clone(), id: Some(json!(handle.id)) };
+            let answer = handle.await_response().await;
+            unanswered.id = None;
+            let answer = json!(answer.map_err(|error| match error {
+                rmcp::ServiceError::McpError(error) => anyhow!(self.scrub(&error.message)),
+                broken => self.fail(&broken.into()),
+            })?);
+            if answer["resultType"] != "input_required" {
+                let content = ServerContent::of(&answer);
+                return Ok(ServerContent { text: self.scrub(&content.text), ..content });
+            }
+            let mut responses = serde_json::Map::new();
+            for (key, asked) in answer["inputRequests"].as_object().into_iter().flatten() {
+                responses.insert(
+                    key.clone(),
+                    self.answer(asked["method"].as_str().unwrap_or_default(), &asked["params"]).await?,
+                );
+            }
+            parameters["inputResponses"] = responses.into();
+            parameters["requestState"] = answer["requestState"].clone();
+        }
+        bail!("The server asked for input {MOST_ROUNDS} times, and gave no result.")
     }
 
     /// One line for each resource and template.
@@ -76,15 +131,12 @@ impl Server {
     }
 
     pub async fn read(self: &Arc<Self>, uri: &str) -> Result<ServerContent> {
-        self.content(
-            timeout(CALL_TIMEOUT, self.connected().await?.peer.read_resource(converted(json!({ "uri": uri }))?))
-                .await?,
-        )
+        self.request("resources/read", json!({ "uri": uri })).await
     }
 
     /// `words` are the prompt's arguments in order, and the last takes the rest.
     pub async fn prompt(self: &Arc<Self>, command: &str, words: &[String]) -> Result<ServerContent> {
-        let peer = self.connected().await?.peer;
+        self.connected().await?;
         let catalogue = self.catalogue().unwrap_or_default();
         let prompt = catalogue.prompts.iter().find(|prompt| self.command_for(prompt) == command);
         let prompt = prompt
@@ -99,10 +151,7 @@ impl Server {
                 None => {}
             }
         }
-        self.content(
-            timeout(CALL_TIMEOUT, peer.get_prompt(converted(json!({ "name": prompt.name, "arguments": arguments }))?))
-                .await?,
-        )
+        self.request("prompts/get", json!({ "name": prompt.name, "arguments": arguments })).await
     }
 
     /// Its slash command, less the slash.

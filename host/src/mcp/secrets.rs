@@ -34,6 +34,9 @@ pub fn extract(ServerEntry { name, definition, .. }: &mut ServerEntry) -> Values
     for (header, value) in &mut definition.headers {
         hide(own(header), value, 0);
     }
+    if let Some(secret) = definition.oauth.as_mut().and_then(|client| client.client_secret.as_mut()) {
+        hide(own("client_secret"), secret, 0);
+    }
     let is_secret = |label: &str, value: &str| is_credential(label, value);
     let mut flag = String::new();
     for (index, argument) in definition.args.iter_mut().enumerate() {
@@ -76,6 +79,7 @@ pub fn expand(entry: &ServerEntry, dependencies: &Dependencies) -> Result<(Defin
     let stored: Values = stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?.unwrap_or_default();
     let mut definition = entry.definition.clone();
     let mut used = Vec::new();
+    let from_settings = dependencies.permissions.variables(false);
     for text in definition.texts() {
         let mut filled = String::new();
         let mut rest = text.as_str();
@@ -88,6 +92,7 @@ pub fn expand(entry: &ServerEntry, dependencies: &Dependencies) -> Result<(Defin
             let value = stored
                 .get(name)
                 .cloned()
+                .or_else(|| from_settings.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone()))
                 .or_else(|| std::env::var(name).ok())
                 .filter(|value| !value.is_empty() || default.is_none());
             used.extend(value.iter().flat_map(|value| secrets_in_variable(name, value)));

@@ -1,36 +1,32 @@
 //! One server: its connection, which is made again when it is lost, and what it offers.
 
-use std::sync::{Arc, Mutex, Once, Weak};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqwest::header::{AUTHORIZATION, HeaderMap};
-use rmcp::model::{ClientConfig, Implementation};
-use rmcp::service::{ClientInitializeError, NotificationContext, Peer, RunningService};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::auth::AuthClient;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, RoleClient, ServiceExt};
+use anyhow::{Result, anyhow, bail};
+use rmcp::RoleClient;
+use rmcp::service::{ClientInitializeError, Peer};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::config::{self, ServerEntry, ServerScope, Transport};
+use super::config::ServerEntry;
 use super::oauth::NeedsSignIn;
-use super::transport::{self, Log, MAX_MESSAGE_BYTES};
-use super::{Dependencies, PREFIX, schema, secrets};
+use super::transport::Log;
+use super::{Dependencies, PREFIX, schema};
 use crate::config::digest;
 use crate::conversation::text::shorten;
-use crate::conversation::{ToolDefinition, lock};
-use crate::log::OrLog;
+use crate::conversation::{Events, ToolDefinition, lock};
 
 /// `npx` and `uvx` may have to download the server first.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// The waits before each try in the background. After those, only a call tries again.
 const RETRY_SECONDS: [u64; 5] = [0, 1, 5, 20, 60];
 const MAX_NAME: usize = 64;
+/// In characters.
+const MAX_INSTRUCTIONS: usize = 2048;
 const MOST_LISTED: usize = 2000;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,6 +51,9 @@ pub struct ServerPrompt {
 pub struct Catalogue {
     pub tools: Vec<RemoteTool>,
     pub prompts: Vec<ServerPrompt>,
+    /// What it tells the model about using its tools.
+    #[serde(default)]
+    pub instructions: Option<String>,
 }
 
 #[derive(Clone)]
@@ -76,29 +75,11 @@ pub struct Server {
     connection: tokio::sync::Mutex<Option<Connection>>,
     status: Mutex<Status>,
     catalogue: Mutex<Option<Arc<Catalogue>>>,
-    log: Log,
+    pub(super) log: Log,
+    /// Where its questions go: the front ends of each call that is under way, the latest last.
+    pub(super) callers: Mutex<Vec<Arc<Events>>>,
     supervised: Once,
     stopped: CancellationToken,
-}
-
-struct Handler(Weak<Server>);
-
-impl ClientHandler for Handler {
-    fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::default();
-        info.client_info = Implementation::new("context-code", env!("CARGO_PKG_VERSION"));
-        info
-    }
-
-    async fn on_tool_list_changed(&self, context: NotificationContext<RoleClient>) {
-        if let Some(server) = self.0.upgrade() {
-            server.learn(&context.peer).await.or_log("listing an MCP server's tools again");
-        }
-    }
-
-    async fn on_prompt_list_changed(&self, context: NotificationContext<RoleClient>) {
-        self.on_tool_list_changed(context).await;
-    }
 }
 
 pub(super) fn portable(name: &str) -> String {
@@ -118,6 +99,7 @@ impl Server {
             status: Mutex::new(Status::Connecting),
             catalogue: Default::default(),
             log: Default::default(),
+            callers: Default::default(),
             supervised: Once::new(),
             stopped: Default::default(),
         };
@@ -237,58 +219,7 @@ impl Server {
         anyhow!(reason)
     }
 
-    async fn connect(self: &Arc<Self>) -> Result<RunningService<RoleClient, Handler>> {
-        self.log.clear();
-        // A server is started again when it is lost, and by then a pull may have changed it.
-        let is_approved = || config::read_all(&self.dependencies).0.contains(&self.entry);
-        ensure!(
-            self.entry.scope == ServerScope::User || is_approved(),
-            "it has changed since the user approved it, or is disabled. /trust shows the change and asks"
-        );
-        let (definition, used) = secrets::expand(&self.entry, &self.dependencies)?;
-        self.dependencies.permissions.secrets().learn(used);
-        let handler = Handler(Arc::downgrade(self));
-        let service = if definition.transport() == Transport::Stdio {
-            handler.serve(transport::stdio(&definition, &self.dependencies, self.log.clone())?).await?
-        } else {
-            let url: url::Url = definition.url.as_ref().context("it has no url")?.parse()?;
-            let client = self.dependencies.http.client_for(&url)?.clone();
-            let manager = self.authorisation(&url).await?;
-            let headers = definition.headers.iter().map(|(name, value)| {
-                name.parse()
-                    .ok()
-                    .zip(value.trim().parse().ok())
-                    .with_context(|| format!("the header {name} is not valid"))
-            });
-            let mut headers: HeaderMap = headers.collect::<Result<_>>()?;
-            let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                .max_sse_event_size(MAX_MESSAGE_BYTES)
-                .max_json_response_size(MAX_MESSAGE_BYTES);
-            let config =
-                config.custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect());
-            match (definition.transport(), manager) {
-                (Transport::Sse, manager) => {
-                    if let Some(manager) = manager {
-                        headers.insert(
-                            AUTHORIZATION,
-                            format!("Bearer {}", manager.get_access_token().await.map_err(|_| NeedsSignIn)?).parse()?,
-                        );
-                    }
-                    handler.serve(transport::sse(url, headers, client, self.log.clone()).await?).await?
-                }
-                (_, Some(manager)) => {
-                    handler
-                        .serve(StreamableHttpClientTransport::with_client(AuthClient::new(client, manager), config))
-                        .await?
-                }
-                (_, None) => handler.serve(StreamableHttpClientTransport::with_client(client, config)).await?,
-            }
-        };
-        self.learn(service.peer()).await?;
-        Ok(service)
-    }
-
-    async fn learn(&self, peer: &Peer<RoleClient>) -> Result<()> {
+    pub(super) async fn learn(&self, peer: &Peer<RoleClient>) -> Result<()> {
         let capabilities = json!(peer.peer_info().map(|info| json!(info.capabilities)));
         let tools = if capabilities["tools"].is_object() { peer.list_all_tools().await? } else { Vec::new() };
         let prompts = if capabilities["prompts"].is_object() {
@@ -296,7 +227,10 @@ impl Server {
         } else {
             Vec::new()
         };
-        let mut catalogue = Catalogue { tools: Vec::new(), prompts: converted(prompts)? };
+        let instructions =
+            peer.peer_info().and_then(|info| info.instructions.clone()).filter(|text| !text.trim().is_empty());
+        let instructions = instructions.map(|text| self.scrub(&shorten(&text, MAX_INSTRUCTIONS)));
+        let mut catalogue = Catalogue { tools: Vec::new(), prompts: converted(prompts)?, instructions };
         for mut tool in tools.iter().take(MOST_LISTED).map(|tool| json!(tool)) {
             let own_name = tool["name"].as_str().unwrap_or_default().to_owned();
             let mut name = self.prefix() + &portable(&own_name);

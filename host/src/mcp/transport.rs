@@ -80,6 +80,7 @@ impl rmcp::transport::Transport<RoleClient> for Texts {
 pub fn stdio(definition: &Definition, dependencies: &Dependencies, log: Log) -> Result<Texts> {
     let program = expand_home(definition.command.as_deref().context("it has neither a command nor a url")?);
     let mut command = tokio::process::Command::from(sandbox::keeper::command(&program, &definition.args)?);
+    command.envs(dependencies.permissions.variables(false)).env("CLAUDE_PROJECT_DIR", dependencies.project.root());
     for name in &dependencies.withheld {
         _ = command.env_remove(name);
     }

@@ -135,6 +135,9 @@ pub struct ProviderSpec {
     /// Headers to send, each with the environment variable that holds its value.
     #[serde(default)]
     pub header_variables: BTreeMap<String, String>,
+    /// Short names that agent files use, such as `sonnet`, and the model for each.
+    #[serde(default)]
+    pub model_aliases: BTreeMap<String, String>,
     /// Whether it exports `web-search`.
     #[serde(default)]
     pub searches: bool,

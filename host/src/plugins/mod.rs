@@ -36,7 +36,7 @@ pub use encoded_history::EncodedHistory;
 pub use gate::Gate;
 pub use key::Key;
 use limits::PluginLimits;
-pub use manifest::{BridgeSpec, KeyRule, Manifest, PluginKind, PolicySpec, SignInSpec, ToolSpec};
+pub use manifest::{BridgeSpec, KeyRule, Manifest, PluginKind, PolicySpec, ProviderSpec, SignInSpec, ToolSpec};
 use miniz_oxide::inflate::decompress_to_vec;
 pub use provider::{Listener, ProviderComponent};
 pub use registry::{PluginEntry, Plugins};

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
+use crate::config::json;
+use crate::config::text_file::TextFile;
 use crate::sys;
 use crate::sys::FileStatus;
 
@@ -105,4 +107,19 @@ pub fn remove_drafts(folder: &Path) {
     for draft in drafts {
         _ = fs::remove_file(draft.path());
     }
+}
+
+/// Changes a file of settings, or makes it. It keeps its comments, its encoding, and any byte in it that is not text.
+pub fn edit_json(path: &Path, edit: impl FnOnce(&json::Editor) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    use anyhow::Context;
+    let before = match read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let file = TextFile::decode(&before);
+    let editor = json::Editor::new(&file.text).with_context(|| format!("there is a mistake in {}", path.display()))?;
+    edit(&editor)?;
+    let text = editor.text();
+    let bytes = file.encode(&text).unwrap_or_else(|_| text.into_bytes());
+    write(path, &bytes).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Project, diff, files};
 use crate::config::text_file::TextFile;
-use crate::config::{digest, lenient_json};
+use crate::config::{digest, json};
 use crate::conversation::text::words;
 use crate::store::{Store, TrustedFile};
 use crate::sys::FileStatus;
@@ -101,7 +101,7 @@ impl ProjectTrust {
         }
         let mut commands = Vec::new();
         for file in &trust.files {
-            collect_commands(&lenient_json(&file.text), false, &mut commands);
+            collect_commands(&json::lenient(&file.text), false, &mut commands);
         }
         for path in COMMAND_FOLDERS.iter().chain(&HOOK_FOLDERS).flat_map(|folder| files_under(&root.join(folder))) {
             // A command's text goes to the model, so a link must not bring in a file from elsewhere.
@@ -122,6 +122,17 @@ impl ProjectTrust {
             trust.approve(store, &Masker::default())?;
         }
         Ok(trust)
+    }
+
+    /// Covers further files, which grant something only when they are used. Reading them at each start would be slow.
+    pub fn with_files(mut self, paths: &[PathBuf], store: &Store) -> Result<ProjectTrust> {
+        if self.files.is_empty() {
+            self.approved = store.trusted_files(self.project.root())?;
+        }
+        for path in paths {
+            self.add(path);
+        }
+        Ok(self)
     }
 
     fn add(&mut self, path: &Path) {
@@ -241,7 +252,7 @@ impl ProjectTrust {
             settings.iter().map(|file| format!("{}:\n{}", file.name, file.text.trim_end())).collect();
         if !others.is_empty() {
             let names: Vec<_> = others.iter().map(|file| file.name.as_str()).collect();
-            sections.push(format!("Commands and scripts:\n  {}", names.join("\n  ")));
+            sections.push(format!("Commands, skills and scripts:\n  {}", names.join("\n  ")));
         }
         sections
     }

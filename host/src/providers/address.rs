@@ -18,7 +18,10 @@ pub fn parse_address(address: &str, usual: &Url) -> Result<Url> {
         url
     };
     ensure!(matches!(url.scheme(), "http" | "https"), "it must start with http:// or https://");
-    ensure!(url.query().is_none() && url.fragment().is_none(), "it must not have a ? or # part");
+    ensure!(
+        url.query().is_none() && url.fragment().is_none(),
+        "it must not have a ? or # part. Give only what comes before that"
+    );
     Ok(url)
 }
 

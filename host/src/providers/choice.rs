@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::credential::in_environment;
 use super::{Model, Providers};
 use crate::config::variable;
+use crate::plugins::ProviderSpec;
 use crate::store::{Profile, Route};
 
 /// How long a server that nobody named gets to show that it is running.
@@ -129,11 +130,31 @@ impl Providers {
             Some(name) => Ok(name),
             None => match account.list_models().await.map(|models| models.into_iter().next()) {
                 Ok(Some(first)) => Ok(first.id),
-                Ok(None) => Err(format!("{} has no models. Add one there, and choose it with /model", account.profile)),
+                Ok(None) => Err(format!(
+                    "{} lists no models. Name one with /model NAME or --model, or add one there",
+                    account.profile
+                )),
                 Err(error) => Err(format!("{error}\nThen choose a model with /model or --model")),
             },
         };
         Ok(Model::new(account, name))
+    }
+
+    /// The model that a subagent's or a command's file asks for, on the same account. Such files are often written for
+    /// another provider, and then there is none.
+    pub async fn model_beside(self: &Arc<Self>, present: &Arc<Model>, name: &str) -> Result<Option<Arc<Model>>> {
+        let spec = &present.account.manifest().spec;
+        let name = spec.model_aliases.get(&name.to_lowercase()).map_or(name, String::as_str);
+        if name == "inherit" || name == present.issuer.model {
+            return Ok(Some(present.clone()));
+        }
+        let makes = |spec: &ProviderSpec| spec.model_prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let is_anothers = |spec: &ProviderSpec| makes(spec) || spec.model_aliases.contains_key(name);
+        let is_own = makes(spec) || spec.model_aliases.values().any(|own| own == name);
+        if !is_own && self.manifests().any(|manifest| is_anothers(&manifest.spec)) {
+            return Ok(None);
+        }
+        Ok(Some(Arc::new(self.model(present.account.profile.clone(), Some(name.into())).await?)))
     }
 
     /// The first model in the user's chain whose profile has not been tried, and can be used.

@@ -36,7 +36,8 @@ impl Model {
         if profile.is(&self.account.profile) {
             return Err(failure);
         }
-        providers.model(profile, None).await?.search_here(&request, &spender).await
+        let found = providers.model(profile, None).await?.search_here(&request, &spender).await;
+        found.with_context(|| format!("The search through {reference}, which the setting searchProfile names, failed"))
     }
 
     async fn search_here(&self, request: &SearchRequest, spender: &Spender) -> Result<(Findings, Usage)> {

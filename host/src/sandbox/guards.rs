@@ -11,7 +11,7 @@ use super::comparison::{Leeway, SettingsKind};
 use crate::sys::Stamp;
 
 /// Agents run what these say.
-pub const AGENT_SETTINGS: [&str; 4] = [".context", ".claude", ".mcp.json", ".lean-ctx"];
+pub const AGENT_SETTINGS: [&str; 5] = [".context", ".claude", ".codex", ".mcp.json", ".lean-ctx"];
 /// git runs what these say, or takes its settings from where they point.
 pub const GIT_SETTINGS: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
 /// The git filter that stands between a tracked file's placeholder and the index.

@@ -59,6 +59,8 @@ pub enum HelperRequest<G = Guards> {
     Run {
         command: String,
         directory: PathBuf,
+        /// They are for the command alone, so none can affect the helper before it is confined.
+        variables: Vec<(String, String)>,
         guards: G,
     },
     /// Brings the guards up to date for the commands that are still running.

@@ -125,8 +125,15 @@ impl Runner {
     }
 
     /// Gives `None` if the directory is not there.
-    pub fn run(&self, command: &str, directory: PathBuf, guards: &Guards) -> Result<Option<StartedCommand>> {
-        let (session, pipes) = self.ask(HelperRequest::Run { command: command.into(), directory, guards })?;
+    pub fn run(
+        &self,
+        command: &str,
+        directory: PathBuf,
+        variables: Vec<(String, String)>,
+        guards: &Guards,
+    ) -> Result<Option<StartedCommand>> {
+        let (session, pipes) =
+            self.ask(HelperRequest::Run { command: command.into(), directory, variables, guards })?;
         let Some(session) = session else { return Ok(None) };
         let pipes: [OwnedFd; 3] = pipes.try_into().ok().context("too many files are open")?;
         let [output, report, status] = pipes.map(PipeReader::from);

@@ -64,7 +64,7 @@ pub struct Toolchains {
 }
 
 impl Toolchains {
-    pub fn find(project: &Project, skills_folder: &Path) -> Toolchains {
+    pub fn find(project: &Project, skill_folders: &[PathBuf]) -> Toolchains {
         let home = home();
         let personal_data = [".local/share", ".config"].map(|folder| home.join(folder));
         let is_usable = |path: &PathBuf| {
@@ -92,7 +92,7 @@ impl Toolchains {
         // Without the rest of its repository in view, git would take those files for deleted.
         readable.extend(project.own_repository().map(|repository| repository.top).filter(|top| top != project.top()));
         readable.extend(project.borrowed().iter().cloned());
-        readable.push(skills_folder.into());
+        readable.extend_from_slice(skill_folders);
         Toolchains { readable, caches: caches(&home).into_iter().filter(is_usable).collect(), secrets }
     }
 

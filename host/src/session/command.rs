@@ -12,6 +12,8 @@ use crate::commands::{self, Command, Context, Continuation, Dialog, Form, NextSt
 pub struct OpenCommand {
     dialog: Option<OpenDialog>,
     wait: Option<OpenWait>,
+    /// What its earlier steps have saved.
+    saved: Vec<String>,
 }
 
 struct OpenDialog {
@@ -71,12 +73,16 @@ impl Session {
             self.audience.send(Event::Failed { error, author });
             self.return_follow_ups();
         }
+        if !self.command.is_under_way() {
+            self.command.saved.clear();
+        }
     }
 
     async fn apply(&mut self, view: View, author: &Author) -> Result<()> {
         match view {
             View::Show(output) => self.audience.send(Event::Output { output, author: author.clone() }),
             View::Draft(text) => self.audience.send(Event::Suggested(text)),
+            View::Saved(what) => self.command.saved.push(what),
             View::Work(work) => self.begin_turn(work, author.clone()),
             View::Dialog(dialog) => self.open_dialog(dialog, author),
             View::Wait(Wait { label, work, shortcut }) => {
@@ -116,7 +122,10 @@ impl Session {
         self.audience.send(Event::DialogClosed { id });
         match response.filter(|response| dialog.form.accepts(response)) {
             Some(response) => self.go_on(|context| (dialog.then)(context, response), dialog.author).await,
-            None => self.close_command(),
+            None => {
+                self.close_command();
+                self.say_what_was_kept();
+            }
         }
     }
 
@@ -124,7 +133,14 @@ impl Session {
         if self.command.wait.is_some() {
             self.close_command();
             self.audience.send(Event::Notice("Cancelled".into()));
+            self.say_what_was_kept();
             self.return_follow_ups();
+        }
+    }
+
+    fn say_what_was_kept(&mut self) {
+        if let Some(words) = commands::words_on_leaving(&std::mem::take(&mut self.command.saved)) {
+            self.audience.send(Event::Remark(words));
         }
     }
 
@@ -167,7 +183,10 @@ impl Session {
         }
         if is_interactive {
             if !has_asked && self.follow_ups.is_empty() && self.state.borrow().length == 0 {
-                self.go_on(|context| Ok(commands::offer_unfinished_work(context)), author).await;
+                let offer = |context: &Context| {
+                    Ok(commands::offer_import(context).unwrap_or_else(|| commands::offer_unfinished_work(context)))
+                };
+                self.go_on(offer, author).await;
             }
             self.is_kept_warm = true;
             self.warm_up();

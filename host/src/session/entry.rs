@@ -13,6 +13,9 @@ pub struct Entry {
     /// As it stood in the draft, with large pastes as labels.
     pub typed: String,
     pub text: String,
+    /// The paths of the pictures that were pasted into it.
+    #[serde(default)]
+    pub images: Vec<String>,
     pub phone: Option<PhoneOrigin>,
 }
 
@@ -24,7 +27,7 @@ pub(super) enum Meaning<'a> {
 
 impl From<String> for Entry {
     fn from(text: String) -> Self {
-        Entry { typed: text.clone(), text, phone: None }
+        Entry { typed: text.clone(), text, images: Vec::new(), phone: None }
     }
 }
 
@@ -53,14 +56,14 @@ impl Entry {
             Some('/')
                 if is_name(&first[1..])
                     && !first[1..].starts_with(crate::mcp::PREFIX)
-                    && (Slash::exists(&first[1..]) || library.expand(first).is_none()) =>
+                    && (Slash::is_reserved(&first[1..]) || library.expand(first).is_none()) =>
             {
                 Meaning::Slash(&self.text)
             }
             Some('!') if !first.starts_with("![") => Meaning::Shell(self.text[1..].trim()),
             _ => Meaning::Prompt(Input {
                 text: self.text.trim_end().into(),
-                mentions: mentions(&self.typed),
+                mentions: [mentions(&self.typed), self.images.clone()].concat(),
                 ..Input::default()
             }),
         }

@@ -31,6 +31,7 @@ pub use protocol::{
 use queue::Submission;
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 use turn::Turn;
 
 use crate::agent::{Agent, Host, Outcome, Work};
@@ -64,6 +65,8 @@ pub struct Session {
     published_queue: Queue,
     /// It loads the provider and learns the model's window while the user types.
     warming: Fuse<BoxFuture<'static, ()>>,
+    /// It calls the `Notification` hooks once the user has been waited for a while.
+    reminder: Option<AbortOnDropHandle<()>>,
     /// Whether a person is at a prompt, who gains from that.
     is_kept_warm: bool,
     /// Once this is set, nothing new is started.
@@ -110,6 +113,7 @@ impl Session {
             follow_ups: VecDeque::new(),
             published_queue: Queue::default(),
             warming: Fuse::terminated(),
+            reminder: None,
             is_kept_warm: false,
             is_ending: false,
             has_one_turn: false,
@@ -194,6 +198,9 @@ impl Session {
     }
 
     async fn perform(&mut self, client: ClientId, operation: Operation) {
+        if !matches!(operation, Operation::Announce { .. }) {
+            self.reminder = None;
+        }
         match operation {
             Operation::Start { first } => {
                 self.follow_ups.extend(first.map(|entry| Submission::new(entry, client)));
@@ -246,6 +253,7 @@ impl Session {
             self.take_news(news).await?;
         }
         if let Some(agent) = &mut self.agent {
+            agent.end(if self.has_one_turn { "other" } else { "prompt_input_exit" }).await;
             agent.settle().await;
         }
         Ok(())
@@ -257,7 +265,9 @@ impl Session {
         if engine.find(start)?.is_none_or(|summary| summary.id != conversation) {
             let agent = engine.agent(start, &self.selector, Some(model), workspace.events.clone()).await?;
             self.state.send_replace(State { errors, is_busy: true, ..state_of(&agent, bridges) });
-            self.agent = Some(agent);
+            if let Some(mut earlier) = self.agent.replace(agent) {
+                earlier.end(if matches!(start, Start::New) { "clear" } else { "resume" }).await;
+            }
         }
         self.audience.send(self.opened(if matches!(start, Start::New) { Opening::New } else { Opening::Resumed }));
         self.warm_up();

@@ -9,6 +9,7 @@ use crate::conversation::Input;
 
 /// A shorter word only starts as a key does.
 const SHORTEST_KEY: usize = 20;
+const SHORTEST_UNMARKED_KEY: usize = 32;
 
 /// The text with its new keys masked, if it has any. Secrets that we know are masked later, without a question.
 pub(super) fn masked(text: &str, engine: &Engine) -> Option<String> {
@@ -19,10 +20,21 @@ pub(super) fn masked(text: &str, engine: &Engine) -> Option<String> {
     let is_key = |word: &&str| {
         let starts_as_one =
             rules().any(|rule| rule.starts.iter().chain(&rule.refused).any(|start| word.starts_with(start)));
-        word.len() >= SHORTEST_KEY && (starts_as_one || !word.contains("://") && known.mask(word) != *word)
+        // Some services' keys have no mark. One that is the whole message is still unlike any word.
+        let is_alone = *word == text.trim() && is_unmarked_key(word);
+        word.len() >= SHORTEST_KEY && (starts_as_one || is_alone || !word.contains("://") && known.mask(word) != *word)
     };
     let keys: Vec<_> = text.split(|c: char| c.is_whitespace() || "\"'=".contains(c)).filter(is_key).collect();
     (!keys.is_empty()).then(|| Masker::of_values(keys).blank_out(&text, "[a key, left out]").into_owned())
+}
+
+/// A commit's id has no capitals, and a long name in code has few digits.
+fn is_unmarked_key(word: &str) -> bool {
+    let often = |is_kind: fn(&u8) -> bool| word.bytes().filter(is_kind).count() >= 3;
+    let kinds = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase];
+    word.len() >= SHORTEST_UNMARKED_KEY
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && kinds.into_iter().all(often)
 }
 
 pub(super) fn question(input: Input, masked: String, can_ask: bool) -> Result<View> {

@@ -172,6 +172,7 @@ pub enum Activity {
     /// The user's own command.
     Shell(String),
     TeamRun,
+    Review,
     Compaction,
     Handoff,
 }
@@ -224,6 +225,7 @@ impl Activity {
         match work {
             Work::Prompt(_) | Work::Continue => Activity::Prompt,
             Work::Shell(command) | Work::Check(command) => Activity::Shell(command.clone()),
+            Work::Delegation(work) if work.source == crate::conversation::Source::Review => Activity::Review,
             Work::Delegation(_) => Activity::TeamRun,
             Work::Compact(_) => Activity::Compaction,
             Work::Handoff(_) => Activity::Handoff,

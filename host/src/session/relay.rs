@@ -1,16 +1,21 @@
 //! Passes what the agent does on to the front ends, and their answers back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use context_permissions::PermissionMode;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::turn::{Turn, TurnNews};
 use super::{Author, Event, QuestionId, Session, TurnEnding, TurnId, TurnResult};
-use crate::agent::{Outcome, Start, Work};
+use crate::agent::{Outcome, Start, Work, notify_hooks};
 use crate::commands::View;
-use crate::conversation::{self, Answer, Approval, Message, Role};
+use crate::conversation::{self, Answer, Approval, Message, Question, Role};
 
+/// How long the user is waited for before their `Notification` hooks run. Claude Code waits as long.
+const AFTER_QUESTION: Duration = Duration::from_secs(6);
+const AFTER_TURN: Duration = Duration::from_secs(60);
 const AFTER_HANDOFF: &str = "Carry on from the handoff.";
 
 impl Session {
@@ -21,6 +26,7 @@ impl Session {
         tracing::debug!(turn = ?turn.id, "began a turn");
         self.audience.send(Event::TurnStarted { turn: turn.id, activity: turn.activity.clone() });
         self.turn = Some(turn);
+        self.reminder = None;
     }
 
     pub(super) fn interrupt(&self) {
@@ -81,10 +87,33 @@ impl Session {
         // Agents ask one at a time, so an earlier question is no longer waited on.
         self.withdraw_question();
         let id = QuestionId(self.next_id());
+        match &*approval.question {
+            Question::Consent(question) => {
+                self.remind(
+                    AFTER_QUESTION,
+                    "permission_prompt",
+                    format!("Context Code needs your permission to use {}", question.tool),
+                );
+            }
+            Question::Inquiry(_) => {
+                self.remind(AFTER_QUESTION, "elicitation_dialog", "Context Code has a question".into())
+            }
+        }
         if let Some(turn) = &mut self.turn {
             self.audience.send(Event::Asked { id, question: approval.question.clone() });
             turn.question = Some((id, approval));
         }
+    }
+
+    fn remind(&mut self, delay: Duration, kind: &'static str, message: String) {
+        let workspace = self.state.borrow().workspace.clone();
+        let reminder = async move {
+            tokio::time::sleep(delay).await;
+            // Once the hooks have begun, an answer must not cut them short.
+            tokio::spawn(async move { notify_hooks(workspace, kind, &message).await });
+        };
+        // A worker's questions reach the user through its parent.
+        self.reminder = (!self.has_one_turn).then(|| AbortOnDropHandle::new(tokio::spawn(reminder)));
     }
 
     pub(super) fn answer(&mut self, id: QuestionId, answer: Answer, author: Author) {
@@ -98,6 +127,7 @@ impl Session {
 
     fn withdraw_question(&mut self) {
         if let Some((id, _)) = self.turn.as_mut().and_then(|turn| turn.question.take()) {
+            self.reminder = None;
             self.audience.send(Event::Answered { id, answer: None });
         }
     }
@@ -140,6 +170,7 @@ impl Session {
             state.has_plan = is_planning && turn.can_be_steered() && ending == TurnEnding::Done;
         });
         self.audience.send(Event::TurnEnded { turn: turn.id, result });
+        self.remind(AFTER_TURN, "idle_prompt", "Context Code is waiting for your input".into());
         match ending {
             TurnEnding::Done => {}
             TurnEnding::HandedOff(_) if self.is_ending || self.has_one_turn => {}

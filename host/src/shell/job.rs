@@ -45,9 +45,12 @@ impl Job {
         ports: Arc<Ports>,
         command: &str,
         directory: PathBuf,
+        variables: Vec<(String, String)>,
         guards: Guards,
     ) -> Result<Option<Arc<Job>>> {
-        let Some(StartedCommand { session, output, report, status }) = runner.run(command, directory, &guards)? else {
+        let Some(StartedCommand { session, output, report, status }) =
+            runner.run(command, directory, variables, &guards)?
+        else {
             return Ok(None);
         };
         let job =

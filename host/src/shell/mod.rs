@@ -164,7 +164,8 @@ impl Shell {
             directory = self.in_scratch(&directory).filter(|own| own.is_dir()).unwrap_or(directory);
             (self.runner_outside()?, Guards::default())
         };
-        let Some(job) = Job::start(runner, self.ports.clone(), command, directory, guards)? else {
+        let variables = self.permissions.variables(judged.is_confined);
+        let Some(job) = Job::start(runner, self.ports.clone(), command, directory, variables, guards)? else {
             // Meant for another directory, the command could do harm in this one.
             let gone = std::mem::replace(&mut *lock(&self.directory), self.permissions.project.root().into());
             bail!("{} no longer exists, so nothing ran. The shell is back in the project root", gone.display());

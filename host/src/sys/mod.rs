@@ -1,5 +1,6 @@
 //! All that differs between operating systems, except for the sandbox's back ends.
 
+pub mod clipboard;
 mod disk;
 mod file_events;
 mod files;

@@ -48,6 +48,7 @@ pub fn delegation(engine: &Engine, run: Run, aim: Aim) -> Result<Delegation> {
     let claim = control::claim(engine, &run)?;
     let title = format!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal);
     Ok(Delegation {
+        source: crate::conversation::Source::TeamRun,
         title,
         work: Box::new(move |lead, control| {
             let work = async move {

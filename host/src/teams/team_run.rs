@@ -135,6 +135,7 @@ impl TeamRun {
             model,
             permissions: Arc::new(self.engine.permissions.for_member(project, assignment.only_reads)?),
             label: format!("{} · {}", assignment.label, assignment.agent),
+            role: Default::default(),
         };
         Ok(Member {
             team_run: self,

@@ -17,7 +17,7 @@ use super::screen::{Live, Screen};
 use super::tty::RawMode;
 use super::widgets::{Widget, progress};
 use crate::agent::{Start, Work};
-use crate::commands::{Context, Dialog, Response, View, Wait};
+use crate::commands::{Context, Dialog, Output, Response, View, Wait, words_on_leaving};
 use crate::sys::signals::{EndSignals, INTERRUPTED_STATUS};
 
 /// What a command leaves to be done.
@@ -30,10 +30,15 @@ pub enum Next {
 pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
     let mut parts = VecDeque::from(view.into_parts());
     let mut terminal = None;
+    let mut saved = Vec::new();
     while let Some(part) = parts.pop_front() {
         let wait = match part {
             View::Open(start) => return Ok(Next::Open(start)),
             View::Work(work) => return Ok(Next::Work(work)),
+            View::Saved(what) => {
+                saved.push(what);
+                continue;
+            }
             View::Wait(wait) => wait,
             View::Dialog(dialog) => {
                 Wait { label: String::new(), work: future::pending().boxed(), shortcut: Some(dialog) }
@@ -53,7 +58,13 @@ pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
             Some(terminal) => terminal.attend(context, wait).await?,
             closed => closed.insert(Terminal::open()?).attend(context, wait).await?,
         };
-        let Some(next) = next else { return Ok(Next::Exit(INTERRUPTED_STATUS.into())) };
+        let Some(next) = next else {
+            drop(terminal);
+            if let Some(words) = words_on_leaving(&saved) {
+                print(&Output::Text(words))?;
+            }
+            return Ok(Next::Exit(INTERRUPTED_STATUS.into()));
+        };
         for part in next.into_parts().into_iter().rev() {
             parts.push_front(part);
         }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, Write};
 use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::terminal;
 
@@ -12,6 +13,12 @@ use crate::sys;
 const BRACKETED_PASTE: &str = "\x1b[?2004h";
 /// Undoes all that we or a half-written frame may have set: paste, wrapping, cursor, style, held updates.
 const ORDINARY: &str = "\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[0m\x1b[?2026l";
+
+/// With kitty's keyboard protocol, a terminal tells Shift-Enter from Enter. One without it ignores these. The terminal
+/// keeps a stack of modes, so each push needs exactly one pop.
+const PUSH_DISTINCT_KEYS: &str = "\x1b[>1u";
+const POP_DISTINCT_KEYS: &str = "\x1b[<1u";
+static HAS_PUSHED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static OWNS_TERMINAL: Cell<bool> = const { Cell::new(false) };
@@ -47,6 +54,9 @@ impl RawMode {
     pub fn resume(&self) -> io::Result<()> {
         // The shell resets the terminal when we are stopped, which crossterm cannot know.
         terminal::disable_raw_mode().and_then(|()| terminal::enable_raw_mode())?;
+        if !HAS_PUSHED.swap(true, Ordering::Relaxed) {
+            write(PUSH_DISTINCT_KEYS)?;
+        }
         write(BRACKETED_PASTE)
     }
 
@@ -65,6 +75,9 @@ impl Drop for RawMode {
 }
 
 fn restore() {
+    if HAS_PUSHED.swap(false, Ordering::Relaxed) {
+        write(POP_DISTINCT_KEYS).ok();
+    }
     if terminal::is_raw_mode_enabled().unwrap_or(true) {
         write(ORDINARY).ok();
         terminal::disable_raw_mode().or_log("restoring the terminal");

@@ -96,6 +96,10 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         }
     }
     let subject = parts.iter().map(|part| part.subject.as_str()).collect::<Vec<_>>().join(", ");
+    let total = parts.len();
+    for (number, part) in (1..).zip(&mut parts).filter(|_| total > 1) {
+        part.subject += &format!(" · {number} of {total} in one patch");
+    }
     let action =
         Action::blocking(subject, Access::InParts, move |_| carry_out(plan(steps.iter(), &workspace)?, &workspace));
     Ok(Action { parts, ..action })
@@ -123,12 +127,22 @@ fn part(step: &Step, target: &Target, steps: &Arc<[Step]>, workspace: &Arc<Works
             ToolCall::new("Edit", &json!({ "file_path": path, "old_string": old, "new_string": new }))
         }
     };
-    let subject = workspace.folder().display(&path);
+    let name_of = |target: &Target| workspace.folder().display(&target.spelled);
+    let subject = match (&step.operation, &step.destination) {
+        (Operation::Delete { .. }, _) => format!("{} (deleted)", name_of(target)),
+        (_, Some(destination)) if destination.path == path => {
+            format!("{} (from {})", name_of(target), name_of(&step.target))
+        }
+        (_, Some(_)) => format!("{} (moved away)", name_of(target)),
+        _ => workspace.folder().display(&path),
+    };
     let steps = steps.clone();
     let workspace = workspace.clone();
-    // Other files of the patch may not have been permitted yet, so they are not read.
+    // Later files of the patch have not been permitted yet, so they are not read. A move's source comes before its end.
     let preview = move || {
-        let own = steps.iter().filter(|step| step.target.path == path);
+        let own = steps
+            .iter()
+            .filter(|step| step.target.path == path || step.destination.as_ref().is_some_and(|end| end.path == path));
         Ok(plan(own, &workspace)?.get(&path).map(FileChange::diff).unwrap_or_default())
     };
     ActionPart { call, subject, access: Access::Write(target.clone()), preview: Some(Box::new(preview)) }
@@ -144,7 +158,7 @@ fn side(chunks: &[Chunk], absent: LineRole) -> String {
 fn plan<'a>(steps: impl IntoIterator<Item = &'a Step>, workspace: &Workspace) -> Result<Plan> {
     let mut plan = Plan::new();
     for step in steps {
-        let shown = workspace.folder().display(&step.target.path);
+        let shown = workspace.folder().display(&step.target.spelled);
         add_step(step, &mut plan, workspace).with_context(|| format!("Nothing was changed, because of {shown}"))?;
     }
     Ok(plan)

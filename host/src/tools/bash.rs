@@ -17,7 +17,7 @@ use crate::conversation::{Attachment, CommandEnding, Detail, Failure};
 use crate::sandbox::Tier;
 use crate::shell::{Before, FinishedCommand, HostGate, Job};
 use crate::sys;
-use crate::window::OutputOrigin;
+use crate::window::{OutputOrigin, telling_line};
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 pub const MAX_TIMEOUT_MS: u64 = 600_000;
@@ -39,10 +39,10 @@ pub const TOOL: Builtin<Arguments> = Builtin {
         "run_in_background":{"type":"boolean"},
         "verbatim":{"type":"boolean","description":"output as it is, not digested"},
         "outside_sandbox":{"type":"boolean","description":"for SSH or the user's logins; asks"},
-        "reason":{"type":"string","description":"shown with any question"}
+        "description":{"type":"string","description":"its purpose in a few words, for the user"}
     },"required":["command"]}"#,
     unlisted: r#"{
-        "intent":{"type":"string"},"description":{"type":"string"},"dangerouslyDisableSandbox":{"type":"boolean"},
+        "intent":{"type":"string"},"reason":{"type":"string"},"dangerouslyDisableSandbox":{"type":"boolean"},
         "open_files":{"type":"array","items":{"type":"string"}},"needs":{"type":"array","items":{"type":"string"}}
     }"#,
     prepare,
@@ -87,7 +87,8 @@ impl Ran {
 
     pub fn showing(self, shown: String) -> ToolOutput {
         let failure = self.ending.map(|ending| {
-            let last_line = shown.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default();
+            let last = || shown.lines().map(str::trim).rfind(|line| !line.is_empty());
+            let last_line = telling_line(&shown, true).or_else(last).unwrap_or_default();
             Failure::Command { ending, last_line: shorten(last_line, LONGEST_LAST_LINE).into() }
         });
         let mut lines = self.notes;

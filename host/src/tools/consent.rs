@@ -1,14 +1,16 @@
 //! Lets a call through, refuses it, or asks the user.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
 use context_permissions::{Effect, Reason, Verdict};
+use futures_util::future::BoxFuture;
 
 use super::{Preview, Workspace};
 use crate::access::Access;
 use crate::conversation::text::quoted_rule;
-use crate::conversation::{Answer, ConsentQuestion, Question};
+use crate::conversation::{Answer, ConsentQuestion, Question, ToolCall};
 
 /// What hooks say of a call. The stricter is the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +20,11 @@ pub enum HookDecision {
     /// A guard did not finish or did not run, so nobody has checked the call.
     NoAnswer,
 }
+
+/// Asks the user's hooks before the user, which only the layer above can do. They allow, refuse with a reason, or say
+/// nothing.
+pub type QuestionHook =
+    OnceLock<Box<dyn Fn(ToolCall, Access) -> BoxFuture<'static, Option<Result<(), String>>> + Send + Sync>>;
 
 /// The error for a call that the user has refused. Its text is for the model.
 #[derive(Debug)]
@@ -69,6 +76,16 @@ impl<'a> ConsentRequest<'a> {
             (verdict, _) => verdict,
         };
         let Verdict::Ask { reason, rules } = verdict else { return Ok(Consent::Unasked) };
+        if let Some(hook) = workspace.question_hook.get() {
+            let call = ToolCall { id: String::new(), name: tool.into(), arguments: arguments.into(), replay: None };
+            match hook(call, access.clone()).await {
+                Some(Err(refusal)) => bail!("A hook refused this call: {refusal}"),
+                Some(Ok(())) if !reason.needs_the_user() && hook_decision != Some(HookDecision::NoAnswer) => {
+                    return Ok(Consent::Unasked);
+                }
+                _ => {}
+            }
+        }
         tracing::debug!(tool, ?reason, "asking");
         let rule = (!rules.is_empty()).then(|| rules.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
         let question = ConsentQuestion {

@@ -15,10 +15,10 @@ use crate::conversation::{Detail, ToolCall, ToolDefinition};
 use crate::mcp::Status;
 use crate::window::OutputOrigin;
 
-const NAME: &str = "UseTool";
+pub const NAME: &str = "UseTool";
 const MOST_DESCRIBED: usize = 8;
 /// For the names of plugins, and again for those of servers.
-const NAMES_CHARACTERS: usize = 600;
+pub const NAMES_CHARACTERS: usize = 600;
 /// For a server that has never told us its tools.
 const PATIENCE: Duration = Duration::from_secs(15);
 

@@ -78,7 +78,7 @@ impl Tool for Remote {
         let values = serde_json::from_str(arguments)?;
         let access = Access::Remote { only_reads: self.described().is_some_and(|tool| tool.only_reads) };
         Ok(Action::new(arguments.into(), access, async move |cancel| {
-            admitted(server.call(&name, values, &cancel).await?, name, &workspace).await
+            admitted(server.call(&name, values, &workspace.events, &cancel).await?, name, &workspace).await
         }))
     }
 }

@@ -33,6 +33,7 @@ struct Arguments {
     skill: Option<String>,
     file: Option<String>,
     query: Option<String>,
+    args: Option<String>,
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
@@ -58,7 +59,14 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         };
         let text = match &file {
             Some(file) => workspace.library.read_skill_file(skill, file)?,
-            None => workspace.library.open_skill(skill).text(),
+            None => {
+                workspace.take_up_rules(workspace.library.settings_of(skill))?;
+                workspace
+                    .library
+                    .open_skill(skill)
+                    .text()
+                    .replace("$ARGUMENTS", arguments.args.as_deref().unwrap_or("$ARGUMENTS"))
+            }
         };
         lock(&workspace.loaded_skills).insert(skill.name.clone());
         let lines = text.lines().count();

@@ -13,12 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::background::BackgroundJobs;
 use super::budget::CallBudget;
+use super::consent::QuestionHook;
 use super::known_files::KnownFiles;
 use super::recording::Recorder;
 use super::web_search::Searcher;
 use crate::access::{Access, Inventory, Permissions, ShellState};
 use crate::conversation::{Check, Events};
-use crate::knowledge::{Library, notes};
+use crate::knowledge::{Library, TurnSettings, notes};
 use crate::mcp::Mcp;
 use crate::net::Http;
 use crate::plugins::Plugins;
@@ -63,6 +64,7 @@ pub struct Workspace {
     pub tree_check: TreeCheck,
     pub diagnose: Diagnose,
     pub searcher: Searcher,
+    pub question_hook: QuestionHook,
 }
 
 impl Workspace {
@@ -93,6 +95,7 @@ impl Workspace {
             tree_check: TreeCheck::default(),
             diagnose,
             searcher: Searcher::new(),
+            question_hook: QuestionHook::new(),
         }
     }
 
@@ -117,6 +120,12 @@ impl Workspace {
             workspace.recorder.set_turn(self.recorder.turn());
         }
         Workspace { own_conversation, budget: self.budget.clone(), ..workspace }
+    }
+
+    /// Puts a command's or a skill's rules in force until the turn ends.
+    pub fn take_up_rules(&self, settings: TurnSettings) -> Result<()> {
+        self.events.notify_all(settings.notices);
+        if settings.rules.is_empty() { Ok(()) } else { self.permissions.add_for_turn(settings.rules) }
     }
 
     /// `arguments` is the call's JSON.

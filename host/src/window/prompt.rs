@@ -14,6 +14,7 @@ const SUBAGENT: &str = "You are a subagent. Do only the task that you are given;
 pub struct SystemPrompt {
     pub text: String,
     pub has_skills: bool,
+    pub has_agent_roles: bool,
     /// The files that could not be read.
     pub faults: Vec<String>,
 }
@@ -31,7 +32,11 @@ pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>) -> SystemP
     )];
     sections.extend(instructions.items.iter().map(|instruction| instruction.to_attachment().text()));
     let has_skills = skills.offered().next().is_some();
+    let roles = if profiles.is_some() { library.agent_roles() } else { Default::default() };
+    let has_agent_roles = !roles.items.is_empty();
     if let Some(profiles) = profiles {
+        sections
+            .extend(has_agent_roles.then(|| format!("[Subagents, for Agent's subagent_type]\n{}", roles.catalogue())));
         sections.extend(has_skills.then(|| {
             format!("[Skills. Before a task that one covers, load it with Skill]\n{}", skills.catalogue().trim_end())
         }));
@@ -51,7 +56,12 @@ pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>) -> SystemP
     } else {
         sections.push(SUBAGENT.into());
     }
-    SystemPrompt { text: sections.join("\n\n"), has_skills, faults: [instructions.faults, skills.faults].concat() }
+    SystemPrompt {
+        text: sections.join("\n\n"),
+        has_skills,
+        has_agent_roles,
+        faults: [instructions.faults, skills.faults, roles.faults].concat(),
+    }
 }
 
 fn describe_place(project: &Project) -> String {

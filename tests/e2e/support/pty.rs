@@ -186,7 +186,9 @@ impl Terminal {
     pub fn is_restored(&self) -> bool {
         let is_ordinary =
             self.look(|display| !display.parser.screen().bracketed_paste() && !display.parser.screen().hide_cursor());
-        is_ordinary && format!("{:?}", self.master.get_termios()) == self.original_modes
+        let has_usual_keys =
+            self.look(|display| display.times_written("\x1b[>1u") == display.times_written("\x1b[<1u"));
+        is_ordinary && has_usual_keys && format!("{:?}", self.master.get_termios()) == self.original_modes
     }
 
     #[track_caller]

@@ -46,12 +46,17 @@ pub struct Loaded {
     pub hooks: Vec<HookSource>,
     /// The servers of `.mcp.json` that must not start.
     pub disabled_servers: Vec<String>,
+    /// For commands, hooks and MCP servers. A later one replaces an earlier one of its name.
+    pub variables: Vec<(String, String)>,
+    /// Each file that has keys or hooks which do nothing here, with those.
+    pub unsupported: Vec<(String, Vec<String>)>,
     /// The project's files that await the user's trust.
     pub untrusted: Vec<String>,
     /// What could not be understood, each with its source.
     mistakes: Vec<String>,
     pub(super) credentials: Vec<PathBuf>,
-    pub(super) skills_folder: PathBuf,
+    /// The user's skills, which the model and commands may read.
+    pub(super) skill_folders: Vec<PathBuf>,
     pub(super) scratch_folders: PathBuf,
     /// The top of a team member's worktree, which lies in our own folder.
     pub(super) worktree: Option<PathBuf>,
@@ -72,6 +77,7 @@ struct Decisions {
     saved_everywhere: Vec<(String, String, bool)>,
     trust_digest: Option<String>,
     granted: Vec<Rule>,
+    for_turn: Vec<(Effect, Rule)>,
     kept_lists: usize,
 }
 
@@ -81,6 +87,7 @@ pub struct Sources<'a> {
     pub store: &'a Store,
     pub flags: &'a Flags,
     pub granted: &'a [Rule],
+    pub for_turn: &'a [(Effect, Rule)],
     /// Restrictions that hold although their file may no longer have them.
     pub kept: &'a [RuleList],
 }
@@ -94,6 +101,7 @@ struct Loader<'a> {
     /// Each list, with its anchors before the added folders are known.
     lists: Vec<RuleList>,
     denies_outside_reads: bool,
+    disables_hooks: bool,
 }
 
 impl Sources<'_> {
@@ -107,6 +115,7 @@ impl Sources<'_> {
             saved_everywhere,
             trust_digest,
             granted: self.granted.into(),
+            for_turn: self.for_turn.into(),
             kept_lists: self.kept.len(),
         })
     }
@@ -128,7 +137,9 @@ impl Sources<'_> {
             untrusted: trust.pending_names(),
             mistakes: Vec::new(),
             credentials: sandbox::credentials(self.config),
-            skills_folder: project.resolve(&self.config.path().join("skills").to_string_lossy()),
+            variables: Vec::new(),
+            unsupported: Vec::new(),
+            skill_folders: self.skill_folders(),
             scratch_folders: project.resolve(&self.config.scratch_folders().to_string_lossy()),
             worktree: project.repository().filter(|_| project.is_worktree()).map(|repository| repository.top),
             project: project.clone(),
@@ -138,8 +149,15 @@ impl Sources<'_> {
             readings: Readings::default(),
             decisions: self.decisions()?,
         };
-        let mut loader =
-            Loader { sources: self, trust, previous, loaded, lists: Vec::new(), denies_outside_reads: false };
+        let mut loader = Loader {
+            sources: self,
+            trust,
+            previous,
+            loaded,
+            lists: Vec::new(),
+            denies_outside_reads: false,
+            disables_hooks: false,
+        };
         for file in files::around(project, self.config, &mut loader.loaded.readings) {
             loader.add_file(&file);
         }
@@ -150,6 +168,13 @@ impl Sources<'_> {
             }
         }
         Ok(loader.finish())
+    }
+
+    /// Our own are always among them, as the user may make those at any time.
+    fn skill_folders(&self) -> Vec<PathBuf> {
+        let [own, others @ ..] = self.config.skill_folders();
+        let others = others.into_iter().chain([self.config.bundles()]).filter(|folder| folder.is_dir());
+        [own].into_iter().chain(others).map(|folder| self.project.resolve(&folder.to_string_lossy())).collect()
     }
 
     /// The anchors of rules that are written for this project. Our own rules may spell an absolute path with one slash.
@@ -196,6 +221,11 @@ impl Loader<'_> {
         // The user's and the administrator's own files for Claude Code belong to no project.
         if may_allow || file.is_claudes && file.project_folders.is_empty() {
             self.add_rules(file, Effect::Allow, &settings.allowed_hosts);
+            self.loaded.variables.extend(settings.variables.iter().cloned());
+        }
+        self.disables_hooks |= may_allow && settings.disables_hooks;
+        if !settings.unsupported.is_empty() {
+            self.loaded.unsupported.push((file.name.clone(), settings.unsupported.clone()));
         }
         if file.owner == Owner::User || file.owner == Owner::Project && self.trust.was_ever_approved(&file.name) {
             let project_file = (file.owner == Owner::Project).then(|| file.name.clone());
@@ -297,7 +327,13 @@ impl Loader<'_> {
         for (effect, rules) in [(Effect::Allow, &flags.allowed), (Effect::Deny, &flags.denied)] {
             self.add_list("the command line", effect, rules.clone(), anchors.clone());
         }
-        self.add_list("your answer, until you exit", Effect::Allow, granted.to_vec(), anchors);
+        self.add_list("your answer, until you exit", Effect::Allow, granted.to_vec(), anchors.clone());
+        for effect in [Effect::Allow, Effect::Deny] {
+            let rules = self.sources.for_turn.iter().filter(|(own, _)| *own == effect).map(|(_, rule)| rule.clone());
+            // These files are in Claude Code's format, where one slash never means the system's top.
+            let anchors = Anchors { rooted: anchors.relative.clone(), ..anchors.clone() };
+            self.add_list("a command or a skill, for this turn", effect, rules.collect(), anchors);
+        }
         for directory in &flags.directories {
             let path = project.original().resolve(directory);
             ensure!(path.is_dir() || self.previous.is_some(), "--add-dir: {} is not a folder", path.display());
@@ -324,6 +360,9 @@ impl Loader<'_> {
         }
         let mut policy = Policy::new(&self.lists, &|path| project.resolve(&path.to_string_lossy()));
         policy.denies_outside_reads = self.denies_outside_reads;
+        if self.disables_hooks {
+            self.loaded.hooks.clear();
+        }
         Loaded { policy: Arc::new(policy), ..self.loaded }
     }
 }
@@ -331,7 +370,7 @@ impl Loader<'_> {
 impl Loaded {
     /// What can be read besides the project.
     pub(super) fn toolchains(&self) -> &Toolchains {
-        self.toolchains.get_or_init(|| Toolchains::find(&self.project, &self.skills_folder))
+        self.toolchains.get_or_init(|| Toolchains::find(&self.project, &self.skill_folders))
     }
 
     /// As [`Policy::restriction`], but quick enough to ask of every file in a search.

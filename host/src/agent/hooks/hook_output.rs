@@ -31,6 +31,13 @@ pub struct HookOutput {
 }
 
 impl HookOutput {
+    /// After a call nothing can be blocked any more, so an objection is only more for the model to read.
+    pub(super) fn for_model(self, event: &str) -> Vec<Attachment> {
+        let objection =
+            self.block.map(|reason| Attachment::new(AttachmentKind::HookObjection { event: event.into() }, reason));
+        objection.into_iter().chain(self.context).collect()
+    }
+
     pub(super) fn add(&mut self, event: &str, hook: &Hook, ending: Result<Ending>) {
         let name = format!("The {event} hook `{}`", shorten(&hook.command_line().join(" "), 60));
         let Ending { status, stdout, stderr } = match ending {
@@ -80,10 +87,16 @@ impl HookOutput {
     /// A hook that failed can still refuse, but it cannot approve or change anything.
     fn add_json(&mut self, event: &str, output: &Value, has_succeeded: bool) {
         let specific = &output["hookSpecificOutput"];
-        match specific["permissionDecision"].as_str().or(output["decision"].as_str()) {
-            Some("deny" | "block") => {
-                self.add_block(specific["permissionDecisionReason"].as_str().or(output["reason"].as_str()))
-            }
+        let answer = &specific["decision"];
+        // We do not run a rewritten call at this point, and its original has not been allowed.
+        let behaviour = answer["behavior"].as_str().filter(|&word| word != "allow" || answer["updatedInput"].is_null());
+        match specific["permissionDecision"].as_str().or(behaviour).or(output["decision"].as_str()) {
+            Some("deny" | "block") => self.add_block(
+                specific["permissionDecisionReason"]
+                    .as_str()
+                    .or(answer["message"].as_str())
+                    .or(output["reason"].as_str()),
+            ),
             Some("allow" | "approve") if has_succeeded => self.decision = self.decision.max(Some(HookDecision::Allow)),
             Some("ask") => self.decision = self.decision.max(Some(HookDecision::Ask)),
             _ => {}

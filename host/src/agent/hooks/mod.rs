@@ -6,10 +6,11 @@ mod selection;
 mod transcript;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use context_permissions::PermissionMode;
-use futures_util::future::join_all;
+use futures_util::future::{FutureExt, join_all};
 pub use hook_output::HookOutput;
 use selection::Subject;
 use serde_json::{Value, json};
@@ -18,10 +19,13 @@ use tokio_util::sync::CancellationToken;
 use crate::access::Access;
 use crate::conversation::{Attachment, AttachmentKind, ToolCall};
 use crate::store::Conversation;
-use crate::tools::Workspace;
+use crate::tools::{HookDecision, Workspace};
 
 /// A Stop hook that is never satisfied would otherwise spend without end.
 const MOST_OBJECTIONS: u32 = 8;
+const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
+/// The user is waiting to get their shell back.
+const TIMEOUT_AT_END: Duration = Duration::from_millis(1500);
 
 /// The error for a prompt that a hook would not let through.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +36,8 @@ pub struct Blocked(String);
 pub struct Hooks {
     workspace: Arc<Workspace>,
     is_worker: bool,
+    /// The name of a subagent's role.
+    pub agent_type: String,
     /// Why the conversation has started, until its `SessionStart` hooks have run.
     opening: Option<&'static str>,
     /// The reason that a hook gave for ending the turn.
@@ -40,12 +46,30 @@ pub struct Hooks {
 
 impl Hooks {
     pub fn new(workspace: Arc<Workspace>, is_worker: bool) -> Self {
-        Hooks { workspace, is_worker, opening: None, halt: None }
+        Hooks { workspace, is_worker, agent_type: String::new(), opening: None, halt: None }
     }
 
-    /// Has the `SessionStart` hooks run at the next chance. They are not for workers.
+    /// Lets the `PermissionRequest` hooks answer before the user is asked.
+    pub fn answer_questions_of(workspace: &Arc<Workspace>, is_worker: bool) {
+        let weak = Arc::downgrade(workspace);
+        let answer = move |call: ToolCall, access: Access| {
+            let workspace = weak.upgrade();
+            let run = async move {
+                let input = || about(&call, &access);
+                let mut hooks = Hooks::new(workspace?, is_worker);
+                let subject = Subject::Call(&call, &access);
+                let output =
+                    hooks.run_hooks("PermissionRequest", subject, input, None, &CancellationToken::new()).await;
+                output.block.map(Err).or((output.decision == Some(HookDecision::Allow)).then_some(Ok(())))
+            };
+            run.boxed()
+        };
+        workspace.question_hook.get_or_init(|| Box::new(answer));
+    }
+
+    /// Has the `SessionStart` or `SubagentStart` hooks run at the next chance.
     pub fn note_opening(&mut self, source: &'static str) {
-        self.opening = (!self.is_worker).then_some(source);
+        self.opening = Some(source);
     }
 
     /// Why the turn must end, if a hook has said so since the last call of this.
@@ -75,6 +99,13 @@ impl Hooks {
     /// Gives the context that hooks add when a conversation starts, or starts again.
     pub async fn at_opening(&mut self, conversation: &Conversation, cancel: &CancellationToken) -> Vec<Attachment> {
         let Some(source) = self.opening.take() else { return Vec::new() };
+        if self.is_worker {
+            let agent_type = self.agent_type.clone();
+            return self
+                .run_hooks("SubagentStart", Subject::Named(&agent_type), || json!({}), None, cancel)
+                .await
+                .context;
+        }
         self.run_hooks(
             "SessionStart",
             Subject::Named(source),
@@ -107,11 +138,31 @@ impl Hooks {
             input["tool_response"] = json!({ "success": true, "filePath": input["tool_input"]["file_path"], "stdout": output, "stderr": "" });
             input
         };
-        let HookOutput { block, context, .. } =
-            self.run_hooks("PostToolUse", Subject::Call(call, access), input, None, cancel).await;
-        let objection =
-            block.map(|reason| Attachment::new(AttachmentKind::HookObjection { event: "PostToolUse".into() }, reason));
-        objection.into_iter().chain(context).collect()
+        self.run_hooks("PostToolUse", Subject::Call(call, access), input, None, cancel).await.for_model("PostToolUse")
+    }
+
+    /// The same for a call that ran and failed.
+    pub async fn after_failure(
+        &mut self,
+        call: &ToolCall,
+        access: &Access,
+        error: &str,
+        cancel: &CancellationToken,
+    ) -> Vec<Attachment> {
+        let input = || {
+            let mut input = about(call, access);
+            input["error"] = error.into();
+            input["is_interrupt"] = false.into();
+            input
+        };
+        let event = "PostToolUseFailure";
+        self.run_hooks(event, Subject::Call(call, access), input, None, cancel).await.for_model(event)
+    }
+
+    pub async fn at_end(&mut self, reason: &str, conversation: &Conversation) {
+        let input = || json!({ "reason": reason });
+        self.run_hooks("SessionEnd", Subject::Named(reason), input, Some(conversation), &CancellationToken::new())
+            .await;
     }
 
     /// Why the model must go on, if a hook says so. It has said so `objections` times in this turn.
@@ -124,8 +175,10 @@ impl Hooks {
     ) -> Option<Attachment> {
         let event = if self.is_worker { "SubagentStop" } else { "Stop" };
         let input = || json!({ "stop_hook_active": objections > 0, "last_assistant_message": answer });
+        let agent_type = self.agent_type.clone();
+        let subject = if agent_type.is_empty() { Subject::Any } else { Subject::Named(&agent_type) };
         let reason = self
-            .run_hooks(event, Subject::Any, input, Some(conversation), cancel)
+            .run_hooks(event, subject, input, Some(conversation), cancel)
             .await
             .block
             .filter(|_| self.halt.is_none())?;
@@ -187,11 +240,18 @@ impl Hooks {
             PermissionMode::Default | PermissionMode::Ask => "default",
         }
         .into();
+        if self.is_worker {
+            input["agent_id"] = self.workspace.own_conversation.as_str().into();
+            input["agent_type"] = self.agent_type.as_str().into();
+        }
         let input = input.to_string();
         let root = self.workspace.project.original().root();
+        let variables = self.workspace.permissions.variables(false);
+        let usual_timeout = if event == "SessionEnd" { TIMEOUT_AT_END } else { USUAL_TIMEOUT };
+        let setting = process::Setting { root, variables: &variables, usual_timeout };
         let _recording = self.workspace.recorder.begin_hooks();
         let endings =
-            cancel.run_until_cancelled(join_all(hooks.iter().map(|hook| process::run(hook, &input, root)))).await;
+            cancel.run_until_cancelled(join_all(hooks.iter().map(|hook| process::run(hook, &input, &setting)))).await;
         for (hook, ending) in hooks.iter().zip(endings.into_iter().flatten()) {
             hook_output.add(event, hook, ending);
         }
@@ -201,6 +261,14 @@ impl Hooks {
         self.halt = self.halt.take().or(hook_output.halt.take());
         hook_output
     }
+}
+
+/// Runs the `Notification` hooks. `kind` is Claude Code's name for the occasion.
+pub async fn notify_hooks(workspace: Arc<Workspace>, kind: &str, message: &str) {
+    let input = || json!({ "notification_type": kind, "title": "Context Code", "message": message });
+    Hooks::new(workspace, false)
+        .run_hooks("Notification", Subject::Named(kind), input, None, &CancellationToken::new())
+        .await;
 }
 
 /// Hooks expect a file's path to be absolute.

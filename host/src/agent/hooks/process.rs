@@ -12,8 +12,14 @@ use crate::config::text_file::TextFile;
 use crate::log::OrLog;
 use crate::sys;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: u64 = 1 << 20;
+
+/// What all the hooks of one event start with.
+pub struct Setting<'a> {
+    pub root: &'a Path,
+    pub variables: &'a [(String, String)],
+    pub usual_timeout: Duration,
+}
 
 #[derive(Default)]
 pub struct Ending {
@@ -35,7 +41,8 @@ impl Drop for Group {
 }
 
 /// Files stand in for pipes, so a hook that reads nothing, or leaves a process behind, cannot hold us up.
-pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
+pub async fn run(hook: &Hook, input: &str, setting: &Setting<'_>) -> Result<Ending> {
+    let Setting { root, variables, usual_timeout } = *setting;
     let command = hook.command.as_ref().context("only hooks of the type \"command\" are supported")?;
     let stdin = tempfile::tempfile()?;
     let stdout = tempfile::tempfile()?;
@@ -54,7 +61,7 @@ pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
             bash
         }
     };
-    program.current_dir(root).env("CLAUDE_PROJECT_DIR", root);
+    program.current_dir(root).envs(variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", root);
     sys::processes::start_in_own_group(&mut program);
     program.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let mut child = program.spawn().context("it cannot be started")?;
@@ -62,7 +69,7 @@ pub async fn run(hook: &Hook, input: &str, root: &Path) -> Result<Ending> {
         .timeout
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .filter(|limit| !limit.is_zero())
-        .unwrap_or(DEFAULT_TIMEOUT);
+        .unwrap_or(usual_timeout);
     let wait = async move {
         let mut group = Group(child.id());
         let status = tokio::time::timeout(limit, child.wait())

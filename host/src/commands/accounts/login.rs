@@ -151,7 +151,10 @@ fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, 
             Ok((profile, doubt)) => {
                 let doubt =
                     doubt.map_or(View::nothing(), |reason| View::warning(format!("It could not be checked: {reason}")));
-                Ok(View::text(format!("Saved the key of {profile}.")).and(doubt).and(next(context, profile)?))
+                Ok(View::text(format!("Saved the key of {profile}."))
+                    .and(View::Saved(format!("the key of {profile}")))
+                    .and(doubt)
+                    .and(next(context, profile)?))
             }
             Err(error) if asks_again => Ok(View::warning(format!("{error:#}")).and(ask_key(profile, next))),
             Err(error) => Err(error),
@@ -187,7 +190,8 @@ fn finish(flow: Arc<Flow>, address: String, next: Next) -> View {
     View::wait("Signing in", async move { flow.finish(&address).await }, move |context, profile| {
         let account = context.engine.host.providers().account(profile?)?;
         let profile = account.profile.clone();
-        let signed_in = View::text(format!("{profile} is {}.", account.source));
+        let signed_in = View::text(format!("{profile} is {}.", account.source))
+            .and(View::Saved(format!("the sign-in of {profile}")));
         // A plan's models have windows of their own, which only its listing knows.
         let listing =
             View::wait("Asking for the models", async move { account.list_models().await }, move |context, _| {
@@ -223,7 +227,12 @@ impl Logout {
                 } else {
                     String::new()
                 };
-                lines.push(format!("Logged out of {}.{rest}", account.profile));
+                let headers = if account.profile.has_headers {
+                    " It keeps its extra headers, which /profile header removes."
+                } else {
+                    ""
+                };
+                lines.push(format!("Logged out of {}.{rest}{headers}", account.profile));
             }
             Ok(View::text(lines.join("\n")))
         }))

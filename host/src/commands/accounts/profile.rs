@@ -60,7 +60,7 @@ enum Action {
         which: Which,
         #[arg(value_name = "HEADER")]
         header: Option<String>,
-        /// Or - to read it from standard input
+        /// Left out, it is asked for. In a shell, - reads it from standard input
         #[arg(value_name = "VALUE")]
         value: Option<String>,
         /// Remove it
@@ -123,6 +123,12 @@ impl Profiles {
                     true => context.switch_to(&renamed)?,
                     false => context.reload_profile()?,
                 };
+                if context.engine.host.settings().search_profile == Some(profile.to_string()) {
+                    crate::commands::config::save(context, "searchProfile", Some(&renamed.to_string()))?;
+                    return Ok(View::text(format!("{profile} is now {renamed}, also for searches."))
+                        .and(View::Reconfigure)
+                        .and(then));
+                }
                 Ok(View::text(format!("{profile} is now {renamed}.")).and(then))
             }
             Action::Model { which, model } => {
@@ -293,6 +299,11 @@ fn change_header(
 ) -> Result<View> {
     let providers = context.engine.host.providers();
     if let Some(name) = name {
+        if value.is_none() && !removes && context.can_ask {
+            let question = format!("The value of {name}");
+            let then = move |context: &Context, typed| change_header(context, profile, Some(name), Some(typed), false);
+            return Ok(View::Dialog(crate::commands::Dialog::text(question, "", true, then)));
+        }
         ensure!(value.is_some() || removes, "give the header's value, or --remove");
         let value = if value.as_deref() == Some("-") { Some(context.key_from_stdin()?) } else { value };
         profile = providers.set_header(&profile, &name, value.as_deref())?;

@@ -82,7 +82,10 @@ pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&s
     let address = typed.map(|typed| providers.address(&profile.provider, typed)).transpose()?;
     let saved = store.set_in_profile(profile, Field::BaseUrl, address.as_deref())?;
     let account = providers.account(saved.clone())?;
-    let mut report = vec![View::text(format!("{saved} is at {}.", account.base_url()))];
+    let mut report = vec![
+        View::text(format!("{saved} is at {}.", account.base_url())),
+        View::Saved(format!("the address of {saved}")),
+    ];
     let warnings = account.manifest().spec.url_warnings.iter();
     let warnings =
         warnings.filter(|(part, _)| saved.base_url != profile.base_url && account.base_url().contains(*part));

@@ -120,9 +120,8 @@ fn save_key(
             then(
                 context,
                 saved.map(|doubt| {
-                    View::warnings(
-                        doubt.iter().map(|reason| format!("The token could not be checked: {reason}")).collect(),
-                    )
+                    let doubts = doubt.iter().map(|reason| format!("The token could not be checked: {reason}"));
+                    View::Saved(format!("the token of {}", bridge.name())).and(View::warnings(doubts.collect()))
                 }),
             )
         },
@@ -173,7 +172,10 @@ impl Wizard {
                         Step::Recipient => self.bridge.choose_recipient(context, &typed),
                         _ => self.bridge.edit(context, &typed, BridgeSettings::allow),
                     };
-                    self.after(context, step, saved)
+                    let kept = |view: View| {
+                        if typed.is_empty() { view } else { view.and(View::Saved("the numbers that you gave".into())) }
+                    };
+                    self.after(context, step, saved.map(kept))
                 }))
             }
             Step::Start => View::text(self.title("start the bridge"))
@@ -194,7 +196,11 @@ impl Wizard {
     /// Shows each state until the device is online.
     fn follow_link(self, context: &Context, state: BridgeState) -> Result<View> {
         let (shown, label) = match &state {
-            BridgeState::Online(_) => return Ok(View::text(format!("Linked, and {state}.")).and(self.next(context)?)),
+            BridgeState::Online(_) => {
+                return Ok(View::text(format!("Linked, and {state}."))
+                    .and(View::Saved("the link to this device".into()))
+                    .and(self.next(context)?));
+            }
             BridgeState::Stopped(_) | BridgeState::Off | BridgeState::Elsewhere => {
                 bail!("{} {state}", self.bridge.name())
             }

@@ -205,12 +205,9 @@ fn new_profile(context: &Context, then: impl FnOnce(&Context, Profile) -> Result
         .collect();
     View::pick("Which provider?", providers.clone(), move |_, index| {
         Ok(View::Dialog(Dialog::text("The profile's name", "main", false, move |context, name| {
-            then(
-                context,
-                context.engine.host.store.save_profile(
-                    &context.engine.host.providers().profile_or_new(&providers[index].label, Some(&name))?,
-                )?,
-            )
+            let profile = context.engine.host.providers().profile_or_new(&providers[index].label, Some(&name))?;
+            let profile = context.engine.host.store.save_profile(&profile)?;
+            Ok(View::Saved(format!("the profile {profile}")).and(then(context, profile)?))
         })))
     })
 }

@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::sys;
 
-const SETTINGS: [&str; 7] = [
+pub const SETTINGS: [&str; 7] = [
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
     "core.autocrlf=false",

@@ -2,7 +2,7 @@
 
 mod changes;
 mod dependencies;
-mod git;
+pub(super) mod git;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -138,7 +138,9 @@ fn prepare(setup: &HelperSetup, _: Vec<OwnedFd>) -> Result<(Helper, Option<TcpLi
 impl Helper {
     fn serve(&mut self, request: HelperRequest) -> Result<(Value, Vec<OwnedFd>)> {
         let value = match request {
-            HelperRequest::Run { command, directory, guards } => return self.run(&command, directory, guards),
+            HelperRequest::Run { command, directory, variables, guards } => {
+                return self.run(&command, directory, variables, guards);
+            }
             HelperRequest::Guard(guards) => {
                 self.guard(&guards)?;
                 Value::Null
@@ -172,7 +174,13 @@ impl Helper {
         Ok((value, Vec::new()))
     }
 
-    fn run(&mut self, command: &str, directory: PathBuf, guards: Guards) -> Result<(Value, Vec<OwnedFd>)> {
+    fn run(
+        &mut self,
+        command: &str,
+        directory: PathBuf,
+        variables: Vec<(String, String)>,
+        guards: Guards,
+    ) -> Result<(Value, Vec<OwnedFd>)> {
         self.guard(&guards)?;
         // Nothing runs in a directory that has gone, and the caller is told by a null.
         if !directory.is_dir() {
@@ -182,7 +190,7 @@ impl Helper {
         self.blocked();
         let mut git_config = guards.git_config;
         git_config.extend(self.proxy_for_git.map(|proxy| ("http.proxy".into(), format!("http://{proxy}"))));
-        let spec = ShellSpec { directory, git_config, variables: self.proxy_variables.clone() };
+        let spec = ShellSpec { directory, git_config, variables: [variables, self.proxy_variables.clone()].concat() };
         let (session, pipes) = self.spawner.run(command, spec)?;
         Ok((session.as_raw_pid().into(), pipes.into()))
     }

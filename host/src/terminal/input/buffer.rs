@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use crossterm::event::{KeyCode, KeyModifiers};
 use crossterm::terminal;
-use reedline::{EditCommand, Keybindings, Reedline, ReedlineEvent, default_emacs_keybindings};
+use reedline::{
+    EditCommand, Keybindings, PromptEditMode, PromptViMode, Reedline, ReedlineEvent, default_emacs_keybindings,
+};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::KeyPress;
+use super::vi::SharedVi;
 use crate::log::OrLog;
 use crate::terminal::render::Line;
 use crate::terminal::render::style::PLAIN;
@@ -16,8 +19,15 @@ use crate::terminal::screen::Live;
 pub struct Buffer {
     editor: Reedline,
     bindings: Keybindings,
+    vi: Option<SharedVi>,
     /// Declared after the editor, so dropped after it.
     _raw_mode: KeepRawMode,
+}
+
+#[derive(PartialEq)]
+pub enum Vertical {
+    Up,
+    Down,
 }
 
 /// Dropping a reedline editor turns raw mode off, which is not for it to decide.
@@ -43,9 +53,42 @@ impl Buffer {
         // Terminals send Ctrl-_ as Ctrl-7, and Ctrl-Z is needed for suspending.
         bindings.add_binding(KeyModifiers::CONTROL, KeyCode::Char('7'), ReedlineEvent::Edit(vec![EditCommand::Undo]));
         bindings.add_binding(KeyModifiers::CONTROL, KeyCode::Char('d'), ReedlineEvent::Edit(vec![EditCommand::Delete]));
-        let mut buffer = Buffer { editor: Reedline::create(), bindings, _raw_mode: KeepRawMode(false) };
+        let mut buffer = Buffer { editor: Reedline::create(), bindings, vi: None, _raw_mode: KeepRawMode(false) };
         buffer.insert(text);
         buffer
+    }
+
+    /// Keeps the text, and starts over with the keys of that mode.
+    pub fn use_vi(&mut self, is_wanted: bool) {
+        if is_wanted != self.vi.is_some() {
+            let mut fresh = Buffer::new("");
+            if is_wanted {
+                let vi = SharedVi::default();
+                // Only a builder can set the mode, and the editor that it leaves behind turns raw mode off.
+                let _raw_mode = KeepRawMode(terminal::is_raw_mode_enabled().unwrap_or(false));
+                fresh.editor = Reedline::create().with_edit_mode(Box::new(vi.clone()));
+                fresh.vi = Some(vi);
+            }
+            fresh.insert(self.text());
+            *self = fresh;
+        }
+    }
+
+    pub fn is_vi_inserting(&self) -> bool {
+        self.vi.as_ref().is_some_and(SharedVi::is_inserting)
+    }
+
+    /// Whether letters are commands.
+    pub fn is_vi_commanding(&self) -> bool {
+        self.vi.as_ref().is_some_and(|vi| !vi.is_inserting())
+    }
+
+    /// Empties it for the next message.
+    pub fn start_over(&mut self) {
+        if let Some(vi) = &self.vi {
+            vi.switch(PromptEditMode::Vi(PromptViMode::Insert));
+        }
+        self.edit(EditCommand::Clear);
     }
 
     pub fn text(&self) -> &str {
@@ -72,27 +115,40 @@ impl Buffer {
     }
 
     pub fn press(&mut self, key: KeyPress) {
-        match key {
-            (KeyModifiers::NONE, KeyCode::Char(c)) => self.edit(EditCommand::InsertChar(c)),
-            (modifiers, code) => self.apply(self.bindings.find_binding(modifiers, code).unwrap_or(ReedlineEvent::None)),
-        }
+        self.press_at_prompt(key);
+    }
+
+    /// A key such as vi's `k` moves up or down, which is left to the caller, as it may lead into the history.
+    pub fn press_at_prompt(&mut self, key: KeyPress) -> Option<Vertical> {
+        let event = match (&mut self.vi, key) {
+            (Some(vi), _) => vi.press(key),
+            (None, (KeyModifiers::NONE, KeyCode::Char(c))) => ReedlineEvent::Edit(vec![EditCommand::InsertChar(c)]),
+            (None, (modifiers, code)) => self.bindings.find_binding(modifiers, code)?,
+        };
+        self.apply(event)
     }
 
     /// The events that concern reedline's own menus and hints do nothing here.
-    fn apply(&mut self, event: ReedlineEvent) {
+    fn apply(&mut self, event: ReedlineEvent) -> Option<Vertical> {
         match event {
             ReedlineEvent::Edit(commands) => self.editor.run_edit_commands(&commands),
-            ReedlineEvent::UntilFound(events) => {
+            ReedlineEvent::UntilFound(events) | ReedlineEvent::Multiple(events) => {
+                let mut vertical = None;
                 for event in events {
-                    self.apply(event);
+                    vertical = self.apply(event).or(vertical);
                 }
+                return vertical;
             }
+            ReedlineEvent::Up => return Some(Vertical::Up),
+            ReedlineEvent::Down => return Some(Vertical::Down),
+            ReedlineEvent::SwitchMode(mode) => self.vi.as_ref()?.switch(mode),
             ReedlineEvent::Left => self.edit(EditCommand::MoveLeft { select: false }),
             ReedlineEvent::Right => self.edit(EditCommand::MoveRight { select: false }),
             ReedlineEvent::ToStart => self.edit(EditCommand::MoveToStart { select: false }),
             ReedlineEvent::ToEnd => self.edit(EditCommand::MoveToEnd { select: false }),
             _ => {}
         }
+        None
     }
 
     /// At most `height` rows around the cursor, after `prompt`. A `mask` stands in for every character.

@@ -1,15 +1,18 @@
 //! The message being written. A large paste shows as a label, and is put back when it is sent.
 
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use reedline::EditCommand;
+use tempfile::TempPath;
 
-use super::Buffer;
+use super::{Buffer, pictures};
 use crate::config::text_file::TextFile;
 use crate::config::variable;
 use crate::conversation::text::count;
 use crate::session::Entry;
+use crate::sys;
 
 const MOST_LINES_SHOWN: usize = 12;
 const MOST_BYTES_SHOWN: usize = 2000;
@@ -18,20 +21,51 @@ pub struct Draft {
     pub buffer: Buffer,
     /// Each label and its text. They outlive the draft that they were in, as undo can bring one back.
     pastes: Vec<(String, String)>,
+    /// Each picture's label and path. These outlive their draft too.
+    pictures: Vec<(String, String)>,
+    /// The files of the pictures that came from the clipboard.
+    copied: Vec<TempPath>,
     /// What a command has put here, which the user did not type.
     offered: Option<String>,
 }
 
 impl Draft {
     pub fn new() -> Self {
-        Draft { buffer: Buffer::new(""), pastes: Vec::new(), offered: None }
+        Draft { buffer: Buffer::new(""), pastes: Vec::new(), pictures: Vec::new(), copied: Vec::new(), offered: None }
     }
 
     pub fn is_empty(&self) -> bool {
         self.buffer.text().is_empty()
     }
 
-    pub fn paste(&mut self, text: &str) {
+    /// A path after a command or an `@` is meant as a path.
+    pub fn paste_from_terminal(&mut self, text: &str) {
+        let before = self.buffer.before_cursor();
+        let is_prose = !before.starts_with(['/', '!']) && !before.ends_with(['@', '"', '\'', '`', '=', '(']);
+        let Some(paths) = is_prose.then(|| pictures::named_in(text)).flatten() else { return self.paste(text) };
+        for path in paths {
+            self.add_picture(&path, &path.file_name().unwrap_or_default().to_string_lossy());
+        }
+    }
+
+    pub async fn paste_picture(&mut self) -> Result<()> {
+        let bytes = sys::clipboard::picture().await;
+        let bytes =
+            bytes.with_context(|| format!("No picture could be had from the clipboard. {}", sys::clipboard::ADVICE))?;
+        let mut file = tempfile::Builder::new().prefix("pasted-").suffix(".png").tempfile()?;
+        file.write_all(&bytes)?;
+        self.add_picture(file.path(), "pasted");
+        self.copied.push(file.into_temp_path());
+        Ok(())
+    }
+
+    fn add_picture(&mut self, path: &Path, name: &str) {
+        let label = format!("[Image {}: {name}]", self.pictures.len() + 1);
+        self.buffer.insert(&label);
+        self.pictures.push((label, path.to_string_lossy().into()));
+    }
+
+    fn paste(&mut self, text: &str) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let lines = text.lines().count();
         if lines <= MOST_LINES_SHOWN && text.len() <= MOST_BYTES_SHOWN {
@@ -46,7 +80,7 @@ impl Draft {
     /// Deletes a label whole, as part of one would be sent as it stands. Says whether there was one.
     pub fn delete_label(&mut self) -> bool {
         let before = self.buffer.before_cursor();
-        let label = self.pastes.iter().find(|(label, _)| before.ends_with(label));
+        let label = self.pastes.iter().chain(&self.pictures).find(|(label, _)| before.ends_with(label));
         let range = label.map(|(label, _)| before.len() - label.len()..before.len());
         range.map(|range| self.buffer.replace(range, "")).is_some()
     }
@@ -82,8 +116,11 @@ impl Draft {
     }
 
     pub fn take(&mut self) -> Entry {
-        let entry = Entry { typed: self.buffer.text().into(), text: self.full_text(), phone: None };
-        self.buffer.edit(EditCommand::Clear);
+        let typed = self.buffer.text();
+        let images =
+            self.pictures.iter().filter(|(label, _)| typed.contains(label)).map(|(_, path)| path.clone()).collect();
+        let entry = Entry { typed: typed.into(), text: self.full_text(), images, phone: None };
+        self.buffer.start_over();
         entry
     }
 

@@ -89,6 +89,11 @@ fn normalised(key: KeyEvent) -> KeyPress {
         KeyCode::Char(c) if held == KeyModifiers::CONTROL | KeyModifiers::ALT && !c.is_ascii_alphabetic() => {
             (KeyModifiers::NONE, key.code)
         }
+        // A terminal that tells all keys apart reports these as themselves, and others as the keys that they stand for.
+        KeyCode::Char('[') if held == KeyModifiers::CONTROL => (KeyModifiers::NONE, KeyCode::Esc),
+        KeyCode::Char('m') if held == KeyModifiers::CONTROL => (KeyModifiers::NONE, KeyCode::Enter),
+        KeyCode::Char('i') if held == KeyModifiers::CONTROL => (KeyModifiers::NONE, KeyCode::Tab),
+        KeyCode::Char('-' | '_' | '/') if held == KeyModifiers::CONTROL => (held, KeyCode::Char('7')),
         KeyCode::Char(_) => (held, key.code),
         _ => (key.modifiers, key.code),
     }

@@ -6,8 +6,10 @@ mod file_index;
 mod history;
 mod keyboard;
 mod menu;
+mod pictures;
+mod vi;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Vertical};
 pub use draft::Draft;
 pub use file_index::fuzzy;
 pub use history::PromptHistory;

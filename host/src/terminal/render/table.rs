@@ -1,12 +1,14 @@
 //! Tables, for Markdown and for commands alike.
 
 use super::Line;
+use super::line::width_of;
 use super::style::{BOLD, DIM, PLAIN};
 
 const GAP: usize = 2;
 /// Below this, a column is too narrow to read and each row becomes a short list instead.
 const NARROWEST: usize = 10;
 const LONGEST_NAME: usize = 36;
+const WIDE_SCREEN: usize = 90;
 
 #[derive(Default)]
 pub struct Table {
@@ -47,14 +49,25 @@ impl Table {
                 *most = cell.width().max(*most);
             }
         }
-        let capped = |cap: usize| wanted.iter().map(move |&column| column.min(cap));
-        let fits = |cap: &usize| capped(*cap).map(|column| column + GAP).sum::<usize>() <= width.saturating_add(GAP);
+        // A column is not narrowed past its longest word, as a name that is cut in two is hard to read.
+        let mut floors = vec![NARROWEST; wanted.len()];
+        for cells in self.rows.iter().filter(|_| !self.headings.is_empty()) {
+            for (floor, cell) in floors.iter_mut().zip(cells) {
+                let longest = cell.text().split(' ').map(width_of).max().unwrap_or(0);
+                *floor = longest.clamp(*floor, LONGEST_NAME);
+            }
+        }
         let widest = wanted.iter().copied().max().unwrap_or(0).min(width);
-        // Lists under headings read better than names that are cut in two.
-        let words = self.rows.iter().flatten().filter(|_| !self.headings.is_empty());
-        let longest = words.filter_map(|cell| cell.text().split(' ').map(|word| word.chars().count() + 2).max()).max();
-        let narrowest = longest.unwrap_or(0).clamp(NARROWEST, LONGEST_NAME);
-        (narrowest..=widest.max(narrowest)).rev().find(fits).map(|cap| capped(cap).collect())
+        let fitting = |floors: &[usize]| {
+            let capped =
+                |cap: usize| wanted.iter().zip(floors).map(|(&column, &floor)| column.min(cap.max(floor))).collect();
+            let fits = |widths: &Vec<usize>| {
+                widths.iter().map(|column| column + GAP).sum::<usize>() <= width.saturating_add(GAP)
+            };
+            (0..=widest).rev().map(capped).find(fits)
+        };
+        // On a wide screen, even cut names read better than lists.
+        fitting(&floors).or_else(|| fitting(&vec![NARROWEST; wanted.len()]).filter(|_| width >= WIDE_SCREEN))
     }
 
     fn row(&self, cells: &[Line], widths: &[usize]) -> Vec<Line> {

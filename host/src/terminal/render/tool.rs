@@ -8,13 +8,14 @@ use crate::conversation::text::{count, shorten};
 use crate::conversation::{CommandEnding, Failure};
 use crate::conversation::{Detail, Todo, TodoStatus, ToolResult};
 use crate::project::{count_changes, hunk_start};
+use crate::window::telling_line;
 
 const SHORT_DIFF_LINES: usize = 24;
 
 /// The tool, its subject and a short result, fitted into one row.
 pub fn headline(result: &ToolResult, width: usize) -> Line {
     let mark = if result.is_error() { Line::new(BAD, "✗ ") } else { Line::new(GOOD, "● ") };
-    let call = mark.join(call(&result.tool, &result.subject));
+    let call = mark.join(call(&result.tool, result.purpose.as_ref().unwrap_or(&result.subject)));
     let gist = Line::new(DIM, " · ").join(gist(result));
     let gist = gist.clipped(width.saturating_sub(call.width()).max(width / 2));
     call.clipped(width.saturating_sub(gist.width())).join(gist)
@@ -43,14 +44,11 @@ fn gist(result: &ToolResult) -> Line {
             Line::new(DIM, format!("{} of {} done", todos.iter().filter(|todo| todo.is_done()).count(), todos.len()))
         }
         (None, Some(Detail::Directory(directory))) => Line::new(DIM, format!("now in {directory}")),
-        // A command has its say last.
-        (None, None) => {
-            let last = lines.next_back().unwrap_or_default();
-            match result.text.lines().count() {
-                ..2 => Line::new(DIM, last),
-                total => Line::new(DIM, format!("{} · {last}", count(total, "line"))),
-            }
-        }
+        (None, None) => match (result.text.lines().count(), telling_line(&result.text, false)) {
+            (..2, _) => Line::new(DIM, lines.next().unwrap_or_default()),
+            (_, Some(verdict)) => Line::new(DIM, shorten(verdict, 400)),
+            (total, None) => Line::new(DIM, count(total, "line")),
+        },
     }
 }
 
@@ -66,6 +64,10 @@ fn describe_ending(ending: CommandEnding) -> String {
 /// What is shown under the headline without being asked for.
 pub fn body(result: &ToolResult, width: usize) -> Vec<Line> {
     match &result.detail {
+        // The headline has the model's words, and what really ran must be seen too.
+        _ if result.purpose.is_some() => {
+            vec![Line::new(DIM, "  $ ").add(DIM, shorten(result.subject.trim(), 400)).clipped(width)]
+        }
         Some(Detail::Diff(changes)) => {
             let start: String = changes.split_inclusive('\n').take(SHORT_DIFF_LINES + 1).collect();
             let mut lines: Vec<_> = diff(&start).iter().map(|line| line.clipped(width)).collect();

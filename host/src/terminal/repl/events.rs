@@ -132,12 +132,14 @@ impl RunningTurn {
         let activity = match activity {
             Activity::Prompt => Line::new(PLAIN, "Working"),
             Activity::TeamRun => Line::new(PLAIN, "The team is working"),
+            Activity::Review => Line::new(PLAIN, "Reviewing"),
             Activity::Shell(command) => tool::call("!", command),
             Activity::Compaction => Line::new(PLAIN, "Compacting"),
             Activity::Handoff => Line::new(PLAIN, "Writing the handoff"),
         };
         RunningTurn {
             started: Instant::now(),
+            call_started: None,
             activity,
             is_stopping: false,
             can_be_steered,
@@ -149,10 +151,14 @@ impl RunningTurn {
         match event {
             Event::ThinkingDelta(_) => self.activity = Line::new(PLAIN, "Thinking"),
             Event::WritingCall(name) => self.activity = Line::new(PLAIN, format!("Preparing {name}")),
-            Event::ToolStarted { tool, subject, .. } => self.activity = tool::call(tool, subject),
+            Event::ToolStarted { tool, subject, .. } => {
+                self.activity = tool::call(tool, subject);
+                self.call_started = Some(Instant::now());
+            }
             Event::Retrying(_) => self.activity = Line::new(PLAIN, "Retrying"),
             Event::Stored { .. } | Event::TextDelta(_) | Event::Failover(_) | Event::Asked { .. } => {
                 self.activity = Line::new(PLAIN, "Working");
+                self.call_started = None;
             }
             Event::Subagent(progress) if progress.is_done => drop(self.subagents.shift_remove(&progress.id)),
             Event::Subagent(progress) => drop(self.subagents.insert(progress.id.clone(), progress.clone())),

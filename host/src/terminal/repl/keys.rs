@@ -8,8 +8,9 @@ use crossterm::event::{KeyCode, KeyModifiers};
 use reedline::EditCommand;
 
 use super::Repl;
+use crate::config::EditorMode;
 use crate::session::Operation;
-use crate::terminal::input::{KeyPress, Stroke};
+use crate::terminal::input::{KeyPress, Stroke, Vertical};
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;
@@ -19,6 +20,8 @@ const BUSY_HINT: &str = "Still busy with what you sent before. Press Enter again
 impl Repl {
     pub(super) async fn type_in(&mut self, strokes: Vec<Stroke>) -> Result<()> {
         for stroke in strokes {
+            let mode = self.client.state().engine.host.settings().editor_mode;
+            self.draft.buffer.use_vi(mode == Some(EditorMode::Vi));
             match (stroke, &mut self.dialog) {
                 (Stroke::Resize, _) => {
                     self.resize();
@@ -27,7 +30,14 @@ impl Repl {
                 (Stroke::Key((CTRL, KeyCode::Char('z'))), _) => self.suspend()?,
                 (Stroke::Paste(text), Some((widget, _))) => widget.paste(&text),
                 (Stroke::Key(key), Some(_)) => self.press_in_dialog(key).await?,
-                (Stroke::Paste(text), None) => self.draft.paste(&text),
+                (Stroke::Paste(text), None) => self.draft.paste_from_terminal(&text),
+                // Esc and a letter on its heels reach us as Alt with that letter.
+                (Stroke::Key((KeyModifiers::ALT, letter @ KeyCode::Char(_))), None)
+                    if self.draft.buffer.is_vi_inserting() =>
+                {
+                    self.draft.buffer.press((NONE, KeyCode::Esc));
+                    self.press((NONE, letter)).await?;
+                }
                 (Stroke::Key(key), None) => self.press(key).await?,
             }
         }
@@ -54,6 +64,9 @@ impl Repl {
         match key {
             _ if self.menu.list.press(key) => {}
             (NONE, KeyCode::Esc) if self.menu.is_open() => self.menu.close(buffer),
+            // With an empty draft, Esc is still the quickest way to interrupt.
+            (NONE, KeyCode::Esc) if buffer.is_vi_inserting() && !buffer.text().is_empty() => buffer.press(key),
+            (NONE, KeyCode::Esc) if !is_busy && self.waiting.is_none() => buffer.press(key),
             (NONE, KeyCode::Esc) | (CTRL, KeyCode::Char('c')) if self.waiting.is_some() => {
                 self.perform(Operation::CancelWait).await?;
             }
@@ -74,7 +87,7 @@ impl Repl {
             (_, KeyCode::Enter) | (CTRL, KeyCode::Char('j')) => buffer.insert("\n"),
             (NONE, KeyCode::Up) | (CTRL, KeyCode::Char('p')) => self.move_vertically(true).await?,
             (NONE, KeyCode::Down) | (CTRL, KeyCode::Char('n')) => self.move_vertically(false).await?,
-            (CTRL, KeyCode::Char('c')) if !buffer.text().is_empty() => buffer.edit(EditCommand::Clear),
+            (CTRL, KeyCode::Char('c')) if !buffer.text().is_empty() => buffer.start_over(),
             (CTRL, KeyCode::Char('c')) if is_busy => self.perform(Operation::Interrupt).await?,
             (CTRL, KeyCode::Char('c')) if hint == Some(EXIT_HINT) => self.exit = Some(ExitCode::SUCCESS),
             (CTRL, KeyCode::Char('c')) => self.hint = Some(EXIT_HINT),
@@ -87,9 +100,18 @@ impl Repl {
                 self.hint = (!self.transcript.expand()).then_some("No further tool result to show")
             }
             (CTRL, KeyCode::Char('r')) => self.search_history(),
+            (CTRL, KeyCode::Char('v')) => {
+                if let Err(error) = self.draft.paste_picture().await {
+                    self.transcript.error(&format!("{error:#}"));
+                }
+            }
             (CTRL, KeyCode::Char('g')) => self.edit_externally().await?,
             (NONE, KeyCode::Backspace) if self.draft.delete_label() => {}
-            _ => self.draft.buffer.press(key),
+            _ => {
+                if let Some(direction) = self.draft.buffer.press_at_prompt(key) {
+                    self.move_vertically(direction == Vertical::Up).await?;
+                }
+            }
         }
         Ok(())
     }

@@ -38,7 +38,7 @@ impl Repl {
                 let stopping = turn.is_stopping.then(|| Line::new(PLAIN, "Stopping"));
                 lower.lines.push(progress::spinner(
                     stopping.as_ref().unwrap_or(&turn.activity),
-                    turn.started.elapsed(),
+                    turn.call_started.unwrap_or(turn.started).elapsed(),
                     width,
                 ));
             }
@@ -82,7 +82,7 @@ impl Repl {
     }
 
     fn prompt(&self) -> Live {
-        let marker = Line::new(ACCENT.bold(), "❯ ");
+        let marker = Line::new(ACCENT.bold(), if self.draft.buffer.is_vi_commanding() { "❮ " } else { "❯ " });
         if let Some(turn) = &self.turn
             && self.draft.is_empty()
         {

@@ -63,6 +63,8 @@ struct Repl {
 /// What is shown of the session's turn.
 struct RunningTurn {
     started: std::time::Instant,
+    /// When the call began that the spinner is about, if it is about one.
+    call_started: Option<std::time::Instant>,
     /// What the spinner says.
     activity: Line,
     is_stopping: bool,

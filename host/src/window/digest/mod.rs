@@ -14,6 +14,7 @@ mod records;
 mod selection;
 mod signs;
 mod table;
+mod verdict;
 
 use forms::Forms;
 use grid::Grid;
@@ -21,6 +22,7 @@ use kind::OutputKind;
 use lines::Lines;
 pub use records::break_between_records;
 use selection::Selection;
+pub use verdict::telling_line;
 
 /// How much to keep, and which stages run.
 #[derive(Clone)]

@@ -28,7 +28,8 @@ impl Callable for Jq {
 
     fn call(Arguments { filter, path, input, raw, slurp }: Arguments) -> Result<String, String> {
         let arena = Arena::default();
-        let loader = Loader::new(jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()));
+        let further = jaq_core::load::parse(include_str!("further.jq"), |parser| parser.defs()).unwrap_or_default();
+        let loader = Loader::new(jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()).chain(further));
         let modules = loader
             .load(&arena, File { code: &filter, path: () })
             .map_err(|_| "The filter does not parse. Check its brackets and quotes.")?;
