@@ -163,7 +163,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     }
     // A slip of the finger should not be sent to a model.
     let is_meant = arguments.print || std::env::args_os().any(|argument| argument == "--");
-    if let Some(word) = arguments.prompt.as_deref().filter(|word| word.len() > 3 && !is_meant)
+    if let Some(word) = arguments.prompt.as_deref().filter(|word| word.len() > 3 && !word.starts_with('/') && !is_meant)
         && let Some(nearest) = commands::nearest(word, &Arguments::command())
     {
         misuse(format!(

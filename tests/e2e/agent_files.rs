@@ -31,6 +31,15 @@ fn skills_are_read_in_place_and_listed_once() {
 }
 
 #[test]
+fn skills_may_be_grouped_in_folders_and_one_inside_another_is_its_material() {
+    let world = World::new();
+    world.file(".claude/skills/slides/styling/SKILL.md", skill("grouped-words"));
+    world.file(".claude/skills/slides/styling/references/older/SKILL.md", skill("inner-words"));
+    let request = world.ask("Hi");
+    assert!(request.mentions("styling: grouped-words") && !request.mentions("inner-words"));
+}
+
+#[test]
 fn an_override_replaces_agents_md_and_codexs_own_file_is_read() {
     let world = World::new();
     world

@@ -15,6 +15,8 @@ struct Issued {
     tokens: u32,
     /// Whether it takes only a client that was registered beforehand, with a secret.
     is_closed: bool,
+    /// The scopes that the latest sign-in asked for.
+    scopes: String,
 }
 
 fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
@@ -28,8 +30,11 @@ fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
         "/mcp" if incoming.headers.get("authorization") != Some(&format!("Bearer access-{}", issued.tokens)) => {
             Response::new(401, "").header(
                 "www-authenticate",
-                format!("Bearer resource_metadata=\"{origin}/.well-known/oauth-protected-resource\""),
+                format!("Bearer scope=\"read\", resource_metadata=\"{origin}/.well-known/oauth-protected-resource\""),
             )
+        }
+        "/mcp" if body["method"] == "tools/call" && !issued.scopes.contains("write") => {
+            Response::new(403, "").header("www-authenticate", "Bearer error=\"insufficient_scope\", scope=\"write\"")
         }
         "/mcp" => {
             let result = match body["method"].as_str() {
@@ -37,6 +42,7 @@ fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
                     json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} }, "serverInfo": { "name": "s", "version": "1" } })
                 }
                 Some("tools/list") => json!({ "tools": [{ "name": "whoami", "inputSchema": { "type": "object" } }] }),
+                Some("tools/call") => json!({ "content": [{ "type": "text", "text": "a writer" }] }),
                 other => return Response::new(if other.is_some() { 202 } else { 405 }, ""),
             };
             json(json!({ "jsonrpc": "2.0", "id": body["id"], "result": result }))
@@ -55,6 +61,7 @@ fn answer(incoming: Incoming, issued: &mut Issued) -> Response {
         "/register" if issued.is_closed => Response::new(403, ""),
         "/register" => json(json!({ "client_id": "registered", "redirect_uris": body["redirect_uris"] })),
         "/authorize" if form["client_id"] == "registered" => {
+            issued.scopes = form["scope"].to_string();
             issued.challenge = form["code_challenge"].to_string();
             Response::new(302, "")
                 .header("location", format!("{}?code=granted&state={}", form["redirect_uri"], form["state"]))
@@ -97,11 +104,15 @@ fn sign_in(is_closed: bool, flags: &[&str]) {
     assert!(!world.stores("hush-hush"));
     world.cli("mcp show wiki").failed(1, "/mcp login wiki");
     world.file("browser", "#!/bin/sh\nexec curl --silent --location \"$1\"\n").sh("chmod +x browser");
-    Running::start(world.bare(&["mcp", "login", "wiki"]).env("BROWSER", "./browser"))
-        .wait()
-        .prints("mcp__wiki__whoami");
+    let log_in = || Running::start(world.bare(&["mcp", "login", "wiki"]).env("BROWSER", "./browser")).wait();
+    log_in().prints("mcp__wiki__whoami");
     world.cli("mcp list").prints("connected, 1 tool");
     assert_eq!((issued.lock().unwrap().tokens, world.stores("refresh-")), (2, false));
+    let call_it = || world.attempt(&["--allowedTools", "mcp__wiki"], [call("mcp__wiki__whoami", json!({}))]);
+    call_it()[0].fails("/mcp login wiki");
+    log_in().succeeded();
+    assert_eq!(issued.lock().unwrap().scopes, "read write");
+    call_it()[0].says("a writer");
     world.cli("mcp logout wiki").succeeded();
     world.cli("mcp show wiki").failed(1, "/mcp login wiki");
 }

@@ -138,6 +138,7 @@ fn commands_and_their_arguments_complete_with_descriptions() {
     repl.press(ctrl('c')).press("/profile use cl").wait_for("› claude  Anthropic's Claude models");
     repl.press(TAB).wait_for("› default");
     repl.press(ctrl('c')).send("/exprot").wait_for("there is no command /exprot. Did you mean /export?");
-    repl.send("/hel").wait_for("Search earlier prompts");
+    repl.send("/hel").wait_for("/help keys");
+    repl.send("/help keys").wait_for("Search earlier prompts");
     assert!(service.requests().is_empty());
 }

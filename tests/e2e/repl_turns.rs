@@ -81,9 +81,9 @@ fn escape_at_a_question_runs_nothing_and_the_conversation_goes_on() {
 
 #[test]
 fn words_being_typed_never_answer_a_question_with_yes() {
-    let (step, release) = reply([bash("touch a"), bash("touch b")]).paced();
+    let (step, release) = reply([bash("touch a")]).paced();
     let world = World::new();
-    let service = Service::claude([step, say("Done.")]);
+    let service = Service::claude([step, reply([bash("touch b")]), say("Done.")]);
     let mut repl = world.repl(&service, &["--permission-mode", "ask"]);
     repl.send("Go").wait_for("Working");
     repl.press("stop").wait_for("❯ stop");
@@ -92,7 +92,7 @@ fn words_being_typed_never_answer_a_question_with_yes() {
     repl.send(", 1 moment").wait_for("? Bash touch b");
     repl.press("also").press(DOWN).press(UP).press(ENTER);
     assert!(repl.wait_idle("Done.").contains("❯ also\n"));
-    service.results()[0].fails("stop, 1 moment");
+    service.request(1).results()[0].fails("stop, 1 moment");
     assert_eq!([world.has("a"), world.has("b")], [false, true]);
 }
 
@@ -198,7 +198,7 @@ fn results_are_one_line_until_expanded() {
     assert!(
         repl.send("Go")
             .wait_idle("Done.")
-            .contains("● Bash seq 71 73 · 3 lines · 73\n✗ Bash echo oops; exit 2 · exit code 2 · oops\n")
+            .contains("● Bash seq 71 73 · 3 lines\n✗ Bash echo oops; exit 2 · exit code 2 · oops\n")
     );
     repl.press(ctrl('o')).wait_for("oops\n[exit code 2]");
     repl.press(ctrl('o')).wait_for("▾ Bash seq 71 73\n71\n72\n73");

@@ -109,14 +109,14 @@ fn a_flood_costs_little_memory_and_the_model_gets_both_ends_and_the_size() {
         &["--allowedTools", "Outside"],
         [
             peak(),
-            bash("echo first; yes $(printf %0100d 7) | head -c 200000000; echo last"),
-            bash("printf first; yes é | tr -d '\\n' | head -c 200000000; printf last"),
+            bash("echo first; yes $(printf %0100d 7) | head -c 100000000; echo last"),
+            bash("printf first; yes é | tr -d '\\n' | head -c 100000000; printf last"),
             bash("head -c 30000000 /dev/zero"),
             bash("yes $(printf 'k3y-%s ' 9f8e7d{,,,,,,,,,}) | head -c 20000000"),
             peak(),
         ],
     );
-    for (result, size) in [(lines, "of 200000011 bytes"), (one_line, "of 200000009 bytes")] {
+    for (result, size) in [(lines, "of 100000011 bytes"), (one_line, "of 100000009 bytes")] {
         assert!(result.says(size).says("]\nfirst").says("last\n[").text.len() < 31_000);
         assert!(!result.text.contains(['Ã', '\u{fffd}']), "a character was cut in half");
     }

@@ -93,7 +93,7 @@ fn import_copies_whole_folders_and_overwrites_nothing() {
         .file(".agents/skills/a/SKILL.md", "From agents.")
         .file("../.claude/skills/mine/SKILL.md", "The user's.")
         .sh("chmod +x .claude/skills/a/scripts/run");
-    world.cli("skills").prints("/skills import would bring in 3").prints("import --user would bring in 1 skill");
+    world.cli("skills").prints("From Claude.").prints("From Codex.").prints("The user's.");
     world.cli("skills import .claude").prints("Copied .claude/skills/a");
     assert!(!world.has(".context/skills/b"));
     world.cli("skills import").prints("Copied .codex/skills/b").prints("Skipped .agents/skills/a");

@@ -241,7 +241,7 @@ mod tests {
     fn only_a_name_that_no_agent_has_is_unknown() {
         let is_unknown = |name| Rule::whole(name).has_unknown_tool(&["jq", "TodoWrite"]);
         assert_eq!(["Bsah", "Reed*", "mem_safe"].map(is_unknown), [true; 3]);
-        assert_eq!(["bash", "Task", "WebSearch", "jq", "Todo*", "*", "mcp__db"].map(is_unknown), [false; 7]);
+        assert_eq!(["bash", "Task", "Monitor", "jq", "Todo*", "*", "mcp__db"].map(is_unknown), [false; 7]);
     }
 
     #[test]

@@ -48,7 +48,9 @@ impl Agent {
             let latest = self.history.messages().last().and_then(|message| message.results().next());
             if latest.is_some_and(|result| result.failure == Some(Failure::RefusedByUser)) {
                 for call in calls.by_ref() {
-                    let result = ToolResult::error(&call, AFTER_REFUSAL);
+                    let subject = self.runner.prepare(&call, Caller::Model).map(|action| action.subject);
+                    let result =
+                        ToolResult { subject: subject.unwrap_or_default(), ..ToolResult::error(&call, AFTER_REFUSAL) };
                     self.history.record(Message::new(Role::Tool, vec![Block::ToolResult(result)]))?;
                 }
             }

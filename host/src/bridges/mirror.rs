@@ -152,7 +152,7 @@ impl Mirror {
     }
 
     fn inquiry_message(&self, inquiry: &Inquiry) -> (String, Option<Vec<Button>>) {
-        let text = format!("❓ The model asks: {}\n\n{}.", inquiry.in_lines(), inquiry.how_to_answer());
+        let text = format!("❓ {}\n\n{}.", inquiry.in_lines(), inquiry.how_to_answer());
         let button = |(option, InquiryOption { label, .. }): (usize, &InquiryOption)| Button {
             label: shorten(&self.mask(label), LONGEST_BUTTON).into(),
             text: format!("/answer {} {option}", self.last_number),

@@ -15,6 +15,8 @@ const PROJECT_FOLDERS: [&str; 4] = [".context/skills", ".claude/skills", ".agent
 /// The most of the system prompt that skills may take, however many there are.
 const CATALOGUE_BYTES: usize = 6000;
 const MOST_SKILLS: usize = 5000;
+/// How many levels of folders may group skills.
+const GROUP_DEPTH: usize = 3;
 
 pub struct Skill {
     pub name: String,
@@ -41,27 +43,32 @@ impl Library {
     pub fn skills(&self) -> Found<Skill> {
         let places = self.places(&PROJECT_FOLDERS, self.config.skill_folders(), "skills");
         let mut found = Found::default();
+        for place in &places {
+            self.add_skills(&place.folder, place, GROUP_DEPTH, &mut found);
+        }
         let mut names = HashSet::new();
-        for Place { folder: place, owner: origin, prefix } in places {
-            let mut entries: Vec<_> = place.read_dir().into_iter().flatten().flatten().take(MOST_SKILLS).collect();
-            entries.sort_by_cached_key(std::fs::DirEntry::file_name);
-            // Resolving every path would be most of the cost, so only links are followed one by one.
-            let is_open = !entries.is_empty()
-                && (origin == FileOwner::User
-                    || place.canonicalize().is_ok_and(|real| self.permissions.may_read(&real.join("any").join(FILE))));
-            for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-                let is_plain = is_open && entry.file_type().is_ok_and(|kind| kind.is_dir());
-                match self.skill_in(entry.path(), origin, is_plain) {
-                    Ok(skill) => {
-                        let skill = skill.map(|skill| Skill { name: format!("{prefix}{}", skill.name), ..skill });
-                        found.items.extend(skill.filter(|skill| names.insert(skill.name.clone())));
-                    }
-                    Err(fault) => found.faults.push(format!("{fault:#}")),
-                }
+        found.items.retain(|skill| names.insert(skill.name.clone()));
+        found.items.sort_by(|a, b| a.name.cmp(&b.name));
+        found
+    }
+
+    /// A folder that is not a skill may be a group of them, as Codex allows. What is inside a skill belongs to it.
+    fn add_skills(&self, folder: &Path, place: &Place, depth: usize, found: &mut Found<Skill>) {
+        let mut entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().take(MOST_SKILLS).collect();
+        entries.sort_by_cached_key(std::fs::DirEntry::file_name);
+        // Resolving every path would be most of the cost, so only links are followed one by one.
+        let is_open = !entries.is_empty()
+            && (place.owner == FileOwner::User
+                || folder.canonicalize().is_ok_and(|real| self.permissions.may_read(&real.join("any").join(FILE))));
+        for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+            let is_plain = is_open && entry.file_type().is_ok_and(|kind| kind.is_dir());
+            match self.skill_in(entry.path(), place.owner, is_plain) {
+                Ok(Some(skill)) => found.items.push(Skill { name: format!("{}{}", place.prefix, skill.name), ..skill }),
+                Ok(None) if is_plain && depth > 0 => self.add_skills(&entry.path(), place, depth - 1, found),
+                Ok(None) => {}
+                Err(fault) => found.faults.push(format!("{fault:#}")),
             }
         }
-        found.items.sort_by(|a: &Skill, b| a.name.cmp(&b.name));
-        found
     }
 
     fn skill_in(&self, folder: PathBuf, origin: FileOwner, is_plain: bool) -> Result<Option<Skill>> {

@@ -44,7 +44,7 @@ pub async fn ask(server: &str, request: &Value, events: &Events) -> Value {
         let text = name.map_or(opening.clone(), |name| format!("{opening}\n{}", field.title(name)));
         match field.ask(text, events).await {
             Some(Meaning::Value(value)) => content.extend(name.map(|name| (name.clone(), value))),
-            Some(Meaning::LeaveOut) => {}
+            Some(Meaning::LeaveOut) => content.extend(name.cloned().zip(field.schema.get("default").cloned())),
             Some(Meaning::Decline) => return json!({ "action": "decline" }),
             None => return json!({ "action": "cancel" }),
         }

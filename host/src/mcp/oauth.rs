@@ -1,9 +1,11 @@
 //! Signing in to a remote server. rmcp runs the protocol; the tokens are in the secure store, and the requests are ours.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialRefreshGuard,
     CredentialStore, OAuthClientConfig, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest, StoredCredentials,
@@ -21,6 +23,12 @@ const MAX_BODY: usize = 1 << 20;
 #[derive(Debug, thiserror::Error)]
 #[error("it wants a sign-in")]
 pub struct NeedsSignIn;
+
+/// The `WWW-Authenticate` header of a refusal. It says where to sign in, and which scopes the request needed.
+pub fn challenge_in(error: &anyhow::Error) -> Option<&str> {
+    let at_start = error.downcast_ref().and_then(ClientInitializeError::auth_challenge);
+    at_start.or_else(|| error.downcast_ref().and_then(ServiceError::auth_challenge))
+}
 
 struct Tokens {
     store: Store,
@@ -135,7 +143,10 @@ impl Server {
             .parse()?)
     }
 
-    pub async fn start_sign_in(&self) -> Result<(ServerSignIn, Listener)> {
+    pub async fn start_sign_in(self: &Arc<Self>) -> Result<(ServerSignIn, Listener)> {
+        // A refusal here leaves a fresh challenge.
+        self.ready().await.ok();
+        let challenge: Option<String> = self.dependencies.store.state(&self.challenge_key())?;
         let mut manager = self.manager(&self.url()?).await?;
         let client = secrets::expand(&self.entry, &self.dependencies)?.0.oauth.unwrap_or_default();
         let mut listener = Listener::bind(client.callback_port.unwrap_or(0), "/callback").await?;
@@ -148,11 +159,17 @@ impl Server {
             // Such a client was registered with this address, which is the one that Claude Code uses.
             redirect = format!("http://localhost:{port}/callback");
         }
-        manager.set_metadata(manager.resolve_metadata().await.context("it describes no sign-in")?.metadata);
+        let described = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+        manager.set_metadata(described.context("it describes no sign-in")?.metadata);
         let mut request = AuthorizationRequest::new(redirect).with_client_name("Context Code");
         request = match &client.scopes {
             Some(scopes) => request.with_scopes(scopes.split_whitespace()),
-            None => request.with_initial_scope_selection(),
+            None => {
+                // A second sign-in adds to the rights of the first.
+                let earlier = self.tokens(&self.url()?).load().await?;
+                let granted = earlier.into_iter().flat_map(|credentials| credentials.granted_scopes);
+                request.with_scopes(granted.chain(manager.select_initial_scopes(&[]).await).collect::<BTreeSet<_>>())
+            }
         };
         if let Some(id) = client.client_id {
             request = request.with_preregistered_client(id);

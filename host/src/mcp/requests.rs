@@ -76,7 +76,8 @@ impl Server {
     }
 
     /// A server may answer that it needs input. The request is then made again, with that input.
-    async fn request(self: &Arc<Self>, method: &str, mut parameters: Value) -> Result<ServerContent> {
+    async fn request(self: &Arc<Self>, method: &str, original: Value) -> Result<ServerContent> {
+        let mut parameters = original.clone();
         let peer = self.connected().await?.peer;
         for _ in 0..MOST_ROUNDS {
             let request: ClientRequest = converted(json!({ "method": method, "params": parameters }))?;
@@ -100,8 +101,11 @@ impl Server {
                     self.answer(asked["method"].as_str().unwrap_or_default(), &asked["params"]).await?,
                 );
             }
+            parameters = original.clone();
             parameters["inputResponses"] = responses.into();
-            parameters["requestState"] = answer["requestState"].clone();
+            if let Some(state) = answer["requestState"].as_str() {
+                parameters["requestState"] = state.into();
+            }
         }
         bail!("The server asked for input {MOST_ROUNDS} times, and gave no result.")
     }

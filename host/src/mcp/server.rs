@@ -13,12 +13,13 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::config::ServerEntry;
-use super::oauth::NeedsSignIn;
+use super::oauth::{self, NeedsSignIn};
 use super::transport::Log;
 use super::{Dependencies, PREFIX, schema};
 use crate::config::digest;
 use crate::conversation::text::shorten;
 use crate::conversation::{Events, ToolDefinition, lock};
+use crate::log::OrLog;
 
 /// `npx` and `uvx` may have to download the server first.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -118,6 +119,11 @@ impl Server {
         )
     }
 
+    /// The latest challenge is stored, as the sign-in that answers it may happen in another process.
+    pub(super) fn challenge_key(&self) -> String {
+        format!("{}:challenge", self.catalogue_key())
+    }
+
     /// What the names of its tools and prompts start with.
     pub fn prefix(&self) -> String {
         format!("{PREFIX}{:.40}__", portable(&self.entry.name))
@@ -206,7 +212,12 @@ impl Server {
 
     pub(super) fn fail(&self, error: &anyhow::Error) -> anyhow::Error {
         let name = &self.entry.name;
-        let reason = match error.is::<NeedsSignIn>()
+        let challenge = oauth::challenge_in(error);
+        if let Some(challenge) = challenge {
+            self.dependencies.store.set_state(&self.challenge_key(), &challenge).or_log("keeping a server's challenge");
+        }
+        let reason = match challenge.is_some()
+            || error.is::<NeedsSignIn>()
             || error.downcast_ref().is_some_and(ClientInitializeError::is_authorization_required)
         {
             true => format!(

@@ -67,6 +67,8 @@ pub fn is_authorised(wire: Wire, incoming: &Incoming, is_valid: impl Fn(&str) ->
     let given: Vec<_> = names.into_iter().filter_map(|name| Some((name, incoming.headers.get(name)?))).collect();
     match given[..] {
         [] => wire == Wire::Ollama,
+        // A proxy in front of Ollama may take a name and a password.
+        [("authorization", value)] if wire == Wire::Ollama && value.starts_with("Basic ") => true,
         [("authorization", value)] => value.strip_prefix("Bearer ").is_some_and(is_valid),
         [(name, key)] => name == own_header && is_valid(key),
         _ => false,

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crossterm::event::{Event, KeyEvent};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use reedline::{EditMode, PromptEditMode, PromptViMode, ReedlineEvent, ReedlineRawEvent, Vi};
 
 use super::KeyPress;
@@ -17,6 +17,9 @@ impl SharedVi {
     }
 
     pub fn press(&mut self, (modifiers, code): KeyPress) -> ReedlineEvent {
+        // reedline takes a capital without Shift for the small letter.
+        let is_capital = matches!(code, KeyCode::Char(letter) if letter.is_uppercase());
+        let modifiers = if is_capital { modifiers | KeyModifiers::SHIFT } else { modifiers };
         let event = ReedlineRawEvent::try_from(Event::Key(KeyEvent::new(code, modifiers)));
         event.map_or(ReedlineEvent::None, |event| self.parse_event(event))
     }

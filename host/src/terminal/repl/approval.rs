@@ -59,7 +59,7 @@ impl Asking {
             }
             // The first line keeps the model's words from passing for a question of ours.
             Question::Inquiry(inquiry) => {
-                [Line::new(DIM, "The model asks:")].into_iter().chain(Line::each_of(BOLD, &inquiry.text)).collect()
+                [Line::new(DIM, "A question for you:")].into_iter().chain(Line::each_of(BOLD, &inquiry.text)).collect()
             }
         };
         let mut lines: Vec<_> = heading.iter().flat_map(|line| line.wrapped(width, &Line::default())).collect();
