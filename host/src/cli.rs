@@ -18,6 +18,7 @@ use crate::headless::{self, Format};
 use crate::log;
 use crate::project::Project;
 use crate::project::own_worktree::OwnWorktree;
+use crate::project::worktrees::guardian;
 use crate::providers::ModelSelector;
 use crate::sandbox;
 use crate::session;
@@ -98,6 +99,7 @@ pub fn main() -> ExitCode {
     match std::env::args_os().nth(1).as_ref().and_then(|first| first.to_str()) {
         Some(sandbox::HELPER_ARGUMENT) => return sandbox::helper_main(),
         Some(sandbox::keeper::ARGUMENT) => return sandbox::keeper::main(),
+        Some(guardian::ARGUMENT) => return guardian::main(),
         _ => {}
     }
     let arguments = Arguments::parse();
@@ -146,7 +148,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
                 Next::Work(work) => {
                     let start =
                         if matches!(work, Work::Prompt(_) | Work::Delegation(_)) { Start::New } else { Start::Latest };
-                    headless::run(&engine, &start, work, Format::Text).await
+                    terminal::run_work(engine, &start, work).await
                 }
             };
         }

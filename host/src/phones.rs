@@ -104,7 +104,7 @@ impl Phones {
                 None => {}
             },
             Event::ToolStarted { tool, subject, .. } => self.mirror.tool(&tool, &subject),
-            Event::Asked { id, question } => {
+            Event::Asked { id, question, .. } => {
                 self.question = Some((id, question.clone()));
                 self.mirror.ask(&question);
             }

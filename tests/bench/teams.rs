@@ -76,7 +76,7 @@ pub fn measure() {
 
     let mut store = rusqlite::Connection::open(world.config.join("provider-state.sqlite3")).unwrap();
     let filling = store.transaction().unwrap();
-    let copy = "INSERT INTO orchestration_runs SELECT lower(hex(randomblob(16))), directory, team, goal, policy, state, contracts, NULL, NULL, 0 FROM orchestration_runs LIMIT 1";
+    let copy = "INSERT INTO orchestration_runs SELECT lower(hex(randomblob(16))), directory, team, goal, policy, state, contracts, NULL, NULL, 0, details FROM orchestration_runs LIMIT 1";
     for _ in 0..1000 {
         _ = filling.execute(copy, []).unwrap();
     }

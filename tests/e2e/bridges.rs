@@ -188,7 +188,7 @@ fn neighbouring_tool_lines_are_joined_and_a_teams_end_is_told() {
     bot.hold(false);
     assert_eq!(bot.sent.wait_for("🔧 Read: 29.txt").text.lines().count(), 30);
     repl.send("/orchestrate t Build it --yes");
-    bot.sent.wait_for("The team is done.");
+    bot.sent.wait_for("Changed 1 file");
 }
 
 #[test]

@@ -59,7 +59,8 @@ fn every_front_end_sees_a_question_and_the_first_answer_counts() {
         let mut second = first.attach(Dialogs::NotShown).await.unwrap();
         submit(&first, "Write two files", false).await;
 
-        let (question, subject) = next!(first, Event::Asked { id, question } => (id, subject_of(&question).to_owned()));
+        let (question, subject) =
+            next!(first, Event::Asked { id, question, .. } => (id, subject_of(&question).to_owned()));
         assert_eq!((next!(second, Event::Asked { id, .. } => id), subject.as_str()), (question, "a"));
         send(&second, Operation::Answer { question, answer: Answer::Once, phone: None }).await;
         send(&first, Operation::Answer { question, answer: Answer::No(None), phone: None }).await;

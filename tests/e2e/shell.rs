@@ -105,27 +105,27 @@ fn a_timeout_ends_every_process_and_keeps_the_output() {
 fn a_flood_costs_little_memory_and_the_model_gets_both_ends_and_the_size() {
     let peak = || outside("awk '/VmHWM/ { print $2 }' /proc/$(ps -o ppid= -p $PPID | xargs)/status");
     let world = World::new();
-    let [before, lines, one_line, zeros, secrets, after] = world.file(".env", "API_TOKEN=k3y-9f8e7d").attempt(
-        &["--allowedTools", "Outside"],
-        [
-            peak(),
-            bash("echo first; yes $(printf %0100d 7) | head -c 100000000; echo last"),
-            bash("printf first; yes é | tr -d '\\n' | head -c 100000000; printf last"),
-            bash("head -c 30000000 /dev/zero"),
-            bash("yes $(printf 'k3y-%s ' 9f8e7d{,,,,,,,,,}) | head -c 20000000"),
-            peak(),
-        ],
-    );
+    let floods = [
+        "echo first; yes $(printf %0100d 7) | head -c 100000000; echo last",
+        "printf first; yes é | tr -d '\\n' | head -c 100000000; printf last",
+        "head -c 30000000 /dev/zero",
+        "yes $(printf 'k3y-%s ' 9f8e7d{,,,,,,,,,}) | head -c 20000000",
+    ];
+    world.file(".env", "API_TOKEN=k3y-9f8e7d");
+    let [lines, one_line, zeros, secrets] = floods.map(|flood| {
+        let [before, result, after] = world.attempt(&["--allowedTools", "Outside"], [peak(), bash(flood), peak()]);
+        if cfg!(target_os = "linux") {
+            let [before, after] = [before, after].map(|peak| peak.text.trim().parse::<u32>().unwrap());
+            assert!(after - before < 38 << 10, "from {before} to {after} KiB");
+        }
+        result
+    });
     for (result, size) in [(lines, "of 100000011 bytes"), (one_line, "of 100000009 bytes")] {
         assert!(result.says(size).says("]\nfirst").says("last\n[").text.len() < 31_000);
         assert!(!result.text.contains(['Ã', '\u{fffd}']), "a character was cut in half");
     }
     zeros.says("of 30000000 bytes");
     secrets.says("[secret:").lacks("k3y-9f8e7d");
-    if cfg!(target_os = "linux") {
-        let [before, after] = [before, after].map(|peak| peak.text.trim().parse::<u32>().unwrap());
-        assert!(after - before < 38 << 10, "from {before} to {after} KiB");
-    }
 }
 
 #[test]

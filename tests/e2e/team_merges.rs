@@ -90,7 +90,7 @@ fn the_test_command_gates_the_work_and_the_orchestrator_gets_one_try() {
         world.cli("team test t ls built fixed && touch litter").succeeded();
         let finished = world.cli("orchestrate t Go --yes");
         if !mends {
-            finished.failed(1, "Your files are untouched");
+            finished.failed(1, "was not applied");
             assert!(!world.has("built"));
             world.on_run("apply").succeeded();
         }

@@ -43,10 +43,10 @@ fn a_run_left_planned_is_resumed_and_a_domain_with_no_agent_is_added_later() {
     world.committed().log_in("claude/main", &service, KEY).cli("workspace setup t claude/main:backend").succeeded();
     let mut repl = Terminal::start(&world.bare(&[]), 100, 40);
     repl.wait_for("mode · ");
-    repl.send("/orchestrate t Don't stop --policy manual:cost").wait_for("Esc leaves it planned");
-    repl.press(ESC).wait_gone("Esc leaves it planned");
+    repl.send("/orchestrate t Don't stop --policy manual:cost").wait_for("Run this plan?");
+    repl.press(ESC).wait_idle("carries on");
     world.cli("run list").prints("planned").prints("Don't stop\n");
-    repl.send(&format!("/run resume {}", &world.latest_run()[..4])).wait_idle("no agent for docs, frontend, planning");
+    repl.send(&format!("/run resume {}", &world.latest_run()[..4])).wait_idle("To add that work");
     let requests = |line: &str| world.cli(line).stdout.matches("planning ·").count();
     assert_eq!((requests("cost"), requests("cost --all")), (1, 1));
     repl.send("/team").wait_for("claude/backend-lead");

@@ -19,9 +19,10 @@ fn with_team(service: &Service, seats: &str) -> World {
 fn the_walk_through_leaves_files_from_two_providers_and_undo_takes_them_back() {
     let (held, release) = std::sync::mpsc::channel();
     let claude = Service::deciding(Wire::Messages, move |request| match request.results().len() {
-        0 => reply([write("ui/login.html", "<form>")]),
+        0 if request.offers("FinishTask") => reply([write("ui/login.html", "<form>")]),
         1 => reply([outside("echo approved")]),
-        _ => say("Built the form.").altered({
+        _ if request.offers("SubmitReview") => submit("SubmitReview", &json!({ "findings": [] })),
+        _ => finish("done", "Built the form.").altered({
             let (pace, paced) = std::sync::mpsc::channel();
             held.send(pace).unwrap();
             |response| response.pace = Some(paced)
@@ -50,10 +51,10 @@ fn the_walk_through_leaves_files_from_two_providers_and_undo_takes_them_back() {
     }
     repl.send("/workspace setup core-dev orchestrator=backend claude/main:frontend openai/work:backend")
         .wait_for("autonomous");
-    repl.send("/orchestrate core-dev crear login con \"UI\" y API").wait_for("Enter runs it now");
+    repl.send("/orchestrate core-dev crear login con \"UI\" y API").wait_for("Run this plan?");
     let screen = repl.everything();
     assert!(
-        ["Ready: 2 · Waiting: 0 · Blocked: 2", "docs: No agent", "crear login con \"UI\" y API"]
+        ["no agent for docs, planning", "POST /login", "crear login con \"UI\" y API"]
             .iter()
             .all(|words| screen.contains(words)),
         "{screen}"
@@ -63,14 +64,14 @@ fn the_walk_through_leaves_files_from_two_providers_and_undo_takes_them_back() {
     repl.press("1").wait_for("frontend · claude/frontend-lead · 2 steps · 220 tokens");
     assert!(!world.has("api") && !world.has("ui"));
     drop(release.recv().unwrap());
-    repl.wait_idle("Warning: no agent for docs, planning");
+    repl.wait_idle("To add that work");
     assert_eq!([world.text("ui/login.html"), world.text("api/login.py")], ["<form>", "login\n"]);
     assert!(
         claude.request(0).mentions("POST /login") && world.sh("git worktree list; git branch").lines().count() == 2
     );
     let kinds = world.on_run("messages").succeeded().stdout;
     assert!(
-        ["global-plan", "squad-plan", "domain-report · frontend", "Built the form.", "run-report", "The team is done."]
+        ["global-plan", "squad-plan", "domain-report · frontend", "Built the form.", "run-report", "Reviewed by"]
             .iter()
             .all(|kind| kinds.contains(kind)),
         "{kinds}"
@@ -118,8 +119,9 @@ fn a_writer_starts_from_the_users_present_files_and_what_it_depends_on() {
 #[test]
 fn a_lead_delegates_to_its_members_and_finishes_their_work() {
     let service = planner(Wire::Messages, plan(&[("backend", &[])]), |request| match &*request.domain() {
-        _ if request.mentions("Delegate its task") => say(
-            r#"{"tasks":[{"member":"claude/a","brief":"Build the schema."},{"member":"claude/b","brief":"Build the api.","depends_on":["claude/a"]}]}"#,
+        _ if request.mentions("Delegate its task") => submit(
+            "SubmitPlan",
+            &json!({"tasks":[{"member":"claude/a","brief":"Build the schema."},{"member":"claude/b","brief":"Build the api.","depends_on":["claude/a"]}]}),
         ),
         "api" => request.next_of([bash("cp schema.txt api.txt")]),
         "backend" => request.next_of([bash("cat schema.txt api.txt > all.txt")]),
@@ -141,19 +143,20 @@ fn a_lead_delegates_to_its_members_and_finishes_their_work() {
 }
 
 #[test]
-fn a_malformed_plan_gets_one_repair() {
-    let cycle = plan(&[("backend", &["frontend"]), ("frontend", &["backend"])]).to_string();
+fn a_plan_gets_three_tries() {
+    let cycle = plan(&[("backend", &["frontend"]), ("frontend", &["backend"])]);
     let service = Service::claude([
-        say("I would start with the backend."),
-        say(&cycle),
-        say(&cycle),
         say(&plan(&[("backend", &[])]).to_string()),
-        say("Built."),
-        say("Done."),
+        submit("SubmitPlan", &plan(&[("elsewhere", &[])])),
+        submit("SubmitPlan", &cycle),
+        submit("SubmitPlan", &plan(&[("backend", &[])])),
+        finish("done", "Built."),
+        submit("SubmitReview", &json!({ "findings": [] })),
     ]);
     let world = with_team(&service, "claude/main:backend claude/main:frontend");
-    world.cli("orchestrate t Go --yes").failed(1, "no usable plan in two tries").failed(1, "cycle");
-    assert!(service.request(1).mentions("no valid JSON") && service.requests().len() == 2);
+    world.cli("orchestrate t Go --yes").failed(1, "in 3 tries").failed(1, "cycle");
+    assert!(service.request(1).mentions("Only a valid call to SubmitPlan") && service.requests().len() == 3);
+    service.request(2).results()[0].fails("'elsewhere' is not one of: backend, frontend");
     world.on_run("resume").prints("completed");
     assert_eq!(world.task_of("frontend")["note"], "The plan gives it nothing to do.");
 }

@@ -114,6 +114,7 @@ fn policies_score_with_reasons_and_never_choose_what_is_disabled() {
         "agent set-model claude backend-lead dear",
         "agent create claude thrifty main",
         "agent set-model claude thrifty cheap",
+        "team add-member t backend claude/thrifty",
         "orchestrate t Go",
     ] {
         world.cli(line).succeeded();

@@ -118,7 +118,7 @@ impl fmt::Display for Refusal {
             Refusal::Rule(rule) => {
                 write!(formatter, "The user's rules forbid this call: {rule}. Do not look for another way to do it.")
             }
-            Refusal::PlanMode => formatter.write_str("This is plan mode: only read, and propose what you would do."),
+            Refusal::PlanMode => formatter.write_str("In plan mode, nothing can be changed."),
             Refusal::OutsideProject => formatter.write_str("The user's rules forbid reading outside the project."),
             Refusal::InnerAddress => formatter.write_str("No rule names this local or private address."),
         }

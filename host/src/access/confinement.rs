@@ -73,6 +73,7 @@ impl Permissions {
             writable,
             is_read_only,
             caches,
+            layers: project.layers().into(),
             hidden,
             scratch: scratch.into(),
             cache_home: sandbox::cache_home(&home),

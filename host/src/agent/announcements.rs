@@ -15,11 +15,8 @@ use crate::window::profile::ContextProfile;
 /// Of the files that a command names, this many bring their instructions.
 const MOST_NAMED_FILES: usize = 10;
 const PLAN_ON: &str = "The project is read-only now, also to commands. Investigate, then end with a short, concrete plan for me to approve.";
+const READ_ONLY: &str = "[For this task the project is read-only, also to commands]";
 const PLAN_OFF: &str = "You can make changes again.";
-
-fn plan_mode(is_on: bool) -> Attachment {
-    Attachment::new(AttachmentKind::PlanMode { is_on }, if is_on { PLAN_ON } else { PLAN_OFF })
-}
 
 pub struct Announcer {
     workspace: Arc<Workspace>,
@@ -65,6 +62,15 @@ impl Announcer {
         instructions.filter(|instruction| !is_known(instruction, conversation)).collect()
     }
 
+    /// A worker has a task of its own, so it is not asked for a plan.
+    fn plan_mode(&self, is_on: bool) -> Attachment {
+        let announcement = Attachment::new(AttachmentKind::PlanMode { is_on }, if is_on { PLAN_ON } else { PLAN_OFF });
+        match is_on && self.workspace.own_conversation != self.workspace.conversation {
+            true => Attachment { heading: READ_ONLY.into(), body: None, ..announcement },
+            false => announcement,
+        }
+    }
+
     fn is_planning(&self) -> bool {
         self.workspace.permissions.mode() == PermissionMode::Plan
     }
@@ -81,7 +87,7 @@ impl Announcer {
             orders.push(directory_notice(&directory));
         }
         if self.is_planning() {
-            orders.push(plan_mode(true));
+            orders.push(self.plan_mode(true));
         }
         orders
     }
@@ -112,7 +118,7 @@ impl Announcer {
             _ => None,
         });
         let is_on = self.is_planning();
-        (is_on != latest.unwrap_or(false)).then(|| plan_mode(is_on))
+        (is_on != latest.unwrap_or(false)).then(|| self.plan_mode(is_on))
     }
 }
 

@@ -4,12 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 
-use super::{History, Host};
+use super::spending_cap::known_cost;
+use super::{History, Host, SpendingCap};
 use crate::conversation::text::dollars;
 use crate::conversation::{AgentEvent, Events, Failover, Issuer, Usage, lock};
 use crate::plugins::chat::{self, ErrorKind};
 use crate::providers::{Model, ModelError, UnfinishedText};
-use crate::store::{Conversation, Repair, Spender};
+use crate::store::{Conversation, Repair, Spender, Spending};
 use crate::window::profile::ContextProfile;
 use crate::window::{self, IncrementalRequests, Remedy};
 
@@ -40,6 +41,7 @@ pub enum SideRequest {
 
 pub struct ModelClient {
     pub model: CurrentModel,
+    pub caps: Vec<SpendingCap>,
     host: Arc<Host>,
     spender: Spender,
     events: Events,
@@ -67,6 +69,7 @@ impl ModelClient {
     pub fn new(host: Arc<Host>, model: CurrentModel, spender: Spender, events: Events) -> ModelClient {
         ModelClient {
             model,
+            caps: Vec::new(),
             host,
             spender,
             events,
@@ -104,22 +107,28 @@ impl ModelClient {
 
     /// What the user's conversation has used, with all of its workers.
     pub fn total_spending(&self) -> Result<Usage> {
-        let parts = self.host.store.spending(Some(&self.spender.conversation))?;
-        Ok(parts.iter().map(|part| part.usage).sum())
+        Ok(Spending::total(&self.host.store.spending(Some(&self.spender.conversation))?))
     }
 
-    /// Fails once the context profile's dollars are spent.
-    pub fn check_cost(&self, profile: &ContextProfile) -> Result<()> {
-        let Some(most) = profile.budget.max_cost_usd else { return Ok(()) };
-        let parts = self.host.store.spending(Some(&self.spender.conversation))?;
+    /// A budget that cannot be checked is not passed over in silence.
+    fn warn_of_unknown_price(&self, parts: &[Spending]) {
         let model = &self.model.get().issuer.model;
-        // A budget that cannot be checked is not passed over in silence.
         if parts.iter().any(|part| part.usage.cost.is_none() && part.requests == 1 && part.model == *model) {
             self.events.notify(format!(
                 "{model} has no known price, so it does not count toward the budget. Set one under `models` in settings.json"
             ));
         }
-        let spent: f64 = parts.iter().filter_map(|part| part.usage.cost).sum();
+    }
+
+    /// Fails once a cap is reached, or the context profile's dollars are spent.
+    pub fn check_cost(&self, profile: &ContextProfile) -> Result<()> {
+        for cap in &self.caps {
+            self.warn_of_unknown_price(&cap.check(&self.host.store)?);
+        }
+        let Some(most) = profile.budget.max_cost_usd else { return Ok(()) };
+        let parts = self.host.store.spending(Some(&self.spender.conversation))?;
+        self.warn_of_unknown_price(&parts);
+        let spent = known_cost(&parts);
         ensure!(
             spent < most,
             "this conversation has cost {}, and the context profile {} allows {}. Choose another with /ctx profile set, or /clear",

@@ -45,6 +45,7 @@ impl Agent {
         self.take_up_turn_settings(settings).await?;
         let mut blocks = vec![Block::text(&input.text)];
         blocks.extend(prompt.into_iter().chain(input.attachments).map(Block::Attachment));
+        blocks.extend(input.images.into_iter().map(Block::Image));
         blocks.extend(self.remote_prompt(&input.text, cancel).await?);
         for command in commands {
             // The user did not type it, so it runs just as if the model had asked for it.
@@ -106,7 +107,7 @@ impl Agent {
     }
 
     /// Reads each mentioned file, and lists each mentioned folder, once.
-    async fn mentioned_files(&mut self, mentions: &[String], cancel: &CancellationToken) -> Vec<Block> {
+    pub(super) async fn mentioned_files(&mut self, mentions: &[String], cancel: &CancellationToken) -> Vec<Block> {
         let mut blocks = Vec::new();
         let mut attached = Vec::new();
         for mention in mentions {

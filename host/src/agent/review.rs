@@ -24,6 +24,7 @@ pub fn of(changes: ChangeSet, focus: Option<String>, model: Option<Arc<Model>>) 
     Delegation {
         source: Source::Review,
         title: format!("Review {}.", changes.title),
+        mentions: Vec::new(),
         work: Box::new(move |lead, control| run(lead, changes, focus, model, control.cancel.clone()).boxed()),
     }
 }
@@ -46,6 +47,7 @@ async fn run(
         permissions: Arc::new(engine.permissions.for_member(engine.project.clone(), true)?),
         label: "review".into(),
         role: AgentRole { prompt: INSTRUCTIONS.into(), tools, ..AgentRole::default() },
+        membership: None,
     };
     let mut reviewer = engine.worker(spec, workspace)?;
     let ChangeSet { title, from, to } = changes;

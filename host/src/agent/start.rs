@@ -81,7 +81,8 @@ impl Engine {
             None => self.new_conversation(None, &events)?,
         };
         let workspace = self.workspace(&conversation.id, &conversation.lineage, events);
-        let mut agent = self.assemble(conversation, model, workspace, "main".into(), &AgentRole::default());
+        let spender = Spender { conversation: conversation.id.clone(), agent: "main".into(), run: None };
+        let mut agent = self.assemble(conversation, model, workspace, spender, &AgentRole::default());
         agent.runner.hooks.note_opening(opening);
         Ok(agent)
     }
@@ -102,18 +103,16 @@ impl Engine {
         Ok(conversation)
     }
 
-    /// What the agent spends is counted under `label`.
     pub(super) fn assemble(
         &self,
         conversation: Conversation,
         model: Arc<Model>,
         workspace: Workspace,
-        label: String,
+        spender: Spender,
         role: &AgentRole,
     ) -> Agent {
         let workspace = Arc::new(workspace);
         let model = CurrentModel::new(model);
-        let spender = Spender { conversation: workspace.conversation.clone(), agent: label };
         let searcher = {
             let model = model.clone();
             let spender = spender.clone();

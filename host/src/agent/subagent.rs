@@ -88,6 +88,7 @@ impl ParentAgent {
             },
             label: task,
             role,
+            membership: None,
         };
         let mut worker = self.engine.worker(spec, &self.workspace)?;
         let input = Input { attachments, text: arguments.prompt, ..Input::default() };

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use context_permissions::{ToolFilter, Verdict};
 use tokio_util::sync::CancellationToken;
 
+use super::ResultTool;
 use super::checkpoint::TurnCheckpoint;
 use super::hooks::{HookOutput, Hooks};
 use super::subagent::{self, Subagent};
@@ -37,6 +38,7 @@ pub struct ToolRunner {
     pub hooks: Hooks,
     pub checkpoint: TurnCheckpoint,
     pub filter: ToolFilter,
+    pub result_tool: Option<ResultTool>,
     workspace: Arc<Workspace>,
     /// A worker cannot start subagents.
     subagent: Option<Subagent>,
@@ -71,6 +73,7 @@ impl ToolRunner {
             hooks: Hooks::new(workspace.clone(), is_worker),
             checkpoint: TurnCheckpoint::new(workspace.clone(), is_worker),
             filter: ToolFilter::default(),
+            result_tool: None,
             workspace,
             subagent: None,
             listed_names: Vec::new(),
@@ -97,7 +100,10 @@ impl ToolRunner {
             true => serde_json::from_str(&subagent::definition(true).schema).ok(),
             false => tools::find(name, services).map(|tool| tool.full_schema()),
         };
-        let mut schema = schema_of(&call.name);
+        let mut schema = match self.result_tool_for(&call) {
+            Some(tool) => serde_json::from_str(&tool.definition.schema).ok(),
+            None => schema_of(&call.name),
+        };
         if schema.is_none() {
             let known = tools::definitions(services);
             let names = known.iter().map(|tool| tool.name.as_str()).chain(subagent::NAMES);
@@ -179,6 +185,9 @@ impl ToolRunner {
                 Ok(_) => bail!("The arguments must be a JSON object. Send the call again."),
             }
         };
+        if let Some(tool) = self.result_tool_for(call) {
+            return tool.prepare(arguments);
+        }
         if let Some(subagent) = &self.subagent
             && subagent::NAMES.contains(&call.name.as_str())
         {
@@ -194,6 +203,10 @@ impl ToolRunner {
             self.listed_names.join(", ")
         );
         tool.prepare(arguments, self.workspace.clone())
+    }
+
+    fn result_tool_for(&self, call: &ToolCall) -> Option<&ResultTool> {
+        self.result_tool.as_ref().filter(|tool| tool.definition.name == call.name)
     }
 
     fn explain_unknown(&self, name: &str) -> String {

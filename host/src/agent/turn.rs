@@ -1,14 +1,17 @@
 //! One turn: from the user's words, through any number of steps, to the model's answer.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, bail, ensure};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::compaction::{CompactionStreak, Compactor};
 use super::hooks::Blocked;
 use super::repeats::Repeats;
+use super::result_tool::Delivery;
 use super::tool_runner::Caller;
 use super::{Agent, Delegation};
 use crate::conversation::lock;
@@ -17,20 +20,27 @@ use crate::plugins::chat::Stop;
 use crate::tools::ToolOutput;
 use crate::window;
 
+/// Input that joins a turn at its next step.
+pub type Steering = Arc<Mutex<VecDeque<Input>>>;
+
 /// A front end's hold on a running turn.
 #[derive(Clone, Default)]
 pub struct Control {
     pub cancel: CancellationToken,
-    steering: Arc<Mutex<VecDeque<Input>>>,
+    steering: Steering,
 }
 
 impl Control {
+    pub fn steered_by(steering: Steering) -> Control {
+        Control { cancel: CancellationToken::new(), steering }
+    }
+
     /// Input that joins the turn at its next step. What is left when the turn ends was not sent.
     pub fn steering(&self) -> MutexGuard<'_, VecDeque<Input>> {
         lock(&self.steering)
     }
 
-    fn next_steer(&self) -> Option<Input> {
+    pub fn next_steer(&self) -> Option<Input> {
         self.steering().pop_front()
     }
 }
@@ -61,6 +71,8 @@ pub struct Outcome {
     /// How many replies the model gave.
     pub steps: u32,
     pub usage: Usage,
+    /// What the model gave through its result tool, if it has one.
+    pub result: Option<Value>,
 }
 
 #[derive(Default)]
@@ -100,6 +112,16 @@ impl Agent {
                 self.take_steps(control, outcome).await
             }
             Work::Continue => match self.history.messages().last() {
+                _ if let Some(tool) = &self.runner.result_tool => {
+                    match self.delivery() {
+                        Delivery::Made(result) => outcome.result = Some(result),
+                        Delivery::Missed(reason) => {
+                            drop(self.history.record(Message::note([tool.reminder(&reason, 0)?]))?)
+                        }
+                        Delivery::NotYet => {}
+                    }
+                    if outcome.result.is_some() { Ok(End::Done) } else { self.take_steps(control, outcome).await }
+                }
                 Some(last) if last.role == Role::Assistant => {
                     outcome.answer = last.text();
                     Ok(End::Done)
@@ -110,7 +132,9 @@ impl Agent {
             Work::Shell(command) => self.run_own_command(&command, cancel).await,
             Work::Check(command) => {
                 let call = ToolCall::new("Bash", &serde_json::json!({ "command": command, "timeout": u32::MAX }));
+                self.workspace.is_checking.store(true, Ordering::Relaxed);
                 let output = self.runner.run(call, Caller::Model, cancel).await.output.unwrap_or_else(ToolOutput::from);
+                self.workspace.is_checking.store(false, Ordering::Relaxed);
                 outcome.answer = output.text;
                 ensure!(output.failure.is_none(), "the check failed");
                 Ok(End::Done)
@@ -141,6 +165,7 @@ impl Agent {
     async fn take_steps(&mut self, control: &Control, outcome: &mut Outcome) -> Result<End> {
         let cancel = &control.cancel;
         let mut objections = 0;
+        let mut misses = 0;
         let mut repeats = Repeats::default();
         let mut compactions = CompactionStreak::default();
         loop {
@@ -167,7 +192,18 @@ impl Agent {
             if calls.is_empty() {
                 check_answer(stop, outcome)?;
             }
-            if calls.is_empty() && control.steering().is_empty() {
+            self.run_calls(&calls, stop == Stop::Cut, &mut repeats, cancel).await?;
+            outcome.result = None;
+            match (self.delivery(), &self.runner.result_tool) {
+                (Delivery::Made(result), _) => outcome.result = Some(result),
+                (Delivery::Missed(reason), Some(tool)) if !cancel.is_cancelled() => {
+                    misses += 1;
+                    self.history.record(Message::note([tool.reminder(&reason, misses)?]))?;
+                }
+                _ => {}
+            }
+            let has_finished = outcome.result.is_some() || calls.is_empty() && self.runner.result_tool.is_none();
+            if has_finished && control.steering().is_empty() {
                 let conversation = &self.history.conversation;
                 let objection =
                     self.runner.hooks.objection_to_stopping(&outcome.answer, objections, conversation, cancel).await;
@@ -175,7 +211,6 @@ impl Agent {
                 self.history.record(Message::note([objection]))?;
                 objections += 1;
             }
-            self.run_calls(&calls, stop == Stop::Cut, &mut repeats, cancel).await?;
             if cancel.is_cancelled() {
                 return Ok(End::Interrupted);
             }
@@ -197,6 +232,11 @@ impl Agent {
                 }
             }
         }
+    }
+
+    fn delivery(&self) -> Delivery {
+        let Some(tool) = &self.runner.result_tool else { return Delivery::NotYet };
+        tool.delivery(self.history.messages(), |call| self.runner.interpret(call).arguments)
     }
 
     fn keep_unfinished_answer(&mut self, outcome: &mut Outcome) -> Result<End> {

@@ -44,3 +44,9 @@ impl From<PermissionFlags> for Flags {
         Flags { mode, allowed, denied, directories }
     }
 }
+
+/// Reads an amount of money, with or without its sign.
+pub fn dollars(typed: &str) -> Result<f64, &'static str> {
+    let amount = typed.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+    amount.ok_or("give an amount in US dollars, such as 2.50")
+}

@@ -37,6 +37,7 @@ use std::io::Read;
 pub use accounts::provider::picker as first_run;
 use std::sync::Arc;
 
+pub use crate::conversation::Output;
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Subcommand;
 pub use completion::complete;
@@ -44,9 +45,7 @@ pub use flags::PermissionFlags;
 pub use import::offer as offer_import;
 pub use notes::offer_unfinished_work;
 pub use slash::{Slash, nearest};
-pub use view::{
-    Choice, Continuation, Dialog, Form, NextStep, Output, Response, TextTable, View, Wait, words_on_leaving,
-};
+pub use view::{Choice, Continuation, Dialog, Form, NextStep, Response, TextTable, View, Wait, words_on_leaving};
 
 use crate::agent::{Engine, Work};
 use crate::bridges::Bridges;

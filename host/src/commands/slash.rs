@@ -52,7 +52,19 @@ impl Slash {
             return Ok(Slash::Plan(permissions::PlanArgs { go: false, task: vec![task.trim().into()] }));
         }
         let words = text::words(line);
-        let words = if name == "orchestrate" { teams::orchestrate::words(line) } else { words };
+        let words = match &words[..] {
+            _ if name == "orchestrate" => teams::orchestrate::words(line),
+            // A message is prose too.
+            [_, action, who, first, ..]
+                if name == "run" && action == "tell" && !who.starts_with('-') && !first.starts_with("--") =>
+            {
+                let message = (0..3).fold(line, |rest, _| {
+                    rest.split_once(char::is_whitespace).map_or("", |(_, rest)| rest.trim_start())
+                });
+                [&words[..3], &["--".into(), message.into()]].concat()
+            }
+            _ => words,
+        };
         match Slash::try_parse_from([name.clone()].into_iter().chain(words.into_iter().skip(1))) {
             Err(error) if error.use_stderr() => bail!("{}\n/help {name} shows how to use it", complaint(error)),
             parsed => Ok(parsed.unwrap_or(Slash::Help(help::Help { command: Some(name) }))),

@@ -11,31 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Context;
 use crate::agent::{Start, Work};
-use crate::conversation::Input;
+use crate::conversation::{Input, Output};
 use crate::providers::Model;
-
-/// What a command has to show.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Output {
-    Text(String),
-    /// Something went wrong, but did not stop the command.
-    Warning(String),
-    /// It is never wrapped, so that it can be clicked and copied.
-    Link(String),
-    /// A plain list has no headings.
-    Table {
-        headings: Vec<String>,
-        rows: Vec<Vec<String>>,
-    },
-    /// These are the rows of a QR code, in which the blocks stand for what is light.
-    Qr(String),
-    /// These are the hunks of one file's unified diff.
-    Diff {
-        file: String,
-        hunks: String,
-    },
-}
 
 /// What a command gives back: output, a question, work to wait for, or an effect on the session.
 pub enum View {
@@ -234,6 +211,10 @@ impl View {
 
     pub fn prompt(input: impl Into<Input>) -> View {
         View::Work(Work::Prompt(input.into()))
+    }
+
+    pub fn outputs(outputs: Vec<Output>) -> View {
+        View::Several(outputs.into_iter().map(View::Show).collect())
     }
 
     pub fn warnings(texts: Vec<String>) -> View {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use super::{Answer, Message, Question, Usage};
+use super::{Answer, Message, Output, Question, Usage};
 
 #[derive(Clone, Debug)]
 pub enum AgentEvent {
@@ -27,6 +27,7 @@ pub enum AgentEvent {
     Failover(Failover),
     Approval(Approval),
     Subagent(Progress),
+    Output(Output),
     /// Something that the user should know, and that does not stop the turn.
     Notice(String),
     /// A hook has refused the steer that was next, for this reason. The turn goes on without it.
@@ -69,10 +70,20 @@ pub struct Progress {
     /// Of its conversation.
     pub id: String,
     pub task: String,
+    /// The name of a team's agent.
+    pub agent: Option<String>,
     pub activity: String,
+    /// Whether it waits for the user's answer.
+    pub is_asking: bool,
     pub steps: u32,
     pub usage: Usage,
     pub is_done: bool,
+}
+
+impl Progress {
+    pub fn label(&self) -> String {
+        self.agent.as_ref().map_or(self.task.clone(), |agent| format!("{} · {agent}", self.task))
+    }
 }
 
 /// Where the engine sends events. It carries on if nobody listens.
@@ -102,6 +113,10 @@ impl Events {
         self.send(AgentEvent::Notice(notice.into()));
     }
 
+    pub fn show(&self, output: Output) {
+        self.send(AgentEvent::Output(output));
+    }
+
     pub fn notify_all(&self, notices: Vec<String>) {
         for notice in notices {
             self.notify(notice);
@@ -111,25 +126,26 @@ impl Events {
     /// Waits for the first answer from any front end.
     pub async fn ask(&self, question: Question) -> Answer {
         let _turn = self.asking.lock().await;
-        self.put(Arc::new(question)).await
+        self.put(None, Arc::new(question)).await
     }
 
     /// The same for a worker's question, which the user sees under that worker's label.
     pub async fn ask_for(self, worker: String, question: Arc<Question>) -> Answer {
         let _turn = self.asking.lock().await;
-        self.notify(format!("{worker} asks:"));
-        self.put(question).await
+        self.put(Some(worker), question).await
     }
 
-    async fn put(&self, question: Arc<Question>) -> Answer {
+    async fn put(&self, asker: Option<String>, question: Arc<Question>) -> Answer {
         let (reply, mut answers) = mpsc::channel(1);
-        self.send(AgentEvent::Approval(Approval { question, reply }));
+        self.send(AgentEvent::Approval(Approval { asker, question, reply }));
         answers.recv().await.unwrap_or(Answer::Unattended)
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Approval {
+    /// The label of the worker that asks, if one does.
+    pub asker: Option<String>,
     pub question: Arc<Question>,
     reply: mpsc::Sender<Answer>,
 }

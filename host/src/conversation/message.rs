@@ -34,6 +34,8 @@ pub enum Source {
     TeamRun,
     /// It says what the user had reviewed.
     Review,
+    /// The user wrote it to a team that was at work.
+    ToTeam,
     /// It asks the model to give its last answer again, in a usable form.
     Correction,
 }
@@ -190,6 +192,7 @@ pub struct Input {
     /// Paths to attach, where they exist.
     pub mentions: Vec<String>,
     pub attachments: Vec<Attachment>,
+    pub images: Vec<Image>,
     pub source: Source,
 }
 

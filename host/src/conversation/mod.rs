@@ -3,7 +3,9 @@
 mod attachment;
 mod check;
 mod event;
+mod mentions;
 mod message;
+mod output;
 mod question;
 pub mod text;
 mod tool_result;
@@ -11,7 +13,9 @@ mod tool_result;
 pub use attachment::{Attachment, AttachmentKind};
 pub use check::Check;
 pub use event::{AgentEvent, Approval, Events, Failover, Progress, Retry};
+pub use mentions::mentions;
 pub use message::{Block, Cut, Image, Input, Issuer, Message, Role, Source, ToolCall, ToolDefinition, Usage};
+pub use output::Output;
 pub use question::{Answer, ConsentQuestion, Inquiry, InquiryOption, Question};
 pub use tool_result::{CommandEnding, Detail, Failure, SKILL_TOOL, Todo, TodoStatus, ToolResult};
 

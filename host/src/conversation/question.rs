@@ -25,6 +25,21 @@ pub struct InquiryOption {
 }
 
 impl Inquiry {
+    pub fn with_options(text: impl Into<String>, labels: impl IntoIterator<Item = impl Into<String>>) -> Inquiry {
+        let option = |label| InquiryOption { label, description: String::new() };
+        Inquiry {
+            text: text.into(),
+            options: labels.into_iter().map(Into::into).map(option).collect(),
+            takes_several: false,
+        }
+    }
+
+    /// The index of the option that some words choose, if they choose one.
+    pub fn choice(&self, words: &str) -> Option<usize> {
+        let meaning = self.meaning_of(words);
+        self.options.iter().position(|option| option.label.to_lowercase() == meaning.to_lowercase())
+    }
+
     /// The question, and under it the options with their numbers.
     pub fn in_lines(&self) -> String {
         let mut lines = vec![self.text.clone()];

@@ -23,7 +23,7 @@ pub fn event(event: &Event) -> Option<Value> {
             Some(json!({ "type": "failover", "reason": reason, "from": from, "to": to, "model": model }))
         }
         Event::Subagent(agent) => Some(json!({
-            "type": "subagent", "session_id": agent.id, "task": agent.task, "activity": agent.activity, "num_turns": agent.steps,
+            "type": "subagent", "session_id": agent.id, "task": agent.label(), "activity": agent.activity, "num_turns": agent.steps,
             "usage": usage(agent.usage), "total_cost_usd": agent.usage.cost, "done": agent.is_done,
         })),
         Event::Stored { message, .. } if message.role == Role::Assistant => Some(assistant(message)),

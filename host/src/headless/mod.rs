@@ -13,7 +13,7 @@ pub use stdin::task;
 use crate::agent::{Engine, Start, Work};
 use crate::conversation::text::{printable, quoted_rule};
 use crate::conversation::{Answer, ConsentQuestion, Question};
-use crate::session::{Client, Dialogs, Event, Operation, Session, TurnEnding, TurnResult};
+use crate::session::{Client, Dialogs, Event, Operation, Output, Session, TurnEnding, TurnResult};
 use crate::sys::signals::{EndSignals, INTERRUPTED_STATUS};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -60,22 +60,23 @@ impl Reporter {
     /// Reports the turn's events, and refuses its questions, until it ends.
     async fn follow(&mut self, client: &mut Client, mut ending: EndSignals) -> Result<TurnResult> {
         loop {
-            let operation = tokio::select! {
-                            biased;
-                            _ = ending.next() => Operation::Interrupt,
-                            event = client.next() => match event? {
-                                Event::TurnEnded { result, .. } => return Ok(result),
-                                Event::Asked { id, question } => {
-                                    if let Question::Consent(question) = &*question {
-             self.refuse(question.clone());
-            }
-                                    Operation::Answer { question: id, answer: Answer::Unattended, phone: None }
-                                }
-                                event if self.report(&event).is_ok() => continue,
-                                // Nobody reads on.
-                                _ => Operation::Interrupt,
-                            },
-                        };
+            let event = tokio::select! {
+                biased;
+                _ = ending.next() => None,
+                event = client.next() => Some(event?),
+            };
+            let operation = match event {
+                Some(Event::TurnEnded { result, .. }) => return Ok(result),
+                Some(Event::Asked { id, question, .. }) => {
+                    if let Question::Consent(question) = &*question {
+                        self.refuse(question.clone());
+                    }
+                    Operation::Answer { question: id, answer: Answer::Unattended, phone: None }
+                }
+                Some(event) if self.report(&event).is_ok() => continue,
+                // A signal has come, or nobody reads on.
+                _ => Operation::Interrupt,
+            };
             client.send(operation).await?;
         }
     }
@@ -89,7 +90,8 @@ impl Reporter {
         match event {
             Event::Retrying(retry) => warn(&retry.to_string()),
             Event::Failover(failover) => warn(&failover.to_string()),
-            Event::Notice(notice) => warn(notice),
+            Event::Notice(notice) | Event::Output { output: Output::Warning(notice), .. } => warn(notice),
+            Event::Output { output, .. } if self.format == Format::Text => print(&printable(&output.plain_text()))?,
             _ => {}
         }
         Ok(())

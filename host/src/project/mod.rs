@@ -46,6 +46,15 @@ struct Original {
     project: Project,
     /// The folders of the user's that the worktree links to.
     borrowed: Vec<PathBuf>,
+    layers: Vec<Layer>,
+}
+
+/// Commands see the user's folder `lower` at `place`, and what they change there is kept in `upper`.
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Layer {
+    pub place: PathBuf,
+    pub lower: PathBuf,
+    pub upper: PathBuf,
 }
 
 impl Project {
@@ -83,6 +92,10 @@ impl Project {
 
     pub fn is_worktree(&self) -> bool {
         self.copy_of.is_some()
+    }
+
+    pub fn layers(&self) -> &[Layer] {
+        self.copy_of.as_ref().map_or(&[], |original| &original.layers)
     }
 
     pub fn borrowed(&self) -> &[PathBuf] {

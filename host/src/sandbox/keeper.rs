@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_millis(500);
 const KILL_ROUNDS: u32 = 100;
 
 pub fn command(program: &Path, arguments: &[String]) -> std::io::Result<Command> {
-    let mut command = Command::new(super::runner::own_binary()?);
+    let mut command = Command::new(crate::sys::processes::own_binary()?);
     command.arg0("context").arg(ARGUMENT).arg(program).args(arguments);
     Ok(command)
 }

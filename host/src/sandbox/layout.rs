@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::mirrors::SettingsCopy;
 use super::{Tier, storage};
 use crate::config::{ConfigDir, variable};
+use crate::project::Layer;
 
 /// The credentials that lie among what is readable.
 const CREDENTIALS: &str = "~/.cargo/credentials ~/.cargo/credentials.toml ~/.config/git/credentials ~/.dotnet/corefx \
@@ -24,6 +25,8 @@ pub struct Layout {
     pub is_read_only: bool,
     /// The user's caches. With mount namespaces, commands can write to a layer over each.
     pub caches: Vec<PathBuf>,
+    /// Folders of the user's that a team's worktree shows as its own.
+    pub layers: Vec<Layer>,
     /// Kept from view even inside all of those, except for what is named further in.
     pub hidden: Vec<PathBuf>,
     pub home: PathBuf,

@@ -53,11 +53,6 @@ pub struct StartedCommand {
     pub status: PipeReader,
 }
 
-pub fn own_binary() -> std::io::Result<PathBuf> {
-    // This name holds even if an upgrade has replaced the file.
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
-}
-
 fn claim_storage(layout: &Layout) -> Result<Storage> {
     let storage = Storage::claim(&layout.storage)?;
     storage.write_copies(&layout.settings_copies).context("cannot copy your package managers' settings")?;
@@ -70,7 +65,7 @@ impl Runner {
     pub fn start(tier: Tier, layout: Option<Layout>, peer: Option<&Runner>) -> Result<Runner> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(PATIENCE))?;
-        let program = own_binary()?;
+        let program = crate::sys::processes::own_binary()?;
         let storage = layout.as_ref().filter(|_| tier != Tier::Off).map(claim_storage).transpose()?;
         let folder = storage.as_ref().map(|storage| storage.folder.clone()).unwrap_or_default();
         let mut command = match &layout {

@@ -37,6 +37,8 @@ pub struct State {
     pub workspace: Arc<Workspace>,
     /// What the whole conversation has used.
     pub usage: Usage,
+    /// What it has cost, with its undone prompts and its workers. That is unknown if any model's price is.
+    pub cost: Option<f64>,
     /// How many tokens the conversation had at the latest reply.
     pub window_used: u64,
     /// Every error that the user has been shown.

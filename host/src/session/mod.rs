@@ -34,7 +34,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use turn::Turn;
 
-use crate::agent::{Agent, Host, Outcome, Work};
+use crate::agent::{Agent, Host, Outcome, Steering, Work};
 // These are what it takes to start a session and to speak its protocol from outside this crate.
 pub use crate::agent::{Engine, Options, Start};
 use crate::bridges::{BridgeEvent, Bridges};
@@ -58,6 +58,8 @@ pub struct Session {
     selector: ModelSelector,
     inbox: UnboundedReceiver<conversation::AgentEvent>,
     turn: Option<Turn>,
+    /// A worker's turns are steered through this, by the agent that it works for.
+    steering: Option<Steering>,
     last_outcome: Option<Outcome>,
     command: OpenCommand,
     follow_ups: VecDeque<Submission>,
@@ -108,6 +110,7 @@ impl Session {
             agent: Some(agent),
             inbox,
             turn: None,
+            steering: None,
             last_outcome: None,
             command: OpenCommand::default(),
             follow_ups: VecDeque::new(),
@@ -315,6 +318,9 @@ impl Session {
         if !self.is_kept_warm {
             return;
         }
+        if self.state.borrow().length > 0 {
+            self.update_cost();
+        }
         let model = self.state.borrow().model.clone();
         let warming = async move {
             // Whatever fails here fails again, visibly, with the first request.
@@ -343,6 +349,7 @@ fn state_of(agent: &Agent, bridges: Bridges) -> State {
         model: agent.model().get(),
         workspace: agent.workspace.clone(),
         usage: conversation.usage,
+        cost: conversation.usage.cost,
         window_used: conversation.messages().iter().fold(0, |used, message| window_used(used, message)),
         errors: Vec::new(),
         has_plan: false,

@@ -94,6 +94,8 @@ pub enum Event {
     Asked {
         id: QuestionId,
         question: Arc<Question>,
+        /// The label of the subagent or the team's member that asks, if one does.
+        asker: Option<String>,
     },
     /// The question is closed. There is no answer if the call that asked it was cancelled.
     Answered {
@@ -206,6 +208,8 @@ pub struct TurnResult {
     pub steps: u32,
     pub usage: Usage,
     pub duration: Duration,
+    /// What the model gave as data, if it was asked to.
+    pub result: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -221,6 +225,11 @@ pub enum TurnEnding {
 }
 
 impl Activity {
+    /// Whether the user's words can join it.
+    pub fn can_be_steered(&self) -> bool {
+        matches!(self, Activity::Prompt | Activity::TeamRun)
+    }
+
     pub(super) fn of(work: &Work) -> Activity {
         match work {
             Work::Prompt(_) | Work::Continue => Activity::Prompt,
@@ -235,7 +244,7 @@ impl Activity {
 
 impl TurnResult {
     pub(super) fn new(outcome: &Outcome, duration: Duration) -> TurnResult {
-        let Outcome { end, answer, stop_word, steps, usage } = outcome;
+        let Outcome { end, answer, stop_word, steps, usage, result } = outcome;
         let ending = match end {
             End::Done => TurnEnding::Done,
             End::Interrupted => TurnEnding::Interrupted,
@@ -250,6 +259,7 @@ impl TurnResult {
             steps: *steps,
             usage: *usage,
             duration,
+            result: result.clone(),
         }
     }
 }

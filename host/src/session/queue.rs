@@ -36,7 +36,7 @@ impl Session {
         let needs_idle = |line| Slash::read(line).is_ok_and(|command| command.needs_idle());
         match entry.meaning(&library) {
             Meaning::Slash(line) if !is_follow_up && !needs_idle(line) => self.carry_out(submission).await,
-            Meaning::Prompt(input) if !is_follow_up && turn.can_be_steered() && !entry.holds_key(&engine) => {
+            Meaning::Prompt(input) if !is_follow_up && turn.activity.can_be_steered() && !entry.holds_key(&engine) => {
                 if turn.question.is_some() {
                     self.audience.send(Event::Deferred { reason: Deferral::UntilAnswered, author: author.clone() });
                 }

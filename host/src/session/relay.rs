@@ -8,10 +8,11 @@ use context_permissions::PermissionMode;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::turn::{Turn, TurnNews};
-use super::{Author, Event, QuestionId, Session, TurnEnding, TurnId, TurnResult};
+use super::{Activity, Author, Event, QuestionId, Session, TurnEnding, TurnId, TurnResult};
 use crate::agent::{Outcome, Start, Work, notify_hooks};
 use crate::commands::View;
 use crate::conversation::{self, Answer, Approval, Message, Question, Role};
+use crate::store::Spending;
 
 /// How long the user is waited for before their `Notification` hooks run. Claude Code waits as long.
 const AFTER_QUESTION: Duration = Duration::from_secs(6);
@@ -22,7 +23,7 @@ impl Session {
     /// Does nothing if a turn is running.
     pub(super) fn begin_turn(&mut self, work: Work, author: Author) {
         let Some(agent) = self.agent.take() else { return };
-        let turn = Turn::start(TurnId(self.next_id()), agent, work, author);
+        let turn = Turn::start(TurnId(self.next_id()), agent, work, author, self.steering.clone().unwrap_or_default());
         tracing::debug!(turn = ?turn.id, "began a turn");
         self.audience.send(Event::TurnStarted { turn: turn.id, activity: turn.activity.clone() });
         self.turn = Some(turn);
@@ -52,7 +53,14 @@ impl Session {
             }
             conversation::AgentEvent::Failover(failover) => Event::Failover(failover),
             conversation::AgentEvent::Approval(approval) => return self.open_question(approval),
-            conversation::AgentEvent::Subagent(progress) => Event::Subagent(progress),
+            conversation::AgentEvent::Subagent(progress) => {
+                self.update_cost();
+                Event::Subagent(progress)
+            }
+            conversation::AgentEvent::Output(output) => {
+                let Some(turn) = &self.turn else { return };
+                Event::Output { output, author: turn.author.clone() }
+            }
             conversation::AgentEvent::Notice(notice) => Event::Notice(notice),
             conversation::AgentEvent::SteerBlocked(reason) => {
                 if let Some(turn) = &mut self.turn {
@@ -76,11 +84,24 @@ impl Session {
             state.usage += message.usage.unwrap_or_default();
             state.window_used = super::window_used(state.window_used, &message);
         });
+        if message.usage.is_some() {
+            self.update_cost();
+        }
         let author = match &mut self.turn {
             Some(turn) if message.role == Role::User => turn.author_of_next_prompt(),
             _ => None,
         };
         Event::Stored { message, author }
+    }
+
+    /// The figure is that of `/cost`, so it has what workers are spending too. Only a person at a prompt is shown it.
+    pub(super) fn update_cost(&self) {
+        if self.is_kept_warm {
+            self.state.send_modify(|state| {
+                let parts = state.engine.host.store.spending(Some(&state.conversation));
+                state.cost = parts.ok().and_then(|parts| Spending::total(&parts).cost);
+            });
+        }
     }
 
     fn open_question(&mut self, approval: Approval) {
@@ -100,7 +121,7 @@ impl Session {
             }
         }
         if let Some(turn) = &mut self.turn {
-            self.audience.send(Event::Asked { id, question: approval.question.clone() });
+            self.audience.send(Event::Asked { id, question: approval.question.clone(), asker: approval.asker.clone() });
             turn.question = Some((id, approval));
         }
     }
@@ -159,6 +180,7 @@ impl Session {
         }
         let result = TurnResult::new(&outcome, turn.started.elapsed());
         self.last_outcome = Some(outcome);
+        self.update_cost();
         tracing::debug!(turn = ?turn.id, result.steps, ?result.duration, is_done = result.ending == TurnEnding::Done, "ended a turn");
         let ending = result.ending.clone();
         if let TurnEnding::Failed(error) = &ending {
@@ -167,7 +189,7 @@ impl Session {
         }
         self.state.send_modify(|state| {
             let is_planning = state.engine.permissions.mode() == PermissionMode::Plan;
-            state.has_plan = is_planning && turn.can_be_steered() && ending == TurnEnding::Done;
+            state.has_plan = is_planning && turn.activity == Activity::Prompt && ending == TurnEnding::Done;
         });
         self.audience.send(Event::TurnEnded { turn: turn.id, result });
         self.remind(AFTER_TURN, "idle_prompt", "Context Code is waiting for your input".into());

@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::queue::Submission;
 use super::{Activity, Author, ClientId, Event, QuestionId, TurnId};
-use crate::agent::{Agent, Control, CurrentModel, Outcome, Work};
+use crate::agent::{Agent, Control, CurrentModel, Outcome, Steering, Work};
 use crate::conversation::{Approval, Input, Progress};
 
 pub struct Turn {
@@ -38,9 +38,9 @@ pub enum TurnNews {
 }
 
 impl Turn {
-    pub fn start(id: TurnId, mut agent: Agent, work: Work, author: Author) -> Turn {
+    pub fn start(id: TurnId, mut agent: Agent, work: Work, author: Author, steering: Steering) -> Turn {
         let activity = Activity::of(&work);
-        let control = Control::default();
+        let control = Control::steered_by(steering);
         let model = agent.model().clone();
         let shared = control.clone();
         let task = tokio::spawn(async move {
@@ -79,11 +79,6 @@ impl Turn {
                 Ok(TurnNews::Finished(Box::new(agent), outcome))
             }
         }
-    }
-
-    /// Only the model's work can be steered.
-    pub fn can_be_steered(&self) -> bool {
-        self.activity == Activity::Prompt
     }
 
     pub fn steer(&mut self, input: Input, submission: Submission) {
@@ -134,7 +129,7 @@ impl Turn {
         }
         events.extend(self.subagents.values().cloned().map(Event::Subagent));
         if let Some((id, approval)) = &self.question {
-            events.push(Event::Asked { id: *id, question: approval.question.clone() });
+            events.push(Event::Asked { id: *id, question: approval.question.clone(), asker: approval.asker.clone() });
         }
         if self.control.cancel.is_cancelled() {
             events.push(Event::Stopping);

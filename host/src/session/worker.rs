@@ -10,7 +10,7 @@ use futures_util::future::{BoxFuture, Fuse, FutureExt};
 use tokio_util::sync::CancellationToken;
 
 use super::{Client, Dialogs, Event, Operation, Session};
-use crate::agent::{End, Outcome, Work, Worker, WorkerParts};
+use crate::agent::{End, Outcome, Steering, Work, Worker, WorkerParts};
 use crate::conversation::text::shorten;
 use crate::conversation::{self, Events, Message, Progress, Role, Usage};
 
@@ -28,15 +28,9 @@ struct ParentFrontEnd {
     progress: Progress,
 }
 
-pub fn start(WorkerParts { agent, inbox, parent, label }: WorkerParts) -> Box<dyn Worker> {
-    let progress = Progress {
-        id: agent.conversation().id.clone(),
-        task: label,
-        activity: "Starting".into(),
-        usage: agent.conversation().usage,
-        ..Progress::default()
-    };
+pub fn start(WorkerParts { agent, inbox, parent, progress }: WorkerParts) -> Box<dyn Worker> {
     let mut session = Session::with_agent(agent, inbox);
+    session.steering = Some(Steering::default());
     let front_end = ParentFrontEnd { client: session.attach(Dialogs::NotShown), parent, progress };
     front_end.show_progress();
     Box::new(WorkerSession { session, front_end })
@@ -56,6 +50,14 @@ impl Worker for WorkerSession {
 
     fn usage(&self) -> Usage {
         self.front_end.client.state().usage
+    }
+
+    fn progress(&self) -> Progress {
+        self.front_end.progress.clone()
+    }
+
+    fn steering(&self) -> Steering {
+        self.session.steering.clone().unwrap_or_default()
     }
 }
 
@@ -78,17 +80,23 @@ impl ParentFrontEnd {
             };
             match event {
                 Event::TurnEnded { .. } => return Ok(()),
-                Event::Asked { id, question } => {
-                    let asking = self.parent.clone().ask_for(self.progress.task.clone(), question);
+                Event::Asked { id, question, .. } => {
+                    self.progress.is_asking = true;
+                    self.show_progress();
+                    let asking = self.parent.clone().ask_for(self.progress.label(), question);
                     answer = asking
                         .map(move |answer| Operation::Answer { question: id, answer, phone: None })
                         .boxed()
                         .fuse();
                 }
                 // Dropping the wait withdraws the question from the parent's front ends too.
-                Event::Answered { .. } => answer = Fuse::terminated(),
-                Event::Notice(notice) => self.parent.notify(format!("{}: {notice}", self.progress.task)),
-                Event::Failover(failover) => self.parent.notify(format!("{}: {failover}", self.progress.task)),
+                Event::Answered { .. } => {
+                    answer = Fuse::terminated();
+                    self.progress.is_asking = false;
+                    self.show_progress();
+                }
+                Event::Notice(notice) => self.parent.notify(format!("{}: {notice}", self.progress.label())),
+                Event::Failover(failover) => self.parent.notify(format!("{}: {failover}", self.progress.label())),
                 Event::Retrying(_) => self.show_activity("Retrying".into()),
                 Event::ToolStarted { tool, subject, .. } => {
                     self.show_activity(format!("{tool} {}", shorten(&subject, LONGEST_SUBJECT)));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use rusqlite::params;
 use serde::Serialize;
 
@@ -27,6 +28,8 @@ pub struct Team {
     pub name: String,
     pub orchestrator: Option<String>,
     pub test_command: Option<String>,
+    /// Whether a run is reviewed before it is applied.
+    pub reviews: bool,
     pub domains: BTreeMap<String, Domain>,
 }
 
@@ -39,9 +42,22 @@ pub struct Domain {
 
 pub type Weights = BTreeMap<String, f64>;
 
+impl Team {
+    /// Its orchestrator, leads and members, each once.
+    pub fn agents(&self) -> IndexSet<&String> {
+        let staff = self.domains.values().flat_map(|domain| domain.lead.iter().chain(domain.members.keys()));
+        self.orchestrator.iter().chain(staff).collect()
+    }
+}
+
+/// The provider in an agent's name.
+pub fn provider_of(agent: &str) -> &str {
+    agent.split('/').next().unwrap_or_default()
+}
+
 impl TeamAgent {
     pub fn provider(&self) -> &str {
-        self.name.split('/').next().unwrap_or_default()
+        provider_of(&self.name)
     }
 }
 
@@ -97,8 +113,8 @@ impl Store {
     pub fn teams(&self) -> Result<Vec<Team>> {
         self.with(|db| {
             let mut teams = Vec::new();
-            for (name, orchestrator, test_command) in
-                rows::<(String, _, _)>(db, "SELECT * FROM teams ORDER BY name", [], |row| row.try_into())?
+            for (name, orchestrator, test_command, reviews) in
+                rows::<(String, _, _, _)>(db, "SELECT * FROM teams ORDER BY name", [], |row| row.try_into())?
             {
                 let leads =
                     rows(db, "SELECT name, lead FROM team_domains WHERE team = ?", [&name], |row| row.try_into())?;
@@ -111,7 +127,7 @@ impl Store {
                 {
                     domains.entry(domain).or_default().members.insert(agent, role);
                 }
-                teams.push(Team { name, orchestrator, test_command, domains });
+                teams.push(Team { name, orchestrator, test_command, reviews, domains });
             }
             Ok(teams)
         })
@@ -120,7 +136,10 @@ impl Store {
     pub fn save_team(&self, team: &Team) -> Result<()> {
         self.transaction(|db| {
             db.execute("DELETE FROM teams WHERE name = ?", [&team.name])?;
-            db.execute("INSERT INTO teams VALUES (?, ?, ?)", params![team.name, team.orchestrator, team.test_command])?;
+            db.execute(
+                "INSERT INTO teams VALUES (?, ?, ?, ?)",
+                params![team.name, team.orchestrator, team.test_command, team.reviews],
+            )?;
             for (name, domain) in &team.domains {
                 db.execute("INSERT INTO team_domains VALUES (?, ?, ?)", params![team.name, name, domain.lead])?;
                 for (agent, role) in &domain.members {

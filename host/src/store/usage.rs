@@ -12,6 +12,8 @@ pub struct Spender {
     /// The user's conversation, also for the agents that it starts.
     pub conversation: String,
     pub agent: String,
+    /// The team's run that it works in.
+    pub run: Option<String>,
 }
 
 /// The sum for one agent on one model of one profile.
@@ -57,36 +59,42 @@ impl Store {
             output,
             read,
             write,
-            usage.cost
+            usage.cost,
+            spender.run
         ];
         let update = "UPDATE token_usage SET requests = requests + 1, input = input + ?6, output = output + ?7,
             cache_read = cache_read + ?8, cache_write = cache_write + ?9, cost = cost + ?10
-            WHERE (conversation, agent, provider, profile, model) = (?1, ?2, ?3, ?4, ?5)";
+            WHERE (conversation, agent, provider, profile, model) = (?1, ?2, ?3, ?4, ?5) AND run IS ?11";
         self.transaction(|db| {
             if db.prepare_cached(update)?.execute(values)? == 0 {
-                db.execute("INSERT INTO token_usage VALUES (?1, ?2, ?3, ?4, ?5, 1, ?6, ?7, ?8, ?9, ?10)", values)?;
+                db.execute("INSERT INTO token_usage VALUES (?1, ?2, ?3, ?4, ?5, 1, ?6, ?7, ?8, ?9, ?10, ?11)", values)?;
             }
             Ok(())
         })
     }
 
-    /// Moves what was spent before any conversation took the work on. `label` goes before each agent's name.
-    pub fn pass_on_spending(&self, from: &str, to: &str, label: &str) -> Result<()> {
-        self.execute(
-            "UPDATE token_usage SET conversation = ?2, agent = ?3 || agent WHERE conversation = ?1",
-            [from, to, label],
-        )
-        .map(drop)
+    /// All that a team's run has used, in whichever conversations it ran.
+    pub fn spending_of_run(&self, run: &str) -> Result<Vec<Spending>> {
+        self.spending_where("run = ?", Some(run))
     }
 
     /// For all time, or for one conversation and those that rewinds have made of it, as undone work was still paid for.
     pub fn spending(&self, conversation: Option<&str>) -> Result<Vec<Spending>> {
+        self.spending_where(if conversation.is_some() { OF_LINEAGE } else { "? IS NULL" }, conversation)
+    }
+
+    fn spending_where(&self, condition: &str, value: Option<&str>) -> Result<Vec<Spending>> {
         let query = format!(
             "SELECT agent, provider, profile, model, sum(requests), sum(input), sum(output), sum(cache_read), sum(cache_write),
                 iif(count(cost) = count(*), sum(cost), NULL)
-             FROM token_usage WHERE {} GROUP BY 1, 2, 3, 4 ORDER BY min(rowid)",
-            if conversation.is_some() { OF_LINEAGE } else { "? IS NULL" }
+             FROM token_usage WHERE {condition} GROUP BY 1, 2, 3, 4 ORDER BY min(rowid)"
         );
-        self.with(|db| Ok(db.prepare(&query)?.query_map([conversation], spending)?.collect::<Result<_, _>>()?))
+        self.with(|db| Ok(db.prepare_cached(&query)?.query_map([value], spending)?.collect::<Result<_, _>>()?))
+    }
+}
+
+impl Spending {
+    pub fn total(parts: &[Spending]) -> Usage {
+        parts.iter().map(|part| part.usage).sum()
     }
 }

@@ -5,6 +5,7 @@ mod disk;
 mod file_events;
 mod files;
 pub mod keychain;
+pub mod layers;
 mod memory;
 pub mod processes;
 pub mod signals;

@@ -33,6 +33,17 @@ pub fn kill_group(leader: u32) -> io::Result<()> {
 }
 
 /// A status from the number that `waitpid` gives.
+/// The program that is running, to start it again.
+pub fn own_binary() -> io::Result<std::path::PathBuf> {
+    // This name holds even if an upgrade has replaced the file.
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+/// Keeps a child from the signals that the terminal sends us.
+pub fn start_apart(command: &mut std::process::Command) {
+    std::os::unix::process::CommandExt::process_group(command, 0);
+}
+
 pub fn exit_status(raw: i32) -> ExitStatus {
     ExitStatus::from_raw(raw)
 }

@@ -2,22 +2,47 @@
 
 use std::collections::HashMap;
 use std::fs::{File, TryLockError};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use context_permissions::PermissionMode;
+use indexmap::IndexSet;
 use jiff::Timestamp;
 
-use super::{roster, selection};
+use super::{prompts, roster, selection};
 use crate::agent::Engine;
 use crate::log::OrLog;
-use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
+use crate::project::worktrees::Worktrees;
+use crate::store::runs::{Cause, Run, RunDetails, RunState, Task, TaskState};
 use crate::sys;
+use crate::tools::Workspace;
 
 pub const NO_AGENT: &str = "No agent is assigned to this domain.";
 
 /// Holds its repository and worktrees.
 pub fn folder(engine: &Engine, run: &Run) -> PathBuf {
     engine.host.config.path().join("runs").join(&run.id)
+}
+
+/// The inner error says why the project can have none.
+pub(super) async fn open_worktrees(
+    engine: &Engine,
+    workspace: &Arc<Workspace>,
+    run: &Run,
+) -> Result<Result<Worktrees, &'static str>> {
+    let inventory = workspace.survey().await?;
+    let hides = Arc::new(engine.permissions.hider());
+    let workspace = workspace.clone();
+    let can_layer = move |dependencies: &Path| {
+        // A guard covers a file only in its own place, and a layer would show it in another.
+        let is_guarded =
+            inventory.closed.iter().chain(inventory.restricted.keys()).any(|path| path.starts_with(dependencies));
+        !is_guarded
+            && workspace.permissions.mode() != PermissionMode::Bypass
+            && workspace.shell.protection().tier.has_own_network()
+    };
+    Worktrees::open(&engine.project, folder(engine, run), hides, Arc::new(can_layer)).await
 }
 
 /// Only its holder may run a run's tasks. The kernel frees it if that process dies.
@@ -32,7 +57,7 @@ pub fn claim(engine: &Engine, run: &Run) -> Result<File> {
     }
 }
 
-pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str) -> Result<Run> {
+pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str, details: RunDetails) -> Result<Run> {
     let team = roster::team(engine, team)?;
     let policy = selection::find(engine, policy)?.name;
     roster::orchestrator(engine, &team)?;
@@ -42,13 +67,19 @@ pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str) -> Result<R
         team.name
     );
     ensure!(!goal.trim().is_empty(), "give the goal after the team's name");
+    let leads: IndexSet<_> = team.domains.values().filter_map(|domain| domain.lead.as_ref()).collect();
+    ensure!(
+        !details.is_contest || leads.len() > 1,
+        "the leads of a team's domains compete, and {0} has fewer than two. Add one with /team domain {0} DOMAIN PROVIDER/AGENT",
+        team.name
+    );
     let id = uuid::Uuid::new_v4().to_string();
     let directory = engine.project.root().to_string_lossy().into();
     let created_ms = Timestamp::now().as_millisecond();
     let run = Run {
         id,
         directory,
-        team: team.name,
+        team: team.name.clone(),
         goal: goal.trim().into(),
         policy,
         state: RunState::Planned,
@@ -56,20 +87,28 @@ pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str) -> Result<R
         base: None,
         merged: None,
         created_ms,
+        details,
     };
     engine.host.store.ledger(&run.id, |ledger| {
         ledger.create(&run)?;
-        for (name, domain) in &team.domains {
-            ledger.save(&Task::new(&run.id, name, domain.lead.clone()))?;
+        if run.details.is_contest {
+            for (number, lead) in (1..).zip(leads) {
+                let task = Task::new(&run.id, &format!("entry{number}"), Some(lead.clone()));
+                ledger.save(&Task { brief: "Do the whole goal.".into(), is_split: true, ..task })?;
+            }
+        } else {
+            for (name, domain) in &team.domains {
+                ledger.save(&Task::new(&run.id, name, domain.lead.clone()))?;
+            }
         }
         Ok(())
     })?;
-    review(engine, &run)?;
+    refresh_tasks(engine, &run)?;
     Ok(run)
 }
 
 /// Gives each task that waits, or that only lacked something, the state that it should now have.
-pub fn review(engine: &Engine, run: &Run) -> Result<()> {
+pub fn refresh_tasks(engine: &Engine, run: &Run) -> Result<()> {
     let domains = roster::team(engine, &run.team).map(|team| team.domains).unwrap_or_default();
     let mut verdicts = HashMap::new();
     let is_open = |task: &Task| {
@@ -115,6 +154,28 @@ pub fn release(engine: &Engine, run: &Run) -> Result<Vec<Task>> {
     })
 }
 
+/// The task of a domain, a member or an agent, or with this id.
+pub fn task_named<'a>(tasks: &'a [Task], name: &str) -> Result<&'a Task> {
+    let staffed = || tasks.iter().filter(|task| task.agent.is_some());
+    let is_meant = |task: &&Task| task.agent.as_deref() == Some(name) || name.len() >= 4 && task.id.starts_with(name);
+    staffed().find(|task| task.address() == name).or_else(|| staffed().find(is_meant)).with_context(|| {
+        format!(
+            "this run has no '{name}'. Choose one of: {}",
+            staffed().map(Task::address).collect::<Vec<_>>().join(", ")
+        )
+    })
+}
+
+/// Leaves the user's words for a task's agent, or else for the orchestrator.
+pub fn tell(engine: &Engine, run: &str, task: Option<&Task>, words: &str) -> Result<()> {
+    let masker = engine.permissions.masker();
+    let words = masker.mask_known(words.trim());
+    engine.host.store.ledger(run, |ledger| {
+        ledger.note("user.message", task, task.and_then(|task| task.agent.as_deref()), &words)?;
+        ledger.post(task, &if task.is_some() { prompts::from_user(&words) } else { words.to_string() })
+    })
+}
+
 pub fn cancel(engine: &Engine, run: &Run) -> Result<()> {
     engine.host.store.ledger(&run.id, |ledger| {
         let is_open = ledger.run()?.state != RunState::Completed;
@@ -148,7 +209,7 @@ pub fn reassign(engine: &Engine, task: &Task, agent: &str, kind: &str, why: &str
         task.profile = None;
         format!("From {} to {agent}{why}.", task.agent.replace(agent.into()).as_deref().unwrap_or("nobody"))
     })?;
-    review(engine, &engine.host.store.find_run(&task.run)?)
+    refresh_tasks(engine, &engine.host.store.find_run(&task.run)?)
 }
 
 /// Reopens a failed or blocked task. If its service failed and the user has since changed that provider's profile, it uses the new one.
@@ -180,6 +241,6 @@ pub fn remove(engine: &Engine, run: &Run) -> Result<()> {
     let _claim = claim(engine, run)?;
     let folder = folder(engine, run);
     engine.host.store.delete_run(&run.id)?;
-    std::fs::remove_dir_all(&folder).or_log("deleting a run's folder");
+    sys::remove_tree(&folder).or_log("deleting a run's folder");
     Ok(std::fs::remove_file(folder.with_extension("lock"))?)
 }

@@ -1,35 +1,37 @@
-//! A run from start to report: starts each task when it is ready, and watches the store for what other terminals want.
+//! A run from start to report, as one turn of the conversation that it is started from.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use context_permissions::PermissionMode;
 use futures_util::FutureExt;
-use tokio::task::JoinSet;
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::team_run::{Interrupted, MemberAssignment, TeamRun};
-use super::{control, prompts};
-use crate::agent::{Agent, Delegation, DelegationResult, End, Engine};
-use crate::config::digest;
-use crate::conversation::text::shorten;
-use crate::conversation::{AgentEvent, Progress};
+use super::integration::Integration;
+use super::scheduler::{self, WATCH_EVERY};
+use super::team_run::{Interrupted, TeamRun};
+use super::{control, report};
+use crate::agent::{Agent, Background, Control, Delegation, DelegationResult, End, Engine, OverBudget};
+use crate::conversation::{Image, Source};
 use crate::log::OrLog;
-use crate::project::worktrees::Worktrees;
 use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
-
-const WATCH_EVERY: Duration = Duration::from_millis(200);
+use crate::sys;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aim {
+    /// Plan a new run, and carry it out if the user agrees.
+    Begin,
     Finish,
     /// Take what has completed, unchecked, and run nothing.
     Apply,
 }
 
-pub fn delegation(engine: &Engine, run: Run, aim: Aim) -> Result<Delegation> {
+/// The agent of the conversation that the run belongs to. The user's words and the run's changes both go through it.
+pub type Lead<'a> = Mutex<&'a mut Agent>;
+
+/// `mentions` are the paths that the goal attaches.
+pub fn delegation(engine: &Engine, run: Run, aim: Aim, mentions: Vec<String>) -> Result<Delegation> {
     ensure!(
         run.directory == engine.project.root().to_string_lossy(),
         "run {} belongs to {}. Run it from there",
@@ -46,229 +48,201 @@ pub fn delegation(engine: &Engine, run: Run, aim: Aim) -> Result<Delegation> {
         run.short_id()
     );
     let claim = control::claim(engine, &run)?;
-    let title = format!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal);
     Ok(Delegation {
-        source: crate::conversation::Source::TeamRun,
-        title,
+        source: Source::TeamRun,
+        title: format!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal),
+        mentions,
         work: Box::new(move |lead, control| {
             let work = async move {
                 let _claim = claim;
-                execute(lead, run, aim, &control.cancel).await
+                execute(lead, run, aim, control).await
             };
             work.boxed()
         }),
     })
 }
 
-async fn execute(lead: &mut Agent, run: Run, aim: Aim, outer: &CancellationToken) -> Result<DelegationResult> {
-    let store = lead.engine.host.store.clone();
-    let id = run.id.clone();
-    let cancel = outer.child_token();
-    store.pass_on_spending(&id, &lead.conversation().id, &format!("run {}, ", run.short_id()))?;
-    store.ledger(&id, |ledger| {
+async fn execute(lead: &mut Agent, run: Run, aim: Aim, control: &Control) -> Result<DelegationResult> {
+    let Background { text, images } = lead.background();
+    let worktrees = control::open_worktrees(&lead.engine, &lead.workspace, &run).await?;
+    if let Err(reason) = worktrees {
+        ensure!(run.base.is_none(), "{reason}, and this run's work is in git");
+        ensure!(!run.details.is_contest, "{reason}, and agents that compete need a worktree each");
+        lead.workspace.events.notify(format!("{reason}, so the agents take turns in your own files"));
+    }
+    let team_run = Arc::new(TeamRun::new(lead.engine.clone(), run.id.clone(), lead.workspace.clone(), worktrees.ok()));
+    team_run.ledger(|ledger| {
         // Nothing else holds the run, so these were cut short.
-        let cut_short = ledger.tasks()?.into_iter().filter(|task| task.state == TaskState::InProgress);
-        for task in cut_short {
+        for task in ledger.tasks()?.into_iter().filter(|task| task.state == TaskState::InProgress) {
             ledger.save(&Task { state: TaskState::Ready, ..task })?;
         }
-        ledger.change_run(|run| run.state = RunState::InProgress)
+        ledger.change_run(|run| {
+            run.state = RunState::InProgress;
+            if aim == Aim::Begin {
+                run.details.background = text;
+            }
+        })
     })?;
-    let watch = async {
-        while store.find_run(&id).is_ok_and(|run| run.state != RunState::Cancelled) {
-            tokio::time::sleep(WATCH_EVERY).await;
-        }
-        cancel.cancel();
-        std::future::pending().await
-    };
+    let lead = Mutex::new(lead);
+    let cancel = control.cancel.child_token();
     let ended = tokio::select! {
-        ended = Box::pin(drive(lead, run.clone(), aim, &cancel)) => ended,
-        never = watch => never,
+        ended = Box::pin(drive(&team_run, &lead, aim, images, &cancel)) => ended,
+        error = watch(&team_run, &lead, control, &cancel) => Err(error),
     };
-    match ended {
-        Err(error) if error.is::<Interrupted>() && outer.is_cancelled() => {
-            Ok((End::Interrupted, format!("Stopped. /run resume {} carries on.", run.short_id())))
+    let id = run.short_id();
+    let error = match ended {
+        Ok(result) => return Ok(result),
+        Err(error) if error.is::<Interrupted>() && control.cancel.is_cancelled() => {
+            team_run.leave_planned_if_not_begun()?;
+            return Ok((End::Interrupted, format!("Stopped. /run resume {id} carries on.")));
         }
         Err(error) if error.is::<Interrupted>() => {
-            Ok((End::Failed(anyhow!("run {} was cancelled", run.short_id())), String::new()))
+            return Ok((End::Failed(anyhow!("run {id} was cancelled")), String::new()));
         }
-        Err(error) => {
-            store.ledger(&id, |ledger| ledger.fail(&error))?;
-            Err(error.context(format!("run {} failed", run.short_id())))
+        Err(error) => match error.downcast_ref::<OverBudget>() {
+            Some(over) => anyhow!("{over}. To carry on: /run resume {id} --budget DOLLARS"),
+            None => error,
+        },
+    };
+    team_run.ledger(|ledger| ledger.fail(&error))?;
+    Ok((End::Failed(error.context(format!("run {id} failed"))), team_run.report("failed", "")?))
+}
+
+/// Takes in what the user types, and notices if another terminal cancels the run. It ends only if the store fails.
+async fn watch(team_run: &TeamRun, lead: &Lead<'_>, control: &Control, cancel: &CancellationToken) -> anyhow::Error {
+    let look = async || {
+        if team_run.run()?.state == RunState::Cancelled {
+            cancel.cancel();
         }
-        done => done,
+        // Until there is a plan, there is nobody to pass words on to.
+        while team_run.run()?.contracts.is_some()
+            && let Ok(mut lead) = lead.try_lock()
+            && let Some(input) = control.next_steer()
+        {
+            if let Some(words) = lead.record_words_to_team(input, cancel).await? {
+                team_run.post_words(&words)?;
+            }
+        }
+        anyhow::Ok(())
+    };
+    loop {
+        if let Err(error) = look().await {
+            return error;
+        }
+        tokio::time::sleep(WATCH_EVERY).await;
     }
 }
 
-async fn drive(lead: &mut Agent, run: Run, aim: Aim, cancel: &CancellationToken) -> Result<DelegationResult> {
-    let engine = lead.engine.clone();
-    let folder = control::folder(&lead.engine, &run);
-    lead.workspace.survey().await?;
-    let worktrees = Worktrees::open(&engine.project, folder.clone(), engine.permissions.hider()).await?;
-    let mut team_run = TeamRun::new(engine.clone(), engine.host.store.find_run(&run.id)?, lead.workspace.clone(), None);
-    control::review(&engine, &run)?;
-    if team_run.run.contracts.is_none() {
-        team_run.plan(cancel).await?;
+async fn drive(
+    team_run: &Arc<TeamRun>,
+    lead: &Lead<'_>,
+    aim: Aim,
+    images: Vec<Image>,
+    cancel: &CancellationToken,
+) -> Result<DelegationResult> {
+    let id = team_run.short_id();
+    let run = team_run.run()?;
+    control::refresh_tasks(&team_run.engine, &run)?;
+    if run.contracts.is_none() {
+        team_run.plan(images, cancel).await?;
+        team_run.show_plan()?;
     }
-    let base = match worktrees {
-        Ok(worktrees) => Some(team_run.worktrees.insert(worktrees).present(team_run.run.base.as_deref()).await?),
-        Err(reason) => {
-            ensure!(team_run.run.base.is_none(), "{reason}, and this run's work is in git");
-            team_run.tell(format!("{reason}, so the agents take turns in your own files"));
-            lead.begin_changes().await;
+    if aim == Aim::Begin {
+        let is_ready = team_run.tasks()?.iter().any(|task| task.state == TaskState::Ready);
+        if !is_ready || !run.details.is_preapproved && !team_run.agree_on_plan(cancel).await? {
+            team_run.leave_planned_if_not_begun()?;
+            let advice = if is_ready { "" } else { " Nothing is ready, so mend the warnings first." };
+            return Ok((End::Done, format!("The run is planned.{advice} /run resume {id} starts it.")));
+        }
+    }
+    let base = match &team_run.worktrees {
+        Some(worktrees) => Some(worktrees.present(run.base.as_deref()).await?),
+        None => {
+            lead.lock().await.begin_changes().await;
             None
         }
     };
-    team_run.run = team_run.ledger(|ledger| ledger.change_run(|run| run.base = base))?;
-    let team_run = Arc::new(team_run);
-    if aim == Aim::Finish {
-        run_tasks(&team_run, cancel).await?;
-    }
-
-    let tasks = team_run.ledger(|ledger| ledger.tasks())?;
-    let id = run.short_id();
-    let (unstaffed, stuck): (Vec<_>, Vec<_>) = tasks
-        .iter()
-        .filter(|task| task.state != TaskState::Completed)
-        .partition(|task| task.cause == Some(Cause::NoAgent));
-    let unfinished: String = stuck
-        .iter()
-        .map(|task| {
-            format!(
-                "\n  {} {} is {}. {}",
-                task.short_id(),
-                task.domain,
-                task.state,
-                shorten(&task.note.replace('\n', " "), 300)
-            )
-        })
-        .collect();
-    if !stuck.is_empty() && aim == Aim::Finish {
-        let kept = if team_run.worktrees.is_some() {
-            format!(" Your files are untouched; /run apply {id} takes what has completed.")
-        } else {
-            String::new()
-        };
-        bail!("not every task completed:{unfinished}\nUse /run retry {id}, /run fallback {id} or /run reassign.{kept}");
-    }
-    let mut outcome = team_run.integrate(lead, aim == Aim::Finish, cancel).await?;
-    if !stuck.is_empty() {
-        team_run.ledger(|ledger| {
-            ledger
-                .change_run(|run| run.state = RunState::Failed)
-                .and_then(|_| ledger.note("run.applied", None, None, &outcome))
-        })?;
-        return Ok((End::Done, format!("{outcome}\nStill unfinished:{unfinished}")));
-    }
-    if !unstaffed.is_empty() {
-        let names: Vec<_> = unstaffed.iter().map(|task| task.domain.as_str()).collect();
-        outcome += &format!(
-            "\nWarning: no agent for {}. To add that work: /team domain {} DOMAIN PROVIDER/AGENT, then /run retry {id}.",
-            names.join(", "),
-            run.team
-        );
-    }
-    let (author, summary) = summarise(&team_run, &tasks, cancel).await?;
-    let report = format!("{summary}\n\nRun {id} completed. {outcome}");
-    team_run.ledger(|ledger| {
-        ledger.change_run(|run| run.state = RunState::Completed)?;
-        ledger.forget_commits().and_then(|()| ledger.note("run-report", None, author.as_deref(), &report))
-    })?;
-    tokio::task::spawn_blocking(move || std::fs::remove_dir_all(folder)).await?.or_log("deleting a run's folder");
-    Ok((End::Done, report))
-}
-
-/// The orchestrator's words, or if it cannot give any, the domains' own.
-async fn summarise(team_run: &TeamRun, tasks: &[Task], cancel: &CancellationToken) -> Result<(Option<String>, String)> {
-    let reports = prompts::reports(
-        tasks.iter().filter(|task| task.parent.is_none()),
-        &team_run.ledger(|ledger| ledger.attempts())?,
-    );
-    let write = async {
-        let agent = team_run.orchestrator()?;
-        let job = team_run.job(&format!("report {}", digest(reports.as_bytes())), "report", async { Ok(None) }).await?;
-        let mut member = team_run
-            .start_member(
-                MemberAssignment { agent: &agent, profile: None, label: "report", only_reads: true },
-                &job,
-                cancel,
-            )
-            .await?;
-        let answer = member.work(prompts::run_report(&team_run.run, &reports), cancel).await?.answer;
-        anyhow::Ok((Some(agent), answer))
-    };
-    match write.await {
-        Err(error) if !error.is::<Interrupted>() => {
-            Ok((None, format!("The orchestrator wrote no report ({error:#}). The domains said:\n\n{reports}")))
-        }
-        written => written,
-    }
-}
-
-/// Returns when nothing is running and nothing can start.
-async fn run_tasks(team_run: &Arc<TeamRun>, cancel: &CancellationToken) -> Result<()> {
-    let mut running = JoinSet::new();
-    let mut stoppers = HashMap::<String, CancellationToken>::new();
-    let mut waiting = HashMap::new();
-    loop {
-        let tasks = control::release(&team_run.engine, &team_run.run)?;
-        for task in &tasks {
-            match (stoppers.get(&task.id), task.state) {
-                (Some(stopper), TaskState::Blocked | TaskState::Ready)
-                    if task.cause.is_none_or(|cause| cause == Cause::Cancelled) =>
-                {
-                    stopper.cancel()
-                }
-                (None, TaskState::Ready) if !cancel.is_cancelled() => {
-                    let started = Task { state: TaskState::InProgress, ..task.clone() };
-                    if team_run.ledger(|ledger| {
-                        Ok(ledger.task(&task.id)? == *task
-                            && ledger.record(&started, "task.started", "").map(|()| true)?)
-                    })? {
-                        let team_run = team_run.clone();
-                        let stopper = stoppers.entry(task.id.clone()).or_insert(cancel.child_token()).clone();
-                        running.spawn(async move { (started.id.clone(), team_run.carry_out(started, stopper).await) });
-                    }
-                }
-                _ => {}
+    team_run.ledger(|ledger| ledger.change_run(|run| run.base = base))?;
+    let outcome = loop {
+        if aim != Aim::Apply {
+            scheduler::run_tasks(team_run, cancel).await?;
+            if run.details.is_contest {
+                team_run.judge_contest(cancel).await?;
+            } else {
+                team_run.require_every_task()?;
             }
         }
-        show_waiting(team_run, &tasks, &mut waiting, !running.is_empty());
-        tokio::select! {
-            ended = running.join_next() => match ended.transpose()? {
-                Some((id, recorded)) => {
-                    stoppers.remove(&id);
-                    recorded?;
-                }
-                None if cancel.is_cancelled() => bail!(Interrupted),
-                None => return Ok(()),
-            },
-            () = tokio::time::sleep(WATCH_EVERY) => {}
+        match team_run.integrate(lead, aim == Aim::Apply, cancel).await? {
+            Integration::Applied(outcome) => break outcome,
+            Integration::Withheld(advice) => {
+                team_run.ledger(|ledger| ledger.change_run(|run| run.state = RunState::Waiting))?;
+                // A script that said yes in advance takes success to mean that the work is in its files.
+                let is_expected = team_run.run()?.details.is_preapproved;
+                let end = if is_expected { End::Failed(anyhow!("run {id} was not applied")) } else { End::Done };
+                return Ok((end, team_run.report("waits for you", &advice)?));
+            }
+            Integration::Steered => {}
         }
-    }
+    };
+    Ok((End::Done, team_run.complete(outcome).await?))
 }
 
-/// Keeps a line on the board for each task that waits for others.
-fn show_waiting(team_run: &TeamRun, tasks: &[Task], shown: &mut HashMap<String, String>, is_running: bool) {
-    for task in tasks {
-        let awaited =
-            tasks.iter().filter(|other| task.depends_on.contains(&other.id) && other.state != TaskState::Completed);
-        let names: Vec<_> = awaited
-            .map(|other| other.agent.as_ref().filter(|_| other.parent.is_some()).unwrap_or(&other.domain).as_str())
-            .collect();
-        let activity =
-            (is_running && task.state == TaskState::Pending).then(|| format!("Waiting for {}", names.join(", ")));
-        let before = shown.remove(&task.id);
-        shown.extend(activity.clone().map(|activity| (task.id.clone(), activity)));
-        if before != activity {
-            let label = format!("{} · {}", task.domain, task.agent.as_deref().unwrap_or_default());
-            let progress = Progress {
-                id: task.id.clone(),
-                task: label,
-                is_done: activity.is_none(),
-                activity: activity.unwrap_or_default(),
-                ..Progress::default()
-            };
-            team_run.parent_workspace.events.send(AgentEvent::Subagent(progress));
+impl TeamRun {
+    fn leave_planned_if_not_begun(&self) -> Result<()> {
+        self.ledger(|ledger| {
+            if ledger.tasks()?.iter().all(|task| ledger.job(&task.id).is_ok_and(|job| job.is_none())) {
+                ledger.change_run(|run| run.state = RunState::Planned)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// A domain with no agent does not count.
+    fn unfinished_tasks(&self) -> Result<Vec<Task>> {
+        let mut tasks = self.tasks()?;
+        tasks.retain(|task| task.state != TaskState::Completed && task.cause != Some(Cause::NoAgent));
+        Ok(tasks)
+    }
+
+    fn require_every_task(&self) -> Result<()> {
+        let unfinished = self.unfinished_tasks()?;
+        if unfinished.is_empty() {
+            return Ok(());
         }
+        let id = self.short_id();
+        let mut advice = match unfinished.iter().find(|task| task.cause == Some(Cause::Decision)) {
+            Some(task) => format!("Answer with /run tell {} WORDS, and then /run resume {id}.", task.address()),
+            None => format!("Use /run retry {id}, /run fallback {id} or /run reassign."),
+        };
+        advice += &match self.worktrees {
+            Some(_) => format!(" Your files are untouched; /run apply {id} takes what has completed."),
+            None => " The work so far is in your files, and /undo takes it back.".into(),
+        };
+        bail!("not every task completed:{}\n{advice}", report::unfinished(&unfinished))
+    }
+
+    async fn complete(&self, mut outcome: String) -> Result<String> {
+        let run = self.run()?;
+        let unfinished = self.unfinished_tasks()?;
+        if !unfinished.is_empty() && !run.details.is_contest {
+            self.ledger(|ledger| ledger.change_run(|run| run.state = RunState::Failed))?;
+            self.note("run.applied", None, &outcome)?;
+            return Ok(format!("{outcome}\nStill unfinished:{}", report::unfinished(&unfinished)));
+        }
+        if let Some(unstaffed) = report::unstaffed(&self.tasks()?) {
+            outcome += &format!(
+                "\n\n{unstaffed} To add that work: /team domain {} DOMAIN PROVIDER/AGENT, then /run retry {}.",
+                run.team,
+                run.short_id()
+            );
+        }
+        let report = self.report("completed", &outcome)?;
+        self.ledger(|ledger| {
+            ledger.change_run(|run| run.state = RunState::Completed)?;
+            ledger.forget_commits().and_then(|()| ledger.note("run-report", None, None, &report))
+        })?;
+        let folder = control::folder(&self.engine, &run);
+        tokio::task::spawn_blocking(move || sys::remove_tree(&folder)).await?.or_log("deleting a run's folder");
+        Ok(report)
     }
 }

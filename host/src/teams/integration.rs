@@ -1,250 +1,184 @@
-//! Merges the tasks' work, checks it, and brings it into the user's files as one change.
+//! Takes finished tasks to the user's files: merged, checked, reviewed, and agreed to where that is needed.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use anyhow::{Context, Result, bail, ensure};
-use context_permissions::FileUse;
+use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::team_run::{Interrupted, MemberAssignment, TeamRun};
-use super::{prompts, roster};
-use crate::access::Access;
-use crate::agent::Agent;
-use crate::conversation::text::{count, shorten};
-use crate::project::files;
-use crate::project::worktrees::{Merge, WorktreeChange, Worktrees};
-use crate::sandbox::steers_programs;
-use crate::store::runs::MemberJob;
-use crate::tools::ConsentRequest;
+use super::execution::Lead;
+use super::team_run::{StartingPoint, TeamRun};
+use super::{control, prompts, report, weakened_tests, work_so_far};
+use crate::conversation::{Answer, Inquiry, Output};
+use crate::project::worktrees::WorktreeChange;
+use crate::project::worktrees::guardian::ChangeList;
+use crate::store::runs::{CheckVerdict, Run, Task, TaskState};
 
 /// How often to merge again because the user has saved one of the same files meanwhile.
 const MOST_ROUNDS: usize = 3;
+const APPLY_IT: &str = "Apply it";
+const NOT_NOW: &str = "Not now";
 
-fn has_markers(file: &Path) -> bool {
-    files::read(file).is_ok_and(|bytes| {
-        bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> "))
-    })
+pub enum Integration {
+    /// With what was done, in words.
+    Applied(String),
+    /// The user has not agreed. This tells them how to go on.
+    Withheld(String),
+    /// The user has said something that the agents must hear first.
+    Steered,
 }
 
 impl TeamRun {
-    fn repository(&self) -> Result<&Worktrees> {
-        self.worktrees.as_ref().context("this run has no repository")
+    /// The tasks whose work is to be applied.
+    fn contributors(&self, run: &Run) -> Result<Vec<Task>> {
+        let mut tasks = self.tasks()?;
+        tasks.retain(|task| task.state == TaskState::Completed);
+        tasks.retain(|task| !run.details.is_contest || run.details.winner.as_ref() == Some(&task.id));
+        Ok(tasks)
     }
 
-    fn place_of(&self, job: &MemberJob) -> Result<std::path::PathBuf> {
-        Ok(self.repository()?.top_of(job.worktree.as_deref().unwrap_or_default()))
+    /// The worktrees whose packages go with the merged work.
+    fn contributing_worktrees(&self) -> Result<Vec<String>> {
+        let run = self.run()?;
+        let tasks = self.contributors(&run)?;
+        let mut names = self.worktrees_of(|id| tasks.iter().any(|task| task.id == id))?;
+        names.extend(run.details.fixes.into_iter().filter_map(|fix| fix.worktree));
+        Ok(names)
     }
 
-    /// A conflict goes to the orchestrator, and then to the user. Both mend it in a worktree that is kept until it is mended.
-    pub(super) async fn merge(
-        &self,
-        ours: &str,
-        theirs: &str,
-        with_user: bool,
-        cancel: &CancellationToken,
-    ) -> Result<String> {
-        let Merge { commit, conflicts } = self.repository()?.merge(ours, theirs).await?;
-        if conflicts.is_empty() {
+    pub(super) fn merged_start(&self, commit: Option<&String>) -> Result<Option<StartingPoint>> {
+        let Some(commit) = commit.cloned() else { return Ok(None) };
+        Ok(Some(StartingPoint { commit, earlier: self.contributing_worktrees()? }))
+    }
+
+    /// Gives the commit with any fixes.
+    async fn vetted(&self, commit: Option<String>, cancel: &CancellationToken) -> Result<Option<String>> {
+        let commit = self.checked(commit, cancel).await?;
+        let details = self.run()?.details;
+        if details.is_contest || details.review.is_some() || !self.team()?.reviews {
             return Ok(commit);
         }
-        // Two tasks may wait for the same merge.
-        let _alone = self.mending.lock().await;
-        let job = self.job(&format!("conflict {commit}"), "conflict", async { Ok(Some(commit.clone())) }).await?;
-        let place = self.place_of(&job)?;
-        let names = conflicts.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>().join(", ");
-        let unresolved = || conflicts.iter().any(|file| has_markers(&place.join(file)));
-        // A file that one side deleted, or a binary one, has no markers. git has kept one side of it, and the other is in the history.
-        let unmarked =
-            job.failure.is_none() && !unresolved() && !self.engine.host.store.has_conversation(&job.conversation)?;
-        let advice = format!(
-            "Mend that in {}, and then /run resume {}. Your own files are untouched",
-            place.display(),
-            self.run.short_id()
-        );
-        if unmarked {
-            self.ledger(|ledger| {
-                ledger.save_job(&MemberJob { failure: Some("left to the user".into()), ..job.clone() })
-            })?;
-            bail!("there is a conflict in {names}, which one side deleted or which is not text. {advice}");
-        }
-        if job.failure.is_none() {
-            let orchestrator = self.orchestrator()?;
-            let mut member = self
-                .start_member(
-                    MemberAssignment { agent: &orchestrator, profile: None, label: "conflict", only_reads: false },
-                    &job,
-                    cancel,
-                )
-                .await?;
-            let is_new = member.worker.messages().is_empty();
-            let said = match member.work(prompts::conflict(&self.run, &conflicts, with_user), cancel).await {
-                Err(error) if error.is::<Interrupted>() => return Err(error),
-                said => said.map_or_else(|error| format!("{error:#}"), |outcome| outcome.answer),
-            };
-            if is_new {
-                self.ledger(|ledger| {
-                    ledger.note("merge.conflict", None, Some(&orchestrator), &format!("In {names}: {said}"))
-                })?;
-            }
-            member.note_failure(unresolved().then_some(said))?;
-        }
-        ensure!(!unresolved(), "there is a conflict in {names} that the orchestrator did not resolve. {advice}");
-        self.collect(&job).await?.context("the conflict has no worktree")
+        let fixed = self.reviewed(commit, cancel).await?;
+        let has_findings = self.run()?.details.review.is_some_and(|review| !review.findings.is_empty());
+        if has_findings { self.checked(fixed, cancel).await } else { Ok(fixed) }
     }
 
-    /// The commit as it passes the team's test command. The orchestrator gets one try at mending it.
-    pub(super) async fn checked(&self, commit: Option<String>, cancel: &CancellationToken) -> Result<Option<String>> {
-        let Some(command) = roster::team(&self.engine, &self.run.team)?.test_command else { return Ok(commit) };
-        let orchestrator = self.orchestrator()?;
-        let key = format!("check {}", commit.as_deref().unwrap_or_default());
-        let job = self.job(&key, "check", async { Ok(commit.clone()) }).await?;
-        let mut member = self
-            .start_member(
-                MemberAssignment { agent: &orchestrator, profile: None, label: "check", only_reads: false },
-                &job,
-                cancel,
-            )
-            .await?;
-        // What the command itself leaves behind is nobody's work.
-        let mut mended = self.collect(&job).await?;
-        let mut result = member.check(&command, cancel).await;
-        if !result.has_passed && job.failure.is_none() && !cancel.is_cancelled() {
-            self.tell(format!("`{command}` fails, so the orchestrator is mending it"));
-            member.work(prompts::failed_check(&self.run, &command, &result.output), cancel).await?;
-            mended = self.collect(&job).await?;
-            result = member.check(&command, cancel).await;
-        }
-        ensure!(!cancel.is_cancelled(), Interrupted);
-        self.ledger(|ledger| {
-            ledger.note(
-                if result.has_passed { "check.passed" } else { "check.failed" },
-                None,
-                None,
-                &format!("{command}\n{}", result.output),
-            )
-        })?;
-        if !result.has_passed {
-            member.note_failure(Some("the check still fails".into()))?;
-            let id = self.run.short_id();
-            let said = shorten(&result.output, 2000);
-            let Ok(place) = self.place_of(&job) else {
-                bail!("`{command}` fails:\n{said}\nThe work is in your files, and /undo takes it back")
-            };
-            bail!(
-                "`{command}` fails:\n{said}\nYour files are untouched. Mend it in {} and /run resume {id}, or take it as it is with /run apply {id}",
-                place.display()
-            );
-        }
-        Ok(mended)
-    }
-
-    /// Gives what was done, in words.
+    /// With `is_forced`, the user wants the work as it is.
     pub(super) async fn integrate(
         &self,
-        lead: &mut Agent,
-        with_check: bool,
+        lead: &Lead<'_>,
+        is_forced: bool,
         cancel: &CancellationToken,
-    ) -> Result<String> {
-        let (run, tasks) = self.ledger(|ledger| Ok((ledger.run()?, ledger.tasks()?)))?;
-        let Some((worktrees, mut base)) = self.worktrees.as_ref().zip(run.base) else {
-            if with_check {
-                self.checked(None, cancel).await?;
+    ) -> Result<Integration> {
+        let id = self.short_id();
+        if self.run()?.details.is_contest && !self.agree_on_winner(cancel).await? {
+            let advice = format!(
+                "Your files are untouched. /run diff ENTRY shows an entry, and /run apply {id} ENTRY takes it."
+            );
+            return Ok(if self.has_mail()? && !is_forced {
+                Integration::Steered
+            } else {
+                Integration::Withheld(advice)
+            });
+        }
+        let run = self.run()?;
+        let Some((worktrees, mut base)) = self.worktrees.as_ref().zip(run.base.clone()) else {
+            if !is_forced {
+                self.vetted(None, cancel).await?;
             }
-            return Ok("The work is in your files. /undo takes it back.".into());
+            let outcome = "The work is in your files. /diff shows it, and /undo takes it back.";
+            return Ok(if !is_forced && self.has_mail()? {
+                Integration::Steered
+            } else {
+                Integration::Applied(outcome.into())
+            });
         };
-        let results = run.merged.into_iter().chain(tasks.into_iter().filter_map(|task| task.result)).collect();
-        let mut merged = self.merge_all(results, cancel).await?.unwrap_or(base.clone());
+        let results =
+            run.merged.iter().cloned().chain(self.contributors(&run)?.into_iter().filter_map(|task| task.result));
+        let mut merged = self.merge_all(results.collect(), cancel).await?.unwrap_or(base.clone());
+        let mut changes = Vec::new();
         for _ in 0..MOST_ROUNDS {
-            base = worktrees.present(Some(&base)).await?;
+            let present = worktrees.present(Some(&base)).await?;
+            // The user has chosen an entry in full knowledge of its check, which counts until their files change.
+            let is_settled = is_forced || run.details.is_contest && present == base;
+            base = present;
             self.ledger(|ledger| ledger.change_run(|run| run.base = Some(base.clone())))?;
             merged = self.merge(&merged, &base, true, cancel).await?;
-            if with_check && !worktrees.changes(&base, &merged).await?.is_empty() {
-                merged = self.checked(Some(merged.clone()), cancel).await?.unwrap_or(merged);
+            changes = worktrees.changes(&base, &merged).await?;
+            if !is_settled && !changes.is_empty() {
+                let vetted = self.vetted(Some(merged.clone()), cancel).await?.unwrap_or_default();
+                if std::mem::replace(&mut merged, vetted) != merged {
+                    changes = worktrees.changes(&base, &merged).await?;
+                }
             }
-            let changes = worktrees.changes(&base, &merged).await?;
             // From here a resume starts with this, and so merges cleanly with however much of it was written.
             self.ledger(|ledger| ledger.change_run(|run| run.merged = Some(merged.clone())))?;
-            self.permit(&changes, cancel).await?;
+            let is_agreed = is_settled
+                || changes.is_empty()
+                || !self.has_mail()? && self.agree_on_changes(&changes, cancel).await?;
+            if !is_forced && self.has_mail()? {
+                return Ok(Integration::Steered);
+            }
+            if !is_agreed {
+                return Ok(Integration::Withheld(format!(
+                    "Your files are untouched. /run diff shows the work, and /run apply {id} takes it."
+                )));
+            }
+            let packages = worktrees.package_changes(&self.contributing_worktrees()?).await?;
+            let list = ChangeList { top: self.engine.project.top().into(), packages, files: changes };
+            self.permit(&list, cancel).await?;
+            let mut lead = lead.lock().await;
             lead.begin_changes().await;
-            if changes.iter().all(WorktreeChange::is_current) {
-                for folder in changes.iter().filter_map(|change| change.path.parent()).collect::<BTreeSet<_>>() {
-                    files::remove_drafts(folder);
-                }
-                for change in &changes {
-                    self.apply(change)?;
-                }
+            if list.files.iter().all(WorktreeChange::is_current) {
+                self.apply(&list)?;
                 // The user's files now descend from the team's work, so undoing that is their change, and is respected.
                 self.ledger(|ledger| ledger.change_run(|run| run.base = Some(merged.clone())))?;
-                let names: Vec<_> = changes.iter().map(|change| self.engine.project.display(&change.path)).collect();
-                return Ok(if names.is_empty() {
-                    "No files were changed.".into()
-                } else {
-                    format!(
-                        "Changed {}: {}. /undo takes that back.",
-                        count(names.len(), "file"),
-                        shorten(&names.join(", "), 600)
-                    )
-                });
+                return Ok(Integration::Applied(report::applied(&list, &self.engine.project)));
             }
+            changes = list.files;
         }
-        let changes = worktrees.changes(&base, &merged).await?;
-        let names: Vec<_> = changes
-            .iter()
-            .filter(|change| !change.is_current())
-            .map(|change| self.engine.project.display(&change.path))
-            .collect();
+        let stale = changes.iter().filter(|change| !change.is_current());
         bail!(
-            "the team would overwrite {}, which is ignored by git or keeps changing. Move it aside, and /run resume {}",
-            names.join(", "),
-            self.run.short_id()
+            "the team would overwrite {}, which is ignored by git or keeps changing. Move it aside, and /run resume {id}",
+            stale.map(|change| self.engine.project.display(&change.path)).collect::<Vec<_>>().join(", ")
         )
     }
 
-    /// In pairs, so that many results take few rounds.
-    async fn merge_all(&self, mut commits: Vec<String>, cancel: &CancellationToken) -> Result<Option<String>> {
-        while commits.len() > 1 {
-            let pair = async |pair: &[String]| match pair {
-                [ours, theirs] => self.merge(ours, theirs, false, cancel).await,
-                odd => Ok(odd.concat()),
-            };
-            commits = futures_util::future::join_all(commits.chunks(2).map(pair).collect::<Vec<_>>())
-                .await
-                .into_iter()
-                .collect::<Result<_>>()?;
+    /// Work that nothing vouches for is shown, and needs a yes. Other words go to the orchestrator.
+    async fn agree_on_changes(&self, changes: &[WorktreeChange], cancel: &CancellationToken) -> Result<bool> {
+        let details = self.run()?.details;
+        let flags = weakened_tests::find(changes, &self.engine.project);
+        self.change_details(|details| details.flags.clone_from(&flags))?;
+        let mut doubts = Vec::new();
+        let mut is_covered_by_yes = true;
+        match details.check {
+            None => doubts.push("No check has run on this work.".to_owned()),
+            Some(check) if check.verdict != CheckVerdict::Passed => {
+                is_covered_by_yes = false;
+                doubts.push(report::check(&check));
+            }
+            Some(_) => {}
         }
-        Ok(commits.pop())
-    }
-
-    /// Each write was judged in its worktree. Rules that name the user's own paths, and settings that run code, are judged here too.
-    async fn permit(&self, changes: &[WorktreeChange], cancel: &CancellationToken) -> Result<()> {
-        let workspace = &self.parent_workspace;
-        let project = &self.engine.project;
-        workspace.survey().await?;
-        let hides = workspace.permissions.hider();
-        for WorktreeChange { path, .. } in changes {
-            let shown = project.display(path);
-            let access = Access::Write(path.clone().into());
-            let is_restricted = workspace.permissions.policy().restriction(FileUse::Write, path).is_some();
-            if is_restricted
-                || hides(path)
-                || !path.starts_with(project.top())
-                || steers_programs(path.strip_prefix(project.top()).unwrap_or(path))
-            {
-                let mut request = ConsentRequest::for_file("Write", &shown, &access);
-                let permitted = cancel.run_until_cancelled(request.permit(workspace)).await.ok_or(Interrupted)?;
-                permitted
-                    .with_context(|| format!("the team's change to {shown} was refused, so nothing was applied"))?;
+        if let Some(review) = details.review {
+            doubts.extend(review.failure);
+            if !review.is_answered {
+                is_covered_by_yes = false;
+                doubts.push(format!("The review's findings are not fixed:\n{}", prompts::listed(&review.findings)));
             }
         }
-        Ok(())
-    }
-
-    fn apply(&self, change: &WorktreeChange) -> Result<()> {
-        self.parent_workspace.change(&change.path, || {
-            let folder = change.path.parent().unwrap_or(&change.path);
-            ensure!(self.engine.project.resolve(&folder.to_string_lossy()) == folder, "its folder is a link");
-            Ok(change.apply()?)
-        })
+        doubts.extend(report::flags(&flags));
+        if doubts.is_empty() || is_covered_by_yes && details.is_preapproved {
+            return Ok(true);
+        }
+        for output in work_so_far::preview(changes, &self.engine) {
+            self.show(output);
+        }
+        self.show(Output::Warning(doubts.join("\n")));
+        let inquiry =
+            Inquiry::with_options("Apply this change? Or write what the team should change.", [NOT_NOW, APPLY_IT]);
+        let Answer::Reply(words) = self.ask(inquiry.clone(), cancel).await? else { return Ok(false) };
+        match (inquiry.choice(&words), Answer::from_words(&words)) {
+            (Some(choice), _) => Ok(choice == 1),
+            (None, Answer::Once) => Ok(true),
+            (None, Answer::No(None)) => Ok(false),
+            (None, _) => control::tell(&self.engine, &self.id, None, &words).map(|()| false),
+        }
     }
 }

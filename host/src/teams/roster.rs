@@ -40,7 +40,13 @@ pub fn team(engine: &Engine, name: &str) -> Result<Team> {
 pub fn team_or_new(engine: &Engine, name: &str, domains: &[&str]) -> Result<Team> {
     Profile::check_name(name)?;
     let domains = domains.iter().map(|&name| (name.into(), Domain::default())).collect();
-    Ok(team(engine, name).unwrap_or(Team { name: name.into(), orchestrator: None, test_command: None, domains }))
+    Ok(team(engine, name).unwrap_or(Team {
+        name: name.into(),
+        orchestrator: None,
+        test_command: None,
+        reviews: true,
+        domains,
+    }))
 }
 
 /// Creates an agent, or points one at this profile.
@@ -90,6 +96,10 @@ pub fn check(engine: &Engine, agent: &TeamAgent, instead: Option<i64>) -> Result
     })?;
     engine.host.providers().account(profile.clone())?.check()?;
     Ok(profile)
+}
+
+pub fn can_work(engine: &Engine, name: &str) -> bool {
+    agent(engine, name).and_then(|agent| check(engine, &agent, None)).is_ok()
 }
 
 pub async fn model(engine: &Engine, reference: &str, instead: Option<i64>) -> Result<Arc<Model>> {

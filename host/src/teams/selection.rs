@@ -9,7 +9,7 @@ use super::{control, roster};
 use crate::agent::Engine;
 use crate::plugins::selection::{self, Candidate, Decision, Occasion, Question};
 use crate::plugins::{Plugin, PolicySpec};
-use crate::store::runs::{Cause, Task, TaskState};
+use crate::store::runs::{Cause, Run, Task, TaskState};
 use crate::store::teams::{TeamAgent, Weights};
 
 /// Leaves every task with the agent that it has.
@@ -57,8 +57,11 @@ pub fn find(engine: &Engine, name: &str) -> Result<SelectionPolicy> {
     found.cloned().with_context(|| format!("there is no policy '{name}'. /policy list shows them"))
 }
 
-/// The agents that can work, with all that is known of them.
-pub async fn candidates(engine: &Engine) -> Result<Vec<Candidate>> {
+/// The agents of a run's team that can work, with all that is known of them.
+pub async fn candidates(engine: &Engine, run: &Run) -> Result<Vec<Candidate>> {
+    let team = roster::team(engine, &run.team)?;
+    let mut agents = engine.host.store.agents()?;
+    agents.retain(|agent| team.agents().contains(&agent.name));
     let records = &engine.host.store.track_records()?;
     let spending = &engine.host.store.spending(None)?;
     let describe = async |agent: TeamAgent| {
@@ -86,7 +89,7 @@ pub async fn candidates(engine: &Engine) -> Result<Vec<Candidate>> {
             quota_left: used.reduce(f64::max).map(|used| 1.0 - used),
         })
     };
-    Ok(join_all(engine.host.store.agents()?.into_iter().map(describe)).await.into_iter().flatten().collect())
+    Ok(join_all(agents.into_iter().map(describe)).await.into_iter().flatten().collect())
 }
 
 /// Asks a policy about one task, and stores its reasons. It changes nothing.
@@ -111,8 +114,11 @@ pub async fn consult(
             .collect();
         // An agent on the same account would meet the same limit.
         let account = |name: &str| roster::agent(engine, name).ok().and_then(|agent| agent.profile);
-        let spent: Vec<_> =
-            failed.iter().map(|name| account(name)).filter(|_| task.cause != Some(Cause::Other)).collect();
+        let spent: Vec<_> = failed
+            .iter()
+            .map(|name| account(name))
+            .filter(|_| !matches!(task.cause, Some(Cause::Other | Cause::GaveUp)))
+            .collect();
         candidates.retain(|candidate| {
             !candidate.is_assigned && !failed.contains(&&candidate.agent) && !spent.contains(&account(&candidate.agent))
         });
@@ -132,36 +138,33 @@ pub async fn consult(
     Ok(decision)
 }
 
-pub fn explain(policy: &SelectionPolicy, task: &Task, decision: &Decision) -> String {
+pub fn verdict(policy: &SelectionPolicy, task: &Task, decision: &Decision) -> String {
     let verdict = decision.chosen.as_ref().map_or("leaves it as it is".into(), |agent| format!("chooses {agent}"));
-    let scores: String = decision
-        .scores
-        .iter()
-        .map(|score| format!("\n  {:.2} {}: {}", score.value, score.agent, score.reason))
-        .collect();
-    format!(
-        "{}: {} {verdict}{}",
-        task.domain,
-        policy.name,
-        if scores.is_empty() { ", as no other agent can work" } else { &scores }
-    )
+    let reason = if decision.scores.is_empty() { ", as no other agent of the team can work" } else { "" };
+    format!("{}: {} {verdict}{reason}", task.domain, policy.name)
 }
 
-/// The same, and then does as it says. Gives its explanation.
+fn explain(policy: &SelectionPolicy, task: &Task, decision: &Decision) -> String {
+    let scores =
+        decision.scores.iter().map(|score| format!("\n  {:.2} {}: {}", score.value, score.agent, score.reason));
+    verdict(policy, task, decision) + &scores.collect::<String>()
+}
+
+/// The same, and then does as it says. Gives its decision.
 pub async fn apply(
     engine: &Engine,
     policy: &SelectionPolicy,
     occasion: Occasion,
     task: &Task,
     candidates: &[Candidate],
-) -> Result<String> {
+) -> Result<Decision> {
     let decision = consult(engine, policy, occasion, task, candidates, "policy.scores").await?;
     let other = decision.chosen.as_ref().filter(|chosen| task.agent.as_ref() != Some(chosen));
     if let Some(agent) = other {
         let kind = if occasion == Occasion::Assignment { "policy.assign" } else { "policy.fallback" };
         control::reassign(engine, task, agent, kind, &format!(", by {}", policy.name))?;
     }
-    Ok(explain(policy, task, &decision))
+    Ok(decision)
 }
 
 /// Whether a policy may give it to another agent.

@@ -17,10 +17,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 pub use standalone::Next;
 
-use crate::agent::{Engine, Start};
+use crate::agent::{Engine, Start, Work};
 use crate::commands::{self, Command, Context, Output, View};
 use crate::config::variable;
+use crate::conversation::Source;
 use crate::conversation::text::count;
+use crate::headless::{self, Format};
 use crate::providers::NothingSetUp;
 use crate::session::{Opening, Session};
 use crate::store::short_id;
@@ -43,6 +45,15 @@ pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result
     };
     let prompt = prompt.filter(|prompt| !prompt.trim().is_empty());
     if is_capable() { repl::run(session, prompt).await } else { plain::run(session, prompt).await }
+}
+
+/// Does the work of a command that was given in a shell. Its questions are put there, if a person can answer.
+pub async fn run_work(engine: Engine, start: &Start, work: Work) -> Result<ExitCode> {
+    if is_capable() && matches!(&work, Work::Delegation(delegation) if delegation.source == Source::TeamRun) {
+        plain::attend(Session::new(engine, start).await?, work).await
+    } else {
+        headless::run(&engine, start, work, Format::Text).await
+    }
 }
 
 pub async fn run_command(engine: &Engine, command: Command) -> Result<Next> {

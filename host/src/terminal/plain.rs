@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use super::printing::{is_closed_pipe, print};
 use super::render::{attachment, tool};
 use super::{describe_opened, tty};
+use crate::agent::Work;
 use crate::config::text_file::TextFile;
 use crate::conversation::text::printable;
 use crate::conversation::{Answer, AttachmentKind, ConsentQuestion, Message, Question, Role};
@@ -28,7 +29,16 @@ struct Plain {
 }
 
 /// Each line of input is one prompt or command. The status says whether all of them succeeded.
-pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCode> {
+pub async fn run(session: Session, prompt: Option<String>) -> Result<ExitCode> {
+    serve(session, prompt, None).await
+}
+
+/// Does one piece of work, and puts its questions to the person at the terminal.
+pub async fn attend(session: Session, work: Work) -> Result<ExitCode> {
+    serve(session, None, Some(work)).await
+}
+
+async fn serve(mut session: Session, prompt: Option<String>, work: Option<Work>) -> Result<ExitCode> {
     let (sender, lines) = mpsc::channel(1);
     std::thread::spawn(move || {
         let decode = |bytes: Vec<u8>| TextFile::decode(&bytes).text.trim_end_matches('\r').to_owned();
@@ -47,9 +57,10 @@ pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCod
         is_leaving: false,
     };
     let mut ending = EndSignals::watch()?;
+    let has_work = work.map(|work| session.begin(work, &plain.client)).is_some();
     let front_end = async {
         tokio::select! {
-            status = plain.converse(prompt) => status,
+            status = async { if has_work { plain.follow_work().await } else { plain.converse(prompt).await } } => status,
             status = ending.next() => Ok(status),
         }
     };
@@ -76,6 +87,15 @@ impl Plain {
     /// Shows all that follows from an operation.
     async fn perform(&mut self, operation: Operation) -> Result<()> {
         self.client.send(operation).await?;
+        self.follow().await
+    }
+
+    async fn follow_work(&mut self) -> Result<ExitCode> {
+        self.follow().await?;
+        Ok(if self.has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+
+    async fn follow(&mut self) -> Result<()> {
         while let Some(event) = self.client.next_while_busy().await {
             self.on_event(event).await?;
         }
@@ -102,7 +122,8 @@ impl Plain {
             Event::Retrying(retry) => self.say(&retry.to_string())?,
             Event::Failover(failover) => self.say(&failover.to_string())?,
             Event::Notice(text) | Event::Remark(text) => self.say(&text)?,
-            Event::Asked { id, question } => {
+            Event::Asked { id, question, asker } => {
+                self.say(&asker.map(|asker| format!("{asker} asks:")).unwrap_or_default())?;
                 let answer = self.ask(&question).await?;
                 self.client.send(Operation::Answer { question: id, answer, phone: None }).await?;
             }
@@ -148,7 +169,10 @@ impl Plain {
             Question::Inquiry(inquiry) => {
                 self.say(&inquiry.in_lines())?;
                 let typed = self.read(&format!("{}: ", inquiry.how_to_answer())).await?;
-                Ok(typed.filter(|words| !words.trim().is_empty()).map_or(Answer::No(None), Answer::Reply))
+                // As in the full REPL, Enter alone takes the first option.
+                let first = || inquiry.options.first().map(|option| option.label.clone());
+                let words = typed.and_then(|words| if words.trim().is_empty() { first() } else { Some(words) });
+                Ok(words.map_or(Answer::No(None), Answer::Reply))
             }
         }
     }

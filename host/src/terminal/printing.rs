@@ -32,9 +32,7 @@ pub fn print(output: &Output) -> Result<()> {
         Output::Table { headings, rows } => {
             joined(Table::of_texts(headings, rows).lines(if is_terminal { screen::size().0 } else { usize::MAX }))
         }
-        Output::Diff { file, hunks } => {
-            printable(&format!("--- a/{file}\n+++ b/{file}\n{}", hunks.trim_end_matches('\n'))).into_owned()
-        }
+        Output::Diff { .. } => printable(&output.plain_text()).into_owned(),
     };
     match tty::write(&(text + "\n")) {
         // A reader that has gone, such as `head`, has had all that it wanted.

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -21,6 +22,7 @@ use crate::window::{OutputOrigin, telling_line};
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 pub const MAX_TIMEOUT_MS: u64 = 600_000;
+const CHECK_TIMEOUT_MS: u64 = 4 * 3_600_000;
 /// A job that fails to start has most likely ended by then, and the model hears so with the same result.
 const TIME_TO_START: Duration = Duration::from_millis(300);
 /// How much of the end of a command's output is searched for signs of the sandbox.
@@ -257,7 +259,8 @@ async fn wait(
     }
     let hosts = &workspace.shell.hosts;
     let _awaiting = hosts.await_command(judged.clone());
-    let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS);
+    let most = if workspace.is_checking.load(Ordering::Relaxed) { CHECK_TIMEOUT_MS } else { MAX_TIMEOUT_MS };
+    let limit = arguments.timeout.filter(|&limit| limit > 0).unwrap_or(DEFAULT_TIMEOUT_MS).min(most);
     let exited = async {
         job.exited().await;
         hosts.settle().await;

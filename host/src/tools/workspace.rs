@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -65,6 +66,8 @@ pub struct Workspace {
     pub diagnose: Diagnose,
     pub searcher: Searcher,
     pub question_hook: QuestionHook,
+    /// Whether the running command is a team's check, which may take longer than a model's.
+    pub is_checking: AtomicBool,
 }
 
 impl Workspace {
@@ -96,6 +99,7 @@ impl Workspace {
             diagnose,
             searcher: Searcher::new(),
             question_hook: QuestionHook::new(),
+            is_checking: AtomicBool::new(false),
         }
     }
 

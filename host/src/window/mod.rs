@@ -14,7 +14,7 @@ mod repair;
 mod snapshot;
 pub mod summary;
 
-pub use digest::{break_between_records, telling_line};
+pub use digest::{break_between_records, is_failure, telling_line};
 pub use eviction::evict;
 pub use history::{message_from, request};
 pub use incremental::IncrementalRequests;

@@ -4,22 +4,38 @@ use serde_json::{Value, json};
 
 use super::*;
 
-/// A model that orchestrates by this plan, and leaves everything else to `work`.
+/// A model that orchestrates by this plan, finds no fault in a review, and leaves everything else to `work`.
 pub fn planner(wire: Wire, plan: Value, mut work: impl FnMut(&Request) -> Step + Send + 'static) -> Service {
     Service::deciding(wire, move |request| match () {
-        () if request.mentions("Split this goal") => say(&format!("Here is the plan:\n```json\n{plan:#}\n```")),
-        () if request.mentions("short final report") => say("The team is done."),
+        () if request.offers("SubmitPlan") && !request.mentions("Delegate its task") => submit("SubmitPlan", &plan),
+        () if request.offers("SubmitReview") => submit("SubmitReview", &json!({ "findings": [] })),
         () => work(request),
     })
 }
 
-/// A plan in which each of these domains has a task, after the domains that it names.
+pub fn submit(tool: &str, result: &Value) -> Step {
+    reply([call(tool, result.clone())])
+}
+
+pub fn finish(status: &str, summary: &str) -> Step {
+    submit("FinishTask", &json!({ "status": status, "summary": summary }))
+}
+
+/// A plan in which each of these domains has a task, after the domains that it names. Its check always passes.
 pub fn plan(domains: &[(&str, &[&str])]) -> Value {
+    checked_plan("true", domains)
+}
+
+pub fn checked_plan(check: &str, domains: &[(&str, &[&str])]) -> Value {
     let task = |(domain, after): &(&str, &[&str])| json!({ "domain": domain, "brief": format!("Build the {domain}."), "depends_on": after });
-    json!({ "contracts": "POST /login", "tasks": domains.iter().map(task).collect::<Value>() })
+    json!({ "contracts": "POST /login", "check": check, "tasks": domains.iter().map(task).collect::<Value>() })
 }
 
 impl Request {
+    pub fn offers(&self, tool: &str) -> bool {
+        self.body["tools"].to_string().contains(&format!("\"{tool}\""))
+    }
+
     /// The domain whose task this is.
     pub fn domain(&self) -> String {
         let text = self.body.to_string();
@@ -31,8 +47,9 @@ impl Request {
 
     /// The first of these calls that has not been answered, and after the last, a report. One that was interrupted is made again.
     pub fn next_of(&self, calls: impl IntoIterator<Item = Part>) -> Step {
-        let done = self.results().iter().filter(|result| !result.text.contains("interrupted")).count();
-        calls.into_iter().nth(done).map_or_else(|| say(&format!("Built the {}.", self.domain())), |call| reply([call]))
+        let is_own = |result: &&ToolResult| !result.text.contains("interrupted") && result.text != "Recorded.";
+        let next = calls.into_iter().nth(self.results().iter().filter(is_own).count());
+        next.map_or_else(|| finish("done", &format!("Built the {}.", self.domain())), |call| reply([call]))
     }
 }
 
@@ -43,6 +60,23 @@ impl World {
             "git init -q; git add -A; git -c user.name=n -c user.email=n@example.com commit -q --allow-empty -m first",
         );
         self
+    }
+
+    /// Commits the files, and makes the team `t`, whose agents all use this service.
+    pub fn with_team(&self, service: &Service, domains: &[&str]) -> &Self {
+        let seats: Vec<_> = domains.iter().map(|domain| format!("claude/main:{domain}")).collect();
+        self.committed()
+            .log_in("claude/main", service, KEY)
+            .cli(&format!("workspace setup t {}", seats.join(" ")))
+            .succeeded();
+        self
+    }
+
+    /// The REPL, on the profiles that have been logged in to.
+    pub fn own_repl(&self, columns: u16) -> Terminal {
+        let repl = Terminal::start(&self.bare(&[]), columns, 50);
+        repl.wait_for("% ");
+        repl
     }
 
     /// The id of the latest run.

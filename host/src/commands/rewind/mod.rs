@@ -74,8 +74,8 @@ impl Point {
 fn points(context: &Context, summary: &Summary) -> Result<Vec<Point>> {
     let mut points = Vec::new();
     for (position, message) in context.engine.host.store.messages_of(summary)?.iter().enumerate() {
-        // The user's own commands are not the agent's to take back.
-        if message.source != Source::OwnCommand
+        // The user's own commands are not the agent's to take back, and a team's run is one step.
+        if !matches!(message.source, Source::OwnCommand | Source::ToTeam)
             && let Some(words) = message.typed_words()
         {
             points.push(Point { position, words: words.into(), source: message.source });

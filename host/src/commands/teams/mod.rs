@@ -6,6 +6,7 @@ pub mod orchestrate;
 pub mod policy;
 pub mod run;
 mod run_views;
+mod steering;
 pub mod team;
 pub mod workspace;
 
@@ -87,6 +88,10 @@ pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Opti
                 .iter()
                 .map(|task| choice(task.short_id(), &format!("{} · {}", task.domain, task.state)))
                 .collect()
+        }
+        "WHO" => {
+            let tasks = engine.host.store.ledger(&runs().into_iter().next()?.id, |ledger| ledger.tasks()).ok()?;
+            tasks.iter().filter_map(|task| Some(choice(&task.address(), task.agent.as_ref()?))).collect()
         }
         "POLICY" => {
             selection::all(engine).ok()?.iter().map(|policy| choice(&policy.name, &policy.description)).collect()

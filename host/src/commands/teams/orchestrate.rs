@@ -3,11 +3,16 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::{Context, View, run_views};
+use super::{Context, View};
 use crate::agent::Work;
-use crate::commands::{Form, PermissionFlags};
-use crate::store::runs::{Run, TaskState};
+use crate::commands::PermissionFlags;
+use crate::commands::flags::dollars;
+use crate::conversation::mentions;
+use crate::store::runs::{Run, RunDetails};
 use crate::teams::{self, Aim, control, selection};
+
+const SWITCHES: [&str; 3] = ["--yes", "--help", "--compete"];
+const FLAGS_WITH_VALUES: [&str; 2] = ["--policy", "--budget"];
 
 #[derive(Args)]
 pub struct Orchestrate {
@@ -16,9 +21,15 @@ pub struct Orchestrate {
     /// What the team should do
     #[arg(required = true)]
     goal: Vec<String>,
-    /// Run the plan without asking
+    /// Run the plan without asking, and apply the work even if it has no check
     #[arg(long)]
     yes: bool,
+    /// Have each domain's lead do the whole goal, and keep the best
+    #[arg(long)]
+    compete: bool,
+    /// Stop when the run has cost this much
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    budget: Option<f64>,
     /// How to choose agents, and whether to fall back
     #[arg(long, value_name = "POLICY", default_value = selection::MANUAL)]
     policy: String,
@@ -27,34 +38,30 @@ pub struct Orchestrate {
 }
 
 pub(super) fn start(context: &Context, run: Run, aim: Aim) -> Result<View> {
-    teams::delegation(context.engine, run, aim).map(|delegation| View::Work(Work::Delegation(delegation)))
+    let mentions = if aim == Aim::Begin { mentions(&run.goal) } else { Vec::new() };
+    Ok(View::Work(Work::Delegation(teams::delegation(context.engine, run, aim, mentions)?)))
 }
 
 impl Orchestrate {
     pub fn run(self, context: &Context) -> Result<View> {
-        let run = control::create(context.engine, &self.team, &self.goal.join(" "), &self.policy)?;
-        let planning = teams::plan_alone(context.engine.clone(), run.clone());
-        Ok(View::wait(format!("Planning run {}", run.short_id()), planning, move |context, planned| {
-            let run = planned.and_then(|()| context.engine.host.store.find_run(&run.id))?;
-            let tasks = context.engine.host.store.ledger(&run.id, |ledger| ledger.tasks())?;
-            let plan = run_views::plan(context, &run, &tasks)?;
-            let id = run.short_id().to_owned();
-            Ok(plan.and(match (tasks.iter().any(|task| task.state == TaskState::Ready), self.yes, context.can_ask) {
-                (false, ..) => View::text(format!(
-                    "Nothing is ready, so the run stays planned. Mend the warnings, and then /run resume {id}."
-                )),
-                (true, true, _) => start(context, run, Aim::Finish)?,
-                (true, false, false) => {
-                    View::text(format!("The run is planned. /run resume {id} starts it; --yes would have."))
-                }
-                (true, false, true) => View::text(format!("To run it later: /run resume {id}")).and(View::dialog(
-                    Form::Proceed {
-                        keys: "Enter runs it now, without the blocked tasks · Esc leaves it planned".into(),
-                    },
-                    |context, _| start(context, run, Aim::Finish),
-                )),
-            }))
-        }))
+        let details = RunDetails {
+            is_contest: self.compete,
+            is_preapproved: self.yes,
+            budget: self.budget,
+            ..RunDetails::default()
+        };
+        let run = control::create(context.engine, &self.team, &self.goal.join(" "), &self.policy, details)?;
+        start(context, run, Aim::Begin)
+    }
+}
+
+/// Splits off a flag that ends a line, with its value.
+fn last_flag(line: &str) -> Option<(&str, &str)> {
+    let (start, flag) = line.split_at(line.rfind(" --")?);
+    match flag.split_whitespace().collect::<Vec<_>>()[..] {
+        [name] if SWITCHES.contains(&name) => Some((start, flag)),
+        [name, _] if FLAGS_WITH_VALUES.contains(&name) => Some((start, flag)),
+        _ => None,
     }
 }
 
@@ -63,15 +70,7 @@ pub fn words(line: &str) -> Vec<String> {
     let mut flags = Vec::new();
     let mut rest = line.trim();
     let mut team = None;
-    while let Some((start, flag)) = ["--yes", "--help"]
-        .into_iter()
-        .find_map(|flag| Some((rest.strip_suffix(flag)?.strip_suffix(' ')?, flag)))
-        .or_else(|| {
-            rest.rfind(" --policy ")
-                .filter(|&at| rest[at..].split_whitespace().count() == 2)
-                .map(|at| rest.split_at(at))
-        })
-    {
+    while let Some((start, flag)) = last_flag(rest) {
         flags.extend(flag.split_whitespace());
         rest = start.trim_end();
     }
@@ -79,7 +78,8 @@ pub fn words(line: &str) -> Vec<String> {
     while !rest.is_empty() {
         let (word, after) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
         match (leading.last(), team) {
-            (None | Some(&"--policy"), _) => leading.push(word),
+            (None, _) => leading.push(word),
+            (Some(flag), _) if FLAGS_WITH_VALUES.contains(flag) => leading.push(word),
             _ if word.starts_with("--") => leading.push(word),
             (_, None) => team = Some(word),
             (_, Some(_)) => break,

@@ -1,15 +1,17 @@
 //! `/run`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::orchestrate::start;
-use super::{Context, ListingFlags, View, run_views};
+use super::steering::{self, Target};
+use super::{Context, ListingFlags, TextTable, View, run_views};
 use crate::commands::PermissionFlags;
+use crate::commands::flags::dollars;
 use crate::plugins::selection::Occasion;
 use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
-use crate::teams::{Aim, control, roster, selection};
+use crate::teams::{Aim, contest, control, roster, selection};
 
 /// For the commands that exist to score, when the run's own policy does not.
 const SCORING: &str = "score-with-fallback:balanced";
@@ -40,6 +42,12 @@ struct Shown {
 struct Started {
     #[command(flatten)]
     which: Which,
+    /// Apply the work even if it has no check
+    #[arg(long)]
+    yes: bool,
+    /// A new limit on all that the run may cost
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    budget: Option<f64>,
     #[command(flatten)]
     permissions: PermissionFlags,
 }
@@ -87,7 +95,30 @@ enum Action {
         task: Option<String>,
     },
     /// Bring what has completed into your files, unchecked
-    Apply(Started),
+    Apply {
+        #[command(flatten)]
+        which: Which,
+        /// In a contest, the entry to take [default: the best]
+        #[arg(value_name = "WHO")]
+        entry: Option<String>,
+        #[command(flatten)]
+        permissions: PermissionFlags,
+    },
+    /// Show the work that is not applied yet
+    Diff {
+        /// A run, one of its domains or entries, or both [default: all of the latest run]
+        #[arg(value_name = "WHO", num_args = 0..=2)]
+        words: Vec<String>,
+    },
+    /// Follow what one agent says and does
+    Watch(Target),
+    /// Send words to one agent, or to the orchestrator
+    Tell {
+        #[command(flatten)]
+        target: Target,
+        #[arg(required = true, trailing_var_arg = true)]
+        words: Vec<String>,
+    },
     /// Stop a run, wherever it is running
     Cancel(Which),
     /// Block a task
@@ -173,9 +204,8 @@ impl Runs {
     /// The flags of an action that sets agents to work.
     pub fn permissions(&self) -> Option<&PermissionFlags> {
         match &self.action {
-            Some(Action::Resume(started) | Action::Apply(started) | Action::Retry { started, .. }) => {
-                Some(&started.permissions)
-            }
+            Some(Action::Resume(started) | Action::Retry { started, .. }) => Some(&started.permissions),
+            Some(Action::Apply { permissions, .. }) => Some(permissions),
             _ => None,
         }
     }
@@ -193,15 +223,18 @@ impl Runs {
                 .find(context)
                 .map(|(_, tasks)| if listing.json { View::json(tasks) } else { run_views::tasks(&tasks) }),
             Action::Task { task, listing } => run_views::task(context, &store.find_task(&task)?, listing),
-            Action::Resume(Started { which, .. }) => resume(context, which.find(context)?.0),
-            Action::Retry { started: Started { which, .. }, task } => {
-                let (run, tasks) = which.stuck(context, task.as_deref())?;
+            Action::Resume(started) => resume(context, started.which.find(context)?.0, &started),
+            Action::Retry { started, task } => {
+                let (run, tasks) = started.which.stuck(context, task.as_deref())?;
                 for task in &tasks {
                     control::retry(engine, task)?;
                 }
-                resume(context, run)
+                resume(context, run, &started)
             }
-            Action::Apply(Started { which, .. }) => start(context, which.find(context)?.0, Aim::Apply),
+            Action::Apply { which, entry, .. } => apply(context, which.find(context)?, entry),
+            Action::Diff { words } => steering::diff(context, &words),
+            Action::Watch(target) => steering::watch(context, target),
+            Action::Tell { target, words } => steering::tell(context, target, &words.join(" ")),
             Action::Cancel(which) => {
                 let (run, _) = which.find(context)?;
                 control::cancel(engine, &run)
@@ -249,13 +282,32 @@ impl Runs {
     }
 }
 
-fn resume(context: &Context, run: Run) -> Result<View> {
-    control::review(context.engine, &run)?;
+fn resume(context: &Context, run: Run, flags: &Started) -> Result<View> {
+    control::refresh_tasks(context.engine, &run)?;
     let has_work = control::release(context.engine, &run)?.iter().any(|task| task.state == TaskState::Ready);
-    if run.state == RunState::Completed && !has_work {
+    if run.state == RunState::Completed && (!has_work || run.details.is_contest) {
         return Ok(View::text(format!("Run {} has completed, and nothing in it is ready.", run.short_id())));
     }
-    start(context, run, Aim::Finish)
+    let view = start(context, run.clone(), Aim::Finish)?;
+    context.engine.host.store.ledger(&run.id, |ledger| {
+        ledger.change_run(|run| {
+            run.details.is_preapproved |= flags.yes;
+            run.details.budget = flags.budget.or(run.details.budget);
+        })
+    })?;
+    Ok(view)
+}
+
+fn apply(context: &Context, (run, tasks): (Run, Vec<Task>), entry: Option<String>) -> Result<View> {
+    ensure!(run.details.is_contest || entry.is_none(), "only a run with --compete has entries to choose from");
+    let view = start(context, run.clone(), Aim::Apply)?;
+    if run.details.is_contest {
+        let best = contest::in_order(&tasks, &run.details).first().map(|(task, _)| *task);
+        let winner = entry.map(|entry| control::task_named(&tasks, &entry)).transpose()?.or(best);
+        let winner = winner.filter(|task| task.state == TaskState::Completed).context("that entry has not finished")?;
+        context.engine.host.store.ledger(&run.id, |ledger| contest::choose(ledger, winner))?;
+    }
+    Ok(view)
 }
 
 /// With no occasion, nothing is changed.
@@ -273,29 +325,36 @@ fn select(
         return Ok(View::text("This run has no task that needs an agent."));
     }
     let work = async move {
-        let candidates = selection::candidates(&engine).await?;
-        let mut lines = Vec::new();
+        let candidates = selection::candidates(&engine, &run).await?;
+        let mut views = Vec::new();
         for task in &tasks {
-            lines.push(match occasion {
+            let decision = match occasion {
                 Some(occasion) => selection::apply(&engine, &policy, occasion, task, &candidates).await?,
-                None => selection::explain(
-                    &policy,
-                    task,
-                    &selection::consult(&engine, &policy, Occasion::Assignment, task, &candidates, "policy.optimize")
-                        .await?,
-                ),
-            });
+                None => {
+                    selection::consult(&engine, &policy, Occasion::Assignment, task, &candidates, "policy.optimize")
+                        .await?
+                }
+            };
+            views.push(View::text(selection::verdict(&policy, task, &decision)));
+            let rows: Vec<_> = decision
+                .scores
+                .into_iter()
+                .map(|score| vec![format!("{:.2}", score.value), score.agent, score.reason])
+                .collect();
+            if !rows.is_empty() {
+                views.push(View::table(TextTable { headings: vec!["Score", "Agent", "Why"], rows }));
+            }
         }
         if occasion == Some(Occasion::Assignment) {
             engine.host.store.ledger(&run.id, |ledger| ledger.change_run(|run| run.policy.clone_from(&policy.name)))?;
         }
         let id = run.short_id();
-        lines.push(if occasion.is_some() {
+        views.push(View::text(if occasion.is_some() {
             format!("/run resume {id} runs what is ready.")
         } else {
             format!("No task was changed. /run assign {id} {} would do this.", policy.name)
-        });
-        anyhow::Ok(View::text(lines.join("\n")))
+        }));
+        anyhow::Ok(View::Several(views))
     };
     Ok(View::wait("Scoring the agents", work, |_, view| view))
 }

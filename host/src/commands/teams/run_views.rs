@@ -4,11 +4,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Context, ListingFlags, TextTable, View, facts, listed};
-use crate::conversation::Usage;
 use crate::conversation::text::{age, dollars, shorten, tokens};
-use crate::store::runs::{Run, RunMessage, RunState, Task, TaskState};
+use crate::store::runs::{Cause, Run, RunMessage, RunState, Task};
 use crate::store::short_id;
-use crate::teams::{control, roster};
+use crate::teams::{self, control};
 
 const LATEST_MESSAGES: usize = 5;
 
@@ -49,10 +48,9 @@ pub fn tasks(tasks: &[Task]) -> View {
             one_line(about, 100),
         ]
     };
-    View::table(TextTable {
-        headings: vec!["Task", "Domain", "State", "Agent", ""],
-        rows: tasks.iter().map(row).collect(),
-    })
+    let rows = tasks.iter().filter(|task| task.cause != Some(Cause::NoAgent)).map(row).collect();
+    let table = View::table(TextTable { headings: vec!["Task", "Domain", "State", "Agent", ""], rows });
+    table.and(View::Several(teams::unstaffed(tasks).into_iter().map(View::text).collect()))
 }
 
 pub fn messages<'a>(messages: impl Iterator<Item = &'a RunMessage>, tasks: &[Task]) -> View {
@@ -73,54 +71,13 @@ pub fn messages<'a>(messages: impl Iterator<Item = &'a RunMessage>, tasks: &[Tas
     View::text(messages.map(entry).reduce(|all, next| all + "\n" + &next).unwrap_or("No messages.".into()))
 }
 
-pub fn plan(context: &Context, run: &Run, all: &[Task]) -> Result<View> {
-    let orchestrator = roster::team(context.engine, &run.team)?.orchestrator.unwrap_or_default();
-    let heading = facts([
-        ("run", run.id.clone()),
-        ("goal", run.goal.clone()),
-        ("orchestrator", orchestrator),
-        ("contracts", run.contracts.clone().unwrap_or_default()),
-    ]);
-    let row = |task: &Task| {
-        let after: String = all
-            .iter()
-            .filter(|other| task.depends_on.contains(&other.id))
-            .map(|other| format!("After {}. ", other.domain))
-            .collect();
-        let about = if task.state == TaskState::Completed { task.note.clone() } else { after + &task.brief };
-        vec![task.domain.clone(), task.state.to_string(), task.agent.clone().unwrap_or("unassigned".into()), about]
-    };
-    let count = |state| all.iter().filter(|task| task.state == state).count();
-    let counts = format!(
-        "Ready: {} · Waiting: {} · Blocked: {}",
-        count(TaskState::Ready),
-        count(TaskState::Pending),
-        count(TaskState::Blocked)
-    );
-    let warnings = all
-        .iter()
-        .filter(|task| task.is_stuck())
-        .map(|task| format!("Warning: {}: {}", task.domain, task.note))
-        .collect();
-    let table = View::table(TextTable {
-        headings: vec!["Domain", "State", "Agent", "Task"],
-        rows: all.iter().map(row).collect(),
-    });
-    Ok(View::Several(vec![
-        View::text(format!("Plan for {}", run.team)),
-        heading,
-        table,
-        View::text(counts),
-        View::warnings(warnings),
-    ]))
-}
-
 pub fn show(context: &Context, run: &Run, listing: ListingFlags) -> Result<View> {
-    let (all, log, attempts, report) =
-        context.engine.host.store.ledger(&run.id, |ledger| {
-            Ok((ledger.tasks()?, ledger.messages()?, ledger.attempts()?, ledger.report()?))
-        })?;
-    let usage: Usage = attempts.iter().map(|attempt| attempt.usage).sum();
+    let (all, log, report) = context
+        .engine
+        .host
+        .store
+        .ledger(&run.id, |ledger| Ok((ledger.tasks()?, ledger.messages()?, ledger.report()?)))?;
+    let usage = teams::cost_of(context.engine, run)?;
     if listing.json {
         return Ok(View::json(json!({ "run": run, "tasks": all, "usage": usage, "report": report })));
     }
@@ -131,9 +88,14 @@ pub fn show(context: &Context, run: &Run, listing: ListingFlags) -> Result<View>
         ("goal", run.goal.clone()),
         ("state", state(context, run)),
         ("policy", run.policy.clone()),
-        ("its tasks took", spent),
+        ("cost", spent),
+        ("budget", run.details.budget.map(|budget| dollars(Some(budget))).unwrap_or_default()),
     ]);
-    Ok(heading.and(tasks(&all)).and(messages(log.iter().skip(log.len().saturating_sub(LATEST_MESSAGES)), &all)))
+    let table = match run.details.entries.is_empty() {
+        true => tasks(&all),
+        false => View::outputs(teams::contest_table(context.engine, run)?),
+    };
+    Ok(heading.and(table).and(messages(log.iter().skip(log.len().saturating_sub(LATEST_MESSAGES)), &all)))
 }
 
 pub fn task(context: &Context, task: &Task, listing: ListingFlags) -> Result<View> {

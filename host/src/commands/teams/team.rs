@@ -79,6 +79,13 @@ enum Action {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
     },
+    /// Choose whether a run is reviewed before it is applied
+    Review {
+        #[arg(value_name = "TEAM")]
+        team: String,
+        #[arg(value_parser = ["on", "off"])]
+        state: String,
+    },
     /// Delete a team. Its agents and runs stay
     Remove {
         #[arg(value_name = "TEAM")]
@@ -97,6 +104,7 @@ pub(super) fn show(team: &Team) -> View {
         ("team", team.name.clone()),
         ("orchestrator", team.orchestrator.clone().unwrap_or("none".into())),
         ("test command", team.test_command.clone().unwrap_or_default()),
+        ("review", if team.reviews { String::new() } else { "off".into() }),
     ]);
     if team.domains.is_empty() {
         heading
@@ -137,6 +145,10 @@ impl Teams {
                     "Created {name}. Next: /team orchestrator {name} PROVIDER/AGENT, and /team domain {name} DOMAIN PROVIDER/AGENT."
                 )))
             }
+            Action::Review { team, state } => change(context, &team, |team| {
+                team.reviews = state == "on";
+                Ok(())
+            }),
             Action::Show { team, listing } => {
                 roster::team(engine, &team).map(|team| if listing.json { View::json(team) } else { show(&team) })
             }

@@ -1,23 +1,27 @@
 //! Carries the difference between two commits into the user's files.
 
 use std::fs::{self};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Worktrees, git};
-use crate::project::files;
+use serde::{Deserialize, Serialize};
+
+use super::{Worktrees, git, os_path};
+use crate::project::{diff, files};
 use crate::sys;
 use crate::sys::FileStatus;
 
 const LINK: &str = "120000";
 const PROGRAM: &str = "100755";
 
+#[derive(Serialize, Deserialize)]
 pub struct WorktreeChange {
+    #[serde(with = "os_path")]
     pub path: PathBuf,
     /// `None` where there is no file.
-    before: Option<Vec<u8>>,
-    after: Option<Vec<u8>>,
+    pub before: Option<Vec<u8>>,
+    pub after: Option<Vec<u8>>,
     /// git's, before and after.
     modes: [String; 2],
 }
@@ -74,9 +78,31 @@ impl WorktreeChange {
         present == self.before || present == self.after
     }
 
+    /// The hunks of its diff. A file that is not text has none.
+    pub fn hunks(&self) -> String {
+        let [before, after] = [&self.before, &self.after].map(|bytes| bytes.as_deref().unwrap_or_default());
+        match before.contains(&0) || after.contains(&0) {
+            true => String::new(),
+            false => diff(&String::from_utf8_lossy(before), &String::from_utf8_lossy(after)),
+        }
+    }
+
+    pub fn reversed(&self) -> WorktreeChange {
+        let [old_mode, mode] = self.modes.clone();
+        WorktreeChange {
+            path: self.path.clone(),
+            before: self.after.clone(),
+            after: self.before.clone(),
+            modes: [mode, old_mode],
+        }
+    }
+
     pub fn apply(&self) -> std::io::Result<()> {
         let [old_mode, mode] = &self.modes;
         let folder = self.path.parent().unwrap_or(&self.path);
+        if folder.ancestors().any(Path::is_symlink) {
+            return Err(std::io::Error::other("its folder is a link"));
+        }
         if self.path.is_symlink() || self.path.is_file() && (self.after.is_none() || mode == LINK) {
             fs::remove_file(&self.path)?;
         }

@@ -3,14 +3,18 @@
 mod changes;
 mod dependencies;
 pub(super) mod git;
+pub mod guardian;
+mod os_path;
+mod packages;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 pub use changes::WorktreeChange;
 use git::Git;
+pub use packages::PackageChange;
 
 use super::{Original, Project, files};
 use crate::log::OrLog;
@@ -21,6 +25,10 @@ const OLDEST_GIT: [u32; 2] = [2, 38];
 /// Files are stored byte for byte, whatever the project's attributes say.
 const ATTRIBUTES: &str = "* -text -eol -filter -ident -working-tree-encoding !merge\n";
 
+/// A test of a path in the user's folder.
+pub type PathTest = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+
+#[derive(Clone)]
 pub struct Worktrees {
     project: Project,
     /// The top of the user's working tree, which may lie above the project.
@@ -30,7 +38,9 @@ pub struct Worktrees {
     objects: PathBuf,
     /// Relative to `top`.
     dependencies: Vec<PathBuf>,
-    hides: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+    hides: PathTest,
+    /// Whether commands can be shown this folder of dependencies through a layer.
+    can_layer: PathTest,
 }
 
 /// A commit, and the files in which it has the marks of a conflict.
@@ -48,7 +58,8 @@ impl Worktrees {
     pub async fn open(
         project: &Project,
         folder: PathBuf,
-        hides: impl Fn(&Path) -> bool + Send + Sync + 'static,
+        hides: PathTest,
+        can_layer: PathTest,
     ) -> Result<Result<Self, &'static str>> {
         let Some(repository) = project.own_repository() else {
             return Ok(Err("This folder is not a git repository"));
@@ -67,12 +78,11 @@ impl Worktrees {
         if git::paths(&ignored).any(|path| project.root().starts_with(repository.top.join(path))) {
             return Ok(Err("git ignores this folder"));
         }
-        let dependencies: Vec<PathBuf> = git::paths(&ignored)
-            .filter(|path| dependencies::holds_dependencies(&repository.top.join(path)))
-            .map(|path| path.iter().collect())
-            .collect();
+        let dependencies = dependencies::among(&ignored, &repository.top);
         sys::create_private_dir(&folder)?;
         let folder = folder.canonicalize()?;
+        let waited = folder.clone();
+        tokio::task::spawn_blocking(move || guardian::wait_for_earlier(&waited)).await??;
         let objects = repository.common.join("objects");
         let git_dir = folder.join("repository");
         if !git_dir.exists() {
@@ -103,7 +113,8 @@ impl Worktrees {
             git_dir,
             objects,
             dependencies,
-            hides: Box::new(hides),
+            hides,
+            can_layer,
         }))
     }
 
@@ -173,8 +184,8 @@ impl Worktrees {
     }
 
     /// Checks a commit out in a new worktree, and gives that one's name. `git worktree add` is not safe beside itself, so
-    /// the three files that it would write are written here.
-    pub async fn add(&self, stem: &str, commit: &str) -> Result<String> {
+    /// the three files that it would write are written here. It has the packages that the `earlier` worktrees installed.
+    pub async fn add(&self, stem: &str, commit: &str, earlier: &[String]) -> Result<String> {
         let name = unique(stem);
         let top = self.top_of(&name);
         let own = self.git_dir.join("worktrees").join(&name);
@@ -191,16 +202,12 @@ impl Worktrees {
         self.git_in(&top, &index).text(&["read-tree", "-u", "--reset", commit]).await?;
         fs::copy(index, own.join("index"))?;
         fs::create_dir_all(self.project_in(&name).root())?;
-        let pairs: Vec<_> = self.dependencies.iter().map(|folder| (self.top.join(folder), top.join(folder))).collect();
-        tokio::task::spawn_blocking(move || {
-            for (original, copy) in &pairs {
-                dependencies::link(original, copy)?;
-            }
-            anyhow::Ok(())
-        })
-        .await?
-        .context("cannot link the dependencies")?;
+        self.provide_dependencies(&name, earlier).await?;
         Ok(name)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn top_of(&self, name: &str) -> PathBuf {
@@ -221,7 +228,7 @@ impl Worktrees {
             top: self.top_of(name),
             is_whole_home: false,
             tree_check: Arc::default(),
-            copy_of: Some(Arc::new(Original { project: self.project.clone(), borrowed })),
+            copy_of: Some(Arc::new(Original { project: self.project.clone(), borrowed, layers: self.layers_of(name) })),
         }
     }
 

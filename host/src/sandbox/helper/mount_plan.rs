@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::config::digest;
+use crate::project::Layer;
 use crate::sandbox::layout::Layout;
 use crate::sandbox::storage;
 
@@ -67,6 +68,11 @@ pub fn prepare(layout: &Layout, storage: &Path) -> Result<Vec<(PathBuf, Mount)>>
         plan.push((layout.cache_home.clone(), Mount::Own(storage.join("cache"))));
     }
     plan.extend(layout.writable.iter().filter_map(|path| bind(path, !layout.is_read_only)));
+    for Layer { place, lower, upper } in layout.layers.iter().cloned() {
+        // An earlier sandbox may still be using its own.
+        let work = upper.with_extension(format!("work-{:08x}", fastrand::u32(..)));
+        plan.push((place, Mount::Layered { lower, upper, work }));
+    }
     plan.extend(layout.hidden.iter().map(|path| (path.clone(), Mount::Hide)));
     plan.sort_by_key(|(path, _)| path.iter().count());
 

@@ -1,13 +1,16 @@
 //! Teams' runs. Each change and the messages that tell of it are one transaction.
 
+mod details;
 mod types;
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
+pub use details::{CheckRecord, CheckVerdict, EntryRecord, Finding, Fix, FixOccasion, ReviewRecord, RunDetails};
 use jiff::Timestamp;
+use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, Row, params};
-pub use types::{Attempt, Cause, MemberJob, Run, RunMessage, RunState, Task, TaskState};
+pub use types::{Attempt, Cause, Mail, MemberJob, Run, RunMessage, RunState, Standing, Task, TaskState};
 
 use super::{Store, rows};
 
@@ -21,8 +24,9 @@ pub struct Ledger<'a> {
 }
 
 fn run(row: &Row) -> rusqlite::Result<Run> {
-    let (id, directory, team, goal, policy, state, contracts, base, merged, created_ms) = row.try_into()?;
-    Ok(Run { id, directory, team, goal, policy, state, contracts, base, merged, created_ms })
+    let (id, directory, team, goal, policy, state, contracts, base, merged, created_ms, details) = row.try_into()?;
+    let details = serde_json::from_str(String::as_str(&details)).map_err(FromSqlError::other)?;
+    Ok(Run { id, directory, team, goal, policy, state, contracts, base, merged, created_ms, details })
 }
 
 fn task(row: &Row) -> rusqlite::Result<Task> {
@@ -66,7 +70,9 @@ impl Store {
     }
 
     pub fn track_records(&self) -> Result<Vec<TrackRecord>> {
-        let query = "SELECT agent, sum(succeeded), sum(NOT succeeded), total(duration_ms * succeeded) / sum(steps * succeeded) FROM orchestration_task_results GROUP BY agent";
+        let query =
+            "SELECT agent, sum(coalesce(standing = 'won', succeeded)), sum(coalesce(standing = 'lost', NOT succeeded)),
+            total(duration_ms * succeeded) / sum(steps * succeeded) FROM orchestration_task_results GROUP BY agent";
         self.with(|db| rows(db, query, [], |row| row.try_into()))
     }
 
@@ -87,19 +93,22 @@ impl Ledger<'_> {
     }
 
     pub fn create(&self, run: &Run) -> Result<()> {
-        let values = params![self.run, run.directory, run.team, run.goal, run.policy, run.state, run.created_ms];
+        let details = serde_json::to_string(&run.details)?;
+        let values =
+            params![self.run, run.directory, run.team, run.goal, run.policy, run.state, run.created_ms, details];
         Ok(self
             .db
-            .execute("INSERT INTO orchestration_runs VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, NULL, ?)", values)
+            .execute("INSERT INTO orchestration_runs VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, NULL, ?, ?)", values)
             .map(drop)?)
     }
 
     pub fn change_run(&self, change: impl FnOnce(&mut Run)) -> Result<Run> {
         let mut run = self.run()?;
         change(&mut run);
-        let values = params![run.policy, run.state, run.contracts, run.base, run.merged, self.run];
+        let details = serde_json::to_string(&run.details)?;
+        let values = params![run.policy, run.state, run.contracts, run.base, run.merged, details, self.run];
         self.db.execute(
-            "UPDATE orchestration_runs SET (policy, state, contracts, base, merged) = (?, ?, ?, ?, ?) WHERE id = ?",
+            "UPDATE orchestration_runs SET (policy, state, contracts, base, merged, details) = (?, ?, ?, ?, ?, ?) WHERE id = ?",
             values,
         )?;
         Ok(run)
@@ -187,13 +196,14 @@ impl Ledger<'_> {
             params![task, agent, succeeded, text, steps, duration_ms, serde_json::to_string(usage)?, active_profile];
         Ok(self
             .db
-            .execute("INSERT INTO orchestration_task_results VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
+            .execute("INSERT INTO orchestration_task_results VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)", values)
             .map(drop)?)
     }
 
     /// Oldest first.
     pub fn attempts(&self) -> Result<Vec<Attempt>> {
-        let query = "SELECT results.* FROM orchestration_tasks JOIN orchestration_task_results AS results ON task = id WHERE run = ? ORDER BY results.rowid";
+        let query = "SELECT task, results.agent, succeeded, text, steps, duration_ms, usage, active_profile
+            FROM orchestration_tasks JOIN orchestration_task_results AS results ON task = id WHERE run = ? ORDER BY results.rowid";
         rows(self.db, query, [self.run], |row| {
             let (task, agent, succeeded, text, steps, duration_ms, usage, active_profile): (
                 _,
@@ -218,6 +228,30 @@ impl Ledger<'_> {
         })
     }
 
+    /// It goes to the task's latest attempt.
+    pub fn set_standing(&self, task: &str, standing: Standing) -> Result<()> {
+        let update = "UPDATE orchestration_task_results SET standing = ?2
+            WHERE rowid = (SELECT max(rowid) FROM orchestration_task_results WHERE task = ?1)";
+        Ok(self.db.execute(update, params![task, standing]).map(drop)?)
+    }
+
+    pub fn post(&self, task: Option<&Task>, text: &str) -> Result<()> {
+        let values = params![self.run, task.map(|task| &task.id), text];
+        Ok(self.db.execute("INSERT INTO orchestration_mail VALUES (NULL, ?, ?, ?)", values).map(drop)?)
+    }
+
+    /// All that has not been heard, oldest first.
+    pub fn mail(&self) -> Result<Vec<Mail>> {
+        rows(self.db, "SELECT id, task, text FROM orchestration_mail WHERE run = ? ORDER BY id", [self.run], |row| {
+            let (id, task, text) = row.try_into()?;
+            Ok(Mail { id, task, text })
+        })
+    }
+
+    pub fn remove_mail(&self, id: i64) -> Result<()> {
+        Ok(self.db.execute("DELETE FROM orchestration_mail WHERE id = ?", [id]).map(drop)?)
+    }
+
     pub fn job(&self, key: &str) -> Result<Option<MemberJob>> {
         let found = rows(
             self.db,
@@ -236,15 +270,15 @@ impl Ledger<'_> {
         Ok(self.db.execute("REPLACE INTO orchestration_jobs VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)?)
     }
 
-    /// So that the next try starts afresh.
-    pub fn forget_job(&self, key: &str) -> Result<()> {
-        Ok(self.db.execute("DELETE FROM orchestration_jobs WHERE run = ? AND key = ?", [self.run, key]).map(drop)?)
-    }
-
     /// Before the run's repository is deleted.
     pub fn forget_commits(&self) -> Result<()> {
         self.db.execute("UPDATE orchestration_tasks SET result = NULL WHERE run = ?", [self.run])?;
         self.db.execute("DELETE FROM orchestration_jobs WHERE run = ? AND worktree IS NOT NULL", [self.run])?;
-        self.change_run(|run| (run.base, run.merged) = (None, None)).map(drop)
+        self.change_run(|run| {
+            (run.base, run.merged) = (None, None);
+            (run.details.check, run.details.review) = (None, None);
+            run.details.fixes.clear();
+        })?;
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@ use rusqlite::ToSql;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use serde::{Deserialize, Serialize};
 
+use super::RunDetails;
 use crate::conversation::Usage;
 use crate::store::short_id;
 
@@ -35,7 +36,15 @@ macro_rules! named {
     };
 }
 
-named!(RunState { Planned, InProgress, Completed, Failed, Cancelled });
+named!(RunState {
+    Planned,
+    InProgress,
+    /// Its work is done, and the user has not agreed to apply it.
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+});
 named!(TaskState { Pending, Ready, InProgress, Completed, Failed, Blocked });
 named!(
     /// Why a task is failed or blocked.
@@ -48,8 +57,16 @@ named!(
         /// A rate limit, a spent quota or an outage, which another agent may not have.
         Service,
         Cancelled,
+        /// Its agent needs a decision of the user's.
+        Decision,
+        /// Its agent has said that it could not do it.
+        GaveUp,
         Other,
     }
+);
+named!(
+    /// How an entry in a contest fared. One that merely passed counts neither for its agent nor against it.
+    Standing { Won, Passed, Lost }
 );
 
 #[derive(Clone, Serialize)]
@@ -66,6 +83,8 @@ pub struct Run {
     #[serde(skip)]
     pub merged: Option<String>,
     pub created_ms: i64,
+    #[serde(skip)]
+    pub details: RunDetails,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -97,6 +116,14 @@ pub struct MemberJob {
     pub failure: Option<String>,
 }
 
+/// Words that wait to be heard by a task's agent or, with no task, by the orchestrator.
+#[derive(Clone)]
+pub struct Mail {
+    pub id: i64,
+    pub task: Option<String>,
+    pub text: String,
+}
+
 #[derive(Serialize)]
 pub struct RunMessage {
     pub task: Option<String>,
@@ -117,6 +144,13 @@ pub struct Attempt {
     pub usage: Usage,
     #[serde(skip)]
     pub active_profile: Option<i64>,
+}
+
+impl MemberJob {
+    pub fn new(key: &str) -> MemberJob {
+        let conversation = uuid::Uuid::new_v4().to_string();
+        MemberJob { key: key.into(), conversation, worktree: None, start: None, failure: None }
+    }
 }
 
 impl Run {
@@ -149,6 +183,14 @@ impl Task {
 
     pub fn short_id(&self) -> &str {
         short_id(&self.id)
+    }
+
+    /// How people and the orchestrator name it: by its domain, or by its agent if it is a member's part.
+    pub fn address(&self) -> String {
+        match (&self.parent, &self.agent) {
+            (Some(_), Some(agent)) => format!("{}:{agent}", self.domain),
+            _ => self.domain.clone(),
+        }
     }
 
     pub fn is_stuck(&self) -> bool {

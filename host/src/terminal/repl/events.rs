@@ -35,7 +35,10 @@ impl Repl {
             Event::WritingCall(_) => self.transcript.end_stream(),
             Event::Retrying(retry) => self.break_stream(&retry.to_string()),
             Event::Failover(failover) => self.break_stream(&failover.to_string()),
-            Event::Asked { id, question } => {
+            Event::Asked { id, question, asker } => {
+                if let Some(asker) = asker {
+                    self.transcript.note(NOTICE, &format!("{asker} asks:"));
+                }
                 self.ring_after(self.turn.as_ref().map(|turn| turn.started.elapsed()).unwrap_or_default());
                 if let Question::Consent(question) = &*question {
                     self.transcript.question(question);
@@ -128,7 +131,7 @@ impl Repl {
 
 impl RunningTurn {
     fn new(activity: &Activity) -> RunningTurn {
-        let can_be_steered = *activity == Activity::Prompt;
+        let can_be_steered = activity.can_be_steered();
         let activity = match activity {
             Activity::Prompt => Line::new(PLAIN, "Working"),
             Activity::TeamRun => Line::new(PLAIN, "The team is working"),

@@ -13,9 +13,23 @@ use context_permissions::PermissionMode;
 const MENU_ROWS: usize = 9;
 const OUTPUT_ROWS: usize = 5;
 const QUEUE_ROWS: usize = 4;
+const ROOM_FOR_ACTIVITY: usize = 28;
 const ROOM_FOR_LONG_HINT: usize = 76;
 /// From this share of the window on, its use is shown as a warning.
 const NEARLY_FULL: f64 = 0.85;
+
+/// The fullest form that leaves room for what the agent is doing.
+fn board_line(agent: &Progress, width: usize) -> Line {
+    let cost = format!(" · {}", dollars(agent.usage.cost));
+    let spent = format!(" · {} · {} tokens{cost}", count(agent.steps as usize, "step"), tokens(agent.usage.total()));
+    let start = |label: &str, spent: &str| {
+        Line::new(ACCENT, "  ◦ ").add(PLAIN, label).add(DIM, if agent.steps == 0 { "" } else { spent })
+    };
+    let forms = [start(&agent.label(), &spent), start(&agent.label(), &cost), start(&agent.task, &cost)];
+    let fitting = forms.into_iter().find(|form| form.width() + ROOM_FOR_ACTIVITY <= width);
+    let start = fitting.unwrap_or_else(|| start(&agent.task, "").clipped(width / 2)).add(DIM, " · ");
+    if agent.is_asking { start.add(NOTICE, "Waiting for you") } else { start.add(DIM, &agent.activity) }
+}
 
 impl Repl {
     pub(super) fn live(&self) -> Live {
@@ -66,19 +80,10 @@ impl Repl {
 
     /// A line for each subagent, or member of a team.
     fn progress_line(&self, rows: usize) -> Vec<Line> {
-        let line = |agent: &Progress| {
-            let spent = [
-                count(agent.steps as usize, "step"),
-                tokens(agent.usage.total()) + " tokens",
-                dollars(agent.usage.cost),
-            ];
-            let spent = if agent.steps == 0 { String::new() } else { format!(" · {}", spent.join(" · ")) };
-            Line::new(ACCENT, "  ◦ ").add(PLAIN, &agent.task).add(DIM, spent).add(DIM, " · ").add(DIM, &agent.activity)
-        };
         let mut agents: Vec<_> = self.turn.iter().flat_map(|turn| turn.subagents.values()).collect();
-        agents.sort_by_key(|agent| agent.steps == 0);
+        agents.sort_by_key(|agent| (!agent.is_asking, agent.steps == 0));
         let rest = (agents.len() > rows).then(|| Line::new(DIM, format!("  ◦ {} more", agents.len() - rows)));
-        agents.into_iter().take(rows).map(line).chain(rest).collect()
+        agents.into_iter().take(rows).map(|agent| board_line(agent, self.screen.width)).chain(rest).collect()
     }
 
     fn prompt(&self) -> Live {
@@ -154,7 +159,7 @@ impl Repl {
         };
         let mode = mode.join(background.clone());
         let short_mode = short_mode.join(background);
-        let cost = Line::new(DIM, session.usage.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
+        let cost = Line::new(DIM, session.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
         let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
         let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);
         let style = if share >= NEARLY_FULL { BAD } else { DIM };

@@ -22,6 +22,7 @@ use kind::OutputKind;
 use lines::Lines;
 pub use records::break_between_records;
 use selection::Selection;
+pub use signs::is_failure;
 pub use verdict::telling_line;
 
 /// How much to keep, and which stages run.
