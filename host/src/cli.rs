@@ -2,16 +2,19 @@
 
 #[cfg(test)]
 mod reference;
+mod scripting;
 
 use std::io::{IsTerminal, Write};
 use std::num::NonZeroU32;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use scripting::ScriptFlags;
 
 use crate::agent::{Engine, Options, Start, Work};
+use crate::background::{self, Purpose};
 use crate::commands::{self, Command, PermissionFlags};
 use crate::config::{ConfigDir, variable};
 use crate::headless::{self, Format};
@@ -23,6 +26,7 @@ use crate::providers::ModelSelector;
 use crate::sandbox;
 use crate::session;
 use crate::store::Store;
+use crate::sys::launcher;
 use crate::terminal::{self, Next};
 
 /// A coding agent for the terminal
@@ -44,8 +48,12 @@ struct Arguments {
     stray: Vec<String>,
 
     /// Run one task, with any piped input appended, and print the answer
-    #[arg(short, long)]
+    #[arg(short, long, group = "unattended")]
     print: bool,
+
+    /// Work on the prompt with no terminal, and print the conversation's id
+    #[arg(long, group = "unattended")]
+    background: bool,
 
     /// The service to use [default: the active profile's]
     #[arg(long, value_name = "NAME")]
@@ -78,6 +86,9 @@ struct Arguments {
     #[arg(long, value_name = "N")]
     max_turns: Option<NonZeroU32>,
 
+    #[command(flatten)]
+    script: ScriptFlags,
+
     /// How -p reports
     #[arg(long, value_enum, default_value_t, value_name = "FORMAT", requires = "print")]
     output_format: Format,
@@ -91,8 +102,44 @@ struct Arguments {
 enum Subcommand {
     #[command(flatten)]
     Shared(Command),
+    /// List the conversations that run in the background
+    Ps {
+        /// Show as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Open the REPL on a background conversation
+    Attach {
+        /// Its id, or the start of it [default: the only one]
+        id: Option<String>,
+    },
+    /// End a background conversation. What it has done is kept
+    Stop {
+        /// Its id, or the start of it
+        #[arg(required_unless_present = "all")]
+        id: Option<String>,
+        /// End them all
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
+    },
+    /// Serve an editor over the Agent Client Protocol, on standard input and output
+    Acp(PermissionFlags),
     /// Print a script that completes this program's arguments in a shell
     Completions { shell: clap_complete::Shell },
+}
+
+impl Arguments {
+    /// Whether it may give its terminal back while it goes on running.
+    fn may_detach(&self) -> bool {
+        match &self.subcommand {
+            None => self.background || !self.print && terminal::is_capable(),
+            Some(Subcommand::Shared(Command::Resume(_) | Command::Fork(_)) | Subcommand::Attach { .. }) => {
+                terminal::is_capable()
+            }
+            Some(Subcommand::Shared(command)) => command.background_bridge().is_some(),
+            Some(_) => false,
+        }
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -104,6 +151,11 @@ pub fn main() -> ExitCode {
     }
     let arguments = Arguments::parse();
     let format = arguments.output_format;
+    if arguments.may_detach()
+        && let Err(error) = launcher::split()
+    {
+        return headless::report_failure(&anyhow::Error::new(error).context("cannot start a process"), format);
+    }
     // One thread starts soonest, and what blocks is sent to others.
     let result =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
@@ -131,34 +183,59 @@ fn start_engine(options: Options, wants_log: bool) -> Result<Engine> {
     Ok(engine)
 }
 
-async fn run(arguments: Arguments) -> Result<ExitCode> {
-    match arguments.subcommand {
-        Some(Subcommand::Shared(command)) => {
-            let permissions = command.permissions().cloned().unwrap_or_default().into();
-            let engine = start_engine(Options { permissions, ..Options::default() }, false)?;
-            if command.serves() {
-                return crate::serve::run(&engine).await;
-            }
-            if !command.migrates() {
-                engine.host.providers().migrate_once().inspect(|report| headless::warn(report));
-            }
-            return match terminal::run_command(&engine, command).await? {
-                Next::Exit(status) => Ok(status),
-                Next::Open(start) => terminal::run(engine, start, None).await,
-                Next::Work(work) => {
-                    let start =
-                        if matches!(work, Work::Prompt(_) | Work::Delegation(_)) { Start::New } else { Start::Latest };
-                    terminal::run_work(engine, &start, work).await
-                }
-            };
-        }
-        Some(Subcommand::Completions { shell }) => {
+async fn run_subcommand(subcommand: Subcommand) -> Result<ExitCode> {
+    match subcommand {
+        Subcommand::Shared(command) => run_command(command).await,
+        Subcommand::Ps { json } => terminal::print(background::list(&ConfigDir::locate()?, json).await?),
+        Subcommand::Attach { id } => attach(id).await,
+        Subcommand::Stop { id, .. } => terminal::print(background::stop(&ConfigDir::locate()?, id.as_deref()).await?),
+        Subcommand::Acp(permissions) => crate::acp::run(permissions.into()).await,
+        Subcommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "context", &mut script);
             std::io::stdout().write_all(&script).ok();
-            return Ok(ExitCode::SUCCESS);
+            Ok(ExitCode::SUCCESS)
         }
-        None => {}
+    }
+}
+
+async fn run_command(command: Command) -> Result<ExitCode> {
+    let permissions = command.permissions().cloned().unwrap_or_default().into();
+    let engine = start_engine(Options { permissions, ..Options::default() }, false)?;
+    if command.serves() {
+        return crate::serve::run(&engine).await;
+    }
+    if !command.migrates() {
+        engine.host.providers().migrate_once().inspect(|report| headless::warn(report));
+    }
+    let bridge = command.background_bridge().map(str::to_owned);
+    match (terminal::run_command(&engine, command).await?, bridge) {
+        (_, Some(bridge)) => background::run(engine, &Start::New, Purpose::Bridge(bridge)).await,
+        (Next::Exit(status), None) => Ok(status),
+        (Next::Open(start), None) => terminal::run(engine, start, None).await,
+        (Next::Work(work), None) => {
+            let start = if matches!(work, Work::Prompt(_) | Work::Delegation(_)) { Start::New } else { Start::Latest };
+            terminal::run_work(engine, &start, work).await
+        }
+    }
+}
+
+/// A conversation that has finished meanwhile is taken up here instead.
+async fn attach(id: Option<String>) -> Result<ExitCode> {
+    let config = ConfigDir::locate()?;
+    if let Some(found) = background::find(&config, id.as_deref()).await? {
+        return terminal::attach(found).await;
+    }
+    let id =
+        id.context("nothing is running in the background. `context --continue` takes up the latest conversation")?;
+    let summary = Store::open(config.path())?.find_conversation(&id)?;
+    let engine = start_engine(Options { folder: Some(summary.directory.into()), ..Options::default() }, false)?;
+    terminal::run(engine, Start::Id(summary.id), None).await
+}
+
+async fn run(arguments: Arguments) -> Result<ExitCode> {
+    if let Some(subcommand) = arguments.subcommand {
+        return run_subcommand(subcommand).await;
     }
     if let Some(word) = arguments.stray.first() {
         misuse(format!("'{word}' was not expected. Put the prompt in quotes, and commas between rules"));
@@ -193,12 +270,18 @@ async fn converse(arguments: Arguments) -> Result<ExitCode> {
         permissions: arguments.permissions.into(),
         starts_conversation: matches!(start, Start::New),
         max_steps: arguments.max_turns.map(u32::from),
-        ..Options::default()
+        ..arguments.script.into()
     };
     let engine = start_engine(options, arguments.debug)?;
     engine.host.providers().migrate_once().inspect(|report| headless::warn(report));
     if let Err(error) = engine.host.providers().selected(&engine.options.selector) {
         misuse(error);
+    }
+    if arguments.background {
+        let Some(task) = headless::task(arguments.prompt)? else {
+            misuse("--background needs a task, as an argument or on standard input")
+        };
+        return background::run(engine, &start, Purpose::Prompt(task)).await;
     }
     // With a prompt, piped input is its material, and not more prompts.
     if !arguments.print && (arguments.prompt.is_none() || std::io::stdin().is_terminal()) {

@@ -2,10 +2,13 @@
 
 pub mod cli;
 
-mod headless;
+mod acp;
 mod serve;
 mod terminal;
 
+mod background;
+
+mod headless;
 mod phones;
 
 pub mod session;

@@ -3,23 +3,37 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::mpsc::Receiver;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
-use crate::bridges::{BridgeEvent, Mirror, PhoneAction, PhoneOrigin, PhoneRequest};
-use crate::commands::Output;
+use crate::bridges::{Board, BridgeEvent, Mirror, PhoneAction, PhoneOrigin, PhoneRequest, SETTINGS_CHECK};
 use crate::conversation::text::shorten;
 use crate::conversation::{Answer, Question, Role, Source};
-use crate::session::{Author, Client, Deferral, Dialogs, Entry, Event, Operation, QuestionId, Session, TurnEnding};
+use crate::session::{
+    Activity, Author, Client, Deferral, Dialogs, Entry, Event, Opening, Operation, QuestionId, Session, TurnEnding,
+};
+use crate::store::short_id;
 
 const QUOTED_ENTRY_LENGTH: usize = 80;
+/// Services limit how often a message may be changed.
+const BOARD_SPACING: Duration = Duration::from_secs(2);
 
 pub struct Phones {
     client: Client,
     bridge_events: Receiver<BridgeEvent>,
     mirror: Mirror,
-    is_turn_running: bool,
+    /// What the running turn is doing, in a few words.
+    activity: Option<String>,
+    /// It is there while a team runs.
+    board: Option<Board>,
+    /// When a change to the board is to be sent.
+    board_due: Option<Instant>,
+    /// The output of a phone's command, which is gathered into one message.
+    gathered: Option<(PhoneOrigin, Vec<String>)>,
     /// The question that the mirror has put.
     question: Option<(QuestionId, Arc<Question>)>,
 }
@@ -29,19 +43,42 @@ impl Phones {
         let bridge_events = session.listen_to_bridges();
         let client = session.attach(Dialogs::NotShown);
         let mirror = Mirror::new(client.state().bridges.clone());
-        Phones { client, bridge_events, mirror, is_turn_running: false, question: None }
+        Phones {
+            client,
+            bridge_events,
+            mirror,
+            activity: None,
+            board: None,
+            board_due: None,
+            gathered: None,
+            question: None,
+        }
     }
 
-    /// Starts the bridges that were on, and serves for as long as the session does.
-    pub async fn serve(mut self) -> Result<Infallible> {
+    /// Starts the bridges that were on, and serves for as long as the session does. A REPL gives `has_detached`, and until then
+    /// takes over any bridge that another process leaves.
+    pub async fn serve(mut self, has_detached: Option<&CancellationToken>) -> Result<Infallible> {
         let bridges = self.client.state().bridges.clone();
         for text in [bridges.import_legacy(), bridges.resume()].concat() {
             self.client.send(Operation::Announce { text, is_warning: true }).await?;
         }
+        let may_take_over = has_detached.filter(|_| bridges.is_any_set_up());
+        let mut next_look = Instant::now() + SETTINGS_CHECK;
         loop {
             tokio::select! {
                 biased;
-                event = self.client.next() => self.on_event(event?),
+                event = self.client.next() => {
+                    self.on_event(event?);
+                    while let Some(event) = self.client.try_next() {
+                        self.on_event(event);
+                    }
+                    self.send_gathered();
+                }
+                () = sleep_until(self.board_due.unwrap_or(next_look)), if self.board_due.is_some() => self.send_board(),
+                () = sleep_until(next_look), if may_take_over.is_some_and(|has_detached| !has_detached.is_cancelled()) => {
+                    bridges.take_over();
+                    next_look = Instant::now() + SETTINGS_CHECK;
+                }
                 Some(bridge_event) = self.bridge_events.recv() => {
                     if let Some(operation) = self.operation_for(bridge_event) {
                         self.client.send(operation).await?;
@@ -61,10 +98,19 @@ impl Phones {
                 return self.answer(Answer::Reply(text), origin);
             }
             PhoneAction::Enter(text) => {
-                let entry = Entry { phone: Some(origin), ..text.into() };
-                return Some(Operation::Submit { entry, is_follow_up: false });
+                return Some(submission(text.into(), origin));
             }
-            PhoneAction::Stop if self.is_turn_running => return Some(Operation::Interrupt),
+            PhoneAction::Upload(caption, upload) => {
+                return Some(submission(Entry { uploads: vec![upload], ..caption.into() }, origin));
+            }
+            PhoneAction::Status => {
+                let state = self.client.state();
+                let doing =
+                    self.activity.as_deref().filter(|_| self.question.is_none()).unwrap_or(state.phase().words());
+                self.mirror.reply(&origin, &format!("Project: {}\nNow: {doing}", state.bridges.project_name()));
+                return Some(submission(String::from("/status").into(), origin));
+            }
+            PhoneAction::Stop if self.activity.is_some() => return Some(Operation::Interrupt),
             PhoneAction::Stop => "Nothing is running.".into(),
             PhoneAction::Answer(number, words) => match self.mirror.check_answer(&origin, number) {
                 Ok(()) if self.mirror.awaits_reply_from(&origin) => return self.answer(Answer::Reply(words), origin),
@@ -93,9 +139,49 @@ impl Phones {
         Some(inquiry.options.get(index)?.label.clone())
     }
 
+    fn change_board(&mut self, change: impl FnOnce(&mut Board)) {
+        if let Some(board) = &mut self.board {
+            change(board);
+            self.board_due.get_or_insert(Instant::now() + BOARD_SPACING);
+        }
+    }
+
+    fn send_board(&mut self) {
+        self.board_due = None;
+        if let Some(board) = &self.board {
+            self.mirror.board(board);
+        }
+    }
+
+    fn gather(&mut self, origin: PhoneOrigin, text: String) {
+        if self.gathered.as_ref().is_some_and(|(earlier, _)| *earlier != origin) {
+            self.send_gathered();
+        }
+        self.gathered.get_or_insert((origin, Vec::new())).1.push(text);
+    }
+
+    fn send_gathered(&mut self) {
+        if let Some((origin, texts)) = self.gathered.take() {
+            self.mirror.reply(&origin, &texts.join("\n"));
+        }
+    }
+
     fn on_event(&mut self, event: Event) {
+        if !matches!(event, Event::Output { .. }) {
+            self.send_gathered();
+        }
         match event {
-            Event::TurnStarted { .. } => self.is_turn_running = true,
+            Event::Opened { how: Opening::New, .. } => self.mirror.show("New conversation."),
+            Event::Opened { how: Opening::Resumed, conversation, .. } => {
+                self.mirror.show(&format!("Now in conversation {}.", short_id(&conversation)));
+            }
+            Event::TurnStarted { activity, .. } => {
+                self.board = (activity == Activity::TeamRun).then(Board::new);
+                self.activity = Some(if self.board.is_some() { "a team is working" } else { "working" }.into());
+            }
+            Event::Subagent(progress) => self.change_board(|board| board.update(progress)),
+            Event::Notice(notice) => self.change_board(|board| board.note(notice)),
+            Event::Shown(output) => self.mirror.show(&output.plain_text()),
             // The user's own command may well hold a secret that we do not know.
             Event::Stored { message, .. } if message.source == Source::OwnCommand => {}
             Event::Stored { message, author } => match message.typed_words() {
@@ -103,10 +189,13 @@ impl Phones {
                 None if message.role == Role::Assistant => self.mirror.answer(&message.text()),
                 None => {}
             },
-            Event::ToolStarted { tool, subject, .. } => self.mirror.tool(&tool, &subject),
-            Event::Asked { id, question, .. } => {
+            Event::ToolStarted { tool, subject, .. } => {
+                self.activity = Some(format!("working, most recently with {tool}"));
+                self.mirror.tool(&tool, &subject);
+            }
+            Event::Asked { id, question, asker } => {
                 self.question = Some((id, question.clone()));
-                self.mirror.ask(&question);
+                self.mirror.ask(&question, asker.as_deref());
             }
             Event::Answered { answer, .. } => {
                 self.question = None;
@@ -116,7 +205,9 @@ impl Phones {
                 }
             }
             Event::TurnEnded { result, .. } => {
-                self.is_turn_running = false;
+                self.send_board();
+                self.board = None;
+                self.activity = None;
                 self.mirror.end_turn(match &result.ending {
                     TurnEnding::Done | TurnEnding::HandedOff(_) => None,
                     TurnEnding::Interrupted => Some("Interrupted"),
@@ -124,11 +215,10 @@ impl Phones {
                     TurnEnding::Failed(error) => Some(error),
                 });
             }
-            Event::Output { output: Output::Text(text) | Output::Warning(text), author }
-            | Event::Failed { error: text, author } => self.reply(&author, &text),
-            Event::Output { output: Output::Table { rows, .. }, author } => {
-                self.reply(&author, &rows.iter().map(|row| row.join(" · ")).collect::<Vec<_>>().join("\n"));
+            Event::Output { output, author: Author { phone: Some(origin), .. } } => {
+                self.gather(origin, output.plain_text())
             }
+            Event::Failed { error, author } => self.reply(&author, &error),
             Event::Deferred { reason, author } => self.reply(&author, describe_deferral(reason)),
             Event::Returned { entry, author } => {
                 let quoted = shorten(&entry.text, QUOTED_ENTRY_LENGTH);
@@ -146,9 +236,13 @@ impl Phones {
     }
 }
 
+fn submission(entry: Entry, origin: PhoneOrigin) -> Operation {
+    Operation::Submit { entry: Entry { phone: Some(origin), ..entry }, is_follow_up: false }
+}
+
 fn describe_deferral(reason: Deferral) -> &'static str {
     match reason {
-        Deferral::UntilCommandEnds => "Queued, until the terminal has finished with a command.",
+        Deferral::UntilCommandEnds => "Queued, until an earlier command has finished.",
         Deferral::UntilAnswered => "Queued. The agent is waiting for the answer to its question.",
         Deferral::UntilTurnEnds => "Queued, until this turn ends.",
         Deferral::QueueIsFull => "Not run, as too many messages are waiting.",

@@ -12,6 +12,7 @@ mod knowledge;
 mod outputs;
 mod phones;
 mod repl;
+mod sessions;
 mod soak;
 mod teams;
 
@@ -37,6 +38,7 @@ fn main() {
         ("teams", &teams::measure),
         ("extensions", &extensions::measure),
         ("phones", &phones::measure),
+        ("sessions", &sessions::measure),
         ("soak", &soak::measure),
     ];
     for (_, measure) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name))

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::repl::idle;
+use crate::repl::{idle, worker_of};
 use crate::support::*;
 use crate::{report, status_kib};
 
@@ -17,6 +17,6 @@ pub fn measure() {
         bot.write(OWNER, "A question").sent.wait_for(&format!("Answer {number}.")).time - start
     };
     report("Telegram, from a prompt to its answer", (0..10).map(exchange));
-    idle(&repl, "idle CPU, Telegram on");
-    println!("memory, Telegram on: {} MiB", status_kib(repl.id(), "VmHWM") / 1024);
+    idle(worker_of(&repl), "idle CPU, Telegram on");
+    println!("memory, Telegram on: {} MiB", status_kib(worker_of(&repl), "VmHWM") / 1024);
 }

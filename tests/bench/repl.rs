@@ -34,7 +34,7 @@ pub fn measure(trees: &Trees) {
     let service = Service::claude([say("Done.")]);
     let repl = world.repl(&service, &["Go"]);
     repl.wait_idle("Done.");
-    idle(&repl, "idle CPU");
+    idle(worker_of(&repl), "idle CPU");
 }
 
 fn first_key(world: &World, service: &Service, arguments: &[&str]) -> Duration {
@@ -62,10 +62,10 @@ fn render(world: &World, answer: &str) -> Duration {
     let service = Service::claude([step]);
     let repl = world.repl(&service, &["Go"]);
     service.request(0);
-    let before = processor_time(&repl);
+    let before = processor_time(worker_of(&repl));
     drop(pace);
     repl.wait_idle("FINISHED");
-    processor_time(&repl) - before
+    processor_time(worker_of(&repl)) - before
 }
 
 fn interrupts(world: &World) {
@@ -125,16 +125,22 @@ fn mentions(files: usize, tree: &World) {
     report(&format!("@ completion, {files} files"), (files / 5 + 7..files).step_by(files / 25 + 3).map(complete));
 }
 
-pub fn idle(repl: &Terminal, figure: &str) {
-    let before = processor_time(repl);
+/// The process that does a REPL's work. The one that was started only waits for it.
+pub fn worker_of(repl: &Terminal) -> i32 {
+    let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", repl.id()));
+    children.expect("this figure needs Linux").trim().parse().unwrap()
+}
+
+pub fn idle(process: i32, figure: &str) {
+    let before = processor_time(process);
     let span = Duration::from_secs(5);
     sleep(span);
-    println!("{figure:<52} {:>8.3} %", processor_time(repl).saturating_sub(before).div_duration_f64(span) * 100.0);
+    println!("{figure:<52} {:>8.3} %", processor_time(process).saturating_sub(before).div_duration_f64(span) * 100.0);
 }
 
 /// Over all threads. Linux only.
-fn processor_time(repl: &Terminal) -> Duration {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", repl.id())).expect("this figure needs Linux").flatten();
+fn processor_time(process: i32) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{process}/task")).expect("this figure needs Linux").flatten();
     let time = |thread: std::fs::DirEntry| {
         std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
     };

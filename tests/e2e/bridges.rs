@@ -6,10 +6,6 @@ use crate::support::*;
 
 const STRANGER: i64 = 666;
 
-fn button(question: &Received, index: usize) -> Value {
-    question.body["reply_markup"]["inline_keyboard"][0][index]["callback_data"].clone()
-}
-
 /// The tag that tells one mask from another differs between installations.
 fn without_tags(text: &str) -> String {
     regex::Regex::new(r"\[secret:[0-9a-f]{8}\]").unwrap().replace_all(text, "[secret]").into()
@@ -95,7 +91,7 @@ fn strangers_groups_and_old_messages_are_not_heeded_and_a_code_has_few_tries() {
 }
 
 #[test]
-fn a_phone_has_four_commands_and_no_shell() {
+fn a_phone_has_no_shell_and_no_command_that_widens_rights() {
     let (held, _pace) = say("Never finished.").paced();
     let world = World::new();
     let service = Service::claude([say("Noted."), held]);
@@ -108,13 +104,22 @@ fn a_phone_has_four_commands_and_no_shell() {
         "/config",
         "/provider claude http://127.0.0.1:9",
         "/provider claude profile a b.test",
-        "/model --help",
+        "/permissions allow Bash",
+        "/trust --yes",
+        "/login",
+        "/plugin add x",
+        "/plan --go",
+        "/team test t make",
+        "/profile header claude default a b",
+        "/telegram allow 77",
     ] {
         bot.sent.clear();
         bot.write(OWNER, refused).sent.wait_for("for the terminal only");
     }
     bot.write(OWNER, "/model claude-haiku-4-5").sent.wait_for("Using claude/default · claude-haiku-4-5");
     bot.write(OWNER, "/status").sent.wait_for("Model · claude-haiku-4-5");
+    bot.write(OWNER, "/limites").sent.wait_for("claude/default");
+    bot.write(OWNER, "/run resume 1 --permission-mode bypass").sent.wait_for("those flags are for a shell");
     bot.write(OWNER, "/provider nope").sent.wait_for("no such provider");
     bot.write(OWNER, "Read @.env").sent.wait_for("Noted.");
     assert!(service.request(0).body["model"] == "claude-haiku-4-5" && !service.request(0).mentions("in-the-env-file"));
@@ -133,19 +138,19 @@ fn an_approval_is_answered_once_for_its_request_by_its_recipient() {
     let (mut repl, bot) = world.paired(&service, &[]);
     world.cli("telegram allow 77").succeeded();
     let first = bot.write(OWNER, "Go").sent.wait_for("touch first");
-    bot.press(STRANGER, &button(&first, 0)).press(77, &button(&first, 0)).sent.wait_for("not yours to answer");
+    bot.press(STRANGER, &first.button(0)).press(77, &first.button(0)).sent.wait_for("not yours to answer");
     bot.write(OWNER, "/yes").sent.wait_for("Say which question");
     assert!(!world.has("first"));
-    let second = bot.press(OWNER, &button(&first, 0)).sent.wait_for("touch second\n");
+    let second = bot.press(OWNER, &first.button(0)).sent.wait_for("touch second\n");
     bot.calls.wait_for("answerCallbackQuery");
-    bot.press(OWNER, &button(&first, 0)).sent.wait_for("no longer open");
+    bot.press(OWNER, &first.button(0)).sent.wait_for("no longer open");
     let third =
-        bot.write(OWNER, &format!("{} use make", button(&second, 1).as_str().unwrap())).sent.wait_for("touch third\n");
+        bot.write(OWNER, &format!("{} use make", second.button(1).as_str().unwrap())).sent.wait_for("touch third\n");
     repl.wait_for("touch third");
     repl.press("3").wait_idle("Finished.");
     bot.sent.wait_for("Finished.");
     bot.sent.clear();
-    bot.press(OWNER, &button(&third, 0)).sent.wait_for("no longer open");
+    bot.press(OWNER, &third.button(0)).sent.wait_for("no longer open");
     assert!(world.has("first") && !world.has("second") && !world.has("third"));
     service.results()[1].fails("use make");
 }
@@ -169,7 +174,7 @@ fn a_stuck_service_delays_nothing_and_its_queue_drops_the_oldest_but_no_approval
         bot.sent.texts()[..3].iter().any(|text| text.contains("older messages"))
             && !bot.sent.texts().concat().contains("Step 9.")
     );
-    bot.press(OWNER, &button(&question, 0));
+    bot.press(OWNER, &question.button(0));
     repl.wait_idle("Finished.");
 }
 

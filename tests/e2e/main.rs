@@ -4,6 +4,7 @@ mod support;
 
 mod agent_files;
 mod awkward_files;
+mod background;
 mod bridges;
 mod bundled_tools;
 mod chat_servers;
@@ -14,6 +15,7 @@ mod ctx_tools;
 mod digests;
 mod documents;
 mod editing;
+mod editors;
 mod every_provider;
 #[cfg(target_os = "linux")]
 mod everyday_commands;
@@ -42,6 +44,7 @@ mod network;
 mod notes;
 mod patches;
 mod permissions;
+mod phones;
 mod plugin_authors;
 mod plugin_limits;
 mod plugins;
@@ -72,6 +75,7 @@ mod sandbox_files;
 mod sandbox_git;
 #[cfg(target_os = "linux")]
 mod sandbox_network;
+mod script_flags;
 mod searching;
 #[cfg(target_os = "linux")]
 mod secrets;

@@ -56,7 +56,7 @@ fn every_front_end_sees_a_question_and_the_first_answer_counts() {
     let world = World::new();
     let service = Service::claude([reply([write("a", "a")]), reply([write("b", "b")]), say("Done.")]);
     with_session(&world, &service, async |mut first| {
-        let mut second = first.attach(Dialogs::NotShown).await.unwrap();
+        let mut second = first.doorway().attach(Dialogs::NotShown).await.unwrap();
         submit(&first, "Write two files", false).await;
 
         let (question, subject) =
@@ -91,7 +91,7 @@ fn a_late_front_end_catches_up_and_can_answer() {
         let running = next!(first, Event::TurnStarted { turn, .. } => turn);
         next!(first, Event::Asked { .. } => ());
 
-        let mut late = first.attach(Dialogs::NotShown).await.unwrap();
+        let mut late = first.doorway().attach(Dialogs::NotShown).await.unwrap();
         let history: Vec<_> =
             next!(late, Event::Opened { messages, .. } => messages.iter().map(|message| message.text()).collect());
         assert_eq!(history, ["Greet", "Hello.", "Write", "Writing."]);
@@ -111,7 +111,7 @@ fn a_late_front_end_catches_up_and_can_answer() {
 fn an_interrupt_withdraws_the_question_and_returns_the_queue_to_its_authors() {
     let world = World::new();
     with_session(&world, &Service::claude([reply([write("a", "a")])]), async |mut first| {
-        let second = first.attach(Dialogs::NotShown).await.unwrap();
+        let second = first.doorway().attach(Dialogs::NotShown).await.unwrap();
         submit(&first, "Write", false).await;
         next!(first, Event::Asked { .. } => ());
         submit(&second, "And then this", true).await;
@@ -138,7 +138,7 @@ fn a_commands_dialog_can_be_answered_from_another_front_end() {
         assert_eq!(next!(first, Event::DialogClosed { id } => id), dialog);
 
         submit(&first, "/rewind --conversation", false).await;
-        let mut late = first.attach(Dialogs::Shown).await.unwrap();
+        let mut late = first.doorway().attach(Dialogs::Shown).await.unwrap();
         let dialog = next!(late, Event::DialogOpened { id, .. } => id);
         send(&late, Operation::Respond { dialog, response: Some(Response::Chosen(0)) }).await;
         assert_eq!(next!(first, Event::Opened { length, .. } => length), 0);
@@ -153,7 +153,7 @@ fn a_steer_that_a_hook_blocks_does_not_lend_its_author_to_the_next() {
     let hook = json!({ "type": "command", "command": "! grep -q Forbidden || exit 2" });
     world.settings(json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [hook] }] } }));
     with_session(&world, &Service::claude([reply([write("a", "a")]), say("Done.")]), async |mut first| {
-        let second = first.attach(Dialogs::NotShown).await.unwrap();
+        let second = first.doorway().attach(Dialogs::NotShown).await.unwrap();
         submit(&first, "Write", false).await;
         let question = next!(first, Event::Asked { id, .. } => id);
         submit(&second, "Forbidden", false).await;

@@ -73,6 +73,7 @@ impl Agent {
         let mut blocks = vec![Block::text(input.text)];
         blocks.extend(input.attachments.into_iter().map(Block::Attachment));
         blocks.extend(self.mentioned_files(&input.mentions, cancel).await);
+        blocks.extend(self.received_files(input.uploads, cancel).await);
         let message = self.history.record(Message { source: Source::ToTeam, ..Message::new(Role::User, blocks) })?;
         Ok(Some(message.text()))
     }

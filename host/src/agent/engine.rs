@@ -1,16 +1,18 @@
 //! What the agents of one session share: a project, with its rules, checkpoints, stored output and MCP servers.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use futures_util::{FutureExt, TryFutureExt};
 
+use super::SpendingCap;
 use super::{Diagnosis, Host};
 use crate::access::{Flags, Permissions};
 use crate::config::ConfigDir;
 use crate::conversation::Events;
 use crate::knowledge::Library;
+use crate::mcp::config::ServerEntry;
 use crate::mcp::{Dependencies, Mcp};
 use crate::project::Project;
 use crate::project::checkpoints::Checkpoints;
@@ -35,6 +37,14 @@ pub struct Options {
     pub max_steps: Option<u32>,
     /// Whether a new conversation follows at once.
     pub starts_conversation: bool,
+    /// It takes the place of our own instructions to the model.
+    pub system_prompt: Option<String>,
+    pub appended_prompt: Option<String>,
+    pub structured_output: Option<super::StructuredOutput>,
+    /// What this process may spend, in dollars.
+    pub budget: Option<f64>,
+    /// These are used beside those in the user's files.
+    pub mcp_servers: Vec<ServerEntry>,
 }
 
 /// It holds only handles, so a clone shares all of its state.
@@ -48,6 +58,8 @@ pub struct Engine {
     pub outputs: Arc<Outputs>,
     pub context_profile: Arc<ActiveProfile>,
     pub options: Arc<Options>,
+    /// It is made from the budget when the first conversation is opened, and binds every agent after that.
+    pub(super) spending_cap: Arc<OnceLock<SpendingCap>>,
 }
 
 impl Engine {
@@ -64,6 +76,7 @@ impl Engine {
             permissions: permissions.clone(),
             http: providers.http.clone(),
             withheld: providers.key_variables().map(Into::into).collect(),
+            given: options.mcp_servers.clone(),
         });
         let profile_folders = Folders::of(&host.library(&permissions));
         Ok(Engine {
@@ -72,6 +85,7 @@ impl Engine {
             context_profile: Arc::new(ActiveProfile::new(profile_folders, settings.context_profile.clone())),
             checkpoints: Arc::new(Checkpoints::new(project.clone(), config.clone(), settings.checkpoint_budget())),
             options: Arc::new(options),
+            spending_cap: Arc::default(),
             host,
             project,
             permissions,

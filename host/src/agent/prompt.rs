@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::tool_runner::Caller;
-use super::{Agent, End, rewound_files};
+use super::{Agent, End, ResultTool, rewound_files};
 use crate::conversation::text;
-use crate::conversation::{Attachment, AttachmentKind, Block, Image, Input, Message, Role, Source, ToolCall};
+use crate::conversation::{Attachment, AttachmentKind, Block, Image, Input, Message, Role, Source, ToolCall, Upload};
 use crate::knowledge::{Expansion, TurnSettings};
 use crate::log::OrLog;
 use crate::mcp;
@@ -57,7 +57,12 @@ impl Agent {
         // It was not the user who named these.
         mentions.retain(|mention| self.workspace.permissions.may_read(&self.workspace.project.resolve(mention)));
         blocks.extend(self.mentioned_files(&[input.mentions, mentions].concat(), cancel).await);
+        blocks.extend(self.received_files(input.uploads, cancel).await);
+        // The list of tools is frozen, so a conversation that began without this one is told of it here.
+        let listed = &self.history.conversation.heading.tools;
+        let unlisted = self.runner.result_tool.as_ref().filter(|tool| !listed.contains(&tool.definition));
         let announcements = [
+            unlisted.map(ResultTool::introduction),
             rewound_files::take_announcement(&self.workspace)?,
             rewound_files::take_word_on_jobs(&self.workspace)?,
             self.announcer.change_of_profile(&self.history.conversation),
@@ -125,6 +130,23 @@ impl Agent {
             let instructions = self.announcer.instructions_toward(&path, &self.history.conversation);
             blocks.extend(instructions.into_iter().map(Block::Attachment));
             attached.push(path);
+        }
+        blocks
+    }
+
+    /// Saves each file where the model's tools can reach it, and attaches as much of it as `Read` gives.
+    pub(super) async fn received_files(&mut self, uploads: Vec<Upload>, cancel: &CancellationToken) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        for upload in uploads {
+            match self.workspace.shell.keep_file(&upload.name, &upload.bytes) {
+                Ok(path) => {
+                    let path = path.to_string_lossy();
+                    let output = self.use_tool("Read", json!({ "file_path": path, "mode": "full" }), cancel).await;
+                    let output = output.with_context(|| format!("the user sent {path}, which Read cannot show"));
+                    blocks.extend(mention_blocks(path.into(), output));
+                }
+                Err(error) => blocks.extend(mention_blocks(upload.name, Err(error))),
+            }
         }
         blocks
     }

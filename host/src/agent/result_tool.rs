@@ -72,8 +72,13 @@ impl ResultTool {
 
     /// What the model is told after its `misses`th miss. It fails if that was the last try.
     pub(super) fn reminder(&self, reason: &str, misses: u32) -> Result<Attachment> {
-        let ToolDefinition { name, schema, .. } = &self.definition;
+        let name = &self.definition.name;
         ensure!(misses < MOST_TRIES, "the model gave no usable result through {name} in {MOST_TRIES} tries: {reason}");
-        Ok(Attachment::titled(&format!("Only a valid call to {name} ends this work"), format!("It takes {schema}")))
+        Ok(self.introduction())
+    }
+
+    pub(super) fn introduction(&self) -> Attachment {
+        let ToolDefinition { name, schema, .. } = &self.definition;
+        Attachment::titled(&format!("Only a valid call to {name} ends this work"), format!("It takes {schema}"))
     }
 }

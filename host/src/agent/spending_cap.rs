@@ -26,6 +26,11 @@ pub fn known_cost(parts: &[Spending]) -> f64 {
 }
 
 impl SpendingCap {
+    /// A cap on what a conversation spends from now on.
+    pub fn from_now(id: &str, dollars: f64, store: &Store) -> Result<SpendingCap> {
+        Ok(SpendingCap::Conversation { id: id.into(), earlier: known_cost(&store.spending(Some(id))?), dollars })
+    }
+
     /// Gives what has been spent, if more may be.
     pub fn check(&self, store: &Store) -> Result<Vec<Spending>> {
         let (parts, earlier, budget) = match self {

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 
 use super::hooks::Hooks;
 use super::subagent::{self, Subagent};
-use super::{Agent, Announcer, CurrentModel, Engine, History, ModelClient, ToolRunner};
+use super::{Agent, Announcer, CurrentModel, Engine, History, ModelClient, SpendingCap, ToolRunner};
 use crate::conversation::Events;
 use crate::knowledge::AgentRole;
 use crate::providers::{Model, ModelSelector};
@@ -70,7 +70,7 @@ impl Engine {
             (None, None) => "startup",
         };
         let model = match previous_model {
-            Some(model) if earlier.is_none() => model,
+            Some(ref model) if earlier.is_none() => model.clone(),
             _ => {
                 let route = earlier.as_ref().map(|summary| &summary.route);
                 Arc::new(self.host.providers().choose(selector, route).await?)
@@ -80,21 +80,43 @@ impl Engine {
             Some(summary) => self.host.store.open_conversation(summary)?,
             None => self.new_conversation(None, &events)?,
         };
+        if previous_model.is_none() {
+            self.check_system_prompt(&conversation)?;
+        }
+        if let Some(dollars) = self.options.budget {
+            let cap = SpendingCap::from_now(&conversation.id, dollars, &self.host.store)?;
+            self.spending_cap.get_or_init(|| cap);
+        }
         let workspace = self.workspace(&conversation.id, &conversation.lineage, events);
         let spender = Spender { conversation: conversation.id.clone(), agent: "main".into(), run: None };
         let mut agent = self.assemble(conversation, model, workspace, spender, &AgentRole::default());
         agent.runner.hooks.note_opening(opening);
+        agent.runner.result_tool = self.options.structured_output.as_ref().map(|output| output.tool.clone());
         Ok(agent)
+    }
+
+    /// A conversation keeps the system prompt that it began with, so a flag that asks for another must not pass in silence.
+    fn check_system_prompt(&self, conversation: &Conversation) -> Result<()> {
+        for text in [&self.options.system_prompt, &self.options.appended_prompt].into_iter().flatten() {
+            ensure!(
+                conversation.heading.system_prompt.contains(&*self.permissions.masker().mask(text)),
+                "a conversation keeps the system prompt that it began with. Leave out the flag that changes it, or start a new one"
+            );
+        }
+        Ok(())
     }
 
     pub fn new_conversation(&self, parent: Option<String>, events: &Events) -> Result<Conversation> {
         let is_worker = parent.is_some();
         let profiles = self.host.providers().profiles()?;
-        let prompt = window::system_prompt(&self.library(), (!is_worker).then_some(&profiles[..]));
+        let replacement = self.options.system_prompt.as_deref().filter(|_| !is_worker);
+        let mut prompt = window::system_prompt(&self.library(), (!is_worker).then_some(&profiles[..]), replacement);
         let mut tools = tools::listed(&self.services, prompt.has_skills, !is_worker);
         if !is_worker {
             events.notify_all(prompt.faults);
             tools.push(subagent::definition(prompt.has_agent_roles));
+            tools.extend(self.options.structured_output.iter().map(|output| output.tool.definition.clone()));
+            prompt.text.extend(self.options.appended_prompt.iter().flat_map(|text| ["\n\n", text]));
         }
         tools.retain(|tool| !self.permissions.forbids(&tool.name));
         let system_prompt = self.permissions.masker().mask(&prompt.text).into();
@@ -125,9 +147,11 @@ impl Engine {
         runner.filter = role.tools.clone();
         runner.hooks.agent_type.clone_from(&role.name);
         Hooks::answer_questions_of(&workspace, is_worker);
+        let mut client = ModelClient::new(self.host.clone(), model.clone(), spender, workspace.events.clone());
+        client.caps.extend(self.spending_cap.get().cloned());
         Agent {
             runner,
-            client: ModelClient::new(self.host.clone(), model.clone(), spender, workspace.events.clone()),
+            client,
             history: History::new(conversation, model, workspace.clone()),
             announcer: Announcer::new(workspace.clone()),
             max_steps: role.max_steps.or(self.options.max_steps).or(is_worker.then_some(MAX_WORKER_STEPS)),

@@ -86,6 +86,11 @@ pub enum End {
     Failed(anyhow::Error),
 }
 
+/// It holds the service's own word for why the answer ended.
+#[derive(Debug, thiserror::Error)]
+#[error("the answer was cut off ({0}). Ask the model to continue")]
+pub struct CutOff(String);
+
 impl Agent {
     /// However the turn ends, what was done is stored and the history stays valid.
     pub async fn run(&mut self, work: Work, control: &Control) -> Outcome {
@@ -251,7 +256,7 @@ impl Agent {
 
 /// Fails if a reply that has no calls is no answer either.
 fn check_answer(stop: Stop, outcome: &Outcome) -> Result<()> {
-    ensure!(stop != Stop::Cut, "the answer was cut off ({}). Ask the model to continue", outcome.stop_word);
+    ensure!(stop != Stop::Cut, CutOff(outcome.stop_word.clone()));
     // After tool results, a model may well have nothing to add.
     let is_empty = outcome.steps == 1 && outcome.answer.trim().is_empty();
     ensure!(!is_empty, "the model's answer was empty. Ask again, or choose another model");

@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, watch};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::queue::{Item, OutgoingKind, OutgoingQueue};
@@ -17,17 +16,16 @@ use crate::agent::Engine;
 use crate::config::ConfigDir;
 use crate::conversation::lock;
 use crate::conversation::text::shorten;
-use crate::plugins::exchange::{Button, Delivery, News, Order};
+use crate::plugins::exchange::Button;
 use crate::plugins::{Trouble, Wires};
 
-pub const ELSEWHERE: &str = "another terminal has this bridge. Stop it there first";
+pub const ELSEWHERE: &str =
+    "another terminal has this bridge, or a conversation that `context ps` lists. Stop it there first";
 pub const TERMINAL_ONLY: &str = "This can be answered only in the terminal.";
-/// How soon we notice that another process has switched the bridge off.
-const SETTINGS_CHECK: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const DELIVERY_PATIENCE: Duration = Duration::from_secs(180);
-const LONGEST_DELAY_MS: u64 = 24 * 3_600_000;
+/// How long a bridge that is stopping goes on sending.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq)]
 pub enum BridgeState {
@@ -70,10 +68,12 @@ pub(super) struct Channel {
     pub plugin: BridgePlugin,
     /// Until this is set, nobody is heeded.
     pub bridge_events: OnceLock<mpsc::Sender<BridgeEvent>>,
-    state: watch::Sender<BridgeState>,
-    queue: Mutex<OutgoingQueue>,
-    queued: Notify,
-    unlinking: Notify,
+    pub state: watch::Sender<BridgeState>,
+    pub queue: Mutex<OutgoingQueue>,
+    pub queued: Notify,
+    pub unlinking: Notify,
+    /// It is set once the bridge is stopping, to when it gives up on what is unsent.
+    pub closes_at: OnceLock<Instant>,
     claim: Mutex<Option<File>>,
 }
 
@@ -102,6 +102,7 @@ impl RunningBridge {
             queue: Mutex::default(),
             queued: Notify::new(),
             unlinking: Notify::new(),
+            closes_at: OnceLock::new(),
         });
         Ok(RunningBridge { _task: AbortOnDropHandle::new(tokio::spawn(channel.clone().supervise())), channel })
     }
@@ -157,7 +158,7 @@ impl Channel {
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(*self.state.borrow(), BridgeState::Off | BridgeState::Stopped(_))
+        self.closes_at.get().is_some() || matches!(*self.state.borrow(), BridgeState::Off | BridgeState::Stopped(_))
     }
 
     /// Never waits. The buttons go with the last part.
@@ -174,13 +175,49 @@ impl Channel {
         self.queued.notify_one();
     }
 
+    /// Sends a text to the recipient, if there is one.
+    pub fn tell_recipient(&self, text: &str) {
+        if let Some(recipient) = self.settings().ok().and_then(|settings| settings.recipient) {
+            self.post(OutgoingKind::Plain, &recipient, text, Vec::new());
+        }
+    }
+
+    /// Has the bridge end once what waits has been sent, with these words last.
+    pub fn begin_closing(&self, farewell: &str) {
+        if self.closes_at.set(Instant::now() + CLOSING_PATIENCE).is_ok() {
+            self.tell_recipient(farewell);
+            self.queued.notify_one();
+        }
+    }
+
+    /// The user wants no more of the conversation sent, so what waits is dropped.
+    pub fn begin_switching_off(&self) {
+        if self.closes_at.get().is_none() {
+            *lock(&self.queue) = OutgoingQueue::default();
+            self.begin_closing("⏹ The bridge has been switched off.");
+        }
+    }
+
+    /// Waits until it has ended, or until that is overdue.
+    pub async fn closed(&self) {
+        let mut state = self.state.subscribe();
+        let is_over = |state: &BridgeState| !matches!(state, BridgeState::Online(_));
+        tokio::time::timeout(CLOSING_PATIENCE, state.wait_for(is_over)).await.ok();
+    }
+
+    /// Waits until it is known whether the bridge works.
+    pub async fn settled(&self) -> BridgeState {
+        let is_settled = |state: &BridgeState| !matches!(state, BridgeState::Compiling | BridgeState::Connecting);
+        self.state.subscribe().wait_for(is_settled).await.map_or(BridgeState::Off, |state| state.clone())
+    }
+
     pub fn notify(&self, words: impl std::fmt::Display) {
         self.bridge_events
             .get()
             .map(|bridge_events| bridge_events.try_send(BridgeEvent::Notice(format!("{}: {words}", self.name()))));
     }
 
-    fn enter(&self, state: BridgeState) {
+    pub fn enter(&self, state: BridgeState) {
         let before = self.state.send_replace(state.clone());
         match state {
             _ if std::mem::discriminant(&before) == std::mem::discriminant(&state) => {}
@@ -196,7 +233,7 @@ impl Channel {
         self.enter(end);
     }
 
-    async fn keep_running(&self) -> Result<BridgeState> {
+    async fn keep_running(self: &Arc<Self>) -> Result<BridgeState> {
         let services = &self.engine.services;
         let mut pause = FIRST_PAUSE;
         services.plugins.compile_bridge(&self.plugin).await?;
@@ -204,14 +241,16 @@ impl Channel {
         loop {
             let began = Instant::now();
             let (order, orders) = mpsc::channel(2);
-            let (news, inbox) = mpsc::channel(16);
+            let (reports, inbox) = mpsc::channel(16);
+            let channel = self.clone();
+            let size_limit = Arc::new(move |sender: &str| channel.size_limit(sender));
             let run = services.plugins.call_bridge(
                 &self.plugin,
                 self.settings()?.access(),
                 &services.http,
-                Some(Wires { orders, news }),
+                Some(Wires { orders, reports, size_limit }),
             );
-            let (ended, carries_on) = tokio::join!(run, self.attend(order, inbox));
+            let (ended, carries_on) = tokio::join!(run, super::run::attend(self, order, inbox));
             let reason = match ended {
                 _ if !carries_on? => return Ok(BridgeState::Off),
                 Ok(Ok(())) => return Ok(BridgeState::Off),
@@ -222,101 +261,6 @@ impl Channel {
             self.enter(BridgeState::Retrying(shorten(&reason, 500).into()));
             pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
             sleep(pause / 2).await;
-        }
-    }
-
-    /// Serves one run of the plugin, which ends when this does. Says whether the bridge is still wanted.
-    async fn attend(&self, orders: mpsc::Sender<Order>, mut inbox: mpsc::Receiver<News>) -> Result<bool> {
-        let spacing = Duration::from_millis(self.plugin.manifest.spec.spacing_ms);
-        let started = Timestamp::now();
-        let mut sending = None::<Item>;
-        let mut due = Instant::now();
-        let mut last_refusal = String::new();
-        loop {
-            let is_online = matches!(*self.state.borrow(), BridgeState::Online(_));
-            let has_work = sending.is_some() || is_online && !lock(&self.queue).is_empty();
-            let news = tokio::select! {
-                            news = inbox.recv() => news,
-                            () = self.queued.notified() => continue,
-                            () = sleep(SETTINGS_CHECK) => match self.bridge_events.get() {
-                                Some(_) if !self.settings()?.is_on => return Ok(false),
-                                _ => continue,
-                            },
-                            () = self.unlinking.notified(), if is_online && sending.is_none() => {
-                                orders.try_send(Order::Unlink).ok();
-                                continue;
-                            }
-                            () = sleep_until(due), if has_work => {
-                                if sending.is_none() {
-                                    let settings = self.settings()?;
-                                    if !settings.is_on {
-                                        return Ok(false);
-                                    }
-                                    sending = lock(&self.queue).pop().filter(|item| settings.allowed.contains(&item.message.to));
-                                    if let Some(item) = &sending {
-            drop(orders.try_send(Order::Send(item.message.clone())));
-            }
-                                    due = Instant::now() + if sending.is_some() { DELIVERY_PATIENCE } else { Duration::ZERO };
-                                    continue;
-                                }
-                                None
-                            }
-                        };
-            match news {
-                None => {
-                    if let Some(item) = sending {
-                        lock(&self.queue).put_back(item);
-                    }
-                    return Ok(true);
-                }
-                Some(News::Online(account)) => {
-                    let account = shorten(&account, 100).into_owned();
-                    BridgeSettings::change(&self.engine.host.store, self.name(), |settings| {
-                        settings.account = Some(account.clone())
-                    })?;
-                    self.enter(BridgeState::Online(account));
-                }
-                Some(News::Offline(reason)) => self.enter(BridgeState::Retrying(shorten(&reason, 500).into())),
-                Some(News::Link(code)) => self.enter(BridgeState::Linking(code)),
-                Some(News::Message(message)) if self.bridge_events.get().is_none() => {
-                    if !message.is_group && self.settings()?.allowed.contains(&message.sender) {
-                        self.post(
-                            OutgoingKind::Plain,
-                            &message.sender,
-                            "Not run, as the bridge was being set up.",
-                            Vec::new(),
-                        );
-                    }
-                }
-                Some(News::Message(message)) => match self.settings()? {
-                    settings if settings.is_on => self.receive(message, &settings, started).await?,
-                    _ => return Ok(false),
-                },
-                Some(News::Delivery(delivery)) => {
-                    let Some(item) = sending.take() else { continue };
-                    due = Instant::now() + spacing;
-                    match delivery {
-                        Delivery::Sent => last_refusal.clear(),
-                        Delivery::Later(delay) => {
-                            due = due.max(Instant::now() + Duration::from_millis(delay.min(LONGEST_DELAY_MS)));
-                            lock(&self.queue).put_back(item);
-                        }
-                        Delivery::Refused(reason) => {
-                            // The buttons must not follow a question that has a hole in it.
-                            if matches!(item.kind, OutgoingKind::Question(_)) {
-                                lock(&self.queue).drop_questions();
-                                let note =
-                                    format!("❓ The agent has a question that could not be sent. {TERMINAL_ONLY}");
-                                self.post(OutgoingKind::Plain, &item.message.to, &note, Vec::new());
-                            }
-                            if reason != last_refusal {
-                                self.notify(format!("a message was refused: {}", shorten(&reason, 500)));
-                                last_refusal = reason;
-                            }
-                        }
-                    }
-                }
-            }
         }
     }
 }

@@ -8,12 +8,14 @@ use super::channel::Channel;
 use super::queue::OutgoingKind;
 use super::settings::PairingAttempt;
 use super::{BridgeEvent, BridgeSettings};
+use crate::conversation::Upload;
 use crate::conversation::text::shorten;
+use crate::plugins::attachments::{Attachment, File};
 use crate::plugins::exchange::Incoming;
 
 const MAX_BYTES: usize = 256 << 10;
-const HELP: &str = "Write a prompt, or one of /status, /model NAME, /provider NAME [profile NAME] and /stop. \
-                    Anything else that starts with / or ! is for the terminal only.";
+const MAX_FILE_BYTES: u64 = 10 << 20;
+const HELP: &str = "Write a prompt, or send a photo or a document. /help lists the commands.";
 
 /// Who wrote, and where.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,10 +29,12 @@ pub struct PhoneRequest {
     pub action: PhoneAction,
 }
 
-#[derive(Debug, PartialEq)]
 pub enum PhoneAction {
-    /// A prompt, or one of the few slash commands that a phone may give.
+    /// A prompt or a slash command. The session decides which of those a phone may give.
     Enter(String),
+    /// A file, with its caption.
+    Upload(String, Upload),
+    Status,
     Stop,
     /// With the question's number, and the words that answer it.
     Answer(Option<u32>, String),
@@ -42,10 +46,6 @@ fn action(text: &str) -> Option<PhoneAction> {
     let (command, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let command = command.to_lowercase();
     let words = rest.split_whitespace().collect::<Vec<_>>();
-    // No flag or quoting, and no address, to which a key would then go.
-    let is_name = |word: &&str| {
-        word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_alphanumeric() || "._:/@+-".contains(c))
-    };
     match (command.as_str(), &words[..]) {
         ("/stop", []) => Some(PhoneAction::Stop),
         ("/yes", [] | [_]) | ("/no", []) | ("/no", [_]) => {
@@ -58,13 +58,30 @@ fn action(text: &str) -> Option<PhoneAction> {
         ("/no", [number, reason @ ..]) => {
             Some(PhoneAction::Answer(number.parse().ok(), format!("no, {}", reason.join(" "))))
         }
-        ("/status", []) | ("/model", [] | [_]) | ("/provider", [] | [_] | [_, "profile", _])
-            if words.iter().all(is_name) =>
-        {
-            Some(PhoneAction::Enter(format!("{command} {}", words.join(" ")).trim_end().into()))
-        }
-        _ if text.is_empty() || text.starts_with(['/', '!']) => None,
+        ("/status", []) => Some(PhoneAction::Status),
+        ("/start", _) => None,
+        _ if text.is_empty() || text.starts_with('!') => None,
         _ => Some(PhoneAction::Enter(text.into())),
+    }
+}
+
+/// The error is what the sender is told.
+fn upload(caption: &str, attachment: Attachment) -> Result<PhoneAction, String> {
+    match attachment {
+        Attachment::File(File { name, bytes }) if bytes.len() as u64 <= MAX_FILE_BYTES => {
+            let caption = if caption.is_empty() { format!("[{}]", shorten(&name, 100)) } else { caption.into() };
+            Ok(PhoneAction::Upload(caption, Upload { name, bytes }))
+        }
+        Attachment::File(_) | Attachment::TooLarge => {
+            Err(format!("Not sent to the agent, as that file is over the limit of {} MiB.", MAX_FILE_BYTES >> 20))
+        }
+        Attachment::Failed(reason) => {
+            Err(format!("That file could not be fetched: {}. Send it again.", shorten(&reason, 200)))
+        }
+        Attachment::Unsupported => {
+            Err("Not sent to the agent. It takes text, photos and documents, but no voice notes, videos or stickers."
+                .into())
+        }
     }
 }
 
@@ -75,7 +92,18 @@ fn pairing_code(text: &str) -> Option<&str> {
 }
 
 impl Channel {
-    pub(super) async fn receive(&self, message: Incoming, settings: &BridgeSettings, started: Timestamp) -> Result<()> {
+    pub(super) fn size_limit(&self, sender: &str) -> u64 {
+        let is_allowed = self.settings().is_ok_and(|settings| settings.allowed.iter().any(|allowed| allowed == sender));
+        if is_allowed { MAX_FILE_BYTES } else { 0 }
+    }
+
+    pub(super) async fn receive(
+        &self,
+        message: Incoming,
+        attachment: Option<Attachment>,
+        settings: &BridgeSettings,
+        started: Timestamp,
+    ) -> Result<()> {
         let sender = &message.sender;
         let text = message.text.trim();
         let is_allowed = settings.allowed.contains(sender);
@@ -83,6 +111,16 @@ impl Channel {
         if message.is_group || sender.len() > 200 {
             return Ok(());
         }
+        let Some(bridge_events) = self.bridge_events.get().filter(|_| !self.has_ended()) else {
+            if is_allowed {
+                reply(if self.has_ended() {
+                    "Not run, as the bridge is stopping."
+                } else {
+                    "Not run, as the bridge was being set up."
+                });
+            }
+            return Ok(());
+        };
         if let Some(digits) = pairing_code(text).filter(|_| !is_allowed || text.starts_with('/')) {
             match BridgeSettings::change(&self.engine.host.store, self.name(), |settings| {
                 settings.try_code(sender, digits, Timestamp::now())
@@ -98,17 +136,23 @@ impl Channel {
         }
         // The service's clock is heeded only for a backlog, so that a wrong one here cannot silence the bridge.
         let is_stale = message.is_backlog && i128::from(message.sent_ms) < started.as_millisecond().into();
-        match (action(text), self.bridge_events.get()) {
+        let action = match attachment {
+            Some(attachment) => upload(text, attachment),
+            None => action(text).ok_or_else(|| {
+                if text.starts_with('!') { format!("That is for the terminal only. {HELP}") } else { HELP.into() }
+            }),
+        };
+        match action {
             _ if !is_allowed => {}
             _ if is_stale => reply(&format!("Not run, as the bridge was off when you sent it: {}", shorten(text, 80))),
             _ if text.len() > MAX_BYTES => {
                 reply(&format!("Not run, as it is over the limit of {} KiB.", MAX_BYTES >> 10))
             }
-            (Some(action), Some(bridge_events)) => {
+            Ok(action) => {
                 let origin = PhoneOrigin { bridge: self.name().into(), sender: sender.clone() };
                 bridge_events.send(BridgeEvent::PhoneRequest(PhoneRequest { origin, action })).await.ok();
             }
-            _ => reply(HELP),
+            Err(why_not) => reply(&why_not),
         }
         Ok(())
     }
@@ -119,18 +163,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_fuzzed_text_reaches_the_shell_or_another_command() {
+    fn no_fuzzed_text_reaches_the_shell() {
         crate::mutation::check_spoiled(
             &["/provider a profile b", "/model c", "/no 12 because", "/start 123456", "!ls", "/exit"],
             5000,
             |text| {
                 assert!(pairing_code(&text).is_none_or(|code| code.len() == 6));
                 if let Some(PhoneAction::Enter(line)) = action(&text) {
-                    assert!(
-                        !line.starts_with(['/', '!'])
-                            || ["/provider", "/model", "/status"].contains(&line.split(' ').next().unwrap()),
-                        "{text:?}"
-                    );
+                    assert!(!line.starts_with('!'), "{text:?}");
                 }
             },
         );

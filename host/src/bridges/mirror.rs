@@ -1,18 +1,21 @@
 //! What phones are told of the conversation, and whose answers to its questions count.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::channel::{Channel, TERMINAL_ONLY};
 use super::queue::OutgoingKind;
-use super::{Bridges, PhoneOrigin};
+use super::{Board, Bridges, PhoneOrigin};
 use crate::conversation::text::{printable, shorten};
 use crate::conversation::{ConsentQuestion, Inquiry, InquiryOption, Question};
 use crate::plugins::exchange::Button;
 
 const LONGEST_TOOL_LINE: usize = 200;
-const LONGEST_REPLY: usize = 3000;
+const LONGEST_PROBLEM: usize = 3000;
+/// Of a command's output, in characters. It is sent in several messages.
+const LONGEST_REPLY: usize = 12_000;
 /// What cannot be shown whole cannot be approved from a phone.
 const LONGEST_QUESTION: usize = 20_000;
 const LONGEST_QUOTED_QUESTION: usize = 1000;
@@ -24,6 +27,8 @@ pub struct Mirror {
     /// The phones that gave a prompt of this turn. They get its answers, even if they are not the recipient.
     askers: Vec<PhoneOrigin>,
     question: Option<OpenQuestion>,
+    /// The text of a team's board as each bridge was last given it.
+    boards: HashMap<String, String>,
     /// It starts anywhere, so that a button from an earlier process is unlikely to fit.
     last_number: u32,
 }
@@ -38,7 +43,13 @@ struct OpenQuestion {
 
 impl Mirror {
     pub fn new(bridges: Bridges) -> Self {
-        Mirror { bridges, askers: Vec::new(), question: None, last_number: fastrand::u32(1000..90_000) }
+        Mirror {
+            bridges,
+            askers: Vec::new(),
+            question: None,
+            boards: HashMap::new(),
+            last_number: fastrand::u32(1000..90_000),
+        }
     }
 
     fn channels(&self) -> Vec<Arc<Channel>> {
@@ -80,10 +91,43 @@ impl Mirror {
     pub fn end_turn(&mut self, problem: Option<&str>) {
         if let Some(problem) = problem {
             self.broadcast(&OutgoingKind::Plain, None, || {
-                format!("⚠️ {}", shorten(&self.mask(problem), LONGEST_REPLY))
+                format!("⚠️ {}", shorten(&self.mask(problem), LONGEST_PROBLEM))
             });
         }
         self.askers.clear();
+        self.boards.clear();
+    }
+
+    /// What the turn shows beside its messages, such as a team's plan.
+    pub fn show(&self, text: &str) {
+        self.broadcast(&OutgoingKind::Plain, None, || self.fitted(text));
+    }
+
+    pub fn board(&mut self, board: &Board) {
+        for channel in self.channels() {
+            let Some(text) = board.text(channel.plugin.manifest.spec.updates, |text| self.mask(text)) else { continue };
+            let text = shorten(&text, channel.plugin.manifest.spec.message_size / 2).into_owned();
+            if self.boards.insert(channel.name().into(), text.clone()).as_ref() != Some(&text) {
+                self.send_to_followers(&channel, &OutgoingKind::Update(board.topic), &text);
+            }
+        }
+    }
+
+    fn fitted(&self, text: &str) -> String {
+        let masked = self.mask(text);
+        match masked.char_indices().nth(LONGEST_REPLY) {
+            Some((end, _)) => format!("{}\n… The rest is too long for a phone.", &masked[..end]),
+            None => masked,
+        }
+    }
+
+    /// The recipient follows every turn, and others the turns that they have written in.
+    fn send_to_followers(&self, channel: &Channel, kind: &OutgoingKind, text: &str) {
+        let recipient = channel.settings().ok().and_then(|settings| settings.recipient);
+        let askers = self.askers.iter().filter(|asker| asker.bridge == channel.name()).map(|asker| &asker.sender);
+        for to in recipient.iter().chain(askers.filter(|&asker| Some(asker) != recipient.as_ref())) {
+            channel.post(kind.clone(), to, text, Vec::new());
+        }
     }
 
     /// The text is worked out only if a bridge is on, as masking takes time.
@@ -95,22 +139,19 @@ impl Mirror {
         }
         let text = text();
         for channel in channels {
-            let recipient = channel.settings().ok().and_then(|settings| settings.recipient);
-            let askers = self.askers.iter().filter(|asker| asker.bridge == channel.name()).map(|asker| &asker.sender);
-            for to in recipient.iter().chain(askers.filter(|&asker| Some(asker) != recipient.as_ref())) {
-                channel.post(kind.clone(), to, &text, Vec::new());
-            }
+            self.send_to_followers(&channel, kind, &text);
         }
     }
 
     /// Sends a text to one person alone.
     pub fn reply(&self, origin: &PhoneOrigin, text: &str) {
         for channel in self.channels().iter().filter(|channel| channel.name() == origin.bridge) {
-            channel.post(OutgoingKind::Plain, &origin.sender, &shorten(&self.mask(text), LONGEST_REPLY), Vec::new());
+            channel.post(OutgoingKind::Plain, &origin.sender, &self.fitted(text), Vec::new());
         }
     }
 
-    pub fn ask(&mut self, question: &Question) {
+    /// `asker` is the label of the worker that asks, if one does.
+    pub fn ask(&mut self, question: &Question, asker: Option<&str>) {
         let channels = self.channels();
         if channels.is_empty() {
             return;
@@ -124,6 +165,8 @@ impl Mirror {
                 Question::Consent(question) => self.consent_message(question, channel.plugin.manifest.spec.approvals),
                 Question::Inquiry(inquiry) => self.inquiry_message(inquiry),
             };
+            let text =
+                format!("❓ {}{text}", asker.map(|asker| format!("{} asks:\n", self.mask(asker))).unwrap_or_default());
             let can_answer = buttons.is_some();
             channel.post(OutgoingKind::Question(closed.clone()), &to, &text, buttons.unwrap_or_default());
             if can_answer {
@@ -139,7 +182,7 @@ impl Mirror {
         let number = self.last_number;
         let diff = question.diff.as_deref().unwrap_or_default();
         let purpose = question.stated_purpose().map(|purpose| format!("\n{purpose}")).unwrap_or_default();
-        let whole = format!("❓ {}: this {}.{purpose}\n\n{}\n{diff}", question.tool, question.reason, question.subject);
+        let whole = format!("{}: this {}.{purpose}\n\n{}\n{diff}", question.tool, question.reason, question.subject);
         let whole = printable(whole.trim_end());
         let shown = self.mask(&whole);
         // A mask could hide what the command does.
@@ -152,7 +195,7 @@ impl Mirror {
     }
 
     fn inquiry_message(&self, inquiry: &Inquiry) -> (String, Option<Vec<Button>>) {
-        let text = format!("❓ {}\n\n{}.", inquiry.in_lines(), inquiry.how_to_answer());
+        let text = format!("{}\n\n{}.", inquiry.in_lines(), inquiry.how_to_answer());
         let button = |(option, InquiryOption { label, .. }): (usize, &InquiryOption)| Button {
             label: shorten(&self.mask(label), LONGEST_BUTTON).into(),
             text: format!("/answer {} {option}", self.last_number),

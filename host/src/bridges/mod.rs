@@ -1,11 +1,13 @@
 //! The conversation on phones. Plugins carry the messages; who is heeded and what is sent is decided here, once for all.
 
+mod board;
 mod channel;
 mod inbound;
 mod legacy;
 mod mirror;
 mod people;
 mod queue;
+mod run;
 mod settings;
 mod split;
 
@@ -14,10 +16,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use board::Board;
 pub use channel::{BridgeState, ELSEWHERE, RunningBridge};
 pub use inbound::{PhoneAction, PhoneOrigin, PhoneRequest};
 pub use mirror::Mirror;
 pub use people::read_people;
+pub use run::SETTINGS_CHECK;
 pub use settings::BridgeSettings;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -115,9 +119,68 @@ impl Bridges {
         Ok(())
     }
 
-    pub fn switch_off(&self, name: &str) -> Result<()> {
-        self.serving().remove(name);
-        BridgeSettings::change(&self.engine.host.store, name, |settings| settings.is_on = false).map(drop)
+    /// The future ends once the phone has been told.
+    pub fn switch_off(&self, name: &str) -> Result<impl Future<Output = ()> + use<>> {
+        BridgeSettings::change(&self.engine.host.store, name, |settings| settings.is_on = false)?;
+        let running = self.serving().remove(name);
+        Ok(async move {
+            if let Some(running) = running {
+                running.channel.begin_switching_off();
+                running.channel.closed().await;
+            }
+        })
+    }
+
+    /// Sends what still waits, tells the phones that nobody is listening any more, and lets go of every bridge.
+    pub async fn close(&self) {
+        let serving = std::mem::take(&mut *self.serving());
+        for running in serving.values() {
+            running.channel.begin_closing(&format!(
+                "⏹ The conversation in {} has closed. Nothing that you send runs until Context Code is open again.",
+                self.project_name()
+            ));
+        }
+        futures_util::future::join_all(serving.values().map(|running| running.channel.closed())).await;
+    }
+
+    pub fn project_name(&self) -> String {
+        self.engine.project.root().display().to_string()
+    }
+
+    /// Whether another process could ever leave us a bridge.
+    pub fn is_any_set_up(&self) -> bool {
+        let settings = |plugin: &BridgePlugin| BridgeSettings::of(&self.engine.host.store, &plugin.manifest.name);
+        self.plugins().iter().any(|plugin| settings(plugin).is_ok_and(|settings| !settings.allowed.is_empty()))
+    }
+
+    /// Starts each bridge that is on and that no process runs. One that has failed here is left as it is.
+    pub fn take_over(&self) {
+        for plugin in self.plugins() {
+            let name = &plugin.manifest.name;
+            let is_free = self.serving().get(name).is_none_or(|running| running.state() == BridgeState::Off);
+            if is_free
+                && BridgeSettings::of(&self.engine.host.store, name).is_ok_and(|settings| settings.is_on)
+                && let Ok(running) = self.connect(&plugin)
+            {
+                running
+                    .channel
+                    .tell_recipient(&format!("▶️ You are now in the conversation in {}.", self.project_name()));
+                self.adopt(running);
+            }
+        }
+    }
+
+    pub fn is_any_serving(&self) -> bool {
+        self.serving().values().any(|running| !matches!(running.state(), BridgeState::Off | BridgeState::Stopped(_)))
+    }
+
+    /// Waits until it is known whether a bridge works here.
+    pub async fn settled(&self, name: &str) -> BridgeState {
+        let channel = self.serving().get(name).map(|running| running.channel.clone());
+        match channel {
+            Some(channel) => channel.settled().await,
+            None => self.state(name),
+        }
     }
 
     pub fn state(&self, name: &str) -> BridgeState {

@@ -16,6 +16,8 @@ pub enum OutgoingKind {
     Markdown,
     /// Neighbours are joined.
     Tool,
+    /// It replaces the earlier message of this topic, where the service can do that.
+    Update(u64),
     /// It is never dropped for room, and is not sent once the token says that it is closed.
     Question(CancellationToken),
 }
@@ -38,6 +40,10 @@ impl Item {
         Item { kind, message: Outgoing { to: to.into(), text, is_markdown, buttons: Vec::new() } }
     }
 
+    pub fn topic(&self) -> Option<u64> {
+        if let OutgoingKind::Update(topic) = self.kind { Some(topic) } else { None }
+    }
+
     fn is_moot(&self) -> bool {
         matches!(&self.kind, OutgoingKind::Question(closed) if closed.is_cancelled())
     }
@@ -51,7 +57,10 @@ impl OutgoingQueue {
         {
             return message.text.extend(["\n", &item.message.text]);
         }
-        self.items.retain(|item| !item.is_moot());
+        let is_outdated = |earlier: &Item| {
+            item.topic().is_some() && (earlier.topic(), &earlier.message.to) == (item.topic(), &item.message.to)
+        };
+        self.items.retain(|earlier| !earlier.is_moot() && !is_outdated(earlier));
         self.items.push_back(item);
         if self.items.len() > MOST
             && let Some(oldest) = self.items.iter().position(|item| !matches!(item.kind, OutgoingKind::Question(_)))

@@ -10,7 +10,7 @@ use crate::conversation::text::shorten;
 const OWN_CHARACTERS: usize = 130;
 
 const GROUPS: [(&str, &str); 8] = [
-    ("Conversation", "clear resume conversations fork compact handoff export exit"),
+    ("Conversation", "clear resume conversations fork compact handoff export detach exit"),
     ("Changes", "plan diff review undo rewind redo jobs"),
     ("Accounts", "provider profile model login logout status limits usage cost"),
     ("Knowledge", "init skills memory notes context ctx"),

@@ -21,6 +21,7 @@ mod jobs;
 mod mcp;
 mod memory;
 mod notes;
+mod on_phones;
 mod permissions;
 mod plugin;
 mod plugin_tool;
@@ -41,7 +42,7 @@ pub use crate::conversation::Output;
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Subcommand;
 pub use completion::complete;
-pub use flags::PermissionFlags;
+pub use flags::{PermissionFlags, dollars};
 pub use import::offer as offer_import;
 pub use notes::offer_unfinished_work;
 pub use slash::{Slash, nearest};
@@ -187,6 +188,16 @@ impl Command {
 
     pub fn serves(&self) -> bool {
         matches!(self, Command::Mcp(command) if command.permissions().is_some())
+    }
+
+    /// The bridge that it is to serve with no terminal, if it asks for that.
+    pub fn background_bridge(&self) -> Option<&str> {
+        match self {
+            Command::Telegram(command) => command.is_for_background().then_some("telegram"),
+            Command::Whatsapp(command) => command.is_for_background().then_some("whatsapp"),
+            Command::Bridge(command) => command.background_bridge(),
+            _ => None,
+        }
     }
 
     /// The flags of a command that runs tools.

@@ -22,6 +22,8 @@ pub enum Slash {
     Jobs(jobs::Jobs),
     #[command(flatten)]
     Shared(Command),
+    /// Leave the conversation running in the background
+    Detach,
     /// Leave Context Code
     #[command(alias = "quit")]
     Exit,
@@ -82,6 +84,11 @@ impl Slash {
                 .any(|word| is_login && word.len() > 24 || context_secrets::is_credential("", word))
     }
 
+    /// Whether its questions are about the files as they are now, so that later work makes them void.
+    pub fn takes_work_back(&self) -> bool {
+        matches!(self, Slash::Shared(Command::Undo(_) | Command::Rewind(_) | Command::Redo(_)))
+    }
+
     /// Whether it must wait for a running turn to end.
     pub fn needs_idle(&self) -> bool {
         match self {
@@ -115,9 +122,14 @@ impl Slash {
             Slash::Shared(command) if command.permissions().is_some_and(PermissionFlags::are_given) => {
                 bail!("those flags are for a shell. Here, Shift-Tab changes the mode and /permissions the rules")
             }
+            Slash::Shared(command) if command.background_bridge().is_some() => {
+                bail!("--background is for a shell. Here, start the bridge and then use /detach")
+            }
             Slash::Shared(command) => command.run(context),
             Slash::Plan(command) => command.run(context),
             Slash::Jobs(command) => command.run(context),
+            Slash::Detach if !context.can_ask => bail!("only the full REPL can be detached"),
+            Slash::Detach => Ok(View::Detach),
             Slash::Exit => Ok(View::Exit),
         }
     }

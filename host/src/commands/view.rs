@@ -33,6 +33,8 @@ pub enum View {
     Open(Start),
     /// The settings file has changed.
     Reconfigure,
+    /// The terminal leaves, and the conversation goes on.
+    Detach,
     Exit,
 }
 

@@ -87,6 +87,11 @@ impl ConfigDir {
         self.path.join("logs")
     }
 
+    /// Each background conversation has a socket here.
+    pub fn sockets(&self) -> PathBuf {
+        self.path().join("background")
+    }
+
     pub fn compile_cache(&self) -> PathBuf {
         self.path.join("compiled-plugins")
     }

@@ -193,7 +193,15 @@ pub struct Input {
     pub mentions: Vec<String>,
     pub attachments: Vec<Attachment>,
     pub images: Vec<Image>,
+    pub uploads: Vec<Upload>,
     pub source: Source,
+}
+
+/// A file that comes with the user's words from somewhere other than this machine's disk.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Upload {
+    pub name: String,
+    pub bytes: Vec<u8>,
 }
 
 impl From<String> for Input {

@@ -14,7 +14,7 @@ pub use attachment::{Attachment, AttachmentKind};
 pub use check::Check;
 pub use event::{AgentEvent, Approval, Events, Failover, Progress, Retry};
 pub use mentions::mentions;
-pub use message::{Block, Cut, Image, Input, Issuer, Message, Role, Source, ToolCall, ToolDefinition, Usage};
+pub use message::{Block, Cut, Image, Input, Issuer, Message, Role, Source, ToolCall, ToolDefinition, Upload, Usage};
 pub use output::Output;
 pub use question::{Answer, ConsentQuestion, Inquiry, InquiryOption, Question};
 pub use tool_result::{CommandEnding, Detail, Failure, SKILL_TOOL, Todo, TodoStatus, ToolResult};

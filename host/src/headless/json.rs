@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::conversation::{Block, ConsentQuestion, Failover, Message, Retry, Role, ToolCall, Usage};
-use crate::session::{Event, TurnEnding, TurnResult};
+use crate::session::{Event, FailureCause, TurnEnding, TurnResult};
 use crate::store::Route;
 
 pub fn start(id: &str, route: &Route) -> Value {
@@ -39,11 +39,14 @@ pub fn result(outcome: &TurnResult, id: Option<&str>, took: Duration, refused: &
         TurnEnding::Done | TurnEnding::HandedOff(_) => ("success", None),
         TurnEnding::Interrupted => ("interrupted", None),
         TurnEnding::OutOfSteps => ("error_max_turns", None),
+        TurnEnding::Failed(error) if outcome.cause == Some(FailureCause::OverBudget) => {
+            ("error_max_budget_usd", Some(error))
+        }
         TurnEnding::Failed(error) => ("error", Some(error)),
     };
     let refused =
         refused.iter().map(|question| json!({ "name": question.tool, "subject": question.subject, "rule": question.rule.as_deref().unwrap_or_default() }));
-    json!({
+    let mut object = json!({
         "type": "result",
         "subtype": subtype,
         "is_error": subtype != "success",
@@ -56,7 +59,11 @@ pub fn result(outcome: &TurnResult, id: Option<&str>, took: Duration, refused: &
         "usage": usage(outcome.usage),
         "total_cost_usd": outcome.usage.cost,
         "permission_denials": refused.collect::<Value>(),
-    })
+    });
+    if let Some(answer) = &outcome.result {
+        object["structured_output"] = answer.clone();
+    }
+    object
 }
 
 fn assistant(message: &Message) -> Value {

@@ -46,7 +46,12 @@ pub async fn run(engine: &Engine, start: &Start, work: Work, format: Format) -> 
     }
     let mut reporter = Reporter { format, refused: Vec::new() };
     session.begin(work, &client);
-    let result = session.run_until(reporter.follow(&mut client, ending)).await?;
+    let mut result = session.run_until(reporter.follow(&mut client, ending)).await?;
+    if let Some(output) = &engine.options.structured_output {
+        // A script parses what is printed, so that is valid or else nothing.
+        result.result = result.result.filter(|_| result.ending == TurnEnding::Done).map(|result| output.answer(result));
+        result.answer = result.result.as_ref().map(ToString::to_string).unwrap_or_default();
+    }
     reporter.finish(&result, Some(&id), started)
 }
 
@@ -90,8 +95,8 @@ impl Reporter {
         match event {
             Event::Retrying(retry) => warn(&retry.to_string()),
             Event::Failover(failover) => warn(&failover.to_string()),
-            Event::Notice(notice) | Event::Output { output: Output::Warning(notice), .. } => warn(notice),
-            Event::Output { output, .. } if self.format == Format::Text => print(&printable(&output.plain_text()))?,
+            Event::Notice(notice) | Event::Shown(Output::Warning(notice)) => warn(notice),
+            Event::Shown(output) if self.format == Format::Text => print(&printable(&output.plain_text()))?,
             _ => {}
         }
         Ok(())
@@ -109,6 +114,7 @@ impl Reporter {
     fn finish(&self, result: &TurnResult, id: Option<&str>, started: Instant) -> Result<ExitCode> {
         let printed = match self.format {
             Format::Text if result.answer.is_empty() => Ok(()),
+            Format::Text if result.result.is_some() => print(&result.answer),
             Format::Text => print(&printable(result.answer.trim_end_matches('\n'))),
             _ => print(&json::result(result, id, started.elapsed(), &self.refused)),
         };
@@ -130,7 +136,7 @@ impl Reporter {
     }
 }
 
-fn print(line: &impl std::fmt::Display) -> io::Result<()> {
+pub fn print(line: &impl std::fmt::Display) -> io::Result<()> {
     io::stdout().write_all(format!("{line}\n").as_bytes())
 }
 

@@ -35,6 +35,9 @@ pub enum ServerScope {
     Project,
     /// For all your projects
     User,
+    /// It was named for this run alone, and is in no file of ours.
+    #[value(skip)]
+    Session,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -141,7 +144,11 @@ impl Definition {
 
 impl ServerScope {
     pub fn name(self) -> &'static str {
-        if self == ServerScope::Project { "project" } else { "user" }
+        match self {
+            ServerScope::Project => "project",
+            ServerScope::User => "user",
+            ServerScope::Session => "session",
+        }
     }
 
     pub fn file(self, dependencies: &Dependencies) -> PathBuf {
@@ -180,7 +187,21 @@ pub fn has(name: &str, scope: ServerScope, dependencies: &Dependencies) -> bool 
     parsed.is_ok_and(|(_, servers)| servers.iter().any(|server| server.name == name))
 }
 
-/// A trusted project's come before the user's of the same name. One entry's mistake spoils no other.
+/// The servers in the text of a flag.
+pub fn given(text: &str) -> Result<Vec<ServerEntry>> {
+    let (_, servers) = parse(text)?;
+    ensure!(!servers.is_empty(), "it has no server under \"{KEY}\"");
+    let mut entries = Vec::new();
+    for Written { name, definition, .. } in servers {
+        let definition = Definition::deserialize(definition).with_context(|| format!("the server '{name}'"))?;
+        entries.push(ServerEntry { name, scope: ServerScope::Session, definition });
+    }
+    entries.retain(|entry| !entry.definition.disabled);
+    Ok(entries)
+}
+
+/// Of servers with one name, the session's own counts, then a trusted project's, and then the user's.
+/// One entry's mistake spoils no other.
 pub fn read_all(dependencies: &Dependencies) -> (Vec<ServerEntry>, Vec<String>) {
     let Dependencies { project, permissions, .. } = dependencies;
     let trust = ServerScope::Project.file(dependencies).exists().then(|| permissions.trust().ok()).flatten();
@@ -189,7 +210,7 @@ pub fn read_all(dependencies: &Dependencies) -> (Vec<ServerEntry>, Vec<String>) 
         !permissions.loaded().disabled_servers.contains(name)
             && trust.as_ref().is_some_and(|trust| trust.approves_scripts_in(&definition.command_line()))
     };
-    let mut entries: Vec<ServerEntry> = Vec::new();
+    let mut entries = dependencies.given.clone();
     let mut faults = Vec::new();
     for (scope, text) in
         [(ServerScope::Project, Ok(own.unwrap_or_default())), (ServerScope::User, ServerScope::User.text(dependencies))]
@@ -252,6 +273,10 @@ pub fn add(mut entry: ServerEntry, dependencies: &Dependencies) -> Result<Vec<St
 }
 
 pub fn remove(name: &str, scope: Option<ServerScope>, dependencies: &Dependencies) -> Result<ServerScope> {
+    ensure!(
+        scope != Some(ServerScope::Session),
+        "the server '{name}' was named for this run alone, and goes when it ends"
+    );
     let has = |scope: &ServerScope| has(name, *scope, dependencies);
     let Some(scope) = scope.or([ServerScope::Project, ServerScope::User].into_iter().find(has)).filter(has) else {
         bail!("there is no MCP server '{name}'. /mcp lists them")

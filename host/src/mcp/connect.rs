@@ -36,7 +36,7 @@ impl Server {
         // A server is started again when it is lost, and by then a pull may have changed it.
         let is_approved = || config::read_all(&self.dependencies).0.contains(&self.entry);
         ensure!(
-            self.entry.scope == ServerScope::User || is_approved(),
+            self.entry.scope != ServerScope::Project || is_approved(),
             "it has changed since the user approved it, or is disabled. /trust shows the change and asks"
         );
         let (definition, used) = secrets::expand(&self.entry, &self.dependencies)?;

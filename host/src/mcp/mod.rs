@@ -37,6 +37,8 @@ pub struct Dependencies {
     pub http: Arc<Http>,
     /// The variables that hold providers' keys, which a server does not inherit.
     pub withheld: Vec<String>,
+    /// The servers that a flag or an editor has named.
+    pub given: Vec<config::ServerEntry>,
 }
 
 pub struct Mcp {

@@ -13,7 +13,11 @@ pub type Values = BTreeMap<String, String>;
 
 /// One project's server cannot name another's secrets.
 pub fn row(purpose: &str, name: &str, scope: ServerScope, dependencies: &Dependencies) -> String {
-    let place = if scope == ServerScope::Project { dependencies.project.root().to_string_lossy() } else { "".into() };
+    let place = match scope {
+        ServerScope::Project => dependencies.project.root().to_string_lossy(),
+        ServerScope::User => "".into(),
+        ServerScope::Session => scope.name().into(),
+    };
     format!("mcp-{purpose}:{}", serde_json::json!([place, name]))
 }
 

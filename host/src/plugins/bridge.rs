@@ -12,11 +12,12 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::HasSelf;
 use wasmtime::{ensure, format_err};
 
-use super::bindings::bridge::context::plugin::vault;
+use super::attachments::{self, Attachment};
+use super::bindings::bridge::context::plugin::{topics, vault};
 use super::bindings::bridge::{Bridge, BridgePre};
 use super::bindings::http::{Failure, Request};
 use super::call::{Linked, PluginCall};
-use super::exchange::{self, Event, Frame, News, Order, Reply, Ticket};
+use super::exchange::{self, Event, Frame, Incoming, News, Order, Reply, Ticket};
 use super::gate::MAX_MESSAGE;
 use super::vault::Vault;
 use super::{BridgeSpec, Gate, Key, Plugin, Plugins, Trouble};
@@ -38,12 +39,25 @@ pub struct BridgeAccess {
 
 /// The host's ends of one run.
 pub struct Wires {
-    pub orders: mpsc::Receiver<Order>,
-    pub news: mpsc::Sender<News>,
+    /// Each comes with its topic.
+    pub orders: mpsc::Receiver<(Order, Option<u64>)>,
+    pub reports: mpsc::Sender<Report>,
+    pub size_limit: SizeLimit,
+}
+
+/// Gives the most bytes that a file from a sender may have.
+pub type SizeLimit = Arc<dyn Fn(&str) -> u64 + Send + Sync>;
+
+pub struct Report {
+    pub news: News,
+    /// Only a message has one.
+    pub attachment: Option<Attachment>,
 }
 
 pub(super) struct BridgeCall {
     wires: Wires,
+    /// That of the latest order.
+    topic: Option<u64>,
     gates: Vec<Arc<Gate>>,
     /// A key that is only being checked has none.
     vault: Option<Vault>,
@@ -91,7 +105,8 @@ impl Plugins {
         let address = gates.first().map(|gate| gate.base_url().to_owned()).unwrap_or_default();
         let (_no_orders, orders) = mpsc::channel(1);
         let running = BridgeCall {
-            wires: wires.unwrap_or(Wires { orders, news: mpsc::channel(1).0 }),
+            wires: wires.unwrap_or(Wires { orders, reports: mpsc::channel(1).0, size_limit: Arc::new(|_| 0) }),
+            topic: None,
             gates: gates.clone(),
             vault: runs.then(|| Vault::open(&self.store, &plugin.manifest.name)).transpose()?,
             open: HashMap::new(),
@@ -127,7 +142,11 @@ impl BridgeCall {
     async fn next(&mut self, timeout: Option<Duration>) -> wasmtime::Result<Option<Event>> {
         let timer = future::OptionFuture::from(timeout.map(tokio::time::sleep));
         let event = tokio::select! {
-            order = self.wires.orders.recv() => Event::Order(order.ok_or_else(|| format_err!("it never said whether a message was sent"))?),
+            order = self.wires.orders.recv() => {
+                let (order, topic) = order.ok_or_else(|| format_err!("it never said whether a message was sent"))?;
+                self.topic = topic;
+                Event::Order(order)
+            }
             Some(event) = self.events.1.recv() => event,
             Some(()) = timer => return Ok(None),
         };
@@ -225,8 +244,26 @@ impl exchange::Host for PluginCall<BridgeCall> {
     }
 
     async fn report(&mut self, news: News) -> wasmtime::Result<()> {
-        self.meter.rest(self.own.wires.news.send(news)).await.ok();
+        self.meter.rest(self.own.wires.reports.send(Report { news, attachment: None })).await.ok();
         Ok(())
+    }
+}
+
+impl attachments::Host for PluginCall<BridgeCall> {
+    async fn size_limit(&mut self, sender: String) -> wasmtime::Result<u64> {
+        Ok((self.own.wires.size_limit)(&sender))
+    }
+
+    async fn deliver(&mut self, message: Incoming, attachment: Attachment) -> wasmtime::Result<()> {
+        let report = Report { news: News::Message(message), attachment: Some(attachment) };
+        self.meter.rest(self.own.wires.reports.send(report)).await.ok();
+        Ok(())
+    }
+}
+
+impl topics::Host for PluginCall<BridgeCall> {
+    async fn current(&mut self) -> wasmtime::Result<Option<u64>> {
+        Ok(self.own.topic)
     }
 }
 

@@ -58,6 +58,8 @@ pub struct BridgeSpec {
     /// Whether senders are phone numbers.
     pub phone_numbers: bool,
     pub approvals: bool,
+    /// Whether it can change a message after sending it.
+    pub updates: bool,
     pub spacing_ms: u64,
     /// In UTF-16 units.
     pub message_size: usize,
@@ -73,6 +75,7 @@ impl Default for BridgeSpec {
             links: Default::default(),
             phone_numbers: Default::default(),
             approvals: Default::default(),
+            updates: Default::default(),
             legacy: Default::default(),
             spacing_ms: 500,
             message_size: 2000,

@@ -25,13 +25,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-pub use bindings::bridge::context::plugin::exchange;
+pub use bindings::bridge::context::plugin::{attachments, exchange};
 pub use bindings::bridge::exports::context::plugin::messenger::Trouble;
 pub use bindings::policy::exports::context::plugin::selection;
 pub use bindings::provider::context::plugin::chat;
 pub use bindings::provider::context::plugin::progress::Delta;
 pub use bindings::searcher::exports::context::plugin::web_search as search;
-pub use bridge::{BridgeAccess, Wires};
+pub use bridge::{BridgeAccess, Report, Wires};
 pub use encoded_history::EncodedHistory;
 pub use gate::Gate;
 pub use key::Key;

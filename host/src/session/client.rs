@@ -47,6 +47,8 @@ pub struct State {
     pub has_plan: bool,
     /// Whether a turn or a command is under way, or an entry is queued.
     pub is_busy: bool,
+    /// Whether the turn has a question open.
+    pub is_asking: bool,
 }
 
 /// It resolves once the session has acted on an operation.
@@ -55,6 +57,26 @@ pub type Receipt = oneshot::Receiver<()>;
 pub(super) enum ClientRequest {
     Perform { client: ClientId, operation: Operation, done: oneshot::Sender<()> },
     Attach { dialogs: Dialogs, attached: oneshot::Sender<Client> },
+    Leave(ClientId),
+}
+
+/// A way into a session, for front ends that come later.
+pub struct Doorway {
+    requests: UnboundedSender<ClientRequest>,
+    state: watch::Receiver<State>,
+}
+
+impl Doorway {
+    pub fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    /// The new front end's first events tell it how things stand.
+    pub async fn attach(&self, dialogs: Dialogs) -> Result<Client> {
+        let (attached, client) = oneshot::channel();
+        self.requests.send(ClientRequest::Attach { dialogs, attached }).ok().context(SESSION_ENDED)?;
+        client.await.context(SESSION_ENDED)
+    }
 }
 
 pub struct Client {
@@ -96,11 +118,8 @@ impl Client {
         self.requests.closed().await;
     }
 
-    /// Attaches one more front end to the same session. Its first events tell it how things stand.
-    pub async fn attach(&self, dialogs: Dialogs) -> Result<Client> {
-        let (attached, client) = oneshot::channel();
-        self.requests.send(ClientRequest::Attach { dialogs, attached }).ok().context(SESSION_ENDED)?;
-        client.await.context(SESSION_ENDED)
+    pub fn doorway(&self) -> Doorway {
+        Doorway { requests: self.requests.clone(), state: self.state.clone() }
     }
 
     /// Waits for the next event. It is safe to cancel.
@@ -126,5 +145,12 @@ impl Client {
     /// It must be dropped before the next `await`.
     pub fn state(&self) -> watch::Ref<'_, State> {
         self.state.borrow()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        // The session may have ended first.
+        self.requests.send(ClientRequest::Leave(self.id)).ok();
     }
 }

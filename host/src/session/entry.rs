@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent::Engine;
 use crate::bridges::PhoneOrigin;
 use crate::commands::Slash;
-use crate::conversation::{Input, mentions};
+use crate::conversation::{Attachment, Input, Upload, mentions};
 use crate::knowledge::Library;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,9 +13,13 @@ pub struct Entry {
     /// As it stood in the draft, with large pastes as labels.
     pub typed: String,
     pub text: String,
-    /// The paths of the pictures that were pasted into it.
+    /// The paths of the files that were pasted or linked into it.
     #[serde(default)]
-    pub images: Vec<String>,
+    pub files: Vec<String>,
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
+    #[serde(default)]
+    pub uploads: Vec<Upload>,
     pub phone: Option<PhoneOrigin>,
 }
 
@@ -27,7 +31,14 @@ pub(super) enum Meaning<'a> {
 
 impl From<String> for Entry {
     fn from(text: String) -> Self {
-        Entry { typed: text.clone(), text, images: Vec::new(), phone: None }
+        Entry {
+            typed: text.clone(),
+            text,
+            files: Vec::new(),
+            attachments: Vec::new(),
+            uploads: Vec::new(),
+            phone: None,
+        }
     }
 }
 
@@ -48,9 +59,11 @@ impl Entry {
         // "/usr/bin/env is missing" and "// a comment" are prompts.
         let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
         match self.typed.chars().next() {
-            // The bridges have checked a phone's command. Its prompt attaches nothing, as that would bypass the rules.
-            Some('/') if self.phone.is_some() => Meaning::Slash(&self.text),
-            _ if self.phone.is_some() => Meaning::Prompt(self.text.clone().into()),
+            Some('/') if self.phone.is_some() && self.uploads.is_empty() => Meaning::Slash(&self.text),
+            // A phone's prompt attaches none of the user's files, as that would bypass the rules.
+            _ if self.phone.is_some() => {
+                Meaning::Prompt(Input { uploads: self.uploads.clone(), ..self.text.clone().into() })
+            }
             _ if matches!(self.typed.trim(), "exit" | "quit") => Meaning::Slash("/exit"),
             _ if matches!(self.typed.trim(), "?" | "!") => Meaning::Slash("/help"),
             Some('/')
@@ -63,7 +76,9 @@ impl Entry {
             Some('!') if !first.starts_with("![") => Meaning::Shell(self.text[1..].trim()),
             _ => Meaning::Prompt(Input {
                 text: self.text.trim_end().into(),
-                mentions: [mentions(&self.typed), self.images.clone()].concat(),
+                mentions: [mentions(&self.typed), self.files.clone()].concat(),
+                attachments: self.attachments.clone(),
+                uploads: self.uploads.clone(),
                 ..Input::default()
             }),
         }

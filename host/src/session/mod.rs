@@ -9,6 +9,7 @@ mod pasted_key;
 mod protocol;
 mod queue;
 mod relay;
+mod status;
 mod turn;
 mod worker;
 
@@ -19,16 +20,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use audience::Audience;
 use client::ClientRequest;
-pub use client::{Client, Dialogs, Receipt, State};
-use command::OpenCommand;
+pub use client::{Client, Dialogs, Doorway, Receipt, State};
+use command::OpenCommands;
 use context_permissions::PermissionMode;
 pub use entry::Entry;
 use futures_util::future::{BoxFuture, Fuse, FutureExt, OptionFuture};
 pub use protocol::{
-    Activity, Author, ClientId, Deferral, DialogId, Event, Opening, Operation, QuestionId, Queue, TurnEnding, TurnId,
-    TurnResult,
+    Activity, Author, ClientId, Deferral, DialogId, Event, FailureCause, Opening, Operation, QuestionId, Queue,
+    TurnEnding, TurnId, TurnResult,
 };
 use queue::Submission;
+pub use status::{BridgeStatus, Phase, Status};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -61,7 +63,7 @@ pub struct Session {
     /// A worker's turns are steered through this, by the agent that it works for.
     steering: Option<Steering>,
     last_outcome: Option<Outcome>,
-    command: OpenCommand,
+    commands: OpenCommands,
     follow_ups: VecDeque<Submission>,
     /// The queue as the front ends last heard of it.
     published_queue: Queue,
@@ -91,6 +93,11 @@ pub fn open_engine(options: Options) -> Result<Engine> {
     Engine::new(Host::new(config, worker::start)?, project, options)
 }
 
+/// Opens what the engines of one process can share.
+pub fn open_host() -> Result<Arc<Host>> {
+    Host::new(ConfigDir::locate()?, worker::start)
+}
+
 impl Session {
     pub async fn new(engine: Engine, start: &Start) -> Result<Session> {
         let (events, inbox) = Events::channel();
@@ -112,7 +119,7 @@ impl Session {
             turn: None,
             steering: None,
             last_outcome: None,
-            command: OpenCommand::default(),
+            commands: OpenCommands::default(),
             follow_ups: VecDeque::new(),
             published_queue: Queue::default(),
             warming: Fuse::terminated(),
@@ -128,7 +135,7 @@ impl Session {
     pub fn attach(&mut self, dialogs: Dialogs) -> Client {
         let mut catch_up = vec![self.opened(Opening::Attached)];
         catch_up.extend(self.turn.iter().flat_map(Turn::catch_up));
-        catch_up.extend(self.command.catch_up());
+        catch_up.extend(self.commands.catch_up());
         catch_up.push(Event::QueueChanged(self.queue()));
         let (id, events) = self.audience.add(dialogs, catch_up);
         Client { id, requests: self.request_sender.clone(), events, state: self.state.subscribe() }
@@ -184,9 +191,15 @@ impl Session {
                         self.perform(client, operation).await;
                         done = Some(sender);
                     }
-                    ClientRequest::Attach { dialogs, attached } => drop(attached.send(self.attach(dialogs))),
+                    ClientRequest::Attach { dialogs, attached } => {
+                        if dialogs == Dialogs::Shown {
+                            self.keep_warm();
+                        }
+                        attached.send(self.attach(dialogs)).ok();
+                    }
+                    ClientRequest::Leave(client) => self.abandon_command_of(client),
                 },
-                (next_step, author) = self.command.finished_work() => self.go_on(next_step, author).await,
+                (next_step, author) = self.commands.finished_work() => self.go_on(next_step, author).await,
                 Some(event) = self.inbox.recv() => self.relay(event),
                 Some(news) = OptionFuture::from(self.turn.as_mut().map(Turn::news)) => self.take_news(news).await?,
                 () = &mut self.warming => self.audience.send(Event::ModelDescribed),
@@ -219,6 +232,7 @@ impl Session {
             Operation::Answer { question, answer, phone } => self.answer(question, answer, Author { client, phone }),
             Operation::Respond { dialog, response } => self.respond(dialog, response).await,
             Operation::CycleMode => self.cycle_mode(),
+            Operation::SetMode(mode) => self.state.borrow().engine.permissions.set_mode(mode),
             Operation::Announce { text, is_warning: true } => self.audience.send(Event::Notice(text)),
             Operation::Announce { text, is_warning: false } => self.audience.send(Event::Remark(text)),
         }
@@ -244,8 +258,11 @@ impl Session {
             self.published_queue = queue.clone();
             self.audience.send(Event::QueueChanged(queue));
         }
-        let is_busy = self.turn.is_some() || self.command.is_under_way() || !self.follow_ups.is_empty();
-        self.state.send_if_modified(|state| std::mem::replace(&mut state.is_busy, is_busy) != is_busy);
+        let is_busy = self.turn.is_some() || self.commands.is_any_under_way() || !self.follow_ups.is_empty();
+        self.state.send_if_modified(|state| {
+            state.is_asking = self.turn.as_ref().is_some_and(|turn| turn.question.is_some());
+            std::mem::replace(&mut state.is_busy, is_busy) != is_busy
+        });
     }
 
     async fn close(&mut self) -> Result<()> {
@@ -259,6 +276,8 @@ impl Session {
             agent.end(if self.has_one_turn { "other" } else { "prompt_input_exit" }).await;
             agent.settle().await;
         }
+        let bridges = self.state.borrow().bridges.clone();
+        bridges.close().await;
         Ok(())
     }
 
@@ -314,6 +333,12 @@ impl Session {
         self.warm_up();
     }
 
+    /// Says that a person is at a prompt, so that the provider is loaded early and the cost is kept up to date.
+    pub fn keep_warm(&mut self) {
+        self.is_kept_warm = true;
+        self.warm_up();
+    }
+
     fn warm_up(&mut self) {
         if !self.is_kept_warm {
             return;
@@ -354,6 +379,7 @@ fn state_of(agent: &Agent, bridges: Bridges) -> State {
         errors: Vec::new(),
         has_plan: false,
         is_busy: false,
+        is_asking: false,
     }
 }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use context_permissions::PermissionMode;
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
-use crate::agent::{End, Outcome, Work};
+use crate::agent::{CutOff, End, Outcome, OverBudget, Work};
 use crate::bridges::PhoneOrigin;
 use crate::commands::{Form, Output, Response};
 use crate::conversation::{Answer, Failover, Message, Progress, Question, Retry, Usage};
@@ -35,9 +36,14 @@ pub struct Author {
 #[serde(rename_all = "snake_case")]
 pub enum Operation {
     /// Brings up what the user should know or decide first. A `first` entry runs once that is settled.
-    Start { first: Option<Entry> },
+    Start {
+        first: Option<Entry>,
+    },
     /// During a turn, a prompt steers it, unless it is marked as a follow-up. What cannot run now is queued.
-    Submit { entry: Entry, is_follow_up: bool },
+    Submit {
+        entry: Entry,
+        is_follow_up: bool,
+    },
     /// Takes back the last entry that this front end queued.
     Unqueue,
     /// Stops the running turn.
@@ -47,13 +53,24 @@ pub enum Operation {
     /// Stops waiting for a command's work.
     CancelWait,
     /// Only the first answer to a question counts.
-    Answer { question: QuestionId, answer: Answer, phone: Option<PhoneOrigin> },
+    Answer {
+        question: QuestionId,
+        answer: Answer,
+        phone: Option<PhoneOrigin>,
+    },
     /// Without a response, the user has backed out of the dialog.
-    Respond { dialog: DialogId, response: Option<Response> },
+    Respond {
+        dialog: DialogId,
+        response: Option<Response>,
+    },
     /// Goes on to the next permission mode.
     CycleMode,
+    SetMode(PermissionMode),
     /// Has the other front ends show something that happened in this one.
-    Announce { text: String, is_warning: bool },
+    Announce {
+        text: String,
+        is_warning: bool,
+    },
 }
 
 /// What the session tells every front end.
@@ -90,6 +107,8 @@ pub enum Event {
     /// The turn goes on with another account. This too voids the deltas.
     Failover(Failover),
     Subagent(Progress),
+    /// The turn has something to show that is no message, such as a team's plan.
+    Shown(Output),
     /// A call needs the user's consent, or the model has a question.
     Asked {
         id: QuestionId,
@@ -154,6 +173,8 @@ pub enum Event {
     Notice(String),
     /// Something that is merely of interest.
     Remark(String),
+    /// The user of this front end wants it to leave, and the conversation to go on.
+    Detached(ClientId),
     /// The user has asked to leave.
     Exit,
 }
@@ -210,6 +231,24 @@ pub struct TurnResult {
     pub duration: Duration,
     /// What the model gave as data, if it was asked to.
     pub result: Option<serde_json::Value>,
+    /// Why it failed, if that is a reason which programs tell apart.
+    pub cause: Option<FailureCause>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureCause {
+    OverBudget,
+    CutOff,
+}
+
+impl FailureCause {
+    fn of(error: &anyhow::Error) -> Option<FailureCause> {
+        if error.is::<CutOff>() {
+            return Some(FailureCause::CutOff);
+        }
+        error.is::<OverBudget>().then_some(FailureCause::OverBudget)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -260,6 +299,7 @@ impl TurnResult {
             usage: *usage,
             duration,
             result: result.clone(),
+            cause: if let End::Failed(error) = end { FailureCause::of(error) } else { None },
         }
     }
 }

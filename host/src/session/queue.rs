@@ -20,6 +20,10 @@ impl Submission {
     }
 }
 
+fn needs_idle(line: &str) -> bool {
+    Slash::read(line).is_ok_and(|command| command.needs_idle())
+}
+
 impl Session {
     pub(super) async fn submit(&mut self, submission: Submission, is_follow_up: bool) {
         let Submission { entry, author } = &submission;
@@ -27,13 +31,12 @@ impl Session {
         if entry.phone.is_some() && queue.steers.len() + queue.follow_ups.len() >= MOST_QUEUED {
             return self.audience.send(Event::Deferred { reason: Deferral::QueueIsFull, author: author.clone() });
         }
-        if self.command.is_under_way() {
+        if self.commands.hold_up(author) {
             return self.defer(submission, Deferral::UntilCommandEnds);
         }
         let engine = self.state.borrow().engine.clone();
         let library = engine.library();
         let Some(turn) = &mut self.turn else { return self.carry_out(submission).await };
-        let needs_idle = |line| Slash::read(line).is_ok_and(|command| command.needs_idle());
         match entry.meaning(&library) {
             Meaning::Slash(line) if !is_follow_up && !needs_idle(line) => self.carry_out(submission).await,
             Meaning::Prompt(input) if !is_follow_up && turn.activity.can_be_steered() && !entry.holds_key(&engine) => {
@@ -60,6 +63,9 @@ impl Session {
         let library = engine.library();
         let meaning = submission.entry.meaning(&library);
         let author = submission.author.clone();
+        if author.phone.is_some() && !matches!(meaning, Meaning::Slash(line) if !needs_idle(line)) {
+            self.withdraw_undo_dialog();
+        }
         // A pull may have changed the project's hooks or commands since the last prompt. This one waits for the answer.
         let is_built_in = matches!(meaning, Meaning::Slash(line) if Slash::read(line).is_ok());
         if !is_built_in && self.turn.is_none() && self.ask_for_trust(&author).await {
@@ -77,10 +83,11 @@ impl Session {
 
     /// Starts whatever has been waiting, if its time has come.
     pub(super) async fn advance(&mut self) {
+        self.take_held_step().await;
         while self.turn.is_none()
-            && !self.command.is_under_way()
             && !self.is_ending
-            && let Some(submission) = self.follow_ups.pop_front()
+            && let Some(next) = self.follow_ups.iter().position(|waiting| !self.commands.hold_up(&waiting.author))
+            && let Some(submission) = self.follow_ups.remove(next)
         {
             self.carry_out(submission).await;
         }

@@ -21,8 +21,12 @@ const AFTER_HANDOFF: &str = "Carry on from the handoff.";
 
 impl Session {
     /// Does nothing if a turn is running.
-    pub(super) fn begin_turn(&mut self, work: Work, author: Author) {
+    pub(super) fn begin_turn(&mut self, mut work: Work, author: Author) {
         let Some(agent) = self.agent.take() else { return };
+        // A mention is read with the user's own rights, and a phone must not get round the rules in that way.
+        if let (Work::Delegation(delegation), Some(_)) = (&mut work, &author.phone) {
+            delegation.mentions.clear();
+        }
         let turn = Turn::start(TurnId(self.next_id()), agent, work, author, self.steering.clone().unwrap_or_default());
         tracing::debug!(turn = ?turn.id, "began a turn");
         self.audience.send(Event::TurnStarted { turn: turn.id, activity: turn.activity.clone() });
@@ -57,10 +61,7 @@ impl Session {
                 self.update_cost();
                 Event::Subagent(progress)
             }
-            conversation::AgentEvent::Output(output) => {
-                let Some(turn) = &self.turn else { return };
-                Event::Output { output, author: turn.author.clone() }
-            }
+            conversation::AgentEvent::Output(output) => Event::Shown(output),
             conversation::AgentEvent::Notice(notice) => Event::Notice(notice),
             conversation::AgentEvent::SteerBlocked(reason) => {
                 if let Some(turn) = &mut self.turn {

@@ -1,7 +1,10 @@
 //! Gives `/tmp` the same meaning for file tools as it has for commands.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result};
 use context_permissions::PermissionMode;
 
 use super::Shell;
@@ -12,6 +15,8 @@ use crate::sandbox::{self, Tier};
 const TEMPORARY: &str = "/tmp";
 /// A link in the conversation's `/tmp` may lead to another path there.
 const MOST_LINKS: usize = 8;
+/// A name may have 255 bytes, and a character may take four.
+const MOST_NAME_CHARACTERS: usize = 63;
 
 impl Shell {
     /// Where a path that a file tool was given really is. Under `/tmp` that is the conversation's own folder, unless
@@ -27,6 +32,19 @@ impl Shell {
             named.clone_from(&target.path);
         }
         target
+    }
+
+    /// Saves a file that the user has sent in the conversation's own folder. Gives the path by which tools reach it.
+    pub fn keep_file(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let scratch = self.scratch.open()?;
+        // Commands can write here, so the folder is a new one and the file is never one that exists.
+        let folder = tempfile::Builder::new().prefix("received-").tempdir_in(&scratch)?.keep();
+        let plain_name: String = name.chars().filter(|c| !c.is_control()).take(MOST_NAME_CHARACTERS).collect();
+        let path = folder.join(Path::new(&plain_name).file_name().unwrap_or("file".as_ref()));
+        let saved = File::create_new(&path).and_then(|mut file| file.write_all(bytes));
+        saved.with_context(|| format!("cannot save {plain_name}"))?;
+        let public = Path::new(TEMPORARY).join(path.strip_prefix(&scratch)?);
+        Ok(if self.in_scratch(&public).is_some() { public } else { path })
     }
 
     /// The place in the conversation's own folder that stands for a path under `/tmp`.

@@ -128,6 +128,15 @@ impl Store {
         })
     }
 
+    /// The same for every directory.
+    pub fn latest_conversations(&self, limit: u32) -> Result<Vec<Summary>> {
+        self.with(|db| {
+            let mut query =
+                db.prepare(&format!("{SUMMARY} WHERE parent IS NULL ORDER BY updated_ms DESC, number DESC LIMIT ?"))?;
+            Ok(query.query_map([limit], summary)?.collect::<Result<_, _>>()?)
+        })
+    }
+
     /// Finds a conversation by its id, or by the start of it.
     pub fn find_conversation(&self, id: &str) -> Result<Summary> {
         let mut found: Vec<Summary> = self.with(|db| {
@@ -216,7 +225,7 @@ impl Store {
     fn claim(&self, summary: &Summary) -> Result<Lock> {
         self.locks.try_conversation(summary.number)?.with_context(|| {
             format!(
-                "conversation {} is open in another process. Close it there, or copy it with `context fork`",
+                "conversation {} is open in another process. Close it there, copy it with `context fork`, or see `context ps`",
                 summary.short_id()
             )
         })

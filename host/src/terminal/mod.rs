@@ -1,6 +1,7 @@
 //! The front end for people: the REPL, and commands run from a shell.
 
 mod input;
+mod link;
 mod plain;
 mod printing;
 mod render;
@@ -17,14 +18,15 @@ use std::process::ExitCode;
 use anyhow::Result;
 pub use standalone::Next;
 
-use crate::agent::{Engine, Start, Work};
+use crate::agent::{Engine, Options, Start, Work};
+use crate::background::Found;
 use crate::commands::{self, Command, Context, Output, View};
 use crate::config::variable;
 use crate::conversation::Source;
 use crate::conversation::text::count;
 use crate::headless::{self, Format};
 use crate::providers::NothingSetUp;
-use crate::session::{Opening, Session};
+use crate::session::{self, Opening, Session};
 use crate::store::short_id;
 
 pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result<ExitCode> {
@@ -47,6 +49,27 @@ pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result
     if is_capable() { repl::run(session, prompt).await } else { plain::run(session, prompt).await }
 }
 
+/// Opens the REPL on a conversation that runs in the background.
+pub async fn attach(found: Found) -> Result<ExitCode> {
+    anyhow::ensure!(
+        is_capable(),
+        "attaching needs a terminal. `context export --conversation ID -` prints a conversation"
+    );
+    let engine =
+        session::open_engine(Options { folder: Some(found.description.folder.clone()), ..Options::default() })?;
+    repl::attach(found.attach().await?, engine).await
+}
+
+/// Prints a view that asks nothing.
+pub fn print(view: View) -> Result<ExitCode> {
+    for part in view.into_parts() {
+        if let View::Show(output) = part {
+            printing::print(&output)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
 /// Does the work of a command that was given in a shell. Its questions are put there, if a person can answer.
 pub async fn run_work(engine: Engine, start: &Start, work: Work) -> Result<ExitCode> {
     if is_capable() && matches!(&work, Work::Delegation(delegation) if delegation.source == Source::TeamRun) {
@@ -61,7 +84,7 @@ pub async fn run_command(engine: &Engine, command: Command) -> Result<Next> {
     standalone::show(&context, command.run(&context)?).await
 }
 
-fn is_capable() -> bool {
+pub fn is_capable() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal() && variable("TERM").is_some_and(|term| term != "dumb")
 }
 

@@ -132,7 +132,7 @@ impl Plain {
                 TurnEnding::OutOfSteps => self.fail("stopped at --max-turns")?,
                 TurnEnding::Done | TurnEnding::Interrupted | TurnEnding::HandedOff(_) => {}
             },
-            Event::Output { output, .. } => print(&output)?,
+            Event::Output { output, .. } | Event::Shown(output) => print(&output)?,
             Event::Failed { error, .. } => self.fail(&error)?,
             Event::Exit => self.is_leaving = true,
             _ => {}

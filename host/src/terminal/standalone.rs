@@ -51,7 +51,9 @@ pub async fn show(context: &Context<'_>, view: View) -> Result<Next> {
                 continue;
             }
             // These change a session, and there is none here.
-            View::Draft(_) | View::Use(_) | View::Reconfigure | View::Exit | View::Several(_) => continue,
+            View::Draft(_) | View::Use(_) | View::Reconfigure | View::Detach | View::Exit | View::Several(_) => {
+                continue;
+            }
         };
         let next = match &mut terminal {
             _ if !context.can_ask => Some(await_plainly(context, wait).await?),

@@ -19,13 +19,14 @@ pub struct SystemPrompt {
     pub faults: Vec<String>,
 }
 
-/// `profiles` are those that a subagent could use, or `None` for a subagent's own prompt.
-pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>) -> SystemPrompt {
+/// `profiles` are those that a subagent could use, or `None` for a subagent's own prompt. A `replacement` stands in
+/// for our own instructions, and the project's stay.
+pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>, replacement: Option<&str>) -> SystemPrompt {
     let instructions = library.instructions();
     let skills = library.skills();
     let mut sections = vec![format!(
         "{}\n{}\nSystem: {}. Started: {}.",
-        include_str!("system_prompt.md"),
+        replacement.unwrap_or(include_str!("system_prompt.md")),
         describe_place(&library.project),
         crate::sys::NAME,
         jiff::Timestamp::now().strftime("%F"),

@@ -24,7 +24,7 @@ pub mod bindings {
 pub use bindings::context::plugin::exchange::{
     Button, Delivery, Frame, Incoming, News, Order, Outgoing, Reply, report,
 };
-pub use bindings::context::plugin::vault;
+pub use bindings::context::plugin::{attachments, topics, vault};
 pub use bindings::exports::context::plugin::messenger::Trouble;
 pub use executor::{next_order, race, sleep, spawn};
 pub use network::{Frames, Socket, fetch, post_json};

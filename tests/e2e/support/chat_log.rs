@@ -16,6 +16,13 @@ pub struct Received {
     pub time: Instant,
 }
 
+impl Received {
+    /// What pressing one of its buttons sends.
+    pub fn button(&self, index: usize) -> Value {
+        self.body["reply_markup"]["inline_keyboard"][0][index]["callback_data"].clone()
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct ChatLog(Arc<(Mutex<Vec<Received>>, Condvar)>);
 

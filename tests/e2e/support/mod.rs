@@ -1,8 +1,10 @@
 //! What the tests and the benchmark share.
 
+mod background;
 mod builds;
 mod chat_log;
 mod checkpoints;
+mod editor;
 mod http;
 pub mod mutation;
 mod providers;
@@ -16,9 +18,11 @@ mod telegram;
 mod wire;
 mod world;
 
+pub use background::*;
 pub use builds::*;
-pub use chat_log::{ChatLog, Received};
+pub use chat_log::ChatLog;
 pub use checkpoints::{Tree, noise};
+pub use editor::Editor;
 pub use http::{Ending, Incoming, Response, Tls, listen, proxy_to, serve};
 pub use providers::*;
 pub use pty::*;

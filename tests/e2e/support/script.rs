@@ -112,3 +112,10 @@ impl Step {
         (self.altered(|response| response.pace = Some(receiver)), sender)
     }
 }
+
+/// The bytes of a PNG file.
+pub fn small_picture() -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    image::RgbImage::new(8, 8).write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
+}

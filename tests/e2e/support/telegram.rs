@@ -1,6 +1,6 @@
 //! A Bot API server that is as strict as Telegram's about tokens, lengths and markup.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -18,12 +18,16 @@ struct State {
     /// Each answers one call of its method.
     faults: VecDeque<(&'static str, Response)>,
     is_held: bool,
+    /// By their ids, which also serve as their paths.
+    files: HashMap<String, Vec<u8>>,
 }
 
 #[derive(Clone)]
 pub struct Bot {
     pub url: String,
     pub sent: ChatLog,
+    /// The new texts of messages that were changed.
+    pub edited: ChatLog,
     /// The names of the methods that were called.
     pub calls: ChatLog,
     state: Arc<(Mutex<State>, Condvar)>,
@@ -57,13 +61,24 @@ fn shown(html: &str) -> Option<String> {
 
 impl Bot {
     pub fn start() -> Bot {
-        let bot =
-            Bot { url: String::new(), sent: ChatLog::default(), calls: ChatLog::default(), state: Arc::default() };
+        let bot = Bot {
+            url: String::new(),
+            sent: ChatLog::default(),
+            edited: ChatLog::default(),
+            calls: ChatLog::default(),
+            state: Arc::default(),
+        };
         let server = bot.clone();
         Bot { url: format!("http://{}", serve(None, move |request| server.answer(&request)).0), ..bot }
     }
 
     fn answer(&self, request: &Incoming) -> Response {
+        if let Some(path) = request.path.strip_prefix(&format!("/file/bot{TOKEN}/")) {
+            return Response {
+                chunks: vec![self.state.0.lock().unwrap().files[path].clone()],
+                ..Response::new(200, "")
+            };
+        }
         let Some(method) = request.path.strip_prefix(&format!("/bot{TOKEN}/")) else {
             return refusal(401, &format!("Unauthorized: {}", request.path), Value::Null);
         };
@@ -94,8 +109,17 @@ impl Bot {
                     return refusal(400, "Bad Request: can't parse entities", Value::Null);
                 };
                 self.sent.add(&body["chat_id"], &text, body.clone());
-                json!({ "message_id": 1 })
+                json!({ "message_id": self.sent.all().len() })
             }
+            "editMessageText" => {
+                assert!(body["message_id"].is_u64());
+                self.edited.add(&body["chat_id"], body["text"].as_str().unwrap(), body.clone());
+                json!({ "message_id": body["message_id"] })
+            }
+            "getFile" if state.files.contains_key(body["file_id"].as_str().unwrap()) => {
+                json!({ "file_path": body["file_id"] })
+            }
+            "getFile" => return refusal(400, "Bad Request: invalid file_id", Value::Null),
             _ => json!(true),
         };
         Response::new(200, json!({ "ok": true, "result": result }))
@@ -134,6 +158,17 @@ impl Bot {
 
     pub fn write(&self, user: i64, text: &str) -> &Self {
         self.write_in("private", user, text)
+    }
+
+    pub fn keep_file(&self, id: &str, bytes: Vec<u8>) -> &Self {
+        self.change(|state| drop(state.files.insert(id.into(), bytes)))
+    }
+
+    /// `message` has the fields that say what was sent.
+    pub fn send_media(&self, user: i64, mut message: Value) -> &Self {
+        message["from"] = json!({ "id": user });
+        message["chat"] = json!({ "id": user, "type": "private" });
+        self.update("message", message)
     }
 
     pub fn press(&self, user: i64, data: &Value) -> &Self {

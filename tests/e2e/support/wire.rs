@@ -35,8 +35,9 @@ pub fn seal(content: impl Hash) -> String {
 
 /// A Messages signature covers the system prompt, the tools and every earlier message.
 pub fn signature(issuer: u16, request: &Value, earlier: &[Value], thinking: &str) -> String {
-    let prefix = json!([request["system"], request["tools"], earlier]).to_string();
-    let prefix = prefix.replace(r#""cache_control":{"type":"ephemeral"},"#, "");
+    let mut prefix = json!([request["system"], request["tools"], earlier]);
+    prefix.sort_all_objects();
+    let prefix = prefix.to_string().replace(r#""cache_control":{"type":"ephemeral"},"#, "");
     format!("{}.{}", seal((issuer, thinking)), seal(prefix))
 }
 

@@ -115,6 +115,43 @@ fn a_device_links_by_qr_survives_a_restart_and_mirrors_beside_telegram() {
 }
 
 #[test]
+fn a_photo_arrives_a_board_is_edited_and_a_message_with_no_ack_is_sent_again() {
+    let (held, pace) = finish("done", "Built.").paced();
+    let mut held = Some(held);
+    let service =
+        planner(Wire::Messages, plan(&[("backend", &[])]), move |request| match request.domain().is_empty() {
+            true => say("A black square."),
+            false => held.take().unwrap(),
+        });
+    let world = World::new();
+    let server = Server::start();
+    world.with_team(&service, &["backend"]);
+    world.add_plugin(&MANIFEST.replace("name = \"whatsapp\"", "name = \"trusting\""), &trusting_our_root()).succeeded();
+    let mut repl = wide_repl(&world, &service);
+    repl.send(&format!("/bridge trusting setup --api-url {}", server.url)).wait_for("the number can be banned");
+    server.scan(&scan(&repl.press(ENTER).wait_long_for("Waiting for the scan")));
+    repl.wait_for("Step 3 of 5");
+    repl.send(&format!("+{}", OWNER_OF_BOT.0)).wait_for("Step 4 of 5");
+    repl.press(ENTER).wait_for("Step 5 of 5");
+    repl.press(ENTER).wait_for("trusting is on");
+
+    server.write(OWNER_OF_BOT, "/orchestrate t Build it --yes");
+    server.sent.wait_for("📋");
+    drop(pace);
+    server.sent.wait_for("Edited: 📋");
+    server.sent.wait_for("has cost");
+    server.send_photo(OWNER_OF_BOT, "What is this?", &small_picture());
+    server.sent.wait_for("A black square.");
+    assert!(service.latest().mentions("What is this?") && service.latest().mentions("image/png"));
+
+    server.withhold_next_ack();
+    server.send_voice_note(OWNER_OF_BOT);
+    server.sent.wait_for("no voice notes");
+    server.sent.clear();
+    server.sent.wait_for("no voice notes");
+}
+
+#[test]
 fn the_bundled_bridge_rejects_a_certificate_that_whatsapp_did_not_sign() {
     let world = World::new();
     let server = Server::start();

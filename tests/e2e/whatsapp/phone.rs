@@ -62,9 +62,8 @@ impl Phone {
     }
 
     /// Gives an `enc` node.
-    pub fn encrypt(&mut self, text: &str) -> Node {
-        let padded =
-            MessageUtils::encode_and_pad(&wa::Message { conversation: Some(text.into()), ..Default::default() });
+    pub fn encrypt(&mut self, message: &wa::Message) -> Node {
+        let padded = MessageUtils::encode_and_pad(message);
         let sealed = at_once(message_encrypt(&padded, &device(), &mut self.session, &mut self.identity));
         let kind = if matches!(sealed, CiphertextMessage::SignalMessage(_)) { "msg" } else { "pkmsg" };
         NodeBuilder::new("enc").attr("v", "2").attr("type", kind).bytes(sealed.serialize()).build()
@@ -79,7 +78,11 @@ impl Phone {
             &mut self.identity,
             &mut rand::rng(),
         ));
-        decode_plaintext(&opened.plaintext, 2).unwrap().text_content().unwrap().into()
+        let message = decode_plaintext(&opened.plaintext, 2).unwrap();
+        match message.get_base_message().protocol_message.edited_message.as_option() {
+            Some(edited) => format!("Edited: {}", edited.text_content().unwrap()),
+            None => message.text_content().unwrap().into(),
+        }
     }
 }
 

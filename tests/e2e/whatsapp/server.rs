@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use wacore::libsignal::protocol::KeyPair;
 use wacore_binary::builder::NodeBuilder;
 use wacore_binary::node::Node;
-use waproto::buffa::Message as _;
+use waproto::buffa::{Message as _, MessageField};
 use waproto::whatsapp as wa;
 
 use super::noise::{Writer, public, shake_hands, sign};
@@ -31,6 +31,9 @@ struct State {
     upload: Option<Node>,
     phones: HashMap<Person, Phone>,
     messages: u32,
+    /// The encrypted bytes of the latest file that a person sent.
+    media: Vec<u8>,
+    withholds_next_ack: bool,
 }
 
 #[derive(Clone, Default)]
@@ -82,6 +85,11 @@ impl Server {
             stream.read_exact(&mut head[..length])?;
             return stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{\"client_revision\": 1030000000}");
         }
+        if head.starts_with(b"GET /media") {
+            stream.read_exact(&mut head[..length])?;
+            stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n")?;
+            return stream.write_all(&self.state.lock().unwrap().media);
+        }
         assert!(String::from_utf8_lossy(&head).contains("origin: https://web.whatsapp.com"));
         let Some((mut reader, writer, client)) = shake_hands(stream) else {
             self.seen.add("", "handshake refused", Value::Null);
@@ -128,7 +136,9 @@ impl Server {
                         self.sent.add(person.0, &phone.decrypt(&bytes_at(target, &["enc"])), Value::Null);
                     }
                 }
-                state.send(node("ack", &[("class", "message"), ("id", &id), ("from", &attribute(stanza, "to"))]));
+                if !std::mem::take(&mut state.withholds_next_ack) {
+                    state.send(node("ack", &[("class", "message"), ("id", &id), ("from", &attribute(stanza, "to"))]));
+                }
             }
             _ => {}
         }
@@ -151,6 +161,10 @@ impl Server {
                 let user =
                     |asked: &Node| node("user", &[("jid", &attribute(asked, "jid"))]).children([devices()]).build();
                 Some(parent("usync", [parent("list", children(subject, &["list"]).iter().map(user))]))
+            }
+            (_, "media_conn") => {
+                let host = node("host", &[("hostname", "mmg.whatsapp.net")]).build();
+                Some(node("media_conn", &[("auth", "a"), ("ttl", "300")]).children([host]).build())
             }
             (_, "sync") => {
                 let empty =
@@ -194,13 +208,44 @@ impl Server {
         self.state.lock().unwrap().send(request);
     }
 
-    /// The message comes from the person's opaque id, with these further attributes.
+    pub fn withhold_next_ack(&self) {
+        self.state.lock().unwrap().withholds_next_ack = true;
+    }
+
+    pub fn send_photo(&self, person: Person, caption: &str, bytes: &[u8]) {
+        let sealed = wacore::upload::encrypt_media(bytes, wacore::download::MediaType::Image).unwrap();
+        self.state.lock().unwrap().media = sealed.data_to_upload;
+        let photo = wa::message::ImageMessage {
+            caption: Some(caption.into()),
+            direct_path: Some("/media".into()),
+            file_length: Some(bytes.len() as u64),
+            media_key: Some(sealed.media_key.into()),
+            file_sha256: Some(sealed.file_sha256.into()),
+            file_enc_sha256: Some(sealed.file_enc_sha256.into()),
+            ..Default::default()
+        };
+        self.send(person, &wa::Message { image_message: MessageField::some(photo), ..Default::default() }, &[]);
+    }
+
+    pub fn send_voice_note(&self, person: Person) {
+        self.send(
+            person,
+            &wa::Message { audio_message: MessageField::some(Default::default()), ..Default::default() },
+            &[],
+        );
+    }
+
     pub fn write_with(&self, person: Person, text: &str, more: &[(&'static str, &str)]) {
+        self.send(person, &wa::Message { conversation: Some(text.into()), ..Default::default() }, more);
+    }
+
+    /// The message comes from the person's opaque id, with these further attributes.
+    fn send(&self, person: Person, message: &wa::Message, more: &[(&'static str, &str)]) {
         self.seen.wait_for("keys uploaded");
         let state = &mut *self.state.lock().unwrap();
         let upload = state.upload.as_ref().unwrap();
         let used = state.phones.len();
-        let sealed = state.phones.entry(person).or_insert_with(|| Phone::calling(upload, used)).encrypt(text);
+        let sealed = state.phones.entry(person).or_insert_with(|| Phone::calling(upload, used)).encrypt(message);
         state.messages += 1;
         let from = format!("{}@lid", person.1);
         let id = format!("3EB0{}", state.messages);

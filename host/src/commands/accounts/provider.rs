@@ -25,6 +25,11 @@ pub struct ProviderArgs {
 }
 
 impl ProviderArgs {
+    /// Whether it says more than which provider and profile to use.
+    pub fn may_set_address(&self) -> bool {
+        !(self.changes.is_empty() || self.changes.len() == 2 && self.changes[0] == "profile")
+    }
+
     pub fn run(self, context: &Context) -> Result<View> {
         let name = match self.name.as_deref() {
             None if context.can_ask && !self.listing.json => return picker(context),

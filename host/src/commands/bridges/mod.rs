@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{Context, ListingFlags, TextTable, View};
-use crate::bridges::{BridgePlugin, BridgeSettings, BridgeState, RunningBridge, read_people};
+use crate::bridges::{BridgePlugin, BridgeSettings, BridgeState, ELSEWHERE, RunningBridge, read_people};
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true)]
@@ -42,7 +42,11 @@ enum Action {
     /// Link this device with a QR code
     Link,
     /// Switch it on, also for later starts
-    Start,
+    Start {
+        /// Serve it from this folder with no terminal, until it is stopped
+        #[arg(long)]
+        background: bool,
+    },
     /// Switch it off
     Stop,
     /// Show its state, and who may write
@@ -64,6 +68,10 @@ enum Action {
 }
 
 impl BridgeArgs {
+    pub fn background_bridge(&self) -> Option<&str> {
+        self.name.as_deref().filter(|_| self.rest.is_for_background())
+    }
+
     pub fn run(self, context: &Context) -> Result<View> {
         let Some(name) = self.name else {
             ensure!(self.rest.action.is_none(), "name the bridge first, as in /bridge telegram status");
@@ -79,6 +87,10 @@ impl BridgeArgs {
 }
 
 impl Named {
+    pub fn is_for_background(&self) -> bool {
+        matches!(self.action, Some(Action::Start { background: true }))
+    }
+
     pub fn run(self, context: &Context, name: &str) -> Result<View> {
         let bridge = Subject(context.bridges.plugin(name)?);
         let imported = View::warnings(context.bridges.import_legacy());
@@ -123,7 +135,7 @@ impl Subject {
     }
 
     fn act(self, context: &Context, action: Action) -> Result<View> {
-        if matches!(action, Action::Start | Action::Pair(_)) {
+        if matches!(action, Action::Start { .. } | Action::Pair(_)) {
             ensure!(
                 self.is_set_up(context)?,
                 "{} is not set up. Start with `{}`",
@@ -134,10 +146,17 @@ impl Subject {
         match action {
             Action::Setup(setup) => setup.run(context, self),
             Action::Link => wizard::link_only(context, self),
-            Action::Start => self.start(context, None),
+            Action::Start { background: false } => self.start(context, None),
+            Action::Start { background: true } => {
+                ensure!(context.bridges.state(self.name()) != BridgeState::Elsewhere, ELSEWHERE);
+                context.bridges.switch_on(&self.0, None)?;
+                self.pair_if_alone(context)
+            }
             Action::Stop => {
-                context.bridges.switch_off(self.name())?;
-                Ok(View::text(format!("{} is off.", self.name())))
+                let farewell = context.bridges.switch_off(self.name())?;
+                Ok(View::wait("Telling the phone", farewell, move |_, ()| {
+                    Ok(View::text(format!("{} is off.", self.name())))
+                }))
             }
             Action::Status(listing) => self.status(context, listing),
             Action::Pair(listing) => self.pair(context, listing),
@@ -155,12 +174,12 @@ impl Subject {
     fn start(&self, context: &Context, connected: Option<RunningBridge>) -> Result<View> {
         context.bridges.switch_on(&self.0, connected)?;
         let when = if context.bridges.can_serve() { "" } else { " It starts with the next REPL." };
-        let started = View::text(format!("{} is on.{when}", self.name()));
-        Ok(if self.settings(context)?.recipient.is_none() {
-            started.and(self.pair(context, ListingFlags::default())?)
-        } else {
-            started
-        })
+        Ok(View::text(format!("{} is on.{when}", self.name())).and(self.pair_if_alone(context)?))
+    }
+
+    fn pair_if_alone(&self, context: &Context) -> Result<View> {
+        let has_recipient = self.settings(context)?.recipient.is_some();
+        if has_recipient { Ok(View::nothing()) } else { self.pair(context, ListingFlags::default()) }
     }
 
     fn pair(&self, context: &Context, listing: ListingFlags) -> Result<View> {

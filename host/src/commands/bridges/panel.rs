@@ -19,7 +19,7 @@ impl Subject {
         let links = self.0.manifest.spec.links.is_some();
         let is_stopped = matches!(state, BridgeState::Stopped(_) | BridgeState::Off);
         let entries = [
-            ("Start", is_stopped, Pick::Now(|| Action::Start)),
+            ("Start", is_stopped, Pick::Now(|| Action::Start { background: false })),
             ("Stop", state != BridgeState::Off || self.settings(context)?.is_on, Pick::Now(|| Action::Stop)),
             (
                 "Link again",

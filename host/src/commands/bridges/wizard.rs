@@ -94,7 +94,8 @@ fn save_access(context: &Context, bridge: &Subject, BridgeAccess { key, address 
     let is_same = |settings: &BridgeSettings| (&settings.key, &settings.address) == (&key, &address);
     if !is_same(&bridge.settings(context)?) {
         ensure!(context.bridges.state(bridge.name()) != BridgeState::Elsewhere, ELSEWHERE);
-        context.bridges.switch_off(bridge.name())?;
+        // The old account's keys are about to go, so nothing more is sent through it.
+        drop(context.bridges.switch_off(bridge.name())?);
         context.engine.host.store.delete_plugin_data(bridge.name())?;
     }
     bridge.change(context, |settings| (settings.key, settings.address) = (key.clone(), address.clone()))

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::packages::{self, PackageChange, Relocation, is_cache};
+use super::packages::{self, PackageChange, Relocation};
 use super::{Worktrees, git};
 use crate::project::{Layer, files};
 use crate::sys;

@@ -119,7 +119,7 @@ impl Draft {
         let typed = self.buffer.text();
         let images =
             self.pictures.iter().filter(|(label, _)| typed.contains(label)).map(|(_, path)| path.clone()).collect();
-        let entry = Entry { typed: typed.into(), text: self.full_text(), images, phone: None };
+        let entry = Entry { typed: typed.into(), files: images, ..self.full_text().into() };
         self.buffer.start_over();
         entry
     }

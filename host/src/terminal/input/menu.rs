@@ -4,10 +4,9 @@ use std::sync::mpsc::{Receiver, TryRecvError, channel};
 
 use super::file_index::FileIndex;
 use super::{Buffer, PATIENCE, fuzzy};
-use crate::commands::{self, Choice};
-use crate::log::OrLog;
+use crate::commands::Choice;
 use crate::project::Project;
-use crate::session::State;
+use crate::terminal::link::Link;
 use crate::terminal::render::Line;
 use crate::terminal::widgets::List;
 
@@ -44,7 +43,7 @@ impl Menu {
         self.made_for = buffer.before_cursor().into();
     }
 
-    pub fn update(&mut self, buffer: &Buffer, state: impl FnOnce() -> State) {
+    pub fn update(&mut self, buffer: &Buffer, link: &Link) {
         let before = buffer.before_cursor();
         if before == self.made_for {
             return;
@@ -60,20 +59,17 @@ impl Menu {
             }
             self.list_files();
         } else if before.starts_with('/') && !before.contains('\n') {
-            self.list = List::new(self.complete_command(state()));
+            self.list = List::new(self.complete_command(link));
         }
     }
 
     /// Completions come from the store and the disk, which may be held up. Typing then goes on without them.
-    fn complete_command(&mut self, state: State) -> Vec<Choice> {
+    fn complete_command(&mut self, link: &Link) -> Vec<Choice> {
         if self.slow_search.as_ref().is_some_and(|search| matches!(search.try_recv(), Err(TryRecvError::Empty))) {
             return Vec::new();
         }
-        let line = self.made_for.clone();
         let (sender, search) = channel();
-        let searching =
-            std::thread::Builder::new().spawn(move || sender.send(commands::complete(&line, &state.context(true))));
-        searching.or_log("completing a command");
+        link.complete(self.made_for.clone(), sender);
         let Ok(mut candidates) = search.recv_timeout(PATIENCE) else {
             self.slow_search = Some(search);
             return Vec::new();

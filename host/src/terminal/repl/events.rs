@@ -1,13 +1,16 @@
 //! Shows the session's events.
 
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use super::approval::Asking;
 use super::dialogs::Purpose;
 use super::{Repl, RunningTurn, Waiting};
+use crate::background;
 use crate::commands::Output;
 use crate::conversation::Question;
 use crate::session::{Activity, Event, Queue, TurnEnding, TurnResult};
+use crate::terminal::link::Link;
 use crate::terminal::render::style::{BOLD, DIM, NOTICE, PLAIN, QR};
 use crate::terminal::render::table::Table;
 use crate::terminal::render::{Line, tool};
@@ -55,7 +58,7 @@ impl Repl {
             }
             Event::TurnEnded { result, .. } => self.end_turn(&result),
             Event::CommandStarted { line, .. } => self.transcript.echo(&line),
-            Event::Output { output, .. } => self.show(output),
+            Event::Output { output, .. } | Event::Shown(output) => self.show(output),
             Event::Failed { error, .. } => self.transcript.error(&error),
             Event::DialogOpened { id, form } => self.dialog = Some((form.into(), Purpose::Command(id))),
             Event::DialogClosed { id } => drop(self.dialog.take_if(|(_, purpose)| *purpose == Purpose::Command(id))),
@@ -66,13 +69,27 @@ impl Repl {
             Event::Suggested(text) if self.draft.is_empty() => self.draft.offer(&text),
             Event::QueueChanged(queue) => self.queue = queue,
             // Another front end's text must not pass for the user's own.
-            Event::Returned { entry, author } if author.client == self.client.id => self.draft.restore(&entry),
+            Event::Returned { entry, author } if author.client == self.link.id() => self.draft.restore(&entry),
             Event::Notice(notice) => self.transcript.note(NOTICE, &notice),
             Event::Remark(remark) => self.transcript.note(DIM, &remark),
-            Event::Exit => self.exit = Some(std::process::ExitCode::SUCCESS),
+            Event::Detached(client) if client == self.link.id() => self.detach(),
+            Event::Exit => {
+                self.has_session_ended = true;
+                self.exit = Some(ExitCode::SUCCESS);
+            }
             Event::ToolStarted { .. } | Event::Subagent(_) | Event::Stopping | Event::ModelDescribed => {}
-            Event::Suggested(_) | Event::Returned { .. } | Event::Deferred { .. } => {}
+            Event::Suggested(_) | Event::Returned { .. } | Event::Deferred { .. } | Event::Detached(_) => {}
         }
+    }
+
+    fn detach(&mut self) {
+        if let Link::Local(_) = self.link {
+            match background::listen(&self.engine.host.config) {
+                Ok(listener) => self.listener = Some(listener),
+                Err(error) => return self.transcript.error(&format!("{error:#}")),
+            }
+        }
+        self.exit = Some(ExitCode::SUCCESS);
     }
 
     fn break_stream(&mut self, notice: &str) {
@@ -119,7 +136,7 @@ impl Repl {
 
     /// The bell is for a user who has had time to look away.
     fn ring_after(&self, elapsed: Duration) {
-        let settings = &self.client.state().engine.host.settings();
+        let settings = self.engine.host.settings();
         if settings.bell != Some(false)
             && elapsed.as_secs() >= settings.bell_after_seconds.unwrap_or(BELL_AFTER_SECONDS)
         {

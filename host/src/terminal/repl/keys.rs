@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use context_permissions::PermissionMode;
 use crossterm::event::{KeyCode, KeyModifiers};
 use reedline::EditCommand;
 
@@ -20,7 +19,7 @@ const BUSY_HINT: &str = "Still busy with what you sent before. Press Enter again
 impl Repl {
     pub(super) async fn type_in(&mut self, strokes: Vec<Stroke>) -> Result<()> {
         for stroke in strokes {
-            let mode = self.client.state().engine.host.settings().editor_mode;
+            let mode = self.engine.host.settings().editor_mode;
             self.draft.buffer.use_vi(mode == Some(EditorMode::Vi));
             match (stroke, &mut self.dialog) {
                 (Stroke::Resize, _) => {
@@ -47,7 +46,7 @@ impl Repl {
 
     /// Matching is left until the menu is needed, so keys that come together cost one search.
     fn update_menu(&mut self) {
-        self.menu.update(&self.draft.buffer, || self.client.state().clone());
+        self.menu.update(&self.draft.buffer, &self.link);
     }
 
     async fn press(&mut self, key: KeyPress) -> Result<()> {
@@ -92,7 +91,7 @@ impl Repl {
             (CTRL, KeyCode::Char('c')) if hint == Some(EXIT_HINT) => self.exit = Some(ExitCode::SUCCESS),
             (CTRL, KeyCode::Char('c')) => self.hint = Some(EXIT_HINT),
             (CTRL, KeyCode::Char('d')) if buffer.text().is_empty() && !is_busy => self.exit = Some(ExitCode::SUCCESS),
-            (CTRL, KeyCode::Char('b')) if self.client.state().workspace.shell.is_awaited() => {
+            (CTRL, KeyCode::Char('b')) if self.link.status().awaits_command => {
                 self.perform(Operation::MoveToBackground).await?;
             }
             (CTRL, KeyCode::Char('l')) => self.screen.scroll_away()?,
@@ -118,8 +117,7 @@ impl Repl {
 
     /// Whether Enter on an empty draft approves a plan.
     pub(super) fn offers_plan(&self) -> bool {
-        let state = self.client.state();
-        state.has_plan && self.draft.is_empty() && state.engine.permissions.mode() == PermissionMode::Plan
+        self.draft.is_empty() && self.link.status().offers_plan
     }
 
     async fn send(&mut self, is_follow_up: bool) -> Result<()> {
@@ -135,7 +133,7 @@ impl Repl {
             return Ok(());
         }
         let entry = self.draft.take();
-        if !entry.may_hold_secret(&self.client.state().engine) {
+        if !entry.may_hold_secret(&self.engine) {
             self.history.add(entry.text.trim_end());
         }
         self.perform(Operation::Submit { entry, is_follow_up }).await

@@ -1,7 +1,6 @@
 //! Lays out the live area: the unfinished answer, the spinner, the queue, the draft and the status.
 
 use super::Repl;
-use crate::bridges::BridgeState;
 use crate::conversation::Progress;
 use crate::conversation::text::{count, dollars, shorten, tokens};
 use crate::terminal::render::Line;
@@ -11,7 +10,6 @@ use crate::terminal::widgets::progress;
 use context_permissions::PermissionMode;
 
 const MENU_ROWS: usize = 9;
-const OUTPUT_ROWS: usize = 5;
 const QUEUE_ROWS: usize = 4;
 const ROOM_FOR_ACTIVITY: usize = 28;
 const ROOM_FOR_LONG_HINT: usize = 76;
@@ -46,8 +44,9 @@ impl Repl {
                 lower.lines.extend(self.progress_line(height / 4));
                 lower.lines.extend(asking.lines(width));
             } else if let Some(turn) = &self.turn {
-                let output = self.client.state().workspace.shell.latest_output(OUTPUT_ROWS.min(height / 4));
-                lower.lines.extend(Line::each_of(DIM, &output).map(|line| Line::new(PLAIN, "  ").join(line)));
+                let output: Vec<_> = Line::each_of(DIM, &self.link.status().command_output).collect();
+                let hidden = output.len().saturating_sub(height / 4);
+                lower.lines.extend(output.into_iter().skip(hidden).map(|line| Line::new(PLAIN, "  ").join(line)));
                 lower.lines.extend(self.progress_line(height / 2));
                 let stopping = turn.is_stopping.then(|| Line::new(PLAIN, "Stopping"));
                 lower.lines.push(progress::spinner(
@@ -113,7 +112,7 @@ impl Repl {
     }
 
     fn offers_background(&self, can_be_steered: bool) -> bool {
-        can_be_steered && self.screen.width >= ROOM_FOR_LONG_HINT && self.client.state().workspace.shell.is_awaited()
+        can_be_steered && self.screen.width >= ROOM_FOR_LONG_HINT && self.link.status().awaits_command
     }
 
     fn queue(&self) -> Vec<Line> {
@@ -130,11 +129,11 @@ impl Repl {
 
     /// The fullest form that fits.
     fn status(&self) -> Line {
-        let session = self.client.state();
-        let mode = session.engine.permissions.mode();
-        let profile = Line::new(DIM, session.model.account.profile.to_string());
-        let name = Some(session.model.issuer.model.as_str()).filter(|name| !name.is_empty()).unwrap_or("no model");
-        let effort = session.model.effort().map(|effort| format!(" ({effort})")).unwrap_or_default();
+        let session = self.link.status();
+        let mode = session.mode;
+        let profile = Line::new(DIM, &session.profile);
+        let name = Some(session.model.as_str()).filter(|name| !name.is_empty()).unwrap_or("no model");
+        let effort = session.effort.map(|effort| format!(" ({effort})")).unwrap_or_default();
         let mode_style = match mode {
             PermissionMode::Default => DIM,
             PermissionMode::Bypass => BAD.bold(),
@@ -142,25 +141,23 @@ impl Repl {
         };
         let model = Line::new(DIM, name).add(DIM, effort);
         let short_mode = Line::new(mode_style, mode.to_string());
-        let context_profile =
-            Some(session.engine.context_profile.get().profile.name.clone()).filter(|name| !name.is_empty());
+        let context_profile = Some(session.context_profile).filter(|name| !name.is_empty());
         let mode = short_mode
             .clone()
             .add(mode_style, " mode")
             .add(NOTICE, context_profile.map(|name| format!(" · {name}")).unwrap_or_default());
-        let bridges = session.bridges.states().into_iter().fold(Line::default(), |line, (name, state)| match state {
-            BridgeState::Off => line,
-            BridgeState::Online(_) => line.add(DIM, format!(" · {name}")),
-            _ => line.add(DIM, " · ").add(NOTICE, format!("{name} offline")),
+        let bridges = session.bridges.iter().fold(Line::default(), |line, bridge| match bridge.is_online {
+            true => line.add(DIM, format!(" · {}", bridge.name)),
+            false => line.add(DIM, " · ").add(NOTICE, format!("{} offline", bridge.name)),
         });
-        let background = match session.workspace.jobs.count_running() {
+        let background = match session.jobs {
             0 => bridges,
             jobs => bridges.add(DIM, " · ").add(NOTICE, count(jobs, "job")),
         };
         let mode = mode.join(background.clone());
         let short_mode = short_mode.join(background);
         let cost = Line::new(DIM, session.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
-        let window = session.model.known_info().map(|info| u64::from(info.context_window).max(1));
+        let window = session.window;
         let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);
         let style = if share >= NEARLY_FULL { BAD } else { DIM };
         let percent = Line::new(style, format!("{:.0}%", share * 100.0));

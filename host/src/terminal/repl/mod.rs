@@ -7,8 +7,8 @@ mod events;
 mod keys;
 mod live;
 
-use std::convert::Infallible;
 use std::process::ExitCode;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -18,8 +18,10 @@ use futures_util::future::OptionFuture;
 use indexmap::IndexMap;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::input::{Draft, Keyboard, Menu, PATIENCE, PromptHistory};
+use super::link::Link;
 use super::render::Line;
 use super::render::style::{ACCENT, DIM};
 use super::screen::{Live, Screen};
@@ -27,9 +29,11 @@ use super::transcript::Transcript;
 use super::tty::RawMode;
 use super::widgets::Widget;
 use super::widgets::progress::SPINNER_STEP;
+use crate::agent::Engine;
+use crate::background::{self, Listener, RemoteClient};
 use crate::conversation::Progress;
 use crate::phones::Phones;
-use crate::session::{Client, Dialogs, Entry, Operation, Queue, Receipt, Session};
+use crate::session::{Dialogs, Entry, Operation, Phase, Queue, Receipt, Session};
 use crate::store::short_id;
 use crate::sys::signals::{EndSignals, JobControl, JobControlSignals};
 
@@ -37,9 +41,11 @@ use crate::sys::signals::{EndSignals, JobControl, JobControlSignals};
 const FRAME: Duration = Duration::from_millis(16);
 /// The main thread has this much, which highlighting deeply nested code can need.
 const STACK_BYTES: usize = 8 << 20;
+const CRASHED: &str = "the REPL crashed. --continue takes the conversation up again";
 
 struct Repl {
-    client: Client,
+    link: Link,
+    engine: Engine,
     screen: Screen,
     transcript: Transcript,
     /// This is `None` while another program has the terminal.
@@ -57,6 +63,9 @@ struct Repl {
     /// It stands in for the status line until the next key.
     hint: Option<&'static str>,
     exit: Option<ExitCode>,
+    /// It is set once the user has asked to leave this process's own session running.
+    listener: Option<Listener>,
+    has_session_ended: bool,
     raw_mode: RawMode,
 }
 
@@ -79,52 +88,100 @@ struct Waiting {
     started: std::time::Instant,
 }
 
+/// How the REPL has left its session.
+enum Departure {
+    Ended,
+    /// The conversation goes on, and is reached through this.
+    Detached(Listener),
+}
+
 pub async fn run(mut session: Session, prompt: Option<String>) -> Result<ExitCode> {
     let phones = Phones::attach(&mut session);
     let client = session.attach(Dialogs::Shown);
+    let engine = client.state().engine.clone();
+    let doorway = client.doorway();
     let (leaving, has_left) = oneshot::channel();
-    let thread = std::thread::Builder::new().name("repl".into()).stack_size(STACK_BYTES).spawn(move || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let status = runtime.block_on(converse(client, prompt, leaving));
-        runtime.shutdown_background();
-        status
-    })?;
+    let thread = start_thread(Link::Local(client), engine, prompt, leaving)?;
+    let has_detached = CancellationToken::new();
+    let terminal = async {
+        let Ok(Departure::Detached(listener)) = has_left.await else { return Ok(()) };
+        has_detached.cancel();
+        background::carry_on(listener, doorway.attach(Dialogs::NotShown).await?, true).await
+    };
     let front_ends = async {
         tokio::select! {
             biased;
-            _ = has_left => Ok(()),
-            Err(error) = phones.serve() => Err(error),
+            ended = terminal => ended,
+            Err(error) = phones.serve(Some(&has_detached)) => Err(error),
         }
     };
     let served = session.run_until(front_ends).await;
-    let status = thread.join().map_err(|_| anyhow!("the REPL crashed. --continue takes the conversation up again"));
+    let status = thread.join().map_err(|_| anyhow!(CRASHED));
     served?;
     status?
 }
 
-/// Dropping `leaving` tells the session to end.
-async fn converse(client: Client, prompt: Option<String>, leaving: oneshot::Sender<Infallible>) -> Result<ExitCode> {
+/// `engine` is this process's own, and serves only for the settings and the project's files.
+pub async fn attach(client: RemoteClient, engine: Engine) -> Result<ExitCode> {
+    let (leaving, has_left) = oneshot::channel();
+    let thread = start_thread(Link::Remote(client), engine, None, leaving)?;
+    // This thread carries the connection meanwhile.
+    has_left.await.ok();
+    thread.join().map_err(|_| anyhow!(CRASHED))?
+}
+
+fn start_thread(
+    link: Link,
+    engine: Engine,
+    prompt: Option<String>,
+    leaving: oneshot::Sender<Departure>,
+) -> std::io::Result<JoinHandle<Result<ExitCode>>> {
+    std::thread::Builder::new().name("repl".into()).stack_size(STACK_BYTES).spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let status = runtime.block_on(converse(link, engine, prompt, leaving));
+        runtime.shutdown_background();
+        status
+    })
+}
+
+async fn converse(
+    link: Link,
+    engine: Engine,
+    prompt: Option<String>,
+    leaving: oneshot::Sender<Departure>,
+) -> Result<ExitCode> {
     let ending = EndSignals::watch()?;
-    let mut repl = Repl::new(client)?;
+    let mut repl = Repl::new(link, engine)?;
     let status = repl.serve(prompt, ending).await;
-    drop(leaving);
-    repl.client.ended().await;
-    repl.say_farewell();
+    match (repl.listener.take(), &repl.link) {
+        (Some(listener), _) => {
+            repl.say_farewell(true);
+            // The terminal must be as it was before the shell gets it back.
+            drop(repl);
+            leaving.send(Departure::Detached(listener)).ok();
+        }
+        (None, Link::Local(client)) => {
+            leaving.send(Departure::Ended).ok();
+            client.ended().await;
+            repl.say_farewell(false);
+        }
+        (None, Link::Remote(_)) => repl.say_farewell(status.is_ok() && !repl.has_session_ended),
+    }
     status
 }
 
 impl Repl {
-    fn new(client: Client) -> Result<Repl> {
-        let engine = client.state().engine.clone();
+    fn new(link: Link, engine: Engine) -> Result<Repl> {
         Ok(Repl {
             raw_mode: RawMode::enter()?,
-            client,
+            link,
             screen: Screen::new(),
             transcript: Transcript::default(),
             keyboard: None,
             draft: Draft::new(),
             history: PromptHistory::new(engine.host.config.prompt_history()),
-            menu: Menu::new(engine.project),
+            menu: Menu::new(engine.project.clone()),
+            engine,
             turn: None,
             dialog: None,
             waiting: None,
@@ -133,6 +190,8 @@ impl Repl {
             overdue: None,
             hint: None,
             exit: None,
+            listener: None,
+            has_session_ended: false,
         })
     }
 
@@ -141,7 +200,10 @@ impl Repl {
         let name = Line::new(ACCENT.bold(), "Context Code")
             .add(DIM, concat!(" ", env!("CARGO_PKG_VERSION"), " · /help for commands and keys"));
         self.transcript.add(name.wrapped(self.screen.width, &Line::default()));
-        self.perform(Operation::Start { first: prompt.map(Entry::from) }).await?;
+        if let Link::Local(_) = self.link {
+            self.perform(Operation::Start { first: prompt.map(Entry::from) }).await?;
+        }
+        self.take_events();
         self.draw()?;
         self.menu.files.refresh();
         Ok(())
@@ -183,8 +245,10 @@ impl Repl {
                         self.screen.invalidate();
                     }
                 },
-                event = self.client.next() => {
-                    self.on_event(event?);
+                event = self.link.next() => {
+                    if let Some(event) = event? {
+                        self.on_event(event);
+                    }
                     self.take_events();
                 }
                 Some(_) = OptionFuture::from(self.overdue.as_mut()) => self.overdue = None,
@@ -197,7 +261,7 @@ impl Repl {
 
     /// The next key may be meant for what the operation brings up, so its events are waited for, if only briefly.
     async fn perform(&mut self, operation: Operation) -> Result<()> {
-        let mut receipt = self.client.post(operation)?;
+        let mut receipt = self.link.post(operation)?;
         let patience = if self.overdue.is_some() { Duration::ZERO } else { PATIENCE };
         self.overdue = timeout(patience, &mut receipt).await.is_err().then_some(receipt);
         self.take_events();
@@ -206,7 +270,7 @@ impl Repl {
 
     /// Takes in all the events that have come, so that no frame shows half of one change.
     fn take_events(&mut self) {
-        while let Some(event) = self.client.try_next() {
+        while let Some(event) = self.link.try_next() {
             self.on_event(event);
         }
     }
@@ -235,11 +299,15 @@ impl Repl {
         Ok(())
     }
 
-    fn say_farewell(&mut self) {
+    /// `is_left_running` is whether the session may go on without this terminal.
+    fn say_farewell(&mut self, is_left_running: bool) {
         self.transcript.end_stream();
-        let state = self.client.state();
-        if state.length > 0 {
-            self.transcript.note(DIM, &format!("To carry on: context --resume {}", short_id(&state.conversation)));
+        let status = self.link.status();
+        let id = short_id(&status.conversation);
+        if is_left_running && (status.phase != Phase::Idle || status.jobs > 0 || !status.bridges.is_empty()) {
+            self.transcript.note(DIM, &format!("Running in the background. To come back: context attach {id}"));
+        } else if status.length > 0 {
+            self.transcript.note(DIM, &format!("To carry on: context --resume {id}"));
         }
         // The terminal may be gone, which is no reason to fail.
         self.screen.draw(&self.transcript.take_finished(), Live::default()).ok();

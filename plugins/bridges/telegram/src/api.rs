@@ -3,10 +3,12 @@
 use context_sdk::bridge::{Trouble, post_json};
 use serde_json::Value;
 
+/// The host puts the token in place of the manifest's placeholder.
+const BOT: &str = "botTOKEN";
+
 #[derive(Clone)]
 pub struct Api {
-    /// The host puts the token in place of the manifest's placeholder.
-    base: String,
+    address: String,
 }
 
 pub struct Refusal {
@@ -18,11 +20,16 @@ pub struct Refusal {
 
 impl Api {
     pub fn at(address: &str) -> Self {
-        Api { base: format!("{address}/botTOKEN") }
+        Api { address: address.into() }
+    }
+
+    /// Where to fetch the file whose path `getFile` has given.
+    pub fn file_url(&self, path: &str) -> String {
+        format!("{}/file/{BOT}/{path}", self.address)
     }
 
     pub async fn call(&self, method: &str, parameters: Value) -> Result<Value, Refusal> {
-        let reply = post_json(format!("{}/{method}", self.base), &parameters).await;
+        let reply = post_json(format!("{}/{BOT}/{method}", self.address), &parameters).await;
         let reply =
             reply.map_err(|failure| Refusal { status: 0, reason: failure.words().into(), retry_after_ms: None })?;
         let mut body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Telegram's Bot API, by long polling.
 
 mod api;
+mod files;
 mod receive;
 mod send;
 

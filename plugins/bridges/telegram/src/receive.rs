@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use context_sdk::bridge::{Incoming, News, Trouble, report, sleep, spawn};
+use context_sdk::bridge::{Incoming, News, Trouble, attachments, report, sleep, spawn};
 use context_sdk::system::uptime_ms;
 use serde_json::{Value, json};
 
 use crate::api::{Api, Refusal};
+use crate::files;
 
 /// Within the host's patience with a silent server.
 const POLL_SECONDS: u64 = 25;
@@ -65,7 +66,7 @@ impl Poller<'_> {
         let updates = updates.as_array().map_or(&[][..], Vec::as_slice);
         for update in updates {
             self.offset = update["update_id"].as_i64().map_or(self.offset, |id| id.saturating_add(1));
-            self.take(update);
+            self.take(update).await;
         }
         self.is_backlog &= updates.len() == BATCH;
         if !self.is_backlog && !std::mem::replace(&mut self.is_online, true) {
@@ -80,7 +81,7 @@ impl Poller<'_> {
         Ok(())
     }
 
-    fn take(&self, update: &Value) {
+    async fn take(&self, update: &Value) {
         let message = &update["message"];
         let press = &update["callback_query"];
         let (from, chat, text) = if press.is_object() {
@@ -93,12 +94,17 @@ impl Poller<'_> {
             (&message["from"], &message["chat"], &message["text"])
         };
         let Some(sender) = from["id"].as_i64() else { return };
-        report(&News::Message(Incoming {
+        let incoming = Incoming {
             sender: sender.to_string(),
-            text: text.as_str().unwrap_or_default().into(),
+            text: text.as_str().or(message["caption"].as_str()).unwrap_or_default().into(),
             is_group: chat["type"].as_str().is_some_and(|kind| kind != "private"),
             is_backlog: self.is_backlog,
             sent_ms: message["date"].as_u64().unwrap_or(0).saturating_mul(1000),
-        }));
+        };
+        if text.is_string() || incoming.is_group {
+            return report(&News::Message(incoming));
+        }
+        let attachment = files::attachment(self.api, message, attachments::size_limit(&incoming.sender)).await;
+        attachments::deliver(&incoming, &attachment);
     }
 }

@@ -1,7 +1,9 @@
 //! Sends what the host gives, as HTML where it is Markdown.
 
+use std::collections::HashMap;
+
 use context_sdk::bridge::markup::{Dialect, render};
-use context_sdk::bridge::{Delivery, News, Order, Outgoing, Trouble, next_order, report};
+use context_sdk::bridge::{Delivery, News, Order, Outgoing, Trouble, next_order, report, topics};
 use serde_json::{Value, json};
 
 use crate::api::{Api, Refusal};
@@ -17,10 +19,17 @@ const HTML: Dialect = Dialect {
 };
 
 pub async fn obey(api: &Api) -> Result<(), Trouble> {
+    // For each chat, the topic and the id of its latest message that had a topic.
+    let mut replaceable: HashMap<String, (u64, Value)> = HashMap::new();
     while let Order::Send(message) = next_order().await {
-        let mut result = api.call("sendMessage", parameters(&message, message.is_markdown)).await;
-        if message.is_markdown && matches!(result, Err(Refusal { status: 400, .. })) {
-            result = api.call("sendMessage", parameters(&message, false)).await;
+        let topic = topics::current();
+        let earlier = replaceable.get(&message.to).filter(|(known, _)| Some(*known) == topic);
+        let result = match earlier {
+            Some((_, id)) => replace(api, &message, id).await,
+            None => send(api, &message).await,
+        };
+        if let Some((topic, id)) = topic.zip(result.as_ref().ok()) {
+            replaceable.insert(message.to, (topic, id.clone()));
         }
         report(&News::Delivery(match result {
             Ok(_) => Delivery::Sent,
@@ -31,6 +40,26 @@ pub async fn obey(api: &Api) -> Result<(), Trouble> {
         }));
     }
     Ok(())
+}
+
+/// Gives the message's id.
+async fn send(api: &Api, message: &Outgoing) -> Result<Value, Refusal> {
+    let mut result = api.call("sendMessage", parameters(message, message.is_markdown)).await;
+    if message.is_markdown && matches!(result, Err(Refusal { status: 400, .. })) {
+        result = api.call("sendMessage", parameters(message, false)).await;
+    }
+    result.map(|sent| sent["message_id"].clone())
+}
+
+/// Gives the id of the message that now has the text. That is a new one if the user has deleted the old.
+async fn replace(api: &Api, message: &Outgoing, id: &Value) -> Result<Value, Refusal> {
+    let mut change = parameters(message, message.is_markdown);
+    change["message_id"] = id.clone();
+    match api.call("editMessageText", change).await {
+        Err(Refusal { status: 400, reason, .. }) if reason.contains("not modified") => Ok(id.clone()),
+        Err(Refusal { status: 400, .. }) => send(api, message).await,
+        changed => changed.map(|_| id.clone()),
+    }
 }
 
 fn parameters(message: &Outgoing, as_html: bool) -> Value {

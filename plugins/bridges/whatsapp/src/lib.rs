@@ -1,27 +1,34 @@
 //! A device linked to a WhatsApp account. `whatsapp-rust` speaks the protocol, and the host keeps its keys.
 
 mod backend;
+mod files;
 mod platform;
 mod records;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use context_sdk::bridge::markup::{Dialect, render};
-use context_sdk::bridge::{Bridge, Delivery, Incoming, News, Order, Trouble, next_order, race, report, sleep, spawn};
+use context_sdk::bridge::{
+    Bridge, Delivery, Incoming, News, Order, Trouble, attachments, next_order, race, report, sleep, spawn, topics,
+};
+use context_sdk::system::uptime_ms;
 use platform::Platform;
 use whatsapp_rust::async_channel::{Receiver, Sender, unbounded};
 use whatsapp_rust::bot::Bot;
 use whatsapp_rust::wacore::iq::devices::RemoveCompanionDeviceSpec;
-use whatsapp_rust::wacore::proto_helpers::MessageExt;
+use whatsapp_rust::wacore::proto_helpers::{MessageBuilderExt, MessageExt};
 use whatsapp_rust::wacore::store::device::DevicePropsOverride;
 use whatsapp_rust::wacore::types::events::{Event, EventHandler, InboundMessage, ServerAck};
+use whatsapp_rust::waproto::whatsapp::Message;
 use whatsapp_rust::{Client, Jid};
 
 const RETRY_MS: u64 = 2000;
 const MOST_TRIES: u32 = 3;
 const ACK_PATIENCE: Duration = Duration::from_secs(30);
+/// WhatsApp lets a message be changed for 15 minutes.
+const EDITABLE_MS: u64 = 14 * 60_000;
 const REMEMBERED_IDS: usize = 500;
 /// WhatsApp has no way to escape its markers.
 const STYLES: Dialect = Dialect {
@@ -118,11 +125,14 @@ fn number(user: &Jid) -> String {
     format!("+{}", user.user)
 }
 
-/// Says whether it was a text for the host.
+/// Says whether it was a message for the host.
 async fn take(client: &Client, InboundMessage { message, info, .. }: &InboundMessage) -> bool {
     let source = &info.source;
-    // Receipts, reactions and key exchanges come this way too.
-    let Some(text) = message.text_content().filter(|_| !source.is_from_me) else { return false };
+    let content = message.get_base_message();
+    let text = message.text_content();
+    if source.is_from_me || text.is_none() && !files::has_content(content) {
+        return false;
+    }
     // An opaque id says nothing of who wrote, so without a number the message is dropped.
     let sender = match [Some(&source.sender), source.sender_alt.as_ref()].into_iter().flatten().find(|id| id.is_pn()) {
         Some(user) => number(user),
@@ -131,13 +141,19 @@ async fn take(client: &Client, InboundMessage { message, info, .. }: &InboundMes
             _ => return false,
         },
     };
-    report(&News::Message(Incoming {
+    let incoming = Incoming {
         sender,
-        text: text.into(),
+        text: text.or(message.get_caption()).unwrap_or_default().into(),
         is_group: source.is_group || !(source.chat.is_pn() || source.chat.is_lid()),
         is_backlog: info.is_offline,
         sent_ms: info.timestamp.timestamp_millis().try_into().unwrap_or(0),
-    }));
+    };
+    if text.is_some() || incoming.is_group {
+        report(&News::Message(incoming));
+    } else {
+        let attachment = files::attachment(client, content, attachments::size_limit(&incoming.sender)).await;
+        attachments::deliver(&incoming, &attachment);
+    }
     true
 }
 
@@ -167,14 +183,39 @@ async fn delivery(id: &str, acks: &Receiver<ServerAck>) -> Delivery {
     race(acknowledged, unanswered).await
 }
 
+/// A chat's latest message that had a topic.
+struct Replaceable {
+    topic: u64,
+    id: String,
+    until_ms: u64,
+}
+
 async fn obey(client: &Arc<Client>, acks: Receiver<ServerAck>) -> Result<(), Trouble> {
     let mut failures = 0;
+    let mut replaceable: HashMap<String, Replaceable> = HashMap::new();
     while let Order::Send(message) = next_order().await {
         let text = if message.is_markdown { render(&message.text, &STYLES) } else { verbatim(message.text) };
-        let result = client.send_text(Jid::pn(message.to.trim_start_matches('+')), text).await;
+        let to = Jid::pn(message.to.trim_start_matches('+'));
+        let topic = topics::current();
+        let earlier = replaceable
+            .get(&message.to)
+            .filter(|earlier| Some(earlier.topic) == topic && uptime_ms() < earlier.until_ms);
+        let is_new = earlier.is_none();
+        let result = match earlier {
+            Some(earlier) => client.edit_message(to, earlier.id.clone(), Message::text(text)).await,
+            None => client.send_text(to, text).await.map(|sent| sent.message_id),
+        };
         failures = if result.is_err() && client.is_connected() { failures + 1 } else { 0 };
         report(&News::Delivery(match result {
-            Ok(sent) => delivery(&sent.message_id, &acks).await,
+            // The client gives an edit the id of the message that it changes, so its own acknowledgement cannot be told.
+            Ok(_) if !is_new => Delivery::Sent,
+            Ok(id) => {
+                let delivery = delivery(&id, &acks).await;
+                if let (Some(topic), Delivery::Sent) = (topic, &delivery) {
+                    replaceable.insert(message.to, Replaceable { topic, id, until_ms: uptime_ms() + EDITABLE_MS });
+                }
+                delivery
+            }
             Err(error) if failures > 0 && failures % MOST_TRIES == 0 => Delivery::Refused(error.to_string()),
             Err(_) => Delivery::Later(RETRY_MS),
         }));

@@ -32,6 +32,14 @@ impl Platform {
         time::set_time_provider(platform.clone()).and(time::set_monotonic_provider(platform.clone())).ok();
         platform
     }
+
+    /// An address that the user has given stands in for all of WhatsApp's hosts.
+    fn redirected(&self, url: String) -> String {
+        match url.splitn(4, '/').nth(3) {
+            Some(path) if self.address != WHATSAPP_WEB_ORIGIN => format!("{}/{path}", self.address),
+            _ => url,
+        }
+    }
 }
 
 /// The client has no event for a disconnection that it expected, so a new socket is taken as the sign of one.
@@ -104,10 +112,7 @@ impl HttpClient for Platform {
     async fn execute(&self, request: HttpRequest) -> Result<HttpResponse> {
         let request = Request {
             method: if request.method == "POST" { Method::Post } else { Method::Get },
-            url: request
-                .url
-                .strip_prefix(WHATSAPP_WEB_ORIGIN)
-                .map_or(request.url.clone(), |path| self.address.clone() + path),
+            url: self.redirected(request.url),
             headers: request.headers.into_iter().collect(),
             body: request.body.unwrap_or_default().into(),
         };
