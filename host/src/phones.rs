@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::bridges::{Board, BridgeEvent, Mirror, PhoneAction, PhoneOrigin, PhoneRequest, SETTINGS_CHECK};
 use crate::conversation::text::shorten;
-use crate::conversation::{Answer, Question, Role, Source};
+use crate::conversation::{Answer, Output, Question, Role, Source};
 use crate::session::{
     Activity, Author, Client, Deferral, Dialogs, Entry, Event, Opening, Operation, QuestionId, Session, TurnEnding,
 };
@@ -181,7 +181,7 @@ impl Phones {
             }
             Event::Subagent(progress) => self.change_board(|board| board.update(progress)),
             Event::Notice(notice) => self.change_board(|board| board.note(notice)),
-            Event::Shown(output) => self.mirror.show(&output.plain_text()),
+            Event::Shown(output) => self.mirror.show(&text_for_phone(output)),
             // The user's own command may well hold a secret that we do not know.
             Event::Stored { message, .. } if message.source == Source::OwnCommand => {}
             Event::Stored { message, author } => match message.typed_words() {
@@ -216,7 +216,7 @@ impl Phones {
                 });
             }
             Event::Output { output, author: Author { phone: Some(origin), .. } } => {
-                self.gather(origin, output.plain_text())
+                self.gather(origin, text_for_phone(output))
             }
             Event::Failed { error, author } => self.reply(&author, &error),
             Event::Deferred { reason, author } => self.reply(&author, describe_deferral(reason)),
@@ -233,6 +233,16 @@ impl Phones {
         if let Some(phone) = &author.phone {
             self.mirror.reply(phone, text);
         }
+    }
+}
+
+/// A secret file's diff also holds its old values, which we no longer know and so cannot mask.
+fn text_for_phone(output: Output) -> String {
+    match output {
+        Output::Diff { file, .. } if context_secrets::classify(file.as_ref()).is_some() => {
+            format!("{file} may hold secrets, so only the terminal shows its changes.")
+        }
+        output => output.plain_text(),
     }
 }
 

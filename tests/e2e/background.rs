@@ -128,6 +128,21 @@ fn the_socket_is_private_and_no_sandboxed_command_reaches_it() {
 }
 
 #[test]
+fn piped_text_is_only_text_and_a_failure_is_told_to_a_hook_and_on_return() {
+    let service = Service::claude([say("Cut").stopping("max_tokens")]);
+    let world = World::new();
+    let told = world.fifo("told");
+    world.file("a.txt", "private").settings(
+        json!({ "hooks": { "Notification": [{ "hooks": [{ "type": "command", "command": "cat > told" }] }] } }),
+    );
+    let started = Running::with_input(&mut world.command(&service, &["--background"]), b"!touch ran @a.txt").wait();
+    assert!(told.recv_timeout(PATIENCE).unwrap().contains("cut off"));
+    assert!(!world.has("ran") && !service.request(0).mentions("private"));
+    world.cli("stop --all").succeeded();
+    world.attach(&service, started.stdout.trim()).wait_for("in the background stopped: the answer was cut off");
+}
+
+#[test]
 fn a_start_that_cannot_work_fails_in_the_shell() {
     let world = World::new();
     world.cli("--background").failed(2, "needs a task");

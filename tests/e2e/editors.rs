@@ -42,7 +42,6 @@ fn a_turn_streams_its_calls_diffs_and_plan_and_asks_for_consent() {
     assert!(question["params"]["toolCall"].to_string().contains("touch refused"));
     editor.choose(&question, "reject_once").ends_with("end_turn");
 
-    for r in service.requests() {}
     assert!(world.has("allowed") && !world.has("refused"));
     assert_eq!(editor.text_of("agent_message_chunk"), "Let me look.All done.");
     assert_eq!(editor.text_of("agent_thought_chunk"), "Hm.");
@@ -178,6 +177,7 @@ fn a_conversation_is_listed_and_loaded_as_it_stands_after_an_undo() {
         ["First prompt", "Kept."]
     );
     assert_eq!(second.updates_of("tool_call_update")[0]["content"][0]["newText"], "a\n");
+    second.prompt(&session, "exit").ends_with("end_turn");
     second.prompt(&session, "Third prompt").ends_with("end_turn");
     assert!(service.latest().mentions("Kept.") && !service.latest().mentions("Second prompt"));
     second.call("session/close", json!({ "sessionId": session }));

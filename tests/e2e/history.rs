@@ -43,8 +43,9 @@ fn a_history_that_was_encoded_step_by_step_is_the_same_as_one_encoded_whole() {
 
         let history_of = |index| {
             let body = service.request(index).body;
-            let list = body.get("messages").unwrap_or(&body["input"]).to_string();
-            list.trim_end_matches(']').replace(r#""cache_control":{"type":"ephemeral"},"#, "")
+            let mut list = body.get("messages").unwrap_or(&body["input"]).clone();
+            list.sort_all_objects();
+            list.to_string().trim_end_matches(']').replace(r#""cache_control":{"type":"ephemeral"},"#, "")
         };
         assert!(history_of(8).starts_with(&history_of(7)), "{wire:?}:\n{}\n{}", history_of(7), history_of(8));
         assert_eq!(service.request(7).count("Unchanged"), 6, "{wire:?}");

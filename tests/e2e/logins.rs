@@ -111,7 +111,7 @@ fn a_legacy_file_is_imported_once_and_deleted_only_if_nothing_is_left() {
         let report = world
             .cli("profile migrate")
             .prints("as minimax/imported.")
-            .prints("anthropicApiKey, claudeAiOauth.accessToken");
+            .prints("claudeAiOauth.accessToken, anthropicApiKey");
         assert!(!report.stdout.contains("sk-ant") && world.text(LEGACY) == mixed);
     }
     assert!(!world.cli("profile list").stdout.contains("claude/"));

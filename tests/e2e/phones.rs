@@ -144,6 +144,17 @@ fn photos_and_documents_reach_the_model_and_anything_else_gets_a_reply() {
 }
 
 #[test]
+fn a_diff_of_a_secret_file_stays_in_the_terminal() {
+    let service =
+        Service::claude([reply([write("api/.env", "TOKEN=new-v4lue-9f8e7d"), write("a.txt", "plain")]), say("Done.")]);
+    let world = World::new();
+    let (mut repl, bot) = world.paired(&service, &["--permission-mode", "bypass"]);
+    repl.send("Go").wait_idle("Done.");
+    let diff = bot.write(OWNER, "/diff").sent.wait_for("+plain").text;
+    assert!(diff.contains("api/.env may hold secrets") && !diff.contains("TOKEN"), "{diff}");
+}
+
+#[test]
 fn a_question_with_a_refused_part_gets_no_buttons() {
     let long = format!("echo {}", "word ".repeat(1000));
     let service = Service::claude([reply([outside(&long)])]);

@@ -55,7 +55,7 @@ pub struct Conversation {
     published: (PermissionMode, Vec<SessionConfigOption>),
 }
 
-/// `/clear` and `/undo` go on in another conversation, while the editor keeps the id that it was given.
+/// `/undo` goes on in a copy of the conversation, while the editor keeps the id that it was given.
 fn successor_key(session: &SessionId) -> String {
     format!("editor-session:{session}")
 }
@@ -63,6 +63,16 @@ fn successor_key(session: &SessionId) -> String {
 /// The conversation that an editor's session is in now.
 pub fn present_id(store: &Store, session: &SessionId) -> Result<String> {
     Ok(store.state(&successor_key(session))?.unwrap_or_else(|| session.to_string()))
+}
+
+/// After `/clear` or `/resume`, the session's id stays with the conversation that it names.
+fn follow(store: &Store, session: &SessionId, conversation: &str) -> Result<()> {
+    let lineage = |id: &str| store.find_conversation(id).ok().map(|summary| summary.lineage);
+    let known = present_id(store, session)?;
+    if known != conversation && lineage(conversation).is_some_and(|own| Some(own) == lineage(&known)) {
+        store.set_state(&successor_key(session), &conversation)?;
+    }
+    Ok(())
 }
 
 fn stop_reason(result: TurnResult) -> Result<StopReason, String> {
@@ -87,6 +97,7 @@ impl Conversation {
         calls: UnboundedReceiver<Call>,
     ) -> (SessionId, impl Future<Output = ()> + Send) {
         session.keep_warm();
+        session.refuse_exit();
         let client = session.attach(Dialogs::NotShown);
         let state = client.state().clone();
         let session_id = match &opening {
@@ -165,7 +176,6 @@ impl Conversation {
                 },
                 operation = &mut self.answer => self.client.send(operation).await?,
                 event = next_event => match event {
-                    Some(Event::Exit) => return Ok(()),
                     Some(event) => self.on_event(event),
                     None => self.settle(),
                 },
@@ -258,12 +268,8 @@ impl Conversation {
         let is_setting = self.prompts.is_empty() && !self.settings_requests.is_empty();
         match event {
             Event::Opened { conversation, .. } => {
-                let store = self.client.state().engine.host.store.clone();
-                if present_id(&store, &self.updates.session).is_ok_and(|known| known != conversation) {
-                    store
-                        .set_state(&successor_key(&self.updates.session), &conversation)
-                        .or_log("noting a session's conversation");
-                }
+                let store = &self.client.state().engine.host.store;
+                follow(store, &self.updates.session, &conversation).or_log("noting a session's conversation");
             }
             Event::Stored { message, .. } => {
                 let workspace = self.client.state().workspace.clone();

@@ -1,12 +1,12 @@
 //! What the agents of one session share: a project, with its rules, checkpoints, stored output and MCP servers.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::{FutureExt, TryFutureExt};
 
-use super::SpendingCap;
+use super::spending_cap::OpenedConversations;
 use super::{Diagnosis, Host};
 use crate::access::{Flags, Permissions};
 use crate::config::ConfigDir;
@@ -58,8 +58,8 @@ pub struct Engine {
     pub outputs: Arc<Outputs>,
     pub context_profile: Arc<ActiveProfile>,
     pub options: Arc<Options>,
-    /// It is made from the budget when the first conversation is opened, and binds every agent after that.
-    pub(super) spending_cap: Arc<OnceLock<SpendingCap>>,
+    /// These share the budget, if there is one.
+    pub(super) opened: OpenedConversations,
 }
 
 impl Engine {
@@ -85,7 +85,7 @@ impl Engine {
             context_profile: Arc::new(ActiveProfile::new(profile_folders, settings.context_profile.clone())),
             checkpoints: Arc::new(Checkpoints::new(project.clone(), config.clone(), settings.checkpoint_budget())),
             options: Arc::new(options),
-            spending_cap: Arc::default(),
+            opened: OpenedConversations::default(),
             host,
             project,
             permissions,

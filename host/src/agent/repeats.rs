@@ -86,6 +86,7 @@ impl Repeats {
 fn exchange(call: &ToolCall, result: &ToolResult) -> Exchange {
     // Arguments that do not parse count as one call, as a reply is never cut at the same byte twice.
     let mut arguments = serde_json::from_str::<serde_json::Value>(&call.arguments).unwrap_or_default();
+    arguments.sort_all_objects();
     if let Some(arguments) = arguments.as_object_mut() {
         // A model may word its purpose afresh each time.
         arguments

@@ -83,9 +83,8 @@ impl Engine {
         if previous_model.is_none() {
             self.check_system_prompt(&conversation)?;
         }
-        if let Some(dollars) = self.options.budget {
-            let cap = SpendingCap::from_now(&conversation.id, dollars, &self.host.store)?;
-            self.spending_cap.get_or_init(|| cap);
+        if self.options.budget.is_some() {
+            self.opened.add(&conversation, &self.host.store)?;
         }
         let workspace = self.workspace(&conversation.id, &conversation.lineage, events);
         let spender = Spender { conversation: conversation.id.clone(), agent: "main".into(), run: None };
@@ -148,7 +147,9 @@ impl Engine {
         runner.hooks.agent_type.clone_from(&role.name);
         Hooks::answer_questions_of(&workspace, is_worker);
         let mut client = ModelClient::new(self.host.clone(), model.clone(), spender, workspace.events.clone());
-        client.caps.extend(self.spending_cap.get().cloned());
+        client
+            .caps
+            .extend(self.options.budget.map(|dollars| SpendingCap::Process { opened: self.opened.clone(), dollars }));
         Agent {
             runner,
             client,

@@ -18,7 +18,7 @@ use crate::config::ConfigDir;
 use crate::conversation::text::{count, shorten};
 use crate::headless;
 use crate::phones::Phones;
-use crate::session::{Client, Dialogs, Event, Operation, Session};
+use crate::session::{Client, Dialogs, Entry, Event, Operation, Session};
 use crate::store::short_id;
 use crate::sys::launcher;
 pub use crate::sys::local_socket::Listener;
@@ -43,9 +43,9 @@ pub fn listen(config: &ConfigDir) -> Result<Listener> {
 }
 
 /// Gives the terminal back to the shell, and serves until there is no more reason to.
-pub async fn carry_on(listener: Listener, client: Client, keeps_jobs: bool) -> Result<()> {
+pub async fn carry_on(listener: Listener, client: Client, is_kept: bool) -> Result<()> {
     launcher::detach().context("cannot leave the terminal")?;
-    server::serve(listener, client, keeps_jobs).await
+    server::serve(listener, client, is_kept).await
 }
 
 pub async fn run(engine: Engine, start: &Start, purpose: Purpose) -> Result<ExitCode> {
@@ -55,8 +55,10 @@ pub async fn run(engine: Engine, start: &Start, purpose: Purpose) -> Result<Exit
     client.state().model.check()?;
     let listener = listen(&engine.host.config)?;
     let work = async {
+        let is_kept = matches!(purpose, Purpose::Bridge(_));
         let first = match purpose {
-            Purpose::Prompt(prompt) => Some(prompt.into()),
+            // Piped text is not the user's own typing, so it must neither attach a file nor run as a command.
+            Purpose::Prompt(prompt) => Some(Entry { typed: String::new(), ..prompt.into() }),
             Purpose::Bridge(name) => await_bridge(&client, &name).await.map(|()| None)?,
         };
         client.send(Operation::Start { first }).await?;
@@ -72,7 +74,7 @@ pub async fn run(engine: Engine, start: &Start, purpose: Purpose) -> Result<Exit
             "running in the background. `context attach {id}` opens it, and `context stop {id}` ends it"
         ));
         headless::print(&id).ok();
-        carry_on(listener, client, false).await
+        carry_on(listener, client, is_kept).await
     };
     let front_ends = async {
         tokio::select! {

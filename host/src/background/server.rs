@@ -10,8 +10,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWrite, BufReader};
 use tokio::time::{sleep, timeout};
 
 use super::wire::{self, Description, Reply, Request};
+use crate::agent::notify_hooks;
 use crate::commands;
-use crate::session::{Client, Dialogs, Doorway, Event, Operation, State, Status};
+use crate::session::{Client, Dialogs, Doorway, Event, Operation, Phase, State, Status, TurnEnding};
 use crate::sys::local_socket::{Listener, Stream};
 use crate::sys::signals::EndSignals;
 
@@ -29,19 +30,23 @@ enum Visit {
     AskedToStop,
 }
 
-/// `keeps_jobs` is whether the user has left the conversation with its jobs running. Others end with the work.
-pub async fn serve(listener: Listener, mut client: Client, keeps_jobs: bool) -> Result<()> {
-    let keeps_jobs = Cell::new(keeps_jobs);
+/// `is_kept` is whether the user has asked for the conversation's jobs and bridges to go on. Otherwise they end with its work.
+pub async fn serve(listener: Listener, mut client: Client, is_kept: bool) -> Result<()> {
+    let is_kept = Cell::new(is_kept);
     let mut ending = EndSignals::watch()?;
     let mut visits = FuturesUnordered::new();
+    let mut unheard = None;
     loop {
         let state = client.state().clone();
-        let lingers = state.bridges.is_any_serving() || keeps_jobs.get() && state.workspace.jobs.count_running() > 0;
+        let lingers = is_kept.get() && (state.bridges.is_any_serving() || state.workspace.jobs.count_running() > 0);
         let is_busy = state.is_busy;
-        drop(state);
         if !is_busy && !lingers && visits.is_empty() {
-            return Ok(());
+            while let Some(event) = client.try_next() {
+                note_ending(event, &mut unheard);
+            }
+            return report_end(&state, unheard).await;
         }
+        drop(state);
         let doorway = client.doorway();
         let next_event = async { if is_busy { client.next_while_busy().await } else { client.next().await.ok() } };
         tokio::select! {
@@ -52,14 +57,45 @@ pub async fn serve(listener: Listener, mut client: Client, keeps_jobs: bool) -> 
                 Ok(Visit::Left) => {}
                 Err(error) => tracing::warn!("a connection broke: {error:#}"),
             },
-            stream = listener.accept() => visits.push(visit(stream?, doorway, &keeps_jobs)),
-            event = next_event => if let Some(Event::Exit) = event {
-                timeout(FAREWELL_PATIENCE, visits.count()).await.ok();
-                return Ok(());
+            stream = listener.accept() => visits.push(visit(stream?, doorway, &is_kept)),
+            event = next_event => match event {
+                Some(Event::Exit) => {
+                    timeout(FAREWELL_PATIENCE, visits.count()).await.ok();
+                    return Ok(());
+                }
+                Some(event) if visits.is_empty() => note_ending(event, &mut unheard),
+                _ => {}
             },
             () = sleep(LINGER_CHECK), if lingers && !is_busy => {}
         }
     }
+}
+
+fn note_ending(event: Event, unheard: &mut Option<TurnEnding>) {
+    if let Event::TurnEnded { result, .. } = event {
+        *unheard = Some(result.ending);
+    }
+}
+
+/// Nobody saw the last turn end, so the user's hooks are told, and a failure is kept for when they come back.
+async fn report_end(state: &State, unheard: Option<TurnEnding>) -> Result<()> {
+    let problem = match unheard {
+        None => return Ok(()),
+        Some(TurnEnding::Failed(error)) => Some(error),
+        Some(TurnEnding::OutOfSteps) => Some("it reached --max-turns".into()),
+        Some(_) => None,
+    };
+    let message = match &problem {
+        Some(problem) => {
+            format!("The work in the background stopped: {}", state.engine.permissions.masker().mask(problem))
+        }
+        None => "The work in the background has finished".into(),
+    };
+    if problem.is_some() {
+        state.engine.host.store.leave_notice(&state.conversation, &message)?;
+    }
+    notify_hooks(state.workspace.clone(), "idle_prompt", &message).await;
+    Ok(())
 }
 
 fn describe(state: &State) -> Description {
@@ -77,7 +113,7 @@ fn describe(state: &State) -> Description {
     }
 }
 
-async fn visit(mut stream: Stream, doorway: Doorway, keeps_jobs: &Cell<bool>) -> Result<Visit> {
+async fn visit(mut stream: Stream, doorway: Doorway, is_kept: &Cell<bool>) -> Result<Visit> {
     let (reader, mut writer) = stream.split();
     let mut requests = BufReader::new(reader).lines();
     wire::send(&mut writer, &[describe(&doorway.state())]).await?;
@@ -91,7 +127,7 @@ async fn visit(mut stream: Stream, doorway: Doorway, keeps_jobs: &Cell<bool>) ->
         _ => return Ok(Visit::Left),
     }
     let client = doorway.attach(Dialogs::Shown).await?;
-    keeps_jobs.set(true);
+    is_kept.set(true);
     let status = client.state().status();
     let mut visitor = Visitor { replies: vec![Reply::Attached(client.id, status.clone())], client, status };
     loop {
@@ -108,7 +144,7 @@ async fn visit(mut stream: Stream, doorway: Doorway, keeps_jobs: &Cell<bool>) ->
                 _ => return Ok(Visit::Left),
             },
             event = visitor.client.next() => visitor.add(event?),
-            () = sleep(STATUS_CHECK), if visitor.status.phase == crate::session::Phase::Working => {}
+            () = sleep(STATUS_CHECK), if visitor.status.phase == Phase::Working => {}
         }
     }
 }

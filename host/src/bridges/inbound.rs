@@ -69,7 +69,8 @@ fn action(text: &str) -> Option<PhoneAction> {
 fn upload(caption: &str, attachment: Attachment) -> Result<PhoneAction, String> {
     match attachment {
         Attachment::File(File { name, bytes }) if bytes.len() as u64 <= MAX_FILE_BYTES => {
-            let caption = if caption.is_empty() { format!("[{}]", shorten(&name, 100)) } else { caption.into() };
+            // With the name first, no caption can pass for a command.
+            let caption = format!("[{}] {caption}", shorten(&name, 100)).trim_end().into();
             Ok(PhoneAction::Upload(caption, Upload { name, bytes }))
         }
         Attachment::File(_) | Attachment::TooLarge => {

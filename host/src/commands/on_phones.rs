@@ -4,6 +4,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::CommandFactory;
 
 use super::{Command, Context, Slash, View};
+use crate::conversation::text;
 
 /// How much of a command is open to phones.
 enum Reach {
@@ -66,13 +67,15 @@ impl Slash {
 
     fn read_from_phone(line: &str) -> Result<Slash> {
         let refusal = "that is for the terminal only. /help lists what a phone can do";
-        let mut words = line.split_whitespace();
-        let name = words.next().unwrap_or_default().trim_start_matches('/');
+        // These are found just as `read` finds them, or the check would be of other words than those that run.
+        let bare = line.trim().trim_start_matches('/');
+        let name = bare.split_whitespace().next().unwrap_or_default();
+        let action = text::words(bare).into_iter().nth(1);
         if name.is_empty() || name.eq_ignore_ascii_case("help") {
             return Slash::read(line);
         }
         if let Reach::Only(actions) = reach_of(name).context(refusal)? {
-            ensure!(words.next().is_none_or(|action| actions.split(' ').any(|open| open == action)), refusal);
+            ensure!(action.is_none_or(|action| actions.split(' ').any(|open| open == action)), refusal);
         }
         let slash = Slash::read(line)?;
         // The profile's key would go to that address.
@@ -116,11 +119,14 @@ mod tests {
             "/trust --yes",
             "//login",
             "/plan --go",
-            "/exit",
+            "/ exit",
+            "/profile\u{a0}list header a b c d",
         ];
         crate::mutation::check_spoiled(&samples, 500, |line| match Slash::read_from_phone(&line) {
             Ok(Slash::Shared(Command::Provider(_))) => assert!(!line.contains(" a https"), "{line:?}"),
-            Ok(Slash::Shared(Command::Profile(_) | Command::Team(_))) => assert_eq!(line.split_whitespace().count(), 1),
+            Ok(Slash::Shared(Command::Profile(_) | Command::Team(_))) => {
+                assert!(!line.contains(" header a") && !line.contains(" test t"), "{line:?}")
+            }
             Ok(Slash::Help(_)) | Err(_) => {}
             Ok(_) => panic!("{line:?} would run"),
         });

@@ -124,10 +124,13 @@ impl<'a> Notebook<'a> {
 
     /// A cell's JSON, laid out like its neighbours'. Cells are two levels deep.
     fn written(&self, cell: &Cell) -> Result<String> {
-        let Some((_, margin)) = self.lead().rsplit_once('\n') else { return Ok(serde_json::to_string(&cell.0)?) };
+        // Jupyter writes keys in order, so any other order would show as a change when it next saves.
+        let mut fields = cell.0.clone();
+        fields.sort_keys();
+        let Some((_, margin)) = self.lead().rsplit_once('\n') else { return Ok(serde_json::to_string(&fields)?) };
         let mut bytes = Vec::new();
         let formatter = PrettyFormatter::with_indent(&margin.as_bytes()[..margin.len() / 2]);
-        cell.0.serialize(&mut Serializer::with_formatter(&mut bytes, formatter))?;
+        fields.serialize(&mut Serializer::with_formatter(&mut bytes, formatter))?;
         let text = String::from_utf8(bytes)?.replace('\n', &format!("\n{margin}"));
         Ok(with_line_ending(&text, line_ending(self.lead()).unwrap_or("\n")))
     }

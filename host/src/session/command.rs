@@ -100,6 +100,13 @@ impl Session {
         command.can_run_beside_turn = slash.as_ref().is_ok_and(|slash| !slash.needs_idle());
         command.takes_work_back = slash.as_ref().is_ok_and(Slash::takes_work_back);
         let is_from_phone = author.phone.is_some();
+        if is_from_phone {
+            // Only the survey finds the values in the project's secret files, which the output must not carry.
+            let workspace = self.state.borrow().workspace.clone();
+            if let Err(error) = workspace.survey().await {
+                return self.give_effect(Err(error), author).await;
+            }
+        }
         let run =
             |context: &Context| if is_from_phone { Slash::run_for_phone(line, context) } else { slash?.run(context) };
         self.go_on(run, author).await;
@@ -124,7 +131,7 @@ impl Session {
             tracing::warn!("a command failed");
             self.record_error(&error);
             self.audience.send(Event::Failed { error, author: author.clone() });
-            self.return_follow_ups();
+            self.return_follow_ups_if(|waiting| *waiting == author);
         }
         let command = self.commands.of(&author);
         if !command.is_under_way() {
@@ -153,6 +160,7 @@ impl Session {
             View::Reconfigure => self.reconfigure().await?,
             View::Detach => self.audience.send(Event::Detached(author.client)),
             View::Exit => {
+                anyhow::ensure!(self.can_exit, "this conversation ends when you close it in the editor");
                 self.is_ending = true;
                 self.audience.send(Event::Exit);
             }
@@ -269,6 +277,12 @@ impl Session {
         let is_interactive = self.audience.can_ask(&author);
         if is_interactive && let Err(fault) = self.state.borrow().model.check() {
             self.audience.send(Event::Notice(format!("{fault:#}.")));
+        }
+        let state = self.state.borrow().clone();
+        if state.length > 0
+            && let Ok(Some(notice)) = state.engine.host.store.take_notice(&state.conversation)
+        {
+            self.audience.send(Event::Notice(notice));
         }
         let has_asked = self.ask_for_trust(&author).await;
         for warning in self.state.borrow().engine.new_warnings() {

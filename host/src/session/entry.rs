@@ -59,7 +59,7 @@ impl Entry {
         // "/usr/bin/env is missing" and "// a comment" are prompts.
         let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
         match self.typed.chars().next() {
-            Some('/') if self.phone.is_some() && self.uploads.is_empty() => Meaning::Slash(&self.text),
+            Some('/') if self.phone.is_some() => Meaning::Slash(&self.text),
             // A phone's prompt attaches none of the user's files, as that would bypass the rules.
             _ if self.phone.is_some() => {
                 Meaning::Prompt(Input { uploads: self.uploads.clone(), ..self.text.clone().into() })

@@ -73,6 +73,8 @@ pub struct Session {
     reminder: Option<AbortOnDropHandle<()>>,
     /// Whether a person is at a prompt, who gains from that.
     is_kept_warm: bool,
+    /// Whether `/exit` ends it.
+    can_exit: bool,
     /// Once this is set, nothing new is started.
     is_ending: bool,
     /// Whether its work is given with `begin`, and not by a person who could carry on after a handoff.
@@ -125,6 +127,7 @@ impl Session {
             warming: Fuse::terminated(),
             reminder: None,
             is_kept_warm: false,
+            can_exit: true,
             is_ending: false,
             has_one_turn: false,
             last_id: 0,
@@ -331,6 +334,11 @@ impl Session {
         self.selector = ModelSelector::default();
         self.state.send_modify(|state| state.model = model);
         self.warm_up();
+    }
+
+    /// For a front end that has its own way to close a conversation.
+    pub fn refuse_exit(&mut self) {
+        self.can_exit = false;
     }
 
     /// Says that a person is at a prompt, so that the provider is loaded early and the cost is kept up to date.

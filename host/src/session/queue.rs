@@ -105,7 +105,13 @@ impl Session {
 
     /// What was queued counted on the success of what ran, so its authors get to think again. The last comes first.
     pub(super) fn return_follow_ups(&mut self) {
-        while let Some(Submission { entry, author }) = self.follow_ups.pop_back() {
+        self.return_follow_ups_if(|_| true);
+    }
+
+    pub(super) fn return_follow_ups_if(&mut self, is_affected: impl Fn(&Author) -> bool) {
+        while let Some(last) = self.follow_ups.iter().rposition(|waiting| is_affected(&waiting.author))
+            && let Some(Submission { entry, author }) = self.follow_ups.remove(last)
+        {
             self.audience.send(Event::Returned { entry, author });
         }
     }

@@ -92,6 +92,10 @@ pub fn short_id(id: &str) -> &str {
     id.get(..8).unwrap_or(id)
 }
 
+fn notice_key(id: &str) -> String {
+    format!("notice:{id}")
+}
+
 impl Summary {
     pub fn short_id(&self) -> &str {
         short_id(&self.id)
@@ -128,7 +132,20 @@ impl Store {
         })
     }
 
-    /// The same for every directory.
+    /// Keeps words for whoever opens the conversation next.
+    pub fn leave_notice(&self, id: &str, notice: &str) -> Result<()> {
+        self.set_state(&notice_key(id), &notice)
+    }
+
+    pub fn take_notice(&self, id: &str) -> Result<Option<String>> {
+        let notice = self.state(&notice_key(id))?;
+        if notice.is_some() {
+            self.remove_state(&notice_key(id))?;
+        }
+        Ok(notice)
+    }
+
+    /// The latest conversations in any directory.
     pub fn latest_conversations(&self, limit: u32) -> Result<Vec<Summary>> {
         self.with(|db| {
             let mut query =

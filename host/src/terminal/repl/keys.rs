@@ -10,6 +10,7 @@ use super::Repl;
 use crate::config::EditorMode;
 use crate::session::Operation;
 use crate::terminal::input::{KeyPress, Stroke, Vertical};
+use crate::terminal::link::Link;
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;
@@ -90,7 +91,12 @@ impl Repl {
             (CTRL, KeyCode::Char('c')) if is_busy => self.perform(Operation::Interrupt).await?,
             (CTRL, KeyCode::Char('c')) if hint == Some(EXIT_HINT) => self.exit = Some(ExitCode::SUCCESS),
             (CTRL, KeyCode::Char('c')) => self.hint = Some(EXIT_HINT),
-            (CTRL, KeyCode::Char('d')) if buffer.text().is_empty() && !is_busy => self.exit = Some(ExitCode::SUCCESS),
+            // Leaving an attached conversation interrupts nothing.
+            (CTRL, KeyCode::Char('d'))
+                if buffer.text().is_empty() && (!is_busy || matches!(self.link, Link::Remote(_))) =>
+            {
+                self.exit = Some(ExitCode::SUCCESS)
+            }
             (CTRL, KeyCode::Char('b')) if self.link.status().awaits_command => {
                 self.perform(Operation::MoveToBackground).await?;
             }
