@@ -1,6 +1,8 @@
 //! The command line: reads the arguments and hands over to a front end.
 
 #[cfg(test)]
+mod catalogues;
+#[cfg(test)]
 mod reference;
 mod scripting;
 
@@ -8,15 +10,15 @@ use std::io::{IsTerminal, Write};
 use std::num::NonZeroU32;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::error::ErrorKind;
+use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use context_language::{Context, phrase, tr};
 use scripting::ScriptFlags;
 
 use crate::agent::{Engine, Options, Start, Work};
 use crate::background::{self, Purpose};
 use crate::commands::{self, Command, PermissionFlags};
-use crate::config::{ConfigDir, variable};
+use crate::config::{ConfigDir, Settings, variable};
 use crate::headless::{self, Format};
 use crate::log;
 use crate::project::Project;
@@ -28,6 +30,8 @@ use crate::session;
 use crate::store::Store;
 use crate::sys::launcher;
 use crate::terminal::{self, Next};
+
+const MISUSE_STATUS: i32 = 2;
 
 /// A coding agent for the terminal
 #[derive(Parser)]
@@ -129,6 +133,15 @@ enum Subcommand {
 }
 
 impl Arguments {
+    /// Whether what it prints is JSON, which is never translated.
+    fn is_for_a_program(&self) -> bool {
+        match &self.subcommand {
+            None => self.output_format != Format::Text,
+            Some(Subcommand::Shared(command)) if command.serves() => true,
+            Some(_) => std::env::args_os().any(|argument| argument == "--json"),
+        }
+    }
+
     /// Whether it may give its terminal back while it goes on running.
     fn may_detach(&self) -> bool {
         match &self.subcommand {
@@ -149,12 +162,21 @@ pub fn main() -> ExitCode {
         Some(guardian::ARGUMENT) => return guardian::main(),
         _ => {}
     }
-    let arguments = Arguments::parse();
+    // A mistake in the file is reported when the engine opens it.
+    ConfigDir::locate().and_then(|config| Settings::load(&config)).unwrap_or_default().choose_language();
+    let arguments = Arguments::try_parse().unwrap_or_else(|error| explain(&error));
+    if arguments.is_for_a_program() {
+        context_language::choose(context_language::ENGLISH);
+    }
     let format = arguments.output_format;
     if arguments.may_detach()
         && let Err(error) = launcher::split()
     {
-        return headless::report_failure(&anyhow::Error::new(error).context("cannot start a process"), format);
+        return headless::report_failure(&anyhow::Error::new(error).context(phrase!("cannot start a process")), format);
+    }
+    if context_language::chosen() != context_language::ENGLISH {
+        // If no thread can be had, the first message reads the catalogue.
+        std::thread::Builder::new().spawn(context_language::load).ok();
     }
     // One thread starts soonest, and what blocks is sent to others.
     let result =
@@ -177,7 +199,7 @@ fn start_engine(options: Options, wants_log: bool) -> Result<Engine> {
         engine.permissions.survey();
         let secrets = engine.permissions.secrets().clone();
         let path = log::start(&engine.host.config.logs(), move |line| secrets.masker().mask(line).into())?;
-        headless::warn(&format!("logging to {}", path.display()));
+        headless::warn(&tr!("logging to {}", path.display()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), mode = %engine.permissions.mode(), "started");
     }
     Ok(engine)
@@ -238,14 +260,14 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         return run_subcommand(subcommand).await;
     }
     if let Some(word) = arguments.stray.first() {
-        misuse(format!("'{word}' was not expected. Put the prompt in quotes, and commas between rules"));
+        misuse(tr!("'{word}' was not expected. Put the prompt in quotes, and commas between rules"));
     }
     // A slip of the finger should not be sent to a model.
     let is_meant = arguments.print || std::env::args_os().any(|argument| argument == "--");
     if let Some(word) = arguments.prompt.as_deref().filter(|word| word.len() > 3 && !word.starts_with('/') && !is_meant)
         && let Some(nearest) = commands::nearest(word, &Arguments::command())
     {
-        misuse(format!(
+        misuse(tr!(
             "did you mean `context {nearest}`? It comes before any flag. To send '{word}' as a prompt, put -- before it"
         ));
     }
@@ -253,7 +275,7 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     let store = Store::open(ConfigDir::locate()?.path())?;
     let worktree = OwnWorktree::open(&Project::at(".".as_ref())?, name, &store)?;
     std::env::set_current_dir(&worktree.folder)?;
-    headless::warn(&format!("working in {}", worktree.folder.display()));
+    headless::warn(&tr!("working in {}", worktree.folder.display()));
     let status = converse(arguments).await;
     headless::warn(&worktree.close());
     status
@@ -279,7 +301,7 @@ async fn converse(arguments: Arguments) -> Result<ExitCode> {
     }
     if arguments.background {
         let Some(task) = headless::task(arguments.prompt)? else {
-            misuse("--background needs a task, as an argument or on standard input")
+            misuse(tr!("--background needs a task, as an argument or on standard input"))
         };
         return background::run(engine, &start, Purpose::Prompt(task)).await;
     }
@@ -289,10 +311,22 @@ async fn converse(arguments: Arguments) -> Result<ExitCode> {
     }
     match headless::task(arguments.prompt)? {
         Some(task) => headless::run(&engine, &start, Work::Prompt(task.into()), arguments.output_format).await,
-        None => misuse("-p needs a task, as an argument or on standard input"),
+        None => misuse(tr!("-p needs a task, as an argument or on standard input")),
+    }
+}
+
+/// Prints the help that was asked for, or what is wrong with the arguments.
+fn explain(error: &clap::Error) -> ! {
+    if let Some(complaint) = commands::translated_complaint(error) {
+        misuse(complaint);
+    }
+    match commands::with_translated_help(Arguments::command()).try_get_matches() {
+        Err(translated) => translated.exit(),
+        Ok(_) => error.exit(),
     }
 }
 
 fn misuse(message: impl std::fmt::Display) -> ! {
-    Arguments::command().error(ErrorKind::InvalidValue, message).exit()
+    headless::warn(&tr!("{message:#}\n`context --help` shows how to use it."));
+    std::process::exit(MISUSE_STATUS)
 }

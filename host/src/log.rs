@@ -9,7 +9,8 @@ use std::sync::OnceLock;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -52,7 +53,7 @@ pub fn start(folder: &Path, mask: impl Fn(&str) -> String + Send + 'static) -> R
         sys::create_private_file(&path)?;
         File::options().append(true).open(&path)
     };
-    let file = create().with_context(|| format!("cannot create the log {}", path.display()))?;
+    let file = create().with_context(|| message!("cannot create the log {}", path.display()))?;
     let (sender, messages) = channel();
     std::thread::Builder::new().spawn(move || write_lines(file, &messages, mask))?;
     WRITER.get_or_init(|| sender);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use context_language::tr;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -97,6 +98,16 @@ impl Phones {
             PhoneAction::Enter(text) if !text.starts_with('/') && self.mirror.awaits_reply_from(&origin) => {
                 return self.answer(Answer::Reply(text), origin);
             }
+            PhoneAction::Enter(text)
+                if self.question.is_some() && !matches!(Answer::from_words(&text), Answer::No(Some(_))) =>
+            {
+                // Saving a rule widens rights, so from a phone "always" holds only once.
+                let answer = if Answer::from_words(&text).allows() { Answer::Once } else { Answer::No(None) };
+                match self.mirror.check_answer(&origin, self.mirror.number_for_bare_answer()) {
+                    Ok(()) => return self.answer(answer, origin),
+                    Err(why_not) => why_not,
+                }
+            }
             PhoneAction::Enter(text) => {
                 return Some(submission(text.into(), origin));
             }
@@ -105,13 +116,13 @@ impl Phones {
             }
             PhoneAction::Status => {
                 let state = self.client.state();
-                let doing =
-                    self.activity.as_deref().filter(|_| self.question.is_none()).unwrap_or(state.phase().words());
-                self.mirror.reply(&origin, &format!("Project: {}\nNow: {doing}", state.bridges.project_name()));
+                let activity = self.activity.clone().filter(|_| self.question.is_none());
+                let doing = activity.unwrap_or_else(|| state.phase().words().shown());
+                self.mirror.reply(&origin, &tr!("Project: {}\nNow: {doing}", state.bridges.project_name()));
                 return Some(submission(String::from("/status").into(), origin));
             }
             PhoneAction::Stop if self.activity.is_some() => return Some(Operation::Interrupt),
-            PhoneAction::Stop => "Nothing is running.".into(),
+            PhoneAction::Stop => tr!("Nothing is running."),
             PhoneAction::Answer(number, words) => match self.mirror.check_answer(&origin, number) {
                 Ok(()) if self.mirror.awaits_reply_from(&origin) => return self.answer(Answer::Reply(words), origin),
                 Ok(()) => return self.answer(Answer::from_words(&words), origin),
@@ -120,7 +131,7 @@ impl Phones {
             PhoneAction::Choose(number, index) => {
                 match (self.mirror.check_answer(&origin, Some(number)), self.label(index)) {
                     (Ok(()), Some(label)) => return self.answer(Answer::Reply(label), origin),
-                    (Ok(()), None) => "That question has no such option.".into(),
+                    (Ok(()), None) => tr!("That question has no such option."),
                     (Err(why_not), _) => why_not,
                 }
             }
@@ -171,13 +182,13 @@ impl Phones {
             self.send_gathered();
         }
         match event {
-            Event::Opened { how: Opening::New, .. } => self.mirror.show("New conversation."),
+            Event::Opened { how: Opening::New, .. } => self.mirror.show(&tr!("New conversation.")),
             Event::Opened { how: Opening::Resumed, conversation, .. } => {
-                self.mirror.show(&format!("Now in conversation {}.", short_id(&conversation)));
+                self.mirror.show(&tr!("Now in conversation {}.", short_id(&conversation)));
             }
             Event::TurnStarted { activity, .. } => {
                 self.board = (activity == Activity::TeamRun).then(Board::new);
-                self.activity = Some(if self.board.is_some() { "a team is working" } else { "working" }.into());
+                self.activity = Some(if self.board.is_some() { tr!("a team is working") } else { tr!("working") });
             }
             Event::Subagent(progress) => self.change_board(|board| board.update(progress)),
             Event::Notice(notice) => self.change_board(|board| board.note(notice)),
@@ -190,7 +201,7 @@ impl Phones {
                 None => {}
             },
             Event::ToolStarted { tool, subject, .. } => {
-                self.activity = Some(format!("working, most recently with {tool}"));
+                self.activity = Some(tr!("working, most recently with {tool}"));
                 self.mirror.tool(&tool, &subject);
             }
             Event::Asked { id, question, asker } => {
@@ -201,28 +212,29 @@ impl Phones {
                 self.question = None;
                 self.mirror.close_question();
                 if let Some((answer, author)) = answer {
-                    self.reply(&author, &format!("{}.", answer.verdict()));
+                    self.reply(&author, &tr!("{}.", answer.verdict()));
                 }
             }
             Event::TurnEnded { result, .. } => {
                 self.send_board();
                 self.board = None;
                 self.activity = None;
-                self.mirror.end_turn(match &result.ending {
+                let problem = match result.ending {
                     TurnEnding::Done | TurnEnding::HandedOff(_) => None,
-                    TurnEnding::Interrupted => Some("Interrupted"),
-                    TurnEnding::OutOfSteps => Some("Stopped at --max-turns"),
+                    TurnEnding::Interrupted => Some(tr!("Interrupted")),
+                    TurnEnding::OutOfSteps => Some(tr!("Stopped at --max-turns")),
                     TurnEnding::Failed(error) => Some(error),
-                });
+                };
+                self.mirror.end_turn(problem.as_deref());
             }
             Event::Output { output, author: Author { phone: Some(origin), .. } } => {
                 self.gather(origin, text_for_phone(output))
             }
             Event::Failed { error, author } => self.reply(&author, &error),
-            Event::Deferred { reason, author } => self.reply(&author, describe_deferral(reason)),
+            Event::Deferred { reason, author } => self.reply(&author, &describe_deferral(reason)),
             Event::Returned { entry, author } => {
                 let quoted = shorten(&entry.text, QUOTED_ENTRY_LENGTH);
-                self.reply(&author, &format!("Not run, as what came before it did not finish: {quoted}"));
+                self.reply(&author, &tr!("Not run, as what came before it did not finish: {quoted}"));
             }
             _ => {}
         }
@@ -240,7 +252,7 @@ impl Phones {
 fn text_for_phone(output: Output) -> String {
     match output {
         Output::Diff { file, .. } if context_secrets::classify(file.as_ref()).is_some() => {
-            format!("{file} may hold secrets, so only the terminal shows its changes.")
+            tr!("{file} may hold secrets, so only the terminal shows its changes.")
         }
         output => output.plain_text(),
     }
@@ -250,11 +262,11 @@ fn submission(entry: Entry, origin: PhoneOrigin) -> Operation {
     Operation::Submit { entry: Entry { phone: Some(origin), ..entry }, is_follow_up: false }
 }
 
-fn describe_deferral(reason: Deferral) -> &'static str {
+fn describe_deferral(reason: Deferral) -> String {
     match reason {
-        Deferral::UntilCommandEnds => "Queued, until an earlier command has finished.",
-        Deferral::UntilAnswered => "Queued. The agent is waiting for the answer to its question.",
-        Deferral::UntilTurnEnds => "Queued, until this turn ends.",
-        Deferral::QueueIsFull => "Not run, as too many messages are waiting.",
+        Deferral::UntilCommandEnds => tr!("Queued, until an earlier command has finished."),
+        Deferral::UntilAnswered => tr!("Queued. The agent is waiting for the answer to its question."),
+        Deferral::UntilTurnEnds => tr!("Queued, until this turn ends."),
+        Deferral::QueueIsFull => tr!("Not run, as too many messages are waiting."),
     }
 }

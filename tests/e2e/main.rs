@@ -83,6 +83,7 @@ mod sessions;
 mod shell;
 mod sign_in;
 mod skills;
+mod spanish;
 mod store;
 mod streams;
 mod subagents;

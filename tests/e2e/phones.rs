@@ -30,6 +30,7 @@ fn a_team_is_run_from_a_phone_with_no_terminal_and_a_repl_then_attaches() {
     let approval = bot.write(OWNER, "/orchestrate t Build it as in @notes.txt").sent.wait_for("❓");
     bot.sent.wait_for("Build the backend.");
     assert!(!service.request(0).mentions("private notes"));
+    assert!(world.attach(&service, &id).wait_for("Run this plan?").contains("Build the backend."));
     let question = bot.press(OWNER, &approval.button(0)).sent.wait_for("Which store?");
     assert!(question.text.starts_with("❓ backend · claude/backend-lead asks:"), "{}", question.text);
     let status = bot.write(OWNER, "/status").sent.wait_for("Now: waiting for your answer");

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use context_language::Message;
 use ignore::gitignore::Gitignore;
 
 use crate::call::FileUse;
@@ -18,7 +19,7 @@ const COMMON_ENDINGS: [&str; 11] = ["json", "yml", "yaml", "toml", "xml", "ini",
 /// The rules of one effect from one source, in the order in which they were written.
 #[derive(Clone)]
 pub struct RuleList {
-    pub source: String,
+    pub source: Message,
     pub effect: Effect,
     pub rules: Vec<Rule>,
     pub anchors: Anchors,
@@ -27,7 +28,7 @@ pub struct RuleList {
 pub struct PolicyEntry {
     pub effect: Effect,
     pub rule: Rule,
-    pub source: String,
+    pub source: Message,
     pub(crate) command: Option<CommandPattern>,
     usage: Option<FileUse>,
     paths: Vec<PathPattern>,
@@ -43,7 +44,13 @@ pub struct Policy {
 }
 
 impl PolicyEntry {
-    pub(crate) fn new(effect: Effect, rule: Rule, source: &str, anchors: &Anchors, resolve: Resolve) -> PolicyEntry {
+    pub(crate) fn new(
+        effect: Effect,
+        rule: Rule,
+        source: &Message,
+        anchors: &Anchors,
+        resolve: Resolve,
+    ) -> PolicyEntry {
         let usage = rule.file_usage();
         let mut paths = Vec::new();
         match rule.specifier.as_deref().filter(|_| usage.is_some()) {
@@ -56,7 +63,7 @@ impl PolicyEntry {
             _ => {}
         }
         let command = CommandPattern::new(&rule).filter(|_| rule.is_in_family(BASH) || rule.is(OUTSIDE));
-        PolicyEntry { effect, rule, source: source.into(), command, usage, paths }
+        PolicyEntry { effect, rule, source: source.clone(), command, usage, paths }
     }
 
     pub(crate) fn covers(&self, path: &Path) -> bool {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use context_language::message;
+
 use crate::call::FileUse;
 use crate::network::HostPattern;
 use crate::tool_names::{self, AGENT, BASH, EDIT, ENV, MCP_PREFIX, NETWORK, OUTSIDE, PORT, READ, SKILL, WEB_FETCH};
@@ -47,21 +49,21 @@ pub struct Rule {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum RuleError {
-    #[error("'{0}' is not a rule. Write one such as Edit or \"Bash(git log:*)\"")]
+    #[error("{}", message!("'{}' is not a rule. Write one such as Edit or \"Bash(git log:*)\"", .0))]
     Malformed(String),
-    #[error("'{0}' needs a port number, as in Port(5432)")]
+    #[error("{}", message!("'{}' needs a port number, as in Port(5432)", .0))]
     NoPort(String),
-    #[error("'{0}' needs a host, as in WebFetch(domain:example.com)")]
+    #[error("{}", message!("'{}' needs a host, as in WebFetch(domain:example.com)", .0))]
     NoHost(String),
-    #[error("'{0}' needs a host, as in Network(pypi.org), Network(*.example.com) or Network(10.0.0.5:8080)")]
+    #[error("{}", message!("'{}' needs a host, as in Network(pypi.org), Network(*.example.com) or Network(10.0.0.5:8080)", .0))]
     NoNetworkHost(String),
-    #[error("'{0}' names nothing that can be opened. Write Network(HOST), Port(NUMBER) or Env(NAME)")]
+    #[error("{}", message!("'{}' names nothing that can be opened. Write Network(HOST), Port(NUMBER) or Env(NAME)", .0))]
     NoOpening(String),
-    #[error("'{0}' cannot match, because that tool's rules take nothing in brackets but PARAMETER:VALUE")]
+    #[error("{}", message!("'{}' cannot match, because that tool's rules take nothing in brackets but PARAMETER:VALUE", .0))]
     NeedlessSpecifier(String),
-    #[error("'{0}' cannot match. Write the command or the path alone, without the parameter's name")]
+    #[error("{}", message!("'{}' cannot match. Write the command or the path alone, without the parameter's name", .0))]
     MainParameter(String),
-    #[error("'{0}' allows nothing. In an allow rule, * can stand only for tools of one server, as in mcp__db__*")]
+    #[error("{}", message!("'{}' allows nothing. In an allow rule, * can stand only for tools of one server, as in mcp__db__*", .0))]
     BroadAllow(String),
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use context_language::{Phrase, phrase};
+
 use crate::rule::Rule;
 
 #[derive(Debug, PartialEq)]
@@ -67,35 +69,43 @@ impl Verdict {
 
 impl Reason {
     /// Words that complete the sentence "This call …".
-    pub fn words(self) -> &'static str {
+    pub fn words(self) -> Phrase {
         match self {
-            Reason::AskRule => "is one that your rules ask about",
-            Reason::HookAsks => "is one that a hook asks about",
-            Reason::HookGaveNoAnswer => "is guarded by a hook that gave no answer",
-            Reason::CallsServer => "calls an MCP server, outside the sandbox",
-            Reason::DeletesOutput => "deletes stored output",
-            Reason::NewSite => "fetches from a new site",
-            Reason::NewHost => "lets a sandboxed command connect to a new host",
-            Reason::NeedsOpening => "opens something of yours to sandboxed commands",
-            Reason::ClosedFile => "opens a file that may hold secrets",
-            Reason::GuardedFile => "changes settings that can run code",
-            Reason::ReadsOutside => "reads outside the project",
-            Reason::WritesOutside => "writes outside the project",
-            Reason::ChangesFile => "changes a file",
-            Reason::NeedsClosedFile => "opens a file that may hold secrets to commands (its values stay masked)",
-            Reason::ExposesSecret => "runs a command that could read a secret file, which the sandbox cannot hide here",
-            Reason::ExposesRestriction => {
-                "runs a command that could reach a file that your rules restrict, which the sandbox cannot guard here"
+            Reason::AskRule => phrase!("is one that your rules ask about"),
+            Reason::HookAsks => phrase!("is one that a hook asks about"),
+            Reason::HookGaveNoAnswer => phrase!("is guarded by a hook that gave no answer"),
+            Reason::CallsServer => phrase!("calls an MCP server, outside the sandbox"),
+            Reason::DeletesOutput => phrase!("deletes stored output"),
+            Reason::NewSite => phrase!("fetches from a new site"),
+            Reason::NewHost => phrase!("lets a sandboxed command connect to a new host"),
+            Reason::NeedsOpening => phrase!("opens something of yours to sandboxed commands"),
+            Reason::ClosedFile => phrase!("opens a file that may hold secrets"),
+            Reason::GuardedFile => phrase!("changes settings that can run code"),
+            Reason::ReadsOutside => phrase!("reads outside the project"),
+            Reason::WritesOutside => phrase!("writes outside the project"),
+            Reason::ChangesFile => phrase!("changes a file"),
+            Reason::NeedsClosedFile => {
+                phrase!("opens a file that may hold secrets to commands (its values stay masked)")
             }
-            Reason::ExposesUnsaved => "runs a command that could change a file which /undo cannot bring back",
-            Reason::CannotBeUndone => "makes a change that /undo cannot take back",
-            Reason::Discards => "throws work away",
-            Reason::DiscardsOutside => "throws work away, outside the sandbox",
-            Reason::Unparsed => "runs a command that could not be parsed",
-            Reason::MayEvadeRule => "runs a command that could not be parsed, and so not be checked against your rules",
-            Reason::LeavesSandbox => "runs outside the sandbox",
-            Reason::NoSandbox => "runs a command with no sandbox",
-            Reason::RunsCommand => "runs a command",
+            Reason::ExposesSecret => {
+                phrase!("runs a command that could read a secret file, which the sandbox cannot hide here")
+            }
+            Reason::ExposesRestriction => {
+                phrase!(
+                    "runs a command that could reach a file that your rules restrict, which the sandbox cannot guard here"
+                )
+            }
+            Reason::ExposesUnsaved => phrase!("runs a command that could change a file which /undo cannot bring back"),
+            Reason::CannotBeUndone => phrase!("makes a change that /undo cannot take back"),
+            Reason::Discards => phrase!("throws work away"),
+            Reason::DiscardsOutside => phrase!("throws work away, outside the sandbox"),
+            Reason::Unparsed => phrase!("runs a command that could not be parsed"),
+            Reason::MayEvadeRule => {
+                phrase!("runs a command that could not be parsed, and so not be checked against your rules")
+            }
+            Reason::LeavesSandbox => phrase!("runs outside the sandbox"),
+            Reason::NoSandbox => phrase!("runs a command with no sandbox"),
+            Reason::RunsCommand => phrase!("runs a command"),
         }
     }
 

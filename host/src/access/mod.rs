@@ -12,7 +12,8 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::ensure;
 use context_permissions::{Effect, PermissionMode, Policy, Rule, RuleList};
 use context_secrets::Masker;
 pub use facts::ShellState;

@@ -6,6 +6,7 @@ use agent_client_protocol_schema::v1::{
     self as acp, Error, SessionConfigOption, SessionId, SessionUpdate, StopReason, ToolCallStatus, ToolCallUpdateFields,
 };
 use anyhow::Result;
+use context_language::{shown, tr};
 use context_permissions::PermissionMode;
 use futures_util::future::{BoxFuture, Fuse, FutureExt};
 use serde_json::{Value, json};
@@ -126,8 +127,8 @@ impl Conversation {
                 conversation.on_event(event);
             }
             if let Err(error) = served {
-                headless::warn(&format!("{error:#}"));
-                conversation.stop = Err(format!("{error:#}"));
+                headless::warn(&shown(&error));
+                conversation.stop = Err(shown(&error));
             }
             conversation.settle();
         };
@@ -282,13 +283,13 @@ impl Conversation {
             Event::ThinkingDelta(text) => self.updates.thinking_delta(text),
             Event::ToolStarted { call_id, tool, subject } => self.updates.call_started(&call_id, tool, &subject),
             Event::Subagent(progress) => self.updates.worker(&progress),
-            Event::Retrying(retry) => self.updates.paragraph(&retry.to_string()),
-            Event::Failover(failover) => self.updates.paragraph(&failover.to_string()),
+            Event::Retrying(retry) => self.updates.paragraph(&shown(&retry)),
+            Event::Failover(failover) => self.updates.paragraph(&shown(&failover)),
             Event::Notice(text) | Event::Remark(text) => self.updates.paragraph(&text),
             Event::Output { output, .. } | Event::Shown(output) if !is_setting => self.updates.output(&output),
             Event::Failed { error, .. } if is_setting => self.stop = Err(error),
             Event::Failed { error, .. } => {
-                self.updates.output(&crate::conversation::Output::Warning(format!("Error: {error}")))
+                self.updates.output(&crate::conversation::Output::Warning(tr!("Error: {error}")))
             }
             Event::Asked { id, question, asker } => self.ask(id, &question, asker),
             Event::Answered { answer, .. } => {
@@ -312,7 +313,7 @@ impl Conversation {
         let is_form = self.has_forms && matches!(question, Question::Inquiry(_));
         let call_id = known_call.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         if known_call.is_none() && !is_form {
-            self.updates.send(SessionUpdate::ToolCall(acp::ToolCall::new(call_id.clone(), "A question")));
+            self.updates.send(SessionUpdate::ToolCall(acp::ToolCall::new(call_id.clone(), tr!("A question"))));
             self.question_call = Some(call_id.clone());
         }
         let asking = Asking { peer: &self.updates.peer, session: &self.updates.session, call_id, asker };

@@ -1,8 +1,9 @@
 //! Turns what an editor sends into our own types.
 
 use agent_client_protocol_schema::v1::{ContentBlock, EmbeddedResourceResource, HttpHeader, McpServer};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use context_language::{Context, bail, ensure, message};
 
 use crate::conversation::{Attachment, AttachmentKind, Upload};
 use crate::mcp::ServerScope;
@@ -15,7 +16,7 @@ fn local_path(uri: &str) -> Option<String> {
 }
 
 fn upload(name: String, base64: &str) -> Result<Upload> {
-    let bytes = BASE64_STANDARD.decode(base64).with_context(|| format!("the data of {name} is not base64"))?;
+    let bytes = BASE64_STANDARD.decode(base64).with_context(|| message!("the data of {name} is not base64"))?;
     Ok(Upload { name, bytes })
 }
 

@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{self as acp, Error, SessionId};
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message, tr};
 use conversation::{Call, Conversation, Opening};
 use futures_util::StreamExt;
 use peer::{Incoming, Peer, with_reason};
@@ -95,8 +96,8 @@ impl Server {
                 line = lines.next() => line,
             };
             let Some(line) = line else { return Ok(ExitCode::SUCCESS) };
-            let line =
-                line.with_context(|| format!("cannot read a message, whose limit is {} MiB", MAX_MESSAGE_BYTES >> 20))?;
+            let line = line
+                .with_context(|| message!("cannot read a message, whose limit is {} MiB", MAX_MESSAGE_BYTES >> 20))?;
             match serde_json::from_slice(&line) {
                 Ok(message) => self.take(message).await,
                 Err(_) if line.trim_ascii().is_empty() => {}
@@ -159,7 +160,10 @@ impl Server {
             "session/set_config_option" => {
                 let request: acp::SetSessionConfigOptionRequest = parse(params)?;
                 let acp::SessionConfigOptionValue::ValueId { value } = request.value else {
-                    return Err(with_reason(Error::invalid_params(), "that option takes one of its listed values"));
+                    return Err(with_reason(
+                        Error::invalid_params(),
+                        tr!("that option takes one of its listed values"),
+                    ));
                 };
                 let call = Call::Set { id, option: request.config_id.to_string(), value: value.to_string() };
                 self.pass_on(&request.session_id, call)?;
@@ -204,7 +208,7 @@ impl Server {
 
     async fn open(&mut self, id: Value, place: Place, opening: Opening) -> Result<(), Error> {
         if !place.folder.is_absolute() {
-            return Err(with_reason(Error::invalid_params(), "cwd must be an absolute path"));
+            return Err(with_reason(Error::invalid_params(), tr!("cwd must be an absolute path")));
         }
         let session = self.start_session(place, &opening).await.map_err(failure)?;
         let (calls, inbox) = unbounded_channel();
@@ -235,7 +239,7 @@ impl Server {
     fn pass_on(&self, session: &SessionId, call: Call) -> Result<(), Error> {
         let sent = self.open.get(session).and_then(|open| open.calls.send(call).ok());
         sent.ok_or_else(|| {
-            with_reason(Error::resource_not_found(None), format!("the session {session} is not open. Load it first"))
+            with_reason(Error::resource_not_found(None), tr!("the session {session} is not open. Load it first"))
         })
     }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 
 use agent_client_protocol_schema::v1::Error;
+use context_language::shown;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -92,6 +93,6 @@ impl Peer {
 
 /// Editors show only an error's message, so the reason goes there.
 pub fn with_reason(mut error: Error, reason: impl std::fmt::Display) -> Error {
-    error.message = format!("{reason:#}");
+    error.message = shown(reason);
     error
 }

@@ -5,6 +5,7 @@ use agent_client_protocol_schema::v1::{
     RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse, SessionId, ToolCallUpdate,
     ToolCallUpdateFields,
 };
+use context_language::tr;
 use futures_util::future::{BoxFuture, FutureExt};
 use serde_json::json;
 
@@ -32,12 +33,12 @@ struct Offer {
 
 impl Asking<'_> {
     fn with_asker(&self, words: &str) -> String {
-        self.asker.as_ref().map_or(words.into(), |asker| format!("{asker} asks: {words}"))
+        self.asker.as_ref().map_or(words.into(), |asker| tr!("{asker} asks: {words}"))
     }
 
     pub fn consent(self, question: &ConsentQuestion, workspace: &Workspace) -> BoxFuture<'static, Answer> {
         // The title is cut short, and the user must see all that they allow.
-        let mut words = vec![format!("This {}.", question.reason), question.subject.clone()];
+        let mut words = vec![tr!("This {}.", question.reason), question.subject.clone()];
         words.extend(question.stated_purpose());
         let mut content = vec![fenced("", &words.join("\n")).into()];
         content.extend(
@@ -49,13 +50,13 @@ impl Asking<'_> {
         let title = self.with_asker(&title(&question.tool, &question.subject));
         let fields = ToolCallUpdateFields::new().title(title).kind(kind(&question.tool)).content(content);
         let mut offers =
-            vec![Offer { label: "Allow".into(), kind: PermissionOptionKind::AllowOnce, answer: Answer::Once }];
+            vec![Offer { label: tr!("Allow"), kind: PermissionOptionKind::AllowOnce, answer: Answer::Once }];
         offers.extend(question.rule.iter().map(|rule| Offer {
-            label: format!("Always allow {rule} in this project"),
+            label: tr!("Always allow {rule} in this project"),
             kind: PermissionOptionKind::AllowAlways,
             answer: Answer::Always,
         }));
-        self.choose(fields, offers, "Refuse")
+        self.choose(fields, offers, &tr!("Refuse"))
     }
 
     /// An editor with no forms can only choose among the options.
@@ -67,11 +68,11 @@ impl Asking<'_> {
             kind: PermissionOptionKind::AllowOnce,
             answer: Answer::Reply(option.label.clone()),
         });
-        self.choose(fields, offers.collect(), "Answer in my next message")
+        self.choose(fields, offers.collect(), &tr!("Answer in my next message"))
     }
 
     pub fn inquiry_as_form(self, inquiry: &Inquiry) -> BoxFuture<'static, Answer> {
-        let field = json!({ "type": "string", "title": "Answer", "description": inquiry.how_to_answer() });
+        let field = json!({ "type": "string", "title": tr!("Answer"), "description": inquiry.how_to_answer().shown() });
         let request = json!({
             "mode": "form",
             "sessionId": self.session,

@@ -4,8 +4,9 @@ use agent_client_protocol_schema::v1::{
     AvailableCommand, SessionConfigOption, SessionConfigOptionCategory, SessionConfigSelectOption, SessionMode,
     SessionModeState,
 };
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use clap::ValueEnum;
+use context_language::{Context, bail, looked_up, message, tr};
 use context_permissions::PermissionMode;
 
 use crate::commands;
@@ -23,12 +24,17 @@ impl Modes {
     fn all(&self) -> impl Iterator<Item = (PermissionMode, Option<String>)> {
         let offered =
             PermissionMode::value_variants().iter().filter(|mode| self.has_bypass || **mode != PermissionMode::Bypass);
-        offered.map(|mode| (*mode, mode.to_possible_value().and_then(|value| Some(value.get_help()?.to_string()))))
+        offered.map(|mode| {
+            (
+                *mode,
+                mode.to_possible_value().and_then(|value| Some(looked_up(&value.get_help()?.to_string()).into_owned())),
+            )
+        })
     }
 
     pub fn named(&self, name: &str) -> Result<PermissionMode> {
         let found = self.all().map(|(mode, _)| mode).find(|mode| mode.to_string() == name);
-        found.with_context(|| format!("there is no mode '{name}' here"))
+        found.with_context(|| message!("there is no mode '{name}' here"))
     }
 
     pub fn state(&self, current: PermissionMode) -> SessionModeState {
@@ -38,7 +44,7 @@ impl Modes {
     }
 
     pub fn options(&self, state: &State) -> Vec<SessionConfigOption> {
-        let select = |id: &'static str, name: &str, current: String, mut values: Vec<String>| {
+        let select = |id: &'static str, name: String, current: String, mut values: Vec<String>| {
             if !values.contains(&current) {
                 values.insert(0, current.clone());
             }
@@ -50,13 +56,13 @@ impl Modes {
         let models = account.known_models().into_iter().map(|model| model.id).collect();
         let profiles = state.engine.host.providers().profiles().unwrap_or_default();
         vec![
-            select("mode", "Mode", state.engine.permissions.mode().to_string(), modes)
+            select("mode", tr!("Mode"), state.engine.permissions.mode().to_string(), modes)
                 .category(SessionConfigOptionCategory::Mode),
-            select("model", "Model", state.model.issuer.model.clone(), models)
+            select("model", tr!("Model"), state.model.issuer.model.clone(), models)
                 .category(SessionConfigOptionCategory::Model),
             select(
                 "profile",
-                "Profile",
+                tr!("Profile"),
                 account.profile.to_string(),
                 profiles.iter().map(ToString::to_string).collect(),
             ),

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use context_language::shown;
 use context_permissions::PermissionMode;
 
 use crate::access::Access;
@@ -46,7 +47,7 @@ impl Announcer {
     /// The instructions of the subfolders on the way to `path` that the model does not have.
     pub fn instructions_toward(&mut self, path: &Path, conversation: &Conversation) -> Vec<Attachment> {
         let found = self.workspace.library.instructions_toward(path, &mut self.visited);
-        self.workspace.events.notify_all(found.faults);
+        self.workspace.events.notify_all(found.faults.iter().map(shown).collect());
         let instructions = found.items.iter().map(|instruction| instruction.to_attachment());
         instructions.filter(|instruction| !is_known(instruction, conversation)).collect()
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use context_language::{Phrase, phrase};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +14,8 @@ use crate::tools::Workspace;
 
 /// The request has the processor to itself for this long. No model answers sooner.
 const HEAD_START: Duration = Duration::from_millis(200);
-const UNFINISHED_REWIND: &str = "An undo was cut short, so your files may be half taken back. /redo reverses it";
+const UNFINISHED_REWIND: Phrase =
+    phrase!("An undo was cut short, so your files may be half taken back. /redo reverses it");
 
 /// The checkpoints of one agent's turns. A worker takes none, as its changes are part of its parent's turn.
 pub struct TurnCheckpoint {
@@ -95,7 +97,7 @@ impl TurnCheckpoint {
         self.pending = None;
         let checkpoints = &self.workspace.recorder.checkpoints;
         if saved.is_ok() && checkpoints.has_unfinished_rewind() {
-            self.workspace.events.notify(UNFINISHED_REWIND);
+            self.workspace.events.notify(UNFINISHED_REWIND.shown());
         }
         match saved.and_then(|()| checkpoints.open(&self.workspace.own_conversation, position)) {
             Ok(turn) => drop(self.workspace.recorder.set_turn(Some(turn))),

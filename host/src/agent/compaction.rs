@@ -1,6 +1,7 @@
 //! Keeps a long conversation within its window: first by clearing old results, in rare batches, and last by a summary.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::Result;
+use context_language::{Message, anyhow, bail, ensure, message, tr};
 use tokio_util::sync::CancellationToken;
 
 use super::hooks::Hooks;
@@ -95,7 +96,7 @@ impl Compactor<'_> {
         window::visible(&self.history.conversation).iter().any(|message| message.role == Role::Assistant)
     }
 
-    fn what_fills_window(&self) -> String {
+    fn what_fills_window(&self) -> Message {
         window::what_fills(&self.history.conversation)
     }
 
@@ -113,14 +114,15 @@ impl Compactor<'_> {
         if (pays || is_too_long) && is_enough {
             self.workspace
                 .events
-                .notify(format!("Cleared about {} tokens of old tool results", tokens(clearing.freed as u64)));
+                .notify(tr!("Cleared about {} tokens of old tool results", tokens(clearing.freed as u64)));
             self.cut(Cut::ResultsBefore(clearing.before), Vec::new())?;
         } else if is_too_long && self.can_compact() {
             self.compact_by_itself(streak).await?;
         }
         // Our estimate may be high, so the service has the last word on what is near the edge.
         let is_budget = whole < self.client.model.get().known_info().map_or(0, |info| info.context_window as usize);
-        let cause = if is_budget { " That is the context profile's max_context_tokens." } else { "" };
+        let cause =
+            if is_budget { message!(" That is the context profile's max_context_tokens.") } else { Default::default() };
         ensure!(
             window::Parts::of(&self.history.conversation).total() <= whole,
             "the request would not fit in {whole} tokens.{cause}\n{}",
@@ -140,7 +142,7 @@ impl Compactor<'_> {
         let name = if trigger == Trigger::Manual { "manual" } else { "auto" };
         let objection = self.hooks.objection_to_compacting(name, focus, &self.history.conversation, self.cancel).await;
         if let Some(reason) = objection {
-            self.workspace.events.notify(format!("A hook blocked the compaction: {reason}"));
+            self.workspace.events.notify(tr!("A hook blocked the compaction: {reason}"));
             return Ok(false);
         }
         let WindowSize { whole, request_limit } = self.window_size().await?;
@@ -159,7 +161,7 @@ impl Compactor<'_> {
         pieces.extend(self.hooks.at_opening(&self.history.conversation, self.cancel).await);
         pieces.extend(self.announcer.standing_orders());
         self.cut(Cut::Everything, pieces)?;
-        self.workspace.events.notify(format!(
+        self.workspace.events.notify(tr!(
             "Compacted the conversation from about {} tokens to {}",
             tokens(before as u64),
             tokens(window::tokens(&self.history.conversation) as u64)

@@ -2,6 +2,7 @@
 //! model hears how it went.
 
 use anyhow::Result;
+use context_language::shown;
 use futures_util::future::BoxFuture;
 
 use super::{Agent, Control, End, Outcome};
@@ -67,7 +68,7 @@ impl Agent {
     /// Stores what the user has said to a team at work. Gives it with its attachments, unless a hook has refused it.
     pub async fn record_words_to_team(&mut self, input: Input, cancel: &CancellationToken) -> Result<Option<String>> {
         if let Err(refusal) = self.runner.hooks.before_prompt(&input.text, &self.history.conversation, cancel).await {
-            self.workspace.events.send(AgentEvent::SteerBlocked(refusal.to_string()));
+            self.workspace.events.send(AgentEvent::SteerBlocked(shown(&refusal)));
             return Ok(None);
         }
         let mut blocks = vec![Block::text(input.text)];

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use context_language::{shown, tr};
 use futures_util::{FutureExt, TryFutureExt};
 
 use super::spending_cap::OpenedConversations;
@@ -130,7 +131,7 @@ impl Engine {
     ) -> Result<Arc<Model>> {
         let found = self.host.providers().model_beside(present, name).await?;
         let notice =
-            format!("{} has no model '{name}', so {} does that work", present.account.profile, present.issuer.model);
+            tr!("{} has no model '{name}', so {} does that work", present.account.profile, present.issuer.model);
         if found.is_none() && self.permissions.is_news(&notice) {
             events.notify(notice);
         }
@@ -138,7 +139,7 @@ impl Engine {
     }
 
     pub fn rule_warnings(&self) -> Vec<String> {
-        tools::rule_warnings(&self.permissions, &self.services)
+        tools::rule_warnings(&self.permissions, &self.services).iter().map(shown).collect()
     }
 
     pub fn new_warnings(&self) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! `/handoff`: the model writes down what its successor needs, and a clean conversation starts from that.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, tr};
 use tokio_util::sync::CancellationToken;
 
 use super::model_client::SideRequest;
@@ -40,7 +41,7 @@ impl Agent {
             }
         }
         let path = self.workspace.library.save_handoff(&name, &format!("{text}\n"))?;
-        self.workspace.events.notify(format!("Wrote {}", self.workspace.project.display(&path)));
+        self.workspace.events.notify(tr!("Wrote {}", self.workspace.project.display(&path)));
         let file = path.file_stem().unwrap_or_default().to_string_lossy().into();
         let body = format!("You take over from an earlier conversation, which left this.\n\n{text}");
         let note = Message::note([Attachment::new(AttachmentKind::Handoff { file, topic: name }, body)]);

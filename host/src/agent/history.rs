@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use context_language::tr;
 
 use super::CurrentModel;
 use crate::conversation::{AgentEvent, Attachment, AttachmentKind, Block, Message, Role, Usage};
@@ -73,7 +74,7 @@ impl History {
                     if masked != *text {
                         self.workspace
                             .events
-                            .notify("A secret in your message was masked, so the model does not see it");
+                            .notify(tr!("A secret in your message was masked, so the model does not see it"));
                     }
                     *text = masked;
                 }

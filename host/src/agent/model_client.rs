@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::{ensure, tr};
 
 use super::spending_cap::known_cost;
 use super::{History, Host, SpendingCap};
@@ -114,7 +115,7 @@ impl ModelClient {
     fn warn_of_unknown_price(&self, parts: &[Spending]) {
         let model = &self.model.get().issuer.model;
         if parts.iter().any(|part| part.usage.cost.is_none() && part.requests == 1 && part.model == *model) {
-            self.events.notify(format!(
+            self.events.notify(tr!(
                 "{model} has no known price, so it does not count toward the budget. Set one under `models` in settings.json"
             ));
         }
@@ -173,7 +174,7 @@ impl ModelClient {
                     if was_spent {
                         model.account.forget_being_spent();
                     }
-                    self.events.notify_all(Vec::from_iter(notice.map(String::from)));
+                    self.events.notify_all(Vec::from_iter(notice));
                     return Ok(reply);
                 }
                 Err(error) => error,
@@ -191,7 +192,7 @@ impl ModelClient {
                     tried.push(model.account.profile.clone());
                     let Some(next) = self.host.providers().fallback(&tried).await? else { return Err(error.into()) };
                     let failover = Failover {
-                        reason: error.reason,
+                        reason: error.reason.shown(),
                         from: model.account.profile.to_string(),
                         to: next.account.profile.to_string(),
                         model: next.issuer.model.clone(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use context_language::message;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -165,7 +166,7 @@ impl Agent {
             .services
             .mcp
             .owner_of(name)
-            .with_context(|| format!("no MCP server in use has the prompt /{name}"))?;
+            .with_context(|| message!("no MCP server in use has the prompt /{name}"))?;
         let content = cancel.run_until_cancelled(server.prompt(name, words)).await.transpose()?.unwrap_or_default();
         Ok(with_images(Attachment::new(AttachmentKind::Command { name: name.clone() }, content.text), content.images))
     }

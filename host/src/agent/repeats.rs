@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use context_language::bail;
 use regex::bytes::Regex;
 
 use crate::conversation::{ToolCall, ToolResult};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::{Message, ensure, message};
 use serde_json::Value;
 
 use crate::access::Access;
@@ -25,7 +26,7 @@ pub(super) enum Delivery {
     /// The model is still at work.
     NotYet,
     /// It stopped without the call, or the call was refused for this reason.
-    Missed(String),
+    Missed(Message),
 }
 
 impl ResultTool {
@@ -58,20 +59,20 @@ impl ResultTool {
         let Some((call, own)) =
             reply.calls().zip(&results).filter(|(_, result)| result.tool == self.definition.name).last()
         else {
-            return if results.is_empty() { Delivery::Missed("it was not called".into()) } else { Delivery::NotYet };
+            return if results.is_empty() { Delivery::Missed(message!("it was not called")) } else { Delivery::NotYet };
         };
         if own.is_error() {
-            return Delivery::Missed(own.text.clone());
+            return Delivery::Missed(own.text.clone().into());
         }
         // The model gave its result before it could know that another call would fail.
         if results.iter().any(|result| result.is_error()) {
-            return Delivery::Missed("another call in the same reply failed".into());
+            return Delivery::Missed(message!("another call in the same reply failed"));
         }
         serde_json::from_str(&arguments_of(call)).map_or(Delivery::NotYet, Delivery::Made)
     }
 
     /// What the model is told after its `misses`th miss. It fails if that was the last try.
-    pub(super) fn reminder(&self, reason: &str, misses: u32) -> Result<Attachment> {
+    pub(super) fn reminder(&self, reason: &Message, misses: u32) -> Result<Attachment> {
         let name = &self.definition.name;
         ensure!(misses < MOST_TRIES, "the model gave no usable result through {name} in {MOST_TRIES} tries: {reason}");
         Ok(self.introduction())

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::{ensure, tr};
 use context_permissions::ToolFilter;
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
@@ -23,7 +24,7 @@ const INSTRUCTIONS: &str = "You review a change that someone else wrote. Find wh
 pub fn of(changes: ChangeSet, focus: Option<String>, model: Option<Arc<Model>>) -> Delegation {
     Delegation {
         source: Source::Review,
-        title: format!("Review {}.", changes.title),
+        title: tr!("Review {}.", changes.title),
         mentions: Vec::new(),
         work: Box::new(move |lead, control| run(lead, changes, focus, model, control.cancel.clone()).boxed()),
     }
@@ -68,7 +69,7 @@ async fn run(
         }
     }
     if attachments.is_empty() {
-        return Ok((End::Done, format!("There is nothing to review in {title}.")));
+        return Ok((End::Done, tr!("There is nothing to review in {title}.")));
     }
     let mut text = format!("Review {title}. ");
     text += &match to {

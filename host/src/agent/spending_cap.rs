@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
+use context_language::message;
 
 use crate::conversation::lock;
 use crate::conversation::text::dollars;
@@ -22,7 +23,7 @@ pub enum SpendingCap {
 pub struct OpenedConversations(Arc<Mutex<HashMap<String, (String, f64)>>>);
 
 #[derive(Debug, thiserror::Error)]
-#[error("it has cost {}, and its budget is {}", dollars(Some(*spent)), dollars(Some(*budget)))]
+#[error("{}", message!("it has cost {}, and its budget is {}", dollars(Some(*spent)), dollars(Some(*budget))))]
 pub struct OverBudget {
     spent: f64,
     budget: f64,

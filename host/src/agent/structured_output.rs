@@ -1,6 +1,7 @@
 //! The result tool for a caller who wants the answer as JSON of a given schema.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+use context_language::anyhow;
 use serde_json::{Value, json};
 
 use super::ResultTool;

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use context_language::{counted, tr};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{CurrentModel, End, Engine, Work, WorkerSpec};
 use crate::access::Access;
-use crate::conversation::text::{count, dollars, shorten, tokens};
+use crate::conversation::text::{dollars, shorten, tokens};
 use crate::conversation::{Attachment, Failure};
 use crate::conversation::{Detail, Input, ToolDefinition, lock};
 use crate::knowledge::AgentRole;
@@ -101,9 +102,9 @@ impl ParentAgent {
             End::OutOfSteps => Some("ran out of steps".into()),
             _ => None,
         };
-        let summary = format!(
+        let summary = tr!(
             "{} · {} tokens · {} · {id}",
-            count(outcome.steps as usize, "step"),
+            counted(outcome.steps as usize, "step"),
             tokens(usage.total()),
             dollars(usage.cost)
         );

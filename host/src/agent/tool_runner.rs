@@ -164,8 +164,9 @@ impl ToolRunner {
         let mut decisions = Vec::new();
         for (part, access) in parts {
             let output = self.hooks.before_call(&part, &access, cancel).await;
-            let rewriting =
-                output.input.map(|_| "it would change a part of the call, which cannot be done. Use Edit".into());
+            let rewriting = output
+                .input
+                .map(|_| "it would change a part of the call, which cannot be done. Use Edit".to_owned().into());
             all.block = all.block.or(output.block).or(rewriting);
             all.context.extend(output.context);
             decisions.push(output.decision);

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
+use context_language::{bail, ensure, message, shown};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -88,7 +89,7 @@ pub enum End {
 
 /// It holds the service's own word for why the answer ended.
 #[derive(Debug, thiserror::Error)]
-#[error("the answer was cut off ({0}). Ask the model to continue")]
+#[error("{}", message!("the answer was cut off ({}). Ask the model to continue", .0))]
 pub struct CutOff(String);
 
 impl Agent {
@@ -231,7 +232,7 @@ impl Agent {
                 // A steer that a hook blocks is no reason to end the turn.
                 match self.record_input(input, cancel).await {
                     Err(error) if error.is::<Blocked>() && !calls.is_empty() => {
-                        self.workspace.events.send(AgentEvent::SteerBlocked(error.to_string()))
+                        self.workspace.events.send(AgentEvent::SteerBlocked(shown(&error)))
                     }
                     recorded => recorded?,
                 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use context_language::tr;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
@@ -95,7 +96,7 @@ impl Engine {
             id: id.clone(),
             task: label,
             agent: membership.as_ref().map(|membership| membership.agent.clone()),
-            activity: "Starting".into(),
+            activity: tr!("Starting"),
             usage: conversation.usage,
             ..Progress::default()
         };

@@ -7,7 +7,8 @@ mod wire;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, bail, counted, ensure, message, tr};
 pub use remote::{Found, RemoteClient};
 use tokio::time::timeout;
 
@@ -15,7 +16,7 @@ use crate::agent::{Engine, Start};
 use crate::bridges::BridgeState;
 use crate::commands::{Output, TextTable, View};
 use crate::config::ConfigDir;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::headless;
 use crate::phones::Phones;
 use crate::session::{Client, Dialogs, Entry, Event, Operation, Session};
@@ -39,7 +40,7 @@ pub fn listen(config: &ConfigDir) -> Result<Listener> {
     ensure!(launcher::can_detach(), "this conversation cannot leave its terminal. Start one with `context`");
     let name = uuid::Uuid::new_v4().simple().to_string();
     Listener::bind(&config.sockets(), short_id(&name))
-        .with_context(|| format!("cannot make a socket in {}", config.sockets().display()))
+        .with_context(|| message!("cannot make a socket in {}", config.sockets().display()))
 }
 
 /// Gives the terminal back to the shell, and serves until there is no more reason to.
@@ -70,7 +71,7 @@ pub async fn run(engine: Engine, start: &Start, purpose: Purpose) -> Result<Exit
             }
         }
         let id = short_id(&client.state().conversation).to_owned();
-        headless::warn(&format!(
+        headless::warn(&tr!(
             "running in the background. `context attach {id}` opens it, and `context stop {id}` ends it"
         ));
         headless::print(&id).ok();
@@ -91,7 +92,7 @@ async fn await_bridge(client: &Client, name: &str) -> Result<()> {
     let bridges = client.state().bridges.clone();
     match timeout(CONNECTING_PATIENCE, bridges.settled(name)).await.unwrap_or(BridgeState::Connecting) {
         BridgeState::Online(_) => {}
-        state @ (BridgeState::Retrying(_) | BridgeState::Connecting) => headless::warn(&format!("{name} is {state}")),
+        state @ (BridgeState::Retrying(_) | BridgeState::Connecting) => headless::warn(&tr!("{name} is {state}")),
         state => bail!("{name} is {state}"),
     }
     Ok(())
@@ -100,7 +101,7 @@ async fn await_bridge(client: &Client, name: &str) -> Result<()> {
 async fn running(config: &ConfigDir) -> Result<Vec<Found>> {
     let (found, silent) = remote::find_all(config).await?;
     if silent > 0 {
-        headless::warn(&format!("{} did not answer", count(silent, "background conversation")));
+        headless::warn(&tr!("{} did not answer", counted(silent, "background conversation")));
     }
     Ok(found)
 }
@@ -113,7 +114,7 @@ pub async fn find(config: &ConfigDir, id: Option<&str>) -> Result<Option<Found>>
     if id.is_none() && found.iter().any(is_here) {
         found.retain(is_here);
     }
-    ensure!(found.len() <= 1, "{} are running. `context ps` gives their ids", count(found.len(), "conversation"));
+    ensure!(found.len() <= 1, "{} are running. `context ps` gives their ids", counted(found.len(), "conversation"));
     Ok(found.pop())
 }
 
@@ -123,13 +124,13 @@ pub async fn list(config: &ConfigDir, as_json: bool) -> Result<View> {
         return Ok(View::json(descriptions));
     }
     if descriptions.is_empty() {
-        return Ok(View::text("Nothing is running in the background."));
+        return Ok(View::text(tr!("Nothing is running in the background.")));
     }
     let mut rows = Vec::new();
     for description in descriptions {
-        let mut state = vec![description.state.words().to_owned()];
+        let mut state = vec![description.state.words().shown()];
         state.extend(description.bridges);
-        state.extend((description.jobs > 0).then(|| count(description.jobs, "job")));
+        state.extend((description.jobs > 0).then(|| counted(description.jobs, "job").shown()));
         let title = shorten(&description.title, LONGEST_TITLE).into();
         rows.push(vec![
             short_id(&description.id).into(),
@@ -138,7 +139,7 @@ pub async fn list(config: &ConfigDir, as_json: bool) -> Result<View> {
             title,
         ]);
     }
-    Ok(View::table(TextTable { headings: vec!["Id", "State", "Folder", "Title"], rows }))
+    Ok(View::table(TextTable { headings: vec![tr!("Id"), tr!("State"), tr!("Folder"), tr!("Title")], rows }))
 }
 
 /// Without an id, it stops them all.
@@ -147,11 +148,11 @@ pub async fn stop(config: &ConfigDir, id: Option<&str>) -> Result<View> {
         Some(id) => vec![
             find(config, Some(id))
                 .await?
-                .with_context(|| format!("{id} is not running. `context ps` lists those that are"))?,
+                .with_context(|| message!("{id} is not running. `context ps` lists those that are"))?,
         ],
         None => running(config).await?,
     };
-    let stopped = count(found.len(), "conversation");
+    let stopped = counted(found.len(), "conversation");
     futures_util::future::try_join_all(found.into_iter().map(Found::stop)).await?;
-    Ok(View::text(format!("Stopped {stopped}.")))
+    Ok(View::text(tr!("Stopped {stopped}.")))
 }

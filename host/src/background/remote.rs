@@ -5,7 +5,8 @@ use std::sync::Mutex;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, Phrase, bail, ensure, message, phrase};
 use futures_util::future::join_all;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, ReadHalf, WriteHalf};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -22,7 +23,7 @@ use crate::sys::local_socket::{self, Stream};
 
 /// A conversation that waits for a locked store is silent for up to 15 seconds.
 const PATIENCE: Duration = Duration::from_secs(20);
-const ENDED: &str = "the background conversation has ended. `context --continue` takes it up again";
+const ENDED: Phrase = phrase!("the background conversation has ended. `context --continue` takes it up again");
 
 /// A running conversation that has said what it is.
 pub struct Found {
@@ -69,7 +70,7 @@ impl Found {
         wire::send(&mut self.writer, &[Request::Stop]).await.ok();
         let Description { id, process, .. } = &self.description;
         let ended = timeout(2 * PATIENCE, self.replies.next_line()).await;
-        ended.map(drop).with_context(|| format!("{} has not stopped. Its process is {process}", short_id(id)))
+        ended.map(drop).with_context(|| message!("{} has not stopped. Its process is {process}", short_id(id)))
     }
 
     pub async fn attach(mut self) -> Result<RemoteClient> {
@@ -79,8 +80,8 @@ impl Found {
             version == super::VERSION,
             "{id} runs in version {version} of Context Code. Run `context stop {id}`, and attach again"
         );
-        wire::send(&mut self.writer, &[Request::Attach]).await.context(ENDED)?;
-        let Some(Reply::Attached(id, status)) = wire::receive(&mut self.replies).await.context(ENDED)? else {
+        wire::send(&mut self.writer, &[Request::Attach]).await.with_context(|| ENDED)?;
+        let Some(Reply::Attached(id, status)) = wire::receive(&mut self.replies).await.with_context(|| ENDED)? else {
             bail!(ENDED)
         };
         let (requests, outgoing) = unbounded_channel();
@@ -130,7 +131,7 @@ impl Found {
 impl RemoteClient {
     pub fn post(&self, operation: Operation) -> Result<Receipt> {
         let (done, receipt) = oneshot::channel();
-        self.requests.send((Request::Perform(operation), Awaiter::Performed(done))).ok().context(ENDED)?;
+        self.requests.send((Request::Perform(operation), Awaiter::Performed(done))).ok().with_context(|| ENDED)?;
         Ok(receipt)
     }
 
@@ -142,7 +143,7 @@ impl RemoteClient {
     pub async fn next(&mut self) -> Result<Option<Event>> {
         tokio::select! {
             biased;
-            event = self.events.recv() => event.map(Some).context(ENDED),
+            event = self.events.recv() => event.map(Some).with_context(|| ENDED),
             Ok(()) = self.status.changed() => Ok(None),
         }
     }

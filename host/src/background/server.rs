@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::Result;
+use context_language::message;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::io::{AsyncBufReadExt, AsyncWrite, BufReader};
@@ -81,20 +82,18 @@ fn note_ending(event: Event, unheard: &mut Option<TurnEnding>) {
 async fn report_end(state: &State, unheard: Option<TurnEnding>) -> Result<()> {
     let problem = match unheard {
         None => return Ok(()),
-        Some(TurnEnding::Failed(error)) => Some(error),
-        Some(TurnEnding::OutOfSteps) => Some("it reached --max-turns".into()),
+        Some(TurnEnding::Failed(error)) => Some(state.engine.permissions.masker().mask(&error).into_owned().into()),
+        Some(TurnEnding::OutOfSteps) => Some(message!("it reached --max-turns")),
         Some(_) => None,
     };
     let message = match &problem {
-        Some(problem) => {
-            format!("The work in the background stopped: {}", state.engine.permissions.masker().mask(problem))
-        }
-        None => "The work in the background has finished".into(),
+        Some(problem) => message!("The work in the background stopped: {problem}"),
+        None => message!("The work in the background has finished"),
     };
     if problem.is_some() {
-        state.engine.host.store.leave_notice(&state.conversation, &message)?;
+        state.engine.host.store.leave_notice(&state.conversation, &message.shown())?;
     }
-    notify_hooks(state.workspace.clone(), "idle_prompt", &message).await;
+    notify_hooks(state.workspace.clone(), "idle_prompt", message.english()).await;
     Ok(())
 }
 

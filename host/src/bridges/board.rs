@@ -1,5 +1,6 @@
 //! A team's progress, as the text of one message.
 
+use context_language::tr;
 use indexmap::IndexMap;
 
 use crate::conversation::Progress;
@@ -38,17 +39,17 @@ impl Board {
         let mut lines = Vec::new();
         for (label, agent) in shown.into_iter().take(MOST_AGENTS) {
             let state = match (agent.is_done, agent.is_asking) {
-                (true, _) => "finished".into(),
-                (false, true) if is_live => "waiting for you".into(),
+                (true, _) => tr!("finished"),
+                (false, true) if is_live => tr!("waiting for you"),
                 (false, false) if is_live => shorten(&mask(&agent.activity), LONGEST_ACTIVITY).replace('\n', " "),
-                (false, _) => "working".into(),
+                (false, _) => tr!("working"),
             };
             lines.push(format!("{}: {state}", mask(label)));
         }
         if self.agents.len() > MOST_AGENTS {
-            lines.push(format!("and {} more", self.agents.len() - MOST_AGENTS));
+            lines.push(tr!("and {} more", self.agents.len() - MOST_AGENTS));
         }
         lines.extend(self.latest_notice.iter().map(|notice| format!("\n{}", shorten(&mask(notice), LONGEST_NOTICE))));
-        (!lines.is_empty()).then(|| format!("📋 The team's run\n{}", lines.join("\n")))
+        (!lines.is_empty()).then(|| tr!("📋 The team's run\n{}", lines.join("\n")))
     }
 }

@@ -4,7 +4,8 @@ use std::fs::{File, TryLockError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
+use context_language::{Context, Phrase, bail, message, phrase, shown, tr};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -19,9 +20,9 @@ use crate::conversation::text::shorten;
 use crate::plugins::exchange::Button;
 use crate::plugins::{Trouble, Wires};
 
-pub const ELSEWHERE: &str =
-    "another terminal has this bridge, or a conversation that `context ps` lists. Stop it there first";
-pub const TERMINAL_ONLY: &str = "This can be answered only in the terminal.";
+pub const ELSEWHERE: Phrase =
+    phrase!("another terminal has this bridge, or a conversation that `context ps` lists. Stop it there first");
+pub const TERMINAL_ONLY: Phrase = phrase!("This can be answered only in the terminal.");
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// How long a bridge that is stopping goes on sending.
@@ -43,17 +44,18 @@ pub enum BridgeState {
 
 impl std::fmt::Display for BridgeState {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            BridgeState::Off => write!(formatter, "off"),
-            BridgeState::Elsewhere => write!(formatter, "in use by another terminal"),
-            BridgeState::Compiling => write!(formatter, "compiling its plugin"),
-            BridgeState::Connecting => write!(formatter, "connecting"),
-            BridgeState::Linking(_) => write!(formatter, "not linked"),
-            BridgeState::Online(account) if account.is_empty() => write!(formatter, "online"),
-            BridgeState::Online(account) => write!(formatter, "online as {account}"),
-            BridgeState::Retrying(reason) => write!(formatter, "offline and retrying: {reason}"),
-            BridgeState::Stopped(reason) => write!(formatter, "stopped: {reason}"),
-        }
+        let words = match self {
+            BridgeState::Off => message!("off"),
+            BridgeState::Elsewhere => message!("in use by another terminal"),
+            BridgeState::Compiling => message!("compiling its plugin"),
+            BridgeState::Connecting => message!("connecting"),
+            BridgeState::Linking(_) => message!("not linked"),
+            BridgeState::Online(account) if account.is_empty() => message!("online"),
+            BridgeState::Online(account) => message!("online as {account}"),
+            BridgeState::Retrying(reason) => message!("offline and retrying: {reason}"),
+            BridgeState::Stopped(reason) => message!("stopped: {reason}"),
+        };
+        words.fmt(formatter)
     }
 }
 
@@ -84,7 +86,7 @@ pub fn claim(config: &ConfigDir, name: &str) -> Result<File> {
         .append(true)
         .create(true)
         .open(&path)
-        .with_context(|| format!("cannot open {}", path.display()))?;
+        .with_context(|| message!("cannot open {}", path.display()))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => bail!(ELSEWHERE),
         locked => Ok(locked.map(|()| file)?),
@@ -194,7 +196,7 @@ impl Channel {
     pub fn begin_switching_off(&self) {
         if self.closes_at.get().is_none() {
             *lock(&self.queue) = OutgoingQueue::default();
-            self.begin_closing("⏹ The bridge has been switched off.");
+            self.begin_closing(&tr!("⏹ The bridge has been switched off."));
         }
     }
 
@@ -214,7 +216,7 @@ impl Channel {
     pub fn notify(&self, words: impl std::fmt::Display) {
         self.bridge_events
             .get()
-            .map(|bridge_events| bridge_events.try_send(BridgeEvent::Notice(format!("{}: {words}", self.name()))));
+            .map(|bridge_events| bridge_events.try_send(BridgeEvent::Notice(tr!("{}: {words}", self.name()))));
     }
 
     pub fn enter(&self, state: BridgeState) {
@@ -222,13 +224,13 @@ impl Channel {
         match state {
             _ if std::mem::discriminant(&before) == std::mem::discriminant(&state) => {}
             BridgeState::Connecting => {}
-            BridgeState::Linking(_) => self.notify(format!("not linked. /{} link shows the QR code", self.name())),
+            BridgeState::Linking(_) => self.notify(tr!("not linked. /{} link shows the QR code", self.name())),
             state => self.notify(state),
         }
     }
 
     async fn supervise(self: Arc<Self>) {
-        let end = self.keep_running().await.unwrap_or_else(|error| BridgeState::Stopped(format!("{error:#}")));
+        let end = self.keep_running().await.unwrap_or_else(|error| BridgeState::Stopped(shown(&error)));
         lock(&self.claim).take();
         self.enter(end);
     }
@@ -256,7 +258,7 @@ impl Channel {
                 Ok(Ok(())) => return Ok(BridgeState::Off),
                 Ok(Err(Trouble::Lasting(reason))) => bail!("{}", shorten(&reason, 500)),
                 Ok(Err(Trouble::Passing(reason))) => reason,
-                Err(error) => format!("{error:#}"),
+                Err(error) => shown(&error),
             };
             self.enter(BridgeState::Retrying(shorten(&reason, 500).into()));
             pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };

@@ -1,6 +1,7 @@
 //! Decides what a message from a phone may do.
 
 use anyhow::Result;
+use context_language::{Phrase, phrase, tr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ use crate::plugins::exchange::Incoming;
 
 const MAX_BYTES: usize = 256 << 10;
 const MAX_FILE_BYTES: u64 = 10 << 20;
-const HELP: &str = "Write a prompt, or send a photo or a document. /help lists the commands.";
+const HELP: Phrase = phrase!("Write a prompt, or send a photo or a document. /help lists the commands.");
 
 /// Who wrote, and where.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +49,7 @@ fn action(text: &str) -> Option<PhoneAction> {
     let words = rest.split_whitespace().collect::<Vec<_>>();
     match (command.as_str(), &words[..]) {
         ("/stop", []) => Some(PhoneAction::Stop),
-        ("/yes", [] | [_]) | ("/no", []) | ("/no", [_]) => {
+        ("/yes" | "/sí" | "/si" | "/no", [] | [_]) => {
             Some(PhoneAction::Answer(words.first().and_then(|word| word.parse().ok()), command[1..].into()))
         }
         ("/answer", [number, option]) => {
@@ -74,15 +75,14 @@ fn upload(caption: &str, attachment: Attachment) -> Result<PhoneAction, String> 
             Ok(PhoneAction::Upload(caption, Upload { name, bytes }))
         }
         Attachment::File(_) | Attachment::TooLarge => {
-            Err(format!("Not sent to the agent, as that file is over the limit of {} MiB.", MAX_FILE_BYTES >> 20))
+            Err(tr!("Not sent to the agent, as that file is over the limit of {} MiB.", MAX_FILE_BYTES >> 20))
         }
         Attachment::Failed(reason) => {
-            Err(format!("That file could not be fetched: {}. Send it again.", shorten(&reason, 200)))
+            Err(tr!("That file could not be fetched: {}. Send it again.", shorten(&reason, 200)))
         }
-        Attachment::Unsupported => {
-            Err("Not sent to the agent. It takes text, photos and documents, but no voice notes, videos or stickers."
-                .into())
-        }
+        Attachment::Unsupported => Err(tr!(
+            "Not sent to the agent. It takes text, photos and documents, but no voice notes, videos or stickers."
+        )),
     }
 }
 
@@ -114,10 +114,10 @@ impl Channel {
         }
         let Some(bridge_events) = self.bridge_events.get().filter(|_| !self.has_ended()) else {
             if is_allowed {
-                reply(if self.has_ended() {
-                    "Not run, as the bridge is stopping."
+                reply(&if self.has_ended() {
+                    tr!("Not run, as the bridge is stopping.")
                 } else {
-                    "Not run, as the bridge was being set up."
+                    tr!("Not run, as the bridge was being set up.")
                 });
             }
             return Ok(());
@@ -127,11 +127,11 @@ impl Channel {
                 settings.try_code(sender, digits, Timestamp::now())
             })? {
                 PairingAttempt::Paired => {
-                    self.notify(format!("paired with {sender}"));
-                    reply(&format!("Paired. {HELP}"));
+                    self.notify(tr!("paired with {sender}"));
+                    reply(&tr!("Paired. {HELP}"));
                     return Ok(());
                 }
-                PairingAttempt::LastTry => self.notify("the pairing code is void, after too many wrong tries"),
+                PairingAttempt::LastTry => self.notify(tr!("the pairing code is void, after too many wrong tries")),
                 PairingAttempt::Failed => {}
             }
         }
@@ -140,15 +140,13 @@ impl Channel {
         let action = match attachment {
             Some(attachment) => upload(text, attachment),
             None => action(text).ok_or_else(|| {
-                if text.starts_with('!') { format!("That is for the terminal only. {HELP}") } else { HELP.into() }
+                if text.starts_with('!') { tr!("That is for the terminal only. {HELP}") } else { HELP.shown() }
             }),
         };
         match action {
             _ if !is_allowed => {}
-            _ if is_stale => reply(&format!("Not run, as the bridge was off when you sent it: {}", shorten(text, 80))),
-            _ if text.len() > MAX_BYTES => {
-                reply(&format!("Not run, as it is over the limit of {} KiB.", MAX_BYTES >> 10))
-            }
+            _ if is_stale => reply(&tr!("Not run, as the bridge was off when you sent it: {}", shorten(text, 80))),
+            _ if text.len() > MAX_BYTES => reply(&tr!("Not run, as it is over the limit of {} KiB.", MAX_BYTES >> 10)),
             Ok(action) => {
                 let origin = PhoneOrigin { bridge: self.name().into(), sender: sender.clone() };
                 bridge_events.send(BridgeEvent::PhoneRequest(PhoneRequest { origin, action })).await.ok();

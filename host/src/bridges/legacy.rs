@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message, tr};
 use serde_json::{Map, Value};
 
 use super::{BridgePlugin, BridgeSettings, Bridges, read_people};
@@ -18,8 +19,7 @@ impl Bridges {
         let found =
             FILES.iter().map(|name| config.path().join(name)).filter(|file| !config.is_borrowed() && file.is_file());
         let import = |file: std::path::PathBuf| {
-            self.import_file(&file)
-                .unwrap_or_else(|error| Some(format!("{} was not imported: {error:#}", file.display())))
+            self.import_file(&file).unwrap_or_else(|error| Some(tr!("{} was not imported: {error:#}", file.display())))
         };
         found.filter_map(import).collect()
     }
@@ -43,7 +43,7 @@ impl Bridges {
                 .get(&legacy.entry)
                 .filter(|_| BridgeSettings::of(store, name).is_ok_and(|own| own == BridgeSettings::default()))
             {
-                let settings = settings_in(entry, plugin).with_context(|| format!("in {}", legacy.entry))?;
+                let settings = settings_in(entry, plugin).with_context(|| message!("in {}", legacy.entry))?;
                 BridgeSettings::change(store, name, |own| own.clone_from(&settings))?;
                 imported.push(legacy.entry.clone());
             }
@@ -53,11 +53,16 @@ impl Bridges {
         if imported.is_empty() {
             return Ok(None);
         }
-        let fate = match imported.len() == entries && std::fs::remove_file(file).is_ok() {
-            true => "and deleted the file.",
-            false => "which is not ours to change. Delete that from it, as it is no longer read and not encrypted.",
-        };
-        Ok(Some(format!("Imported {} from {}, {fate}", imported.join(" and "), file.display())))
+        let is_deleted = imported.len() == entries && std::fs::remove_file(file).is_ok();
+        let names = imported.join(&tr!(" and "));
+        let file = file.display();
+        Ok(Some(match is_deleted {
+            true => tr!("Imported {names} from {file}, and deleted the file."),
+            false => tr!(
+                "Imported {names} from {file}, which is not ours to change. Delete that from it, as it is no longer read and \
+                 not encrypted."
+            ),
+        }))
     }
 }
 

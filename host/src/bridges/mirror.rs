@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use context_language::{Phrase, phrase, tr};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::channel::{Channel, TERMINAL_ONLY};
@@ -20,7 +22,9 @@ const LONGEST_REPLY: usize = 12_000;
 const LONGEST_QUESTION: usize = 20_000;
 const LONGEST_QUOTED_QUESTION: usize = 1000;
 const LONGEST_BUTTON: usize = 40;
-const NOT_OPEN: &str = "That question is no longer open.";
+/// A bare yes that comes sooner than this was meant for an earlier question.
+const TIME_TO_READ: Duration = Duration::from_secs(1);
+const NOT_OPEN: Phrase = phrase!("That question is no longer open.");
 
 pub struct Mirror {
     bridges: Bridges,
@@ -37,6 +41,7 @@ struct OpenQuestion {
     /// Those who were shown it, and may answer.
     asked: Vec<PhoneOrigin>,
     is_inquiry: bool,
+    opened: Instant,
     /// Dropping this takes the question out of the queues where it still waits to be sent.
     _unsent: DropGuard,
 }
@@ -116,7 +121,7 @@ impl Mirror {
     fn fitted(&self, text: &str) -> String {
         let masked = self.mask(text);
         match masked.char_indices().nth(LONGEST_REPLY) {
-            Some((end, _)) => format!("{}\n… The rest is too long for a phone.", &masked[..end]),
+            Some((end, _)) => tr!("{}\n… The rest is too long for a phone.", &masked[..end]),
             None => masked,
         }
     }
@@ -166,7 +171,7 @@ impl Mirror {
                 Question::Inquiry(inquiry) => self.inquiry_message(inquiry),
             };
             let text =
-                format!("❓ {}{text}", asker.map(|asker| format!("{} asks:\n", self.mask(asker))).unwrap_or_default());
+                format!("❓ {}{text}", asker.map(|asker| tr!("{} asks:\n", self.mask(asker))).unwrap_or_default());
             let can_answer = buttons.is_some();
             channel.post(OutgoingKind::Question(closed.clone()), &to, &text, buttons.unwrap_or_default());
             if can_answer {
@@ -174,7 +179,7 @@ impl Mirror {
             }
         }
         let is_inquiry = matches!(question, Question::Inquiry(_));
-        self.question = Some(OpenQuestion { asked, is_inquiry, _unsent: closed.drop_guard() });
+        self.question = Some(OpenQuestion { asked, is_inquiry, opened: Instant::now(), _unsent: closed.drop_guard() });
     }
 
     /// The text, and its buttons. Those are `None` if the phone may not answer.
@@ -182,20 +187,21 @@ impl Mirror {
         let number = self.last_number;
         let diff = question.diff.as_deref().unwrap_or_default();
         let purpose = question.stated_purpose().map(|purpose| format!("\n{purpose}")).unwrap_or_default();
-        let whole = format!("{}: this {}.{purpose}\n\n{}\n{diff}", question.tool, question.reason, question.subject);
+        let whole = tr!("{}: this {}.{purpose}\n\n{}\n{diff}", question.tool, question.reason, question.subject);
         let whole = printable(whole.trim_end());
         let shown = self.mask(&whole);
         // A mask could hide what the command does.
         let is_whole = shown == whole && shown.len() <= LONGEST_QUESTION;
         if !may_approve || !is_whole {
-            return (format!("{}\n\n{TERMINAL_ONLY}", shorten(&shown, LONGEST_QUOTED_QUESTION)), None);
+            return (tr!("{}\n\n{TERMINAL_ONLY}", shorten(&shown, LONGEST_QUOTED_QUESTION)), None);
         }
-        let button = |label: &str| Button { label: label.into(), text: format!("/{} {number}", label.to_lowercase()) };
-        (format!("{shown}\n\nAnswer /yes {number} or /no {number}"), Some(vec![button("Yes"), button("No")]))
+        let button = |label, command| Button { label, text: format!("{command} {number}") };
+        let buttons = vec![button(tr!("Yes"), "/yes"), button(tr!("No"), "/no")];
+        (tr!("{shown}\n\nAnswer /yes {number} or /no {number}"), Some(buttons))
     }
 
     fn inquiry_message(&self, inquiry: &Inquiry) -> (String, Option<Vec<Button>>) {
-        let text = format!("{}\n\n{}.", inquiry.in_lines(), inquiry.how_to_answer());
+        let text = tr!("{}\n\n{}.", inquiry.in_lines(), inquiry.how_to_answer());
         let button = |(option, InquiryOption { label, .. }): (usize, &InquiryOption)| Button {
             label: shorten(&self.mask(label), LONGEST_BUTTON).into(),
             text: format!("/answer {} {option}", self.last_number),
@@ -209,6 +215,11 @@ impl Mirror {
         self.question.as_ref().is_some_and(|question| question.is_inquiry && question.asked.contains(origin))
     }
 
+    /// The number of the open question, for an answer that is a bare word. There is none if it cannot have been read yet.
+    pub fn number_for_bare_answer(&self) -> Option<u32> {
+        self.question.as_ref().filter(|question| question.opened.elapsed() >= TIME_TO_READ).map(|_| self.last_number)
+    }
+
     pub fn close_question(&mut self) {
         self.question = None;
     }
@@ -216,11 +227,11 @@ impl Mirror {
     /// An answer counts for the open question if it has its number and comes from someone who was asked. The error says
     /// why not.
     pub fn check_answer(&self, origin: &PhoneOrigin, number: Option<u32>) -> Result<(), String> {
-        let question = self.question.as_ref().ok_or(NOT_OPEN)?;
+        let question = self.question.as_ref().ok_or_else(|| NOT_OPEN.shown())?;
         match number {
-            _ if !question.asked.contains(origin) => Err("That question is not yours to answer.".into()),
-            None => Err(format!("Say which question, as in /yes {0} or /no {0}", self.last_number)),
-            Some(number) if number != self.last_number => Err(NOT_OPEN.into()),
+            _ if !question.asked.contains(origin) => Err(tr!("That question is not yours to answer.")),
+            None => Err(tr!("Say which question, as in /yes {0} or /no {0}", self.last_number)),
+            Some(number) if number != self.last_number => Err(NOT_OPEN.shown()),
             Some(_) => Ok(()),
         }
     }

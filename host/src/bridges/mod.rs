@@ -15,9 +15,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 pub use board::Board;
 pub use channel::{BridgeState, ELSEWHERE, RunningBridge};
+use context_language::{Context, bail, ensure, message, tr};
 pub use inbound::{PhoneAction, PhoneOrigin, PhoneRequest};
 pub use mirror::Mirror;
 pub use people::read_people;
@@ -71,7 +72,7 @@ impl Bridges {
 
     pub fn plugin(&self, name: &str) -> Result<BridgePlugin> {
         let found = self.plugins().into_iter().find(|plugin| plugin.manifest.name == name);
-        found.with_context(|| format!("there is no bridge '{name}'. /bridge lists them"))
+        found.with_context(|| message!("there is no bridge '{name}'. /bridge lists them"))
     }
 
     fn serving(&self) -> MutexGuard<'_, BTreeMap<String, RunningBridge>> {
@@ -135,7 +136,7 @@ impl Bridges {
     pub async fn close(&self) {
         let serving = std::mem::take(&mut *self.serving());
         for running in serving.values() {
-            running.channel.begin_closing(&format!(
+            running.channel.begin_closing(&tr!(
                 "⏹ The conversation in {} has closed. Nothing that you send runs until Context Code is open again.",
                 self.project_name()
             ));
@@ -162,9 +163,7 @@ impl Bridges {
                 && BridgeSettings::of(&self.engine.host.store, name).is_ok_and(|settings| settings.is_on)
                 && let Ok(running) = self.connect(&plugin)
             {
-                running
-                    .channel
-                    .tell_recipient(&format!("▶️ You are now in the conversation in {}.", self.project_name()));
+                running.channel.tell_recipient(&tr!("▶️ You are now in the conversation in {}.", self.project_name()));
                 self.adopt(running);
             }
         }

@@ -1,6 +1,7 @@
 //! Whom to allow, as people type it.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::ensure;
 
 use crate::plugins::BridgeSpec;
 

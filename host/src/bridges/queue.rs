@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
+use context_language::{counted, tr};
 use tokio_util::sync::CancellationToken;
 
 use super::split::units;
-use crate::conversation::text::count;
 use crate::plugins::exchange::Outgoing;
 
 const MOST: usize = 200;
@@ -78,7 +78,7 @@ impl OutgoingQueue {
             dropped => Some(Item::new(
                 OutgoingKind::Plain,
                 to,
-                format!("⚠️ Dropped {}, which the terminal still has.", count(dropped, "older message")),
+                tr!("⚠️ Dropped {}, which the terminal still has.", counted(dropped, "older message")),
             )),
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use context_language::tr;
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -124,11 +125,11 @@ impl Run<'_> {
                 // The buttons must not follow a question that has a hole in it.
                 if matches!(item.kind, OutgoingKind::Question(_)) {
                     lock(&channel.queue).drop_questions();
-                    let note = format!("❓ The agent has a question that could not be sent. {TERMINAL_ONLY}");
+                    let note = tr!("❓ The agent has a question that could not be sent. {TERMINAL_ONLY}");
                     channel.post(OutgoingKind::Plain, &item.message.to, &note, Vec::new());
                 }
                 if reason != self.last_refusal {
-                    channel.notify(format!("a message was refused: {}", shorten(&reason, LONGEST_REASON)));
+                    channel.notify(tr!("a message was refused: {}", shorten(&reason, LONGEST_REASON)));
                     self.last_refusal = reason;
                 }
             }

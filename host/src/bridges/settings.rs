@@ -1,6 +1,7 @@
 //! What is stored of one bridge, in `secure_storage`. It is read for each message, so that a change holds at once.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+use context_language::anyhow;
 use serde::{Deserialize, Serialize};
 
 use crate::plugins::BridgeAccess;

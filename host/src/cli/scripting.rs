@@ -1,6 +1,7 @@
 //! The flags with which a script shapes a conversation.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, shown};
 use serde_json::Value;
 
 use crate::agent::{Options, StructuredOutput};
@@ -45,11 +46,11 @@ fn text_of(argument: &str) -> Result<String> {
 
 fn schema(argument: &str) -> Result<StructuredOutput, String> {
     let read = || StructuredOutput::new(&serde_json::from_str::<Value>(&text_of(argument)?)?);
-    read().map_err(|error| format!("{error:#}"))
+    read().map_err(|error| shown(&error))
 }
 
 fn servers(argument: &str) -> Result<Servers, String> {
-    text_of(argument).and_then(|text| config::given(&text)).map(Servers).map_err(|error| format!("{error:#}"))
+    text_of(argument).and_then(|text| config::given(&text)).map(Servers).map_err(|error| shown(&error))
 }
 
 impl From<ScriptFlags> for Options {

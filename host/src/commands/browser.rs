@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use context_language::tr;
 use url::Url;
 
 use super::{Dialog, View, Wait};
@@ -12,10 +13,10 @@ pub fn await_return(url: &Url, listener: Listener, finish: impl Fn(String) -> Vi
     open_browser(url);
     let finish = Arc::new(finish);
     let pasted = finish.clone();
-    let question = "If the browser is on another machine, paste the address that it ends on";
+    let question = tr!("If the browser is on another machine, paste the address that it ends on");
     let shortcut = Dialog::text(question, "", true, move |_, address| Ok(pasted(address)));
-    let wait = Wait::new("Waiting for the browser", listener.wait(), move |_, address| Ok(finish(address?)));
-    View::text("Open this address to sign in:")
+    let wait = Wait::new(tr!("Waiting for the browser"), listener.wait(), move |_, address| Ok(finish(address?)));
+    View::text(tr!("Open this address to sign in:"))
         .and(View::link(url.to_string()))
         .and(View::Wait(Wait { shortcut: Some(shortcut), ..wait }))
 }

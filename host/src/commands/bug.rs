@@ -3,8 +3,9 @@
 use std::env;
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
+use context_language::{Context as _, message, tr};
 use serde_json::json;
 
 use super::export::fenced;
@@ -58,8 +59,8 @@ impl Bug {
             engine.permissions.masker().mask(&(sections.join("\n\n") + "\n")).into(),
             &engine.project.root().to_string_lossy(),
         );
-        files::write(&path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(View::text(format!("Wrote {}\nNothing was sent. Read it before you share it.", path.display())))
+        files::write(&path, report.as_bytes()).with_context(|| message!("cannot write {}", path.display()))?;
+        Ok(View::text(tr!("Wrote {}\nNothing was sent. Read it before you share it.", path.display())))
     }
 }
 

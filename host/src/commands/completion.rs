@@ -1,8 +1,9 @@
 //! What can come next in a slash command, read off its definition.
 
 use clap::{Arg, CommandFactory};
+use context_language::{looked_up, tr};
 
-use super::{Choice, Context, Slash, conversations, teams};
+use super::{Choice, Context, Slash, conversations, teams, translated};
 use crate::conversation::text::shorten;
 
 fn candidate(value: impl Into<String>, description: Option<impl ToString>) -> Choice {
@@ -45,9 +46,9 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
                 given = &given[1..];
             }
             if word.starts_with('-') {
-                let flags = command
-                    .get_arguments()
-                    .filter_map(|flag| Some(candidate(format!("--{}", flag.get_long()?), flag.get_help())));
+                let flags = command.get_arguments().filter_map(|flag| {
+                    Some(candidate(format!("--{}", flag.get_long()?), Some(translated(flag.get_help()))))
+                });
                 flags.filter(|flag| flag.label != "--help" && !given.contains(&flag.label.as_str())).collect()
             } else if command.has_subcommands() && given.is_empty() {
                 names(command, "")
@@ -61,7 +62,7 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
                     _ => argument
                         .get_possible_values()
                         .iter()
-                        .map(|value| candidate(value.get_name(), value.get_help()))
+                        .map(|value| candidate(value.get_name(), Some(translated(value.get_help()))))
                         .collect(),
                 }
             }
@@ -77,7 +78,7 @@ pub fn complete(line: &str, context: &Context) -> Vec<Choice> {
 fn names(parent: &clap::Command, prefix: &str) -> Vec<Choice> {
     parent
         .get_subcommands()
-        .map(|command| candidate(format!("{prefix}{}", command.get_name()), command.get_about()))
+        .map(|command| candidate(format!("{prefix}{}", command.get_name()), Some(translated(command.get_about()))))
         .collect()
 }
 
@@ -95,12 +96,13 @@ fn values(kind: &str, given: &[&str], context: &Context) -> Option<Vec<Choice>> 
             .iter()
             .map(|summary| candidate(summary.short_id(), Some(&summary.title)))
             .collect(),
-        ("PROVIDER", _) => {
-            providers.manifests().map(|manifest| candidate(&manifest.name, Some(&manifest.description))).collect()
-        }
+        ("PROVIDER", _) => providers
+            .manifests()
+            .map(|manifest| candidate(&manifest.name, Some(looked_up(&manifest.description))))
+            .collect(),
         ("CHANGE", [_]) => vec![
-            candidate("profile", Some("Use or create a profile")),
-            candidate("clear", Some("Return to the usual address")),
+            candidate("profile", Some(tr!("Use or create a profile"))),
+            candidate("clear", Some(tr!("Return to the usual address"))),
         ],
         ("PROFILE", _) | ("CHANGE", [_, "profile"]) => {
             let name = &provider()?.name;

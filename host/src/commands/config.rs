@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use context_language::{ensure, phrase, tr};
 use serde_json::{Value, json};
 
 use super::{Choice, Context, Dialog, TextTable, View};
@@ -36,8 +37,7 @@ impl Entry {
     fn of(key: Setting, settings: &Settings) -> Self {
         let described = key.to_possible_value().unwrap_or_default();
         let name = described.get_name().to_owned();
-        let meaning = described.get_help().map(ToString::to_string);
-        Entry { value: json!(settings)[&name].take(), name, meaning: meaning.unwrap_or_default() }
+        Entry { value: json!(settings)[&name].take(), name, meaning: super::translated(described.get_help()) }
     }
 
     /// The value as one would type it.
@@ -46,7 +46,7 @@ impl Entry {
     }
 
     fn shown(&self) -> String {
-        self.typed().unwrap_or("(default)".into())
+        self.typed().unwrap_or(tr!("(default)"))
     }
 }
 
@@ -62,13 +62,13 @@ impl Config {
             None if context.can_ask => {
                 let choices = entries
                     .map(|entry| Choice { label: format!("{}: {}", entry.name, entry.shown()), note: entry.meaning });
-                View::pick("Change a setting", choices.collect(), |context, index| {
+                View::pick(tr!("Change a setting"), choices.collect(), |context, index| {
                     Ok(ask_for(context, Setting::value_variants()[index]))
                 })
             }
             None => {
                 let rows = entries.map(|entry| vec![entry.name.clone(), entry.shown(), entry.meaning]).collect();
-                View::table(TextTable { headings: vec!["Setting", "Value", "Meaning"], rows })
+                View::table(TextTable { headings: vec![tr!("Setting"), tr!("Value"), tr!("Meaning")], rows })
             }
         })
     }
@@ -76,7 +76,7 @@ impl Config {
 
 fn ask_for(context: &Context, key: Setting) -> View {
     let entry = Entry::of(key, &context.engine.host.settings());
-    let question = format!("{} (empty for the default)", entry.meaning);
+    let question = tr!("{} (empty for the default)", entry.meaning);
     View::Dialog(Dialog::text(question, &entry.typed().unwrap_or_default(), false, move |context, typed| {
         change(context, key, Some(&typed))
     }))
@@ -87,7 +87,10 @@ fn change(context: &Context, key: Setting, typed: Option<&str>) -> Result<View> 
     let typed = typed.filter(|typed| !typed.is_empty());
     let name = Entry::of(key, &engine.host.settings()).name;
     save(context, &name, typed)?;
-    let note = typed.map_or(format!("{name} is back to its default."), |typed| format!("{name} is now {typed}."));
+    if key == Setting::Language {
+        Settings::load(&engine.host.config)?.choose_language();
+    }
+    let note = typed.map_or(tr!("{name} is back to its default."), |typed| tr!("{name} is now {typed}."));
     Ok(View::Several(vec![View::text(note), View::Reconfigure]))
 }
 
@@ -101,7 +104,7 @@ pub(super) fn save(context: &Context, name: &str, typed: Option<&str>) -> Result
 /// Changes the user's settings file.
 pub(super) fn edit_settings(context: &Context, edit: impl FnOnce(&json::Editor) -> Result<()>) -> Result<()> {
     let config = &context.engine.host.config;
-    let advice = "Edit its settings.json yourself, or set CONTEXT_CONFIG_DIR";
-    anyhow::ensure!(!config.is_borrowed(), "the folder in CLAUDE_CONFIG_DIR belongs to another program. {advice}");
+    let advice = phrase!("Edit its settings.json yourself, or set CONTEXT_CONFIG_DIR");
+    ensure!(!config.is_borrowed(), "the folder in CLAUDE_CONFIG_DIR belongs to another program. {advice}");
     files::edit_json(&context.engine.project.resolve(&config.settings_file().to_string_lossy()), edit)
 }

@@ -1,7 +1,8 @@
 //! `/resume`, `/conversations` and `/fork`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
+use context_language::{ensure, tr};
 use serde_json::{Value, json};
 
 use super::{Choice, Context, Form, Response, TextTable, View};
@@ -45,7 +46,7 @@ impl Resume {
         match self.id {
             Some(id) => Ok(View::Open(Start::Id(id))),
             None if context.can_ask => picker(context),
-            None => Ok(View::Several(vec![table(&all(context)?), View::text("Give one of these ids.")])),
+            None => Ok(View::Several(vec![table(&all(context)?), View::text(tr!("Give one of these ids."))])),
         }
     }
 }
@@ -54,14 +55,14 @@ fn picker(context: &Context) -> Result<View> {
     let mut others = all(context)?;
     others.retain(|summary| Some(summary.id.as_str()) != context.current);
     if others.is_empty() {
-        return Ok(View::text("This folder has no other conversations."));
+        return Ok(View::text(tr!("This folder has no other conversations.")));
     }
     let choice = |summary: &Summary| Choice {
         label: summary.title.clone(),
-        note: format!("{} · {}", age(summary.updated), summary.short_id()),
+        note: tr!("{} · {}", age(summary.updated), summary.short_id()),
     };
     let form = Form::Pick {
-        title: "Resume a conversation".into(),
+        title: tr!("Resume a conversation"),
         choices: others.iter().map(choice).collect(),
         can_delete: true,
     };
@@ -77,12 +78,9 @@ fn delete(context: &Context, summary: Summary, yes: bool, afterwards: fn(&Contex
         Some(summary.id.as_str()) != context.current,
         "that is the current conversation. Leave it with /clear first"
     );
-    context.confirm(yes, format!("Delete \"{}\" for good?", shorten(&summary.title, 50)), move |context| {
+    context.confirm(yes, tr!("Delete \"{}\" for good?", shorten(&summary.title, 50)), move |context| {
         context.engine.delete(&summary)?;
-        Ok(View::Several(vec![
-            View::text(format!("Deleted conversation {}.", summary.short_id())),
-            afterwards(context)?,
-        ]))
+        Ok(View::Several(vec![View::text(tr!("Deleted conversation {}.", summary.short_id())), afterwards(context)?]))
     })
 }
 
@@ -99,12 +97,20 @@ impl ConversationsArgs {
 
 fn table(summaries: &[Summary]) -> View {
     if summaries.is_empty() {
-        return View::text("This folder has no conversations yet.");
+        return View::text(tr!("This folder has no conversations yet."));
     }
     let row = |summary: &Summary| {
-        vec![summary.short_id().into(), age(summary.updated), summary.route.model.clone(), summary.title.clone()]
+        vec![
+            summary.short_id().into(),
+            age(summary.updated).shown(),
+            summary.route.model.clone(),
+            summary.title.clone(),
+        ]
     };
-    View::table(TextTable { headings: vec!["Id", "Used", "Model", "Title"], rows: summaries.iter().map(row).collect() })
+    View::table(TextTable {
+        headings: vec![tr!("Id"), tr!("Used"), tr!("Model"), tr!("Title")],
+        rows: summaries.iter().map(row).collect(),
+    })
 }
 
 impl Fork {
@@ -114,7 +120,7 @@ impl Fork {
         if context.current.is_none() {
             return Ok(View::text(copy));
         }
-        let note = format!("This is a copy. /resume {} returns to the original.", original.short_id());
+        let note = tr!("This is a copy. /resume {} returns to the original.", original.short_id());
         Ok(View::Several(vec![View::Open(Start::Id(copy)), View::text(note)]))
     }
 }

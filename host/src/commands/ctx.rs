@@ -1,12 +1,13 @@
 //! `/ctx`: the store of outputs.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{counted, ensure, tr};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Context, ListingFlags, TextTable, View, ctx_profile};
-use crate::conversation::text::{count, dollars, size, sparkline};
+use crate::conversation::text::{dollars, size, sparkline};
 use crate::store::outputs::{Hit, Matching};
 use crate::tools::ctx::figures::{self, Figures};
 use crate::tools::ctx::{index, insight, search};
@@ -74,14 +75,14 @@ impl Ctx {
                     ensure!(!sources.is_empty(), "nothing is stored there. /ctx index PATH adds files");
                     anyhow::Ok((reducer.outputs.search(&sources, &words.join(" "), mode, limit.into())?, sources))
                 };
-                Ok(View::wait("Searching", tokio::task::spawn_blocking(find), move |_, found| {
+                Ok(View::wait(tr!("Searching"), tokio::task::spawn_blocking(find), move |_, found| {
                     let (hits, sources) = found??;
                     let entry = |Hit { source, number, line, .. }: &Hit| json!({ "source": format!("output:{source}"), "line": number, "text": line });
                     Ok(match listing.json {
                         true => View::json(
                             json!({ "total": hits.total, "ranked": hits.is_ranked, "hits": hits.first.iter().map(entry).collect::<Value>() }),
                         ),
-                        false => View::text(search::describe(&hits, &sources, usize::MAX).text),
+                        false => View::text(search::describe(&hits, &sources, usize::MAX).text.shown()),
                     })
                 }))
             }
@@ -94,26 +95,26 @@ impl Ctx {
                     reducer.outputs.finish_indexing()?;
                     Ok(report)
                 });
-                Ok(View::wait("Indexing", work, move |_, report| {
+                Ok(View::wait(tr!("Indexing"), work, move |_, report| {
                     drop(guard);
-                    report?.map(View::text)
+                    report?.map(|report| View::text(report.shown()))
                 }))
             }
             Action::Purge { yes } => {
                 let sources = engine.outputs.sources()?;
-                let amount = count(sources.len(), "stored output");
+                let amount = counted(sources.len(), "stored output");
                 context.confirm(
                     yes || sources.is_empty(),
-                    format!("Delete this project's {amount} for good?"),
+                    tr!("Delete this project's {amount} for good?"),
                     move |context| {
                         context.engine.outputs.purge(&sources)?;
-                        Ok(View::text(format!("Deleted {amount}.")))
+                        Ok(View::text(tr!("Deleted {amount}.")))
                     },
                 )
             }
             Action::Insight => {
                 let path = insight::write_report(&library, &engine.outputs, context.conversation(None).ok().as_ref())?;
-                Ok(View::link(format!("Wrote {}", path.display())))
+                Ok(View::link(tr!("Wrote {}", path.display())))
             }
         }
     }
@@ -133,30 +134,40 @@ fn stats(context: &Context, listing: ListingFlags) -> Result<View> {
     }
     let mut views = Vec::from_iter(latest.as_ref().map(overview));
     let mut rows = Vec::new();
-    for (scope, tallies) in [("conversation", own), ("project", all)] {
+    for (scope, tallies) in [(tr!("conversation"), own), (tr!("project"), all)] {
         for (tool, tally) in tallies {
-            rows.push(vec![scope.into(), tool.into(), tally.outputs.to_string(), size(tally.bytes), size(tally.shown)]);
+            rows.push(vec![
+                scope.clone(),
+                tool.into(),
+                tally.outputs.to_string(),
+                size(tally.bytes),
+                size(tally.shown),
+            ]);
         }
     }
     if !rows.is_empty() {
-        views.push(View::table(TextTable { headings: vec!["In this", "From", "Outputs", "Stored", "Shown"], rows }));
+        views.push(View::table(TextTable {
+            headings: vec![tr!("In this"), tr!("From"), tr!("Outputs"), tr!("Stored"), tr!("Shown")],
+            rows,
+        }));
     }
     if views.is_empty() {
-        return Ok(View::text("There is nothing to show yet, as this folder has no conversation."));
+        return Ok(View::text(tr!("There is nothing to show yet, as this folder has no conversation.")));
     }
     Ok(View::Several(views))
 }
 
 fn overview(figures: &Figures) -> View {
-    let mut rows: Vec<_> = figures.in_words().into_iter().map(|(label, words)| vec![label.into(), words]).collect();
+    let mut rows: Vec<_> =
+        figures.in_words().into_iter().map(|(label, words)| vec![label.shown(), words.shown()]).collect();
     let recent = &figures.steps[figures.steps.len().saturating_sub(CHARTED_REQUESTS)..];
     if recent.len() > 1 {
         let hits: Vec<_> = recent.iter().map(|step| step.cache_read as f64 / step.input.max(1) as f64).collect();
-        rows.push(vec!["Cache hits".into(), format!("{} in the last {} requests", sparkline(&hits), recent.len())]);
+        rows.push(vec![tr!("Cache hits"), tr!("{} in the last {} requests", sparkline(&hits), recent.len())]);
         let highest = recent.iter().filter_map(|step| step.cost).fold(0.0, f64::max);
         if highest > 0.0 {
             let costs: Vec<_> = recent.iter().map(|step| step.cost.unwrap_or(0.0) / highest).collect();
-            rows.push(vec!["Their cost".into(), format!("{} up to {}", sparkline(&costs), dollars(Some(highest)))]);
+            rows.push(vec![tr!("Their cost"), tr!("{} up to {}", sparkline(&costs), dollars(Some(highest)))]);
         }
     }
     View::table(TextTable { headings: Vec::new(), rows })

@@ -1,7 +1,8 @@
 //! `/ctx profile`.
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, bail, ensure, looked_up, message, tr};
 use serde_json::{Value, json};
 
 use super::{Context, ListingFlags, TextTable, View, config};
@@ -95,8 +96,8 @@ impl Profiles {
                 let text = format!(
                     "[profile]\nname = \"{name}\"\n{parent}\n# `context ctx profile show {name}` lists every key.\n[budget]\n# max_cost_usd = 2.0\n"
                 );
-                files::write(&path, text.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
-                Ok(View::text(format!("Wrote {shown}.")))
+                files::write(&path, text.as_bytes()).with_context(|| message!("cannot write {shown}"))?;
+                Ok(View::text(tr!("Wrote {shown}.")))
             }
             Action::Set { name } => {
                 active.set(active.folders.load(&name)?);
@@ -104,13 +105,13 @@ impl Profiles {
                 let overriding = VARIABLES
                     .into_iter()
                     .find(|name| variable(name).is_some())
-                    .map(|name| format!("{name} is set, and decides for new processes."));
+                    .map(|name| tr!("{name} is set, and decides for new processes."));
                 let warnings = saved
                     .err()
-                    .map(|error| format!("It was not saved for later runs: {error:#}"))
+                    .map(|error| tr!("It was not saved for later runs: {error:#}"))
                     .into_iter()
                     .chain(overriding);
-                Ok(View::text(format!("The context profile is now {name}.")).and(View::warnings(warnings.collect())))
+                Ok(View::text(tr!("The context profile is now {name}.")).and(View::warnings(warnings.collect())))
             }
         }
     }
@@ -120,16 +121,20 @@ fn list(context: &Context, listing: ListingFlags) -> Result<View> {
     let active = &context.engine.context_profile;
     let current = active.load().map(|profile| profile.profile.name.clone()).unwrap_or_default();
     let describe = |(name, file): (String, Option<std::path::PathBuf>)| {
-        let about =
-            active.folders.load(&name).map_or_else(|error| format!("{error:#}"), |profile| profile.profile.description);
-        (name, file.map_or("built in".into(), |file| context.engine.project.display(&file)), about)
+        let (about, shown_about) = match active.folders.load(&name).map(|profile| profile.profile.description) {
+            Ok(about) if file.is_none() => (about.clone(), looked_up(&about).into()),
+            Ok(about) => (about.clone(), about),
+            Err(error) => (format!("{error:#}"), tr!("{error:#}")),
+        };
+        let from = file.map_or(message!("built in"), |file| context.engine.project.display(&file).into());
+        (name, from, if listing.json { about } else { shown_about })
     };
     let all = active.folders.list()?.into_iter().map(describe);
     Ok(match listing.json {
-        true => View::json(all.map(|(name, from, about)| json!({ "active": name == current, "name": name, "from": from, "description": about })).collect::<Value>()),
+        true => View::json(all.map(|(name, from, about)| json!({ "active": name == current, "name": name, "from": from.english(), "description": about })).collect::<Value>()),
         false => {
-            let rows = all.map(|(name, from, about)| vec![format!("{} {name}", if name == current { '●' } else { '○' }), from, about]);
-            View::table(TextTable { headings: vec!["Profile", "From", "Description"], rows: rows.collect() })
+            let rows = all.map(|(name, from, about)| vec![format!("{} {name}", if name == current { '●' } else { '○' }), from.shown(), about]);
+            View::table(TextTable { headings: vec![tr!("Profile"), tr!("From"), tr!("Description")], rows: rows.collect() })
         }
     })
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use context_language::{counted, tr};
 
 use super::{Context, Form, Output, TextTable, View};
-use crate::conversation::text::count;
 use crate::project::checkpoints::{ChangeKind, Differences, FileDiff, TurnSpan};
 use crate::project::{WorkingFolder, count_changes, split_hunks};
 
@@ -34,7 +34,7 @@ impl Diff {
         let conversation = context.conversation(None)?.id;
         let checkpoints = context.engine.checkpoints.clone();
         let compare = move || checkpoints.differences(TurnSpan::From(&conversation, 0), under.as_deref());
-        Ok(View::blocking("Comparing", compare, move |context, differences| Ok(self.show(context, differences))))
+        Ok(View::blocking(tr!("Comparing"), compare, move |context, differences| Ok(self.show(context, differences))))
     }
 
     fn show(self, context: &Context, differences: Differences) -> View {
@@ -42,8 +42,10 @@ impl Diff {
         let is_paged = context.can_ask && context.current.is_some();
         let mut views = summary(&differences, &folder, if is_paged { MOST_SUMMARY_ROWS } else { usize::MAX });
         if views.is_empty() {
-            let place = self.path.map(|path| format!(" at {}", folder.resolve(&path).display())).unwrap_or_default();
-            return View::text(format!("This conversation has changed no files{place}."));
+            return View::text(match self.path {
+                Some(path) => tr!("This conversation has changed no files at {}.", folder.resolve(&path).display()),
+                None => tr!("This conversation has changed no files."),
+            });
         }
         let mut parts = VecDeque::new();
         for FileDiff { path, hunks, .. } in differences.files {
@@ -63,18 +65,18 @@ fn summary(differences: &Differences, folder: &WorkingFolder, most_rows: usize) 
     if !files.is_empty() {
         let counts = files.iter().filter_map(|file| file.hunks.as_deref()).map(count_changes);
         let (added, removed) = counts.fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
-        views.push(View::text(format!("{} changed, +{added} -{removed}", count(files.len(), "file"))));
+        views.push(View::text(tr!("{} changed, +{added} -{removed}", counted(files.len(), "file"))));
         let rows = files.iter().take(most_rows).map(|file| summary_row(file, folder)).collect();
         views.push(View::table(TextTable { headings: Vec::new(), rows }));
     }
     if files.len() > most_rows {
-        notes.push(format!("and {} more. /diff FOLDER shows a part", files.len() - most_rows));
+        notes.push(tr!("and {} more. /diff FOLDER shows a part", files.len() - most_rows));
     }
     if !ignored.is_empty() {
-        notes.push(format!("{} changed: {}", count(ignored.len(), "ignored file"), places_of(ignored, folder)));
+        notes.push(tr!("{} changed: {}", counted(ignored.len(), "ignored file"), places_of(ignored, folder)));
     }
     for repository in repositories {
-        notes.push(format!("git's state changed in {}", folder.display(repository)));
+        notes.push(tr!("git's state changed in {}", folder.display(repository)));
     }
     views.extend((!notes.is_empty()).then(|| View::text(notes.join("\n"))));
     views
@@ -82,21 +84,21 @@ fn summary(differences: &Differences, folder: &WorkingFolder, most_rows: usize) 
 
 fn summary_row(file: &FileDiff, folder: &WorkingFolder) -> Vec<String> {
     let kind = match file.kind {
-        ChangeKind::Added => "added",
-        ChangeKind::Deleted => "deleted",
-        ChangeKind::Modified => "changed",
+        ChangeKind::Added => tr!("added"),
+        ChangeKind::Deleted => tr!("deleted"),
+        ChangeKind::Modified => tr!("changed"),
     };
     let mut extent = match file.hunks.as_deref().map(count_changes) {
         Some((added, removed)) => format!("+{added} -{removed}"),
-        None => "binary or large".into(),
+        None => tr!("binary or large"),
     };
     if let Some((before, after)) = file.modes {
-        extent += &format!(", mode {before:o} to {after:o}");
+        extent += &tr!(", mode {before:o} to {after:o}");
     }
     if file.may_be_users {
-        extent += ", perhaps by you";
+        extent += &tr!(", perhaps by you");
     }
-    vec![kind.into(), folder.display(&file.path), extent]
+    vec![kind, folder.display(&file.path), extent]
 }
 
 /// Names a few files, or else the folders that they are in.
@@ -107,7 +109,7 @@ fn places_of(files: &[PathBuf], folder: &WorkingFolder) -> String {
     };
     let places: BTreeSet<_> = files.iter().map(place).collect();
     let named: Vec<_> = places.iter().take(MOST_NAMED_PLACES).map(String::as_str).collect();
-    named.join(", ") + if places.len() > MOST_NAMED_PLACES { " and more" } else { "" }
+    if places.len() > MOST_NAMED_PLACES { tr!("{} and more", named.join(", ")) } else { named.join(", ") }
 }
 
 fn page(mut parts: VecDeque<Part>, length: usize) -> View {
@@ -124,7 +126,7 @@ fn page(mut parts: VecDeque<Part>, length: usize) -> View {
         }
     }
     if !parts.is_empty() {
-        let keys = format!("Enter shows more ({} left) · Esc stops", count(parts.len(), "file"));
+        let keys = tr!("Enter shows more ({} left) · Esc stops", counted(parts.len(), "file"));
         views.push(View::dialog(Form::Proceed { keys }, move |_, _| Ok(page(parts, length))));
     }
     View::Several(views)

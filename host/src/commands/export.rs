@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
+use context_language::{Context as _, message, phrase, tr};
 use pulldown_cmark::{Event, Parser, Tag};
 use url::Url;
 
@@ -40,20 +41,20 @@ impl Export {
             path.push(format!("conversation-{}.md", summary.short_id()));
         }
         let shown = context.engine.project.display(&path);
-        context.confirm(self.yes || !path.exists(), format!("Replace {shown}?"), move |_| {
-            files::write(&path, document.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
-            Ok(View::text(format!("Wrote {shown}.")))
+        context.confirm(self.yes || !path.exists(), tr!("Replace {shown}?"), move |_| {
+            files::write(&path, document.as_bytes()).with_context(|| message!("cannot write {shown}"))?;
+            Ok(View::text(tr!("Wrote {shown}.")))
         })
     }
 }
 
 fn markdown(title: &str, messages: &[Arc<Message>]) -> String {
     let mut sections = vec![format!("# {title}")];
-    let mut speaker = "";
+    let mut speaker = None;
     for message in messages {
-        let name = if message.role == Role::User { "## User" } else { "## Assistant" };
-        if std::mem::replace(&mut speaker, name) != name {
-            sections.push(name.into());
+        let name = if message.role == Role::User { phrase!("User") } else { phrase!("Assistant") };
+        if speaker.replace(name) != Some(name) {
+            sections.push(format!("## {}", name.shown()));
         }
         sections.extend(message.blocks.iter().filter_map(|block| match block {
             Block::Attachment(attachment) => Some(fenced("text", &attachment.text())),
@@ -102,7 +103,8 @@ fn is_plain_address(address: &str) -> bool {
 }
 
 fn call(result: &ToolResult) -> String {
-    let heading = format!("{}{}: {}", result.tool, if result.is_error() { " (failed)" } else { "" }, result.subject);
+    let ToolResult { tool, subject, .. } = result;
+    let heading = if result.is_error() { tr!("{tool} (failed): {subject}") } else { format!("{tool}: {subject}") };
     match &result.detail {
         Some(Detail::Diff(diff)) => fenced("diff", &format!("{heading}\n{diff}")),
         Some(Detail::Todos(todos)) => {

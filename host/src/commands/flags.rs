@@ -1,6 +1,7 @@
 //! The flags that set what a run may do.
 
 use anyhow::Result;
+use context_language::tr;
 use context_permissions::{PermissionMode, Rule};
 
 use crate::access::Flags;
@@ -46,7 +47,7 @@ impl From<PermissionFlags> for Flags {
 }
 
 /// Reads an amount of money, with or without its sign.
-pub fn dollars(typed: &str) -> Result<f64, &'static str> {
+pub fn dollars(typed: &str) -> Result<f64, String> {
     let amount = typed.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
-    amount.ok_or("give an amount in US dollars, such as 2.50")
+    amount.ok_or_else(|| tr!("give an amount in US dollars, such as 2.50"))
 }

@@ -1,6 +1,7 @@
 //! `/context`.
 
 use anyhow::Result;
+use context_language::{Phrase, tr};
 use serde_json::{Value, json};
 
 use super::{Context, ListingFlags, TextTable, View};
@@ -26,14 +27,20 @@ pub fn show(context: &Context, listing: ListingFlags) -> Result<View> {
         .chain(budget)
         .min();
     if listing.json {
+        let parts = parts.map(|(name, tokens)| (name.english(), tokens));
         return Ok(View::json(json!({ "tokens": total, "window": window, "parts": Value::from_iter(parts) })));
     }
-    let row = |(name, count): (&str, u64)| {
-        vec![name.into(), bar(count as f64 / total.max(1) as f64, BAR_CELLS).concat(), tokens(count)]
+    let row = |(name, count): (Phrase, u64)| {
+        vec![name.shown(), bar(count as f64 / total.max(1) as f64, BAR_CELLS).concat(), tokens(count)]
     };
-    let share =
-        window.map(|window| format!(" of {}: {:.0}%", tokens(window.into()), total as f64 * 100.0 / f64::from(window)));
-    let heading = View::text(format!("About {} tokens{}", tokens(total as u64), share.unwrap_or_default()));
+    let used = tokens(total as u64);
+    let heading = View::text(match window {
+        Some(window) => {
+            let share = total as f64 * 100.0 / f64::from(window);
+            tr!("About {used} tokens of {}: {share:.0}%", tokens(window.into()))
+        }
+        None => tr!("About {used} tokens"),
+    });
     Ok(heading.and(View::table(TextTable {
         headings: Vec::new(),
         rows: parts.into_iter().filter(|(_, count)| *count > 0).map(row).collect(),

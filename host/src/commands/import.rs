@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::Args;
+use context_language::{Context as _, Message, ensure, message, tr};
 use serde_json::{Value, json};
 
 use super::{Context, Form, Response, View};
@@ -22,13 +23,13 @@ pub struct Import {
     json: bool,
 }
 
-fn details(context: &Context, item: &Item) -> Vec<String> {
+fn details(context: &Context, item: &Item, wording: fn(&Message) -> String) -> Vec<String> {
     let masker = context.engine.permissions.masker();
-    item.details().iter().map(|line| masker.mask(line).into()).collect()
+    item.details().iter().map(|line| masker.mask(&wording(line)).into()).collect()
 }
 
 fn describe(context: &Context, item: &Item) -> String {
-    format!("{}, from {}:\n  {}", item.title, item.source, details(context, item).join("\n  "))
+    tr!("{}, from {}:\n  {}", item.title, item.source, details(context, item, Message::shown).join("\n  "))
 }
 
 impl Import {
@@ -40,29 +41,33 @@ impl Import {
         );
         let Findings { items, skipped } = import::find(&context.engine.services.mcp.dependencies);
         if self.json {
-            let entry =
-                |item: &Item| json!({ "from": item.source, "title": item.title, "details": details(context, item) });
+            let entry = |item: &Item| {
+                let details = details(context, item, Message::to_string);
+                json!({ "from": item.source, "title": item.title.english(), "details": details })
+            };
+            let skipped: Value = skipped.iter().map(Message::english).collect();
             return Ok(View::json(json!({ "items": items.iter().map(entry).collect::<Value>(), "skipped": skipped })));
         }
+        let skipped = skipped.iter().map(Message::shown).collect();
         if items.is_empty() {
-            let words =
-                "There is nothing to import. Instructions, skills, commands and subagents are read where they are.";
+            let words = tr!(
+                "There is nothing to import. Instructions, skills, commands and subagents are read where they are."
+            );
             return Ok(View::warnings(skipped).and(View::text(words)));
         }
         let listing = View::text(items.iter().map(|item| describe(context, item)).collect::<Vec<_>>().join("\n"));
         let next = match (self.yes, context.can_ask) {
             (true, _) => bring_in(context, items)?,
             (false, true) => ask(items),
-            (false, false) => View::text("Nothing was imported. Add --yes to bring all of this in."),
+            (false, false) => View::text(tr!("Nothing was imported. Add --yes to bring all of this in.")),
         };
         Ok(listing.and(View::warnings(skipped)).and(next))
     }
 }
 
 fn ask(items: Vec<Item>) -> View {
-    let question = "Use these in all your projects? Hooks and servers run with your rights.".into();
-    let options = [('c', "Choose one by one"), ('a', "Import all"), ('n', "Import nothing")]
-        .map(|(key, label)| (key, label.into()));
+    let question = tr!("Use these in all your projects? Hooks and servers run with your rights.");
+    let options = [('c', tr!("Choose one by one")), ('a', tr!("Import all")), ('n', tr!("Import nothing"))];
     View::dialog(Form::Options { question, options: options.into() }, |context, response| match response {
         Response::Key('a') => bring_in(context, items),
         Response::Key('c') => Ok(ask_each(context, items.into())),
@@ -73,7 +78,7 @@ fn ask(items: Vec<Item>) -> View {
 fn ask_each(context: &Context, mut items: VecDeque<Item>) -> View {
     let Some(item) = items.pop_front() else { return View::nothing() };
     View::text(describe(context, &item)).and(View::dialog(
-        Form::Confirm { question: "Import it?".into() },
+        Form::Confirm { question: tr!("Import it?") },
         |context, response| {
             let done = if response == Response::Key('y') { bring_in(context, vec![item])? } else { View::nothing() };
             Ok(done.and(ask_each(context, items)))
@@ -82,15 +87,13 @@ fn ask_each(context: &Context, mut items: VecDeque<Item>) -> View {
 }
 
 fn bring_in(context: &Context, items: Vec<Item>) -> Result<View> {
-    let titles = items.iter().map(|item| item.title.as_str()).collect::<Vec<_>>().join(", ");
+    let titles = items.iter().map(|item| item.title.shown()).collect::<Vec<_>>().join(", ");
     for item in items {
-        let failure = format!("{} was not imported whole. /import shows what is left", item.title);
-        item.bring_in(&context.engine.services.mcp.dependencies).context(failure)?;
+        let failure = message!("{} was not imported whole. /import shows what is left", item.title);
+        item.bring_in(&context.engine.services.mcp.dependencies).with_context(|| failure)?;
     }
     context.engine.permissions.reload()?;
-    Ok(View::text(format!("Imported: {titles}."))
-        .and(View::Saved(titles))
-        .and(View::warnings(context.reload_servers())))
+    Ok(View::text(tr!("Imported: {titles}.")).and(View::Saved(titles)).and(View::warnings(context.reload_servers())))
 }
 
 /// Offers the import once, the first time that someone is at the prompt.
@@ -101,10 +104,9 @@ pub fn offer(context: &Context) -> Option<View> {
     }
     store.set_state(OFFERED_KEY, &true).or_log("noting that the import was offered");
     import::find(&context.engine.services.mcp.dependencies).items.first()?;
-    let question =
-        "You have servers, rules, hooks or plugins in Claude Code or Codex. See what can be imported?".into();
+    let question = tr!("You have servers, rules, hooks or plugins in Claude Code or Codex. See what can be imported?");
     Some(View::dialog(Form::Confirm { question }, |context, response| match response {
         Response::Key('y') => Import::default().run(context),
-        _ => Ok(View::text("/import does that at any time.")),
+        _ => Ok(View::text(tr!("/import does that at any time."))),
     }))
 }

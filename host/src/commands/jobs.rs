@@ -1,7 +1,8 @@
 //! `/jobs`: the commands that run on in the background.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, message, shown, tr};
 
 use super::{Context, TextTable, View};
 use crate::conversation::text::shorten;
@@ -35,27 +36,27 @@ impl Jobs {
         let workspace = context.workspace.context("jobs belong to a running conversation")?;
         let jobs = workspace.jobs.all();
         let find = |id| {
-            jobs.iter().find(|job| job.id == id).with_context(|| format!("there is no job {id}. /jobs lists them"))
+            jobs.iter().find(|job| job.id == id).with_context(|| message!("there is no job {id}. /jobs lists them"))
         };
         match self.action {
             Some(Action::Output { id }) => {
                 let output = find(id)?.job.last_lines(SHOWN_LINES);
                 let masked = workspace.permissions.masker().mask(&output).into_owned();
-                Ok(View::text(if masked.is_empty() { "It has printed nothing new.".into() } else { masked }))
+                Ok(View::text(if masked.is_empty() { tr!("It has printed nothing new.") } else { masked }))
             }
             Some(Action::Stop { id }) => {
                 let found = find(id)?.clone();
                 let stop = async move { found.stop().await };
-                Ok(View::wait("Stopping the job", stop, move |_, ()| Ok(View::text(format!("Job {id} has ended.")))))
+                Ok(View::wait(tr!("Stopping the job"), stop, move |_, ()| Ok(View::text(tr!("Job {id} has ended.")))))
             }
-            None if jobs.is_empty() => Ok(View::text("There are no background jobs.")),
+            None if jobs.is_empty() => Ok(View::text(tr!("There are no background jobs."))),
             None => {
                 let mut rows = Vec::new();
                 for job in &jobs {
                     let command = shorten(&job.command, LONGEST_COMMAND).replace('\n', " ");
-                    rows.push(vec![job.id.to_string(), job.state(), command]);
+                    rows.push(vec![job.id.to_string(), shown(job.state()), command]);
                 }
-                Ok(View::table(TextTable { headings: vec!["Job", "State", "Command"], rows }))
+                Ok(View::table(TextTable { headings: vec![tr!("Job"), tr!("State"), tr!("Command")], rows }))
             }
         }
     }

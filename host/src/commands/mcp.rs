@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, Message, bail, counted, ensure, message, shown, tr};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::{Choice, Context, Form, ListingFlags, PermissionFlags, Response, TextTable, View, browser};
 use crate::config::variable;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::mcp::config::{self, Definition, OAuthClient, ServerEntry, Transport};
 use crate::mcp::{Server, ServerScope, Status};
 use crate::project::trust::MCP_FILE;
@@ -98,7 +99,7 @@ impl McpArgs {
         let mut faults = context.reload_servers();
         let loaded = context.engine.permissions.loaded();
         if loaded.untrusted.iter().any(|name| name == MCP_FILE) {
-            faults.extend(loaded.distrust());
+            faults.extend(loaded.distrust().map(shown));
         }
         let view = match self.action {
             None if context.can_ask && context.current.is_some() && !self.listing.json => panel(context),
@@ -120,7 +121,7 @@ impl Action {
             Action::Remove { server: Named { name }, scope } => {
                 let scope = config::remove(&name, scope, &mcp.dependencies)?;
                 context.reload_servers();
-                View::text(format!(
+                View::text(tr!(
                     "Removed {name} from {}.",
                     context.engine.project.display(&scope.file(&mcp.dependencies))
                 ))
@@ -128,9 +129,9 @@ impl Action {
             Action::Login(Named { name }) => sign_in(mcp.named(&name)?),
             Action::Logout(Named { name }) => {
                 let server = mcp.named(&name)?;
-                View::wait("Signing out", async move { server.sign_out().await }, move |_, done| {
+                View::wait(tr!("Signing out"), async move { server.sign_out().await }, move |_, done| {
                     done?;
-                    Ok(View::text(format!("Signed out of {name}.")))
+                    Ok(View::text(tr!("Signed out of {name}.")))
                 })
             }
             Action::Serve(_) => bail!("that is for another agent to start: give it the command `context mcp serve`"),
@@ -140,18 +141,18 @@ impl Action {
 
 fn state(server: &Server) -> String {
     match (server.status(), server.catalogue()) {
-        (Status::Connected, Some(known)) => format!("connected, {}", count(known.tools.len(), "tool")),
-        (Status::Failed(..), _) => "failed".into(),
-        _ => "connecting".into(),
+        (Status::Connected, Some(known)) => tr!("connected, {}", counted(known.tools.len(), "tool")),
+        (Status::Failed(..), _) => tr!("failed"),
+        _ => tr!("connecting"),
     }
 }
 
-fn failure(server: &Server) -> Option<String> {
+fn failure(server: &Server) -> Option<Message> {
     if let Status::Failed(reason, _) = server.status() { Some(reason) } else { None }
 }
 
 fn nothing_yet() -> View {
-    View::text("No MCP servers are in use. Add one with /mcp add NAME -- COMMAND, or /mcp add NAME URL.")
+    View::text(tr!("No MCP servers are in use. Add one with /mcp add NAME -- COMMAND, or /mcp add NAME URL."))
 }
 
 fn list(context: &Context, listing: ListingFlags) -> View {
@@ -160,12 +161,12 @@ fn list(context: &Context, listing: ListingFlags) -> View {
         tokio::time::timeout(PATIENCE, join_all(servers.iter().map(Server::ready))).await.ok();
         servers
     };
-    View::wait("Connecting", connect, move |_, servers| {
+    View::wait(tr!("Connecting"), connect, move |_, servers| {
         let entry = |server: &Arc<Server>| {
             let ServerEntry { name, scope, definition } = &server.entry;
             let known = server.catalogue().unwrap_or_default();
             let tools: Vec<_> = known.tools.iter().map(|tool| &tool.definition.name).collect();
-            json!({ "name": name, "scope": scope, "transport": definition.transport(), "target": definition.target(), "connected": matches!(server.status(), Status::Connected), "tools": tools, "error": failure(server) })
+            json!({ "name": name, "scope": scope, "transport": definition.transport(), "target": definition.target(), "connected": matches!(server.status(), Status::Connected), "tools": tools, "error": failure(server).as_ref().map(Message::english) })
         };
         let row = |server: &Arc<Server>| {
             vec![
@@ -179,10 +180,10 @@ fn list(context: &Context, listing: ListingFlags) -> View {
             () if listing.json => View::json(servers.iter().map(entry).collect::<Value>()),
             () if servers.is_empty() => nothing_yet(),
             () => View::table(TextTable {
-                headings: vec!["Server", "Scope", "State", "Command or URL"],
+                headings: vec![tr!("Server"), tr!("Scope"), tr!("State"), tr!("Command or URL")],
                 rows: servers.iter().map(row).collect(),
             })
-            .and(View::warnings(servers.iter().filter_map(|server| failure(server)).collect())),
+            .and(View::warnings(servers.iter().filter_map(|server| failure(server)).map(shown).collect())),
         })
     })
 }
@@ -196,13 +197,11 @@ fn panel(context: &Context) -> View {
         label: server.entry.name.clone(),
         note: format!("{} · {}", state(server), server.entry.scope.name()),
     };
-    View::pick("MCP servers", servers.iter().map(choice).collect(), move |_, index| {
+    View::pick(tr!("MCP servers"), servers.iter().map(choice).collect(), move |_, index| {
         let ServerEntry { name, scope, definition } = servers[index].entry.clone();
-        let options = [('s', "Show its tools"), ('r', "Reconnect"), ('l', "Sign in"), ('d', "Remove")];
-        let options = options
-            .iter()
-            .filter(|(key, _)| *key != 'l' || definition.url.is_some())
-            .map(|&(key, label)| (key, label.into()));
+        let options =
+            [('s', tr!("Show its tools")), ('r', tr!("Reconnect")), ('l', tr!("Sign in")), ('d', tr!("Remove"))];
+        let options = options.into_iter().filter(|(key, _)| *key != 'l' || definition.url.is_some());
         Ok(View::dialog(
             Form::Options { question: format!("{name}: {}", definition.target()), options: options.collect() },
             move |context, response| {
@@ -227,7 +226,7 @@ fn show(server: Arc<Server>, afresh: bool) -> View {
         server.ready().await?;
         anyhow::Ok(server)
     };
-    View::wait("Connecting", connect, |_, server| {
+    View::wait(tr!("Connecting"), connect, |_, server| {
         let server = server?;
         let known = server.catalogue().unwrap_or_default();
         let brief = |text: &str| shorten(text.lines().next().unwrap_or_default(), 100).into();
@@ -239,26 +238,30 @@ fn show(server: Arc<Server>, afresh: bool) -> View {
             .map(|prompt| vec![format!("/{}", server.command_for(prompt)), brief(&prompt.description)]);
         let log = Some(server.log())
             .filter(|log| !log.is_empty())
-            .map_or(View::nothing(), |log| View::text(format!("Its log:\n{log}")));
+            .map_or(View::nothing(), |log| View::text(tr!("Its log:\n{log}")));
         let table = View::table(TextTable { headings: Vec::new(), rows: tools.chain(prompts).collect() });
         Ok(View::text(format!("{}: {}", server.entry.name, state(&server))).and(table).and(log))
     })
 }
 
 fn sign_in(server: Arc<Server>) -> View {
-    View::wait("Starting the sign-in", async move { (server.start_sign_in().await, server) }, |_, (started, server)| {
-        let (flow, listener) = started.with_context(|| format!("cannot sign in to {}", server.entry.name))?;
-        let url = flow.url.clone();
-        let flow = Arc::new(flow);
-        Ok(browser::await_return(&url, listener, move |address| {
-            let flow = flow.clone();
-            let server = server.clone();
-            View::wait("Signing in", async move { flow.finish(&address).await }, move |_, done| {
-                done?;
-                Ok(show(server, true))
-            })
-        }))
-    })
+    View::wait(
+        tr!("Starting the sign-in"),
+        async move { (server.start_sign_in().await, server) },
+        |_, (started, server)| {
+            let (flow, listener) = started.with_context(|| message!("cannot sign in to {}", server.entry.name))?;
+            let url = flow.url.clone();
+            let flow = Arc::new(flow);
+            Ok(browser::await_return(&url, listener, move |address| {
+                let flow = flow.clone();
+                let server = server.clone();
+                View::wait(tr!("Signing in"), async move { flow.finish(&address).await }, move |_, done| {
+                    done?;
+                    Ok(show(server, true))
+                })
+            }))
+        },
+    )
 }
 
 /// The REPL is no shell, so there `$TOKEN` is still to be read.
@@ -283,7 +286,7 @@ impl Add {
                     .filter(|(name, _)| !name.is_empty())
                     .map(|(name, value)| (name.trim().into(), with_braces(value.trim())))
             };
-            given.iter().map(|text| pair(text).with_context(|| format!("write it as {form}"))).collect::<Result<_>>()
+            given.iter().map(|text| pair(text).with_context(|| message!("write it as {form}"))).collect::<Result<_>>()
         };
         let mut definition = Definition {
             env: pairs(&env, '=', "-e NAME=VALUE")?,
@@ -324,12 +327,12 @@ impl Add {
         context.engine.permissions.reload()?;
         context.reload_servers();
         let hidden =
-            if hidden.is_empty() { String::new() } else { format!(" {} went to the secure store.", hidden.join(", ")) };
+            if hidden.is_empty() { String::new() } else { tr!(" {} went to the secure store.", hidden.join(", ")) };
         let rest = if mcp.named(&name).is_ok() {
-            format!("/mcp show {name} lists its tools")
+            tr!("/mcp show {name} lists its tools")
         } else {
-            "It starts once you approve the project's settings with /trust".into()
+            tr!("It starts once you approve the project's settings with /trust")
         };
-        Ok(View::text(format!("Added {name} to {}.{hidden} {rest}.", project.display(&scope.file(&mcp.dependencies)))))
+        Ok(View::text(tr!("Added {name} to {}.{hidden} {rest}.", project.display(&scope.file(&mcp.dependencies)))))
     }
 }

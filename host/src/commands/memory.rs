@@ -1,13 +1,15 @@
 //! `/memory`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{ensure, phrase, tr};
 use serde_json::{Value, json};
 
 use super::{Context, Dialog, ListingFlags, TextTable, View};
 use crate::conversation::text::{age, shorten};
-use crate::store::Memory;
+use crate::store::{Memory, matching_line};
 
+const LONGEST_MATCH: usize = 200;
 const MOST_LISTED: u32 = 50;
 
 #[derive(Args)]
@@ -70,7 +72,16 @@ impl Memories {
             Action::List(listing) => {
                 Ok(list(&library.recall("", if listing.json { u32::MAX } else { MOST_LISTED })?, listing))
             }
-            Action::Search { words, listing } => Ok(list(&library.recall(&words.join(" "), MOST_LISTED)?, listing)),
+            Action::Search { words, listing } => {
+                let query = words.join(" ");
+                let mut found = library.recall(&query, MOST_LISTED)?;
+                for memory in found.iter_mut().filter(|_| !listing.json) {
+                    if let Some(line) = matching_line(&memory.content, &query).filter(|line| *line != memory.title) {
+                        memory.title += &format!(" · {}", shorten(line.trim(), LONGEST_MATCH));
+                    }
+                }
+                Ok(list(&found, listing))
+            }
             Action::Show { id } => {
                 library.memory(id).map(|memory| View::text(format!("{}\n\n{}", memory.title, memory.content)))
             }
@@ -104,7 +115,7 @@ impl Memories {
                 if is_given {
                     edit(context, if text.is_empty() { shown } else { text.join(" ") })
                 } else {
-                    Ok(View::Dialog(Dialog::text(format!("Memory {id}"), &shown, false, edit)))
+                    Ok(View::Dialog(Dialog::text(tr!("Memory {id}"), &shown, false, edit)))
                 }
             }
             Action::Forget { ids, .. } => {
@@ -113,11 +124,7 @@ impl Memories {
                     context.engine.host.store.forget(id)?;
                 }
                 Ok(View::text(
-                    memories
-                        .iter()
-                        .map(|memory| format!("Forgot \"{}\".", memory.title))
-                        .collect::<Vec<_>>()
-                        .join("\n"),
+                    memories.iter().map(|memory| tr!("Forgot \"{}\".", memory.title)).collect::<Vec<_>>().join("\n"),
                 ))
             }
         }
@@ -129,23 +136,31 @@ fn title_for(content: &str) -> String {
 }
 
 fn save(context: &Context, memory: Memory) -> Result<View> {
-    context.engine.library().remember(memory).map(|(id, _)| View::text(format!("Saved memory {id}.")))
+    context.engine.library().remember(memory).map(|(id, _)| View::text(tr!("Saved memory {id}.")))
 }
 
 fn list(memories: &[Memory], listing: ListingFlags) -> View {
-    let scope = |memory: &Memory| if memory.is_users { "user" } else { "project" };
+    let scope = |memory: &Memory| if memory.is_users { phrase!("user") } else { phrase!("project") };
     if listing.json {
         let entry = |memory: &Memory| {
             let Memory { id, kind, topic, title, content, updated, .. } = memory;
-            json!({ "id": id, "scope": scope(memory), "type": kind, "topic_key": topic, "title": title, "content": content, "updated": updated.to_string() })
+            json!({ "id": id, "scope": scope(memory).english(), "type": kind, "topic_key": topic, "title": title, "content": content, "updated": updated.to_string() })
         };
         return View::json(memories.iter().map(entry).collect::<Value>());
     }
     if memories.is_empty() {
-        return View::text("No memories. /memory add TEXT makes one, and so can the model.");
+        return View::text(tr!("No memories. /memory add TEXT makes one, and so can the model."));
     }
     let row = |memory: &Memory| {
-        vec![memory.id.unwrap_or_default().to_string(), scope(memory).into(), age(memory.updated), memory.title.clone()]
+        vec![
+            memory.id.unwrap_or_default().to_string(),
+            scope(memory).shown(),
+            age(memory.updated).shown(),
+            memory.title.clone(),
+        ]
     };
-    View::table(TextTable { headings: vec!["Id", "For", "Saved", "Title"], rows: memories.iter().map(row).collect() })
+    View::table(TextTable {
+        headings: vec![tr!("Id"), tr!("For"), tr!("Saved"), tr!("Title")],
+        rows: memories.iter().map(row).collect(),
+    })
 }

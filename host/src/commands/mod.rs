@@ -30,6 +30,7 @@ mod rewind;
 mod skills;
 mod slash;
 mod teams;
+mod translated;
 mod trust;
 mod view;
 
@@ -39,13 +40,15 @@ pub use accounts::provider::picker as first_run;
 use std::sync::Arc;
 
 pub use crate::conversation::Output;
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::Result;
 use clap::Subcommand;
 pub use completion::complete;
+use context_language::{Context as _, bail, ensure};
 pub use flags::{PermissionFlags, dollars};
 pub use import::offer as offer_import;
 pub use notes::offer_unfinished_work;
 pub use slash::{Slash, nearest};
+pub use translated::{translated, translated_complaint, with_translated_help};
 pub use view::{Choice, Continuation, Dialog, Form, NextStep, Response, TextTable, View, Wait, words_on_leaving};
 
 use crate::agent::{Engine, Work};

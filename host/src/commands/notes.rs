@@ -1,7 +1,8 @@
 //! `/notes`, and the offer of unfinished work at the start.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
+use context_language::{Context as _, ensure, tr};
 use serde_json::{Value, json};
 
 use super::{Choice, Context, ListingFlags, TextTable, View};
@@ -38,10 +39,10 @@ impl Notes {
                 _ if self.listing.json => View::json(
                     all.iter().map(|work| json!({ "name": work.name, "goal": work.goal() })).collect::<Value>(),
                 ),
-                0 => View::text("There is no unfinished work in .session."),
+                0 => View::text(tr!("There is no unfinished work in .session.")),
                 _ if context.can_ask => offer_unfinished_work(context),
                 _ => View::table(TextTable {
-                    headings: vec!["Work", "Goal"],
+                    headings: vec![tr!("Work"), tr!("Goal")],
                     rows: all.iter().map(|work| vec![work.name.clone(), work.goal()]).collect(),
                 }),
             });
@@ -58,14 +59,14 @@ pub fn offer_unfinished_work(context: &Context) -> View {
     let mut options: Vec<_> =
         all.iter().flat_map(|work| Action::value_variants().iter().map(|&action| (work.clone(), action))).collect();
     let choice = |(work, action): &(Unfinished, Action)| match action {
-        Action::Resume => Choice { label: format!("Resume {}", work.name), note: work.goal() },
-        Action::Restart => Choice { label: format!("Restart {}", work.name), note: "archives its notes".into() },
-        Action::Abort => Choice { label: format!("Abort {}", work.name), note: "archives its notes".into() },
+        Action::Resume => Choice { label: tr!("Resume {}", work.name), note: work.goal() },
+        Action::Restart => Choice { label: tr!("Restart {}", work.name), note: tr!("archives its notes") },
+        Action::Abort => Choice { label: tr!("Abort {}", work.name), note: tr!("archives its notes") },
     };
     if options.is_empty() {
         return View::nothing();
     }
-    View::pick("There is unfinished work", options.iter().map(choice).collect(), move |context, index| {
+    View::pick(tr!("There is unfinished work"), options.iter().map(choice).collect(), move |context, index| {
         let (work, action) = options.swap_remove(index);
         act(context, work, action)
     })
@@ -88,7 +89,7 @@ fn act(context: &Context, work: Unfinished, action: Action) -> Result<View> {
     };
     let archived = match action {
         Action::Resume => View::nothing(),
-        _ => View::text(format!("Moved its notes to {}.", context.engine.library().archive(&work)?)),
+        _ => View::text(tr!("Moved its notes to {}.", context.engine.library().archive(&work)?)),
     };
     Ok(if text.is_empty() {
         archived

@@ -1,7 +1,8 @@
 //! Which commands a phone may give. Those that widen rights, take a key or need a screen stay in the terminal.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::CommandFactory;
+use context_language::{Context as _, ensure, phrase, tr};
 
 use super::{Command, Context, Slash, View};
 use crate::conversation::text;
@@ -66,15 +67,15 @@ impl Slash {
     }
 
     fn read_from_phone(line: &str) -> Result<Slash> {
-        let refusal = "that is for the terminal only. /help lists what a phone can do";
+        let refusal = phrase!("that is for the terminal only. /help lists what a phone can do");
         // These are found just as `read` finds them, or the check would be of other words than those that run.
         let bare = line.trim().trim_start_matches('/');
         let name = bare.split_whitespace().next().unwrap_or_default();
         let action = text::words(bare).into_iter().nth(1);
-        if name.is_empty() || name.eq_ignore_ascii_case("help") {
+        if name.is_empty() || ["help", "ayuda"].contains(&name.to_lowercase().as_str()) {
             return Slash::read(line);
         }
-        if let Reach::Only(actions) = reach_of(name).context(refusal)? {
+        if let Reach::Only(actions) = reach_of(name).with_context(|| refusal)? {
             ensure!(action.is_none_or(|action| actions.split(' ').any(|open| open == action)), refusal);
         }
         let slash = Slash::read(line)?;
@@ -86,7 +87,7 @@ impl Slash {
 
 fn overview() -> View {
     let names: Vec<_> = ON_PHONES.iter().map(|(name, _)| format!("/{name}")).collect();
-    View::text(format!(
+    View::text(tr!(
         "Write a prompt, or send a photo or a document. /stop interrupts the work.\n\n{}\n\n/help NAME explains one. The other \
          commands are for the terminal only.",
         names.join(" ")

@@ -1,7 +1,8 @@
 //! `/permissions` and `/plan`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Message, ensure, message, shown, tr};
 use context_permissions::{Effect, PermissionMode, Rule};
 use serde_json::{Value, json};
 
@@ -61,7 +62,7 @@ impl PermissionsArgs {
             }
             ensure!(was_saved, "{text} is not saved for this project. A rule from a settings file is removed there");
             permissions.reload()?;
-            return Ok(View::text(format!("Removed {text}.")));
+            return Ok(View::text(tr!("Removed {text}.")));
         };
         let rule = Rule::parse(&text, false)?;
         let tools = tools::all(&context.engine.services);
@@ -74,23 +75,25 @@ impl PermissionsArgs {
         );
         rule.check(effect)?;
         permissions.save(effect, &rule)?;
-        Ok(View::text(format!("Saved for this project: {} {rule}", effect.name())))
+        Ok(View::text(tr!("Saved for this project: {} {rule}", effect.name())))
     }
 }
 
 fn list(context: &Context, as_json: bool) -> View {
     let loaded = context.engine.permissions.loaded();
     let mode = context.engine.permissions.mode();
-    let warnings = context.engine.rule_warnings();
+    let cell = |text: Message| if as_json { text.to_string() } else { text.shown() };
+    let warnings = tools::rule_warnings(&context.engine.permissions, &context.engine.services);
+    let warnings: Vec<_> = warnings.into_iter().map(cell).collect();
     let rules = loaded
         .policy
         .entries
         .iter()
-        .map(|entry| vec![entry.effect.name().into(), entry.rule.to_string(), entry.source.clone()]);
+        .map(|entry| vec![entry.effect.name().into(), entry.rule.to_string(), cell(entry.source.clone())]);
     let folders = loaded
         .directories
         .iter()
-        .map(|(folder, source)| vec!["folder".into(), folder.display().to_string(), source.clone()]);
+        .map(|(folder, source)| vec![cell(message!("folder")), folder.display().to_string(), cell(source.clone())]);
     let rows: Vec<Vec<String>> = rules.chain(folders).collect();
     if as_json {
         let rules: Value =
@@ -100,13 +103,14 @@ fn list(context: &Context, as_json: bool) -> View {
             json!({ "mode": mode.to_string(), "rules": rules, "untrusted": loaded.untrusted, "warnings": warnings })
         ));
     }
-    let summary = View::text(format!("Mode: {mode}.{}", if rows.is_empty() { " No rules." } else { "" }));
-    let table = (!rows.is_empty()).then(|| View::table(TextTable { headings: vec!["Effect", "Rule", "From"], rows }));
+    let summary = View::text(if rows.is_empty() { tr!("Mode: {mode}. No rules.") } else { tr!("Mode: {mode}.") });
+    let table = (!rows.is_empty())
+        .then(|| View::table(TextTable { headings: vec![tr!("Effect"), tr!("Rule"), tr!("From")], rows }));
     View::Several(
         [summary]
             .into_iter()
             .chain(table)
-            .chain(loaded.distrust().map(View::text))
+            .chain(loaded.distrust().map(shown).map(View::text))
             .chain([View::warnings(warnings)])
             .collect(),
     )
@@ -134,7 +138,7 @@ impl PlanArgs {
             return Ok(View::prompt(String::from("Carry out the plan.")));
         }
         permissions.set_mode(PermissionMode::Plan);
-        let idle = || View::text("Plan mode: nothing can be changed until you approve a plan.");
+        let idle = || View::text(tr!("Plan mode: nothing can be changed until you approve a plan."));
         Ok(if self.task.is_empty() { idle() } else { View::prompt(self.task.join(" ")) })
     }
 }

@@ -1,7 +1,8 @@
 //! `/plugin`.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, Message, Phrase, ensure, looked_up, message, phrase, tr};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -99,47 +100,17 @@ impl PluginArgs {
         let plugins = &context.engine.host.plugins;
         let project = &context.engine.project;
         match self.action.unwrap_or(Action::List(ListingFlags::default())) {
-            Action::List(listing) => {
-                let all: Vec<_> = plugins.entries()?.iter().map(described).collect();
-                let row = |plugin: &Value| {
-                    ["name", "kind", "state", "description"]
-                        .map(|key| plugin[key].as_str().unwrap_or_default().into())
-                        .into()
-                };
-                Ok(if listing.json {
-                    View::json(all)
-                } else {
-                    View::table(TextTable {
-                        headings: vec!["Plugin", "Kind", "State", "Description"],
-                        rows: all.iter().map(row).collect(),
-                    })
-                })
-            }
-            Action::Show { plugin, listing } => {
-                let entry = plugin.find(context)?;
-                let about = described(&entry);
-                let rows = ["name", "kind", "state", "description", "source", "sha256"]
-                    .iter()
-                    .filter_map(|&key| Some(vec![key.into(), about[key].as_str()?.into()]));
-                let table = View::table(TextTable { headings: Vec::new(), rows: rows.collect() });
-                Ok(if listing.json {
-                    View::json(about)
-                } else {
-                    table.and(View::text(bullets(
-                        "It may",
-                        &entry.plugin.map(|plugin| plugin.manifest.capabilities()).unwrap_or_default(),
-                    )))
-                })
-            }
+            Action::List(listing) => Ok(list(&plugins.entries()?, listing)),
+            Action::Show { plugin, listing } => Ok(show(&plugin.find(context)?, listing)),
             Action::Add { source, yes } => source.checked(context, move |context, package| add(context, package, yes)),
             Action::Remove { plugin, yes } => {
                 let row = plugin.installed(context)?;
                 context.confirm(
                     yes,
-                    format!("Delete the {} plugin, with any profiles and keys of its own?", row.name),
+                    tr!("Delete the {} plugin, with any profiles and keys of its own?", row.name),
                     move |context| {
                         context.engine.host.plugins.remove(&row)?;
-                        Ok(changed(format!("Removed {}.", row.name)))
+                        Ok(changed(tr!("Removed {}.", row.name)))
                     },
                 )
             }
@@ -150,23 +121,23 @@ impl PluginArgs {
             Action::Enable(plugin) => plugin.switch(context, true),
             Action::Disable(plugin) => plugin.switch(context, false),
             Action::Check(source) => source.checked(context, |_, Package { plugin, .. }| {
-                Ok(View::text(format!(
+                Ok(View::text(tr!(
                     "{} is a valid {}.\n{}",
                     plugin.manifest.name,
                     plugin.manifest.spec.name(),
-                    bullets("It asks to", &plugin.manifest.capabilities())
+                    requests(&plugin.manifest.capabilities())
                 )))
             }),
             Action::Pack(source) => source.checked(context, |context, package| {
                 let name = format!("{}.plugin.wasm", package.plugin.manifest.name);
                 let bytes = package.packed()?;
                 files::write(&context.engine.project.resolve(&name), &bytes)
-                    .with_context(|| format!("cannot write {name}"))?;
+                    .with_context(|| message!("cannot write {name}"))?;
                 Ok(View::link(format!("{}  {name}", digest(&bytes))))
             }),
             Action::New { kind, name } => {
                 scaffold::write(kind, &name, &project.root().join(&name))?;
-                Ok(View::text(format!(
+                Ok(View::text(tr!(
                     "Wrote {name}/. To build and install it:\n  cd {name}\n  cargo build --release\n  context plugin add ."
                 )))
             }
@@ -178,31 +149,79 @@ fn changed(words: String) -> View {
     View::text(words).and(View::Reconfigure)
 }
 
-fn bullets(heading: &str, capabilities: &[String]) -> String {
-    if capabilities.is_empty() {
-        format!("{heading} reach nothing outside its sandbox.")
+fn list(entries: &[PluginEntry], listing: ListingFlags) -> View {
+    if listing.json {
+        return View::json(entries.iter().map(described).collect::<Value>());
+    }
+    let row = |entry: &PluginEntry| {
+        let kind = entry.plugin.as_ref().map(|plugin| plugin.manifest.spec.name()).unwrap_or_default();
+        vec![entry.name.clone(), kind.into(), state(entry).shown(), shown_description(entry)]
+    };
+    let headings = vec![tr!("Plugin"), tr!("Kind"), tr!("State"), tr!("Description")];
+    View::table(TextTable { headings, rows: entries.iter().map(row).collect() })
+}
+
+fn show(entry: &PluginEntry, listing: ListingFlags) -> View {
+    if listing.json {
+        return View::json(described(entry));
+    }
+    let usable = entry.plugin.as_ref().ok();
+    let facts = [
+        (tr!("name"), Some(entry.name.clone())),
+        (tr!("kind"), usable.map(|plugin| plugin.manifest.spec.name().into())),
+        (tr!("state"), Some(state(entry).shown())),
+        (tr!("description"), Some(shown_description(entry))),
+        (tr!("source"), entry.installed.as_ref().map(|row| row.source.clone())),
+        ("sha256".into(), usable.map(|plugin| plugin.code.digest.clone())),
+    ];
+    let rows = facts.into_iter().filter_map(|(label, value)| Some(vec![label, value?])).collect();
+    let capabilities = usable.map(|plugin| plugin.manifest.capabilities()).unwrap_or_default();
+    let grants = if capabilities.is_empty() {
+        tr!("It may reach nothing outside its sandbox.")
     } else {
-        format!("{heading}:\n- {}", capabilities.join("\n- "))
+        tr!("It may:\n{}", bullets(&capabilities))
+    };
+    View::table(TextTable { headings: Vec::new(), rows }).and(View::text(grants))
+}
+
+fn bullets(capabilities: &[Message]) -> String {
+    capabilities.iter().map(|capability| tr!("- {capability}")).collect::<Vec<_>>().join("\n")
+}
+
+fn requests(capabilities: &[Message]) -> String {
+    if capabilities.is_empty() {
+        tr!("It asks to reach nothing outside its sandbox.")
+    } else {
+        tr!("It asks to:\n{}", bullets(capabilities))
     }
 }
 
-fn described(PluginEntry { name, installed, plugin }: &PluginEntry) -> Value {
-    let state = match (installed, plugin) {
-        (None, _) => "bundled",
-        (Some(row), _) if !row.enabled => "off",
-        (_, Ok(_)) => "on",
-        (_, Err(_)) => "broken",
-    };
+fn state(entry: &PluginEntry) -> Phrase {
+    match (&entry.installed, &entry.plugin) {
+        (None, _) => phrase!("bundled"),
+        (Some(row), _) if !row.enabled => phrase!("off"),
+        (_, Ok(_)) => phrase!("on"),
+        (_, Err(_)) => phrase!("broken"),
+    }
+}
+
+fn shown_description(entry: &PluginEntry) -> String {
+    entry.plugin.as_ref().map_or_else(|error| tr!("{error:#}"), |plugin| looked_up(&plugin.manifest.description).into())
+}
+
+fn described(entry: &PluginEntry) -> Value {
+    let PluginEntry { name, installed, plugin } = entry;
     let usable = plugin.as_ref().ok();
     let about = plugin.as_ref().map_or_else(|error| format!("{error:#}"), |plugin| plugin.manifest.description.clone());
+    let grants = usable.map(|plugin| plugin.manifest.capabilities().iter().map(Message::english).collect::<Value>());
     json!({
         "name": name,
         "kind": usable.map(|plugin| plugin.manifest.spec.name()),
-        "state": state,
+        "state": state(entry).english(),
         "description": about,
         "source": installed.as_ref().map(|row| &row.source),
         "sha256": usable.map(|plugin| &plugin.code.digest),
-        "grants": usable.map(|plugin| plugin.manifest.capabilities()),
+        "grants": grants,
     })
 }
 
@@ -217,12 +236,12 @@ fn add(context: &Context, package: Package, yes: bool) -> Result<View> {
     let mut capabilities = package.plugin.manifest.capabilities();
     capabilities.retain(|capability| granted.as_ref().is_none_or(|granted| !granted.contains(capability)));
     let shown = match &granted {
-        None => format!("{name}, a {}: {description}\n{}", spec.name(), bullets("It asks to", &capabilities)),
-        Some(_) if capabilities.is_empty() => format!("This update of {name} asks for nothing new."),
-        Some(_) => bullets(&format!("This update of {name} also asks to"), &capabilities),
+        None => tr!("{name}, a {}: {}\n{}", spec.name(), looked_up(description), requests(&capabilities)),
+        Some(_) if capabilities.is_empty() => tr!("This update of {name} asks for nothing new."),
+        Some(_) => tr!("This update of {name} also asks to:\n{}", bullets(&capabilities)),
     };
-    let question = if context.can_ask { "Grant this?".into() } else { format!("{shown}\nGrant this?") };
-    let done = format!("Installed {name}.");
+    let question = if context.can_ask { tr!("Grant this?") } else { format!("{shown}\n{}", tr!("Grant this?")) };
+    let done = tr!("Installed {name}.");
     let asked = context.confirm(yes || granted.is_some() && capabilities.is_empty(), question, move |context| {
         context.engine.host.plugins.install(&package)?;
         Ok(changed(done))
@@ -251,7 +270,7 @@ impl Source {
             services.plugins.admit(&package.plugin).await?;
             anyhow::Ok(package)
         };
-        Ok(View::wait("Checking the plugin", work, |context, package| {
+        Ok(View::wait(tr!("Checking the plugin"), work, |context, package| {
             then(context, package.context("that plugin cannot be used")?)
         }))
     }
@@ -260,22 +279,19 @@ impl Source {
 impl Named {
     fn find(&self, context: &Context) -> Result<PluginEntry> {
         let found = context.engine.host.plugins.entries()?.into_iter().rfind(|entry| entry.name == self.name);
-        found.with_context(|| format!("there is no plugin '{}'. `plugin list` shows them", self.name))
+        found.with_context(|| message!("there is no plugin '{}'. `plugin list` shows them", self.name))
     }
 
     fn installed(&self, context: &Context) -> Result<Installed> {
         self.find(context)?
             .installed
-            .with_context(|| format!("{} is part of Context Code. A deny rule keeps a tool from the model", self.name))
+            .with_context(|| message!("{} is part of Context Code. A deny rule keeps a tool from the model", self.name))
     }
 
     fn switch(&self, context: &Context, enabled: bool) -> Result<View> {
         context.engine.host.store.save_plugin(&Installed { enabled, ..self.installed(context)? })?;
-        context
-            .engine
-            .host
-            .plugins
-            .reload()
-            .map(|()| changed(format!("{} is {}.", self.name, if enabled { "on" } else { "off" })))
+        context.engine.host.plugins.reload()?;
+        let name = &self.name;
+        Ok(changed(if enabled { tr!("{name} is on.") } else { tr!("{name} is off.") }))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
+use context_language::{Context as _, tr};
 
 use super::{Context, View};
 use crate::agent::{Work, review};
@@ -39,6 +40,6 @@ impl Review {
             };
             anyhow::Ok(review::of(changes, focus, model))
         };
-        Ok(View::wait("Finding the changes", prepare, |_, review| Ok(View::Work(Work::Delegation(review?)))))
+        Ok(View::wait(tr!("Finding the changes"), prepare, |_, review| Ok(View::Work(Work::Delegation(review?)))))
     }
 }

@@ -1,7 +1,8 @@
 //! `/skills`.
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, bail, ensure, message, phrase, shown, tr};
 use serde_json::{Value, json};
 
 use super::{Context, ListingFlags, TextTable, View};
@@ -67,35 +68,35 @@ impl Skills {
                 ensure!(path.starts_with(library.project.root()), "{} leads outside the project", registry::FILE);
                 let saved = files::read(&path).map(|bytes| TextFile::decode(&bytes).text.replace("\r\n", "\n"));
                 match saved.is_ok_and(|saved| saved == text) {
-                    true => View::text(format!("{} is up to date.", registry::FILE)),
+                    true => View::text(tr!("{} is up to date.", registry::FILE)),
                     false if check => {
                         bail!("{} is stale or missing. `context skills registry` writes it", registry::FILE)
                     }
                     false => {
                         files::write(&path, text.as_bytes())
-                            .with_context(|| format!("cannot write {}", registry::FILE))?;
-                        View::text(format!("Wrote {}.", registry::FILE))
+                            .with_context(|| message!("cannot write {}", registry::FILE))?;
+                        View::text(tr!("Wrote {}.", registry::FILE))
                     }
                 }
             }
         };
-        Ok(view.and(View::warnings(skills.faults)))
+        Ok(view.and(View::warnings(skills.faults.iter().map(shown).collect())))
     }
 }
 
 fn list<'a>(library: &Library, skills: impl Iterator<Item = &'a Skill>, listing: ListingFlags) -> View {
-    let scope = |skill: &Skill| if skill.origin == FileOwner::User { "user" } else { "project" };
+    let scope = |skill: &Skill| if skill.origin == FileOwner::User { phrase!("user") } else { phrase!("project") };
     if listing.json {
-        let entry = |skill: &Skill| json!({ "name": skill.name, "description": skill.description, "scope": scope(skill), "folder": library.project.display(&skill.folder) });
+        let entry = |skill: &Skill| json!({ "name": skill.name, "description": skill.description, "scope": scope(skill).english(), "folder": library.project.display(&skill.folder) });
         return View::json(skills.map(entry).collect::<Value>());
     }
     let rows: Vec<_> = skills
-        .map(|skill| vec![skill.name.clone(), scope(skill).into(), shorten(&skill.description, 160).into()])
+        .map(|skill| vec![skill.name.clone(), scope(skill).shown(), shorten(&skill.description, 160).into()])
         .collect();
     if rows.is_empty() {
-        View::text("No skills. One is a file .context/skills/NAME/SKILL.md.")
+        View::text(tr!("No skills. One is a file .context/skills/NAME/SKILL.md."))
     } else {
-        View::table(TextTable { headings: vec!["Skill", "From", "Description"], rows })
+        View::table(TextTable { headings: vec![tr!("Skill"), tr!("From"), tr!("Description")], rows })
     }
 }
 
@@ -105,15 +106,15 @@ fn import(library: &Library, sources: &[&str], origin: FileOwner) -> Result<View
     for (from, to) in library.importable(sources, origin) {
         let [source, target] = [&from, &to].map(|path| library.project.display(path));
         lines.push(match to.symlink_metadata().is_err().then(|| library.import_skill(&from, &to, origin)) {
-            None => format!("Skipped {source}: {target} exists."),
-            Some(Ok(())) => format!("Copied {source} to {target}."),
+            None => tr!("Skipped {source}: {target} exists."),
+            Some(Ok(())) => tr!("Copied {source} to {target}."),
             Some(Err(error)) => {
                 failed = true;
-                format!("Could not copy {source}: {error:#}.")
+                tr!("Could not copy {source}: {error:#}.")
             }
         });
     }
-    ensure!(!failed, lines.join("\n"));
-    let nothing = || View::text(format!("There are no skills in {}/skills.", sources.join("/skills, ")));
+    ensure!(!failed, "{}", lines.join("\n"));
+    let nothing = || View::text(tr!("There are no skills in {}/skills.", sources.join("/skills, ")));
     Ok(if lines.is_empty() { nothing() } else { View::text(lines.join("\n")) })
 }

@@ -1,8 +1,9 @@
 //! A line that starts with a slash: which command it is, and when that may run.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
+use context_language::{bail, message};
 
 use super::{Command, Context, PermissionFlags, View, help, jobs, permissions, teams};
 use crate::agent::Start;
@@ -12,6 +13,7 @@ use crate::conversation::text;
 #[command(multicall = true, disable_help_subcommand = true)]
 pub enum Slash {
     /// Show the commands and keys, or one command's options
+    #[command(alias = "ayuda")]
     Help(help::Help),
     /// Start a new conversation
     #[command(alias = "new")]
@@ -44,7 +46,7 @@ impl Slash {
         let line = line.trim().trim_start_matches('/');
         let name = line.split_whitespace().next().unwrap_or("help").to_lowercase();
         if !Slash::exists(&name) {
-            let hint = nearest(&name, &Slash::command()).map(|nearest| format!(" Did you mean /{nearest}?"));
+            let hint = nearest(&name, &Slash::command()).map(|nearest| message!(" Did you mean /{nearest}?"));
             bail!("there is no command /{name}.{} /help lists them all", hint.unwrap_or_default());
         }
         // A task is prose, and is taken as it was typed.
@@ -137,6 +139,9 @@ impl Slash {
 
 /// What is wrong with a line, without the usage and the pointer to `--help`, which are written for a shell.
 fn complaint(mut error: clap::Error) -> String {
+    if let Some(complaint) = super::translated_complaint(&error) {
+        return complaint;
+    }
     if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         return "that command needs an action or an argument".into();
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use context_language::{anyhow, tr};
 use futures_util::future::{BoxFuture, FutureExt};
 
 use qrcode::render::unicode::Dense1x2;
@@ -41,12 +42,12 @@ pub enum View {
 /// What the user is told on backing out of a wizard, if its steps have saved anything.
 pub fn words_on_leaving(saved: &[String]) -> Option<String> {
     let distinct: indexmap::IndexSet<_> = saved.iter().map(String::as_str).collect();
-    (!saved.is_empty()).then(|| format!("Stopped. This was kept: {}.", Vec::from_iter(distinct).join("; ")))
+    (!saved.is_empty()).then(|| tr!("Stopped. This was kept: {}.", Vec::from_iter(distinct).join("; ")))
 }
 
 pub struct TextTable {
     /// Empty for a plain list.
-    pub headings: Vec<&'static str>,
+    pub headings: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
 
@@ -168,7 +169,7 @@ impl View {
     }
 
     pub fn table(TextTable { headings, rows }: TextTable) -> View {
-        View::Show(Output::Table { headings: headings.into_iter().map(Into::into).collect(), rows })
+        View::Show(Output::Table { headings, rows })
     }
 
     pub fn dialog(form: Form, then: impl FnOnce(&Context, Response) -> Result<View> + Send + 'static) -> View {
@@ -207,7 +208,7 @@ impl View {
 
     pub fn qr(text: &str) -> Result<View> {
         let code = QrCode::with_error_correction_level(text, EcLevel::L)
-            .map_err(|error| anyhow::anyhow!("cannot draw the QR code: {error}"))?;
+            .map_err(|error| anyhow!("cannot draw the QR code: {error}"))?;
         Ok(View::Show(Output::Qr(code.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build())))
     }
 

@@ -1,6 +1,7 @@
 //! JSON as people keep settings in it, with comments and trailing commas. A change leaves the rest of a file as it was.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use jsonc_parser::{ParseOptions, ast};
 use serde::Serialize;
@@ -38,7 +39,7 @@ impl Editor {
     fn object(&self, path: &[&str]) -> Result<CstObject> {
         let mut object = self.0.object_value_or_create().context("it is not a JSON object")?;
         for key in path {
-            object = object.object_value_or_create(key).with_context(|| format!("\"{key}\" is not an object"))?;
+            object = object.object_value_or_create(key).with_context(|| message!("\"{key}\" is not an object"))?;
         }
         Ok(object)
     }
@@ -65,7 +66,8 @@ impl Editor {
 
     /// Adds an item to the list under `key`.
     pub fn push(&self, path: &[&str], key: &str, item: &impl Serialize) -> Result<()> {
-        let list = self.object(path)?.array_value_or_create(key).with_context(|| format!("\"{key}\" is not a list"))?;
+        let list =
+            self.object(path)?.array_value_or_create(key).with_context(|| message!("\"{key}\" is not a list"))?;
         list.append(input_of(item)?);
         Ok(())
     }

@@ -9,7 +9,8 @@ pub mod text_file;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::Context;
 pub use hooks::{HOOK_EVENTS, Hook, HookSettings};
 pub use policy_file::PolicyFile;
 pub use settings::{EditorMode, Prices, Setting, Settings};

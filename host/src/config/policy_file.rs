@@ -1,6 +1,7 @@
 //! The parts of a settings file that allow or restrict. The file is read leniently, so that one mistake in it cannot
 //! switch off the rest, and each mistake is described.
 
+use context_language::{Message, message};
 use context_permissions::Rule;
 use jsonc_parser::ast;
 use serde::Deserialize;
@@ -48,8 +49,8 @@ pub struct PolicyFile {
     /// For commands, hooks and MCP servers.
     pub variables: Vec<(String, String)>,
     /// The keys and the hooks that do nothing here.
-    pub unsupported: Vec<String>,
-    pub mistakes: Vec<String>,
+    pub unsupported: Vec<Message>,
+    pub mistakes: Vec<Message>,
 }
 
 /// `Default_Mode` is taken for `defaultMode`.
@@ -59,11 +60,11 @@ fn is_same_key(written: &str, key: &str) -> bool {
 
 impl PolicyFile {
     /// Fails only if nothing at all can be read from the text.
-    pub fn parse(text: &str) -> Result<PolicyFile, String> {
+    pub fn parse(text: &str) -> Result<PolicyFile, Message> {
         let mut file = PolicyFile::default();
-        let object = match json::syntax_tree(text).map_err(|error| error.to_string())? {
+        let object = match json::syntax_tree(text).map_err(|error| message!("{error}"))? {
             Some(ast::Value::Object(object)) => object,
-            Some(_) => return Err("it is not a JSON object".into()),
+            Some(_) => return Err(message!("it is not a JSON object")),
             None => return Ok(file),
         };
         // A key may stand twice after a merge, and then both count.
@@ -76,7 +77,7 @@ impl PolicyFile {
             let is_set = |value: &&Value| **value == true || value.as_array().is_some_and(|items| !items.is_empty());
             if whole.pointer(pointer).filter(is_set).is_some() {
                 let key = pointer[1..].replace('/', ".");
-                file.mistakes.push(format!("{key} is not enforced here. Use deny rules in its place"));
+                file.mistakes.push(message!("{key} is not enforced here. Use deny rules in its place"));
             }
         }
         Ok(file)
@@ -104,10 +105,10 @@ impl PolicyFile {
                         self.read_permission(property.name.as_str(), property.value.clone().into(), is_exact);
                     }
                 }
-                None => self.mistakes.push(format!("\"{key}\" is not an object, so it holds no rules")),
+                None => self.mistakes.push(message!("\"{key}\" is not an object, so it holds no rules")),
             }
         } else if is_same_key(key, "deny") || is_same_key(key, "ask") {
-            self.mistakes.push(format!("\"{key}\" belongs inside \"permissions\". Its rules are applied"));
+            self.mistakes.push(message!("\"{key}\" belongs inside \"permissions\". Its rules are applied"));
             self.read_permission(&key.to_lowercase(), value.clone().into(), false);
         } else if key == "disabledMcpjsonServers" {
             let names = self.texts(key, value.clone().into());
@@ -119,7 +120,7 @@ impl PolicyFile {
         } else if key == "env" {
             self.read_variables(value.clone().into());
         } else if !key.starts_with(['$', '_', '/']) && key != "sandbox" && !Settings::has_key(key) {
-            self.unsupported.push(key.into());
+            self.unsupported.push(key.to_owned().into());
         }
     }
 
@@ -128,7 +129,7 @@ impl PolicyFile {
         let Some(key) = PERMISSION_KEYS.into_iter().find(|key| is_same_key(written, key)) else {
             if !written.starts_with(['_', '$', '/']) {
                 self.mistakes
-                    .push(format!("permissions.{written} is not a setting. Rules go under allow, ask or deny"));
+                    .push(message!("permissions.{written} is not a setting. Rules go under allow, ask or deny"));
             }
             return;
         };
@@ -154,7 +155,7 @@ impl PolicyFile {
 
     fn check_spelling(&mut self, written: &str, key: &str) -> bool {
         if written != key {
-            self.mistakes.push(format!("\"{written}\" should be \"{key}\". Only what it restricts is applied"));
+            self.mistakes.push(message!("\"{written}\" should be \"{key}\". Only what it restricts is applied"));
         }
         written == key
     }
@@ -169,7 +170,7 @@ impl PolicyFile {
         for item in items {
             match item {
                 Value::String(text) => texts.push(text),
-                other => self.mistakes.push(format!("{other} in \"{key}\" is skipped, because it is not text")),
+                other => self.mistakes.push(message!("{other} in \"{key}\" is skipped, because it is not text")),
             }
         }
         texts
@@ -177,12 +178,12 @@ impl PolicyFile {
 
     fn read_variables(&mut self, value: Value) {
         let Value::Object(variables) = value else {
-            return self.mistakes.push("\"env\" is not an object, so it sets nothing".into());
+            return self.mistakes.push(message!("\"env\" is not an object, so it sets nothing"));
         };
         for (name, value) in variables {
             let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
             if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
-                self.mistakes.push(format!("the variable {name:?} cannot be set"));
+                self.mistakes.push(message!("the variable {name:?} cannot be set"));
             } else {
                 self.variables.push((name, value));
             }
@@ -191,21 +192,21 @@ impl PolicyFile {
 
     fn read_hooks(&mut self, value: Value) {
         let Value::Object(events) = value else {
-            return self.mistakes.push("\"hooks\" is not an object, so no hook in it runs".into());
+            return self.mistakes.push(message!("\"hooks\" is not an object, so no hook in it runs"));
         };
         for (event, groups) in events {
             if !HOOK_EVENTS.contains(&event.as_str()) {
-                self.unsupported.push(format!("{event} hooks"));
+                self.unsupported.push(message!("{event} hooks"));
                 continue;
             }
             let Value::Array(groups) = groups else {
-                self.mistakes.push(format!("the {event} hooks do not run, because they are not a list"));
+                self.mistakes.push(message!("the {event} hooks do not run, because they are not a list"));
                 continue;
             };
             for group in groups {
                 match Deserialize::deserialize(group) {
                     Ok(group) => self.hooks.entry(event.clone()).or_default().push(group),
-                    Err(error) => self.mistakes.push(format!("a {event} hook does not run: {error}")),
+                    Err(error) => self.mistakes.push(message!("a {event} hook does not run: {error}")),
                 }
             }
             if self
@@ -216,7 +217,7 @@ impl PolicyFile {
                 .flat_map(|group| &group.hooks)
                 .any(|hook| hook.command.is_none())
             {
-                self.unsupported.push(format!("{event} hooks that are not commands"));
+                self.unsupported.push(message!("{event} hooks that are not commands"));
             }
         }
     }

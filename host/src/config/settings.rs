@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -25,6 +26,7 @@ pub struct Settings {
     pub context_profile: Option<String>,
     pub search_profile: Option<String>,
     pub team_limit_per_profile: Option<NonZeroU32>,
+    pub language: Option<String>,
     pub editor_mode: Option<EditorMode>,
     pub bell: Option<bool>,
     pub bell_after_seconds: Option<u64>,
@@ -81,6 +83,8 @@ pub enum Setting {
     SearchProfile,
     /// How many of a team's agents may use one profile at once
     TeamLimitPerProfile,
+    /// The language of the interface, such as en or es
+    Language,
     /// The keys that edit the draft: emacs or vi
     EditorMode,
     /// Whether the bell may ring: true or false
@@ -94,7 +98,13 @@ pub enum Setting {
 impl Settings {
     pub fn load(dir: &ConfigDir) -> Result<Self> {
         let file = dir.settings_file();
-        json::parse(&read_settings(&file)?).with_context(|| format!("there is a mistake in {}", file.display()))
+        json::parse(&read_settings(&file)?).with_context(|| message!("there is a mistake in {}", file.display()))
+    }
+
+    /// Puts the interface in the language of the setting, or else of the locale.
+    pub fn choose_language(&self) {
+        let of_locale = || ["LC_ALL", "LC_MESSAGES", "LANG"].into_iter().find_map(super::variable);
+        context_language::choose(&self.language.clone().or_else(of_locale).unwrap_or_default());
     }
 
     pub fn has_key(key: &str) -> bool {
@@ -119,8 +129,10 @@ impl Settings {
 
     /// The value that typed words stand for, if it fits the key.
     pub fn value_of(key: &str, typed: &str) -> Result<Value> {
+        let codes: Vec<_> = context_language::codes().collect();
+        ensure!(key != "language" || codes.contains(&typed), "the languages are: {}", codes.join(", "));
         let fits = |value: Value| Settings::deserialize(json!({ key: value })).map(|_| value);
         let value = fits(typed.into()).or_else(|error| fits(serde_json::from_str(typed).map_err(|_| error)?));
-        value.with_context(|| format!("{key} cannot be '{typed}'"))
+        value.with_context(|| message!("{key} cannot be '{typed}'"))
     }
 }

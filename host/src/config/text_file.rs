@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use context_language::{Context, Message, message};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// The detector is slow, and this much text from the first doubtful byte settles the question.
@@ -88,17 +89,17 @@ impl<'a> TextFile<'a> {
 
 /// Reads a file that a person has written, with `\n` for its line endings.
 pub fn read_text(path: &Path, most_bytes: usize) -> io::Result<String> {
-    let refuse = |reason: &str| Err(io::Error::other(reason));
+    let refuse = |reason: Message| Err(io::Error::other(reason));
     match path.metadata()? {
-        found if !found.is_file() => return refuse("it is not a file"),
+        found if !found.is_file() => return refuse(message!("it is not a file")),
         found if found.len() > most_bytes as u64 => {
-            return refuse(&format!("it is over the limit of {} KiB", most_bytes >> 10));
+            return refuse(message!("it is over the limit of {} KiB", most_bytes >> 10));
         }
         _ => {}
     }
     let bytes = std::fs::read(path)?;
     match TextFile::decode(&bytes) {
-        file if file.is_binary() => refuse("it is not text"),
+        file if file.is_binary() => refuse(message!("it is not text")),
         TextFile { text, .. } if text.contains('\r') => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         TextFile { text, .. } => Ok(text.into_owned()),
     }
@@ -108,7 +109,7 @@ pub fn read_text(path: &Path, most_bytes: usize) -> io::Result<String> {
 pub fn read_settings(path: &Path) -> Result<String> {
     match read_text(path, MAX_SETTINGS_BYTES) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        text => text.with_context(|| format!("cannot read {}", path.display())),
+        text => text.with_context(|| message!("cannot read {}", path.display())),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use context_language::message;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
@@ -45,7 +46,7 @@ pub struct Retry {
 impl std::fmt::Display for Retry {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Retry { reason, attempt, of, delay } = self;
-        write!(formatter, "{reason}. Retry {attempt} of {of} in {:.1} s", delay.as_secs_f64())
+        message!("{reason}. Retry {attempt} of {of} in {:.1} s", delay.as_secs_f64()).fmt(formatter)
     }
 }
 
@@ -60,7 +61,7 @@ pub struct Failover {
 impl std::fmt::Display for Failover {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Failover { reason, from, to, model } = self;
-        write!(formatter, "{from}: {reason}\nFalling back to {to} · {model}")
+        message!("{from}: {reason}\nFalling back to {to} · {model}").fmt(formatter)
     }
 }
 

@@ -25,8 +25,8 @@ pub enum Output {
 }
 
 impl Output {
-    pub fn table(headings: &[&str], rows: Vec<Vec<String>>) -> Output {
-        Output::Table { headings: headings.iter().map(|heading| heading.to_string()).collect(), rows }
+    pub fn table(headings: Vec<String>, rows: Vec<Vec<String>>) -> Output {
+        Output::Table { headings, rows }
     }
 
     /// For a front end that has no screen to fit it to. A table becomes a line for each row.

@@ -1,6 +1,8 @@
 //! What the user can be asked during a turn, and what they can answer.
 
+use context_language::{Phrase, phrase, tr};
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,11 +51,11 @@ impl Inquiry {
         lines.join("\n")
     }
 
-    pub fn how_to_answer(&self) -> &'static str {
+    pub fn how_to_answer(&self) -> Phrase {
         match (self.options.is_empty(), self.takes_several) {
-            (true, _) => "Write your answer",
-            (false, false) => "Give a number, or write your own answer",
-            (false, true) => "Give one or more numbers, or write your own answer",
+            (true, _) => phrase!("Write your answer"),
+            (false, false) => phrase!("Give a number, or write your own answer"),
+            (false, true) => phrase!("Give one or more numbers, or write your own answer"),
         }
     }
 
@@ -93,7 +95,7 @@ pub struct ConsentQuestion {
 impl ConsentQuestion {
     /// A line that tells the user the model's reason, which nobody has checked.
     pub fn stated_purpose(&self) -> Option<String> {
-        self.purpose.as_ref().map(|purpose| format!("The model's reason: {purpose}"))
+        self.purpose.as_ref().map(|purpose| tr!("The model's reason: {purpose}"))
     }
 }
 
@@ -116,9 +118,11 @@ pub enum Answer {
 impl Answer {
     /// Anything but a plain yes is a no, and its words are the reason.
     pub fn from_words(words: &str) -> Answer {
-        match words.trim().to_lowercase().as_str() {
-            "y" | "yes" => Answer::Once,
-            "always" => Answer::Always,
+        // A phone's keyboard adds a capital and a full stop, and some keyboards write an accent as a character of its own.
+        let plain: String = words.trim().trim_matches(['.', '!', '¡']).to_lowercase().nfc().collect();
+        match plain.as_str() {
+            "y" | "yes" | "s" | "sí" | "si" => Answer::Once,
+            "always" | "siempre" => Answer::Always,
             "everywhere" => Answer::Everywhere,
             "" | "n" | "no" => Answer::No(None),
             _ => Answer::No(Some(words.trim().into())),
@@ -130,11 +134,11 @@ impl Answer {
     }
 
     /// What the user has done, in a word.
-    pub fn verdict(&self) -> &'static str {
+    pub fn verdict(&self) -> Phrase {
         match self {
-            Answer::Once | Answer::Always | Answer::Everywhere => "Approved",
-            Answer::No(_) | Answer::Unattended => "Refused",
-            Answer::Reply(_) => "Answered",
+            Answer::Once | Answer::Always | Answer::Everywhere => phrase!("Approved"),
+            Answer::No(_) | Answer::Unattended => phrase!("Refused"),
+            Answer::Reply(_) => phrase!("Answered"),
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use context_language::{Message, message};
+
 /// Makes text safe to print: whatever a terminal would act on is replaced by a visible sign.
 pub fn printable(text: &str) -> Cow<'_, str> {
     // The bidirectional overrides can make a command read as another.
@@ -39,27 +41,27 @@ pub fn tokens(count: u64) -> String {
 }
 
 /// Small sums keep enough digits to show that they are not nothing.
-pub fn dollars(cost: Option<f64>) -> String {
+pub fn dollars(cost: Option<f64>) -> Message {
     match cost {
-        Some(cost) if cost > 0.0 && cost < 0.01 => format!("${cost:.4}"),
-        Some(cost) => format!("${cost:.2}"),
-        None => "unknown".into(),
+        Some(cost) if cost > 0.0 && cost < 0.01 => format!("${cost:.4}").into(),
+        Some(cost) => format!("${cost:.2}").into(),
+        None => message!("unknown"),
     }
 }
 
 /// "5 min", "3 h", "12 days".
-pub fn span(minutes: i64) -> String {
+pub fn span(minutes: i64) -> Message {
     match minutes {
-        ..120 => format!("{minutes} min"),
-        120..2880 => format!("{} h", minutes / 60),
-        _ => format!("{} days", minutes / 1440),
+        ..120 => message!("{minutes} min"),
+        120..2880 => message!("{} h", minutes / 60),
+        _ => message!("{} days", minutes / 1440),
     }
 }
 
-pub fn age(time: jiff::Timestamp) -> String {
+pub fn age(time: jiff::Timestamp) -> Message {
     match jiff::Timestamp::now().duration_since(time).as_mins() {
-        ..1 => "just now".into(),
-        minutes => format!("{} ago", span(minutes)),
+        ..1 => message!("just now"),
+        minutes => message!("{} ago", span(minutes)),
     }
 }
 

@@ -7,7 +7,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, shown, tr};
 pub use stdin::task;
 
 use crate::agent::{Engine, Start, Work};
@@ -57,7 +58,7 @@ pub async fn run(engine: &Engine, start: &Start, work: Work, format: Format) -> 
 
 /// Reports a failure that came before any turn, in the format that the caller expects.
 pub fn report_failure(error: &anyhow::Error, format: Format) -> ExitCode {
-    let result = TurnResult { ending: TurnEnding::Failed(format!("{error:#}")), ..TurnResult::default() };
+    let result = TurnResult { ending: TurnEnding::Failed(shown(error)), ..TurnResult::default() };
     Reporter { format, refused: Vec::new() }.finish(&result, None, Instant::now()).unwrap_or(ExitCode::FAILURE)
 }
 
@@ -93,8 +94,8 @@ impl Reporter {
             print(&object)?;
         }
         match event {
-            Event::Retrying(retry) => warn(&retry.to_string()),
-            Event::Failover(failover) => warn(&failover.to_string()),
+            Event::Retrying(retry) => warn(&shown(&retry)),
+            Event::Failover(failover) => warn(&shown(&failover)),
             Event::Notice(notice) | Event::Shown(Output::Warning(notice)) => warn(notice),
             Event::Shown(output) if self.format == Format::Text => print(&printable(&output.plain_text()))?,
             _ => {}
@@ -103,9 +104,9 @@ impl Reporter {
     }
 
     fn refuse(&mut self, question: ConsentQuestion) {
-        let mut warning = format!("refused {}, which {}", question.tool, question.reason);
+        let mut warning = tr!("refused {}, which {}", question.tool, question.reason);
         if let Some(rule) = &question.rule {
-            warning += &format!(". To allow it, pass --allowedTools with {}", quoted_rule(rule));
+            warning += &tr!(". To allow it, pass --allowedTools with {}", quoted_rule(rule));
         }
         warn(&warning);
         self.refused.push(question);
@@ -124,11 +125,11 @@ impl Reporter {
         }
         let (problem, status) = match &result.ending {
             TurnEnding::Done => return Ok(ExitCode::SUCCESS),
-            TurnEnding::HandedOff(id) => (format!("--continue, or --resume {id}, starts from the handoff"), 0),
+            TurnEnding::HandedOff(id) => (tr!("--continue, or --resume {id}, starts from the handoff"), 0),
             TurnEnding::Interrupted => {
-                ("interrupted. --continue takes the conversation up again".into(), INTERRUPTED_STATUS)
+                (tr!("interrupted. --continue takes the conversation up again"), INTERRUPTED_STATUS)
             }
-            TurnEnding::OutOfSteps => ("stopped at --max-turns. --continue takes the conversation up again".into(), 1),
+            TurnEnding::OutOfSteps => (tr!("stopped at --max-turns. --continue takes the conversation up again"), 1),
             TurnEnding::Failed(error) => (error.clone(), 1),
         };
         warn(&problem);

@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, phrase, tr};
 
 use crate::config::text_file::TextFile;
 use crate::sys;
@@ -22,11 +23,11 @@ pub fn task(prompt: Option<String>) -> Result<Option<String>> {
 fn read_piped() -> Result<String> {
     // A slow producer must not lose its say, so we wait. But an idle pipe would look like a hang.
     if !sys::processes::wait_for_input(PATIENCE) {
-        super::warn("waiting for standard input to end. If there is none to give, add < /dev/null");
+        super::warn(&tr!("waiting for standard input to end. If there is none to give, add < /dev/null"));
     }
     let mut bytes = Vec::new();
     io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
-    let advice = "Save it to a file and name that in the task";
+    let advice = phrase!("Save it to a file and name that in the task");
     ensure!(bytes.len() as u64 <= MAX_BYTES, "the piped input is over {} MiB. {advice}", MAX_BYTES >> 20);
     let input = TextFile::decode(&bytes);
     ensure!(!input.is_binary(), "the piped input is not text. {advice}");

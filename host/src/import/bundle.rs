@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use context_language::{Message, counted, message};
 use serde_json::Value;
 
 use super::claude::SOURCE;
 use super::{Finder, Item};
-use crate::conversation::text::count;
 use crate::knowledge::skill_import::copy_folder;
 use crate::mcp::config::{Definition, Transport};
 use crate::project::trust::files_under;
@@ -18,7 +18,13 @@ use crate::sys;
 const ROOT: &str = "CLAUDE_PLUGIN_ROOT";
 const DATA: &str = "CLAUDE_PLUGIN_DATA";
 /// The folders that are read in the copy, and what each holds.
-const FOLDERS: [(&str, &str); 3] = [("skills", "skill"), ("commands", "command"), ("agents", "subagent")];
+const FOLDERS: [(&str, Count); 3] = [
+    ("skills", |number| counted(number, "skill")),
+    ("commands", |number| counted(number, "command")),
+    ("agents", |number| counted(number, "subagent")),
+];
+
+type Count = fn(usize) -> Message;
 
 pub struct Bundle {
     original: PathBuf,
@@ -26,14 +32,14 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    pub fn describe(&self) -> String {
+    pub fn describe(&self) -> Message {
         let entries = |folder: &str| self.original.join(folder).read_dir().map_or(0, Iterator::count);
-        let parts: Vec<_> = FOLDERS
-            .iter()
-            .filter(|(folder, _)| entries(folder) > 0)
-            .map(|(folder, noun)| count(entries(folder), noun))
-            .collect();
-        if parts.is_empty() { "is copied".into() } else { format!("has {}", parts.join(", ")) }
+        let parts =
+            FOLDERS.iter().filter(|(folder, _)| entries(folder) > 0).map(|(folder, count)| count(entries(folder)));
+        match parts.reduce(|all, next| message!("{all}, {next}")) {
+            Some(parts) => message!("has {parts}"),
+            None => message!("is copied"),
+        }
     }
 
     fn variables(&self) -> [(&'static str, String); 2] {
@@ -101,19 +107,22 @@ impl Finder<'_> {
     pub(super) fn add_bundle(&mut self, name: &str, original: PathBuf) {
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
         let bundle = Bundle { copy: self.dependencies.config.bundles().join(&name), original };
-        let title = format!("Plugin {name}");
+        let title = message!("Plugin {name}");
         if bundle.copy.exists() || self.findings.items.iter().any(|item| item.title == title) {
             return;
         }
         if !bundle.original.is_dir() {
-            return self.skip(title, "its folder is gone");
+            return self.skip(title, message!("its folder is gone"));
         }
         let manifest: Value = self.read_json(&bundle.original.join(".claude-plugin/plugin.json"));
         for key in ["skills", "commands", "agents", "lspServers", "outputStyles"]
             .iter()
             .filter(|key| !manifest[**key].is_null())
         {
-            self.skip(format!("The `{key}` in the manifest of the plugin {name}"), "only the usual folders are read");
+            self.skip(
+                message!("The `{key}` in the manifest of the plugin {name}"),
+                message!("only the usual folders are read"),
+            );
         }
         let mut changes = Vec::new();
         for mut events in self.sections(&bundle.original, &manifest, "hooks", "hooks/hooks.json") {
@@ -126,7 +135,7 @@ impl Finder<'_> {
             for hook in groups.filter_map(|group| group.get_mut("hooks")?.as_array_mut()).flatten() {
                 bundle.adapt_hook(hook);
             }
-            changes.extend(self.hooks(&format!("the plugin {name}"), &events));
+            changes.extend(self.hooks(&message!("the plugin {name}"), &events));
         }
         for servers in self.sections(&bundle.original, &manifest, "mcpServers", ".mcp.json") {
             for (name, definition) in servers.as_object().into_iter().flatten() {

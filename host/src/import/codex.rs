@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message};
 use context_permissions::Effect;
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -73,7 +74,8 @@ impl Finder<'_> {
             let text = self.read(path, |text| Ok(text.to_owned()));
             for rule in prefix_rules(&text) {
                 rules.extend(
-                    rule.map_err(|error| self.skip(format!("A rule in {}", path.display()), error)).unwrap_or_default(),
+                    rule.map_err(|error| self.skip(message!("A rule in {}", path.display()), error))
+                        .unwrap_or_default(),
                 );
             }
         }
@@ -116,7 +118,7 @@ fn prefix_rules(text: &str) -> Vec<Result<Vec<(Effect, String)>>> {
             Some(forms_of(&argument("pattern")?)?.into_iter().map(|form| (effect, format!("Bash({form}:*)"))).collect())
         };
         rules.push(
-            read().with_context(|| format!("line {} is not a plain prefix_rule", statement.start_position().row + 1)),
+            read().with_context(|| message!("line {} is not a plain prefix_rule", statement.start_position().row + 1)),
         );
     }
     rules

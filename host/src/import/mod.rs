@@ -9,6 +9,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use bundle::Bundle;
+use context_language::{Message, ensure, message};
 use context_permissions::{Effect, Rule};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -27,14 +28,14 @@ pub struct Findings {
     /// Only what is not in use here yet.
     pub items: Vec<Item>,
     /// One sentence for each thing that cannot be brought in.
-    pub skipped: Vec<String>,
+    pub skipped: Vec<Message>,
 }
 
 /// What the user approves or leaves as one.
 pub struct Item {
     /// The agent that it comes from.
     pub source: &'static str,
-    pub title: String,
+    pub title: Message,
     changes: Vec<Change>,
     bundle: Option<Bundle>,
 }
@@ -70,7 +71,7 @@ fn items_of(list: &Value) -> &[Value] {
 
 impl Finder<'_> {
     fn skip(&mut self, what: impl std::fmt::Display, reason: impl std::fmt::Display) {
-        self.findings.skipped.push(format!("{what} cannot be imported: {reason:#}"));
+        self.findings.skipped.push(message!("{what} cannot be imported: {reason:#}"));
     }
 
     /// A file that is missing or damaged gives the default.
@@ -80,16 +81,19 @@ impl Finder<'_> {
         }
         let parsed = read_text(path, MAX_FILE_BYTES).map_err(Into::into).and_then(|text| parse(&text));
         // A parser's complaint may quote a line that holds a secret.
-        parsed
-            .map_err(|error| self.skip(path.display(), error.to_string().lines().next().unwrap_or_default()))
-            .unwrap_or_default()
+        let first_line = |error: anyhow::Error| {
+            std::fmt::from_fn(move |formatter| {
+                formatter.write_str(error.to_string().lines().next().unwrap_or_default())
+            })
+        };
+        parsed.map_err(|error| self.skip(path.display(), first_line(error))).unwrap_or_default()
     }
 
     fn read_json<T: DeserializeOwned + Default>(&mut self, path: &Path) -> T {
         self.read(path, json::parse)
     }
 
-    fn add(&mut self, source: &'static str, title: String, changes: Vec<Change>) {
+    fn add(&mut self, source: &'static str, title: Message, changes: Vec<Change>) {
         if !changes.is_empty() {
             self.findings.items.push(Item { source, title, changes, bundle: None });
         }
@@ -105,16 +109,16 @@ impl Finder<'_> {
             return None;
         }
         let definition = definition.and_then(|definition| {
-            anyhow::ensure!(
-                ServerEntry::is_valid_name(&own_name),
-                "its name is too long, or has two underscores in a row"
-            );
+            ensure!(ServerEntry::is_valid_name(&own_name), "its name is too long, or has two underscores in a row");
             Ok(definition)
         });
-        let definition = definition.map_err(|error| self.skip(format!("The MCP server {name}"), error)).ok()?;
+        let definition = definition.map_err(|error| self.skip(message!("The MCP server {name}"), error)).ok()?;
         if !definition.others.is_empty() {
             let keys: Vec<_> = definition.others.keys().cloned().collect();
-            self.skip(format!("The {} of the MCP server {name}", keys.join(", ")), "there is no such setting here");
+            self.skip(
+                message!("The {} of the MCP server {name}", keys.join(", ")),
+                message!("there is no such setting here"),
+            );
         }
         (!definition.disabled)
             .then(|| Change::Server(Box::new(ServerEntry { name: own_name, scope: ServerScope::User, definition })))
@@ -122,7 +126,7 @@ impl Finder<'_> {
 
     fn add_server(&mut self, source: &'static str, name: &str, definition: Result<Definition>) {
         let change = self.server(name, definition);
-        self.add(source, format!("MCP server {name}"), Vec::from_iter(change));
+        self.add(source, message!("MCP server {name}"), Vec::from_iter(change));
     }
 
     fn add_rules(&mut self, source: &'static str, effect: Effect, texts: Vec<String>) {
@@ -132,18 +136,23 @@ impl Finder<'_> {
             match Rule::parse(&text, false).and_then(|rule| rule.check(effect)) {
                 Ok(()) if is_known => {}
                 Ok(()) => changes.push(Change::Rule(effect, text)),
-                Err(error) => self.skip(format!("The rule {text}"), error),
+                Err(error) => self.skip(message!("The rule {text}"), error),
             }
         }
-        self.add(source, format!("Rules that {}", effect.name()), changes);
+        let title = match effect {
+            Effect::Allow => message!("Rules that allow"),
+            Effect::Ask => message!("Rules that ask"),
+            Effect::Deny => message!("Rules that deny"),
+        };
+        self.add(source, title, changes);
     }
 
     /// One change for each matcher that is not in use yet. `events` is the `hooks` of a settings file.
-    fn hooks(&mut self, owner: &str, events: &Value) -> Vec<Change> {
+    fn hooks(&mut self, owner: &Message, events: &Value) -> Vec<Change> {
         let mut changes = Vec::new();
         for (event, groups) in events.as_object().into_iter().flatten() {
             if !HOOK_EVENTS.contains(&event.as_str()) {
-                self.skip(format!("The {event} hooks of {owner}"), "there is no such event here");
+                self.skip(message!("The {event} hooks of {owner}"), message!("there is no such event here"));
                 continue;
             }
             for group in items_of(groups).iter().filter(|group| group.is_object()) {
@@ -151,7 +160,7 @@ impl Finder<'_> {
                 let (commands, others): (Vec<_>, Vec<_>) =
                     items_of(&group["hooks"]).iter().cloned().partition(|hook| hook["command"].is_string());
                 if !others.is_empty() {
-                    self.skip(format!("A {event} hook of {owner}"), "it is not a command");
+                    self.skip(message!("A {event} hook of {owner}"), message!("it is not a command"));
                 }
                 group["hooks"] = commands.into();
                 if !items_of(&group["hooks"]).is_empty() && !items_of(&self.settings["hooks"][event]).contains(&group) {
@@ -163,24 +172,25 @@ impl Finder<'_> {
     }
 
     fn add_hooks(&mut self, source: &'static str, events: &Value) {
-        for change in self.hooks(source, events) {
-            self.add(source, "Hook".into(), vec![change]);
+        for change in self.hooks(&source.to_owned().into(), events) {
+            self.add(source, message!("Hook"), vec![change]);
         }
     }
 }
 
 impl Change {
-    fn describe(&self) -> String {
+    fn describe(&self) -> Message {
         match self {
-            Change::Server(entry) => format!("starts {}", entry.target_without_secrets()),
-            Change::Rule(_, rule) => rule.clone(),
+            Change::Server(entry) => message!("starts {}", entry.target_without_secrets()),
+            Change::Rule(_, rule) => rule.clone().into(),
             Change::Hooks(event, group) => {
                 let command_line = |hook: &Value| {
                     let words = [&hook["command"]].into_iter().chain(items_of(&hook["args"]));
                     words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
                 };
-                let commands: Vec<_> = items_of(&group["hooks"]).iter().map(command_line).collect();
-                format!("{event} runs {}", commands.join(", and "))
+                let commands = items_of(&group["hooks"]).iter().map(command_line).map(Message::from);
+                let commands = commands.reduce(|all, next| message!("{all}, and {next}")).unwrap_or_default();
+                message!("{event} runs {commands}")
             }
         }
     }
@@ -188,7 +198,7 @@ impl Change {
 
 impl Item {
     /// All that it would run or allow.
-    pub fn details(&self) -> Vec<String> {
+    pub fn details(&self) -> Vec<Message> {
         self.bundle.iter().map(Bundle::describe).chain(self.changes.iter().map(Change::describe)).collect()
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use context_language::message;
 use context_permissions::ToolFilter;
 
 use super::document::Document;
@@ -70,7 +71,7 @@ impl Library {
                 match AgentRole::read(&self.with_project_folder(&text), &prefix) {
                     Some(role) => found.items.extend(names.insert(role.name.to_lowercase()).then_some(role)),
                     None if Document::parse(&text).keys().is_empty() => {}
-                    None => found.faults.push(format!("{}: it has no name", self.skipped(&path))),
+                    None => found.faults.push(message!("{}: it has no name", self.skipped(&path))),
                 }
             }
         }

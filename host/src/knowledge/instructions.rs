@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use context_language::message;
+
 use super::document::mentions;
 use super::rules::RuleFile;
 use super::{FileOwner, Found, Library};
@@ -87,7 +89,7 @@ impl<'a> Loader<'a> {
     fn file(&mut self, path: &Path, origin: FileOwner, depth_left: usize) {
         let text = match self.library.read(path, origin) {
             Ok(Some(text)) if self.seen.len() < MOST_FILES => text,
-            Err(fault) => return self.found.faults.push(format!("{fault:#}")),
+            Err(fault) => return self.found.faults.push(message!("{fault:#}")),
             Ok(_) => return,
         };
         let real = self.library.project.resolve(&path.to_string_lossy());

@@ -1,6 +1,7 @@
 //! What is remembered across conversations, for a project or for its user everywhere.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 
 use super::Library;
 use crate::store::Memory;
@@ -45,6 +46,6 @@ impl Library {
     }
 
     pub fn memory(&self, id: i64) -> Result<Memory> {
-        self.store.memory(&self.memory_scope(), id)?.with_context(|| format!("there is no memory {id} here"))
+        self.store.memory(&self.memory_scope(), id)?.with_context(|| message!("there is no memory {id} here"))
     }
 }

@@ -18,7 +18,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use agents::AgentRole;
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, Message, ensure, message};
 pub use document::with_fences;
 pub use memory::MAX_MEMORY_CHARACTERS;
 pub use prompts::Expansion;
@@ -62,7 +63,7 @@ struct Place {
 /// What could be read, and a sentence on each file that could not.
 pub struct Found<T> {
     pub items: Vec<T>,
-    pub faults: Vec<String>,
+    pub faults: Vec<Message>,
 }
 
 impl<T> Default for Found<T> {
@@ -92,8 +93,8 @@ impl Library {
         read().with_context(|| self.skipped(path))
     }
 
-    fn skipped(&self, path: &Path) -> String {
-        format!("Skipped {}", self.project.display(path))
+    fn skipped(&self, path: &Path) -> Message {
+        message!("Skipped {}", self.project.display(path))
     }
 
     /// From the top of the repository down to where `context` was started.
@@ -133,7 +134,7 @@ impl Library {
         {
             match self.read(&path, owner) {
                 Ok(text) => found.items.extend(text.map(|text| (path, text))),
-                Err(fault) => found.faults.push(format!("{fault:#}")),
+                Err(fault) => found.faults.push(message!("{fault:#}")),
             }
         }
         found

@@ -4,7 +4,8 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 
 use super::{FileOwner, Library};
 use crate::conversation::text::shorten;
@@ -54,7 +55,7 @@ fn own_folder(root: &Path, name: &str) -> Result<PathBuf> {
         "{} is behind a link. Remove the link",
         folder.display()
     );
-    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    fs::create_dir_all(&folder).with_context(|| message!("cannot create {}", folder.display()))?;
     keep_out_of_git(root);
     Ok(folder)
 }
@@ -118,7 +119,7 @@ impl Library {
         let path = folder.join(format!("{start}{:02}.md", u64::from(last) + 1));
         fs::File::create_new(&path)
             .and_then(|mut file| file.write_all(text.as_bytes()))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+            .with_context(|| message!("cannot write {}", path.display()))?;
         Ok(path)
     }
 }

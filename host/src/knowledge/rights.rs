@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use context_language::{Message, message};
 use context_permissions::{Effect, Rule};
 
 use super::document::Document;
@@ -15,7 +16,7 @@ pub struct TurnSettings {
     pub rules: Vec<(Effect, Rule)>,
     pub model: Option<String>,
     /// Words for the user on what was left out.
-    pub notices: Vec<String>,
+    pub notices: Vec<Message>,
 }
 
 impl TurnSettings {
@@ -25,7 +26,7 @@ impl TurnSettings {
             for item in document.items(key) {
                 match Rule::parse_list(&item) {
                     Ok(rules) => settings.rules.extend(rules.into_iter().map(|rule| (effect, rule))),
-                    Err(error) => settings.notices.push(format!("In the {key} of {name}, a rule is skipped: {error}")),
+                    Err(error) => settings.notices.push(message!("In the {key} of {name}, a rule is skipped: {error}")),
                 }
             }
         }
@@ -62,7 +63,7 @@ impl Library {
         };
         if skill.needs_trust() && is_approved() != Some(true) {
             settings.rules.retain(|(effect, _)| effect.restricts());
-            settings.notices.push(format!(
+            settings.notices.push(message!(
                 "The allowed-tools of the skill {} do nothing until you approve it with /trust",
                 skill.name
             ));

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 
 use super::skills::is_skill;
 use super::{FileOwner, Library};
@@ -61,7 +62,7 @@ pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
         } else if kind.is_symlink() {
             sys::symlink(path.read_link()?, target)?;
         } else if kind.is_file() {
-            fs::copy(&path, target).with_context(|| format!("cannot copy {}", path.display()))?;
+            fs::copy(&path, target).with_context(|| message!("cannot copy {}", path.display()))?;
         }
     }
     Ok(())

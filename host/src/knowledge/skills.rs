@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, bail, ensure, message};
 
 use super::document::Document;
 use super::{FileOwner, Found, Library, Place, read_text};
@@ -66,7 +67,7 @@ impl Library {
                 Ok(Some(skill)) => found.items.push(Skill { name: format!("{}{}", place.prefix, skill.name), ..skill }),
                 Ok(None) if is_plain && depth > 0 => self.add_skills(&entry.path(), place, depth - 1, found),
                 Ok(None) => {}
-                Err(fault) => found.faults.push(format!("{fault:#}")),
+                Err(fault) => found.faults.push(message!("{fault:#}")),
             }
         }
     }
@@ -119,7 +120,7 @@ impl Library {
             path.starts_with(&folder) && self.permissions.may_open_for_user(&path),
             "{file} is not one of this skill's files."
         );
-        self.read(&path, skill.origin)?.with_context(|| format!("This skill has no file {file}."))
+        self.read(&path, skill.origin)?.with_context(|| message!("This skill has no file {file}."))
     }
 }
 

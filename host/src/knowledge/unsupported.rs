@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use context_language::{Message, Phrase, message, phrase};
+
 use super::document::Document;
 use super::{Library, TurnSettings};
 use crate::config::{codex_home, expand_home};
@@ -12,22 +14,22 @@ const SKILL_KEYS: &str = "name description when-to-use argument-hint disable-mod
                           disallowed-tools model compact-rules metadata license compatibility version author tags";
 const AGENT_KEYS: &str = "name description tools disallowedtools model skills maxturns color";
 
-const NO_SUCH_THING: &str = "is not supported";
+const NO_SUCH_THING: Phrase = phrase!("is not supported");
 /// Files in a folder for Claude Code or for Codex, and what there is to say of each.
 const CLAUDE_FILES: [&str; 4] = ["output-styles", "workflows", "agent-memory", "keybindings.json"];
-const CODEX_FILES: [(&str, &str); 5] = [
-    ("config.toml", "is not read here. Add its servers with `context mcp add`"),
-    ("hooks.json", "is not read here. Put its hooks in .context/settings.json"),
-    ("rules", "is not enforced here. Put its rules in .context/settings.json"),
-    ("agents", "is not read here. Write each as Markdown in .context/agents"),
-    ("prompts", "is not read here. Move its files to a folder of commands"),
+const CODEX_FILES: [(&str, Phrase); 5] = [
+    ("config.toml", phrase!("is not read here. Add its servers with `context mcp add`")),
+    ("hooks.json", phrase!("is not read here. Put its hooks in .context/settings.json")),
+    ("rules", phrase!("is not enforced here. Put its rules in .context/settings.json")),
+    ("agents", phrase!("is not read here. Write each as Markdown in .context/agents")),
+    ("prompts", phrase!("is not read here. Move its files to a folder of commands")),
 ];
 /// `context import` deals with the first ones, where they are the user's own.
 const IMPORTED_CODEX_FILES: usize = 3;
 
 impl Library {
     /// One sentence for each finding.
-    pub fn unsupported(&self) -> Vec<String> {
+    pub fn unsupported(&self) -> Vec<Message> {
         let skills = self.skills();
         let prompts = self.prompts();
         let roles = self.agent_roles();
@@ -51,16 +53,17 @@ impl Library {
             }
         }
         for ((kind, key), names) in owners {
-            findings.push(format!("A {kind}'s `{key}` does nothing here: {}", shorten(&names.join(", "), 200)));
+            findings.push(unheeded_key(kind, &key, &shorten(&names.join(", "), 200)));
         }
         for (file, keys) in &self.permissions.loaded().unsupported {
-            findings.push(format!("In {file}, these do nothing here: {}", keys.join(", ")));
+            let keys = keys.iter().cloned().reduce(|all, next| message!("{all}, {next}")).unwrap_or_default();
+            findings.push(message!("In {file}, these do nothing here: {keys}"));
         }
         findings.extend(self.unread_files());
         findings
     }
 
-    fn unread_files(&self) -> Vec<String> {
+    fn unread_files(&self) -> Vec<Message> {
         let mut files = Vec::new();
         for folder in self.project_folders().iter().filter(|_| !self.project.is_whole_home()) {
             files.extend(CLAUDE_FILES.map(|name| (folder.join(".claude").join(name), NO_SUCH_THING)));
@@ -69,7 +72,15 @@ impl Library {
         files.extend(CLAUDE_FILES.map(|name| (expand_home("~/.claude").join(name), NO_SUCH_THING)));
         files.extend(CODEX_FILES[IMPORTED_CODEX_FILES..].iter().map(|(name, words)| (codex_home().join(name), *words)));
         files.retain(|(path, _)| path.exists());
-        files.iter().map(|(path, words)| format!("{} {words}", self.project.display(path))).collect()
+        files.iter().map(|(path, words)| message!("{} {words}", self.project.display(path))).collect()
+    }
+}
+
+fn unheeded_key(kind: &str, key: &str, names: &str) -> Message {
+    match kind {
+        "skill" => message!("A skill's `{key}` does nothing here: {names}"),
+        "command" => message!("A command's `{key}` does nothing here: {names}"),
+        _ => message!("A subagent's `{key}` does nothing here: {names}"),
     }
 }
 

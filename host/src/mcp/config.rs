@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, Message, bail, ensure, message};
 use indexmap::IndexMap;
 use jsonc_parser::common::Ranged;
 use serde::{Deserialize, Serialize};
@@ -171,7 +172,7 @@ fn parse(text: &str) -> Result<(&'static str, Vec<Written>)> {
     let document = document.as_object().context("it is not a JSON object")?;
     let key = if document.get(KEY).is_none() && document.get(OTHER_KEY).is_some() { OTHER_KEY } else { KEY };
     let Some(servers) = document.get(key) else { return Ok((key, Vec::new())) };
-    let servers = &servers.value.as_object().with_context(|| format!("\"{key}\" is not an object"))?.properties;
+    let servers = &servers.value.as_object().with_context(|| message!("\"{key}\" is not an object"))?.properties;
     ensure!(servers.len() <= MOST_SERVERS, "it has more than {MOST_SERVERS} servers");
     let written = servers.iter().map(|server| Written {
         name: server.name.as_str().into(),
@@ -193,7 +194,7 @@ pub fn given(text: &str) -> Result<Vec<ServerEntry>> {
     ensure!(!servers.is_empty(), "it has no server under \"{KEY}\"");
     let mut entries = Vec::new();
     for Written { name, definition, .. } in servers {
-        let definition = Definition::deserialize(definition).with_context(|| format!("the server '{name}'"))?;
+        let definition = Definition::deserialize(definition).with_context(|| message!("the server '{name}'"))?;
         entries.push(ServerEntry { name, scope: ServerScope::Session, definition });
     }
     entries.retain(|entry| !entry.definition.disabled);
@@ -202,7 +203,7 @@ pub fn given(text: &str) -> Result<Vec<ServerEntry>> {
 
 /// Of servers with one name, the session's own counts, then a trusted project's, and then the user's.
 /// One entry's mistake spoils no other.
-pub fn read_all(dependencies: &Dependencies) -> (Vec<ServerEntry>, Vec<String>) {
+pub fn read_all(dependencies: &Dependencies) -> (Vec<ServerEntry>, Vec<Message>) {
     let Dependencies { project, permissions, .. } = dependencies;
     let trust = ServerScope::Project.file(dependencies).exists().then(|| permissions.trust().ok()).flatten();
     let own = trust.as_ref().and_then(|trust| trust.approved_text(MCP_FILE)).map(String::from);
@@ -217,14 +218,15 @@ pub fn read_all(dependencies: &Dependencies) -> (Vec<ServerEntry>, Vec<String>) 
     {
         let file = project.display(&scope.file(dependencies));
         let parsed = text.and_then(|text| parse(&text));
-        let (_, servers) =
-            parsed.map_err(|error| faults.push(format!("There is a mistake in {file}: {error:#}"))).unwrap_or_default();
+        let (_, servers) = parsed
+            .map_err(|error| faults.push(message!("There is a mistake in {file}: {error:#}")))
+            .unwrap_or_default();
         for Written { name, line, definition } in servers {
             match Definition::deserialize(definition) {
                 Ok(definition) if definition.disabled || entries.iter().any(|entry| entry.name == name) => {}
                 Ok(definition) if scope == ServerScope::Project && !may_start(&name, &definition) => {}
                 Ok(definition) => entries.push(ServerEntry { name, scope, definition }),
-                Err(error) => faults.push(format!("The server '{name}' in {file}:{line} is skipped: {error}")),
+                Err(error) => faults.push(message!("The server '{name}' in {file}:{line} is skipped: {error}")),
             }
         }
     }
@@ -248,7 +250,7 @@ fn change(
     let file = scope.file(dependencies);
     let was_trusted = !permissions.trust()?.is_pending(MCP_FILE);
     let (key, _) =
-        parse(&scope.text(dependencies)?).with_context(|| format!("there is a mistake in {}", file.display()))?;
+        parse(&scope.text(dependencies)?).with_context(|| message!("there is a mistake in {}", file.display()))?;
     sys::create_private_dir(config.path())?;
     files::edit_json(&file, |editor| edit(editor, key))?;
     if was_trusted && scope == ServerScope::Project {

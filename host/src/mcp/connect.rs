@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use rmcp::RoleClient;
 use rmcp::model::{ProtocolVersion, SubscriptionFilter};
@@ -73,7 +74,7 @@ impl Server {
         let client = self.dependencies.http.client_for(&url)?.clone();
         let manager = self.authorisation(&url, definition).await?;
         let headers = definition.headers.iter().map(|(name, value)| {
-            name.parse().ok().zip(value.trim().parse().ok()).with_context(|| format!("the header {name} is not valid"))
+            name.parse().ok().zip(value.trim().parse().ok()).with_context(|| message!("the header {name} is not valid"))
         });
         let mut headers: HeaderMap = headers.collect::<Result<_>>()?;
         let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())

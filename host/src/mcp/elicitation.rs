@@ -1,5 +1,6 @@
 //! A server's form, put to the user as one question for each field. The answers go to that server and not to the model.
 
+use context_language::tr;
 use serde_json::{Map, Value, json};
 
 use crate::conversation::text::shorten;
@@ -30,12 +31,12 @@ pub async fn ask(server: &str, request: &Value, events: &Events) -> Value {
         return json!({ "action": "decline" });
     };
     let message = shorten(request["message"].as_str().unwrap_or_default(), MESSAGE_CHARACTERS);
-    let opening = format!("The MCP server {server} asks: {message}");
+    let opening = tr!("The MCP server {server} asks: {message}");
     let is_required = |name: &str| schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
     let mut fields: Vec<_> =
         properties.iter().map(|(name, schema)| (Some(name), Field::new(schema, is_required(name)))).collect();
     if fields.is_empty() {
-        let options = vec![("Accept".into(), Meaning::LeaveOut), ("Decline".into(), Meaning::Decline)];
+        let options = vec![(tr!("Accept"), Meaning::LeaveOut), (tr!("Decline"), Meaning::Decline)];
         fields.push((None, Field { schema: &Value::Null, options }));
     }
     fields.sort_by_key(|(name, _)| !name.is_some_and(|name| is_required(name)));
@@ -61,7 +62,7 @@ fn choices(schema: &Value) -> Vec<(String, Value)> {
     let schema = schema.get("items").unwrap_or(schema);
     let list = |key: &str| schema[key].as_array().into_iter().flatten();
     if schema["type"] == "boolean" {
-        return vec![("Yes".into(), true.into()), ("No".into(), false.into())];
+        return vec![(tr!("Yes"), true.into()), (tr!("No"), false.into())];
     }
     let plain = list("enum").enumerate().map(|(index, value)| (schema["enumNames"].get(index).unwrap_or(value), value));
     let titled = list("oneOf")
@@ -80,8 +81,8 @@ impl<'a> Field<'a> {
             values.insert(0, listed.unwrap_or_else(|| (in_words(default), default.clone())));
         }
         let mut options: Vec<_> = values.into_iter().map(|(label, value)| (label, Meaning::Value(value))).collect();
-        options.extend((!is_required).then(|| ("Leave it out".into(), Meaning::LeaveOut)));
-        options.push(("Decline the whole request".into(), Meaning::Decline));
+        options.extend((!is_required).then(|| (tr!("Leave it out"), Meaning::LeaveOut)));
+        options.push((tr!("Decline the whole request"), Meaning::Decline));
         Field { schema, options }
     }
 
@@ -96,6 +97,19 @@ impl<'a> Field<'a> {
         self.schema["type"] == "number" || self.schema["type"] == "integer"
     }
 
+    /// The words to write are the first ones of the labels, in whichever language those are.
+    fn how_to_answer(&self) -> String {
+        let word_for = |wanted: Meaning| {
+            let (label, _) = self.options.iter().find(|(_, meaning)| *meaning == wanted)?;
+            label.split(' ').next().map(str::to_lowercase)
+        };
+        let decline = word_for(Meaning::Decline).unwrap_or_default();
+        match word_for(Meaning::LeaveOut) {
+            Some(leave) => tr!("Give a number, or write {leave} or {decline}."),
+            None => tr!("Give a number, or write {decline}."),
+        }
+    }
+
     /// `None` if nobody answers.
     async fn ask(&self, text: String, events: &Events) -> Option<Meaning> {
         // A number could be taken for an option's, so such a field has none, and its options are typed.
@@ -105,16 +119,14 @@ impl<'a> Field<'a> {
         let mut inquiry = Inquiry { text, options: options.collect(), takes_several: self.schema["type"] == "array" };
         if self.is_number() {
             let default =
-                self.schema.get("default").map(|value| format!(" The usual value is {value}.")).unwrap_or_default();
-            let skip =
-                if self.options.iter().any(|(_, meaning)| *meaning == Meaning::LeaveOut) { "leave or " } else { "" };
-            inquiry.text += &format!("\nGive a number, or write {skip}decline.{default}");
+                self.schema.get("default").map(|value| tr!(" The usual value is {value}.")).unwrap_or_default();
+            inquiry.text += &format!("\n{}{default}", self.how_to_answer());
         }
         loop {
             let Answer::Reply(words) = events.ask(Question::Inquiry(inquiry.clone())).await else { return None };
             match self.meaning_of(&inquiry.meaning_of(&words)) {
                 Some(meaning) => return Some(meaning),
-                None => events.notify("That does not fit this field"),
+                None => events.notify(tr!("That does not fit this field")),
             }
         }
     }

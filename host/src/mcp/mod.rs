@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 pub use config::ServerScope;
 pub use content::ServerContent;
+use context_language::{Message, anyhow, message};
 pub use server::{RemoteTool, Server, Status};
 
 use crate::access::Permissions;
@@ -63,7 +64,7 @@ impl Mcp {
         for server in &earlier {
             server.stop();
         }
-        faults
+        faults.iter().map(Message::shown).collect()
     }
 
     /// The same, and has each connect in the background.
@@ -76,19 +77,20 @@ impl Mcp {
     }
 
     /// One sentence for each mistake in the files, and for each server with keys that do nothing here.
-    pub fn unsupported(&self) -> Vec<String> {
+    pub fn unsupported(&self) -> Vec<Message> {
         let (entries, mut findings) = config::read_all(&self.dependencies);
         for entry in entries {
             let keys =
                 entry.definition.others.keys().filter(|key| *key != "description" && !key.starts_with(['_', '$', '/']));
             let keys = keys.cloned().collect::<Vec<_>>().join(", ");
             findings.extend(
-                (!keys.is_empty()).then(|| format!("For the MCP server {}, these do nothing here: {keys}", entry.name)),
+                (!keys.is_empty())
+                    .then(|| message!("For the MCP server {}, these do nothing here: {keys}", entry.name)),
             );
             findings.extend(
                 secrets::expand(&entry, &self.dependencies)
                     .err()
-                    .map(|error| format!("The MCP server {} cannot start: {error:#}", entry.name)),
+                    .map(|error| message!("The MCP server {} cannot start: {error:#}", entry.name)),
             );
         }
         findings
@@ -102,11 +104,9 @@ impl Mcp {
         let servers = self.servers();
         let names = || servers.iter().map(|server| server.entry.name.as_str()).collect::<Vec<_>>().join(", ");
         let found = servers.iter().find(|server| server.entry.name == name).cloned();
-        found.ok_or_else(|| {
-            anyhow::anyhow!(
-                "there is no MCP server '{name}' in use. There are: {}",
-                if servers.is_empty() { "none".into() } else { names() }
-            )
+        found.ok_or_else(|| match servers.is_empty() {
+            true => anyhow!("there is no MCP server '{name}' in use. There are: none"),
+            false => anyhow!("there is no MCP server '{name}' in use. There are: {}", names()),
         })
     }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, phrase};
 use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialRefreshGuard,
@@ -21,7 +22,7 @@ use crate::store::Store;
 const MAX_BODY: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error("it wants a sign-in")]
+#[error("{}", phrase!("it wants a sign-in"))]
 pub struct NeedsSignIn;
 
 /// The `WWW-Authenticate` header of a refusal. It says where to sign in, and which scopes the request needed.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::Result;
+use context_language::{Context, anyhow, bail, message};
 use rmcp::RoleClient;
 use rmcp::model::ClientRequest;
 use rmcp::service::{Peer, PeerRequestOptions};
@@ -69,7 +70,7 @@ impl Server {
         cancel.run_until_cancelled(self.connected()).await.context("The call was interrupted.")??;
         let catalogue = self.catalogue().unwrap_or_default();
         let tool = catalogue.tools.iter().find(|tool| tool.definition.name == name);
-        let tool = tool.with_context(|| format!("{} has no such tool. UseTool lists its tools.", self.entry.name))?;
+        let tool = tool.with_context(|| message!("{} has no such tool. UseTool lists its tools.", self.entry.name))?;
         let _caller = Caller::register(self, events);
         let calling = self.request("tools/call", json!({ "name": tool.own_name, "arguments": arguments }));
         cancel.run_until_cancelled(calling).await.context("The call was interrupted. It may have run in part.")?
@@ -144,7 +145,7 @@ impl Server {
         let catalogue = self.catalogue().unwrap_or_default();
         let prompt = catalogue.prompts.iter().find(|prompt| self.command_for(prompt) == command);
         let prompt = prompt
-            .with_context(|| format!("there is no prompt /{command}. /mcp show {} lists them", self.entry.name))?;
+            .with_context(|| message!("there is no prompt /{command}. /mcp show {} lists them", self.entry.name))?;
         let mut arguments = serde_json::Map::new();
         for (index, argument) in prompt.arguments.iter().enumerate() {
             let name = argument["name"].as_str().unwrap_or_default();

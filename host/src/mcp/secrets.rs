@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use context_language::bail;
 use context_secrets::{Secret, is_credential, secrets_in_variable};
 
 use super::config::{Definition, ServerEntry};

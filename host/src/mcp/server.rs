@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::Result;
+use context_language::{Message, anyhow, bail, message};
 use rmcp::RoleClient;
 use rmcp::service::{ClientInitializeError, Peer};
 use serde::de::DeserializeOwned;
@@ -61,7 +62,7 @@ pub struct Catalogue {
 pub enum Status {
     Connecting,
     Connected,
-    Failed(String, Instant),
+    Failed(Message, Instant),
 }
 
 #[derive(Clone)]
@@ -220,11 +221,17 @@ impl Server {
             || error.is::<NeedsSignIn>()
             || error.downcast_ref().is_some_and(ClientInitializeError::is_authorization_required)
         {
-            true => format!(
+            true => message!(
                 "The MCP server {name} wants a sign-in, or refuses its headers. The user can run /mcp login {name}"
             ),
-            false => self
-                .scrub(format!("The MCP server {name} failed: {}\n{}", error.root_cause(), self.log.text()).trim_end()),
+            false => {
+                // It is written once for each language, so that each is scrubbed.
+                let cause = std::fmt::from_fn(|formatter| {
+                    let words = format!("{}\n{}", error.root_cause(), self.log.text());
+                    formatter.write_str(&self.scrub(words.trim_end()))
+                });
+                message!("The MCP server {name} failed: {cause}")
+            }
         };
         *lock(&self.status) = Status::Failed(reason.clone(), Instant::now());
         anyhow!(reason)

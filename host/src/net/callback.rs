@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, tr};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -81,8 +82,8 @@ impl Listener {
         let url = Url::parse(&self.address().ok()?).ok()?.join(&target).ok();
         let url = url.filter(|url| url.path() == self.path && parameter(url, "state").as_ref() == Some(&self.state));
         let (status, words) = match url {
-            Some(_) => ("200 OK", "You can close this tab and return to Context Code."),
-            None => ("404 Not Found", "This is not the sign-in that Context Code is waiting for."),
+            Some(_) => ("200 OK", tr!("You can close this tab and return to Context Code.")),
+            None => ("404 Not Found", tr!("This is not the sign-in that Context Code is waiting for.")),
         };
         let head = "content-type: text/plain; charset=utf-8\r\ncache-control: no-store\r\nconnection: close";
         stream

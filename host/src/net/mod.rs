@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use context_language::{anyhow, bail, ensure};
 use reqwest::Response;
 use reqwest::redirect::Policy;
 use url::{Host, Url};

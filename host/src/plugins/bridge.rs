@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use context_language::message;
 use futures_util::{SinkExt, StreamExt, future};
 use tokio::sync::mpsc;
 use tokio_tungstenite::tungstenite::Message;
@@ -130,7 +131,7 @@ impl BridgeCall {
         frames: Option<mpsc::Sender<Frame>>,
         work: impl FnOnce(Ticket, Vec<Arc<Gate>>, mpsc::Sender<Event>) -> Work,
     ) -> wasmtime::Result<Ticket> {
-        ensure!(self.open.len() < MAX_OPEN, "it had more than {MAX_OPEN} requests and sockets open");
+        ensure!(self.open.len() < MAX_OPEN, message!("it had more than {MAX_OPEN} requests and sockets open"));
         self.latest = self.latest.wrapping_add(1);
         let work = work(self.latest, self.gates.clone(), self.events.0.clone());
         let events = self.events.0.clone();
@@ -143,7 +144,7 @@ impl BridgeCall {
         let timer = future::OptionFuture::from(timeout.map(tokio::time::sleep));
         let event = tokio::select! {
             order = self.wires.orders.recv() => {
-                let (order, topic) = order.ok_or_else(|| format_err!("it never said whether a message was sent"))?;
+                let (order, topic) = order.ok_or_else(|| format_err!(message!("it never said whether a message was sent")))?;
                 self.topic = topic;
                 Event::Order(order)
             }
@@ -227,11 +228,11 @@ impl exchange::Host for PluginCall<BridgeCall> {
             Frame::Text(text) => text.len(),
             Frame::Binary(bytes) => bytes.len(),
         };
-        ensure!(length <= MAX_SENT_FRAME, "it sent a frame of more than {} KiB", MAX_SENT_FRAME >> 10);
+        ensure!(length <= MAX_SENT_FRAME, message!("it sent a frame of more than {} KiB", MAX_SENT_FRAME >> 10));
         let frames = self.own.open.get(&socket).and_then(|open| open.frames.as_ref());
         let is_full =
             frames.is_some_and(|frames| matches!(frames.try_send(frame), Err(mpsc::error::TrySendError::Full(_))));
-        ensure!(!is_full, "its server has left {QUEUED_FRAMES} frames unread");
+        ensure!(!is_full, message!("its server has left {QUEUED_FRAMES} frames unread"));
         Ok(())
     }
 

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use bytes::Bytes;
+use context_language::{Context, anyhow, message};
 use wasmtime::component::{InstancePre, Linker, Resource, ResourceTable};
 use wasmtime::{Store, ensure};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
@@ -55,7 +56,7 @@ impl<World> Linked<World> {
         let name = plugin.manifest.name.clone();
         let engine = &runtime.engine;
         let component =
-            runtime.component(&name, &plugin.code).await.with_context(|| format!("cannot load the {name} plugin"))?;
+            runtime.component(&name, &plugin.code).await.with_context(|| message!("cannot load the {name} plugin"))?;
         let link = || {
             let mut linker = Linker::new(engine);
             add_imports(&mut linker)?;
@@ -107,9 +108,10 @@ impl<World> Linked<World> {
             overheard.extend(call.logged.into_iter().chain(stderr.lines().map(Into::into)));
         }
         result.map_err(|trap| {
-            let cause = call.panic.map_or(trap.root_cause().to_string(), |message| format!("it {message}"));
-            let words = format!("the {} plugin was stopped: {cause}\n{}", self.name, shorten(&stderr, 2000));
-            anyhow!("{}", words.trim_end())
+            let panic = call.panic.map(|words| message!("it {words}"));
+            let cause = panic.unwrap_or_else(|| message!("{}", trap.root_cause()));
+            let output = format!("\n{}", shorten(&stderr, 2000));
+            anyhow!("the {} plugin was stopped: {cause}{}", self.name, output.trim_end())
         })
     }
 }
@@ -152,7 +154,7 @@ impl<Own> system::Host for PluginCall<Own> {
     }
 
     fn random(&mut self, count: u32) -> wasmtime::Result<Vec<u8>> {
-        ensure!(count <= MAX_RANDOM_BYTES, "it asked for more than {MAX_RANDOM_BYTES} random bytes at once");
+        ensure!(count <= MAX_RANDOM_BYTES, message!("it asked for more than {MAX_RANDOM_BYTES} random bytes at once"));
         let mut bytes = vec![0; count as usize];
         getrandom::fill(&mut bytes).map(|()| bytes).map_err(wasmtime::Error::msg)
     }
@@ -171,7 +173,7 @@ impl<Own: Send> PluginCall<Own> {
         request: http::Request,
         body: Bytes,
     ) -> wasmtime::Result<Result<http::Response, Failure>> {
-        ensure!(self.requests_left > 0, "it made too many requests in one call");
+        ensure!(self.requests_left > 0, message!("it made too many requests in one call"));
         self.requests_left -= 1;
         let exchange = async { Gate::among(&self.gates, &request.url)?.send(&request, body).await };
         Ok(match self.meter.wait(exchange).await {

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use context_language::message;
 use wasmtime::{Result, ensure};
 
 use super::bindings::provider::context::plugin::incremental::Splice;
@@ -25,8 +26,14 @@ impl EncodedHistory {
     /// Puts the kept messages into a body that lacks them.
     pub(super) fn complete_body(&mut self, partial: &[u8], splice: Splice) -> Result<Bytes> {
         let at = splice.at as usize;
-        ensure!(at.saturating_add(splice.settled_bytes as usize) <= partial.len(), "its splice lies outside its body");
-        ensure!(self.kept.len() + partial.len() <= MAX_BODY_BYTES, "its request is over {} MiB", MAX_BODY_BYTES >> 20);
+        ensure!(
+            at.saturating_add(splice.settled_bytes as usize) <= partial.len(),
+            message!("its splice lies outside its body")
+        );
+        ensure!(
+            self.kept.len() + partial.len() <= MAX_BODY_BYTES,
+            message!("its request is over {} MiB", MAX_BODY_BYTES >> 20)
+        );
         let (head, tail) = partial.split_at(at);
         let mut body = Vec::from(std::mem::take(&mut self.body));
         body.truncate(self.kept.end);

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use context_language::{Message, message};
 use reqwest::Upgraded;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tokio::time::timeout;
@@ -43,6 +44,8 @@ pub struct Gate {
     keys: Mutex<Vec<Key>>,
     signed_in: bool,
     idle_timeout: Duration,
+    /// A failure passes through the plugin as English text, so its translation waits here.
+    last_failure: Mutex<Message>,
 }
 
 pub struct ResponseHead {
@@ -71,6 +74,7 @@ impl Gate {
             keys: Mutex::new(basic.into_iter().chain(key).collect()),
             signed_in: false,
             idle_timeout,
+            last_failure: Mutex::default(),
         }
     }
 
@@ -99,6 +103,22 @@ impl Gate {
     /// Removes every key from `text`.
     pub fn scrub(&self, text: &str) -> String {
         lock(&self.keys).iter().fold(text.into(), |text, key| key.scrub(text))
+    }
+
+    /// The words of a plugin's error, in both languages if they began as ours.
+    pub fn recalled(&self, text: &str) -> Message {
+        let failure = lock(&self.last_failure).clone();
+        match text.split_once(failure.english()).filter(|_| !failure.english().is_empty()) {
+            Some((before, after)) => message!("{before}{failure}{after}"),
+            None => text.to_owned().into(),
+        }
+    }
+
+    /// Gives the English of a failure, and keeps the whole for `recalled`.
+    pub(super) fn noted(&self, failure: Message) -> String {
+        let english = failure.to_string();
+        *lock(&self.last_failure) = failure;
+        english
     }
 
     /// An endpoint whose host starts with `*.` covers the hosts under the rest.
@@ -199,9 +219,9 @@ impl Gate {
         {
             let origin = self.origin();
             let location = self.scrub(location);
-            return Err(Failure::Refused(format!(
+            return Err(Failure::Refused(self.noted(message!(
                 "{origin} redirects to {location}, and nothing is sent there. If you trust it, make it the plugin's address"
-            )));
+            ))));
         }
         let retry_after_ms =
             retry_after(response.headers()).map(|delay| delay.as_millis().try_into().unwrap_or(u64::MAX));
@@ -224,7 +244,9 @@ impl Gate {
     async fn patiently<T>(&self, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
         match timeout(self.idle_timeout, work).await {
             Ok(result) => result.map_err(|error| self.explain(error.without_url())),
-            Err(_) => Err(Failure::Silent(format!("{} sent nothing for {:?}", self.origin(), self.idle_timeout))),
+            Err(_) => {
+                Err(Failure::Silent(self.noted(message!("{} sent nothing for {:?}", self.origin(), self.idle_timeout))))
+            }
         }
     }
 
@@ -234,19 +256,19 @@ impl Gate {
         let refused =
             cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::ConnectionRefused);
         match cause.downcast_ref() {
-            Some(rustls::Error::InvalidCertificate(_) | rustls::Error::General(_)) => Failure::Refused(format!(
-                "cannot trust {origin}: {cause}. For a private CA, name its PEM file in CONTEXT_CA_FILE"
+            Some(rustls::Error::InvalidCertificate(_) | rustls::Error::General(_)) => Failure::Refused(self.noted(
+                message!("cannot trust {origin}: {cause}. For a private CA, name its PEM file in CONTEXT_CA_FILE"),
             )),
-            _ if refused && net::is_local(&self.endpoint) => {
-                Failure::Refused(format!("nothing is listening at {origin}. Start the server, or correct its address"))
-            }
-            _ if error.is_connect() => Failure::Broken(format!("cannot connect to {origin}: {cause}")),
+            _ if refused && net::is_local(&self.endpoint) => Failure::Refused(
+                self.noted(message!("nothing is listening at {origin}. Start the server, or correct its address")),
+            ),
+            _ if error.is_connect() => Failure::Broken(self.noted(message!("cannot connect to {origin}: {cause}"))),
             _ => self.broke(cause),
         }
     }
 
     pub(super) fn broke(&self, cause: &dyn std::error::Error) -> Failure {
-        Failure::Broken(format!("the connection to {} broke: {cause}", self.origin()))
+        Failure::Broken(self.noted(message!("the connection to {} broke: {cause}", self.origin())))
     }
 
     fn origin(&self) -> String {

@@ -1,5 +1,6 @@
 //! What a manifest asks for, in plain words. These sentences are what the user grants, and what an update is compared by.
 
+use context_language::{Message, message};
 use url::Url;
 
 use super::{Manifest, PluginKind, PluginLimits};
@@ -9,84 +10,84 @@ fn origin(address: &str) -> String {
 }
 
 impl Manifest<PluginKind> {
-    pub fn capabilities(&self) -> Vec<String> {
+    pub fn capabilities(&self) -> Vec<Message> {
         let origins: Vec<_> = self.spec.origins().iter().map(|address| origin(address)).collect();
-        let mut capabilities: Vec<_> = origins.iter().map(|origin| format!("Connect to {origin}")).collect();
+        let mut capabilities: Vec<_> = origins.iter().map(|origin| message!("Connect to {origin}")).collect();
         if let (Some(key), Some(origin)) = (self.spec.key(), origins.first()) {
             capabilities.extend(
                 key.variable
                     .iter()
                     .chain(&key.token_variable)
-                    .map(|name| format!("Have the value of {name} sent to {origin}, without seeing it")),
+                    .map(|name| message!("Have the value of {name} sent to {origin}, without seeing it")),
             );
         }
         match &self.spec {
             PluginKind::Provider(provider) => {
-                capabilities.push("See your conversations, whenever it is the chosen provider".into());
+                capabilities.push(message!("See your conversations, whenever it is the chosen provider"));
                 capabilities.extend(
                     provider
                         .base_url_variable
                         .iter()
-                        .map(|name| format!("See the variable {name}, and take it as its address")),
+                        .map(|name| message!("See the variable {name}, and take it as its address")),
                 );
                 for name in provider.header_variables.values() {
-                    capabilities.push(format!("Have the value of {name} sent to its address, without seeing it"));
+                    capabilities.push(message!("Have the value of {name} sent to its address, without seeing it"));
                 }
                 if let Some(region) = &provider.region {
-                    capabilities.push(format!("See the variable {}, and put it in its address", region.variable));
+                    capabilities.push(message!("See the variable {}, and put it in its address", region.variable));
                 }
                 for (name, preset) in &provider.presets {
-                    let key = preset.key_variable.as_ref().map(|variable| format!(", which is sent {variable}"));
-                    capabilities.push(format!(
+                    let key = preset.key_variable.as_ref().map(|variable| message!(", which is sent {variable}"));
+                    capabilities.push(message!(
                         "Serve as {name}, at {}{}",
                         origin(&preset.base_url),
                         key.unwrap_or_default()
                     ));
                 }
                 capabilities.extend(provider.sign_in.iter().map(|sign_in| {
-                    format!("Have you sign in at {}, and the token sent to its address", sign_in.issuer)
+                    message!("Have you sign in at {}, and the token sent to its address", sign_in.issuer)
                 }));
                 capabilities
-                    .extend(provider.discover.then(|| "Be chosen by itself, if no other provider is set up".into()));
+                    .extend(provider.discover.then(|| message!("Be chosen by itself, if no other provider is set up")));
                 capabilities.extend(
                     provider
                         .model_prefixes
                         .iter()
-                        .map(|start| format!("Be chosen for models whose names start with '{start}'")),
+                        .map(|start| message!("Be chosen for models whose names start with '{start}'")),
                 );
             }
             PluginKind::Policy(_) => {
-                capabilities.push("Choose among your agents, whenever it is the chosen policy".into())
+                capabilities.push(message!("Choose among your agents, whenever it is the chosen policy"))
             }
             PluginKind::Bridge(bridge) => {
-                capabilities.push(
-                    "See your prompts and the answers, and give the agent prompts, whenever it is switched on".into(),
-                );
-                capabilities.extend(bridge.approvals.then(|| "Answer the agent's requests for approval".into()));
+                capabilities.push(message!(
+                    "See your prompts and the answers, and give the agent prompts, whenever it is switched on"
+                ));
+                capabilities.extend(bridge.approvals.then(|| message!("Answer the agent's requests for approval")));
             }
             PluginKind::Tool(tool) => {
                 let files = |glob: &String| {
                     if glob == "**" {
-                        "any project file that holds no secrets".into()
+                        message!("any project file that holds no secrets")
                     } else {
-                        format!("project files that match {glob}")
+                        message!("project files that match {glob}")
                     }
                 };
-                capabilities.extend(tool.read.iter().map(|glob| format!("Read {}", files(glob))));
+                capabilities.extend(tool.read.iter().map(|glob| message!("Read {}", files(glob))));
                 capabilities.extend(
                     tool.write
                         .iter()
-                        .map(|glob| format!("Read and change {}, under your permission mode", files(glob))),
+                        .map(|glob| message!("Read and change {}, under your permission mode", files(glob))),
                 );
-                capabilities.extend(tool.stored_output.then(|| "Read the stored output of commands".into()));
-                capabilities.extend(tool.variables.iter().map(|name| format!("See the value of {name}")));
+                capabilities.extend(tool.stored_output.then(|| message!("Read the stored output of commands")));
+                capabilities.extend(tool.variables.iter().map(|name| message!("See the value of {name}")));
             }
         }
         let PluginLimits { memory_mib, cpu_seconds } = self.limits;
         let usual = PluginLimits::default();
-        capabilities.extend((memory_mib > usual.memory_mib).then(|| format!("Use {memory_mib} MiB of memory")));
+        capabilities.extend((memory_mib > usual.memory_mib).then(|| message!("Use {memory_mib} MiB of memory")));
         capabilities
-            .extend((cpu_seconds > usual.cpu_seconds).then(|| format!("Compute for {cpu_seconds} s at a time")));
+            .extend((cpu_seconds > usual.cpu_seconds).then(|| message!("Compute for {cpu_seconds} s at a time")));
         capabilities
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 use context_secrets::Masker;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -52,7 +53,7 @@ impl Key {
 
     /// A header of the user's. Its last word is taken for a secret, unless that is too short to be one.
     pub fn in_extra_header(name: &str, value: &str) -> Result<Self> {
-        let name: HeaderName = name.parse().ok().with_context(|| format!("'{name}' is not a header's name"))?;
+        let name: HeaderName = name.parse().ok().with_context(|| message!("'{name}' is not a header's name"))?;
         ensure!(!super::gate::RESERVED.contains(&name), "the header {name} cannot be set");
         let mut whole = HeaderValue::from_str(value).ok().context("a header's value must be one line of text")?;
         whole.set_sensitive(true);

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use context_language::message;
 use wasmtime::{Engine, ResourceLimiter, UpdateDeadline, ensure};
 
 const TICK: Duration = Duration::from_millis(10);
@@ -27,7 +28,7 @@ impl Default for PluginLimits {
 impl PluginLimits {
     pub(super) fn validate(self) -> anyhow::Result<()> {
         let are_sane = (1..=2048).contains(&self.memory_mib) && (1..=600).contains(&self.cpu_seconds);
-        anyhow::ensure!(are_sane, "memory-mib must be 1 to 2048, and cpu-seconds 1 to 600");
+        anyhow::ensure!(are_sane, message!("memory-mib must be 1 to 2048, and cpu-seconds 1 to 600"));
         Ok(())
     }
 
@@ -80,7 +81,7 @@ impl Meter {
                 let before = waits.load(Ordering::Relaxed);
                 tokio::time::sleep(patience).await;
                 if before.is_multiple_of(2) && before == waits.load(Ordering::Relaxed) {
-                    return wasmtime::format_err!("it gave no answer for {patience:?}");
+                    return wasmtime::Error::new(message!("it gave no answer for {patience:?}"));
                 }
             }
         }
@@ -91,14 +92,17 @@ impl Meter {
         if !std::mem::take(&mut self.waited) {
             self.cpu += TICK;
         }
-        ensure!(self.cpu <= self.limits.cpu(), "it computed for longer than its limit of {:?}", self.limits.cpu());
+        ensure!(
+            self.cpu <= self.limits.cpu(),
+            message!("it computed for longer than its limit of {:?}", self.limits.cpu())
+        );
         Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
     }
 
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.memory = self.memory.saturating_add(bytes);
         let most = self.limits.memory_mib as usize;
-        ensure!(self.memory <= most << 20, "it needed more than its {most} MiB of memory");
+        ensure!(self.memory <= most << 20, message!("it needed more than its {most} MiB of memory"));
         Ok(true)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::Result;
+use context_language::{anyhow, bail, ensure, looked_up};
 use regex::Regex;
 use serde::Deserialize;
 use url::Url;
@@ -253,7 +254,7 @@ impl KeyRule {
         ensure!(!key.is_empty(), "no key was given");
         ensure!(key.len() <= MAX_KEY_BYTES, "that is too long for a key. Copy it again");
         let fits = self.pattern.as_deref().map(Regex::new).transpose()?.is_none_or(|pattern| pattern.is_match(key));
-        ensure!(fits, "that is not a key of this service. {}", self.help);
+        ensure!(fits, "that is not a key of this service. {}", looked_up(&self.help));
         Ok(key)
     }
 

@@ -24,7 +24,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 pub use bindings::bridge::context::plugin::{attachments, exchange};
 pub use bindings::bridge::exports::context::plugin::messenger::Trouble;
 pub use bindings::policy::exports::context::plugin::selection;
@@ -32,6 +32,7 @@ pub use bindings::provider::context::plugin::chat;
 pub use bindings::provider::context::plugin::progress::Delta;
 pub use bindings::searcher::exports::context::plugin::web_search as search;
 pub use bridge::{BridgeAccess, Report, Wires};
+use context_language::{Context, ensure, message};
 pub use encoded_history::EncodedHistory;
 pub use gate::Gate;
 pub use key::Key;
@@ -81,7 +82,7 @@ impl Code {
             }
             Place::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
             Place::File(path) => {
-                let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+                let bytes = std::fs::read(path).with_context(|| message!("cannot read {}", path.display()))?;
                 ensure!(
                     digest(&bytes) == self.digest,
                     "{} is not what you approved. Add the plugin again",

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
+use context_language::{Context, anyhow, ensure, message};
 use url::Url;
 use wasm_encoder::{CustomSection, Section};
 use wasmparser::{Parser, Payload};
@@ -25,7 +26,7 @@ pub struct Package {
 }
 
 fn text_of(path: &Path) -> Result<String> {
-    read_text(path, manifest::MAX_BYTES).with_context(|| format!("cannot read {}", path.display()))
+    read_text(path, manifest::MAX_BYTES).with_context(|| message!("cannot read {}", path.display()))
 }
 
 /// The latest of what a build may have left in a project's folder.
@@ -35,7 +36,7 @@ fn built_in(folder: &Path, name: &str) -> Result<PathBuf> {
     let candidates = by_cargo.into_iter().chain(["plugin.wasm".into()]).map(|file| folder.join(file));
     let found = candidates.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file))).max();
     found.map(|(_, file)| file).with_context(|| {
-        format!("{} has no plugin.wasm. Build it first, as with `cargo build --release`", folder.display())
+        message!("{} has no plugin.wasm. Build it first, as with `cargo build --release`", folder.display())
     })
 }
 
@@ -60,7 +61,7 @@ impl Package {
             Some(text) => built_in(path, &Manifest::parse(text)?.name)?,
             None => path.into(),
         };
-        let wasm = files::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        let wasm = files::read(&file).with_context(|| message!("cannot read {}", file.display()))?;
         verify(&wasm, checksum)?;
         let manifest =
             manifest.or_else(|| packed_manifest(&wasm)).map_or_else(|| text_of(&file.with_file_name(MANIFEST)), Ok)?;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::ensure;
 use wasmtime::component::HasSelf;
 
 use super::bindings::policy::{Policy, PolicyPre};

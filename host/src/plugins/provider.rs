@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use context_language::message;
 use wasmtime::component::{HasSelf, InstancePre};
 use wasmtime::{Store, ensure};
 
@@ -113,7 +114,7 @@ impl ProviderComponent {
 
     pub async fn search(&self, query: &search::Query) -> Result<search::Findings, chat::Error> {
         self.run(Streaming::default(), async |world, store| {
-            let Some(searcher) = &world.searcher else { wasmtime::bail!("it does not export web-search") };
+            let Some(searcher) = &world.searcher else { wasmtime::bail!(message!("it does not export web-search")) };
             searcher.instantiate_async(&mut *store).await?.context_plugin_web_search().call_search(store, query).await
         })
         .await
@@ -139,7 +140,8 @@ impl ProviderComponent {
         let streaming = Streaming { idle_timeout: self.gate.idle_timeout(), ..streaming };
         let run = self.linked.run(streaming, (vec![self.gate.clone()], MAX_REQUESTS), work);
         let result = run.await.unwrap_or_else(|stop| {
-            Err(chat::Error { kind: chat::ErrorKind::BadRequest, message: stop.to_string(), retry_after_ms: None })
+            let message = self.gate.noted(message!("{stop}"));
+            Err(chat::Error { kind: chat::ErrorKind::BadRequest, message, retry_after_ms: None })
         });
         // An error inside a successful response has not been through the gate's scrubbing.
         result.map_err(|error| chat::Error { message: self.gate.scrub(&error.message), ..error })
@@ -163,7 +165,7 @@ impl progress::Host for PluginCall<Streaming> {
     fn emit(&mut self, delta: Delta) -> wasmtime::Result<()> {
         let (Delta::Text(text) | Delta::Thinking(text) | Delta::ToolCall(text)) = &delta;
         self.own.delta_bytes += text.len() + DELTA_OVERHEAD;
-        ensure!(self.own.delta_bytes <= MAX_DELTA_BYTES, "it wrote more than {} MiB", MAX_DELTA_BYTES >> 20);
+        ensure!(self.own.delta_bytes <= MAX_DELTA_BYTES, message!("it wrote more than {} MiB", MAX_DELTA_BYTES >> 20));
         self.own.listener.delta(delta);
         Ok(())
     }

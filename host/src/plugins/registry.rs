@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, bail, ensure, message, tr};
 use wasmtime::component::{InstancePre, Linker};
 
 use super::call::{Linked, PluginCall};
@@ -113,7 +114,7 @@ impl Plugins {
                         PluginKind::Policy(spec) => usable.policies.push(typed(rest, code, spec)),
                     }
                 }
-                Err(fault) => usable.faults.push(format!("The {name} plugin is skipped: {fault:#}")),
+                Err(fault) => usable.faults.push(tr!("The {name} plugin is skipped: {fault:#}")),
             }
         }
         let presets: Vec<_> = usable.providers.iter().flat_map(|plugin| presets::of(plugin)).collect();
@@ -208,7 +209,7 @@ impl Plugins {
         path.parent()
             .map_or(Ok(()), sys::create_private_dir)
             .and_then(|()| files::write(&path, &bytes))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+            .with_context(|| message!("cannot write {}", path.display()))?;
         let earlier = self.store.plugins()?.into_iter().find(|row| row.name == *name);
         self.store.save_plugin(&Installed {
             name: name.clone(),

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::Context;
 use wasmtime::component::Component;
 use wasmtime::{Config, Engine, OptLevel};
 

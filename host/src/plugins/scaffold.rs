@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 
 use super::manifest::check_name;
 use crate::project::files;
@@ -53,7 +54,7 @@ pub fn write(template: Template, name: &str, folder: &Path) -> Result<()> {
     let own = own.iter().chain(&COMMON).map(|(path, text)| (folder.join(path), fill(text)));
     let copied = SDK.iter().map(|(path, text)| (folder.join("vendor").join(path), text.to_string()));
     for (path, text) in own.chain(copied) {
-        files::write(&path, text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        files::write(&path, text.as_bytes()).with_context(|| message!("cannot write {}", path.display()))?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use context_language::{Context, message};
 use tempfile::NamedTempFile;
 
 use crate::config::json;
@@ -28,10 +29,10 @@ pub fn is_store(path: &Path) -> bool {
 /// Reads a regular file. A pipe or a device could block, or never end.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     match fs::metadata(path)? {
-        _ if is_store(path) => Err(io::Error::other("it is Context Code's own store")),
+        _ if is_store(path) => Err(io::Error::other(message!("it is Context Code's own store"))),
         found if found.is_dir() => Err(ErrorKind::IsADirectory.into()),
-        found if !found.is_file() => Err(io::Error::other("it is not a regular file")),
-        found if found.len() > MAX_BYTES => Err(io::Error::other(format!(
+        found if !found.is_file() => Err(io::Error::other(message!("it is not a regular file"))),
+        found if found.len() > MAX_BYTES => Err(io::Error::other(message!(
             "it is larger than the limit of {} MiB. Use Grep, or head, tail and sed",
             MAX_BYTES >> 20
         ))),
@@ -51,7 +52,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
         found => found?,
     };
     if original.permissions().readonly() {
-        return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+        return Err(io::Error::new(ErrorKind::PermissionDenied, message!("it is read-only")));
     }
     // Opening it proves that we may write to it, which a rename would not check.
     let mut file = OpenOptions::new().write(true).open(path)?;
@@ -111,15 +112,14 @@ pub fn remove_drafts(folder: &Path) {
 
 /// Changes a file of settings, or makes it. It keeps its comments, its encoding, and any byte in it that is not text.
 pub fn edit_json(path: &Path, edit: impl FnOnce(&json::Editor) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    use anyhow::Context;
     let before = match read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        read => read.with_context(|| message!("cannot read {}", path.display()))?,
     };
     let file = TextFile::decode(&before);
-    let editor = json::Editor::new(&file.text).with_context(|| format!("there is a mistake in {}", path.display()))?;
+    let editor = json::Editor::new(&file.text).with_context(|| message!("there is a mistake in {}", path.display()))?;
     edit(&editor)?;
     let text = editor.text();
     let bytes = file.encode(&text).unwrap_or_else(|_| text.into_bytes());
-    write(path, &bytes).with_context(|| format!("cannot write {}", path.display()))
+    write(path, &bytes).with_context(|| message!("cannot write {}", path.display()))
 }

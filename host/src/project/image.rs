@@ -3,8 +3,9 @@
 
 use std::io::Cursor;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use context_language::Context;
 use image::ImageFormat::{self, Gif, Jpeg, Png, WebP};
 use image::{DynamicImage, ImageDecoder, ImageReader};
 

@@ -26,7 +26,8 @@ pub mod worktrees;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::Context;
 pub use diff::{count_changes, diff, hunk_start, split_hunks, whole_diff};
 pub use paths::{Target, WorkingFolder};
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, tr};
 
 use super::Project;
 use super::worktrees::git::SETTINGS;
@@ -86,9 +87,9 @@ impl OwnWorktree {
             status.is_ok_and(|status| status.is_empty()) && tips.is_ok_and(|tips| tips.lines().all(|tip| tip == first))
         };
         if self.first_commit.as_ref().is_some_and(is_untouched) && self.remove().is_ok() {
-            return "Nothing changed in the worktree, so it was removed".into();
+            return tr!("Nothing changed in the worktree, so it was removed");
         }
-        format!(
+        tr!(
             "The work is in {}, on the branch {}. `git worktree remove` deletes that folder",
             self.top.display(),
             self.branch

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, Message, message};
 
 use super::worktrees::git::Git;
 
@@ -11,7 +12,7 @@ const MAIN_BRANCHES: [&str; 5] = ["origin/HEAD", "main", "master", "trunk", "dev
 
 pub struct ChangeSet {
     /// In words for people.
-    pub title: String,
+    pub title: Message,
     /// The id of a commit, or of the empty tree.
     pub from: String,
     /// `None` for the working tree.
@@ -57,11 +58,11 @@ async fn main_branch(folder: &Path) -> Option<&'static str> {
 /// work adds to it, and any other branch for what that branch adds.
 pub async fn changes(folder: &Path, target: Option<&str>, base: Option<&str>) -> Result<ChangeSet> {
     let known = async |name: &str| {
-        commit_of(folder, name).await.with_context(|| format!("'{name}' is no branch or commit here"))
+        commit_of(folder, name).await.with_context(|| message!("'{name}' is no branch or commit here"))
     };
     let Some(name) = target.or(base) else {
         return Ok(ChangeSet {
-            title: "the uncommitted changes".into(),
+            title: message!("the uncommitted changes"),
             from: commit_or_nothing(folder, "HEAD").await?,
             to: None,
         });
@@ -70,7 +71,7 @@ pub async fn changes(folder: &Path, target: Option<&str>, base: Option<&str>) ->
     let branch = if name == "HEAD" { None } else { branch_of(folder, name).await };
     if branch.is_none() && base.is_none() {
         let from = commit_or_nothing(folder, &format!("{commit}^")).await?;
-        return Ok(ChangeSet { title: format!("the commit {name}"), from, to: Some(commit) });
+        return Ok(ChangeSet { title: message!("the commit {name}"), from, to: Some(commit) });
     }
     let base = match base {
         Some(base) => base,
@@ -78,8 +79,8 @@ pub async fn changes(folder: &Path, target: Option<&str>, base: Option<&str>) ->
     };
     let is_base = name == base || branch.is_some() && branch == branch_of(folder, base).await;
     let (title, start, to) = match is_base {
-        true => (format!("what this work adds to {name}"), commit, None),
-        false => (format!("what {name} adds to {base}"), known(base).await?, Some(commit)),
+        true => (message!("what this work adds to {name}"), commit, None),
+        false => (message!("what {name} adds to {base}"), known(base).await?, Some(commit)),
     };
     let from = Git::new(folder).text(&["merge-base", &start, to.as_deref().unwrap_or("HEAD")]).await;
     Ok(ChangeSet { title, from: from.ok().context("those have no commit in common")?, to })

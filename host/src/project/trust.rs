@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use context_language::tr;
 use context_secrets::{FileKind, Masker};
 use serde_json::Value;
 
@@ -252,7 +253,7 @@ impl ProjectTrust {
             settings.iter().map(|file| format!("{}:\n{}", file.name, file.text.trim_end())).collect();
         if !others.is_empty() {
             let names: Vec<_> = others.iter().map(|file| file.name.as_str()).collect();
-            sections.push(format!("Commands, skills and scripts:\n  {}", names.join("\n  ")));
+            sections.push(tr!("Commands, skills and scripts:\n  {}", names.join("\n  ")));
         }
         sections
     }
@@ -262,7 +263,7 @@ impl ProjectTrust {
         let change = |file: &File| {
             let before = &self.approved.get(&file.name)?.text;
             let is_large = file.text.len() > MAX_KEPT_BYTES;
-            let hunks = if is_large { "(too large to show)".into() } else { diff(before, &masker.mask(&file.text)) };
+            let hunks = if is_large { tr!("(too large to show)") } else { diff(before, &masker.mask(&file.text)) };
             Some((file.name.clone(), hunks))
         };
         self.pending().filter_map(change).collect()

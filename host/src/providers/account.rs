@@ -3,12 +3,14 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
+use context_language::{Context, Message, anyhow, ensure, message};
 use tokio::sync::OnceCell;
 use url::Url;
 
 use super::address::parse_address;
 use super::credential::{Credential, CredentialSource, in_environment};
+use super::failure::Failure;
 use super::oauth::Tokens;
 use super::token_command::TokenCommand;
 use super::{Providers, retry};
@@ -34,7 +36,7 @@ pub struct Account {
     plugin: Arc<Plugin>,
     gate: Arc<Gate>,
     /// Why no request may be made.
-    fault: Option<String>,
+    fault: Option<Message>,
     tokens: Mutex<Option<Tokens>>,
     token_command: Option<TokenCommand>,
     component: OnceCell<ProviderComponent>,
@@ -46,14 +48,14 @@ pub struct Account {
 pub struct ModelError {
     pub kind: ErrorKind,
     /// The service's own words.
-    pub reason: String,
+    pub reason: Message,
     /// Those, with their source and what to do next.
-    message: String,
+    message: Message,
 }
 
 impl From<anyhow::Error> for ModelError {
     fn from(error: anyhow::Error) -> Self {
-        ModelError { kind: ErrorKind::BadRequest, reason: format!("{error:#}"), message: format!("{error:#}") }
+        ModelError { kind: ErrorKind::BadRequest, reason: message!("{error:#}"), message: message!("{error:#}") }
     }
 }
 
@@ -105,8 +107,8 @@ impl Account {
             faults.push(anyhow!(
                 "{profile} has no key. {}",
                 match variable {
-                    Some(variable) => format!("Set {variable}, or run {}", login_command(&profile)),
-                    None => format!("Run {}", login_command(&profile)),
+                    Some(variable) => message!("Set {variable}, or run {}", login_command(&profile)),
+                    None => message!("Run {}", login_command(&profile)),
                 }
             ));
         }
@@ -116,18 +118,18 @@ impl Account {
             if rule.token_variable.clone().is_some_and(|name| source == CredentialSource::Variable(name)) {
                 return Key::of_token(rule, secret);
             }
-            ensure!(!rule.refuses(&secret), "that is not an API key. {}", rule.help);
+            ensure!(!rule.refuses(&secret), "that is not an API key. {}", Message::looked_up(&rule.help));
             Key::new(rule, secret)
         });
         let key =
-            key.and_then(|key| key.map_err(|error| faults.push(error.context(format!("{profile}, {source}")))).ok());
+            key.and_then(|key| key.map_err(|error| faults.push(error.context(message!("{profile}, {source}")))).ok());
         let idle = providers.settings.idle_timeout_seconds.map(u64::from).or(provider.idle_timeout_seconds);
         let idle = Duration::from_secs(idle.unwrap_or(IDLE_TIMEOUT_SECONDS));
         let gate = Arc::new(Gate::new(providers.http.clone(), endpoint, key, idle).signed_in(tokens.is_some()));
         for header in providers.header_keys(&profile).map_err(|error| faults.push(error)).unwrap_or_default() {
             gate.add_key(header);
         }
-        let fault = faults.first().map(|fault| format!("{fault:#}"));
+        let fault = faults.first().map(|fault| message!("{fault:#}"));
         let tokens = Mutex::new(tokens);
         Ok(Account {
             profile,
@@ -182,9 +184,9 @@ impl Account {
         F: Future<Output = Result<T, chat::Error>>,
     {
         let component = self.component().await?;
-        let silence = format!("{} did not answer within {QUERY_TIMEOUT:?}", self.base_url());
+        let silence = message!("{} did not answer within {QUERY_TIMEOUT:?}", self.base_url());
         let answer = tokio::time::timeout(QUERY_TIMEOUT, self.authorised(|| ask(component))).await;
-        let timed_out = Err(chat::Error { kind: ErrorKind::Network, message: silence, retry_after_ms: None });
+        let timed_out = Err(Failure::new(ErrorKind::Network, silence));
         answer.unwrap_or(timed_out).map_err(|error| self.explain(error))
     }
 
@@ -204,24 +206,21 @@ impl Account {
     }
 
     /// A rejected credential is never sent again. A token is replaced, once, as it may have expired early.
-    async fn authorised<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, chat::Error>
+    async fn authorised<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, chat::Error>>,
     {
         let is_fresh = self.renew(false).await?;
         match attempt().await {
-            Err(error) if error.kind == ErrorKind::Auth && !is_fresh && self.renew(true).await? => attempt().await,
-            settled => settled,
+            Err(error) if error.kind == ErrorKind::Auth && !is_fresh && self.renew(true).await? => Ok(attempt().await?),
+            settled => Ok(settled?),
         }
     }
 
     /// Replaces a token that is old or `is_rejected`. Says whether it did.
-    async fn renew(&self, is_rejected: bool) -> Result<bool, chat::Error> {
-        let from_command = self.renew_token(is_rejected).await.map_err(|error| chat::Error {
-            kind: ErrorKind::BadRequest,
-            message: format!("{error:#}"),
-            retry_after_ms: None,
-        })?;
+    async fn renew(&self, is_rejected: bool) -> Result<bool, Failure> {
+        let renewed = self.renew_token(is_rejected).await;
+        let from_command = renewed.map_err(|error| Failure::new(ErrorKind::BadRequest, message!("{error:#}")))?;
         Ok(from_command || self.refresh_if(|tokens| is_rejected || tokens.is_due()).await?)
     }
 
@@ -234,7 +233,7 @@ impl Account {
         command.renew(is_rejected, adopt).await
     }
 
-    async fn refresh_if(&self, is_due: impl FnOnce(&Tokens) -> bool) -> Result<bool, chat::Error> {
+    async fn refresh_if(&self, is_due: impl FnOnce(&Tokens) -> bool) -> Result<bool, Failure> {
         let Some(spent) = lock(&self.tokens).clone().filter(is_due) else { return Ok(false) };
         let tokens = self.providers.refresh(&self.profile, spent).await?;
         let key = self.manifest().spec.key.as_ref().and_then(|rule| Key::new(rule, tokens.access.clone()).ok());
@@ -245,23 +244,28 @@ impl Account {
         Ok(true)
     }
 
-    pub(super) fn explain(&self, error: chat::Error) -> ModelError {
+    pub(super) fn explain(&self, error: Failure) -> ModelError {
         let advice = match (error.kind, &self.source) {
-            (ErrorKind::Auth, CredentialSource::Variable(name)) => format!("\nCheck the key in {name}."),
-            (ErrorKind::Auth, CredentialSource::Command) => "\nCheck the account that the token command uses.".into(),
-            (ErrorKind::Auth, _) if self.manifest().spec.key.is_some() => format!("\nLog in with {}.", login_command(&self.profile)),
-            (ErrorKind::QuotaSpent, _) => "\nCheck the account's credit, or change to another with /provider. /profile fallback can do that for you.".into(),
+            (ErrorKind::Auth, CredentialSource::Variable(name)) => message!("\nCheck the key in {name}."),
+            (ErrorKind::Auth, CredentialSource::Command) => {
+                message!("\nCheck the account that the token command uses.")
+            }
+            (ErrorKind::Auth, _) if self.manifest().spec.key.is_some() => {
+                message!("\nLog in with {}.", login_command(&self.profile))
+            }
+            (ErrorKind::QuotaSpent, _) => message!(
+                "\nCheck the account's credit, or change to another with /provider. /profile fallback can do that for you."
+            ),
             (ErrorKind::RateLimit | ErrorKind::Overloaded | ErrorKind::Network, _) => match error.retry_after_ms {
-                Some(delay) => format!("\nThe service asks for a wait of {} s. Try again then.", delay.div_ceil(1000)),
-                None => "\nTry again in a while.".into(),
+                Some(delay) => message!("\nThe service asks for a wait of {} s. Try again then.", delay.div_ceil(1000)),
+                None => message!("\nTry again in a while."),
             },
-            _ => String::new(),
+            _ => Message::default(),
         };
-        ModelError {
-            kind: error.kind,
-            message: format!("{}: {}{advice}", self.profile, error.message),
-            reason: error.message,
-        }
+        // The gate's failures come back from the plugin as plain English.
+        let is_plain = error.reason.english() == error.reason.shown();
+        let reason = if is_plain { self.gate.recalled(error.reason.english()) } else { error.reason };
+        ModelError { kind: error.kind, message: message!("{}: {reason}{advice}", self.profile), reason }
     }
 }
 
@@ -271,12 +275,12 @@ fn endpoint(profile: &Profile, manifest: &Manifest, faults: &mut Vec<anyhow::Err
     let mut usual = Url::parse(&provider.base_url)?;
     let from_variable = || {
         let name = provider.base_url_variable.as_ref()?;
-        Some(parse_address(&variable(name)?, &usual).with_context(|| format!("{name} is not a usable address")))
+        Some(parse_address(&variable(name)?, &usual).with_context(|| message!("{name} is not a usable address")))
     };
     if let Some(own) = profile.base_url.as_ref().map(|saved| parse_address(saved, &usual)).or_else(from_variable) {
         return Ok((own.map_err(|error| faults.push(error)).unwrap_or(usual), true));
     }
-    if let Some(help) = &provider.address_help {
+    if let Some(help) = provider.address_help.as_deref().map(Message::looked_up) {
         faults.push(anyhow!(
             "{profile} has no address. {help}, with /provider {} ADDRESS or `login --base-url`",
             profile.provider
@@ -294,6 +298,6 @@ fn endpoint(profile: &Profile, manifest: &Manifest, faults: &mut Vec<anyhow::Err
     Ok((usual, false))
 }
 
-fn login_command(profile: &Profile) -> String {
-    format!("/login, or `context login --provider {} --profile {}`", profile.provider, profile.name)
+fn login_command(profile: &Profile) -> Message {
+    message!("/login, or `context login --provider {} --profile {}`", profile.provider, profile.name)
 }

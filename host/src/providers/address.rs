@@ -1,6 +1,7 @@
 //! A provider's address, as people type it.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::ensure;
 use url::Url;
 
 /// Reads a URL, or a bare `host`, `host:port` or `:port` whose missing parts are the usual ones.

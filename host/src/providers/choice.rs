@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
+use context_language::{Context, Message, bail, message};
 
 use super::credential::in_environment;
 use super::{Model, Providers};
@@ -26,7 +27,7 @@ pub struct ModelSelector {
 /// The error when there is nothing to choose from.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct NothingSetUp(String);
+pub struct NothingSetUp(Message);
 
 impl Providers {
     /// The saved ones, most recently active first, and then those that only the environment describes.
@@ -130,11 +131,11 @@ impl Providers {
             Some(name) => Ok(name),
             None => match account.list_models().await.map(|models| models.into_iter().next()) {
                 Ok(Some(first)) => Ok(first.id),
-                Ok(None) => Err(format!(
+                Ok(None) => Err(message!(
                     "{} lists no models. Name one with /model NAME or --model, or add one there",
                     account.profile
                 )),
-                Err(error) => Err(format!("{error}\nThen choose a model with /model or --model")),
+                Err(error) => Err(message!("{error}\nThen choose a model with /model or --model")),
             },
         };
         Ok(Model::new(account, name))
@@ -197,7 +198,7 @@ impl Providers {
             {
                 let name = name.or(listed.into_iter().next().map(|first| first.id));
                 let name = name.with_context(|| {
-                    NothingSetUp(format!("{} has no models. Add one there, or run `context login`", manifest.name))
+                    NothingSetUp(message!("{} has no models. Add one there, or run `context login`", manifest.name))
                 })?;
                 return Ok(Model::new(account, Ok(name)));
             }
@@ -207,11 +208,11 @@ impl Providers {
             .filter(|manifest| !manifest.spec.yields)
             .filter_map(|manifest| manifest.spec.key.as_ref()?.variable.as_deref())
             .collect();
-        let servers: Vec<_> = local.map(|manifest| manifest.name.as_str()).collect();
-        bail!(NothingSetUp(format!(
-            "no model is set up yet. Run `context` in a terminal to be guided.\nFor a hosted one, run `context login`, or set a key such as {}.\nFor a local one, start {} with a model that can call tools.",
-            variables.join(", "),
-            servers.join(" or ")
+        let servers = local.map(|manifest| Message::from(manifest.name.clone()));
+        let servers = servers.reduce(|first, second| message!("{first} or {second}")).unwrap_or_default();
+        bail!(NothingSetUp(message!(
+            "no model is set up yet. Run `context` in a terminal to be guided.\nFor a hosted one, run `context login`, or set a key such as {}.\nFor a local one, start {servers} with a model that can call tools.",
+            variables.join(", ")
         )))
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use context_language::{Message, bail, message};
 use serde::{Deserialize, Serialize};
 
 use super::oauth::Tokens;
@@ -36,15 +37,16 @@ pub enum CredentialSource {
 
 impl std::fmt::Display for CredentialSource {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            CredentialSource::Stored => write!(formatter, "stored key"),
-            CredentialSource::SignedIn(user) if user.is_empty() => write!(formatter, "signed in"),
-            CredentialSource::SignedIn(user) => write!(formatter, "signed in as {user}"),
-            CredentialSource::Variable(name) => write!(formatter, "key in {name}"),
-            CredentialSource::Command => write!(formatter, "token from a command"),
-            CredentialSource::NotNeeded => write!(formatter, "no key needed"),
-            CredentialSource::Missing => write!(formatter, "no key"),
-        }
+        let words = match self {
+            CredentialSource::Stored => message!("stored key"),
+            CredentialSource::SignedIn(user) if user.is_empty() => message!("signed in"),
+            CredentialSource::SignedIn(user) => message!("signed in as {user}"),
+            CredentialSource::Variable(name) => message!("key in {name}"),
+            CredentialSource::Command => message!("token from a command"),
+            CredentialSource::NotNeeded => message!("no key needed"),
+            CredentialSource::Missing => message!("no key"),
+        };
+        write!(formatter, "{words}")
     }
 }
 
@@ -71,7 +73,7 @@ impl Providers {
     }
 
     /// Checks a key against its service and stores it. Also gives the reason if it could not be checked.
-    pub async fn log_in(self: &Arc<Self>, profile: &Profile, typed: &str) -> Result<(Profile, Option<String>)> {
+    pub async fn log_in(self: &Arc<Self>, profile: &Profile, typed: &str) -> Result<(Profile, Option<Message>)> {
         let manifest = self.manifest(&profile.provider)?;
         let Some(rule) = &manifest.spec.key else { bail!("{} needs no login", manifest.name) };
         self.check_and_save(profile, Credential::Key(rule.read(typed)?.into())).await
@@ -82,7 +84,7 @@ impl Providers {
         self: &Arc<Self>,
         profile: &Profile,
         command: &str,
-    ) -> Result<(Profile, Option<String>)> {
+    ) -> Result<(Profile, Option<Message>)> {
         self.check_and_save(profile, Credential::Command(command.into())).await
     }
 
@@ -90,7 +92,7 @@ impl Providers {
         self: &Arc<Self>,
         profile: &Profile,
         credential: Credential,
-    ) -> Result<(Profile, Option<String>)> {
+    ) -> Result<(Profile, Option<Message>)> {
         let account = Account::new(self.clone(), profile.clone(), Ok(Some(credential.clone())))?;
         account.check()?;
         // The check below gives up sooner than such a command may take.
@@ -106,7 +108,7 @@ impl Providers {
     }
 
     /// Deletes a profile's credential. Gives the reason if the service could not be told.
-    pub async fn log_out(&self, profile: &Profile) -> Result<Option<String>> {
+    pub async fn log_out(&self, profile: &Profile) -> Result<Option<Message>> {
         let failure = self.revoke(profile).await;
         self.store.delete_secret(&profile.secret_name())?;
         // The id that a sign-in was issued is bound to that user, and the next may be another.
@@ -116,8 +118,8 @@ impl Providers {
         Ok(failure)
     }
 
-    async fn revoke(&self, profile: &Profile) -> Option<String> {
+    async fn revoke(&self, profile: &Profile) -> Option<Message> {
         let Ok(Some(Credential::SignIn(tokens))) = self.stored_credential(profile) else { return None };
-        tokens.revoke(&self.http).await.err().map(|error| format!("{error:#}"))
+        tokens.revoke(&self.http).await.err().map(|error| message!("{error:#}"))
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message};
 
 use super::Providers;
 use crate::config::variable;
@@ -14,7 +15,7 @@ impl Providers {
     pub fn headers(&self, profile: &Profile) -> Result<BTreeMap<String, String>> {
         let stored = if profile.has_headers { self.store.secret(&profile.headers_name())? } else { None };
         let parsed = stored.map(|bytes| serde_json::from_slice(&bytes).ok());
-        parsed.unwrap_or(Some(BTreeMap::new())).with_context(|| format!("the headers of {profile} are damaged"))
+        parsed.unwrap_or(Some(BTreeMap::new())).with_context(|| message!("the headers of {profile} are damaged"))
     }
 
     /// Without a value, the header is removed.
@@ -26,7 +27,7 @@ impl Providers {
                 Key::in_extra_header(&name, value)?;
                 headers.insert(name, value.into());
             }
-            None => drop(headers.remove(&name).with_context(|| format!("{profile} has no header {name}"))?),
+            None => drop(headers.remove(&name).with_context(|| message!("{profile} has no header {name}"))?),
         }
         let profile = self.store.save_profile(profile)?;
         if headers.is_empty() {

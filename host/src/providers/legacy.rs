@@ -3,7 +3,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message, shown, tr};
 use serde_json::Value;
 
 use super::{Credential, Providers};
@@ -48,22 +49,23 @@ impl Providers {
     /// Imports the file the first time that it is seen, and gives the report.
     pub fn migrate_once(&self) -> Option<String> {
         self.legacy_file().filter(|_| self.store.state::<bool>(TRIED).is_ok_and(|tried| tried.is_none()))?;
-        Some(self.migrate().unwrap_or_else(|error| format!("{error:#}")))
+        Some(self.migrate().unwrap_or_else(shown))
     }
 
     /// The file is deleted only if all that it holds is now in the store.
     pub fn migrate(&self) -> Result<String> {
         let Some(file) = self.legacy_file() else {
             return Ok(match self.config.is_borrowed() {
-                true => "Nothing is imported from the folder in CLAUDE_CONFIG_DIR, which belongs to another program.",
-                false => "There is nothing to migrate: profiles and credentials are all in the store.",
-            }
-            .into());
+                true => {
+                    tr!("Nothing is imported from the folder in CLAUDE_CONFIG_DIR, which belongs to another program.")
+                }
+                false => tr!("There is nothing to migrate: profiles and credentials are all in the store."),
+            });
         };
         self.store.set_state(TRIED, &true)?;
-        let bytes = files::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        let bytes = files::read(&file).with_context(|| message!("cannot read {}", file.display()))?;
         let content: Value = serde_json::from_str(&TextFile::decode(&bytes).text)
-            .with_context(|| format!("{} is not JSON, so it was left in place", file.display()))?;
+            .with_context(|| message!("{} is not JSON, so it was left in place", file.display()))?;
         let mut leaves = Vec::new();
         let mut report = Vec::new();
         let mut imported = Vec::new();
@@ -86,7 +88,7 @@ impl Providers {
                 continue;
             };
             let profile = self.import(manifest, profile_name(manifest, path), key, base_url)?;
-            report.push(format!("Imported {} as {profile}.", path.join(".")));
+            report.push(tr!("Imported {} as {profile}.", path.join(".")));
             imported
                 .extend([Some(path), address.map(|(path, _)| path)].into_iter().flatten().map(|path| path.as_ptr()));
         }
@@ -96,13 +98,13 @@ impl Providers {
             .map(|(path, _)| path.join("."))
             .collect();
         if left.is_empty() && !report.is_empty() {
-            std::fs::remove_file(&file).with_context(|| format!("cannot delete {}", file.display()))?;
-            report.push(format!("Deleted {}, as all of it is now in the store.", file.display()));
+            std::fs::remove_file(&file).with_context(|| message!("cannot delete {}", file.display()))?;
+            report.push(tr!("Deleted {}, as all of it is now in the store.", file.display()));
         } else {
             report.extend((!left.is_empty()).then(|| {
-                format!("Not imported, as only API keys are, and never a subscription's token: {}.", left.join(", "))
+                tr!("Not imported, as only API keys are, and never a subscription's token: {}.", left.join(", "))
             }));
-            report.push(format!("{} stays in place.", file.display()));
+            report.push(tr!("{} stays in place.", file.display()));
         }
         Ok(report.join("\n"))
     }

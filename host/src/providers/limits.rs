@@ -1,6 +1,7 @@
 //! An account's limits: asked of its service, or else as its latest reply reported them.
 
 use anyhow::Result;
+use context_language::{Phrase, phrase};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +9,7 @@ use super::{Account, ModelError};
 use crate::plugins::chat::{Allowance, Renewal};
 
 const MOST_LIMITS: usize = 50;
+const SPENT: Phrase = phrase!("spent");
 
 #[derive(Serialize, Deserialize)]
 pub struct Limit {
@@ -17,6 +19,13 @@ pub struct Limit {
     pub detail: String,
     /// In Unix time.
     pub resets_ms: Option<i64>,
+}
+
+impl Limit {
+    /// Every name but one is a plugin's or a service's own.
+    pub fn shown_name(&self) -> String {
+        if self.name == SPENT.english() { SPENT.shown() } else { self.name.clone() }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -46,7 +55,12 @@ impl Account {
         let mut all = reported.unwrap_or_default();
         all.limits.insert(
             0,
-            Limit { name: "spent".into(), used: Some(1.0), detail: spent.reason, resets_ms: Some(spent.until_ms) },
+            Limit {
+                name: SPENT.english().into(),
+                used: Some(1.0),
+                detail: spent.reason,
+                resets_ms: Some(spent.until_ms),
+            },
         );
         Ok(all)
     }

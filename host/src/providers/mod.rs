@@ -4,6 +4,7 @@ mod account;
 mod address;
 mod choice;
 mod credential;
+mod failure;
 mod headers;
 mod legacy;
 mod limits;
@@ -19,8 +20,9 @@ use std::sync::Arc;
 
 pub use account::{Account, ModelError};
 pub use address::parse_address;
-use anyhow::{Context, Result};
+use anyhow::Result;
 pub use choice::{ModelSelector, NothingSetUp};
+use context_language::{Context, message};
 pub use credential::{Credential, CredentialSource};
 pub use limits::{AccountLimits, Limit};
 pub use listing::Listed;
@@ -78,7 +80,7 @@ impl Providers {
         // The name is not repeated, in case a key was typed in its place.
         self.plugins.iter().find(|plugin| is_named(&plugin.manifest)).with_context(|| {
             let known: Vec<_> = self.manifests().map(|manifest| manifest.name.as_str()).collect();
-            format!("there is no such provider. Choose one of: {}", known.join(", "))
+            message!("there is no such provider. Choose one of: {}", known.join(", "))
         })
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+use context_language::{Message, anyhow, message, tr};
 use tokio::sync::OnceCell;
 
 use super::{Account, ModelError};
@@ -20,7 +21,7 @@ pub struct Model {
     pub account: Arc<Account>,
     pub issuer: Issuer,
     /// Why it has no name, if it has none.
-    missing_name_reason: Option<String>,
+    missing_name_reason: Option<Message>,
     /// With the prices that its service lists.
     info: OnceCell<(chat::ModelInfo, Option<Prices>)>,
 }
@@ -29,7 +30,7 @@ pub struct Model {
 pub type UnfinishedText = Arc<Mutex<String>>;
 
 impl Model {
-    pub(super) fn new(account: Arc<Account>, name: Result<String, String>) -> Self {
+    pub(super) fn new(account: Arc<Account>, name: Result<String, Message>) -> Self {
         let provider = account.profile.provider.clone();
         let fingerprint = account.fingerprint.clone();
         let issuer = Issuer { provider, account: fingerprint, model: name.clone().unwrap_or_default() };
@@ -88,9 +89,8 @@ impl Model {
             && window <= SMALL_WINDOW
             && matches!(store.state::<bool>(&key), Ok(None))
         {
-            events.notify(format!(
-                "The window of {self} is taken to be {window} tokens. If it is larger, set contextWindow"
-            ));
+            events
+                .notify(tr!("The window of {self} is taken to be {window} tokens. If it is larger, set contextWindow"));
             store.set_state(&key, &true).or_log("noting that the user was told");
         }
     }
@@ -157,7 +157,7 @@ impl Model {
 
 impl std::fmt::Display for Model {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let name = if self.issuer.model.is_empty() { "no model" } else { &self.issuer.model };
+        let name = if self.issuer.model.is_empty() { message!("no model") } else { self.issuer.model.clone().into() };
         write!(formatter, "{} · {name}", self.account.profile)?;
         if let Some(effort) = self.effort() {
             write!(formatter, " ({effort})")?;
@@ -185,9 +185,8 @@ impl Listener for Progress {
 
     fn long_wait(&mut self, limit: Duration) {
         let seconds = limit.as_secs();
-        self.events.notify(format!(
-            "Still waiting. The service keeps the connection open, and has up to {seconds} s to answer"
-        ));
+        self.events
+            .notify(tr!("Still waiting. The service keeps the connection open, and has up to {seconds} s to answer"));
     }
 }
 

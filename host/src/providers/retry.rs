@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
+use super::failure::Failure;
 use crate::conversation::{AgentEvent, Events, Retry};
-use crate::plugins::chat::{Error, ErrorKind};
+use crate::plugins::chat::ErrorKind;
 
 const DEFAULT_RETRIES: u32 = 5;
 /// When a server asks for longer than this, the user is told instead.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-pub async fn run<T, F>(retries: Option<u32>, events: &Events, attempt: impl Fn() -> F) -> Result<T, Error>
+pub async fn run<T, F>(retries: Option<u32>, events: &Events, attempt: impl Fn() -> F) -> Result<T, Failure>
 where
-    F: Future<Output = Result<T, Error>>,
+    F: Future<Output = Result<T, Failure>>,
 {
     let retries = retries.unwrap_or(DEFAULT_RETRIES);
     for number in 1..=retries {
@@ -25,7 +26,9 @@ where
         if delay > LONGEST_WAIT {
             return Err(error);
         }
-        events.send(AgentEvent::Retrying(Retry { reason: error.message, attempt: number, of: retries, delay }));
+        tracing::warn!("retrying: {}", error.reason);
+        let reason = error.reason.shown();
+        events.send(AgentEvent::Retrying(Retry { reason, attempt: number, of: retries, delay }));
         tokio::time::sleep(delay).await;
     }
     attempt().await

@@ -1,12 +1,14 @@
 //! Remembers that an account has run out, for every process, so that none keeps asking it.
 
+use context_language::message;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Account;
+use super::failure::Failure;
 use super::retry::LONGEST_WAIT;
 use crate::log::OrLog;
-use crate::plugins::chat::{Error, ErrorKind};
+use crate::plugins::chat::ErrorKind;
 
 /// For a service that does not say when to come back.
 const USUAL_REST_MS: u64 = 3_600_000;
@@ -32,13 +34,13 @@ impl Account {
         }
     }
 
-    pub(super) fn note_failure(&self, error: &Error) {
+    pub(super) fn note_failure(&self, error: &Failure) {
         let is_long_wait = error.retry_after_ms.is_some_and(|delay| u128::from(delay) > LONGEST_WAIT.as_millis());
         if error.kind == ErrorKind::QuotaSpent || error.kind == ErrorKind::RateLimit && is_long_wait {
             let rest = error.retry_after_ms.unwrap_or(USUAL_REST_MS);
             let until_ms = Timestamp::now().as_millisecond().saturating_add_unsigned(rest);
             let spent =
-                Spent { reason: error.message.clone(), until_ms, is_time_stated: error.retry_after_ms.is_some() };
+                Spent { reason: error.reason.to_string(), until_ms, is_time_stated: error.retry_after_ms.is_some() };
             self.providers.store.set_state(&self.spent_key(), &spent).or_log("noting that an account is spent");
         }
     }
@@ -46,12 +48,12 @@ impl Account {
     /// The error that it gave, as it stands now.
     pub fn still_spent(&self, spent: Spent) -> super::ModelError {
         let left = spent.until_ms.saturating_sub(Timestamp::now().as_millisecond()) / 60_000 + 1;
-        let message = format!(
+        let reason = message!(
             "{}. It is left alone for another {}, or until you choose it again",
             spent.reason,
             crate::conversation::text::span(left)
         );
-        self.explain(Error { kind: ErrorKind::QuotaSpent, message, retry_after_ms: None })
+        self.explain(Failure::new(ErrorKind::QuotaSpent, reason))
     }
 
     fn spent_key(&self) -> String {

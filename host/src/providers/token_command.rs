@@ -3,7 +3,8 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure};
 use tokio::sync::Mutex;
 
 use crate::conversation::text::shorten;

@@ -4,7 +4,8 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message};
 
 use super::mirrors::SettingsCopy;
 use crate::sys;
@@ -22,7 +23,7 @@ impl Storage {
         loop {
             let folder = parent.join(number.to_string());
             let opened = sys::create_private_dir(&folder).and_then(|()| File::create(folder.join("claim")));
-            let claim = opened.with_context(|| format!("cannot create {}", folder.display()))?;
+            let claim = opened.with_context(|| message!("cannot create {}", folder.display()))?;
             match claim.try_lock() {
                 Ok(()) => return Ok(Storage { folder, _claim: claim }),
                 Err(TryLockError::WouldBlock) => number += 1,

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
+use context_language::{Context as _, Phrase, phrase};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::{oneshot, watch};
 
@@ -14,7 +15,7 @@ use crate::conversation::Usage;
 use crate::providers::Model;
 use crate::tools::Workspace;
 
-const SESSION_ENDED: &str = "the session has ended";
+const SESSION_ENDED: Phrase = phrase!("the session has ended");
 
 /// Whether a front end can show a command's dialogs. Without that, a command says which flag would answer them.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,8 +75,8 @@ impl Doorway {
     /// The new front end's first events tell it how things stand.
     pub async fn attach(&self, dialogs: Dialogs) -> Result<Client> {
         let (attached, client) = oneshot::channel();
-        self.requests.send(ClientRequest::Attach { dialogs, attached }).ok().context(SESSION_ENDED)?;
-        client.await.context(SESSION_ENDED)
+        self.requests.send(ClientRequest::Attach { dialogs, attached }).ok().with_context(|| SESSION_ENDED)?;
+        client.await.with_context(|| SESSION_ENDED)
     }
 }
 
@@ -103,13 +104,16 @@ impl State {
 impl Client {
     /// Returns once the session has acted on it, so that the events which it caused at once can be read.
     pub async fn send(&self, operation: Operation) -> Result<()> {
-        self.post(operation)?.await.context(SESSION_ENDED)
+        self.post(operation)?.await.with_context(|| SESSION_ENDED)
     }
 
     /// The same without waiting. Operations are acted on in the order in which they are posted.
     pub fn post(&self, operation: Operation) -> Result<Receipt> {
         let (done, receipt) = oneshot::channel();
-        self.requests.send(ClientRequest::Perform { client: self.id, operation, done }).ok().context(SESSION_ENDED)?;
+        self.requests
+            .send(ClientRequest::Perform { client: self.id, operation, done })
+            .ok()
+            .with_context(|| SESSION_ENDED)?;
         Ok(receipt)
     }
 
@@ -124,7 +128,7 @@ impl Client {
 
     /// Waits for the next event. It is safe to cancel.
     pub async fn next(&mut self) -> Result<Event> {
-        self.events.recv().await.context(SESSION_ENDED)
+        self.events.recv().await.with_context(|| SESSION_ENDED)
     }
 
     /// The next event, if it has come already.

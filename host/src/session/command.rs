@@ -2,6 +2,7 @@
 //! and changes the session as they say.
 
 use anyhow::Result;
+use context_language::{ensure, shown, tr};
 use futures_util::future::BoxFuture;
 
 use super::{Author, ClientId, DialogId, Event, Session};
@@ -126,7 +127,7 @@ impl Session {
     pub(super) async fn give_effect(&mut self, view: Result<View>, author: Author) {
         let applied = async { self.apply(view?, &author).await };
         if let Err(error) = applied.await {
-            let error = format!("{error:#}");
+            let error = shown(&error);
             // The error may quote what was typed, which may be a key.
             tracing::warn!("a command failed");
             self.record_error(&error);
@@ -160,7 +161,7 @@ impl Session {
             View::Reconfigure => self.reconfigure().await?,
             View::Detach => self.audience.send(Event::Detached(author.client)),
             View::Exit => {
-                anyhow::ensure!(self.can_exit, "this conversation ends when you close it in the editor");
+                ensure!(self.can_exit, "this conversation ends when you close it in the editor");
                 self.is_ending = true;
                 self.audience.send(Event::Exit);
             }
@@ -193,7 +194,7 @@ impl Session {
         self.commands.at_terminal.held_step = Some((step, dialog.author));
         self.take_held_step().await;
         if self.commands.at_terminal.held_step.is_some() {
-            self.audience.send(Event::WaitStarted { label: "Waiting for what the phone has started".into() });
+            self.audience.send(Event::WaitStarted { label: tr!("Waiting for what the phone has started") });
         }
     }
 
@@ -210,7 +211,7 @@ impl Session {
     pub(super) fn cancel_wait(&mut self) {
         let OpenCommand { wait, held_step, .. } = &self.commands.at_terminal;
         if wait.is_some() || held_step.is_some() {
-            self.audience.send(Event::Notice("Cancelled".into()));
+            self.audience.send(Event::Notice(tr!("Cancelled")));
             self.leave_command();
             self.return_follow_ups();
         }
@@ -231,7 +232,7 @@ impl Session {
         if self.commands.at_terminal.takes_work_back && self.commands.at_terminal.is_under_way() {
             self.leave_command();
             self.audience
-                .send(Event::Notice("Nothing was taken back, as a phone has gone on with the conversation".into()));
+                .send(Event::Notice(tr!("Nothing was taken back, as a phone has gone on with the conversation")));
         }
     }
 
@@ -266,7 +267,7 @@ impl Session {
         }
         // The question says all that the warning about these files would.
         if let Some(warning) = permissions.reload().ok().and_then(|()| permissions.loaded().distrust()) {
-            permissions.is_news(&warning);
+            permissions.is_news(warning.english());
         }
         self.go_on(|context| Command::Trust(Default::default()).run(context), author.clone()).await;
         true
@@ -276,7 +277,7 @@ impl Session {
     pub(super) async fn greet(&mut self, author: Author) {
         let is_interactive = self.audience.can_ask(&author);
         if is_interactive && let Err(fault) = self.state.borrow().model.check() {
-            self.audience.send(Event::Notice(format!("{fault:#}.")));
+            self.audience.send(Event::Notice(tr!("{fault:#}.")));
         }
         let state = self.state.borrow().clone();
         if state.length > 0

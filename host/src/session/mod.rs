@@ -17,11 +17,12 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use audience::Audience;
 use client::ClientRequest;
 pub use client::{Client, Dialogs, Doorway, Receipt, State};
 use command::OpenCommands;
+use context_language::{Context, ensure};
 use context_permissions::PermissionMode;
 pub use entry::Entry;
 use futures_util::future::{BoxFuture, Fuse, FutureExt, OptionFuture};

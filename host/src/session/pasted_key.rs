@@ -1,6 +1,7 @@
 //! Catches a key that is typed or pasted at the ordinary prompt, as happens when someone means to log in.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use context_language::{bail, tr};
 use context_secrets::Masker;
 
 use crate::agent::{Engine, Work};
@@ -42,17 +43,17 @@ pub(super) fn question(input: Input, masked: String, can_ask: bool) -> Result<Vi
         bail!("that looks like a key, so it was not sent. To log in, use `context login --key-stdin`");
     }
     let options = vec![
-        ('n', "Do not send it. To log in, use /login".into()),
-        ('m', "Send the message without the key".into()),
-        ('s', "Send it as it is".into()),
+        ('n', tr!("Do not send it. To log in, use /login")),
+        ('m', tr!("Send the message without the key")),
+        ('s', tr!("Send it as it is")),
     ];
     let form =
-        Form::Options { question: "That looks like a key. It would go to the model, and be saved.".into(), options };
+        Form::Options { question: tr!("That looks like a key. It would go to the model, and be saved."), options };
     Ok(View::dialog(form, move |_, response| {
         Ok(match response {
             Response::Key('s') => View::Work(Work::Prompt(input)),
             Response::Key('m') => View::Work(Work::Prompt(Input { text: masked, ..input })),
-            _ => View::text("It was not sent."),
+            _ => View::text(tr!("It was not sent.")),
         })
     }))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use context_language::shown;
 use context_permissions::PermissionMode;
 use serde::{Deserialize, Serialize};
 
@@ -289,7 +290,7 @@ impl TurnResult {
             End::Interrupted => TurnEnding::Interrupted,
             End::OutOfSteps => TurnEnding::OutOfSteps,
             End::HandedOff(id) => TurnEnding::HandedOff(id.clone()),
-            End::Failed(error) => TurnEnding::Failed(format!("{error:#}")),
+            End::Failed(error) => TurnEnding::Failed(shown(error)),
         };
         TurnResult {
             ending,

@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::turn::{Turn, TurnNews};
 use super::{Activity, Author, Event, QuestionId, Session, TurnEnding, TurnId, TurnResult};
-use crate::agent::{Outcome, Start, Work, notify_hooks};
+use crate::agent::{End, Outcome, Start, Work, notify_hooks};
 use crate::commands::View;
 use crate::conversation::{self, Answer, Approval, Message, Question, Role};
 use crate::store::Spending;
@@ -51,7 +51,6 @@ impl Session {
                 Event::ToolStarted { call_id, tool, subject }
             }
             conversation::AgentEvent::Retrying(retry) => {
-                tracing::warn!("retrying: {}", retry.reason);
                 self.record_error(&retry.reason);
                 Event::Retrying(retry)
             }
@@ -143,7 +142,11 @@ impl Session {
         if let Some((_, approval)) = open {
             tracing::debug!(is_refused = matches!(answer, Answer::No(_) | Answer::Unattended), "got an answer");
             approval.answer(answer.clone());
-            self.audience.send(Event::Answered { id, answer: Some((answer, author)) });
+            let event = Event::Answered { id, answer: Some((answer, author)) };
+            if let Some(turn) = &mut self.turn {
+                turn.observe(&event);
+            }
+            self.audience.send(event);
         }
     }
 
@@ -180,12 +183,14 @@ impl Session {
             self.follow_ups.push_front(steer.clone());
         }
         let result = TurnResult::new(&outcome, turn.started.elapsed());
+        if let End::Failed(error) = &outcome.end {
+            tracing::error!("{error:#}");
+        }
         self.last_outcome = Some(outcome);
         self.update_cost();
         tracing::debug!(turn = ?turn.id, result.steps, ?result.duration, is_done = result.ending == TurnEnding::Done, "ended a turn");
         let ending = result.ending.clone();
         if let TurnEnding::Failed(error) = &ending {
-            tracing::error!("{error}");
             self.record_error(error);
         }
         self.state.send_modify(|state| {

@@ -1,5 +1,6 @@
 //! How a session stands, as plain data that can be sent to another process.
 
+use context_language::{Phrase, phrase};
 use context_permissions::PermissionMode;
 use serde::{Deserialize, Serialize};
 
@@ -51,11 +52,11 @@ pub struct BridgeStatus {
 }
 
 impl Phase {
-    pub fn words(self) -> &'static str {
+    pub fn words(self) -> Phrase {
         match self {
-            Phase::Idle => "idle",
-            Phase::Working => "working",
-            Phase::Asking => "waiting for your answer",
+            Phase::Idle => phrase!("idle"),
+            Phase::Working => phrase!("working"),
+            Phase::Asking => phrase!("waiting for your answer"),
         }
     }
 }

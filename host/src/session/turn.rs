@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::Context;
 use indexmap::IndexMap;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::queue::Submission;
 use super::{Activity, Author, ClientId, Event, QuestionId, TurnId};
 use crate::agent::{Agent, Control, CurrentModel, Outcome, Steering, Work};
-use crate::conversation::{Approval, Input, Progress};
+use crate::conversation::{Approval, Input, Output, Progress};
 
 pub struct Turn {
     pub id: TurnId,
@@ -28,6 +29,8 @@ pub struct Turn {
     /// What has been streamed of the reply that is being written, for a front end that attaches late.
     streamed: String,
     subagents: IndexMap<String, Progress>,
+    /// What was shown since the last answer. An open question may be about it, as about a plan or a diff.
+    shown: Vec<Output>,
 }
 
 /// What a turn is waited on for.
@@ -60,6 +63,7 @@ impl Turn {
             steers: VecDeque::new(),
             streamed: String::new(),
             subagents: IndexMap::new(),
+            shown: Vec::new(),
         }
     }
 
@@ -114,6 +118,8 @@ impl Turn {
     pub fn observe(&mut self, event: &Event) {
         match event {
             Event::TextDelta(text) => self.streamed += text,
+            Event::Shown(output) => self.shown.push(output.clone()),
+            Event::Answered { .. } => self.shown.clear(),
             Event::Stored { .. } | Event::Retrying(_) | Event::Failover(_) => self.streamed.clear(),
             Event::Subagent(progress) if progress.is_done => drop(self.subagents.shift_remove(&progress.id)),
             Event::Subagent(progress) => drop(self.subagents.insert(progress.id.clone(), progress.clone())),
@@ -124,6 +130,7 @@ impl Turn {
     /// The events that tell a new front end how this turn stands.
     pub fn catch_up(&self) -> Vec<Event> {
         let mut events = vec![Event::TurnStarted { turn: self.id, activity: self.activity.clone() }];
+        events.extend(self.shown.iter().cloned().map(Event::Shown));
         if !self.streamed.is_empty() {
             events.push(Event::TextDelta(self.streamed.clone()));
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use context_language::tr;
 use futures_util::future::{BoxFuture, Fuse, FutureExt};
 use tokio_util::sync::CancellationToken;
 
@@ -96,15 +97,15 @@ impl ParentFrontEnd {
                     self.show_progress();
                 }
                 Event::Notice(notice) => self.parent.notify(format!("{}: {notice}", self.progress.label())),
-                Event::Failover(failover) => self.parent.notify(format!("{}: {failover}", self.progress.label())),
-                Event::Retrying(_) => self.show_activity("Retrying".into()),
+                Event::Failover(failover) => self.parent.notify(tr!("{}: {failover}", self.progress.label())),
+                Event::Retrying(_) => self.show_activity(tr!("Retrying")),
                 Event::ToolStarted { tool, subject, .. } => {
                     self.show_activity(format!("{tool} {}", shorten(&subject, LONGEST_SUBJECT)));
                 }
                 Event::Stored { message, .. } => {
                     self.progress.steps += u32::from(message.role == Role::Assistant);
                     self.progress.usage += message.usage.unwrap_or_default();
-                    self.show_activity("Working".into());
+                    self.show_activity(tr!("Working"));
                 }
                 _ => {}
             }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use context_language::tr;
 use context_permissions::{Destination, Effect, Refusal, Verdict};
 use indexmap::IndexMap;
 
@@ -163,8 +164,8 @@ impl HostGate {
         };
         let question = ConsentQuestion {
             tool: "Network".into(),
-            subject: format!("{destination}\n# for {}", asker.replace('\n', " ")),
-            reason: reason.words().into(),
+            subject: tr!("{destination}\n# for {}", asker.replace('\n', " ")),
+            reason: reason.words().shown(),
             purpose: awaited.as_ref().and_then(|command| command.purpose.clone()),
             diff: None,
             rule: rules.first().map(ToString::to_string),
@@ -183,7 +184,7 @@ impl HostGate {
             match answer {
                 Answer::Always => self.permissions.save(Effect::Allow, rule).or_log("saving a rule"),
                 Answer::Everywhere => self.permissions.allow_everywhere(rule).or_log("saving a rule"),
-                Answer::Unattended if awaited.is_none() => self.events.notify(format!(
+                Answer::Unattended if awaited.is_none() => self.events.notify(tr!(
                     "A job in the background was refused {destination}. `/permissions allow {rule}` allows it"
                 )),
                 _ => {}

@@ -18,7 +18,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use aftermath::{Before, FinishedCommand};
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
+use context_language::{bail, ensure, message};
 use context_permissions::{Confinement, GitWork, PermissionMode};
 pub use hosts::{HostGate, HostProblem};
 pub use job::Job;
@@ -92,7 +93,7 @@ impl Shell {
             }
             Err(error) => Protection {
                 tier: Tier::Off,
-                shortfall: Some(Shortfall { reason: format!("{error:#}"), is_forced: true }),
+                shortfall: Some(Shortfall { reason: message!("{error:#}"), is_forced: true }),
                 abilities: Abilities::default(),
             },
         }

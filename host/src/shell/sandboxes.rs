@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use context_language::{Message, message};
 use context_permissions::Policy;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -40,7 +41,7 @@ struct Circumstances {
 /// Why a better tier is not available.
 #[derive(Clone)]
 pub struct Shortfall {
-    pub reason: String,
+    pub reason: Message,
     /// Whether the machine refused the better tier. Otherwise it was not asked for.
     pub is_forced: bool,
 }
@@ -118,18 +119,19 @@ impl Sandboxes {
         if let Some(peer) = runners.iter().find(|runner| !runner.is_read_only()).or(runners.first()) {
             return Runner::start(peer.tier, Some(layout), Some(peer));
         }
-        let (tiers, mut reasons): (&[Tier], Vec<String>) = match variable("CONTEXT_SANDBOX").as_deref() {
-            _ if is_whole_home => (&[], vec!["the project is your whole home folder".into()]),
-            Some("landlock") => (&[Tier::Landlock], vec!["CONTEXT_SANDBOX is set".into()]),
-            Some("off") => (&[], vec!["CONTEXT_SANDBOX is set".into()]),
+        let (tiers, mut reasons): (&[Tier], Vec<Message>) = match variable("CONTEXT_SANDBOX").as_deref() {
+            _ if is_whole_home => (&[], vec![message!("the project is your whole home folder")]),
+            Some("landlock") => (&[Tier::Landlock], vec![message!("CONTEXT_SANDBOX is set")]),
+            Some("off") => (&[], vec![message!("CONTEXT_SANDBOX is set")]),
             _ => (&[Tier::Full, Tier::Landlock], Vec::new()),
         };
         let mut attempts = tiers.iter().map(|&tier| Runner::start(tier, Some(layout.clone()), None));
-        let best = attempts.find_map(|attempt| attempt.inspect_err(|error| reasons.push(format!("{error:#}"))).ok());
+        let best = attempts.find_map(|attempt| attempt.inspect_err(|error| reasons.push(message!("{error:#}"))).ok());
         let runner = best.map_or_else(|| Runner::start(Tier::Off, Some(layout.clone()), None), Ok)?;
-        tracing::debug!(tier = ?runner.tier, ?reasons, "started a sandbox");
+        let reason = reasons.into_iter().reduce(|earlier, reason| message!("{earlier}; {reason}"));
+        tracing::debug!(tier = ?runner.tier, reason = reason.as_ref().map(Message::english), "started a sandbox");
         let is_forced = tiers.contains(&Tier::Full);
-        self.shortfall = (!reasons.is_empty()).then(|| Shortfall { reason: reasons.join("; "), is_forced });
+        self.shortfall = reason.map(|reason| Shortfall { reason, is_forced });
         Ok(runner)
     }
 }

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message};
 
 use crate::config::{ConfigDir, digest};
 use crate::log::OrLog;
@@ -48,7 +49,7 @@ impl Scratch {
                 return std::io::Result::Ok((real, lock));
             }
         };
-        let opened = claim().with_context(|| format!("cannot create {}", folder.display()))?;
+        let opened = claim().with_context(|| message!("cannot create {}", folder.display()))?;
         let config = self.config.clone();
         let store = self.store.clone();
         let sweep = move || remove_unneeded(&config, &store).or_log("deleting old scratch folders");

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
+use context_language::{Context, bail, message};
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 
@@ -241,7 +242,7 @@ impl Store {
 
     fn claim(&self, summary: &Summary) -> Result<Lock> {
         self.locks.try_conversation(summary.number)?.with_context(|| {
-            format!(
+            message!(
                 "conversation {} is open in another process. Close it there, copy it with `context fork`, or see `context ps`",
                 summary.short_id()
             )

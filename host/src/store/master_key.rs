@@ -4,21 +4,25 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
+use context_language::{Context, Message, anyhow, message};
 
 use crate::sys::keychain;
 
 const FILE: &str = "provider-state.key";
 
-pub fn place(folder: &Path) -> String {
-    let keychain = if keychain::EXISTS { "the keychain or " } else { "" };
-    format!("the master key in {keychain}{}", folder.join(FILE).display())
+pub fn place(folder: &Path) -> Message {
+    let file = folder.join(FILE);
+    match keychain::EXISTS {
+        true => message!("the master key in the keychain or {}", file.display()),
+        false => message!("the master key in {}", file.display()),
+    }
 }
 
 pub fn load(folder: &Path) -> Result<Option<[u8; 32]>> {
     let bytes = match fs::read(folder.join(FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => keychain::load(folder),
-        read => Some(read.with_context(|| format!("cannot read {}", place(folder)))?),
+        read => Some(read.with_context(|| message!("cannot read {}", place(folder)))?),
     };
     Ok(bytes.and_then(|bytes| bytes.try_into().ok()))
 }
@@ -34,7 +38,7 @@ pub fn create(folder: &Path) -> Result<[u8; 32]> {
         File::open(folder)?.sync_all()
     };
     if folder.join(FILE).exists() || !keychain::save(folder, &key) {
-        write().with_context(|| format!("cannot write {}", place(folder)))?;
+        write().with_context(|| message!("cannot write {}", place(folder)))?;
     }
     Ok(key)
 }

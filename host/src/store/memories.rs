@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Row, params};
 
 use super::Store;
-use crate::conversation::text::is_filler;
+use super::word_forms::{SearchWord, search_words};
 
 #[derive(Clone, Default)]
 pub struct Memory {
@@ -34,14 +34,6 @@ fn memory(row: &Row) -> rusqlite::Result<Memory> {
         content,
         updated: Timestamp::from_millisecond(updated).unwrap_or_default(),
     })
-}
-
-/// A search's words, each quoted so that none is taken for FTS5 syntax.
-pub(super) fn terms(words: &str) -> Vec<String> {
-    let words = words.to_lowercase();
-    let all: Vec<_> = words.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(32).collect();
-    let has_substance = all.iter().any(|word| !is_filler(word));
-    all.iter().filter(|word| !has_substance || !is_filler(word)).map(|word| format!("\"{word}\"")).collect()
 }
 
 impl Store {
@@ -88,7 +80,7 @@ impl Store {
                 WHERE memory_index MATCH ?2 AND scope IN (?1, '') ORDER BY memory_index.rowid DESC LIMIT {MOST_RANKED}
              ) ON id = hit ORDER BY score LIMIT ?3"
         );
-        let terms = terms(words);
+        let terms: Vec<_> = search_words(words).iter().map(SearchWord::expression).collect();
         for joint in [" AND ", " OR "].iter().take(terms.len()) {
             let found = run(&ranked, &terms.join(joint))?;
             if !found.is_empty() {

@@ -13,13 +13,15 @@ pub mod runs;
 mod secrets;
 pub mod teams;
 mod usage;
+mod word_forms;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
+use context_language::{Context, Message, anyhow, ensure, message};
 pub use conversations::{Conversation, Heading, Repair, Route, Summary, short_id};
 pub use decisions::{EVERY_PROJECT, TrustedFile};
 use locks::Locks;
@@ -33,6 +35,7 @@ pub use secrets::{bridge_row, tool_key_row, vault_rows};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use usage::{Spender, Spending};
+pub use word_forms::matching_line;
 
 use crate::conversation::lock;
 use crate::log::OrLog;
@@ -62,18 +65,18 @@ impl Store {
         };
         open()
             .map_err(with_advice)
-            .with_context(|| format!("cannot open {} (CONTEXT_CONFIG_DIR chooses the folder)", path.display()))
+            .with_context(|| message!("cannot open {} (CONTEXT_CONFIG_DIR chooses the folder)", path.display()))
     }
 
     /// Looks for damage, and says where the store is.
-    pub fn check(&self) -> Result<String> {
+    pub fn check(&self) -> Result<Message> {
         let verdict: String = self.with(|db| Ok(db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?))?;
         ensure!(
             verdict == "ok",
             "{} is damaged ({verdict}). Move it and its -wal file aside to start afresh",
             self.path.display()
         );
-        Ok(format!("{}, version {}", self.path.display(), migrations::LATEST_VERSION))
+        Ok(message!("{}, version {}", self.path.display(), migrations::LATEST_VERSION))
     }
 
     pub fn folder(&self) -> &Path {
@@ -102,7 +105,7 @@ impl Store {
             return Ok(known);
         }
         self.execute("INSERT OR IGNORE INTO provider_state VALUES (?, ?)", [key, &serde_json::to_string(value)?])?;
-        self.state(key)?.with_context(|| format!("the store's {key} is damaged"))
+        self.state(key)?.with_context(|| message!("the store's {key} is damaged"))
     }
 
     /// The log would otherwise keep a copy of what was deleted.
@@ -127,7 +130,7 @@ impl Store {
             if !is_store_fault {
                 return error;
             }
-            with_advice(error).context(format!("cannot use the store at {}", self.path.display()))
+            with_advice(error).context(message!("cannot use the store at {}", self.path.display()))
         })
     }
 }
@@ -135,21 +138,22 @@ impl Store {
 /// Adds what to do about a fault of the file or its disk.
 fn with_advice(error: anyhow::Error) -> anyhow::Error {
     let fault = error.chain().find_map(|cause| cause.downcast_ref::<rusqlite::Error>());
-    let (cause, advice) = match fault.and_then(rusqlite::Error::sqlite_error_code) {
-        Some(ErrorCode::DiskFull) => ("the disk is full", "Make room, and --continue takes the conversation up again"),
+    match fault.and_then(rusqlite::Error::sqlite_error_code) {
+        Some(ErrorCode::DiskFull) => {
+            anyhow!("the disk is full. Make room, and --continue takes the conversation up again")
+        }
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-            ("another program keeps it locked", "Close that, and try again")
+            anyhow!("another program keeps it locked. Close that, and try again")
         }
         Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => {
-            ("it is read-only", "Let your user write to it and to its folder")
+            anyhow!("it is read-only. Let your user write to it and to its folder")
         }
-        Some(ErrorCode::SystemIoFailure) => ("the disk failed", "See whether it is full"),
+        Some(ErrorCode::SystemIoFailure) => anyhow!("the disk failed. See whether it is full"),
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-            ("it is damaged", "Restore a backup, or move it and its -wal file aside to start afresh")
+            anyhow!("it is damaged. Restore a backup, or move it and its -wal file aside to start afresh")
         }
-        _ => return error,
-    };
-    anyhow!("{cause}. {advice}")
+        _ => error,
+    }
 }
 
 fn in_transaction<T>(db: &mut Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {

@@ -1,6 +1,7 @@
 //! Provider profiles: one account each.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::ensure;
 use rusqlite::{Connection, Row, params};
 
 use super::Store;

@@ -4,14 +4,15 @@ use std::fs::File;
 
 use aes_gcm::aead::{Aead, Payload};
 use aes_gcm::{Aes256Gcm, KeyInit};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
+use context_language::{Context, Phrase, anyhow, ensure, message, phrase};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Store, in_transaction, master_key, rows};
 use crate::conversation::lock;
 
 const NONCE_BYTES: usize = 12;
-const LOST: &str = "Nothing was deleted. Restore it, or run `context logout --all` and log in again";
+const LOST: Phrase = phrase!("Nothing was deleted. Restore it, or run `context logout --all` and log in again");
 
 /// A row holds the nonce, the encrypted value and its tag, in that order.
 fn decrypt(key: &Aes256Gcm, name: &str, stored: &[u8]) -> Option<Vec<u8>> {
@@ -132,7 +133,7 @@ impl Store {
         }
         let key = self.cipher(false)?;
         let plain: Option<_> = sealed.into_iter().map(|(name, value)| decrypt(&key, &name, &value)).collect();
-        plain.with_context(|| format!("{} does not open this credential. {LOST}", master_key::place(self.folder())))
+        plain.with_context(|| message!("{} does not open this credential. {LOST}", master_key::place(self.folder())))
     }
 
     /// Deletes those that the master key no longer opens, which would keep any new one from being stored.

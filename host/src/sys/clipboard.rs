@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
+use context_language::{Phrase, phrase};
 use tokio::process::Command;
 
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -15,10 +16,10 @@ const READERS: &[&str] = if cfg!(target_os = "macos") {
 };
 
 /// What to tell a user who has none.
-pub const ADVICE: &str = if cfg!(target_os = "macos") {
-    "Copy one, or drag its file here"
+pub const ADVICE: Phrase = if cfg!(target_os = "macos") {
+    phrase!("Copy one, or drag its file here")
 } else {
-    "That needs wl-paste or xclip. You can also drag its file here"
+    phrase!("That needs wl-paste or xclip. You can also drag its file here")
 };
 
 pub async fn picture() -> Option<Vec<u8>> {

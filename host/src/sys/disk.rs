@@ -7,12 +7,13 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use context_language::message;
 use rustix::fs::{Access, SeekFrom};
 
 /// Opens a regular file for reading. It follows no link, and does not wait on a pipe that has taken the file's place.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other(message!("it is not a regular file"))) }
 }
 
 /// Makes a new file that shares the blocks of `source`. It fails where the file system cannot do that.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message};
 use context_permissions::FileUse;
 use tokio_util::sync::CancellationToken;
 
@@ -35,7 +36,7 @@ impl TeamRun {
                 let mut request = ConsentRequest::for_file("Write", &shown, &access);
                 let permitted = cancel.run_until_cancelled(request.permit(workspace)).await.ok_or(Interrupted)?;
                 permitted
-                    .with_context(|| format!("the team's change to {shown} was refused, so nothing was applied"))?;
+                    .with_context(|| message!("the team's change to {shown} was refused, so nothing was applied"))?;
             }
         }
         Ok(())
@@ -58,7 +59,7 @@ impl TeamRun {
                     write(&written.reversed()).or_log("taking back a part of a run");
                 }
                 return Err(
-                    error.context(format!("nothing was applied. Mend that, and /run resume {}", self.short_id()))
+                    error.context(message!("nothing was applied. Mend that, and /run resume {}", self.short_id()))
                 );
             }
         }

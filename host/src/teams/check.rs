@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
+use context_language::{bail, ensure, message, shown, tr};
 use regex::Regex;
 use tokio_util::sync::CancellationToken;
 
@@ -70,7 +71,8 @@ impl TeamRun {
             job.worktree = Some(self.repository()?.add("check", &commit, &earlier).await?);
         }
         let orchestrator = self.orchestrator()?;
-        let mut member = self.start_member(Assignment::writing(&orchestrator, "check", None), &job, cancel).await?;
+        let label = tr!("check");
+        let mut member = self.start_member(Assignment::writing(&orchestrator, &label, None), &job, cancel).await?;
         let outcome = member.worker.run(Work::Check(command.into()), cancel.clone()).await;
         ensure!(!cancel.is_cancelled(), Interrupted);
         let place = self.place_of(&job).unwrap_or_else(|_| self.engine.project.top().into());
@@ -140,10 +142,10 @@ impl TeamRun {
         let key = format!("mend {}", commit.as_deref().unwrap_or_default());
         let job = self.job(&key, "mend", async { self.merged_start(commit.as_ref()) }).await?;
         let summary = match &job.failure {
-            Some(_) => Ok("You mended it by hand.".to_owned()),
+            Some(_) => Ok(tr!("You mended it by hand.")),
             None => {
-                self.tell(format!("`{}` fails, so the orchestrator is mending it", failed.record.command));
-                self.have_fixed(&job, "mending", prompts::failed_check(&self.run()?, &failed), cancel).await?
+                self.tell(tr!("`{}` fails, so the orchestrator is mending it", failed.record.command));
+                self.have_fixed(&job, &tr!("mending"), prompts::failed_check(&self.run()?, &failed), cancel).await?
             }
         };
         if let Ok(summary) = summary {
@@ -169,11 +171,11 @@ impl TeamRun {
         })?;
         let id = self.short_id();
         let advice = match self.place_of(&job) {
-            Ok(place) => format!(
+            Ok(place) => message!(
                 "Your files are untouched. Mend it in {} and /run resume {id}, or take it as it is with /run apply {id}",
                 place.display()
             ),
-            Err(_) => "The work is in your files, and /undo takes it back".into(),
+            Err(_) => message!("The work is in your files, and /undo takes it back"),
         };
         bail!("`{}` fails:\n{}\n{advice}", failed.record.command, excerpt(&failed.output))
     }
@@ -193,7 +195,7 @@ impl TeamRun {
             Ok(TaskResult { status: TaskStatus::Done, summary, .. }) => Ok(summary),
             Ok(TaskResult { summary, .. }) => Err(summary),
             Err(error) if halts_run(&error) => return Err(error),
-            Err(error) => Err(format!("{error:#}")),
+            Err(error) => Err(shown(&error)),
         };
         let (Ok(words) | Err(words)) = &said;
         self.note(if said.is_ok() { "fix.done" } else { "fix.failed" }, Some(&orchestrator), words)?;

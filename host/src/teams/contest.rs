@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::{ensure, tr};
 use futures_util::future::try_join_all;
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +14,6 @@ use crate::conversation::{Answer, Inquiry};
 use crate::project::count_changes;
 use crate::store::runs::{CheckVerdict, EntryRecord, Ledger, RunDetails, Standing, Task, TaskState};
 
-const NONE_FOR_NOW: &str = "None for now";
 const MOST_OFFERED: usize = 8;
 
 impl EntryRecord {
@@ -78,7 +78,7 @@ impl TeamRun {
         ensure!(
             !finished.is_empty(),
             "no agent finished:{}\nYour files are untouched. /run retry {} tries again",
-            report::unfinished(&all),
+            report::unfinished(&self.engine, &all),
             self.short_id()
         );
         let is_judged =
@@ -96,7 +96,7 @@ impl TeamRun {
         let candidates = entries.iter_mut().map(|(_, record)| record).filter(|record| record.holds_up()).collect();
         match self.rank(candidates, &all, cancel).await {
             Err(error) if halts_run(&error) => return Err(error),
-            Err(error) => self.tell(format!("The entries are not ranked, as the reviewer failed: {error:#}")),
+            Err(error) => self.tell(tr!("The entries are not ranked, as the reviewer failed: {error:#}")),
             Ok(()) => {}
         }
         self.ledger(|ledger| {
@@ -155,7 +155,8 @@ impl TeamRun {
         let commits: Vec<_> = candidates.iter().map(|record| record.commit.as_str()).collect();
         let start = StartingPoint { commit: base, earlier: Vec::new() };
         let job = self.job(&format!("ranking {}", commits.join(" ")), "ranking", async { Ok(Some(start)) }).await?;
-        let assignment = Assignment::reading(&reviewer, "ranking", results::submit_ranking(labels.clone()));
+        let activity = tr!("ranking");
+        let assignment = Assignment::reading(&reviewer, &activity, results::submit_ranking(labels.clone()));
         let mut member = self.start_member(assignment, &job, cancel).await?;
         let prompt = prompts::ranking(&run, &self.users_words()?, &sections);
         let Ranking { ranking } = member.work(prompt.into(), cancel).await?;
@@ -188,9 +189,9 @@ impl TeamRun {
         if chosen.is_none() && !offered.is_empty() {
             let label =
                 |(task, _): &(&Task, _)| format!("{} ({})", task.domain, task.agent.as_deref().unwrap_or_default());
-            let labels = offered.iter().map(label).chain([NONE_FOR_NOW.into()]);
+            let labels = offered.iter().map(label).chain([tr!("None for now")]);
             let inquiry = Inquiry::with_options(
-                "Which entry do you want? /run diff ENTRY shows one. Other words go to every agent.",
+                tr!("Which entry do you want? /run diff ENTRY shows one. Other words go to every agent."),
                 labels,
             );
             if let Answer::Reply(words) = self.ask(inquiry.clone(), cancel).await? {

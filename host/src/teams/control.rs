@@ -5,11 +5,13 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, Phrase, bail, ensure, message, tr};
 use context_permissions::PermissionMode;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+use super::wording::{self, CANCELLED, NO_AGENT, WHOLE_GOAL};
 use super::{prompts, roster, selection};
 use crate::agent::Engine;
 use crate::log::OrLog;
@@ -17,8 +19,6 @@ use crate::project::worktrees::Worktrees;
 use crate::store::runs::{Cause, Run, RunDetails, RunState, Task, TaskState};
 use crate::sys;
 use crate::tools::Workspace;
-
-pub const NO_AGENT: &str = "No agent is assigned to this domain.";
 
 /// Holds its repository and worktrees.
 pub fn folder(engine: &Engine, run: &Run) -> PathBuf {
@@ -30,7 +30,7 @@ pub(super) async fn open_worktrees(
     engine: &Engine,
     workspace: &Arc<Workspace>,
     run: &Run,
-) -> Result<Result<Worktrees, &'static str>> {
+) -> Result<Result<Worktrees, Phrase>> {
     let inventory = workspace.survey().await?;
     let hides = Arc::new(engine.permissions.hider());
     let workspace = workspace.clone();
@@ -94,7 +94,7 @@ pub fn create(engine: &Engine, team: &str, goal: &str, policy: &str, details: Ru
         if run.details.is_contest {
             for (number, lead) in (1..).zip(leads) {
                 let task = Task::new(&run.id, &format!("entry{number}"), Some(lead.clone()));
-                ledger.save(&Task { brief: "Do the whole goal.".into(), is_split: true, ..task })?;
+                ledger.save(&Task { brief: WHOLE_GOAL.english().into(), is_split: true, ..task })?;
             }
         } else {
             for (name, domain) in &team.domains {
@@ -119,15 +119,10 @@ pub fn refresh_tasks(engine: &Engine, run: &Run) -> Result<()> {
         let mut task = before.clone();
         task.reopen();
         task.agent = task.agent.or_else(|| domains.get(&task.domain)?.lead.clone());
-        let check = |(name, instead): &(String, _)| {
-            roster::agent(engine, name)
-                .and_then(|agent| roster::check(engine, &agent, *instead))
-                .err()
-                .map(|fault| format!("{fault:#}."))
-        };
+        let check = |(name, instead): &(String, _)| wording::setup_fault(engine, name, *instead);
         match task.agent.clone().map(|name| verdicts.entry((name, task.profile)).or_insert_with_key(check).clone()) {
-            None => task.stop(TaskState::Blocked, Cause::NoAgent, NO_AGENT),
-            Some(Some(fault)) => task.stop(TaskState::Blocked, Cause::Setup, fault),
+            None => task.stop(TaskState::Blocked, Cause::NoAgent, NO_AGENT.english()),
+            Some(Some(fault)) => task.stop(TaskState::Blocked, Cause::Setup, fault.english()),
             Some(None) => {}
         }
         engine.host.store.ledger(&run.id, |ledger| {
@@ -159,7 +154,7 @@ pub fn task_named<'a>(tasks: &'a [Task], name: &str) -> Result<&'a Task> {
     let staffed = || tasks.iter().filter(|task| task.agent.is_some());
     let is_meant = |task: &&Task| task.agent.as_deref() == Some(name) || name.len() >= 4 && task.id.starts_with(name);
     staffed().find(|task| task.address() == name).or_else(|| staffed().find(is_meant)).with_context(|| {
-        format!(
+        message!(
             "this run has no '{name}'. Choose one of: {}",
             staffed().map(Task::address).collect::<Vec<_>>().join(", ")
         )
@@ -181,7 +176,7 @@ pub fn cancel(engine: &Engine, run: &Run) -> Result<()> {
         let is_open = ledger.run()?.state != RunState::Completed;
         ensure!(is_open, "run {} has completed. /undo takes its changes back", run.short_id());
         ledger.change_run(|run| run.state = RunState::Cancelled)?;
-        ledger.note("run.cancelled", None, None, "Cancelled by the user.")
+        ledger.note("run.cancelled", None, None, &CANCELLED.shown())
     })
 }
 
@@ -197,17 +192,21 @@ pub fn change(engine: &Engine, task: &Task, kind: &str, change: impl FnOnce(&mut
 
 pub fn cancel_task(engine: &Engine, task: &Task) -> Result<()> {
     change(engine, task, "task.cancelled", |task| {
-        task.stop(TaskState::Blocked, Cause::Cancelled, "Cancelled by the user.");
-        task.note.clone()
+        task.stop(TaskState::Blocked, Cause::Cancelled, CANCELLED.english());
+        CANCELLED.shown()
     })
 }
 
 /// Its new agent takes up its conversation and its worktree.
-pub fn reassign(engine: &Engine, task: &Task, agent: &str, kind: &str, why: &str) -> Result<()> {
+pub fn reassign(engine: &Engine, task: &Task, agent: &str, kind: &str, policy: Option<&str>) -> Result<()> {
     change(engine, task, kind, |task| {
         task.reopen();
         task.profile = None;
-        format!("From {} to {agent}{why}.", task.agent.replace(agent.into()).as_deref().unwrap_or("nobody"))
+        let earlier = task.agent.replace(agent.into()).unwrap_or(tr!("nobody"));
+        match policy {
+            Some(policy) => tr!("From {earlier} to {agent}, by {policy}."),
+            None => tr!("From {earlier} to {agent}."),
+        }
     })?;
     refresh_tasks(engine, &engine.host.store.find_run(&task.run)?)
 }
@@ -229,7 +228,7 @@ pub fn retry(engine: &Engine, task: &Task) -> Result<()> {
     change(engine, task, "task.retry", |task| {
         task.reopen();
         task.profile = other.as_ref().and_then(|profile| profile.id).or(task.profile);
-        other.map_or("Tried again.".into(), |profile| format!("Tried again, with {profile}."))
+        other.map_or(tr!("Tried again."), |profile| tr!("Tried again, with {profile}."))
     })
 }
 

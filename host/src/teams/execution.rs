@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::Result;
+use context_language::{Message, anyhow, bail, ensure, message, tr};
 use context_permissions::PermissionMode;
 use futures_util::FutureExt;
 use tokio::sync::Mutex;
@@ -11,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::integration::Integration;
 use super::scheduler::{self, WATCH_EVERY};
 use super::team_run::{Interrupted, TeamRun};
-use super::{control, report};
-use crate::agent::{Agent, Background, Control, Delegation, DelegationResult, End, Engine, OverBudget};
+use super::{control, report, wording};
+use crate::agent::{Agent, Background, Control, Delegation, End, Engine, OverBudget};
 use crate::conversation::{Image, Source};
 use crate::log::OrLog;
 use crate::store::runs::{Cause, Run, RunState, Task, TaskState};
@@ -50,25 +51,25 @@ pub fn delegation(engine: &Engine, run: Run, aim: Aim, mentions: Vec<String>) ->
     let claim = control::claim(engine, &run)?;
     Ok(Delegation {
         source: Source::TeamRun,
-        title: format!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal),
+        title: tr!("Run {} of the team {}: {}", run.short_id(), run.team, run.goal),
         mentions,
         work: Box::new(move |lead, control| {
             let work = async move {
                 let _claim = claim;
-                execute(lead, run, aim, control).await
+                execute(lead, run, aim, control).await.map(|(end, report)| (end, report.shown()))
             };
             work.boxed()
         }),
     })
 }
 
-async fn execute(lead: &mut Agent, run: Run, aim: Aim, control: &Control) -> Result<DelegationResult> {
+async fn execute(lead: &mut Agent, run: Run, aim: Aim, control: &Control) -> Result<(End, Message)> {
     let Background { text, images } = lead.background();
     let worktrees = control::open_worktrees(&lead.engine, &lead.workspace, &run).await?;
     if let Err(reason) = worktrees {
         ensure!(run.base.is_none(), "{reason}, and this run's work is in git");
         ensure!(!run.details.is_contest, "{reason}, and agents that compete need a worktree each");
-        lead.workspace.events.notify(format!("{reason}, so the agents take turns in your own files"));
+        lead.workspace.events.notify(tr!("{reason}, so the agents take turns in your own files"));
     }
     let team_run = Arc::new(TeamRun::new(lead.engine.clone(), run.id.clone(), lead.workspace.clone(), worktrees.ok()));
     team_run.ledger(|ledger| {
@@ -94,10 +95,10 @@ async fn execute(lead: &mut Agent, run: Run, aim: Aim, control: &Control) -> Res
         Ok(result) => return Ok(result),
         Err(error) if error.is::<Interrupted>() && control.cancel.is_cancelled() => {
             team_run.leave_planned_if_not_begun()?;
-            return Ok((End::Interrupted, format!("Stopped. /run resume {id} carries on.")));
+            return Ok((End::Interrupted, message!("Stopped. /run resume {id} carries on.")));
         }
         Err(error) if error.is::<Interrupted>() => {
-            return Ok((End::Failed(anyhow!("run {id} was cancelled")), String::new()));
+            return Ok((End::Failed(anyhow!("run {id} was cancelled")), Message::default()));
         }
         Err(error) => match error.downcast_ref::<OverBudget>() {
             Some(over) => anyhow!("{over}. To carry on: /run resume {id} --budget DOLLARS"),
@@ -105,7 +106,7 @@ async fn execute(lead: &mut Agent, run: Run, aim: Aim, control: &Control) -> Res
         },
     };
     team_run.ledger(|ledger| ledger.fail(&error))?;
-    Ok((End::Failed(error.context(format!("run {id} failed"))), team_run.report("failed", "")?))
+    Ok((End::Failed(error.context(message!("run {id} failed"))), team_run.report(message!("Run {id} failed."), None)?))
 }
 
 /// Takes in what the user types, and notices if another terminal cancels the run. It ends only if the store fails.
@@ -139,7 +140,7 @@ async fn drive(
     aim: Aim,
     images: Vec<Image>,
     cancel: &CancellationToken,
-) -> Result<DelegationResult> {
+) -> Result<(End, Message)> {
     let id = team_run.short_id();
     let run = team_run.run()?;
     control::refresh_tasks(&team_run.engine, &run)?;
@@ -151,8 +152,13 @@ async fn drive(
         let is_ready = team_run.tasks()?.iter().any(|task| task.state == TaskState::Ready);
         if !is_ready || !run.details.is_preapproved && !team_run.agree_on_plan(cancel).await? {
             team_run.leave_planned_if_not_begun()?;
-            let advice = if is_ready { "" } else { " Nothing is ready, so mend the warnings first." };
-            return Ok((End::Done, format!("The run is planned.{advice} /run resume {id} starts it.")));
+            let advice = match is_ready {
+                true => message!("The run is planned. /run resume {id} starts it."),
+                false => message!(
+                    "The run is planned. Nothing is ready, so mend the warnings first. /run resume {id} starts it."
+                ),
+            };
+            return Ok((End::Done, advice));
         }
     }
     let base = match &team_run.worktrees {
@@ -179,7 +185,7 @@ async fn drive(
                 // A script that said yes in advance takes success to mean that the work is in its files.
                 let is_expected = team_run.run()?.details.is_preapproved;
                 let end = if is_expected { End::Failed(anyhow!("run {id} was not applied")) } else { End::Done };
-                return Ok((end, team_run.report("waits for you", &advice)?));
+                return Ok((end, team_run.report(message!("Run {id} waits for you."), Some(advice))?));
             }
             Integration::Steered => {}
         }
@@ -210,36 +216,37 @@ impl TeamRun {
             return Ok(());
         }
         let id = self.short_id();
-        let mut advice = match unfinished.iter().find(|task| task.cause == Some(Cause::Decision)) {
-            Some(task) => format!("Answer with /run tell {} WORDS, and then /run resume {id}.", task.address()),
-            None => format!("Use /run retry {id}, /run fallback {id} or /run reassign."),
+        let advice = match unfinished.iter().find(|task| task.cause == Some(Cause::Decision)) {
+            Some(task) => message!("Answer with /run tell {} WORDS, and then /run resume {id}.", task.address()),
+            None => message!("Use /run retry {id}, /run fallback {id} or /run reassign."),
         };
-        advice += &match self.worktrees {
-            Some(_) => format!(" Your files are untouched; /run apply {id} takes what has completed."),
-            None => " The work so far is in your files, and /undo takes it back.".into(),
+        let whereabouts = match self.worktrees {
+            Some(_) => message!("Your files are untouched; /run apply {id} takes what has completed."),
+            None => message!("The work so far is in your files, and /undo takes it back."),
         };
-        bail!("not every task completed:{}\n{advice}", report::unfinished(&unfinished))
+        bail!("not every task completed:{}\n{advice} {whereabouts}", report::unfinished(&self.engine, &unfinished))
     }
 
-    async fn complete(&self, mut outcome: String) -> Result<String> {
+    async fn complete(&self, mut outcome: Message) -> Result<Message> {
         let run = self.run()?;
         let unfinished = self.unfinished_tasks()?;
         if !unfinished.is_empty() && !run.details.is_contest {
             self.ledger(|ledger| ledger.change_run(|run| run.state = RunState::Failed))?;
-            self.note("run.applied", None, &outcome)?;
-            return Ok(format!("{outcome}\nStill unfinished:{}", report::unfinished(&unfinished)));
+            self.note("run.applied", None, &outcome.shown())?;
+            return Ok(message!("{outcome}\nStill unfinished:{}", report::unfinished(&self.engine, &unfinished)));
         }
         if let Some(unstaffed) = report::unstaffed(&self.tasks()?) {
-            outcome += &format!(
-                "\n\n{unstaffed} To add that work: /team domain {} DOMAIN PROVIDER/AGENT, then /run retry {}.",
+            let advice = message!(
+                "{unstaffed} To add that work: /team domain {} DOMAIN PROVIDER/AGENT, then /run retry {}.",
                 run.team,
                 run.short_id()
             );
+            outcome = wording::joined([outcome, advice], "\n\n");
         }
-        let report = self.report("completed", &outcome)?;
+        let report = self.report(message!("Run {} completed.", run.short_id()), Some(outcome))?;
         self.ledger(|ledger| {
             ledger.change_run(|run| run.state = RunState::Completed)?;
-            ledger.forget_commits().and_then(|()| ledger.note("run-report", None, None, &report))
+            ledger.forget_commits().and_then(|()| ledger.note("run-report", None, None, &report.shown()))
         })?;
         let folder = control::folder(&self.engine, &run);
         tokio::task::spawn_blocking(move || sys::remove_tree(&folder)).await?.or_log("deleting a run's folder");

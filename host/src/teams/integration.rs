@@ -1,6 +1,7 @@
 //! Takes finished tasks to the user's files: merged, checked, reviewed, and agreed to where that is needed.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use context_language::{Message, bail, message, tr};
 use tokio_util::sync::CancellationToken;
 
 use super::execution::Lead;
@@ -13,14 +14,12 @@ use crate::store::runs::{CheckVerdict, Run, Task, TaskState};
 
 /// How often to merge again because the user has saved one of the same files meanwhile.
 const MOST_ROUNDS: usize = 3;
-const APPLY_IT: &str = "Apply it";
-const NOT_NOW: &str = "Not now";
 
 pub enum Integration {
     /// With what was done, in words.
-    Applied(String),
+    Applied(Message),
     /// The user has not agreed. This tells them how to go on.
-    Withheld(String),
+    Withheld(Message),
     /// The user has said something that the agents must hear first.
     Steered,
 }
@@ -69,7 +68,7 @@ impl TeamRun {
     ) -> Result<Integration> {
         let id = self.short_id();
         if self.run()?.details.is_contest && !self.agree_on_winner(cancel).await? {
-            let advice = format!(
+            let advice = message!(
                 "Your files are untouched. /run diff ENTRY shows an entry, and /run apply {id} ENTRY takes it."
             );
             return Ok(if self.has_mail()? && !is_forced {
@@ -83,11 +82,11 @@ impl TeamRun {
             if !is_forced {
                 self.vetted(None, cancel).await?;
             }
-            let outcome = "The work is in your files. /diff shows it, and /undo takes it back.";
+            let outcome = message!("The work is in your files. /diff shows it, and /undo takes it back.");
             return Ok(if !is_forced && self.has_mail()? {
                 Integration::Steered
             } else {
-                Integration::Applied(outcome.into())
+                Integration::Applied(outcome)
             });
         };
         let results =
@@ -117,7 +116,7 @@ impl TeamRun {
                 return Ok(Integration::Steered);
             }
             if !is_agreed {
-                return Ok(Integration::Withheld(format!(
+                return Ok(Integration::Withheld(message!(
                     "Your files are untouched. /run diff shows the work, and /run apply {id} takes it."
                 )));
             }
@@ -149,10 +148,10 @@ impl TeamRun {
         let mut doubts = Vec::new();
         let mut is_covered_by_yes = true;
         match details.check {
-            None => doubts.push("No check has run on this work.".to_owned()),
+            None => doubts.push(tr!("No check has run on this work.")),
             Some(check) if check.verdict != CheckVerdict::Passed => {
                 is_covered_by_yes = false;
-                doubts.push(report::check(&check));
+                doubts.push(report::check(&check).shown());
             }
             Some(_) => {}
         }
@@ -160,10 +159,10 @@ impl TeamRun {
             doubts.extend(review.failure);
             if !review.is_answered {
                 is_covered_by_yes = false;
-                doubts.push(format!("The review's findings are not fixed:\n{}", prompts::listed(&review.findings)));
+                doubts.push(tr!("The review's findings are not fixed:\n{}", prompts::listed(&review.findings)));
             }
         }
-        doubts.extend(report::flags(&flags));
+        doubts.extend(report::flags(&flags).as_ref().map(Message::shown));
         if doubts.is_empty() || is_covered_by_yes && details.is_preapproved {
             return Ok(true);
         }
@@ -171,8 +170,10 @@ impl TeamRun {
             self.show(output);
         }
         self.show(Output::Warning(doubts.join("\n")));
-        let inquiry =
-            Inquiry::with_options("Apply this change? Or write what the team should change.", [NOT_NOW, APPLY_IT]);
+        let inquiry = Inquiry::with_options(
+            tr!("Apply this change? Or write what the team should change."),
+            [tr!("Not now"), tr!("Apply it")],
+        );
         let Answer::Reply(words) = self.ask(inquiry.clone(), cancel).await? else { return Ok(false) };
         match (inquiry.choice(&words), Answer::from_words(&words)) {
             (Some(choice), _) => Ok(choice == 1),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use context_language::tr;
 use tokio_util::sync::CancellationToken;
 
 use super::results::{self, Instruction, Relay};
@@ -89,9 +90,7 @@ impl TeamRun {
             true => None,
             false => match self.ask_orchestrator(&mail, &tasks, cancel).await {
                 Err(error) if halts_run(&error) => return Err(error),
-                relay => {
-                    relay.inspect_err(|error| self.tell(format!("The orchestrator gave no answer: {error:#}"))).ok()
-                }
+                relay => relay.inspect_err(|error| self.tell(tr!("The orchestrator gave no answer: {error:#}"))).ok(),
             },
         };
         let mut told = Vec::new();
@@ -111,8 +110,8 @@ impl TeamRun {
             }
             ledger.remove_mail(mail.id)
         })?;
-        let reply = relay.map(|relay| format!("Orchestrator: {}", relay.reply.trim()));
-        let passed = (!told.is_empty()).then(|| format!("Passed on to {}.", told.join(", ")));
+        let reply = relay.map(|relay| tr!("Orchestrator: {}", relay.reply.trim()));
+        let passed = (!told.is_empty()).then(|| tr!("Passed on to {}.", told.join(", ")));
         self.tell(reply.into_iter().chain(passed).collect::<Vec<_>>().join("\n"));
         Ok(())
     }
@@ -121,8 +120,8 @@ impl TeamRun {
         let orchestrator = self.orchestrator()?;
         let job = self.job_in_place(&format!("mail {}", mail.id))?;
         let tool = results::relay_message(tasks.iter().map(Task::address).collect());
-        let mut member =
-            self.start_member(Assignment::reading(&orchestrator, "your message", tool), &job, cancel).await?;
+        let label = tr!("your message");
+        let mut member = self.start_member(Assignment::reading(&orchestrator, &label, tool), &job, cancel).await?;
         let attempts = self.ledger(|ledger| ledger.attempts())?;
         member.work(prompts::route(&self.run()?, tasks, &attempts, &mail.text).into(), cancel).await
     }

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, bail, ensure, message, tr};
 use tokio_util::sync::CancellationToken;
 
 use super::prompts;
@@ -45,7 +46,7 @@ impl TeamRun {
         // A file that one side deleted, or a binary one, has no markers. git has kept one side of it, and the other is in the history.
         let unmarked =
             job.failure.is_none() && !unresolved() && !self.engine.host.store.has_conversation(&job.conversation)?;
-        let advice = format!(
+        let advice = message!(
             "Mend that in {}, and then /run resume {}. Your own files are untouched",
             place.display(),
             self.short_id()
@@ -58,18 +59,19 @@ impl TeamRun {
         }
         if job.failure.is_none() {
             let orchestrator = self.orchestrator()?;
-            let assignment = Assignment::writing(&orchestrator, "conflict", Some(results::finish_task()));
+            let label = tr!("conflict");
+            let assignment = Assignment::writing(&orchestrator, &label, Some(results::finish_task()));
             let mut member = self.start_member(assignment, &job, cancel).await?;
             let is_new = member.worker.messages().is_empty();
             let prompt = prompts::conflict(&self.run()?, &conflicts, with_user);
             let said = match member.work::<TaskResult>(prompt.into(), cancel).await {
                 Err(error) if halts_run(&error) => return Err(error),
-                said => said.map_or_else(|error| format!("{error:#}"), |result| result.summary),
+                said => said.map_or_else(|error| message!("{error:#}"), |result| result.summary.into()),
             };
             if is_new {
-                self.note("merge.conflict", Some(&orchestrator), &format!("In {names}: {said}"))?;
+                self.note("merge.conflict", Some(&orchestrator), &tr!("In {names}: {said}"))?;
             }
-            member.note_failure(unresolved().then_some(said))?;
+            member.note_failure(unresolved().then(|| said.english().into()))?;
         }
         ensure!(!unresolved(), "there is a conflict in {names} that the orchestrator did not resolve. {advice}");
         self.collect(&job, None).await?.context("the conflict has no worktree")

@@ -20,6 +20,7 @@ pub mod selection;
 mod task;
 mod team_run;
 mod weakened_tests;
+pub mod wording;
 pub mod work_so_far;
 
 pub use execution::{Aim, delegation};

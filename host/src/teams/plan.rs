@@ -1,6 +1,7 @@
 //! A plan as a model gives it: the orchestrator's for the domains, or a lead's for its members.
 
 use anyhow::{Context, Result, bail, ensure};
+use context_language::tr;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -95,7 +96,7 @@ impl Plan {
     pub fn describe(&self) -> String {
         let mut lines = Vec::from_iter(Some(self.contracts.clone()).filter(|contracts| !contracts.is_empty()));
         for part in &self.tasks {
-            let after: String = part.needs().iter().map(|name| format!(", after {name}")).collect();
+            let after: String = part.needs().iter().map(|name| tr!(", after {name}")).collect();
             lines.push(format!("{}{after}: {}", part.name, part.brief));
         }
         lines.join("\n")

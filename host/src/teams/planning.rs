@@ -1,18 +1,17 @@
 //! Has the orchestrator write a plan, shows it, and has it revised until the user agrees. A lead then plans for its members.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, message, tr};
 use tokio_util::sync::CancellationToken;
 
 use super::plan::{Part, Plan, PlanKind};
 use super::team_run::{Assignment, TeamRun};
-use super::{control, prompts, report, roster, selection};
+use super::{control, prompts, report, roster, selection, wording};
 use crate::conversation::{Answer, Image, Input, Inquiry};
 use crate::plugins::selection::Occasion;
 use crate::store::runs::{Task, TaskState};
 
 const JOB: &str = "plan";
-const RUN_IT: &str = "Run it";
-const LEAVE_IT: &str = "Leave it planned";
 
 impl TeamRun {
     /// `images` are those of the conversation.
@@ -32,8 +31,8 @@ impl TeamRun {
     /// Gives whether the run may start.
     pub(super) async fn agree_on_plan(&self, cancel: &CancellationToken) -> Result<bool> {
         loop {
-            let text = "Run this plan? Or write what to change in it.";
-            let inquiry = Inquiry::with_options(text, [RUN_IT, LEAVE_IT]);
+            let text = tr!("Run this plan? Or write what to change in it.");
+            let inquiry = Inquiry::with_options(text, [tr!("Run it"), tr!("Leave it planned")]);
             let Answer::Reply(words) = self.ask(inquiry.clone(), cancel).await? else { return Ok(false) };
             match (inquiry.choice(&words), Answer::from_words(&words)) {
                 (Some(choice), _) => return Ok(choice == 0),
@@ -49,7 +48,8 @@ impl TeamRun {
 
     pub(super) fn show_plan(&self) -> Result<()> {
         let run = self.run()?;
-        for output in report::plan(&run, &self.team()?, &self.tasks()?, self.check_command()?.as_deref()) {
+        for output in report::plan(&self.engine, &run, &self.team()?, &self.tasks()?, self.check_command()?.as_deref())
+        {
             self.show(output);
         }
         Ok(())
@@ -72,12 +72,13 @@ impl TeamRun {
         let is_contest = self.run()?.details.is_contest;
         let tool = Plan::tool(if is_contest { PlanKind::Contest } else { PlanKind::Domains }, staffed.clone());
         let job = self.job_in_place(JOB)?;
-        let assignment = Assignment::reading(&orchestrator, "planning", tool);
+        let label = tr!("planning");
+        let assignment = Assignment::reading(&orchestrator, &label, tool);
         let mut member = self.start_member(assignment, &job, cancel).await?;
         let written =
             if is_revision { member.follow_up(input, cancel).await } else { member.work(input, cancel).await };
         let plan: Plan = written
-            .with_context(|| format!("{orchestrator} wrote no plan. /run resume {} tries again", self.short_id()))?;
+            .with_context(|| message!("{orchestrator} wrote no plan. /run resume {} tries again", self.short_id()))?;
         self.ledger(|ledger| {
             let tasks = ledger.tasks()?;
             let id_of = |name: &String| tasks.iter().find(|task| task.domain == *name).map(|task| task.id.clone());
@@ -88,7 +89,7 @@ impl TeamRun {
                 task.depends_on = part.into_iter().flat_map(Part::needs).filter_map(id_of).collect();
                 if part.is_none() {
                     task.state = TaskState::Completed;
-                    task.note = "The plan gives it nothing to do.".into();
+                    task.note = wording::NOTHING_TO_DO.english().into();
                 }
                 ledger.save(&task)?;
             }
@@ -117,7 +118,7 @@ impl TeamRun {
         if !members.is_empty() {
             let tool = Plan::tool(PlanKind::Members, members.iter().map(|(name, _)| name.to_string()).collect());
             let job = self.job(&format!("squad {}", task.id), &task.domain, self.starting_point(task, cancel)).await?;
-            let label = format!("{} plan", task.domain);
+            let label = tr!("{} plan", task.domain);
             let assignment = Assignment { profile: task.profile, ..Assignment::reading(lead, &label, tool) };
             let mut member = self.start_member(assignment, &job, cancel).await?;
             plan = member.work(prompts::squad_plan(&self.run()?, task, &members, reports).into(), cancel).await?;
@@ -145,7 +146,7 @@ impl TeamRun {
             if !parts.is_empty() && task.state == TaskState::InProgress {
                 task.state = TaskState::Pending;
             }
-            let words = if parts.is_empty() { "Autonomous: the lead works alone.".into() } else { plan.describe() };
+            let words = if parts.is_empty() { tr!("Autonomous: the lead works alone.") } else { plan.describe() };
             ledger.record(&task, "squad-plan", &words)
         })?;
         Ok(!parts.is_empty())

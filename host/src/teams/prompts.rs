@@ -225,7 +225,8 @@ pub fn findings(run: &Run, findings: &[Finding]) -> String {
 
 pub fn candidate(label: &str, record: &EntryRecord, diff: &str) -> String {
     let check = record.check.as_ref().map(super::report::check);
-    let facts: Vec<_> = check.into_iter().chain(super::report::flags(&record.flags)).collect();
+    let facts: Vec<_> =
+        check.into_iter().chain(super::report::flags(&record.flags)).map(|fact| fact.to_string()).collect();
     format!("[Candidate {label}] {}\n{diff}", facts.join(" "))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use context_language::tr;
 use tokio_util::sync::CancellationToken;
 
 use super::results::{self, Review};
@@ -34,7 +35,7 @@ impl TeamRun {
                     record.reviewers.push(reviewer);
                 }
                 Err(error) if halts_run(&error) => return Err(error),
-                Err(error) => record.failure = Some(format!("{reviewer} gave no review: {error:#}")),
+                Err(error) => record.failure = Some(tr!("{reviewer} gave no review: {error:#}")),
             }
         }
         let mut fixed = commit.clone();
@@ -43,7 +44,7 @@ impl TeamRun {
             let key = format!("fix {}", commit.as_deref().unwrap_or_default());
             let job = self.job(&key, "fix", async { self.merged_start(commit.as_ref()) }).await?;
             let prompt = prompts::findings(&self.run()?, &record.findings);
-            if let Ok(summary) = self.have_fixed(&job, "fixing", prompt, cancel).await? {
+            if let Ok(summary) = self.have_fixed(&job, &tr!("fixing"), prompt, cancel).await? {
                 fixed = self.collect(&job, None).await?;
                 fix = Some(Fix { occasion: FixOccasion::Review, summary, worktree: job.worktree });
             }
@@ -97,7 +98,8 @@ impl TeamRun {
         };
         let key = format!("review {reviewer} {}", commit.map_or("", String::as_str));
         let job = self.job(&key, "review", async { self.merged_start(commit) }).await?;
-        let assignment = Assignment::reading(reviewer, "review", results::submit_review());
+        let label = tr!("review");
+        let assignment = Assignment::reading(reviewer, &label, results::submit_review());
         let mut member = self.start_member(assignment, &job, cancel).await?;
         let prompt = prompts::review(&run, &tasks, &self.users_words()?, &change);
         Ok(member.work::<Review>(prompt.into(), cancel).await?.findings)

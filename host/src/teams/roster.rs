@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 
 use crate::agent::Engine;
 use crate::providers::Model;
@@ -14,7 +15,7 @@ pub const USUAL_DOMAINS: [&str; 4] = ["frontend", "backend", "docs", "planning"]
 /// `provider/name`, with any alias of the provider.
 pub fn agent(engine: &Engine, reference: &str) -> Result<TeamAgent> {
     let (provider, name) =
-        reference.split_once('/').with_context(|| format!("write the agent '{reference}' as PROVIDER/NAME"))?;
+        reference.split_once('/').with_context(|| message!("write the agent '{reference}' as PROVIDER/NAME"))?;
     let full =
         format!("{}/{name}", engine.host.providers().manifest(provider).map_or(provider, |manifest| &manifest.name));
     engine
@@ -23,7 +24,7 @@ pub fn agent(engine: &Engine, reference: &str) -> Result<TeamAgent> {
         .agents()?
         .into_iter()
         .find(|agent| agent.name == full)
-        .with_context(|| format!("there is no agent {full}. /agent list shows them, and /agent create makes one"))
+        .with_context(|| message!("there is no agent {full}. /agent list shows them, and /agent create makes one"))
 }
 
 pub fn team(engine: &Engine, name: &str) -> Result<Team> {
@@ -33,7 +34,7 @@ pub fn team(engine: &Engine, name: &str) -> Result<Team> {
         .teams()?
         .into_iter()
         .find(|team| team.name == name)
-        .with_context(|| format!("there is no team '{name}'. /team list shows them, and /team-auto makes one"))
+        .with_context(|| message!("there is no team '{name}'. /team list shows them, and /team-auto makes one"))
 }
 
 /// Not yet saved, if it is new.
@@ -89,7 +90,7 @@ pub fn check(engine: &Engine, agent: &TeamAgent, instead: Option<i64>) -> Result
     );
     let profile = profile_of(engine, instead)?.or(profile_of(engine, agent.profile)?);
     let profile = profile.with_context(|| {
-        format!(
+        message!(
             "{name} has lost its profile. Give it another with /agent set-profile {} PROFILE",
             name.replace('/', " ")
         )
@@ -111,7 +112,7 @@ pub async fn model(engine: &Engine, reference: &str, instead: Option<i64>) -> Re
 
 pub fn orchestrator(engine: &Engine, team: &Team) -> Result<String> {
     let name = team.orchestrator.as_ref().with_context(|| {
-        format!("{0} has no orchestrator. Choose one with /team orchestrator {0} PROVIDER/AGENT", team.name)
+        message!("{0} has no orchestrator. Choose one with /team orchestrator {0} PROVIDER/AGENT", team.name)
     })?;
     let agent = agent(engine, name)?;
     ensure!(
@@ -119,5 +120,5 @@ pub fn orchestrator(engine: &Engine, team: &Team) -> Result<String> {
         "{name} may not orchestrate. Allow it with /agent set-orchestrator {} true",
         name.replace('/', " ")
     );
-    check(engine, &agent, None).with_context(|| format!("the orchestrator {name} cannot work")).map(|_| agent.name)
+    check(engine, &agent, None).with_context(|| message!("the orchestrator {name} cannot work")).map(|_| agent.name)
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use context_language::{bail, tr};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -91,7 +92,7 @@ fn show_waiting(team_run: &TeamRun, tasks: &[Task], shown: &mut HashMap<String, 
             .map(|other| other.agent.as_ref().filter(|_| other.parent.is_some()).unwrap_or(&other.domain).as_str())
             .collect();
         let activity =
-            (is_running && task.state == TaskState::Pending).then(|| format!("Waiting for {}", names.join(", ")));
+            (is_running && task.state == TaskState::Pending).then(|| tr!("Waiting for {}", names.join(", ")));
         let before = shown.remove(&task.id);
         shown.extend(activity.clone().map(|activity| (task.id.clone(), activity)));
         if before != activity {

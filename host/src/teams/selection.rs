@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, looked_up, message, tr};
 use futures_util::future::join_all;
 
 use super::{control, roster};
@@ -20,7 +21,9 @@ pub const MOST_FALLBACKS: usize = 2;
 #[derive(Clone)]
 pub struct SelectionPolicy {
     pub name: String,
+    /// In English, for JSON.
     pub description: String,
+    pub shown_description: String,
     pub mode: String,
     pub weights: Weights,
     pub plugin: Arc<Plugin<PolicySpec>>,
@@ -34,6 +37,7 @@ pub fn all(engine: &Engine) -> Result<Vec<SelectionPolicy>> {
             let policy = |(objective, weights): (&String, &Weights)| SelectionPolicy {
                 name: format!("{mode}:{objective}"),
                 description: description.clone(),
+                shown_description: looked_up(description).into(),
                 mode: mode.clone(),
                 weights: weights.clone(),
                 plugin: plugin.clone(),
@@ -44,7 +48,13 @@ pub fn all(engine: &Engine) -> Result<Vec<SelectionPolicy>> {
     for (name, base, weights) in engine.host.store.own_policies()? {
         if let Some(mut policy) = policies.iter().find(|policy| policy.name == base).cloned() {
             policy.weights.extend(weights);
-            policies.push(SelectionPolicy { name, description: format!("Your own, from {base}"), ..policy });
+            let about = message!("Your own, from {base}");
+            policies.push(SelectionPolicy {
+                name,
+                description: about.to_string(),
+                shown_description: about.shown(),
+                ..policy
+            });
         }
     }
     Ok(policies)
@@ -54,7 +64,7 @@ pub fn all(engine: &Engine) -> Result<Vec<SelectionPolicy>> {
 pub fn find(engine: &Engine, name: &str) -> Result<SelectionPolicy> {
     let all = all(engine)?;
     let found = all.iter().find(|policy| policy.name == name).or_else(|| all.iter().find(|policy| policy.mode == name));
-    found.cloned().with_context(|| format!("there is no policy '{name}'. /policy list shows them"))
+    found.cloned().with_context(|| message!("there is no policy '{name}'. /policy list shows them"))
 }
 
 /// The agents of a run's team that can work, with all that is known of them.
@@ -139,9 +149,13 @@ pub async fn consult(
 }
 
 pub fn verdict(policy: &SelectionPolicy, task: &Task, decision: &Decision) -> String {
-    let verdict = decision.chosen.as_ref().map_or("leaves it as it is".into(), |agent| format!("chooses {agent}"));
-    let reason = if decision.scores.is_empty() { ", as no other agent of the team can work" } else { "" };
-    format!("{}: {} {verdict}{reason}", task.domain, policy.name)
+    let domain = &task.domain;
+    let name = &policy.name;
+    let verdict = match &decision.chosen {
+        Some(agent) => tr!("{domain}: {name} chooses {agent}"),
+        None => tr!("{domain}: {name} leaves it as it is"),
+    };
+    if decision.scores.is_empty() { tr!("{verdict}, as no other agent of the team can work") } else { verdict }
 }
 
 fn explain(policy: &SelectionPolicy, task: &Task, decision: &Decision) -> String {
@@ -162,7 +176,7 @@ pub async fn apply(
     let other = decision.chosen.as_ref().filter(|chosen| task.agent.as_ref() != Some(chosen));
     if let Some(agent) = other {
         let kind = if occasion == Occasion::Assignment { "policy.assign" } else { "policy.fallback" };
-        control::reassign(engine, task, agent, kind, &format!(", by {}", policy.name))?;
+        control::reassign(engine, task, agent, kind, Some(&policy.name))?;
     }
     Ok(decision)
 }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, ensure, phrase, shown, tr};
 use tokio_util::sync::CancellationToken;
 
 use super::results::{self, TaskResult, TaskStatus};
 use super::team_run::{Assignment, Interrupted, Member, StartingPoint, TeamRun, halts_run};
-use super::{control, prompts, roster, selection};
+use super::{control, prompts, roster, selection, wording};
 use crate::conversation::text::shorten;
 use crate::conversation::{AgentEvent, Answer, Inquiry, Progress, Question};
 use crate::plugins::chat::ErrorKind;
@@ -17,7 +18,7 @@ use crate::providers::ModelError;
 use crate::store::runs::{Attempt, Cause, Task, TaskState};
 
 #[derive(Debug, thiserror::Error)]
-#[error("its agent cannot work")]
+#[error("{}", phrase!("its agent cannot work"))]
 struct Unfit;
 
 /// How an attempt has ended, if nothing went wrong with it.
@@ -103,7 +104,7 @@ impl TeamRun {
                 (true, None) => "domain-report".into(),
                 (false, _) => format!("task.{}", task.state),
             };
-            ledger.record(&task, &kind, &attempt.text)?;
+            ledger.record(&task, &kind, &ended.as_ref().map_or_else(shown, |_| attempt.text.clone()))?;
             // A question says nothing about how good its agent is.
             if task.cause != Some(Cause::Decision) {
                 ledger.add_attempt(&attempt)?;
@@ -116,19 +117,20 @@ impl TeamRun {
                 .map(drop)
                 .or_else(|error| if halts_run(&error) && !error.is::<Interrupted>() { Err(error) } else { Ok(()) });
         };
-        let reason = task.note.lines().next().map(|line| format!(": {}", shorten(line, 300))).unwrap_or_default();
-        self.tell(format!("{} · {agent} {}{reason}", task.domain, task.state));
+        let note = ended.as_ref().map_or_else(shown, |_| task.note.clone());
+        let reason = note.lines().next().map(|line| format!(": {}", shorten(line, 300))).unwrap_or_default();
+        self.tell(tr!("{} · {agent} {}{reason}", task.domain, wording::task_state(task.state)));
         if task.cause == Some(Cause::Service)
             && let Some(Err(error)) = cancel.run_until_cancelled(self.fall_back(&task)).await
         {
-            self.tell(format!("No fallback: {error:#}"));
+            self.tell(tr!("No fallback: {error:#}"));
         }
         Ok(())
     }
 
     async fn attempt(&self, task: &Task, attempt: &mut Attempt, cancel: &CancellationToken) -> Result<Ending> {
         let agent = &attempt.agent.clone();
-        roster::model(&self.engine, agent, task.profile).await.context(Unfit)?;
+        roster::model(&self.engine, agent, task.profile).await.with_context(|| Unfit)?;
         let (tasks, attempts) = self.ledger(|ledger| Ok((ledger.tasks()?, ledger.attempts()?)))?;
         let reports = prompts::reports(tasks.iter().filter(|other| task.depends_on.contains(&other.id)), &attempts);
         if !task.is_split && self.split(task, agent, &reports, cancel).await? {
@@ -202,7 +204,7 @@ impl TeamRun {
         if run.policy == selection::MANUAL || run.details.is_contest {
             return Ok(());
         }
-        anyhow::ensure!(moves < selection::MOST_FALLBACKS, "{} has already moved {moves} times", task.domain);
+        ensure!(moves < selection::MOST_FALLBACKS, "{} has already moved {moves} times", task.domain);
         let policy = selection::find(&self.engine, &run.policy)?;
         let candidates = selection::candidates(&self.engine, &run).await?;
         let decision = selection::apply(&self.engine, &policy, Occasion::Failure, task, &candidates).await?;

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
+use context_language::{Context, anyhow, phrase};
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -39,7 +40,7 @@ pub struct TeamRun {
 
 /// The error of work that was told to stop.
 #[derive(Debug, thiserror::Error)]
-#[error("interrupted")]
+#[error("{}", phrase!("interrupted"))]
 pub struct Interrupted;
 
 /// Whether an error stops the whole run, and says nothing about the agent that met it.

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use context_language::{Message, counted, message};
 use regex::bytes::Regex;
 
 use crate::conversation::text::count;
@@ -53,6 +54,21 @@ fn loss(path: &Path, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<Stri
     }
 }
 
+/// The store and the reviewer have a loss in English, so this reads it back for a person.
+pub fn translatable(loss: &str) -> Option<Message> {
+    if let Some(path) = loss.strip_prefix("deletes ") {
+        return Some(message!("deletes {path}"));
+    }
+    if let Some(path) = loss.strip_prefix("skips tests in ") {
+        return Some(message!("skips tests in {path}"));
+    }
+    let (amount, path) = loss.strip_prefix("removes ")?.split_once(" from ")?;
+    let (number, noun) = amount.split_once(' ')?;
+    let number = number.parse().ok()?;
+    let amount = if noun.starts_with("test") { counted(number, "test") } else { counted(number, "assertion") };
+    Some(message!("removes {amount} from {path}"))
+}
+
 /// A phrase for each file that has lost tests. One that has only moved has lost none.
 pub fn find(changes: &[WorktreeChange], project: &Project) -> Vec<String> {
     let has_moved = |change: &&WorktreeChange| {
@@ -88,6 +104,7 @@ mod tests {
         ] {
             let found = loss(path.as_ref(), Some(before.as_bytes()), after.map(str::as_bytes));
             assert_eq!(found.as_deref(), expected, "{path}");
+            assert_eq!(expected.and_then(translatable).as_ref().map(Message::english), expected);
         }
     }
 }

@@ -16,6 +16,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use context_language::{counted, ensure, tr};
 pub use standalone::Next;
 
 use crate::agent::{Engine, Options, Start, Work};
@@ -23,7 +24,6 @@ use crate::background::Found;
 use crate::commands::{self, Command, Context, Output, View};
 use crate::config::variable;
 use crate::conversation::Source;
-use crate::conversation::text::count;
 use crate::headless::{self, Format};
 use crate::providers::NothingSetUp;
 use crate::session::{self, Opening, Session};
@@ -33,12 +33,12 @@ pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result
     let session = match Session::new(engine.clone(), &start).await {
         Err(error) if error.is::<NothingSetUp>() && is_capable() => {
             let context = Context::of_shell(&engine, true);
-            let welcome = View::text("Welcome to Context Code. First, choose who serves your model.");
+            let welcome = View::text(tr!("Welcome to Context Code. First, choose who serves your model."));
             let next = standalone::show(&context, welcome.and(commands::first_run(&context)?)).await?;
             if let Next::Exit(status) = next
                 && status != ExitCode::SUCCESS
             {
-                printing::print(&Output::Text("Run `context` again to finish setting up.".into()))?;
+                printing::print(&Output::Text(tr!("Run `context` again to finish setting up.")))?;
                 return Ok(status);
             }
             Session::new(engine, &start).await?
@@ -51,10 +51,7 @@ pub async fn run(engine: Engine, start: Start, prompt: Option<String>) -> Result
 
 /// Opens the REPL on a conversation that runs in the background.
 pub async fn attach(found: Found) -> Result<ExitCode> {
-    anyhow::ensure!(
-        is_capable(),
-        "attaching needs a terminal. `context export --conversation ID -` prints a conversation"
-    );
+    ensure!(is_capable(), "attaching needs a terminal. `context export --conversation ID -` prints a conversation");
     let engine =
         session::open_engine(Options { folder: Some(found.description.folder.clone()), ..Options::default() })?;
     repl::attach(found.attach().await?, engine).await
@@ -91,7 +88,7 @@ pub fn is_capable() -> bool {
 fn describe_opened(conversation: &str, how: Opening, length: usize) -> Option<String> {
     match how {
         Opening::Attached => None,
-        Opening::New => Some("New conversation. /resume lists the others.".into()),
-        Opening::Resumed => Some(format!("Conversation {}, {}.", short_id(conversation), count(length, "message"))),
+        Opening::New => Some(tr!("New conversation. /resume lists the others.")),
+        Opening::Resumed => Some(tr!("Conversation {}, {}.", short_id(conversation), counted(length, "message"))),
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use context_language::{phrase, shown, tr};
 use tokio::sync::mpsc;
 
 use super::printing::{is_closed_pipe, print};
@@ -119,17 +120,17 @@ impl Plain {
                 tty::write(&printable(&text))?;
             }
             Event::Stored { message, .. } => self.show_message(&message)?,
-            Event::Retrying(retry) => self.say(&retry.to_string())?,
-            Event::Failover(failover) => self.say(&failover.to_string())?,
+            Event::Retrying(retry) => self.say(&shown(&retry))?,
+            Event::Failover(failover) => self.say(&shown(&failover))?,
             Event::Notice(text) | Event::Remark(text) => self.say(&text)?,
             Event::Asked { id, question, asker } => {
-                self.say(&asker.map(|asker| format!("{asker} asks:")).unwrap_or_default())?;
+                self.say(&asker.map(|asker| tr!("{asker} asks:")).unwrap_or_default())?;
                 let answer = self.ask(&question).await?;
                 self.client.send(Operation::Answer { question: id, answer, phone: None }).await?;
             }
             Event::TurnEnded { result, .. } => match result.ending {
                 TurnEnding::Failed(error) => self.fail(&error)?,
-                TurnEnding::OutOfSteps => self.fail("stopped at --max-turns")?,
+                TurnEnding::OutOfSteps => self.fail(&tr!("stopped at --max-turns"))?,
                 TurnEnding::Done | TurnEnding::Interrupted | TurnEnding::HandedOff(_) => {}
             },
             Event::Output { output, .. } | Event::Shown(output) => print(&output)?,
@@ -168,7 +169,7 @@ impl Plain {
             Question::Consent(question) => self.ask_for_consent(question).await,
             Question::Inquiry(inquiry) => {
                 self.say(&inquiry.in_lines())?;
-                let typed = self.read(&format!("{}: ", inquiry.how_to_answer())).await?;
+                let typed = self.read(&format!("{}: ", inquiry.how_to_answer().shown())).await?;
                 // As in the full REPL, Enter alone takes the first option.
                 let first = || inquiry.options.first().map(|option| option.label.clone());
                 let words = typed.and_then(|words| if words.trim().is_empty() { first() } else { Some(words) });
@@ -182,19 +183,18 @@ impl Plain {
         if let Some(purpose) = question.stated_purpose() {
             self.say(&purpose)?;
         }
-        let always = match question.rule {
-            Some(_) if question.can_hold_everywhere => ", always, everywhere,",
-            Some(_) => ", always,",
-            None => ",",
+        let consents = match question.rule {
+            Some(_) if question.can_hold_everywhere => phrase!("[y]es, always, everywhere"),
+            Some(_) => phrase!("[y]es, always"),
+            None => phrase!("[y]es"),
         };
-        let typed =
-            self.read(&format!("This {}. Go ahead? [y]es{always} or no with a reason: ", question.reason)).await?;
+        let typed = self.read(&tr!("This {}. Go ahead? {consents}, or no with a reason: ", question.reason)).await?;
         Ok(Answer::from_words(&typed.unwrap_or_default()))
     }
 
     fn fail(&mut self, error: &str) -> io::Result<()> {
         self.has_failed = true;
-        self.say(&format!("Error: {error}"))
+        self.say(&tr!("Error: {error}"))
     }
 
     /// Prints whole lines, first ending any that a streamed answer left open.

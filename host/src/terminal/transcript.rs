@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anstyle::Style;
+use context_language::{counted, tr};
 
 use super::render::attachment;
 use super::render::style::{ACCENT, BAD, BOLD, DIM, PLAIN};
 use super::render::{Line, Markdown, tool};
 use crate::conversation::AttachmentKind;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::conversation::{ConsentQuestion, Detail, Message, Role, ToolResult};
 
 /// How much of a long prompt is echoed.
@@ -127,7 +128,7 @@ impl Transcript {
     pub fn echo(&mut self, text: &str) {
         let lines = text.lines().take(ECHOED_LINES).map(|line| Line::new(BOLD, shorten(line, 2000)));
         let hidden = text.lines().count().saturating_sub(ECHOED_LINES);
-        let rest = (hidden > 0).then(|| Line::new(DIM, format!("… {}", count(hidden, "more line"))));
+        let rest = (hidden > 0).then(|| Line::new(DIM, tr!("… {}", counted(hidden, "more line"))));
         self.add(self.hanging(Line::new(ACCENT, "❯ "), lines.chain(rest)));
     }
 
@@ -200,7 +201,7 @@ impl Transcript {
         if length > recent.len() {
             self.note(
                 DIM,
-                &format!("… {}. /export writes them all to a file", count(length - recent.len(), "earlier message")),
+                &tr!("… {}. /export writes them all to a file", counted(length - recent.len(), "earlier message")),
             );
         }
         for message in recent {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use context_language::tr;
 use serde::Deserialize;
 
 use super::{Action, Builtin, ToolOutput, Workspace};
@@ -91,7 +92,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
                 unanswered => {
                     let is_unattended = unanswered == Some(Answer::Unattended);
                     lines.push(if is_unattended { UNATTENDED.into() } else { "The user did not answer.".into() });
-                    replies.push("no answer".into());
+                    replies.push(tr!("no answer"));
                     break;
                 }
             }

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use context_language::{Message, message, tr};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -74,7 +75,7 @@ impl BackgroundJobs {
         let watch = tokio::spawn(async move {
             watched.job.ended().await;
             if !watched.was_stopped.load(Ordering::Relaxed) {
-                events.notify(format!("Job {}", watched.describe_end()));
+                events.notify(tr!("Job {}", watched.describe_end()));
             }
         });
         jobs.push((added, AbortOnDropHandle::new(watch)));
@@ -119,17 +120,17 @@ impl BackgroundJobs {
 }
 
 impl BackgroundJob {
-    pub fn state(&self) -> String {
+    pub fn state(&self) -> Message {
         match self.job.status().map(ending_of) {
-            _ if !self.job.is_over() => "running".into(),
-            _ if self.was_stopped.load(Ordering::Relaxed) => "stopped".into(),
+            _ if !self.job.is_over() => message!("running"),
+            _ if self.was_stopped.load(Ordering::Relaxed) => message!("stopped"),
             Some(CommandEnding::ExitCode(code)) if self.kind == JobKind::Command => {
-                format!("ended with exit code {code}")
+                message!("ended with exit code {code}")
             }
             Some(CommandEnding::Signal(signal)) if self.kind == JobKind::Command => {
-                format!("killed by signal {signal}")
+                message!("killed by signal {signal}")
             }
-            _ => "ended".into(),
+            _ => message!("ended"),
         }
     }
 
@@ -149,8 +150,8 @@ impl BackgroundJob {
         sandbox_notes::explain(&obstacles, workspace)
     }
 
-    fn describe_end(&self) -> String {
-        format!("{} ({}): {}", self.id, shorten(&self.command, LONGEST_COMMAND).replace('\n', " "), self.state())
+    fn describe_end(&self) -> Message {
+        message!("{} ({}): {}", self.id, shorten(&self.command, LONGEST_COMMAND).replace('\n', " "), self.state())
     }
 
     /// Says whether the end was news to the model.

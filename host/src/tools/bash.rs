@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use context_language::tr;
 use context_permissions::{Effect, FileUse, PermissionMode, Rule};
 use serde::Deserialize;
 use tokio::time::sleep;
@@ -270,7 +271,7 @@ async fn wait(
         while judged.needs_foreground() {
             workspace
                 .events
-                .notify("This command stays in the foreground, where git can replace every file. Esc stops it");
+                .notify(tr!("This command stays in the foreground, where git can replace every file. Esc stops it"));
             workspace.jobs.move_requested().await;
         }
     };

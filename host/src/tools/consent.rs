@@ -91,7 +91,7 @@ impl<'a> ConsentRequest<'a> {
         let question = ConsentQuestion {
             tool: tool.into(),
             subject: subject.into(),
-            reason: reason.words().into(),
+            reason: reason.words().shown(),
             purpose: if let Access::Run(command) = access { command.purpose.clone() } else { None },
             diff: diff(self.preview.take(), access, workspace).await?,
             rule: rule.clone(),

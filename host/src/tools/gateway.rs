@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use context_language::counted;
 use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Action, Services, Tool, ToolOutput, Workspace, mcp};
 use crate::access::Access;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::conversation::{Detail, ToolCall, ToolDefinition};
 use crate::mcp::Status;
 use crate::window::OutputOrigin;
@@ -90,9 +91,9 @@ impl Tool for Gateway {
             let mut all: Vec<_> = own.chain(mcp::known(&workspace.services.mcp)).collect();
             all.retain(|tool| !workspace.permissions.forbids(&tool.name));
             let mut lines = describe(&name.to_lowercase(), &all);
-            let summary = Detail::Summary(count(lines.len(), "tool"));
+            let summary = Detail::Summary(counted(lines.len(), "tool").shown());
             lines.extend(servers.iter().filter_map(|server| {
-                if let Status::Failed(reason, _) = server.status() { Some(reason) } else { None }
+                if let Status::Failed(reason, _) = server.status() { Some(reason.to_string()) } else { None }
             }));
             let origin = OutputOrigin { tool: NAME, label: name, is_verbatim: true, ..OutputOrigin::default() };
             Ok(ToolOutput::new(workspace.reducer.reduce_output(lines.join("\n"), origin).await?, summary))

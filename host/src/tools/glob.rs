@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use context_language::counted;
 use context_permissions::{Effect, FileUse};
 use serde::Deserialize;
 
@@ -67,6 +68,6 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
                 count(found.len(), "file")
             ));
         }
-        Ok(ToolOutput::new(lines.join("\n"), Detail::Summary(count(found.len(), "file"))))
+        Ok(ToolOutput::new(lines.join("\n"), Detail::Summary(counted(found.len(), "file").shown())))
     }))
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
+use context_language::{counted, message, tr};
 use context_secrets::Masker;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -250,7 +251,7 @@ impl Found {
             text.extend([line, "\n"]);
             end += 1;
         }
-        let summary = format!("{} in {}", count(self.matches, "line"), count(self.files, "file"));
+        let summary = message!("{} in {}", counted(self.matches, "line"), counted(self.files, "file"));
         if self.matches == 0 {
             text += "No matches. Ignored folders and binary files are searched only when path names them.\n";
         } else if end < self.kept {
@@ -266,7 +267,7 @@ impl Found {
             text +=
                 &format!("[not searched: {} that may hold secrets or that rules restrict]", count(self.hidden, "file"));
         }
-        ToolOutput::new(text, Detail::Summary(if self.matches == 0 { "no matches".into() } else { summary }))
+        ToolOutput::new(text, Detail::Summary(if self.matches == 0 { tr!("no matches") } else { summary.shown() }))
     }
 }
 

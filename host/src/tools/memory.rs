@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use context_language::counted;
 use serde::Deserialize;
 
 use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
 use crate::conversation::Detail;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::knowledge::MAX_MEMORY_CHARACTERS;
 use crate::store::Memory;
 
@@ -124,6 +125,6 @@ fn search(Search { query, id, limit }: Search, workspace: Arc<Workspace>) -> Res
         } else {
             found.iter().enumerate().map(entry).collect::<Vec<_>>().join("\n\n")
         };
-        Ok(ToolOutput::new(text, Detail::Summary(count(found.len(), "result"))))
+        Ok(ToolOutput::new(text, Detail::Summary(counted(found.len(), "result").shown())))
     }))
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use context_language::{counted, tr};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
@@ -143,7 +144,7 @@ fn read_pdf(
     };
     let text = tokio::runtime::Handle::current().block_on(cancel.run_until_cancelled(read));
     let text = text.context("The read was interrupted.")??;
-    let summary = Detail::Summary(format!("{} of text", size(text.len() as u64)));
+    let summary = Detail::Summary(tr!("{} of text", size(text.len() as u64)));
     Ok(ToolOutput::new(text, summary))
 }
 
@@ -185,7 +186,7 @@ pub fn page(
     LineSpan { first, lines: limit, bytes }: LineSpan,
 ) -> Result<ToolOutput> {
     if total == 0 {
-        return Ok(ToolOutput::new("[the file is empty]".into(), Detail::Summary("empty".into())));
+        return Ok(ToolOutput::new("[the file is empty]".into(), Detail::Summary(tr!("empty"))));
     }
     ensure!(first <= total, "The file has only {}, so offset {first} is past its end.", count(total, "line"));
     let mut page = String::new();
@@ -208,6 +209,6 @@ pub fn page(
         write!(page, "[lines {first}-{last} of {total}. Continue with offset {}]", last + 1)?;
     }
     let summary =
-        if last - first + 1 == total { count(total, "line") } else { format!("lines {first}-{last} of {total}") };
+        if last - first + 1 == total { counted(total, "line").shown() } else { tr!("lines {first}-{last} of {total}") };
     Ok(ToolOutput::new(page, Detail::Summary(summary)))
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use context_language::{counted, tr};
+
 use super::known_files::Knowledge;
 use super::read::LineSpan;
 use super::{ToolOutput, Workspace};
@@ -36,11 +38,11 @@ pub fn reduced(
             workspace.known_files.remember_text(path, text);
             workspace.known_files.note_seen(path, bytes);
             let (label, summary) = if changes.is_empty() {
-                ("[Unchanged since you last read it]", "unchanged")
+                ("[Unchanged since you last read it]", tr!("unchanged"))
             } else {
-                ("[Changes since you last read it]\n", "changes")
+                ("[Changes since you last read it]\n", tr!("changes"))
             };
-            return Some(ToolOutput::new(format!("{label}{changes}"), Detail::Summary(summary.into())));
+            return Some(ToolOutput::new(format!("{label}{changes}"), Detail::Summary(summary)));
         }
         (ReadMode::Diff, None) => return None,
         // A file that is being worked on is needed as it is.
@@ -90,6 +92,7 @@ pub fn reduced(
         }
         shown += &format!("\n{}\t{}", index + 1, shorten(line, 200));
     }
-    (!chosen.is_empty())
-        .then(|| ToolOutput::new(shown, Detail::Summary(format!("{name} of {}", count(lines.len(), "line")))))
+    let total = counted(lines.len(), "line");
+    let summary = if mode == ReadMode::Map { tr!("map of {total}") } else { tr!("signatures of {total}") };
+    (!chosen.is_empty()).then(|| ToolOutput::new(shown, Detail::Summary(summary)))
 }

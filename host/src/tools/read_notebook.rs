@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use context_language::counted;
 use context_secrets::Masker;
 use regex::Regex;
 use serde_json::Value;
@@ -59,7 +60,7 @@ pub fn read(notebook: &Notebook, span: LineSpan, masker: &Masker) -> Result<Tool
     if next < total {
         text += &format!("\n\n[cells {}-{next} of {total}. Continue with offset {}]", span.first, next + 1);
     }
-    Ok(ToolOutput { images, ..ToolOutput::new(text, Detail::Summary(count(next + 1 - span.first, "cell"))) })
+    Ok(ToolOutput { images, ..ToolOutput::new(text, Detail::Summary(counted(next + 1 - span.first, "cell").shown())) })
 }
 
 impl ShownCell<'_> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use context_language::tr;
 use context_permissions::FileUse;
 use tokio::task::spawn_blocking;
 
@@ -53,11 +54,11 @@ impl Recorder {
         let folder = self.permissions.project.start_folder();
         let names: Vec<_> = gaps.files().take(MOST_NAMED_GAPS).map(|path| folder.display(path)).collect();
         let subject = match *gaps {
-            Gaps::Everything => "much of this project".into(),
-            Gaps::Files(ref files) if files.len() > names.len() => format!("{} and more", names.join(", ")),
+            Gaps::Everything => tr!("much of this project"),
+            Gaps::Files(ref files) if files.len() > names.len() => tr!("{} and more", names.join(", ")),
             Gaps::Files(_) => names.join(", "),
         };
-        let notice = format!(
+        let notice = tr!(
             "Checkpoints have no room for {subject}, or cannot read it, so a change there is a question. For more \
              room, free some of the disk or raise the setting checkpointBudgetMegabytes"
         );
@@ -74,7 +75,7 @@ impl Recorder {
 
     pub fn report_failed_checkpoint(&self, error: &anyhow::Error) {
         self.permissions.set_gaps(Arc::new(Gaps::Everything));
-        self.events.notify(format!("{error:#}. /undo cannot take changes back, so each is a question"));
+        self.events.notify(tr!("{error:#}. /undo cannot take changes back, so each is a question"));
     }
 
     /// The files that a conversation has changed, but for those that git ignores. It is empty if that is not known.

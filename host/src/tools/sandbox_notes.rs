@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use context_language::{Message, message, tr};
 use context_permissions::Destination;
 use indexmap::{IndexMap, IndexSet};
 
@@ -22,7 +23,7 @@ pub fn explain(obstacles: &[Obstacle], workspace: &Workspace) -> Vec<String> {
         notes.entry(words).or_default().insert(subject);
     }
     let note = |(words, subjects): (String, IndexSet<String>)| {
-        format!("[{}]", words.replacen(THEM, &listing(&Vec::from_iter(subjects)), 1))
+        format!("[{}]", words.replacen(THEM, listing(&Vec::from_iter(subjects)).english(), 1))
     };
     notes.into_iter().map(note).collect()
 }
@@ -38,13 +39,13 @@ pub fn tell_user(obstacles: &[Obstacle], workspace: &Workspace) {
                 accepted.push(shown(path));
                 continue;
             }
-            SettingsChange::PutBack { path, aside: None } => format!("{} was deleted, and is back", shown(path)),
-            SettingsChange::PutBack { path, aside: Some(aside) } => format!(
+            SettingsChange::PutBack { path, aside: None } => tr!("{} was deleted, and is back", shown(path)),
+            SettingsChange::PutBack { path, aside: Some(aside) } => tr!(
                 "{} changed while a command ran, and is back as it was. The other version is {}",
                 shown(path),
                 shown(aside)
             ),
-            SettingsChange::KeysPutBack(keys) => format!(
+            SettingsChange::KeysPutBack(keys) => tr!(
                 "In git's config, {} changed while a command ran, and is back as it was. The other version is beside \
                  it, as config.blocked-XXXX",
                 listing(keys)
@@ -53,7 +54,7 @@ pub fn tell_user(obstacles: &[Obstacle], workspace: &Workspace) {
         workspace.events.notify(notice);
     }
     if !accepted.is_empty() {
-        workspace.events.notify(format!("git has changed agents' settings: {}", listing(&accepted)));
+        workspace.events.notify(tr!("git has changed agents' settings: {}", listing(&accepted)));
     }
 }
 
@@ -106,7 +107,7 @@ fn describe(obstacle: &Obstacle, shown: &dyn Fn(&Path) -> String) -> (String, St
         Obstacle::ChangedSettings(SettingsChange::KeysPutBack(keys)) => (
             "git's config has its earlier value again for {}, as that might run a program. Pass it with git -c, or use \
              outside_sandbox",
-            listing(keys),
+            listing(keys).to_string(),
         ),
         Obstacle::MadeForbiddenFile(path) => {
             ("The user's rules forbid writing that file, so it was renamed to {}", shown(path))
@@ -166,7 +167,7 @@ fn describe_host(destination: &Destination, problem: &HostProblem) -> (String, S
     (words, subject)
 }
 
-fn listing(names: &[String]) -> String {
+fn listing(names: &[String]) -> Message {
     let named = names[..names.len().min(MOST_NAMED)].join(", ");
-    if names.len() > MOST_NAMED { format!("{named} and {} more", names.len() - MOST_NAMED) } else { named }
+    if names.len() > MOST_NAMED { message!("{named} and {} more", names.len() - MOST_NAMED) } else { named.into() }
 }

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use context_language::counted;
 use serde::Deserialize;
 
 use super::{Action, Builtin, Tool, ToolOutput, Workspace};
 use crate::access::Access;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::conversation::{Detail, lock};
 use crate::knowledge::Skill;
 use crate::window::OutputOrigin;
@@ -51,7 +52,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         let Some(name) = name else {
             let found = list(&query.unwrap_or_default());
             let text = if found.is_empty() { "No skill matches.".into() } else { found.join("\n") };
-            return Ok(ToolOutput::new(text, Detail::Summary(count(found.len(), "skill"))));
+            return Ok(ToolOutput::new(text, Detail::Summary(counted(found.len(), "skill").shown())));
         };
         let Some(skill) = skills.offered().find(|skill| skill.name.eq_ignore_ascii_case(name.trim_start_matches('/')))
         else {
@@ -71,7 +72,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         lock(&workspace.loaded_skills).insert(skill.name.clone());
         let lines = text.lines().count();
         let detail = match file {
-            Some(_) => Detail::Summary(count(lines, "line")),
+            Some(_) => Detail::Summary(counted(lines, "line").shown()),
             None => Detail::Skill { name: skill.name.clone(), lines },
         };
         Ok(ToolOutput::new(workspace.reducer.reduce_output(text, origin).await?, detail))

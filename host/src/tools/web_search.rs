@@ -3,13 +3,14 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
+use context_language::counted;
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use url::Url;
 
 use super::{Action, Builtin, ToolOutput, Workspace};
 use crate::access::Access;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::conversation::{Detail, Usage};
 use crate::plugins::search::{Findings, Source};
 use crate::providers::SearchRequest;
@@ -67,7 +68,10 @@ fn prepare(
         let origin =
             OutputOrigin { tool: TOOL.name, label: request.query, is_verbatim: true, ..OutputOrigin::default() };
         let text = workspace.reducer.reduce_output(report.trim_start().into(), origin).await?;
-        Ok(ToolOutput { usage: Some(usage), ..ToolOutput::new(text, Detail::Summary(count(sources.len(), "source"))) })
+        Ok(ToolOutput {
+            usage: Some(usage),
+            ..ToolOutput::new(text, Detail::Summary(counted(sources.len(), "source").shown()))
+        })
     }))
 }
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use context_language::shown;
 use context_permissions::Verdict;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -128,7 +129,7 @@ impl Workspace {
 
     /// Puts a command's or a skill's rules in force until the turn ends.
     pub fn take_up_rules(&self, settings: TurnSettings) -> Result<()> {
-        self.events.notify_all(settings.notices);
+        self.events.notify_all(settings.notices.iter().map(shown).collect());
         if settings.rules.is_empty() { Ok(()) } else { self.permissions.add_for_turn(settings.rules) }
     }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use context_language::{Message, Phrase, message, phrase};
+
 use crate::conversation::{Attachment, Block, Cut, Message, Role, ToolResult};
 use crate::store::Conversation;
 
@@ -71,10 +73,11 @@ fn bytes_of(message: &Message, position: usize, bounds: Bounds) -> usize {
 }
 
 /// What fills the window, each part with its tokens.
-pub struct Parts(pub [(&'static str, usize); 6]);
+pub struct Parts(pub [(Phrase, usize); 6]);
 
 impl Parts {
-    pub const TOOL_RESULTS: &str = "tool results";
+    const INSTRUCTIONS: Phrase = phrase!("instructions");
+    pub const TOOL_RESULTS: Phrase = phrase!("tool results");
 
     /// The service's count gives the total, and our estimate each part's share of it.
     pub fn measured(conversation: &Conversation) -> Parts {
@@ -88,12 +91,12 @@ impl Parts {
         let bounds = Bounds::of(conversation.messages());
         let tools = heading.tools.iter().map(|tool| tool.description.len() + tool.schema.len() + BLOCK_BYTES).sum();
         let mut parts = [
-            ("instructions", heading.system_prompt.len()),
-            ("tools", tools),
-            ("your messages", 0),
-            ("the model's", 0),
+            (Parts::INSTRUCTIONS, heading.system_prompt.len()),
+            (phrase!("tools"), tools),
+            (phrase!("your messages"), 0),
+            (phrase!("the model's"), 0),
             (Parts::TOOL_RESULTS, 0),
-            ("summaries and notes", 0),
+            (phrase!("summaries and notes"), 0),
         ];
         for (position, message) in conversation.messages().iter().enumerate().skip(bounds.start) {
             let part = match message.role {
@@ -143,18 +146,17 @@ pub fn tokens(conversation: &Conversation) -> usize {
     Parts::of(conversation).total().max(counted.unwrap_or(0))
 }
 
-pub fn what_fills(conversation: &Conversation) -> String {
+pub fn what_fills(conversation: &Conversation) -> Message {
     let mut parts = Parts::of(conversation).0;
     parts.sort_by_key(|&(_, tokens)| std::cmp::Reverse(tokens));
-    let advice = match parts[0].0 {
-        "instructions" => "Shorten AGENTS.md or CLAUDE.md and start a new conversation",
-        _ => "Send less, start a new conversation",
+    let advice = if parts[0].0 == Parts::INSTRUCTIONS {
+        phrase!("Shorten AGENTS.md or CLAUDE.md and start a new conversation, or choose a model with a larger window.")
+    } else {
+        phrase!("Send less, start a new conversation, or choose a model with a larger window.")
     };
-    let parts = parts.iter().filter(|(_, tokens)| *tokens > 0).map(|(part, tokens)| format!("{part} {tokens}"));
-    format!(
-        "The window is full. Roughly, in tokens: {}.\n{advice}, or choose a model with a larger window.",
-        parts.collect::<Vec<_>>().join(", ")
-    )
+    let parts = parts.iter().filter(|(_, tokens)| *tokens > 0).map(|(part, tokens)| message!("{part} {tokens}"));
+    let parts = parts.reduce(|earlier, part| message!("{earlier}, {part}")).unwrap_or_default();
+    message!("The window is full. Roughly, in tokens: {parts}.\n{advice}")
 }
 
 /// What clearing old results would do, in tokens.

@@ -1,5 +1,7 @@
 //! The system prompt. It is written once, when a conversation starts.
 
+use context_language::shown;
+
 use crate::conversation::text::shorten;
 use crate::knowledge::Library;
 use crate::project::Project;
@@ -8,8 +10,8 @@ use crate::store::Profile;
 
 const RECALLED_TITLES: u32 = 8;
 const LONGEST_BRANCH: usize = 100;
-const SUBAGENT: &str = "You are a subagent. Do only the task that you are given; you cannot ask questions. \
-    Your last message is all that the agent who sent you will see, so make it a short, complete conclusion.";
+const SUBAGENT: &str = "You are a subagent. Do only the task that you are given. Unless it names a tool to end with, you \
+    cannot ask questions, and your last message is all that the agent who sent you will see, so make it a short, complete conclusion.";
 
 pub struct SystemPrompt {
     pub text: String,
@@ -61,7 +63,7 @@ pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>, replacemen
         text: sections.join("\n\n"),
         has_skills,
         has_agent_roles,
-        faults: [instructions.faults, skills.faults, roles.faults].concat(),
+        faults: [instructions.faults, skills.faults, roles.faults].iter().flatten().map(shown).collect(),
     }
 }
 

@@ -1,5 +1,7 @@
 //! What is left out of a history that a service has rejected, so that the conversation can go on.
 
+use context_language::tr;
+
 use crate::conversation::{Block, Message, Role};
 use crate::plugins::chat;
 use crate::store::{Conversation, Repair};
@@ -41,13 +43,15 @@ impl Remedy {
     }
 
     /// For the user. Dropped reasoning changes nothing that they would see.
-    pub fn notice(self) -> Option<&'static str> {
+    pub fn notice(self) -> Option<String> {
         match self {
             Remedy::DropReasoning => None,
             Remedy::DropImages => {
-                Some("The service rejected the conversation, so it was sent again without its images")
+                Some(tr!("The service rejected the conversation, so it was sent again without its images"))
             }
-            Remedy::Transcribe => Some("The service rejected the conversation, so it was sent again as plain text"),
+            Remedy::Transcribe => {
+                Some(tr!("The service rejected the conversation, so it was sent again as plain text"))
+            }
         }
     }
 }

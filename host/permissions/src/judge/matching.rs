@@ -30,7 +30,7 @@ impl Policy {
 impl Rule {
     /// Whether a hook with this rule as its `if` runs for a call. In doubt it does, as it may be a guard.
     pub fn selects(&self, call: &Call, anchors: &Anchors, resolve: Resolve) -> bool {
-        let entry = PolicyEntry::new(Effect::Ask, self.clone(), "", anchors, resolve);
+        let entry = PolicyEntry::new(Effect::Ask, self.clone(), &Default::default(), anchors, resolve);
         match &call.operation {
             CallOperation::Run(command) if entry.command.is_some() && !command.script.is_parsed => true,
             _ => names_tool(self, call) && entry.catches(call),

@@ -26,7 +26,7 @@ pub struct Setting {
 
 pub fn list(effect: Effect, rules: Vec<Rule>) -> RuleList {
     let anchors = Anchors { relative: vec![PROJECT.into()], rooted: vec![PROJECT.into()], home: HOME.into() };
-    RuleList { source: "a test".into(), effect, rules, anchors }
+    RuleList { source: "a test".to_owned().into(), effect, rules, anchors }
 }
 
 impl Setting {

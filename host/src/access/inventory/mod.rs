@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use context_language::tr;
 use context_permissions::{Effect, FileUse, Policy};
 use context_secrets::FileKind;
 use history::ClosedFileHistory;
@@ -71,12 +72,12 @@ impl Inventory {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.is_cut_short {
-            warnings.push(format!(
+            warnings.push(tr!(
                 "The project has over {MAX_ENTRIES} files, so its deepest folders were not searched for secret and restricted ones"
             ));
         }
         if !self.can_be_guarded() {
-            warnings.push(format!(
+            warnings.push(tr!(
                 "Over {MOST_GUARDS} files are secret or restricted, which is more than the sandbox can guard, so commands \
                  are asked about. Let a rule name their folder instead"
             ));

@@ -2,11 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use context_language::{Message, Phrase, phrase};
+
 use crate::config::text_file::{MAX_SETTINGS_BYTES, read_text};
 use crate::config::{ConfigDir, expand_home, variable};
 use crate::project::Project;
 use crate::project::trust::SETTINGS_FILES;
 use crate::sys;
+
+const OWN_NAME: Phrase = phrase!("your settings");
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Owner {
@@ -25,6 +29,12 @@ pub struct SettingsFile {
     pub is_claudes: bool,
     /// The folders that it was written for, if it is a project's.
     pub project_folders: Vec<PathBuf>,
+}
+
+impl SettingsFile {
+    pub fn label(&self) -> Message {
+        if self.owner == Owner::User { OWN_NAME.into() } else { self.name.clone().into() }
+    }
 }
 
 /// The text of each file, or why there is none. A missing file has `None`.
@@ -106,7 +116,7 @@ pub fn around(project: &Project, config: &ConfigDir, readings: &mut Readings) ->
     let claudes = ["~/.claude".into()].into_iter().chain(variable("CLAUDE_CONFIG_DIR"));
     let claudes = claudes.map(|folder: String| expand_home(&folder).join("settings.json"));
     let mut files: Vec<_> = claudes.filter(|path| *path != own).map(outside).collect();
-    files.push(SettingsFile { name: "your settings".into(), owner: Owner::User, is_claudes: false, ..outside(own) });
+    files.push(SettingsFile { name: OWN_NAME.to_string(), owner: Owner::User, is_claudes: false, ..outside(own) });
 
     let original = project.original();
     if let Some(repository) = original.own_repository() {

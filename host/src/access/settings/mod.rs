@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::{Message, ensure, message};
 use context_permissions::{Anchors, Effect, FileUse, PermissionMode, Policy, Rule, RuleList};
 use files::{Owner, Readings, SettingsFile};
 
@@ -40,20 +41,20 @@ pub struct HookSource {
 pub struct Loaded {
     pub policy: Arc<Policy>,
     /// The folders that count as part of the project, and where each was named.
-    pub directories: Vec<(PathBuf, String)>,
+    pub directories: Vec<(PathBuf, Message)>,
     pub default_mode: PermissionMode,
-    pub bypass_disabled_by: Option<String>,
+    pub bypass_disabled_by: Option<Message>,
     pub hooks: Vec<HookSource>,
     /// The servers of `.mcp.json` that must not start.
     pub disabled_servers: Vec<String>,
     /// For commands, hooks and MCP servers. A later one replaces an earlier one of its name.
     pub variables: Vec<(String, String)>,
     /// Each file that has keys or hooks which do nothing here, with those.
-    pub unsupported: Vec<(String, Vec<String>)>,
+    pub unsupported: Vec<(Message, Vec<Message>)>,
     /// The project's files that await the user's trust.
     pub untrusted: Vec<String>,
     /// What could not be understood, each with its source.
-    mistakes: Vec<String>,
+    mistakes: Vec<Message>,
     pub(super) credentials: Vec<PathBuf>,
     /// The user's skills, which the model and commands may read.
     pub(super) skill_folders: Vec<PathBuf>,
@@ -191,13 +192,14 @@ impl Sources<'_> {
 impl Loader<'_> {
     fn add_file(&mut self, file: &SettingsFile) {
         let Some(text) = self.loaded.readings.read_once(&file.path) else { return };
-        let settings = match text.clone().and_then(|text| PolicyFile::parse(&text)) {
+        let settings = match text.clone().map_err(Message::from).and_then(|text| PolicyFile::parse(&text)) {
             Ok(settings) => settings,
             Err(reason) => {
                 let earlier = self.previous.and_then(|previous| previous.parsed.get(&file.path));
-                let effect =
-                    if earlier.is_some() { "its earlier restrictions stay" } else { "none of its rules apply" };
-                self.loaded.mistakes.push(format!("{} cannot be read, so {effect}: {reason}", file.name));
+                self.loaded.mistakes.push(match earlier {
+                    Some(_) => message!("{} cannot be read, so its earlier restrictions stay: {reason}", file.label()),
+                    None => message!("{} cannot be read, so none of its rules apply: {reason}", file.label()),
+                });
                 let Some(earlier) = earlier else { return };
                 PolicyFile { mistakes: Vec::new(), ..earlier.clone() }
             }
@@ -216,7 +218,7 @@ impl Loader<'_> {
             self.add_rules(file, Effect::Allow, &settings.allow);
             let folders =
                 settings.additional_directories.iter().map(|path| self.sources.project.original().resolve(path));
-            self.loaded.directories.extend(folders.map(|folder| (folder, file.name.clone())));
+            self.loaded.directories.extend(folders.map(|folder| (folder, file.label())));
         }
         // The user's and the administrator's own files for Claude Code belong to no project.
         if may_allow || file.is_claudes && file.project_folders.is_empty() {
@@ -225,7 +227,7 @@ impl Loader<'_> {
         }
         self.disables_hooks |= may_allow && settings.disables_hooks;
         if !settings.unsupported.is_empty() {
-            self.loaded.unsupported.push((file.name.clone(), settings.unsupported.clone()));
+            self.loaded.unsupported.push((file.label(), settings.unsupported.clone()));
         }
         if file.owner == Owner::User || file.owner == Owner::Project && self.trust.was_ever_approved(&file.name) {
             let project_file = (file.owner == Owner::Project).then(|| file.name.clone());
@@ -235,13 +237,13 @@ impl Loader<'_> {
     }
 
     fn add_restrictions(&mut self, file: &SettingsFile, settings: &PolicyFile) {
-        self.loaded.mistakes.extend(settings.mistakes.iter().map(|mistake| format!("In {}, {mistake}", file.name)));
+        self.loaded.mistakes.extend(settings.mistakes.iter().map(|mistake| message!("In {}, {mistake}", file.label())));
         self.add_rules(file, Effect::Ask, &settings.ask);
         self.add_rules(file, Effect::Deny, &settings.deny);
         self.loaded.disabled_servers.extend(settings.disabled_servers.iter().cloned());
         self.denies_outside_reads |= settings.blocks_outside_reads;
         if settings.disables_bypass {
-            self.loaded.bypass_disabled_by = Some(file.name.clone());
+            self.loaded.bypass_disabled_by = Some(file.label());
         }
     }
 
@@ -251,7 +253,7 @@ impl Loader<'_> {
         let Some(name) = name else { return };
         let Some(mode) = PermissionMode::from_setting(name) else {
             let mistake =
-                format!("In {}, the defaultMode '{name}' is none of default, ask, plan and bypass", file.name);
+                message!("In {}, the defaultMode '{name}' is none of default, ask, plan and bypass", file.label());
             return self.loaded.mistakes.push(mistake);
         };
         let tightens = mode.restricts() && self.loaded.default_mode != PermissionMode::Plan;
@@ -265,9 +267,9 @@ impl Loader<'_> {
         for text in texts {
             match Rule::parse(text, false) {
                 Ok(rule) => rules.push(rule),
-                Err(error) => self.loaded.mistakes.push(format!(
+                Err(error) => self.loaded.mistakes.push(message!(
                     "In {}, a rule under {} is skipped: {error}",
-                    file.name,
+                    file.label(),
                     effect.name()
                 )),
             }
@@ -281,19 +283,19 @@ impl Loader<'_> {
             anchors.rooted.retain(|folder| folder != Path::new("/"));
         }
         let has_restrictions = effect.restricts() && !rules.is_empty();
-        self.add_list(&file.name, effect, rules, anchors);
+        self.add_list(file.label(), effect, rules, anchors);
         if has_restrictions && !file.project_folders.is_empty() {
             self.loaded.project_restrictions.extend(self.lists.last().cloned());
         }
     }
 
-    fn add_list(&mut self, source: &str, effect: Effect, rules: Vec<Rule>, anchors: Anchors) {
+    fn add_list(&mut self, source: Message, effect: Effect, rules: Vec<Rule>, anchors: Anchors) {
         if !rules.is_empty() {
-            self.lists.push(RuleList { source: source.into(), effect, rules, anchors });
+            self.lists.push(RuleList { source, effect, rules, anchors });
         }
     }
 
-    fn add_saved(&mut self, source: &str, rows: Vec<(String, String, bool)>) {
+    fn add_saved(&mut self, source: Message, rows: Vec<(String, String, bool)>) {
         let mut saved = Vec::new();
         for (effect, text, is_literal) in rows {
             match (Effect::from_name(&effect), Rule::parse(&text, is_literal)) {
@@ -301,14 +303,14 @@ impl Loader<'_> {
                 _ => self
                     .loaded
                     .mistakes
-                    .push(format!("The saved rule '{effect} {text}' is skipped. Remove it with /permissions")),
+                    .push(message!("The saved rule '{effect} {text}' is skipped. Remove it with /permissions")),
             }
         }
         // Saved rules have no order, so each exception counts as the last.
         saved.sort_by_key(|(_, rule)| rule.specifier.as_ref().is_some_and(|path| path.starts_with('!')));
         for effect in Effect::ALL {
             let rules = saved.iter().filter(|(own, _)| *own == effect).map(|(_, rule)| rule.clone()).collect();
-            self.add_list(source, effect, rules, self.sources.own_anchors());
+            self.add_list(source.clone(), effect, rules, self.sources.own_anchors());
         }
     }
 
@@ -319,25 +321,25 @@ impl Loader<'_> {
             let is_still_there =
                 |rule: &&Rule| self.lists.iter().any(|other| other.effect == list.effect && other.rules.contains(rule));
             let rules = list.rules.iter().filter(|rule| !is_still_there(rule)).cloned().collect();
-            let source = format!("{} as it was, until you exit", list.source);
-            self.add_list(&source, list.effect, rules, list.anchors.clone());
+            let source = message!("{} as it was, until you exit", list.source);
+            self.add_list(source, list.effect, rules, list.anchors.clone());
         }
-        self.add_saved("saved for every project", self.loaded.decisions.saved_everywhere.clone());
-        self.add_saved("saved for this project", self.loaded.decisions.saved.clone());
+        self.add_saved(message!("saved for every project"), self.loaded.decisions.saved_everywhere.clone());
+        self.add_saved(message!("saved for this project"), self.loaded.decisions.saved.clone());
         for (effect, rules) in [(Effect::Allow, &flags.allowed), (Effect::Deny, &flags.denied)] {
-            self.add_list("the command line", effect, rules.clone(), anchors.clone());
+            self.add_list(message!("the command line"), effect, rules.clone(), anchors.clone());
         }
-        self.add_list("your answer, until you exit", Effect::Allow, granted.to_vec(), anchors.clone());
+        self.add_list(message!("your answer, until you exit"), Effect::Allow, granted.to_vec(), anchors.clone());
         for effect in [Effect::Allow, Effect::Deny] {
             let rules = self.sources.for_turn.iter().filter(|(own, _)| *own == effect).map(|(_, rule)| rule.clone());
             // These files are in Claude Code's format, where one slash never means the system's top.
             let anchors = Anchors { rooted: anchors.relative.clone(), ..anchors.clone() };
-            self.add_list("a command or a skill, for this turn", effect, rules.collect(), anchors);
+            self.add_list(message!("a command or a skill, for this turn"), effect, rules.collect(), anchors);
         }
         for directory in &flags.directories {
             let path = project.original().resolve(directory);
             ensure!(path.is_dir() || self.previous.is_some(), "--add-dir: {} is not a folder", path.display());
-            self.loaded.directories.push((path, "the command line".into()));
+            self.loaded.directories.push((path, message!("the command line")));
         }
         Ok(())
     }

@@ -1,35 +1,36 @@
 //! Words for the user about restrictions that do not hold as they were written.
 
+use context_language::{Message, message};
 use context_permissions::{PermissionMode, PolicyEntry};
 
 use super::Loaded;
 
 impl Loaded {
     /// `tools` are the names of all that are installed.
-    pub fn warnings(&self, mode: PermissionMode, tools: &[&str]) -> Vec<String> {
+    pub fn warnings(&self, mode: PermissionMode, tools: &[&str]) -> Vec<Message> {
         let mut warnings = self.mistakes.clone();
         let restrictions = || self.policy.entries.iter().filter(|entry| entry.effect.restricts());
         for PolicyEntry { effect, rule, source, .. } in &self.policy.entries {
             if effect.restricts() && rule.has_unknown_tool(tools) {
-                warnings.push(format!(
+                warnings.push(message!(
                     "In {source}, the {} rule {rule} does nothing, as there is no tool '{}'",
                     effect.name(),
                     rule.tool
                 ));
             } else if let Err(flaw) = rule.check(*effect) {
-                warnings.push(format!("In {source}, {flaw}"));
+                warnings.push(message!("In {source}, {flaw}"));
             }
         }
         if mode == PermissionMode::Bypass && self.policy.restricts_files() {
-            warnings.push(
-                "Bypass mode has no sandbox, so a rule about a file stops only the commands that name that file".into(),
-            );
+            warnings.push(message!(
+                "Bypass mode has no sandbox, so a rule about a file stops only the commands that name that file"
+            ));
             return warnings;
         }
         let unsearched: Vec<_> =
             restrictions().filter(|entry| self.reaches_toolchains(entry)).map(|entry| entry.rule.to_string()).collect();
         if !unsearched.is_empty() {
-            warnings.push(format!(
+            warnings.push(message!(
                 "In the system's and toolchains' folders, {} stops only the commands that name the file",
                 unsearched.join(", ")
             ));
@@ -56,10 +57,10 @@ impl Loaded {
     }
 
     /// Words for the user, if the project has files that await their trust.
-    pub fn distrust(&self) -> Option<String> {
+    pub fn distrust(&self) -> Option<Message> {
         let files = self.untrusted.join(", ");
         (!files.is_empty()).then(|| {
-            format!(
+            message!(
                 "Ignoring {files} (except for any deny and ask rules), which you have not approved as it stands. \
                  `context trust` shows it and asks"
             )

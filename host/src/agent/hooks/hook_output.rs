@@ -1,6 +1,7 @@
 //! What hooks say, by their exit status and their JSON.
 
 use anyhow::Result;
+use context_language::{Message, Phrase, message, phrase};
 use serde_json::Value;
 
 use super::process::Ending;
@@ -14,18 +15,19 @@ const BLOCKING_STATUS: i32 = 2;
 const FIRST_SHELL_STATUS: i32 = 126;
 /// As in Claude Code.
 const MOST_CHARACTERS: usize = 10_000;
+const NO_REASON: Phrase = phrase!("it gave no reason");
 
 /// The sum of one event's hooks.
 #[derive(Default)]
 pub struct HookOutput {
-    pub block: Option<String>,
+    pub block: Option<Message>,
     pub decision: Option<HookDecision>,
     /// Replaces a call's arguments.
     pub input: Option<Value>,
     /// For the model, each with an opening line.
     pub context: Vec<Attachment>,
     /// Ends the turn.
-    pub(super) halt: Option<String>,
+    pub(super) halt: Option<Message>,
     /// For the user.
     pub(super) notices: Vec<String>,
 }
@@ -33,17 +35,18 @@ pub struct HookOutput {
 impl HookOutput {
     /// After a call nothing can be blocked any more, so an objection is only more for the model to read.
     pub(super) fn for_model(self, event: &str) -> Vec<Attachment> {
-        let objection =
-            self.block.map(|reason| Attachment::new(AttachmentKind::HookObjection { event: event.into() }, reason));
+        let objection = self
+            .block
+            .map(|reason| Attachment::new(AttachmentKind::HookObjection { event: event.into() }, reason.english()));
         objection.into_iter().chain(self.context).collect()
     }
 
     pub(super) fn add(&mut self, event: &str, hook: &Hook, ending: Result<Ending>) {
-        let name = format!("The {event} hook `{}`", shorten(&hook.command_line().join(" "), 60));
+        let name = message!("The {event} hook `{}`", shorten(&hook.command_line().join(" "), 60));
         let Ending { status, stdout, stderr } = match ending {
             Ok(ending) => ending,
             Err(error) => {
-                return self.add_failure(event, hook, format!("{name} failed: {error:#}"), hook.command.is_some());
+                return self.add_failure(event, hook, message!("{name} failed: {error:#}"), hook.command.is_some());
             }
         };
         if status == BLOCKING_STATUS && event != "SessionStart" {
@@ -62,19 +65,19 @@ impl HookOutput {
             self.add_failure(
                 event,
                 hook,
-                format!("{name} failed with status {status}: {}", shorten(&stderr, 300)),
+                message!("{name} failed with status {status}: {}", shorten(&stderr, 300)),
                 is_silent,
             );
         }
     }
 
-    fn add_failure(&mut self, event: &str, hook: &Hook, notice: String, is_silent: bool) {
+    fn add_failure(&mut self, event: &str, hook: &Hook, notice: Message, is_silent: bool) {
         if hook.on_failure.as_deref() == Some("block") && event != "SessionStart" {
-            self.add_block(Some(&notice));
+            self.block_for(notice.clone());
         } else if is_silent && !hook.is_async {
             self.add_silence(event);
         }
-        self.notices.push(notice);
+        self.notices.push(notice.shown());
     }
 
     /// A call whose guard gave no answer becomes a question.
@@ -108,14 +111,20 @@ impl HookOutput {
         self.add_context(event, specific["additionalContext"].as_str());
         self.notices.extend(output["systemMessage"].as_str().map(|message| shorten(message, MOST_CHARACTERS).into()));
         if output["continue"] == false {
-            self.halt = Some(output["stopReason"].as_str().unwrap_or("it gave no reason").into());
+            self.halt = Some(output["stopReason"].as_str().map_or(NO_REASON.into(), |reason| reason.to_owned().into()));
         }
     }
 
     fn add_block(&mut self, reason: Option<&str>) {
-        let reason =
-            shorten(reason.filter(|reason| !reason.is_empty()).unwrap_or("it gave no reason"), MOST_CHARACTERS);
-        self.block = Some(self.block.take().map_or(reason.to_string(), |earlier| format!("{earlier}\n{reason}")));
+        let reason = reason.filter(|reason| !reason.is_empty());
+        self.block_for(reason.map_or(NO_REASON.into(), |reason| shorten(reason, MOST_CHARACTERS).into_owned().into()));
+    }
+
+    fn block_for(&mut self, reason: Message) {
+        self.block = Some(match self.block.take() {
+            Some(earlier) => message!("{earlier}\n{reason}"),
+            None => reason,
+        });
     }
 
     fn add_context(&mut self, event: &str, text: Option<&str>) {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use context_language::{Message, message, tr};
 use context_permissions::PermissionMode;
 use futures_util::future::{FutureExt, join_all};
 pub use hook_output::HookOutput;
@@ -29,8 +30,8 @@ const TIMEOUT_AT_END: Duration = Duration::from_millis(1500);
 
 /// The error for a prompt that a hook would not let through.
 #[derive(Debug, thiserror::Error)]
-#[error("a hook blocked this prompt, so it was not sent: {0}")]
-pub struct Blocked(String);
+#[error("{}", message!("a hook blocked this prompt, so it was not sent: {}", .0))]
+pub struct Blocked(Message);
 
 /// One agent's hooks.
 pub struct Hooks {
@@ -41,7 +42,7 @@ pub struct Hooks {
     /// Why the conversation has started, until its `SessionStart` hooks have run.
     opening: Option<&'static str>,
     /// The reason that a hook gave for ending the turn.
-    halt: Option<String>,
+    halt: Option<Message>,
 }
 
 impl Hooks {
@@ -60,7 +61,8 @@ impl Hooks {
                 let subject = Subject::Call(&call, &access);
                 let output =
                     hooks.run_hooks("PermissionRequest", subject, input, None, &CancellationToken::new()).await;
-                output.block.map(Err).or((output.decision == Some(HookDecision::Allow)).then_some(Ok(())))
+                let refusal = output.block.map(|reason| Err(reason.to_string()));
+                refusal.or((output.decision == Some(HookDecision::Allow)).then_some(Ok(())))
             };
             run.boxed()
         };
@@ -73,7 +75,7 @@ impl Hooks {
     }
 
     /// Why the turn must end, if a hook has said so since the last call of this.
-    pub fn take_halt(&mut self) -> Option<String> {
+    pub fn take_halt(&mut self) -> Option<Message> {
         self.halt.take()
     }
 
@@ -183,12 +185,12 @@ impl Hooks {
             .block
             .filter(|_| self.halt.is_none())?;
         if objections >= MOST_OBJECTIONS {
-            self.workspace.events.notify(format!(
-                "A {event} hook has objected {MOST_OBJECTIONS} times, so the turn ends anyway: {reason}"
-            ));
+            self.workspace
+                .events
+                .notify(tr!("A {event} hook has objected {MOST_OBJECTIONS} times, so the turn ends anyway: {reason}"));
             return None;
         }
-        Some(Attachment::new(AttachmentKind::HookObjection { event: event.into() }, reason))
+        Some(Attachment::new(AttachmentKind::HookObjection { event: event.into() }, reason.english()))
     }
 
     pub async fn objection_to_compacting(
@@ -197,7 +199,7 @@ impl Hooks {
         focus: &str,
         conversation: &Conversation,
         cancel: &CancellationToken,
-    ) -> Option<String> {
+    ) -> Option<Message> {
         self.run_hooks(
             "PreCompact",
             Subject::Named(trigger),

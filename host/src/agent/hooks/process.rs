@@ -5,7 +5,8 @@ use std::io::{Read, Seek};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, message};
 
 use crate::config::Hook;
 use crate::config::text_file::TextFile;
@@ -75,7 +76,7 @@ pub async fn run(hook: &Hook, input: &str, setting: &Setting<'_>) -> Result<Endi
         let status = tokio::time::timeout(limit, child.wait())
             .await
             .ok()
-            .with_context(|| format!("it was stopped after {limit:?}"))??;
+            .with_context(|| message!("it was stopped after {limit:?}"))??;
         group.0 = None;
         Ok(Ending { status: status.code().unwrap_or(-1), stdout: text_of(stdout)?, stderr: text_of(stderr)? })
     };

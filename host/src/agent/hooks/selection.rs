@@ -1,6 +1,7 @@
 //! Which hooks run for an event.
 
 use anyhow::Result;
+use context_language::tr;
 use context_permissions::Rule;
 
 use super::Hooks;
@@ -62,7 +63,7 @@ impl Hooks {
             for group in source.hooks.get(event).into_iter().flatten() {
                 let fits = subject.fits(&group.matcher).unwrap_or_else(|_| {
                     let matcher = &group.matcher;
-                    self.workspace.events.notify(format!(
+                    self.workspace.events.notify(tr!(
                         "The {event} matcher '{matcher}' is not a regular expression, so its hooks did not run"
                     ));
                     false
@@ -91,7 +92,7 @@ impl Hooks {
 
     fn report_unapproved(&self, event: &str, hook: &Hook) {
         let command = hook.command_line().join(" ");
-        let notice = format!(
+        let notice = tr!(
             "The {event} hook `{}` does not run, as it has changed since you approved it. /trust shows the change and asks",
             shorten(&command, 60)
         );

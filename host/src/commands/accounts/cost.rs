@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use context_language::tr;
 use serde_json::{Value, json};
 
 use crate::commands::{Context, ListingFlags, TextTable, View};
@@ -39,7 +40,7 @@ impl Cost {
             return Ok(View::json(json!({ "parts": parts.iter().map(entry).collect::<Value>(), "total": sum })));
         }
         if parts.is_empty() {
-            return Ok(View::text("No requests yet."));
+            return Ok(View::text(tr!("No requests yet.")));
         }
         let row = |agent: &str, model: String, requests: u32, usage: Usage| {
             vec![
@@ -49,7 +50,7 @@ impl Cost {
                 tokens(usage.input),
                 usage.cached_share(),
                 tokens(usage.output),
-                dollars(usage.cost),
+                dollars(usage.cost).shown(),
             ]
         };
         let mut rows: Vec<_> = parts
@@ -57,8 +58,20 @@ impl Cost {
             .map(|part| row(&part.agent, format!("{} {}", part.profile, part.model), part.requests, part.usage))
             .collect();
         rows.extend(
-            (parts.len() > 1).then(|| row("total", String::new(), parts.iter().map(|part| part.requests).sum(), sum)),
+            (parts.len() > 1)
+                .then(|| row(&tr!("total"), String::new(), parts.iter().map(|part| part.requests).sum(), sum)),
         );
-        Ok(View::table(TextTable { headings: vec!["Agent", "Model", "Requests", "In", "Cached", "Out", "Cost"], rows }))
+        Ok(View::table(TextTable {
+            headings: vec![
+                tr!("Agent"),
+                tr!("Model"),
+                tr!("Requests"),
+                tr!("In"),
+                tr!("Cached"),
+                tr!("Out"),
+                tr!("Cost"),
+            ],
+            rows,
+        }))
     }
 }

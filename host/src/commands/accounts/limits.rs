@@ -1,6 +1,7 @@
 //! `/limits` and `/usage`.
 
 use anyhow::Result;
+use context_language::{Message, tr};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -39,14 +40,14 @@ pub fn of_active(context: &Context, listing: ListingFlags) -> Result<View> {
 
 fn show(context: &Context, profiles: Vec<Profile>, LimitsArgs { full, listing }: LimitsArgs) -> Result<View> {
     if profiles.is_empty() && !listing.json {
-        return Ok(View::text("There are no profiles yet. /login makes one."));
+        return Ok(View::text(tr!("There are no profiles yet. /login makes one.")));
     }
     let accounts: Vec<_> = profiles
         .iter()
         .map(|profile| context.engine.host.providers().account(profile.clone()))
         .collect::<Result<_>>()?;
     let ask = async move { join_all(accounts.iter().map(|account| account.limits())).await };
-    Ok(View::wait("Asking the providers", ask, move |context, answers| {
+    Ok(View::wait(tr!("Asking the providers"), ask, move |context, answers| {
         let store = &context.engine.host.store;
         let conversation = context.conversation(None).ok();
         let own = conversation.map(|summary| store.spending(Some(&summary.id))).transpose()?.unwrap_or_default();
@@ -59,8 +60,11 @@ fn show(context: &Context, profiles: Vec<Profile>, LimitsArgs { full, listing }:
             true => View::json(reports.map(|report| report.as_json()).collect::<Value>()),
             false if !full && profiles.len() > MOST_IN_FULL => {
                 let rows = reports.map(|report| report.row(context)).collect();
-                let table = View::table(TextTable { headings: vec!["Profile", "Nearest limit", "Cost so far"], rows });
-                table.and(View::text("/limits --full shows every limit."))
+                let table = View::table(TextTable {
+                    headings: vec![tr!("Profile"), tr!("Nearest limit"), tr!("Cost so far")],
+                    rows,
+                });
+                table.and(View::text(tr!("/limits --full shows every limit.")))
             }
             false => View::Several(reports.map(|report| report.view(context)).collect()),
         })
@@ -69,7 +73,7 @@ fn show(context: &Context, profiles: Vec<Profile>, LimitsArgs { full, listing }:
 
 struct Report<'a> {
     profile: &'a Profile,
-    answer: Result<AccountLimits, String>,
+    answer: Result<AccountLimits, Message>,
     own: Usage,
     all: Usage,
 }
@@ -87,7 +91,7 @@ impl Report<'_> {
             "profile": self.profile.name,
             "limits": self.answer.iter().flat_map(|answer| &answer.limits).map(limit).collect::<Value>(),
             "reported": self.answer.as_ref().ok().and_then(|answer| date(answer.seen_ms)),
-            "error": self.answer.as_ref().err(),
+            "error": self.answer.as_ref().err().map(Message::english),
             "conversation": self.own,
             "all_time": self.all,
         })
@@ -98,21 +102,21 @@ impl Report<'_> {
         let state = match &self.answer {
             Ok(answer) => {
                 match answer.limits.iter().rev().max_by(|first, second| share(first).total_cmp(&share(second))) {
-                    Some(Limit { name, used: Some(used), resets_ms, .. }) => {
+                    Some(limit @ Limit { used: Some(used), resets_ms, .. }) => {
                         let reset = reset_in_words(*resets_ms).map(|reset| format!(", {reset}"));
-                        format!("{:.0}% {name}{}", used * 100.0, reset.unwrap_or_default())
+                        format!("{:.0}% {}{}", used * 100.0, limit.shown_name(), reset.unwrap_or_default())
                     }
                     Some(limit) => limit.detail.clone(),
-                    None => "not reported".into(),
+                    None => tr!("not reported"),
                 }
             }
-            Err(reason) => format!("no answer: {reason}"),
+            Err(reason) => tr!("no answer: {reason}"),
         };
         let mark = if context.is_using(self.profile) { '●' } else { '○' };
         vec![
             format!("{mark} {}", self.profile),
             shorten(&state.replace('\n', " "), ROW_CHARACTERS).into(),
-            dollars(self.all.cost),
+            dollars(self.all.cost).shown(),
         ]
     }
 
@@ -121,19 +125,18 @@ impl Report<'_> {
         let seen = self.answer.as_ref().ok().and_then(|answer| time(answer.seen_ms));
         let mut rows = vec![vec![
             format!("{mark} {}", self.profile),
-            seen.map(|seen| format!("as its last reply said, {}", age(seen))).unwrap_or_default(),
+            seen.map(|seen| tr!("as its last reply said, {}", age(seen))).unwrap_or_default(),
         ]];
         match self.answer {
-            Ok(answer) if answer.limits.is_empty() => rows.push(vec!["  limits".into(), "not reported".into()]),
-            Ok(answer) => {
-                rows.extend(answer.limits.iter().map(|limit| vec![format!("  {}", limit.name), describe(limit)]))
-            }
-            Err(reason) => rows.push(vec!["  limits".into(), format!("no answer: {reason}")]),
+            Ok(answer) if answer.limits.is_empty() => rows.push(vec![tr!("  limits"), tr!("not reported")]),
+            Ok(answer) => rows
+                .extend(answer.limits.iter().map(|limit| vec![format!("  {}", limit.shown_name()), describe(limit)])),
+            Err(reason) => rows.push(vec![tr!("  limits"), tr!("no answer: {reason}")]),
         }
-        for (name, usage) in [("  conversation", self.own), ("  all time", self.all)] {
+        for (name, usage) in [(tr!("  conversation"), self.own), (tr!("  all time"), self.all)] {
             rows.push(vec![
-                name.into(),
-                format!("{} in · {} out · {}", tokens(usage.input), tokens(usage.output), dollars(usage.cost)),
+                name,
+                tr!("{} in · {} out · {}", tokens(usage.input), tokens(usage.output), dollars(usage.cost)),
             ]);
         }
         View::table(TextTable { headings: Vec::new(), rows })
@@ -142,14 +145,14 @@ impl Report<'_> {
 
 fn reset_in_words(resets_ms: Option<i64>) -> Option<String> {
     time(resets_ms).map(|reset| match reset.duration_since(Timestamp::now()).as_secs() {
-        ..0 => "has reset since".into(),
-        seconds @ 0..60 => format!("resets in {seconds} s"),
-        seconds => format!("resets in {}", span((seconds + 30) / 60)),
+        ..0 => tr!("has reset since"),
+        seconds @ 0..60 => tr!("resets in {seconds} s"),
+        seconds => tr!("resets in {}", span((seconds + 30) / 60)),
     })
 }
 
 fn describe(limit: &Limit) -> String {
-    let gauge = limit.used.map(|share| format!("{} {:.0}% used", bar(share, BAR_CELLS).concat(), share * 100.0));
+    let gauge = limit.used.map(|share| tr!("{} {:.0}% used", bar(share, BAR_CELLS).concat(), share * 100.0));
     let reset = reset_in_words(limit.resets_ms);
     let parts = gauge.into_iter().chain(Some(limit.detail.clone()).filter(|detail| !detail.is_empty())).chain(reset);
     parts.collect::<Vec<_>>().join(" · ")

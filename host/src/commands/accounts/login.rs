@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use clap::Args;
+use context_language::{Message, bail, ensure, looked_up, message, shown, tr};
 
 use super::provider::{ask_address, lacks_address, set_address};
 use crate::commands::{Choice, Context, Dialog, Form, Response, View, browser};
@@ -82,9 +83,9 @@ impl Login {
             let providers = context.engine.host.providers();
             let keyed = providers.manifests().filter(|manifest| manifest.spec.key.is_some());
             let choices: Vec<_> = keyed
-                .map(|manifest| Choice { label: manifest.name.clone(), note: manifest.description.clone() })
+                .map(|manifest| Choice { label: manifest.name.clone(), note: looked_up(&manifest.description).into() })
                 .collect();
-            return Ok(View::pick("Log in to", choices.clone(), move |context, index| {
+            return Ok(View::pick(tr!("Log in to"), choices.clone(), move |context, index| {
                 Login { whose: Whose { provider: Some(choices[index].label.clone()), ..self.whose }, ..self }
                     .run(context)
             }));
@@ -117,9 +118,9 @@ impl Login {
 pub(super) fn ask(context: &Context, profile: Profile, next: Next) -> Result<View> {
     let providers = context.engine.host.providers();
     let provider = &providers.manifest(&profile.provider)?.spec;
-    let help = provider.key.as_ref().map(|key| key.help.clone()).unwrap_or_default();
+    let help = provider.key.as_ref().map(|key| looked_up(&key.help).into_owned()).unwrap_or_default();
     if !context.can_ask {
-        let browser = if provider.sign_in.is_some() { ", or add --browser" } else { "" };
+        let browser = if provider.sign_in.is_some() { message!(", or add --browser") } else { Message::default() };
         bail!(
             "a key cannot be asked for here. Pipe it to `context login --provider {} --profile {} --key-stdin`{browser}. {help}",
             profile.provider,
@@ -127,8 +128,8 @@ pub(super) fn ask(context: &Context, profile: Profile, next: Next) -> Result<Vie
         );
     }
     let Some(offered) = &provider.sign_in else { return Ok(View::text(help).and(ask_key(profile, next))) };
-    let options = vec![('s', offered.label.clone()), ('k', "Use an API key".into())];
-    Ok(View::dialog(Form::Options { question: format!("Log in to {profile}"), options }, move |context, response| {
+    let options = vec![('s', looked_up(&offered.label).into()), ('k', tr!("Use an API key"))];
+    Ok(View::dialog(Form::Options { question: tr!("Log in to {profile}"), options }, move |context, response| {
         Ok(if response == Response::Key('s') {
             sign_in(context, profile, next)
         } else {
@@ -138,7 +139,7 @@ pub(super) fn ask(context: &Context, profile: Profile, next: Next) -> Result<Vie
 }
 
 fn ask_key(profile: Profile, next: Next) -> View {
-    View::Dialog(Dialog::text(format!("API key for {profile}"), "", true, move |context, key| {
+    View::Dialog(Dialog::text(tr!("API key for {profile}"), "", true, move |context, key| {
         Ok(save_key(context, profile, key, true, next))
     }))
 }
@@ -146,17 +147,17 @@ fn ask_key(profile: Profile, next: Next) -> View {
 fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, next: Next) -> View {
     let providers = context.engine.host.providers().clone();
     let wanted = profile.clone();
-    View::wait("Checking the key", async move { providers.log_in(&wanted, &key).await }, move |context, result| {
+    View::wait(tr!("Checking the key"), async move { providers.log_in(&wanted, &key).await }, move |context, result| {
         match result {
             Ok((profile, doubt)) => {
                 let doubt =
-                    doubt.map_or(View::nothing(), |reason| View::warning(format!("It could not be checked: {reason}")));
-                Ok(View::text(format!("Saved the key of {profile}."))
-                    .and(View::Saved(format!("the key of {profile}")))
+                    doubt.map_or(View::nothing(), |reason| View::warning(tr!("It could not be checked: {reason}")));
+                Ok(View::text(tr!("Saved the key of {profile}."))
+                    .and(View::Saved(tr!("the key of {profile}")))
                     .and(doubt)
                     .and(next(context, profile)?))
             }
-            Err(error) if asks_again => Ok(View::warning(format!("{error:#}")).and(ask_key(profile, next))),
+            Err(error) if asks_again => Ok(View::warning(shown(error)).and(ask_key(profile, next))),
             Err(error) => Err(error),
         }
     })
@@ -165,17 +166,17 @@ fn save_key(context: &Context, profile: Profile, key: String, asks_again: bool, 
 fn save_command(context: &Context, profile: Profile, command: String) -> View {
     let providers = context.engine.host.providers();
     let work = async move { providers.log_in_by_command(&profile, &command).await };
-    View::wait("Running the command", work, |context, result| {
+    View::wait(tr!("Running the command"), work, |context, result| {
         let (profile, doubt) = result?;
         let doubt =
-            doubt.map_or(View::nothing(), |reason| View::warning(format!("Its token could not be checked: {reason}")));
-        Ok(View::text(format!("Saved the token command of {profile}.")).and(doubt).and(context.switch_to(&profile)?))
+            doubt.map_or(View::nothing(), |reason| View::warning(tr!("Its token could not be checked: {reason}")));
+        Ok(View::text(tr!("Saved the token command of {profile}.")).and(doubt).and(context.switch_to(&profile)?))
     })
 }
 
 fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
     View::wait(
-        "Starting the sign-in",
+        tr!("Starting the sign-in"),
         context.engine.host.providers().clone().start_sign_in(profile),
         move |_, started| {
             let (flow, listener) = started?;
@@ -187,14 +188,14 @@ fn sign_in(context: &Context, profile: Profile, next: Next) -> View {
 }
 
 fn finish(flow: Arc<Flow>, address: String, next: Next) -> View {
-    View::wait("Signing in", async move { flow.finish(&address).await }, move |context, profile| {
+    View::wait(tr!("Signing in"), async move { flow.finish(&address).await }, move |context, profile| {
         let account = context.engine.host.providers().account(profile?)?;
         let profile = account.profile.clone();
-        let signed_in = View::text(format!("{profile} is {}.", account.source))
-            .and(View::Saved(format!("the sign-in of {profile}")));
+        let signed_in =
+            View::text(tr!("{profile} is {}.", account.source)).and(View::Saved(tr!("the sign-in of {profile}")));
         // A plan's models have windows of their own, which only its listing knows.
         let listing =
-            View::wait("Asking for the models", async move { account.list_models().await }, move |context, _| {
+            View::wait(tr!("Asking for the models"), async move { account.list_models().await }, move |context, _| {
                 next(context, profile)
             });
         Ok(signed_in.and(listing))
@@ -219,20 +220,20 @@ impl Logout {
             context.engine.host.store.delete_unreadable_secrets()?;
         }
         Ok(log_out(context, profiles, |context, profiles| {
-            let mut lines = Vec::from_iter(profiles.is_empty().then(|| "No credentials are stored.".to_owned()));
+            let mut lines = Vec::from_iter(profiles.is_empty().then(|| tr!("No credentials are stored.")));
             for profile in profiles {
                 let account = context.engine.host.providers().account(Profile { has_credential: false, ..profile })?;
                 let rest = if let CredentialSource::Variable(name) = &account.source {
-                    format!(" It now uses the key in {name}.")
+                    tr!(" It now uses the key in {name}.")
                 } else {
                     String::new()
                 };
                 let headers = if account.profile.has_headers {
-                    " It keeps its extra headers, which /profile header removes."
+                    tr!(" It keeps its extra headers, which /profile header removes.")
                 } else {
-                    ""
+                    String::new()
                 };
-                lines.push(format!("Logged out of {}.{rest}{headers}", account.profile));
+                lines.push(tr!("Logged out of {}.{rest}{headers}", account.profile));
             }
             Ok(View::text(lines.join("\n")))
         }))
@@ -250,10 +251,9 @@ pub(super) fn log_out(
     let work = async move {
         futures_util::future::try_join_all(leaving.iter().map(|profile| providers.log_out(profile))).await
     };
-    View::wait("Logging out", work, move |context, failures| {
-        let warning = |reason| {
-            View::warning(format!("The service was not told, so end the sign-in in its settings too: {reason}"))
-        };
+    View::wait(tr!("Logging out"), work, move |context, failures| {
+        let warning =
+            |reason| View::warning(tr!("The service was not told, so end the sign-in in its settings too: {reason}"));
         let warnings = failures?.into_iter().flatten().map(warning).collect();
         Ok(then(context, profiles)?.and(View::Several(warnings)).and(context.reload_profile()?))
     })

@@ -10,7 +10,8 @@ pub mod status;
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
+use context_language::{Context as _, tr};
 
 use super::{Context, View};
 use crate::store::Profile;
@@ -39,14 +40,14 @@ impl Context<'_> {
         let account = self.engine.host.providers().account(profile.clone())?;
         account.forget_being_spent();
         if self.model.is_none() {
-            let fault = account.check().err().map_or(View::nothing(), |fault| View::warning(format!("{fault:#}.")));
-            return Ok(View::text(format!("Using {profile}.")).and(fault));
+            let fault = account.check().err().map_or(View::nothing(), |fault| View::warning(tr!("{fault:#}.")));
+            return Ok(View::text(tr!("Using {profile}.")).and(fault));
         }
         let providers = self.engine.host.providers().clone();
-        Ok(View::wait("Changing", async move { providers.model(profile, None).await }, |_, model| {
+        Ok(View::wait(tr!("Changing"), async move { providers.model(profile, None).await }, |_, model| {
             let model = model?;
-            let fault = model.check().err().map_or(View::nothing(), |fault| View::warning(format!("{fault:#}.")));
-            Ok(View::text(format!("Using {model}.")).and(fault).and(View::Use(Arc::new(model))))
+            let fault = model.check().err().map_or(View::nothing(), |fault| View::warning(tr!("{fault:#}.")));
+            Ok(View::text(tr!("Using {model}.")).and(fault).and(View::Use(Arc::new(model))))
         }))
     }
 
@@ -56,7 +57,7 @@ impl Context<'_> {
         let providers = self.engine.host.providers().clone();
         let profile = self.profile()?;
         let name = Some(model.issuer.model.clone()).filter(|name| !name.is_empty());
-        Ok(View::wait("Changing", async move { providers.model(profile, name).await }, |_, model| {
+        Ok(View::wait(tr!("Changing"), async move { providers.model(profile, name).await }, |_, model| {
             Ok(View::Use(Arc::new(model?)))
         }))
     }

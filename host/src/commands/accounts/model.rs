@@ -1,7 +1,8 @@
 //! `/model`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
+use context_language::{ensure, tr};
 
 use crate::commands::{Choice, Context, Dialog, ListingFlags, TextTable, View};
 use crate::conversation::text::tokens;
@@ -36,12 +37,11 @@ impl Choose {
                 let kept = account.known_models();
                 if kept.is_empty() && is_new && asks { account.list_models().await.unwrap_or_default() } else { kept }
             };
-            return Ok(View::wait("Asking for the models", known, move |context, known| {
+            return Ok(View::wait(tr!("Asking for the models"), known, move |context, known| {
                 let doubt = name
                     .as_ref()
                     .filter(|name| is_new && !known.is_empty() && known.iter().all(|model| model.id != **name));
-                let doubt =
-                    doubt.map(|name| format!("{profile} does not list {name}. /model shows those that it does."));
+                let doubt = doubt.map(|name| tr!("{profile} does not list {name}. /model shows those that it does."));
                 Ok(View::warnings(doubt.into_iter().collect()).and(adopt(
                     context,
                     &profile,
@@ -51,18 +51,22 @@ impl Choose {
             }));
         }
         let picks = context.can_ask && self.name.is_none() && !self.listing.json;
-        Ok(View::wait("Asking for the models", async move { account.list_models().await }, move |context, models| {
-            let models = models?;
-            ensure!(self.listing.json || !models.is_empty(), "{profile} lists no models. Name one: /model NAME");
-            match (picks, self.listing.json) {
-                (true, _) => picker(context, profile, models, true),
-                (_, true) => Ok(View::json(models)),
-                _ => {
-                    let rows = models.iter().map(|model| vec![model.id.clone(), facts(model)]).collect();
-                    Ok(View::table(TextTable { headings: Vec::new(), rows }))
+        Ok(View::wait(
+            tr!("Asking for the models"),
+            async move { account.list_models().await },
+            move |context, models| {
+                let models = models?;
+                ensure!(self.listing.json || !models.is_empty(), "{profile} lists no models. Name one: /model NAME");
+                match (picks, self.listing.json) {
+                    (true, _) => picker(context, profile, models, true),
+                    (_, true) => Ok(View::json(models)),
+                    _ => {
+                        let rows = models.iter().map(|model| vec![model.id.clone(), facts(model)]).collect();
+                        Ok(View::table(TextTable { headings: Vec::new(), rows }))
+                    }
                 }
-            }
-        }))
+            },
+        ))
     }
 }
 
@@ -75,7 +79,7 @@ fn present(context: &Context, profile: &Profile) -> Option<String> {
 
 fn facts(model: &Listed) -> String {
     let window = model.context_window.map(|window| tokens(window.into()));
-    let prices = model.prices.map(|prices| format!("${:.2} in, ${:.2} out", prices.input, prices.output));
+    let prices = model.prices.map(|prices| tr!("${:.2} in, ${:.2} out", prices.input, prices.output));
     window.into_iter().chain(prices).collect::<Vec<_>>().join(" · ")
 }
 
@@ -83,7 +87,7 @@ pub(super) fn picker(context: &Context, profile: Profile, mut models: Vec<Listed
     let present = present(context, &profile);
     models.sort_by_key(|model| Some(&model.id) != present.as_ref());
     let choices = models.iter().map(|model| Choice { label: model.id.clone(), note: facts(model) }).collect();
-    Ok(View::pick(format!("Choose a model for {profile}"), choices, move |context, index| {
+    Ok(View::pick(tr!("Choose a model for {profile}"), choices, move |context, index| {
         let name = models.swap_remove(index).id;
         let mut efforts = context.engine.host.providers().manifest(&profile.provider)?.spec.efforts.clone();
         if efforts.is_empty() || !asks_effort {
@@ -91,10 +95,10 @@ pub(super) fn picker(context: &Context, profile: Profile, mut models: Vec<Listed
         }
         efforts.insert(0, USUAL.into());
         let note = |effort: &str| {
-            if effort == USUAL { "the model's own; not every model takes the others".into() } else { String::new() }
+            if effort == USUAL { tr!("the model's own; not every model takes the others") } else { String::new() }
         };
         let choices = efforts.iter().map(|effort| Choice { label: effort.clone(), note: note(effort) }).collect();
-        Ok(View::pick("Reasoning effort", choices, move |context, index| {
+        Ok(View::pick(tr!("Reasoning effort"), choices, move |context, index| {
             adopt(context, &profile, Some(&name), Some(&efforts[index]))
         }))
     }))
@@ -102,7 +106,7 @@ pub(super) fn picker(context: &Context, profile: Profile, mut models: Vec<Listed
 
 /// For a service that cannot list what the user has deployed.
 pub(super) fn ask_name(profile: Profile) -> View {
-    View::Dialog(Dialog::text("The name of your model or deployment", "", false, move |context, name| {
+    View::Dialog(Dialog::text(tr!("The name of your model or deployment"), "", false, move |context, name| {
         adopt(context, &profile, Some(name.trim()), None)
     }))
 }
@@ -110,8 +114,8 @@ pub(super) fn ask_name(profile: Profile) -> View {
 fn adopt(context: &Context, profile: &Profile, name: Option<&str>, effort: Option<&str>) -> Result<View> {
     let profile = save(context, profile, name, effort)?;
     let switched = context.switch_to(&profile)?;
-    let effort = profile.effort.map(|effort| format!(", with {effort} effort")).unwrap_or_default();
-    let note = name.filter(|_| context.model.is_none()).map(|name| View::text(format!("Its model is {name}{effort}.")));
+    let effort = profile.effort.map(|effort| tr!(", with {effort} effort")).unwrap_or_default();
+    let note = name.filter(|_| context.model.is_none()).map(|name| View::text(tr!("Its model is {name}{effort}.")));
     Ok(switched.and(note.unwrap_or(View::nothing())))
 }
 

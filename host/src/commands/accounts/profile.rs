@@ -1,12 +1,12 @@
 //! `/profile`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{bail, counted, ensure, tr};
 use serde_json::{Value, json};
 
 use super::{login, status};
 use crate::commands::{Context, ListingFlags, TextTable, View};
-use crate::conversation::text::count;
 use crate::providers::{Account, CredentialSource};
 use crate::store::{Field, Profile};
 
@@ -125,18 +125,17 @@ impl Profiles {
                 };
                 if context.engine.host.settings().search_profile == Some(profile.to_string()) {
                     crate::commands::config::save(context, "searchProfile", Some(&renamed.to_string()))?;
-                    return Ok(View::text(format!("{profile} is now {renamed}, also for searches."))
+                    return Ok(View::text(tr!("{profile} is now {renamed}, also for searches."))
                         .and(View::Reconfigure)
                         .and(then));
                 }
-                Ok(View::text(format!("{profile} is now {renamed}.")).and(then))
+                Ok(View::text(tr!("{profile} is now {renamed}.")).and(then))
             }
             Action::Model { which, model } => {
                 let model = Some(model.as_str()).filter(|&model| model != "clear");
                 let profile = super::model::save(context, &find(which)?, model, None)?;
-                let note = model.map_or(format!("{profile} has no saved model."), |model| {
-                    format!("{profile} has the model {model}.")
-                });
+                let note =
+                    model.map_or(tr!("{profile} has no saved model."), |model| tr!("{profile} has the model {model}."));
                 Ok(View::text(note).and(if context.model.is_some() && context.is_using(&profile) {
                     context.switch_to(&profile)?
                 } else {
@@ -148,7 +147,7 @@ impl Profiles {
             }
             Action::Agent { which, agent } => {
                 let profile = store.set_in_profile(&find(which)?, Field::AgentName, Some(&agent))?;
-                Ok(View::text(format!("{profile} has the agent name {agent}.")))
+                Ok(View::text(tr!("{profile} has the agent name {agent}.")))
             }
             Action::Remove { provider, name: None, yes } if provider == "all" => {
                 remove(context, store.profiles()?, yes)
@@ -167,17 +166,13 @@ impl Profiles {
 /// Removing one profile by name is deliberate enough. Only `all` asks.
 fn remove(context: &Context, profiles: Vec<Profile>, yes: bool) -> Result<View> {
     let names = profiles.iter().map(Profile::to_string).collect::<Vec<_>>().join(", ");
-    let question = format!("Remove {} and their credentials ({names})?", count(profiles.len(), "profile"));
+    let question = tr!("Remove {} and their credentials ({names})?", counted(profiles.len(), "profile"));
     context.confirm(yes || profiles.len() < 2, question, move |context| {
         Ok(login::log_out(context, profiles, move |context, profiles| {
             for profile in &profiles {
                 context.engine.host.store.remove_profile(profile)?;
             }
-            Ok(View::text(if names.is_empty() {
-                "There are no saved profiles.".into()
-            } else {
-                format!("Removed {names}.")
-            }))
+            Ok(View::text(if names.is_empty() { tr!("There are no saved profiles.") } else { tr!("Removed {names}.") }))
         }))
     })
 }
@@ -203,13 +198,13 @@ fn fallback(context: &Context, words: &[String]) -> Result<View> {
                 .account(profile.clone())?
                 .check()
                 .err()
-                .map(|fault| View::warning(format!("{fault:#}. Until then it is skipped."))),
+                .map(|fault| View::warning(tr!("{fault:#}. Until then it is skipped."))),
         );
     }
-    let note = match chain.iter().map(Profile::to_string).collect::<Vec<_>>().join(", then ") {
-        chain if chain.is_empty() => "No fallback is set. Set one with /profile fallback PROVIDER/PROFILE.".into(),
+    let note = match chain.iter().map(Profile::to_string).collect::<Vec<_>>().join(&tr!(", then ")) {
+        chain if chain.is_empty() => tr!("No fallback is set. Set one with /profile fallback PROVIDER/PROFILE."),
         chain => {
-            format!("When a profile is out of quota or stays rate-limited, its conversation goes on with {chain}.")
+            tr!("When a profile is out of quota or stays rate-limited, its conversation goes on with {chain}.")
         }
     };
     Ok(View::text(note).and(View::Several(warnings)))
@@ -260,17 +255,17 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: ListingFlag
         return Ok(View::json(accounts.iter().map(|account| as_json(account, is_active(account))).collect::<Value>()));
     }
     if accounts.is_empty() {
-        return Ok(View::text("There are no profiles yet. /login or /provider makes one."));
+        return Ok(View::text(tr!("There are no profiles yet. /login or /provider makes one.")));
     }
     let row = |account: &std::sync::Arc<Account>| {
         let profile = &account.profile;
         let is_known = profile.id.is_some() || is_connected(account) || is_active(account);
         let name = if is_known { profile.to_string() } else { profile.provider.clone() };
         let state = match (is_connected(account), &account.source) {
-            (true, CredentialSource::Missing) => "own address, no key".into(),
-            (true, source) => format!("connected: {source}"),
-            (false, CredentialSource::Missing | CredentialSource::NotNeeded) => "disconnected".into(),
-            (false, _) => "unusable: see /doctor".into(),
+            (true, CredentialSource::Missing) => tr!("own address, no key"),
+            (true, source) => tr!("connected: {source}"),
+            (false, CredentialSource::Missing | CredentialSource::NotNeeded) => tr!("disconnected"),
+            (false, _) => tr!("unusable: see /doctor"),
         };
         let last = if every_provider { account.base_url().into() } else { profile.agent_name.clone() };
         vec![
@@ -285,7 +280,12 @@ pub(super) fn list(context: &Context, every_provider: bool, listing: ListingFlag
             last,
         ]
     };
-    let headings = vec!["Profile", "State", "Model", if every_provider { "Address" } else { "Agent name" }];
+    let headings = vec![
+        tr!("Profile"),
+        tr!("State"),
+        tr!("Model"),
+        if every_provider { tr!("Address") } else { tr!("Agent name") },
+    ];
     Ok(View::table(TextTable { headings, rows: accounts.iter().map(row).collect() }))
 }
 
@@ -300,7 +300,7 @@ fn change_header(
     let providers = context.engine.host.providers();
     if let Some(name) = name {
         if value.is_none() && !removes && context.can_ask {
-            let question = format!("The value of {name}");
+            let question = tr!("The value of {name}");
             let then = move |context: &Context, typed| change_header(context, profile, Some(name), Some(typed), false);
             return Ok(View::Dialog(crate::commands::Dialog::text(question, "", true, then)));
         }
@@ -309,6 +309,9 @@ fn change_header(
         profile = providers.set_header(&profile, &name, value.as_deref())?;
     }
     let names: Vec<_> = providers.headers(&profile)?.into_keys().collect();
-    let words = if names.is_empty() { "no extra headers".into() } else { names.join(", ") };
-    Ok(View::text(format!("{profile} sends {words}.")).and(context.reload_profile()?))
+    let note = match names.is_empty() {
+        true => tr!("{profile} sends no extra headers."),
+        false => tr!("{profile} sends {}.", names.join(", ")),
+    };
+    Ok(View::text(note).and(context.reload_profile()?))
 }

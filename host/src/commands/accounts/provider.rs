@@ -1,7 +1,8 @@
 //! `/provider`, and the guided way from a provider to a working model.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Args;
+use context_language::{bail, looked_up, shown, tr};
 
 use super::{login, model, profile};
 use crate::commands::{Choice, Context, Dialog, ListingFlags, View};
@@ -51,7 +52,7 @@ impl ProviderArgs {
             .iter()
             .find(|other| is_new && other.provider == profile.provider && is_slip(&profile.name, &other.name));
         let question =
-            meant.map(|meant| format!("There is no profile {profile}, but there is {meant}. Create it all the same?"));
+            meant.map(|meant| tr!("There is no profile {profile}, but there is {meant}. Create it all the same?"));
         let address = address.map(str::to_owned);
         context.confirm(self.yes || question.is_none(), question.unwrap_or_default(), move |context| {
             let Some(address) = address else { return context.switch_to(&profile) };
@@ -87,14 +88,12 @@ pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&s
     let address = typed.map(|typed| providers.address(&profile.provider, typed)).transpose()?;
     let saved = store.set_in_profile(profile, Field::BaseUrl, address.as_deref())?;
     let account = providers.account(saved.clone())?;
-    let mut report = vec![
-        View::text(format!("{saved} is at {}.", account.base_url())),
-        View::Saved(format!("the address of {saved}")),
-    ];
+    let mut report =
+        vec![View::text(tr!("{saved} is at {}.", account.base_url())), View::Saved(tr!("the address of {saved}"))];
     let warnings = account.manifest().spec.url_warnings.iter();
     let warnings =
         warnings.filter(|(part, _)| saved.base_url != profile.base_url && account.base_url().contains(*part));
-    report.extend(warnings.map(|(_, warning)| View::warning(warning.clone())));
+    report.extend(warnings.map(|(_, warning)| View::warning(looked_up(warning))));
     Ok((saved, View::Several(report)))
 }
 
@@ -105,11 +104,13 @@ pub fn picker(context: &Context) -> Result<View> {
     for profile in &profiles {
         let account = context.engine.host.providers().account(profile.clone())?;
         choices.push(match profile.id.is_some() || matches!(account.source, CredentialSource::Variable(_)) {
-            true => Choice { label: profile.to_string(), note: account.source.to_string() },
-            false => Choice { label: profile.provider.clone(), note: account.manifest().description.clone() },
+            true => Choice { label: profile.to_string(), note: shown(&account.source) },
+            false => {
+                Choice { label: profile.provider.clone(), note: looked_up(&account.manifest().description).into() }
+            }
         });
     }
-    Ok(View::pick("Choose a provider", choices, move |context, index| {
+    Ok(View::pick(tr!("Choose a provider"), choices, move |context, index| {
         let profile = profiles.swap_remove(index);
         // A provider that takes any server has no usual address to speak of.
         let providers = context.engine.host.providers();
@@ -124,12 +125,13 @@ pub fn picker(context: &Context) -> Result<View> {
 
 pub(super) fn ask_address(context: &Context, profile: Profile) -> Result<View> {
     let account = context.engine.host.providers().account(profile.clone())?;
-    let question = account.manifest().spec.address_help.clone().unwrap_or("The server's address".into());
+    let help = account.manifest().spec.address_help.as_deref();
+    let question = help.map_or_else(|| tr!("The server's address"), |help| looked_up(help).into());
     let initial = if lacks_address(context, &profile)? { "" } else { account.base_url() };
     Ok(View::Dialog(Dialog::text(question, initial, false, move |context, typed| {
         match set_address(context, &profile, Some(&typed)) {
             Ok((profile, report)) => Ok(report.and(guide(context, profile)?)),
-            Err(error) => Ok(View::warning(format!("{error:#}")).and(ask_address(context, profile)?)),
+            Err(error) => Ok(View::warning(shown(error)).and(ask_address(context, profile)?)),
         }
     })))
 }
@@ -150,12 +152,12 @@ pub fn guide(context: &Context, profile: Profile) -> Result<View> {
     }
     let has_key = account.manifest().spec.key.is_some();
     let has_default = account.manifest().spec.default_model.is_some();
-    Ok(View::wait("Asking for the models", async move { account.list_models().await }, move |context, listed| {
+    Ok(View::wait(tr!("Asking for the models"), async move { account.list_models().await }, move |context, listed| {
         let (reason, kind) = match listed {
             Ok(models) if !models.is_empty() => return model::picker(context, profile, models, false),
             Ok(_) if is_per_user => return Ok(model::ask_name(profile)),
-            Ok(_) => (format!("{profile} has no models yet. Add one there, and press Enter"), ErrorKind::BadRequest),
-            Err(error) => (error.reason, error.kind),
+            Ok(_) => (tr!("{profile} has no models yet. Add one there, and press Enter"), ErrorKind::BadRequest),
+            Err(error) => (error.reason.shown(), error.kind),
         };
         Ok(View::warning(reason).and(match kind {
             ErrorKind::Auth if has_key => login::ask(context, profile, guide)?,

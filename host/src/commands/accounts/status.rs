@@ -1,6 +1,7 @@
 //! `/status`.
 
 use anyhow::Result;
+use context_language::{shown, tr};
 use serde_json::json;
 
 use super::profile::as_json;
@@ -33,29 +34,29 @@ pub fn show(context: &Context, listing: ListingFlags) -> Result<View> {
     let window = context
         .model
         .and_then(|model| model.known_info())
-        .map(|info| format!("{} tokens", tokens(info.context_window.into())));
+        .map(|info| tr!("{} tokens", tokens(info.context_window.into())));
     let storage = match legacy {
-        Some(file) => format!("{} is still there. /profile migrate says why", file.display()),
-        None => format!("{}, with nothing left to migrate", engine.host.config.path().display()),
+        Some(file) => tr!("{} is still there. /profile migrate says why", file.display()),
+        None => tr!("{}, with nothing left to migrate", engine.host.config.path().display()),
     };
     let rows = [
-        ("Provider", Some(profile.provider.clone())),
-        ("Profile", Some(profile.name.clone())),
-        ("Model", model.or(Some("none saved. /model chooses one".into()))),
-        ("Effort", effort.map(Into::into)),
-        ("Window", window),
-        ("Context profile", Some(engine.context_profile.get().profile.name.clone()).filter(|name| !name.is_empty())),
-        ("Address", Some(account.base_url().into())),
+        (tr!("Provider"), Some(profile.provider.clone())),
+        (tr!("Profile"), Some(profile.name.clone())),
+        (tr!("Model"), model.or(Some(tr!("none saved. /model chooses one")))),
+        (tr!("Effort"), effort.map(Into::into)),
+        (tr!("Window"), window),
         (
-            "Credential",
-            Some(account.check().map_or_else(|fault| format!("{fault:#}"), |()| account.source.to_string())),
+            tr!("Context profile"),
+            Some(engine.context_profile.get().profile.name.clone()).filter(|name| !name.is_empty()),
         ),
-        ("Agent name", Some(profile.agent_name.clone())),
-        ("Fallbacks", Some(chain.join(", ")).filter(|chain| !chain.is_empty())),
-        ("Mode", Some(mode)),
-        ("Conversation", context.current.map(Into::into)),
-        ("Store", Some(storage)),
+        (tr!("Address"), Some(account.base_url().into())),
+        (tr!("Credential"), Some(account.check().map_or_else(shown, |()| shown(&account.source)))),
+        (tr!("Agent name"), Some(profile.agent_name.clone())),
+        (tr!("Fallbacks"), Some(chain.join(", ")).filter(|chain| !chain.is_empty())),
+        (tr!("Mode"), Some(mode)),
+        (tr!("Conversation"), context.current.map(Into::into)),
+        (tr!("Store"), Some(storage)),
     ];
-    let rows = rows.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?])).collect();
+    let rows = rows.into_iter().filter_map(|(name, value)| Some(vec![name, value?])).collect();
     Ok(View::table(TextTable { headings: Vec::new(), rows }))
 }

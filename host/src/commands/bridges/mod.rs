@@ -3,8 +3,9 @@
 mod panel;
 mod wizard;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{ensure, looked_up, message, shown, tr};
 use serde_json::json;
 
 use super::{Context, ListingFlags, TextTable, View};
@@ -77,10 +78,13 @@ impl BridgeArgs {
             ensure!(self.rest.action.is_none(), "name the bridge first, as in /bridge telegram status");
             let row = |plugin: BridgePlugin| {
                 let name = plugin.manifest.name.clone();
-                vec![name.clone(), context.bridges.state(&name).to_string(), plugin.manifest.description.clone()]
+                vec![name.clone(), shown(context.bridges.state(&name)), looked_up(&plugin.manifest.description).into()]
             };
             let rows = context.bridges.plugins().into_iter().map(row).collect();
-            return Ok(View::table(TextTable { headings: vec!["Bridge", "State", "Description"], rows }));
+            return Ok(View::table(TextTable {
+                headings: vec![tr!("Bridge"), tr!("State"), tr!("Description")],
+                rows,
+            }));
         };
         self.rest.run(context, &name)
     }
@@ -154,8 +158,8 @@ impl Subject {
             }
             Action::Stop => {
                 let farewell = context.bridges.switch_off(self.name())?;
-                Ok(View::wait("Telling the phone", farewell, move |_, ()| {
-                    Ok(View::text(format!("{} is off.", self.name())))
+                Ok(View::wait(tr!("Telling the phone"), farewell, move |_, ()| {
+                    Ok(View::text(tr!("{} is off.", self.name())))
                 }))
             }
             Action::Status(listing) => self.status(context, listing),
@@ -164,7 +168,7 @@ impl Subject {
             Action::Deny(people) => self.edit(context, &people.who.join(" "), BridgeSettings::deny),
             Action::Recipient(people) => self.choose_recipient(context, &people.who.join(" ")),
             Action::Unlink { yes } => {
-                context.confirm(yes, format!("Unlink {}, and delete its keys and settings?", self.name()), |context| {
+                context.confirm(yes, tr!("Unlink {}, and delete its keys and settings?", self.name()), |context| {
                     Ok(self.unlink(context))
                 })
             }
@@ -173,8 +177,11 @@ impl Subject {
 
     fn start(&self, context: &Context, connected: Option<RunningBridge>) -> Result<View> {
         context.bridges.switch_on(&self.0, connected)?;
-        let when = if context.bridges.can_serve() { "" } else { " It starts with the next REPL." };
-        Ok(View::text(format!("{} is on.{when}", self.name())).and(self.pair_if_alone(context)?))
+        let words = match context.bridges.can_serve() {
+            true => tr!("{} is on.", self.name()),
+            false => tr!("{} is on. It starts with the next REPL.", self.name()),
+        };
+        Ok(View::text(words).and(self.pair_if_alone(context)?))
     }
 
     fn pair_if_alone(&self, context: &Context) -> Result<View> {
@@ -184,11 +191,14 @@ impl Subject {
 
     fn pair(&self, context: &Context, listing: ListingFlags) -> Result<View> {
         let code = self.change(context, |settings| settings.offer_pairing(jiff::Timestamp::now()))?;
-        let bot = self.settings(context)?.account.filter(|name| !name.is_empty()).unwrap_or("the bot".into());
+        let bot = self.settings(context)?.account.filter(|name| !name.is_empty());
+        let advice = match bot {
+            Some(bot) => tr!("To pair your phone, send this to {bot} within 10 minutes:"),
+            None => tr!("To pair your phone, send this to the bot within 10 minutes:"),
+        };
         Ok(match listing.json {
             true => View::json(json!({ "bridge": self.name(), "code": code })),
-            false => View::text(format!("To pair your phone, send this to {bot} within 10 minutes:"))
-                .and(View::link(format!("/start {code}"))),
+            false => View::text(advice).and(View::link(format!("/start {code}"))),
         })
     }
 
@@ -210,7 +220,7 @@ impl Subject {
             }
         })?;
         let allowed = self.settings(context)?.allowed;
-        Ok(View::text(format!("Allowed: {}.", if allowed.is_empty() { "nobody".into() } else { allowed.join(", ") })))
+        Ok(View::text(tr!("Allowed: {}.", if allowed.is_empty() { tr!("nobody") } else { allowed.join(", ") })))
     }
 
     fn choose_recipient(&self, context: &Context, typed: &str) -> Result<View> {
@@ -220,42 +230,40 @@ impl Subject {
             settings.allow(&people[0]);
             settings.recipient = Some(people[0].clone());
         })?;
-        Ok(View::text(format!("The recipient is {}.", people[0])))
+        Ok(View::text(tr!("The recipient is {}.", people[0])))
     }
 
     fn status(&self, context: &Context, listing: ListingFlags) -> Result<View> {
         let settings = self.settings(context)?;
         let state = context.bridges.state(self.name());
         let state = match state {
-            BridgeState::Off if settings.is_on => "on, but no REPL is running it".into(),
+            BridgeState::Off if settings.is_on => message!("on, but no REPL is running it"),
             BridgeState::Off if !self.is_set_up(context)? => {
-                format!("not set up. Start with `{}`", self.command(context, "setup"))
+                message!("not set up. Start with `{}`", self.command(context, "setup"))
             }
-            state => state.to_string(),
+            state => message!("{state}"),
         };
         let BridgeSettings { is_on, account, recipient, allowed, .. } = settings;
         if listing.json {
             return Ok(View::json(
-                json!({ "bridge": self.name(), "on": is_on, "state": state, "account": account, "recipient": recipient, "allowed": allowed }),
+                json!({ "bridge": self.name(), "on": is_on, "state": state.english(), "account": account, "recipient": recipient, "allowed": allowed }),
             ));
         }
         let rows = [
-            ("State", Some(state)),
-            ("Account", account),
-            ("Recipient", recipient),
-            ("Allowed", Some(allowed.join(", "))),
+            (tr!("State"), Some(state.shown())),
+            (tr!("Account"), account),
+            (tr!("Recipient"), recipient),
+            (tr!("Allowed"), Some(allowed.join(", "))),
         ];
-        let rows = rows
-            .into_iter()
-            .filter_map(|(name, value)| Some(vec![name.into(), value.filter(|value| !value.is_empty())?]));
+        let rows =
+            rows.into_iter().filter_map(|(name, value)| Some(vec![name, value.filter(|value| !value.is_empty())?]));
         Ok(View::table(TextTable { headings: Vec::new(), rows: rows.collect() }))
     }
 
     fn unlink(self, context: &Context) -> View {
-        View::wait("Unlinking", context.bridges.clone().unlink(self.0.clone()), move |_, was_told| {
-            let doubt =
-                (!was_told?).then(|| "The service was not told, so remove this device on the phone too.".into());
-            Ok(View::text(format!("Deleted the keys and settings of {}.", self.name()))
+        View::wait(tr!("Unlinking"), context.bridges.clone().unlink(self.0.clone()), move |_, was_told| {
+            let doubt = (!was_told?).then(|| tr!("The service was not told, so remove this device on the phone too."));
+            Ok(View::text(tr!("Deleted the keys and settings of {}.", self.name()))
                 .and(View::warnings(doubt.into_iter().collect())))
         })
     }

@@ -1,6 +1,7 @@
 //! The panel of a bridge that is set up.
 
 use anyhow::Result;
+use context_language::tr;
 
 use super::{Action, People, Subject};
 use crate::bridges::BridgeState;
@@ -19,23 +20,23 @@ impl Subject {
         let links = self.0.manifest.spec.links.is_some();
         let is_stopped = matches!(state, BridgeState::Stopped(_) | BridgeState::Off);
         let entries = [
-            ("Start", is_stopped, Pick::Now(|| Action::Start { background: false })),
-            ("Stop", state != BridgeState::Off || self.settings(context)?.is_on, Pick::Now(|| Action::Stop)),
+            (tr!("Start"), is_stopped, Pick::Now(|| Action::Start { background: false })),
+            (tr!("Stop"), state != BridgeState::Off || self.settings(context)?.is_on, Pick::Now(|| Action::Stop)),
             (
-                "Link again",
+                tr!("Link again"),
                 links && matches!(state, BridgeState::Stopped(_) | BridgeState::Linking(_)),
                 Pick::Now(|| Action::Link),
             ),
-            ("Pair a phone", true, Pick::Now(|| Action::Pair(ListingFlags::default()))),
-            ("Allow someone", true, Pick::About(Action::Allow)),
-            ("Remove someone", true, Pick::About(Action::Deny)),
-            ("Change the recipient", true, Pick::About(Action::Recipient)),
-            ("Unlink", true, Pick::Now(|| Action::Unlink { yes: false })),
+            (tr!("Pair a phone"), true, Pick::Now(|| Action::Pair(ListingFlags::default()))),
+            (tr!("Allow someone"), true, Pick::About(Action::Allow)),
+            (tr!("Remove someone"), true, Pick::About(Action::Deny)),
+            (tr!("Change the recipient"), true, Pick::About(Action::Recipient)),
+            (tr!("Unlink"), true, Pick::Now(|| Action::Unlink { yes: false })),
         ];
         let offered = entries.into_iter().filter(|(_, is_offered, _)| *is_offered);
         let (choices, picks): (_, Vec<_>) =
-            offered.map(|(label, _, pick)| (Choice { label: label.into(), note: String::new() }, pick)).unzip();
-        let question = if self.0.manifest.spec.phone_numbers { "Their number" } else { "Their id" };
+            offered.map(|(label, _, pick)| (Choice { label, note: String::new() }, pick)).unzip();
+        let question = if self.0.manifest.spec.phone_numbers { tr!("Their number") } else { tr!("Their id") };
         Ok(self.status(context, ListingFlags::default())?.and(View::pick(
             self.name().to_owned(),
             choices,

@@ -1,9 +1,11 @@
 //! Setting a bridge up. The manifest decides which steps there are.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::Result;
 use clap::Args;
+use context_language::{Context as _, bail, ensure, looked_up, phrase, shown, tr};
 
 use super::Subject;
 use crate::bridges::ELSEWHERE;
@@ -57,12 +59,15 @@ impl BridgeSetup {
                 let warning = saved?;
                 context.bridges.switch_on(&bridge.0, None)?;
                 let on = (!self.listing.json)
-                    .then(|| View::text(format!("{} is on. It starts with the next REPL.", bridge.name())));
+                    .then(|| View::text(tr!("{} is on. It starts with the next REPL.", bridge.name())));
                 Ok(warning.and(on.unwrap_or(View::nothing())).and(bridge.pair(context, self.listing)?))
             });
         }
-        let flag = if spec.key.is_some() { ", or pipe the token in with --key-stdin" } else { "" };
-        ensure!(context.can_ask, "this asks questions. Run it in a terminal{flag}");
+        let refusal = match spec.key {
+            Some(_) => phrase!("this asks questions. Run it in a terminal, or pipe the token in with --key-stdin"),
+            None => phrase!("this asks questions. Run it in a terminal"),
+        };
+        ensure!(context.can_ask, refusal);
         let numbers = spec.phone_numbers;
         let steps = [
             (Step::Intro, true),
@@ -114,15 +119,15 @@ fn save_key(
     };
     let access = BridgeAccess { key, address };
     Ok(View::wait(
-        "Checking the token",
+        tr!("Checking the token"),
         context.bridges.clone().verify(bridge.0.clone(), access.clone()),
         move |context, doubt| {
             let saved = doubt.and_then(|doubt| save_access(context, &bridge, access).map(|()| doubt));
             then(
                 context,
                 saved.map(|doubt| {
-                    let doubts = doubt.iter().map(|reason| format!("The token could not be checked: {reason}"));
-                    View::Saved(format!("the token of {}", bridge.name())).and(View::warnings(doubts.collect()))
+                    let doubts = doubt.iter().map(|reason| tr!("The token could not be checked: {reason}"));
+                    View::Saved(tr!("the token of {}", bridge.name())).and(View::warnings(doubts.collect()))
                 }),
             )
         },
@@ -130,8 +135,8 @@ fn save_key(
 }
 
 impl Wizard {
-    fn title(&self, words: &str) -> String {
-        format!("Step {} of {}: {words}", self.total - self.steps.len(), self.total)
+    fn title(&self, words: impl Display) -> String {
+        tr!("Step {} of {}: {words}", self.total - self.steps.len(), self.total)
     }
 
     fn next(mut self, context: &Context) -> Result<View> {
@@ -140,32 +145,34 @@ impl Wizard {
 
     fn take(mut self, context: &Context, step: Step) -> Result<View> {
         let plugin = self.bridge.0.clone();
-        let proceed = |keys: &str| Form::Proceed { keys: keys.into() };
+        let proceed = |keys| Form::Proceed { keys };
         Ok(match step {
             Step::Intro => View::text(format!(
                 "{}\n{}",
-                self.title(&plugin.manifest.description),
-                plugin.manifest.spec.intro
+                self.title(looked_up(&plugin.manifest.description)),
+                looked_up(&plugin.manifest.spec.intro)
             ))
-            .and(View::dialog(proceed("Enter goes on · Esc cancels"), move |context, _| {
+            .and(View::dialog(proceed(tr!("Enter goes on · Esc cancels")), move |context, _| {
                 if plugin.manifest.spec.key.is_none() {
                     save_access(context, &self.bridge, BridgeAccess { key: None, address: self.address.clone() })?;
                 }
                 self.next(context)
             })),
-            Step::Key => View::Dialog(Dialog::text(self.title("paste the token"), "", true, move |context, typed| {
-                save_key(context, self.bridge.clone(), (&typed, self.address.clone()), move |context, saved| {
-                    self.after(context, step, saved)
-                })
-            })),
+            Step::Key => {
+                View::Dialog(Dialog::text(self.title(tr!("paste the token")), "", true, move |context, typed| {
+                    save_key(context, self.bridge.clone(), (&typed, self.address.clone()), move |context, saved| {
+                        self.after(context, step, saved)
+                    })
+                }))
+            }
             Step::Link => {
                 self.connected = Some(context.bridges.connect(&plugin)?);
-                View::text(self.title("link this device")).and(self.follow_link(context, BridgeState::Compiling)?)
+                View::text(self.title(tr!("link this device"))).and(self.follow_link(context, BridgeState::Compiling)?)
             }
             Step::Recipient | Step::AllowList => {
                 let question = match step {
-                    Step::Recipient => "your own number, as +57 300 123 4567 (empty: pair with a code)",
-                    _ => "other numbers that may write, with commas (empty: none)",
+                    Step::Recipient => tr!("your own number, as +57 300 123 4567 (empty: pair with a code)"),
+                    _ => tr!("other numbers that may write, with commas (empty: none)"),
                 };
                 View::Dialog(Dialog::text(self.title(question), "", false, move |context, typed| {
                     let saved = match step {
@@ -174,13 +181,13 @@ impl Wizard {
                         _ => self.bridge.edit(context, &typed, BridgeSettings::allow),
                     };
                     let kept = |view: View| {
-                        if typed.is_empty() { view } else { view.and(View::Saved("the numbers that you gave".into())) }
+                        if typed.is_empty() { view } else { view.and(View::Saved(tr!("the numbers that you gave"))) }
                     };
                     self.after(context, step, saved.map(kept))
                 }))
             }
-            Step::Start => View::text(self.title("start the bridge"))
-                .and(View::dialog(proceed("Enter starts it · Esc leaves it off"), move |context, _| {
+            Step::Start => View::text(self.title(tr!("start the bridge")))
+                .and(View::dialog(proceed(tr!("Enter starts it · Esc leaves it off")), move |context, _| {
                     self.bridge.start(context, self.connected)
                 })),
         })
@@ -190,27 +197,27 @@ impl Wizard {
     fn after(self, context: &Context, step: Step, result: Result<View>) -> Result<View> {
         Ok(match result {
             Ok(report) => report.and(self.next(context)?),
-            Err(error) => View::warning(format!("{error:#}")).and(self.take(context, step)?),
+            Err(error) => View::warning(shown(&error)).and(self.take(context, step)?),
         })
     }
 
     /// Shows each state until the device is online.
     fn follow_link(self, context: &Context, state: BridgeState) -> Result<View> {
-        let (shown, label) = match &state {
+        let (view, label) = match &state {
             BridgeState::Online(_) => {
-                return Ok(View::text(format!("Linked, and {state}."))
-                    .and(View::Saved("the link to this device".into()))
+                return Ok(View::text(tr!("Linked, and {state}."))
+                    .and(View::Saved(tr!("the link to this device")))
                     .and(self.next(context)?));
             }
             BridgeState::Stopped(_) | BridgeState::Off | BridgeState::Elsewhere => {
                 bail!("{} {state}", self.bridge.name())
             }
-            BridgeState::Compiling => (View::nothing(), "Compiling the plugin, which is needed only once"),
-            BridgeState::Connecting => (View::nothing(), "Connecting"),
-            BridgeState::Retrying(reason) => (View::warning(format!("Not online yet: {reason}")), "Connecting"),
+            BridgeState::Compiling => (View::nothing(), tr!("Compiling the plugin, which is needed only once")),
+            BridgeState::Connecting => (View::nothing(), tr!("Connecting")),
+            BridgeState::Retrying(reason) => (View::warning(tr!("Not online yet: {reason}")), tr!("Connecting")),
             BridgeState::Linking(code) => {
-                let how = View::text(self.bridge.0.manifest.spec.links.clone().unwrap_or_default());
-                (how.and(View::qr(code)?), "Waiting for the scan")
+                let how = View::text(looked_up(self.bridge.0.manifest.spec.links.as_deref().unwrap_or_default()));
+                (how.and(View::qr(code)?), tr!("Waiting for the scan"))
             }
         };
         let changed = async move {
@@ -218,6 +225,6 @@ impl Wizard {
             let next = running.wait_for(|now| *now != state).await;
             (self, next)
         };
-        Ok(shown.and(View::wait(label, changed, |context, (wizard, state)| wizard.follow_link(context, state))))
+        Ok(view.and(View::wait(label, changed, |context, (wizard, state)| wizard.follow_link(context, state))))
     }
 }

@@ -3,18 +3,19 @@
 mod report;
 mod steps;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::Result;
 use clap::Args;
+use context_language::{Context as _, Phrase, bail, counted, message, phrase, tr};
 use steps::{Purpose, carry_out};
 
 use super::{Choice, Context, Form, Response, TextTable, View};
 use crate::conversation::Source;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::project::checkpoints::{self, Intent, Reach};
 use crate::store::Summary;
 
 const LABEL_LENGTH: usize = 100;
-const LOOKING: &str = "Reading the checkpoints";
+const LOOKING: Phrase = phrase!("Reading the checkpoints");
 
 #[derive(Args, Clone, Copy, Default)]
 pub struct UndoArgs {
@@ -93,17 +94,18 @@ impl RewindArgs {
         }
         if let Some(number) = self.prompt {
             let point = number.checked_sub(1).and_then(|index| points.get(index));
-            let point = point.with_context(|| format!("this conversation's prompts run from 1 to {}", points.len()))?;
+            let point =
+                point.with_context(|| message!("this conversation's prompts run from 1 to {}", points.len()))?;
             return Ok(go_back(context, summary.id, point.position, self.scope));
         }
         if !context.can_ask {
             let rows = (1..).zip(&points).map(|(number, point): (usize, _)| vec![number.to_string(), point.label()]);
-            let table = TextTable { headings: vec!["N", "Prompt"], rows: rows.collect() };
-            return Ok(View::table(table).and(View::text("Give one of these numbers.")));
+            let table = TextTable { headings: vec![tr!("N"), tr!("Prompt")], rows: rows.collect() };
+            return Ok(View::table(table).and(View::text(tr!("Give one of these numbers."))));
         }
         let latest_first = points.iter().enumerate().rev();
         let choices = latest_first.map(|(index, point)| Choice { label: point.label(), note: (index + 1).to_string() });
-        Ok(View::pick("Go back to before", choices.collect(), move |context, from_end| {
+        Ok(View::pick(tr!("Go back to before"), choices.collect(), move |context, from_end| {
             let point = points.iter().nth_back(from_end).context("there is no such prompt")?;
             Ok(ask_for_scope(context, summary.id, point.position, self.scope))
         }))
@@ -114,9 +116,8 @@ fn ask_for_scope(context: &Context, conversation: String, position: usize, scope
     if scope.files || scope.conversation {
         return go_back(context, conversation, position, scope);
     }
-    let options =
-        vec![('b', "Files and conversation".into()), ('f', "Files only".into()), ('c', "Conversation only".into())];
-    View::dialog(Form::Options { question: "What should go back?".into(), options }, move |context, response| {
+    let options = vec![('b', tr!("Files and conversation")), ('f', tr!("Files only")), ('c', tr!("Conversation only"))];
+    View::dialog(Form::Options { question: tr!("What should go back?"), options }, move |context, response| {
         let chosen =
             UndoArgs { files: response == Response::Key('f'), conversation: response == Response::Key('c'), ..scope };
         Ok(go_back(context, conversation, position, chosen))
@@ -132,7 +133,7 @@ fn go_back(context: &Context, conversation: String, position: usize, scope: Undo
 pub fn undo(context: &Context, scope: UndoArgs) -> View {
     let checkpoints = context.engine.checkpoints.clone();
     View::blocking(
-        LOOKING,
+        LOOKING.shown(),
         move || checkpoints.unfinished_rewind(),
         move |context, unfinished| {
             if let Some(rewind) = unfinished
@@ -150,7 +151,7 @@ pub fn undo(context: &Context, scope: UndoArgs) -> View {
 pub fn redo(context: &Context, consent: ConsentFlags) -> View {
     let checkpoints = context.engine.checkpoints.clone();
     View::blocking(
-        LOOKING,
+        LOOKING.shown(),
         move || checkpoints.unfinished_rewind(),
         move |context, unfinished| match unfinished {
             Some(rewind) => Ok(take_up(context, rewind, Direction::Redo, consent)),
@@ -165,9 +166,9 @@ fn redo_latest(context: &Context, consent: ConsentFlags) -> Result<View> {
     let reversed =
         context.engine.checkpoints.rewind_to_redo(&summary.id)?.context("there is no rewind to take back")?;
     let newer = prompts_since(context, &summary, &reversed)?;
-    let warning = format!(
+    let warning = message!(
         "You have sent {} since that undo. A redo leaves those in conversation {}, and mixes the earlier changes with theirs",
-        count(newer, "prompt"),
+        counted(newer, "prompt"),
         summary.id
     );
     let purpose = Purpose::Redo { conversation: summary.id, reversed };
@@ -177,8 +178,8 @@ fn redo_latest(context: &Context, consent: ConsentFlags) -> Result<View> {
     if !context.can_ask {
         bail!("{warning}.\nNothing was changed. Add --spare to redo all the same");
     }
-    let question = Form::Confirm { question: "Redo all the same?".into() };
-    Ok(View::warning(format!("{warning}.")).and(View::dialog(question, move |context, response| {
+    let question = Form::Confirm { question: tr!("Redo all the same?") };
+    Ok(View::warning(tr!("{warning}.")).and(View::dialog(question, move |context, response| {
         Ok(if response == Response::Key('y') { carry_out(context, purpose, None) } else { View::nothing() })
     })))
 }
@@ -199,11 +200,17 @@ enum Direction {
 /// The command that was cut short finishes its work when it is given again, and the other one reverses that.
 fn take_up(context: &Context, rewind: checkpoints::Rewind, wanted: Direction, consent: ConsentFlags) -> View {
     let was_undo = matches!(rewind.unfinished, Some(Intent::Undo { .. }));
-    let cut_short = if was_undo { "An undo was cut short" } else { "A redo was cut short" };
-    let (verb, purpose) = if was_undo == (wanted == Direction::Undo) {
-        ("finishes", Purpose::Finish(rewind))
-    } else {
-        ("reverses", Purpose::Redo { conversation: rewind.conversation.clone(), reversed: rewind })
+    let finishes = was_undo == (wanted == Direction::Undo);
+    let words = match (was_undo, finishes) {
+        (true, true) => tr!("An undo was cut short, and this finishes it."),
+        (true, false) => tr!("An undo was cut short, and this reverses it."),
+        (false, true) => tr!("A redo was cut short, and this finishes it."),
+        (false, false) => tr!("A redo was cut short, and this reverses it."),
     };
-    View::text(format!("{cut_short}, and this {verb} it.")).and(carry_out(context, purpose, consent.reach()))
+    let purpose = if finishes {
+        Purpose::Finish(rewind)
+    } else {
+        Purpose::Redo { conversation: rewind.conversation.clone(), reversed: rewind }
+    };
+    View::text(words).and(carry_out(context, purpose, consent.reach()))
 }

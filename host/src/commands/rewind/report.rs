@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use context_language::tr;
+
 use crate::commands::Context;
 use crate::conversation::text::shorten;
 use crate::project::WorkingFolder;
@@ -33,7 +35,7 @@ impl Report {
     pub fn doubts(&self, decision: &Decision) -> Option<String> {
         let doubtful = decision.left.iter().filter(|(_, reason)| reason.is_doubt());
         section(
-            "These may hold your own work:",
+            tr!("These may hold your own work:"),
             self.lines(doubtful.map(|(step, reason)| (*step, Some(*reason)))),
             MOST_LISTED,
         )
@@ -46,14 +48,14 @@ impl Report {
             .iter()
             .filter(|step| !failed.contains(step.path.as_path()) && step.action != Action::ClearCache);
         let left = decision.left.iter().map(|(step, reason)| (*step, Some(*reason)));
-        let failures = failures.iter().map(|(path, error)| format!("{}: {error:#}", self.folder.display(path)));
+        let failures = failures.iter().map(|(path, error)| tr!("{}: {error:#}", self.folder.display(path)));
         let sections = [
-            section("Done:", self.lines(done.map(|step| (*step, None))), MOST_LISTED)
-                .or(Some("No files were changed.".into())),
+            section(tr!("Done:"), self.lines(done.map(|step| (*step, None))), MOST_LISTED)
+                .or_else(|| Some(tr!("No files were changed."))),
             self.git_move(),
-            section("Not done:", self.lines(left), MOST_LISTED),
-            section("Not taken back:", describe_remarks(remarks), MOST_REMARKS),
-            section("Failed:", failures.collect(), MOST_LISTED),
+            section(tr!("Not done:"), self.lines(left), MOST_LISTED),
+            section(tr!("Not taken back:"), describe_remarks(remarks), MOST_REMARKS),
+            section(tr!("Failed:"), failures.collect(), MOST_LISTED),
         ];
         sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
@@ -62,7 +64,7 @@ impl Report {
     fn git_move(&self) -> Option<String> {
         let before = self.git_before.as_ref()?;
         let now = self.repository.as_ref().and_then(git_position).filter(|now| now != before)?;
-        Some(format!("git was at {before}, and is now at {now}."))
+        Some(tr!("git was at {before}, and is now at {now}."))
     }
 
     /// A repository's state is one line, and a folder gets none if its files have theirs.
@@ -76,13 +78,13 @@ impl Report {
             let is_implied = step.is_folder() && parents.contains(step.path.as_path());
             let deed = match (&step.git_folder, &step.action) {
                 (Some(folder), _) if repositories.insert(folder) => {
-                    format!("restore git's state in {}", self.folder.display(folder))
+                    tr!("restore git's state in {}", self.folder.display(folder))
                 }
                 (Some(_), _) => continue,
-                (None, Action::MoveBack(place)) => format!("move {} back to {shown}", self.folder.display(place)),
+                (None, Action::MoveBack(place)) => tr!("move {} back to {shown}", self.folder.display(place)),
                 _ if is_implied && reason.is_none_or(|reason| reason != SkipReason::Generated) => continue,
-                (None, Action::Restore) => format!("restore {shown}{}", if step.is_folder() { "/" } else { "" }),
-                (None, _) => format!("delete {shown}{}", if step.is_folder() { "/" } else { "" }),
+                (None, Action::Restore) => tr!("restore {shown}{}", if step.is_folder() { "/" } else { "" }),
+                (None, _) => tr!("delete {shown}{}", if step.is_folder() { "/" } else { "" }),
             };
             lines.push(match reason {
                 Some(reason) => format!("{deed} ({})", explain(*reason)),
@@ -96,39 +98,41 @@ impl Report {
 fn git_position(repository: &Repository) -> Option<String> {
     Some(match repository.head()? {
         Head::Branch(branch) => {
-            format!("{} on {branch}", repository.commit_of(&branch)?.to_hex_with_len(SHORT_ID_LENGTH))
+            tr!("{} on {branch}", repository.commit_of(&branch)?.to_hex_with_len(SHORT_ID_LENGTH))
         }
         Head::Detached(commit) => commit.to_hex_with_len(SHORT_ID_LENGTH).to_string(),
     })
 }
 
-fn section(heading: &str, lines: Vec<String>, most: usize) -> Option<String> {
-    let mut text = heading.to_owned();
+fn section(heading: String, lines: Vec<String>, most: usize) -> Option<String> {
+    let mut text = heading;
     for line in lines.iter().take(most) {
         text += &format!("\n  {line}");
     }
     if lines.len() > most {
-        text += &format!("\n  and {} more", lines.len() - most);
+        text += &tr!("\n  and {} more", lines.len() - most);
     }
     (!lines.is_empty()).then_some(text)
 }
 
-fn explain(reason: SkipReason) -> &'static str {
+fn explain(reason: SkipReason) -> String {
     match reason {
-        SkipReason::ChangedSince => "changed since the agent changed it",
-        SkipReason::MayBeUsers => "changed while the agent or one of its jobs was at work, perhaps by you",
-        SkipReason::PresentIsUnsaved => "what is there now could not be saved, so /redo could not bring it back",
-        SkipReason::PresentWasMovedIn => "what is there now was moved in from a place that checkpoints do not cover",
-        SkipReason::InUse => "a running program has this database open",
-        SkipReason::OtherWorktree => "another worktree depends on it",
-        SkipReason::ByCommand => "not changed by a file tool alone",
-        SkipReason::NotSaved => "no checkpoint held it",
-        SkipReason::Generated => "dependencies and build output are not saved, so install or build them again",
-        SkipReason::CopyIsMissing => "its saved copy is missing",
-        SkipReason::MovedIn => "it was moved in from a place that checkpoints do not cover",
-        SkipReason::MayBeOnlyCopy => "it may be the only copy of something that did not come back",
-        SkipReason::NotEmpty => "it holds dependencies, build output or other files that stay",
-        SkipReason::Blocked => "something else has taken the place of its folder",
+        SkipReason::ChangedSince => tr!("changed since the agent changed it"),
+        SkipReason::MayBeUsers => tr!("changed while the agent or one of its jobs was at work, perhaps by you"),
+        SkipReason::PresentIsUnsaved => tr!("what is there now could not be saved, so /redo could not bring it back"),
+        SkipReason::PresentWasMovedIn => {
+            tr!("what is there now was moved in from a place that checkpoints do not cover")
+        }
+        SkipReason::InUse => tr!("a running program has this database open"),
+        SkipReason::OtherWorktree => tr!("another worktree depends on it"),
+        SkipReason::ByCommand => tr!("not changed by a file tool alone"),
+        SkipReason::NotSaved => tr!("no checkpoint held it"),
+        SkipReason::Generated => tr!("dependencies and build output are not saved, so install or build them again"),
+        SkipReason::CopyIsMissing => tr!("its saved copy is missing"),
+        SkipReason::MovedIn => tr!("it was moved in from a place that checkpoints do not cover"),
+        SkipReason::MayBeOnlyCopy => tr!("it may be the only copy of something that did not come back"),
+        SkipReason::NotEmpty => tr!("it holds dependencies, build output or other files that stay"),
+        SkipReason::Blocked => tr!("something else has taken the place of its folder"),
     }
 }
 
@@ -138,14 +142,14 @@ fn describe_remarks(remarks: &[Remark]) -> Vec<String> {
     let mut remarks: Vec<_> = remarks.iter().collect();
     remarks.sort_by_key(|remark| matches!(remark, Remark::Unconfined(_) | Remark::ServerCall(_)));
     let describe = |remark: &Remark| match remark {
-        Remark::Push(command) => format!("whatever {} pushed, which the remote still has", quoted(command)),
+        Remark::Push(command) => tr!("whatever {} pushed, which the remote still has", quoted(command)),
         Remark::Unconfined(command) => {
-            format!("whatever {} did beyond the project, as it ran outside the sandbox", quoted(command))
+            tr!("whatever {} did beyond the project, as it ran outside the sandbox", quoted(command))
         }
-        Remark::ServerCall(tool) => format!("whatever {tool} did beyond the project"),
-        Remark::NoCheckpoint => "the changes of a prompt for which no checkpoint could be taken".into(),
+        Remark::ServerCall(tool) => tr!("whatever {tool} did beyond the project"),
+        Remark::NoCheckpoint => tr!("the changes of a prompt for which no checkpoint could be taken"),
         Remark::Dropped => {
-            "the changes of a prompt whose checkpoint was dropped, for its age or for lack of room".into()
+            tr!("the changes of a prompt whose checkpoint was dropped, for its age or for lack of room")
         }
     };
     remarks.into_iter().map(describe).collect()

@@ -3,7 +3,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::Result;
+use context_language::{Context as _, bail, message, tr};
 
 use super::report::Report;
 use super::{Point, points};
@@ -67,7 +68,7 @@ pub fn carry_out(context: &Context, purpose: Purpose, reach: Option<Reach>) -> V
         let doubts = report.doubts(&decision);
         Ok(Proposal { purpose, plan, database_in_use, doubts })
     };
-    View::blocking("Working out what to take back", propose, move |context, proposal| match reach {
+    View::blocking(tr!("Working out what to take back"), propose, move |context, proposal| match reach {
         Some(reach) => Ok(apply(context, proposal, reach)),
         None => ask(context, proposal),
     })
@@ -82,8 +83,8 @@ fn ask(context: &Context, proposal: Proposal) -> Result<View> {
     if !context.can_ask {
         bail!("{listing}\nNothing was changed. Add --yes to take them back too, or --spare to leave them");
     }
-    let options = vec![('n', "No, leave these as they are".into()), ('y', "Yes, take them back".into())];
-    let form = Form::Options { question: "Take these back too?".into(), options };
+    let options = vec![('n', tr!("No, leave these as they are")), ('y', tr!("Yes, take them back"))];
+    let form = Form::Options { question: tr!("Take these back too?"), options };
     Ok(View::text(listing).and(View::dialog(form, move |context, response| {
         let reach = if response == Response::Key('y') { Reach::Everything } else { Reach::Agent };
         Ok(apply(context, proposal, reach))
@@ -92,18 +93,18 @@ fn ask(context: &Context, proposal: Proposal) -> Result<View> {
 
 /// The program that has a database open is most often a server that the agent started.
 fn offer_to_stop_jobs(context: &Context, purpose: Purpose, database: &str) -> Result<View> {
-    let problem = format!("a running program has {database} open, and would corrupt it if it went back now");
+    let problem = message!("a running program has {database} open, and would corrupt it if it went back now");
     let workspace = context.workspace.filter(|workspace| context.can_ask && workspace.shell.has_processes()).cloned();
     let Some(workspace) = workspace else {
         bail!("{problem}. Nothing was changed. Stop that program, or add --spare to take back only the rest");
     };
-    let question = format!("First, {problem}. Stop the agent's background jobs and go on?");
+    let question = tr!("First, {problem}. Stop the agent's background jobs and go on?");
     Ok(View::dialog(Form::Confirm { question }, move |_, response| {
         if response != Response::Key('y') {
-            return Ok(View::text("Nothing was changed."));
+            return Ok(View::text(tr!("Nothing was changed.")));
         }
         let stop = async move { workspace.shell.end_all_processes().await };
-        Ok(View::wait("Stopping the jobs", stop, move |context, ()| Ok(carry_out(context, purpose, None))))
+        Ok(View::wait(tr!("Stopping the jobs"), stop, move |context, ()| Ok(carry_out(context, purpose, None))))
     }))
 }
 
@@ -132,7 +133,7 @@ fn apply(context: &Context, proposal: Proposal, reach: Reach) -> View {
         let places = decision.taken.iter().map(|step| step.git_folder.as_ref().unwrap_or(&step.path));
         Ok(Applied { rewind, report, changed_files: places.cloned().collect() })
     };
-    View::blocking("Taking the changes back", change_files, |context, applied| {
+    View::blocking(tr!("Taking the changes back"), change_files, |context, applied| {
         let (arrived, view) = move_conversation(context, &applied.rewind)?;
         // A conversation that stays where it is still tells of the changes that are gone.
         if arrived == applied.rewind.conversation {
@@ -146,7 +147,7 @@ fn apply(context: &Context, proposal: Proposal, reach: Reach) -> View {
 
 /// Gives the id of the conversation that the user goes on in.
 fn move_conversation(context: &Context, rewind: &Rewind) -> Result<(String, View)> {
-    let hint = View::text("/redo takes this back.");
+    let hint = View::text(tr!("/redo takes this back."));
     match &rewind.unfinished {
         // History is append-only, so the conversation goes back by carrying on in a shorter copy.
         Some(Intent::Undo { length: Some(length) }) => {
@@ -155,7 +156,7 @@ fn move_conversation(context: &Context, rewind: &Rewind) -> Result<(String, View
             let Point { words, source, .. } = point.context("the conversation has changed. Undo again")?;
             let copy = context.engine.fork(&summary, *length)?;
             let quoted = shorten(words.trim(), QUOTED_PROMPT_LENGTH);
-            let note = View::text(format!("The conversation is back to before \"{quoted}\"."));
+            let note = View::text(tr!("The conversation is back to before \"{quoted}\"."));
             let draft = if source.is_prompt() { View::Draft(words) } else { View::nothing() };
             let view = View::Several(vec![open(context, &copy), note, draft, hint]);
             Ok((copy, view))
@@ -180,7 +181,7 @@ fn open(context: &Context, id: &str) -> View {
     let opened = View::Open(Start::Id(id.into()));
     if context.workspace.is_some_and(|workspace| workspace.shell.has_processes()) {
         context.engine.note_stopped_jobs(id).or_log("noting that jobs were stopped");
-        return opened.and(View::text("The agent's background jobs were stopped."));
+        return opened.and(View::text(tr!("The agent's background jobs were stopped.")));
     }
     opened
 }

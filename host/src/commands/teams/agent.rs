@@ -1,7 +1,9 @@
 //! `/agent`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{ensure, message, tr};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Context, ListingFlags, View, facts, listed};
@@ -101,31 +103,44 @@ impl Named {
     }
 }
 
-fn described(context: &Context, agent: &TeamAgent) -> Result<Value> {
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Described {
+    json: Value,
+    #[serde(skip)]
+    shown_state: String,
+}
+
+impl Described {
+    fn text(&self, key: &str) -> String {
+        self.json[key].as_str().unwrap_or_default().into()
+    }
+}
+
+fn described(context: &Context, agent: &TeamAgent) -> Result<Described> {
     let profile = roster::profile_of(context.engine, agent.profile)?;
-    let mut described = json!(agent);
-    described["model"] = json!(agent.model.as_ref().or(profile.as_ref().and_then(|profile| profile.model.as_ref())));
-    described["profile"] = json!(profile.map(|profile| profile.name));
-    described["state"] =
-        roster::check(context.engine, agent, None).map_or_else(|fault| format!("{fault:#}"), |_| "ready".into()).into();
-    Ok(described)
+    let state =
+        roster::check(context.engine, agent, None).map_or_else(|fault| message!("{fault:#}"), |_| message!("ready"));
+    let mut json = json!(agent);
+    json["model"] = json!(agent.model.as_ref().or(profile.as_ref().and_then(|profile| profile.model.as_ref())));
+    json["profile"] = json!(profile.map(|profile| profile.name));
+    json["state"] = state.english().into();
+    Ok(Described { json, shown_state: state.shown() })
 }
 
 fn show(context: &Context, agent: &TeamAgent, listing: ListingFlags) -> Result<View> {
     let described = described(context, agent)?;
-    let fact = |key| (key, described[key].as_str().unwrap_or_default().to_owned());
-    let orchestrates = ("orchestrator", agent.can_orchestrate.to_string());
     Ok(if listing.json {
         View::json(&described)
     } else {
         facts([
-            fact("name"),
-            fact("profile"),
-            fact("model"),
-            fact("role"),
-            ("capabilities", agent.capabilities.join(", ")),
-            orchestrates,
-            fact("state"),
+            (tr!("name"), described.text("name")),
+            (tr!("profile"), described.text("profile")),
+            (tr!("model"), described.text("model")),
+            (tr!("role"), described.text("role")),
+            (tr!("capabilities"), agent.capabilities.join(", ")),
+            (tr!("orchestrator"), agent.can_orchestrate.to_string()),
+            (tr!("state"), described.shown_state),
         ])
     })
 }
@@ -141,15 +156,16 @@ pub(super) fn list(context: &Context, provider: Option<&str>, listing: ListingFl
         .into_iter()
         .filter(|agent| provider.is_none_or(|manifest| manifest.name == agent.provider()));
     let agents = agents.map(|agent| described(context, &agent)).collect::<Result<Vec<_>>>()?;
-    let row = |agent: &Value| {
-        ["name", "profile", "model", "role", "state"].map(|key| agent[key].as_str().unwrap_or_default().into()).into()
+    let row = |agent: &Described| {
+        let cells = ["name", "profile", "model", "role"].map(|key| agent.text(key));
+        cells.into_iter().chain([agent.shown_state.clone()]).collect()
     };
     Ok(listed(
         &agents,
         listing,
-        &["Agent", "Profile", "Model", "Role", "State"],
+        vec![tr!("Agent"), tr!("Profile"), tr!("Model"), tr!("Role"), tr!("State")],
         row,
-        "No agents yet. /team-auto makes some, and so does /agent create.",
+        tr!("No agents yet. /team-auto makes some, and so does /agent create."),
     ))
 }
 
@@ -204,7 +220,7 @@ impl Agents {
             Action::Remove(agent) => {
                 let name = agent.find(context)?.name;
                 engine.host.store.delete_agent(&name)?;
-                Ok(View::text(format!("Removed {name}.")))
+                Ok(View::text(tr!("Removed {name}.")))
             }
         }
     }

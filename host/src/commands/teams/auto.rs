@@ -1,7 +1,8 @@
 //! `/team-auto`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
+use context_language::{ensure, tr};
 
 use super::{Context, TextTable, View, team};
 use crate::commands::Form;
@@ -43,55 +44,49 @@ impl Auto {
             };
             let (lead, how) =
                 match (team.domains.entry(domain.into()).or_default().lead.clone(), ready.iter().find(prefers)) {
-                    (Some(kept), _) => (Some(kept), "kept".into()),
+                    (Some(kept), _) => (Some(kept), tr!("kept")),
                     (None, None) => (
                         None,
-                        format!(
-                            "warning: no provider suits it. Later: /team domain {} {domain} PROVIDER/AGENT",
-                            team.name
-                        ),
+                        tr!("warning: no provider suits it. Later: /team domain {} {domain} PROVIDER/AGENT", team.name),
                     ),
                     (None, Some(profile)) => {
                         let name = format!("{}/{domain}-lead", profile.provider);
                         seats.push((domain, profile.clone()));
                         (
                             Some(name.clone()),
-                            if roster::agent(engine, &name).is_ok() {
-                                "reused".into()
-                            } else {
-                                format!("new, on {profile}")
-                            },
+                            if roster::agent(engine, &name).is_ok() { tr!("reused") } else { tr!("new, on {profile}") },
                         )
                     }
                 };
             leads.push(lead.clone());
-            rows.push(vec![domain.into(), lead.unwrap_or("unassigned".into()), how]);
+            rows.push(vec![domain.into(), lead.unwrap_or(tr!("unassigned")), how]);
         }
         // Planning's lead, else the backend's, else any.
         team.orchestrator =
             team.orchestrator.or_else(|| [3, 1, 0, 2].into_iter().find_map(|index| leads[index].clone()));
-        let heading =
-            format!("Team {}, orchestrated by {}", team.name, team.orchestrator.as_deref().unwrap_or("nobody"));
-        let plan = View::text(heading).and(View::table(TextTable { headings: vec!["Domain", "Lead", ""], rows }));
-        let apply = move |context: &Context| {
-            let engine = context.engine;
-            for (domain, profile) in seats {
-                let name = format!("{domain}-lead");
-                let agent = roster::agent(engine, &format!("{}/{name}", profile.provider))
-                    .or_else(|_| roster::save_agent(engine, &profile, &name, Some(domain)))?;
-                team.domains.entry(domain.into()).or_default().lead = Some(roster::promote(engine, agent)?);
-            }
-            engine.host.store.save_team(&team).map(|()| {
-                team::show(&team).and(View::text(format!("Give it work with /orchestrate {} GOAL.", team.name)))
-            })
-        };
+        let heading = tr!("Team {}, orchestrated by {}", team.name, team.orchestrator.clone().unwrap_or(tr!("nobody")));
+        let plan = View::text(heading)
+            .and(View::table(TextTable { headings: vec![tr!("Domain"), tr!("Lead"), String::new()], rows }));
+        let apply =
+            move |context: &Context| {
+                let engine = context.engine;
+                for (domain, profile) in seats {
+                    let name = format!("{domain}-lead");
+                    let agent = roster::agent(engine, &format!("{}/{name}", profile.provider))
+                        .or_else(|_| roster::save_agent(engine, &profile, &name, Some(domain)))?;
+                    team.domains.entry(domain.into()).or_default().lead = Some(roster::promote(engine, agent)?);
+                }
+                engine.host.store.save_team(&team).map(|()| {
+                    team::show(&team).and(View::text(tr!("Give it work with /orchestrate {} GOAL.", team.name)))
+                })
+            };
         Ok(match (self.yes, context.can_ask) {
             (true, _) => apply(context)?,
             (false, true) => plan.and(View::dialog(
-                Form::Proceed { keys: "Enter applies this · Esc changes nothing".into() },
+                Form::Proceed { keys: tr!("Enter applies this · Esc changes nothing") },
                 |context, _| apply(context),
             )),
-            (false, false) => plan.and(View::text("Nothing was changed. Add --yes to apply this.")),
+            (false, false) => plan.and(View::text(tr!("Nothing was changed. Add --yes to apply this."))),
         })
     }
 }

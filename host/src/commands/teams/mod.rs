@@ -10,8 +10,10 @@ mod steering;
 pub mod team;
 pub mod workspace;
 
+use context_language::tr;
+
 use super::{Choice, Context, ListingFlags, TextTable, View};
-use crate::teams::{roster, selection};
+use crate::teams::{roster, selection, wording};
 
 const COMMON_DOMAINS: [&str; 8] = ["frontend", "backend", "docs", "planning", "tests", "review", "database", "devops"];
 
@@ -19,25 +21,21 @@ const COMMON_DOMAINS: [&str; 8] = ["frontend", "backend", "docs", "planning", "t
 fn listed<T: serde::Serialize>(
     items: &[T],
     listing: ListingFlags,
-    headings: &[&'static str],
+    headings: Vec<String>,
     row: impl Fn(&T) -> Vec<String>,
-    empty: &str,
+    empty: String,
 ) -> View {
     match (listing.json, items.is_empty()) {
         (true, _) => View::json(items),
         (false, true) => View::text(empty),
-        (false, false) => View::table(TextTable { headings: headings.into(), rows: items.iter().map(row).collect() }),
+        (false, false) => View::table(TextTable { headings, rows: items.iter().map(row).collect() }),
     }
 }
 
-fn facts<const N: usize>(facts: [(&str, String); N]) -> View {
+fn facts<const N: usize>(facts: [(String, String); N]) -> View {
     View::table(TextTable {
         headings: Vec::new(),
-        rows: facts
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(name, value)| vec![name.into(), value])
-            .collect(),
+        rows: facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| vec![name, value]).collect(),
     })
 }
 
@@ -74,7 +72,10 @@ pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Opti
                 .map(|name| choice(name, ""));
             own.chain(domains("")).collect()
         }
-        "RUN" => runs().iter().map(|run| choice(run.short_id(), &format!("{} · {}", run.state, run.goal))).collect(),
+        "RUN" => runs()
+            .iter()
+            .map(|run| choice(run.short_id(), &tr!("{} · {}", wording::run_state(run.state), run.goal)))
+            .collect(),
         "TASK" => {
             let run = given
                 .first()
@@ -86,7 +87,7 @@ pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Opti
                 .ledger(&run.id, |ledger| ledger.tasks())
                 .ok()?
                 .iter()
-                .map(|task| choice(task.short_id(), &format!("{} · {}", task.domain, task.state)))
+                .map(|task| choice(task.short_id(), &tr!("{} · {}", task.domain, wording::task_state(task.state))))
                 .collect()
         }
         "WHO" => {
@@ -94,7 +95,7 @@ pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Opti
             tasks.iter().filter_map(|task| Some(choice(&task.address(), task.agent.as_ref()?))).collect()
         }
         "POLICY" => {
-            selection::all(engine).ok()?.iter().map(|policy| choice(&policy.name, &policy.description)).collect()
+            selection::all(engine).ok()?.iter().map(|policy| choice(&policy.name, &policy.shown_description)).collect()
         }
         "ASSIGNMENT" => match word.split_inclusive([':', '=']).next().filter(|start| start.ends_with([':', '='])) {
             Some(start) => domains(start)
@@ -112,8 +113,8 @@ pub fn values(kind: &str, given: &[&str], word: &str, context: &Context) -> Opti
                     .profiles()
                     .ok()?
                     .into_iter()
-                    .map(|profile| choice(&format!("{profile}:"), "then a domain"));
-                profiles.chain([choice("orchestrator=", "then a domain or an agent")]).collect()
+                    .map(|profile| choice(&format!("{profile}:"), &tr!("then a domain")));
+                profiles.chain([choice("orchestrator=", &tr!("then a domain or an agent"))]).collect()
             }
         },
         _ => return None,

@@ -1,10 +1,11 @@
 //! `/policy`.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, ensure, looked_up, message, tr};
 use serde_json::{Value, json};
 
-use super::{Context, ListingFlags, View, facts, listed};
+use super::{Context, ListingFlags, TextTable, View, facts};
 use crate::store::Profile;
 use crate::store::teams::Weights;
 use crate::teams::selection::{self, SelectionPolicy};
@@ -49,13 +50,13 @@ fn described(policy: &SelectionPolicy) -> Value {
 
 fn show(policy: &SelectionPolicy) -> View {
     let weights: Vec<_> = policy.weights.iter().map(|(factor, weight)| format!("{factor}={weight}")).collect();
-    let mode =
-        format!("{}: {}", policy.mode, policy.plugin.manifest.spec.modes.get(&policy.mode).map_or("", String::as_str));
+    let about = policy.plugin.manifest.spec.modes.get(&policy.mode).map_or("", String::as_str);
+    let mode = format!("{}: {}", policy.mode, looked_up(about));
     facts([
-        ("policy", policy.name.clone()),
-        ("mode", mode),
-        ("weights", weights.join(" ")),
-        ("plugin", policy.plugin.manifest.name.clone()),
+        (tr!("policy"), policy.name.clone()),
+        (tr!("mode"), mode),
+        (tr!("weights"), weights.join(" ")),
+        (tr!("plugin"), policy.plugin.manifest.name.clone()),
     ])
 }
 
@@ -63,15 +64,13 @@ impl Policies {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
         match self.action.unwrap_or(Action::List(ListingFlags::default())) {
-            Action::List(listing) => {
-                let all: Vec<_> = selection::all(engine)?.iter().map(described).collect();
-                Ok(listed(
-                    &all,
-                    listing,
-                    &["Policy", ""],
-                    |policy| ["name", "description"].map(|key| policy[key].as_str().unwrap_or_default().into()).into(),
-                    "",
-                ))
+            Action::List(listing) if listing.json => {
+                Ok(View::json(Vec::from_iter(selection::all(engine)?.iter().map(described))))
+            }
+            Action::List(_) => {
+                let rows =
+                    selection::all(engine)?.into_iter().map(|policy| vec![policy.name, policy.shown_description]);
+                Ok(View::table(TextTable { headings: vec![tr!("Policy"), String::new()], rows: rows.collect() }))
             }
             Action::Show { name, listing } => selection::find(engine, &name)
                 .map(|policy| if listing.json { View::json(described(&policy)) } else { show(&policy) }),
@@ -90,7 +89,7 @@ impl Policies {
                     let factors = || base.weights.keys().cloned().collect::<Vec<_>>().join(", ");
                     pair.filter(|(factor, weight)| base.weights.contains_key(factor) && (0.0..=1000.0).contains(weight))
                         .with_context(|| {
-                            format!("write '{word}' as FACTOR=WEIGHT, from 0 to 1000. The factors are: {}", factors())
+                            message!("write '{word}' as FACTOR=WEIGHT, from 0 to 1000. The factors are: {}", factors())
                         })
                 };
                 engine.host.store.save_policy(
@@ -102,7 +101,7 @@ impl Policies {
             }
             Action::Remove { name } => {
                 ensure!(engine.host.store.delete_policy(&name)?, "'{name}' is not a policy of your own");
-                Ok(View::text(format!("Removed {name}.")))
+                Ok(View::text(tr!("Removed {name}.")))
             }
         }
     }

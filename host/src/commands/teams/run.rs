@@ -1,7 +1,8 @@
 //! `/run`.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, ensure, tr};
 use serde_json::json;
 
 use super::orchestrate::start;
@@ -194,7 +195,7 @@ impl Shown {
         Ok(match (self.listing.json, domain) {
             (true, Some(_)) => View::json(json!({ "tasks": tasks, "messages": log })),
             (true, None) => View::json(log),
-            (false, Some(_)) => run_views::tasks(&tasks).and(run_views::messages(log.iter(), &tasks)),
+            (false, Some(_)) => run_views::tasks(context, &tasks).and(run_views::messages(log.iter(), &tasks)),
             (false, None) => run_views::messages(log.iter(), &tasks),
         })
     }
@@ -221,7 +222,7 @@ impl Runs {
             Action::Domain { shown, domain } => shown.messages(context, Some(&domain), ""),
             Action::Tasks(Shown { which, listing }) => which
                 .find(context)
-                .map(|(_, tasks)| if listing.json { View::json(tasks) } else { run_views::tasks(&tasks) }),
+                .map(|(_, tasks)| if listing.json { View::json(tasks) } else { run_views::tasks(context, &tasks) }),
             Action::Task { task, listing } => run_views::task(context, &store.find_task(&task)?, listing),
             Action::Resume(started) => resume(context, started.which.find(context)?.0, &started),
             Action::Retry { started, task } => {
@@ -238,16 +239,16 @@ impl Runs {
             Action::Cancel(which) => {
                 let (run, _) = which.find(context)?;
                 control::cancel(engine, &run)
-                    .map(|()| View::text(format!("Cancelled. /run resume {} would carry on.", run.short_id())))
+                    .map(|()| View::text(tr!("Cancelled. /run resume {} would carry on.", run.short_id())))
             }
             Action::CancelTask { task } => control::cancel_task(engine, &store.find_task(&task)?)
-                .map(|()| View::text(format!("Task {task} is blocked."))),
+                .map(|()| View::text(tr!("Task {task} is blocked."))),
             Action::Reassign { task, agent } => {
                 let task = store.find_task(&task)?;
                 let agent = roster::agent(engine, &agent)?;
                 roster::check(engine, &agent, None)?;
-                control::reassign(engine, &task, &agent.name, "task.reassigned", "")?;
-                Ok(View::text(format!(
+                control::reassign(engine, &task, &agent.name, "task.reassigned", None)?;
+                Ok(View::text(tr!(
                     "{} is now {}'s. /run resume {} runs it.",
                     task.domain,
                     agent.name,
@@ -271,10 +272,10 @@ impl Runs {
                 let (run, _) = which.find(context)?;
                 context.confirm(
                     yes,
-                    format!("Delete run {}, with any work that was not applied?", run.short_id()),
+                    tr!("Delete run {}, with any work that was not applied?", run.short_id()),
                     move |context| {
                         control::remove(context.engine, &run)
-                            .map(|()| View::text(format!("Removed run {}.", run.short_id())))
+                            .map(|()| View::text(tr!("Removed run {}.", run.short_id())))
                     },
                 )
             }
@@ -286,7 +287,7 @@ fn resume(context: &Context, run: Run, flags: &Started) -> Result<View> {
     control::refresh_tasks(context.engine, &run)?;
     let has_work = control::release(context.engine, &run)?.iter().any(|task| task.state == TaskState::Ready);
     if run.state == RunState::Completed && (!has_work || run.details.is_contest) {
-        return Ok(View::text(format!("Run {} has completed, and nothing in it is ready.", run.short_id())));
+        return Ok(View::text(tr!("Run {} has completed, and nothing in it is ready.", run.short_id())));
     }
     let view = start(context, run.clone(), Aim::Finish)?;
     context.engine.host.store.ledger(&run.id, |ledger| {
@@ -322,7 +323,7 @@ fn select(
     let policy = selection::find(context.engine, policy.as_deref().unwrap_or(usual))?;
     tasks.retain(|task| selection::is_open(task) || occasion == Some(Occasion::Fallback));
     if tasks.is_empty() {
-        return Ok(View::text("This run has no task that needs an agent."));
+        return Ok(View::text(tr!("This run has no task that needs an agent.")));
     }
     let work = async move {
         let candidates = selection::candidates(&engine, &run).await?;
@@ -342,7 +343,7 @@ fn select(
                 .map(|score| vec![format!("{:.2}", score.value), score.agent, score.reason])
                 .collect();
             if !rows.is_empty() {
-                views.push(View::table(TextTable { headings: vec!["Score", "Agent", "Why"], rows }));
+                views.push(View::table(TextTable { headings: vec![tr!("Score"), tr!("Agent"), tr!("Why")], rows }));
             }
         }
         if occasion == Some(Occasion::Assignment) {
@@ -350,11 +351,11 @@ fn select(
         }
         let id = run.short_id();
         views.push(View::text(if occasion.is_some() {
-            format!("/run resume {id} runs what is ready.")
+            tr!("/run resume {id} runs what is ready.")
         } else {
-            format!("No task was changed. /run assign {id} {} would do this.", policy.name)
+            tr!("No task was changed. /run assign {id} {} would do this.", policy.name)
         }));
         anyhow::Ok(View::Several(views))
     };
-    Ok(View::wait("Scoring the agents", work, |_, view| view))
+    Ok(View::wait(tr!("Scoring the agents"), work, |_, view| view))
 }

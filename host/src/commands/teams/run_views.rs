@@ -1,13 +1,14 @@
 //! A run as people see it.
 
 use anyhow::Result;
+use context_language::{Message, tr};
 use serde_json::json;
 
 use super::{Context, ListingFlags, TextTable, View, facts, listed};
 use crate::conversation::text::{age, dollars, shorten, tokens};
 use crate::store::runs::{Cause, Run, RunMessage, RunState, Task};
 use crate::store::short_id;
-use crate::teams::{self, control};
+use crate::teams::{self, control, wording};
 
 const LATEST_MESSAGES: usize = 5;
 
@@ -17,7 +18,7 @@ fn one_line(text: &str, characters: usize) -> String {
 
 fn state(context: &Context, run: &Run) -> String {
     let is_abandoned = run.state == RunState::InProgress && control::claim(context.engine, run).is_ok();
-    if is_abandoned { "in_progress (interrupted)".into() } else { run.state.to_string() }
+    if is_abandoned { tr!("in_progress (interrupted)") } else { wording::run_state(run.state).shown() }
 }
 
 pub fn list(context: &Context, listing: ListingFlags) -> Result<View> {
@@ -25,32 +26,35 @@ pub fn list(context: &Context, listing: ListingFlags) -> Result<View> {
         context.engine.host.store.runs_in(context.engine.project.root(), if listing.json { u32::MAX } else { 50 })?;
     let row = |run: &Run| {
         let created = age(jiff::Timestamp::from_millisecond(run.created_ms).unwrap_or_default());
-        vec![run.short_id().into(), run.team.clone(), state(context, run), created, one_line(&run.goal, 80)]
+        vec![run.short_id().into(), run.team.clone(), state(context, run), created.shown(), one_line(&run.goal, 80)]
     };
     Ok(listed(
         &runs,
         listing,
-        &["Run", "Team", "State", "Created", "Goal"],
+        vec![tr!("Run"), tr!("Team"), tr!("State"), tr!("Created"), tr!("Goal")],
         row,
-        "This folder has no runs. Start one with /orchestrate TEAM GOAL.",
+        tr!("This folder has no runs. Start one with /orchestrate TEAM GOAL."),
     ))
 }
 
-pub fn tasks(tasks: &[Task]) -> View {
+pub fn tasks(context: &Context, tasks: &[Task]) -> View {
     let row = |task: &Task| {
         let domain = if task.parent.is_some() { format!("└ {}", task.domain) } else { task.domain.clone() };
-        let about = if task.note.is_empty() { &task.brief } else { &task.note };
+        let about = if task.note.is_empty() { wording::brief(task) } else { wording::note(context.engine, task) };
         vec![
             task.short_id().into(),
             domain,
-            task.state.to_string(),
-            task.agent.clone().unwrap_or("unassigned".into()),
-            one_line(about, 100),
+            wording::task_state(task.state).shown(),
+            task.agent.clone().unwrap_or(tr!("unassigned")),
+            one_line(&about.shown(), 100),
         ]
     };
     let rows = tasks.iter().filter(|task| task.cause != Some(Cause::NoAgent)).map(row).collect();
-    let table = View::table(TextTable { headings: vec!["Task", "Domain", "State", "Agent", ""], rows });
-    table.and(View::Several(teams::unstaffed(tasks).into_iter().map(View::text).collect()))
+    let table = View::table(TextTable {
+        headings: vec![tr!("Task"), tr!("Domain"), tr!("State"), tr!("Agent"), String::new()],
+        rows,
+    });
+    table.and(View::Several(teams::unstaffed(tasks).iter().map(Message::shown).map(View::text).collect()))
 }
 
 pub fn messages<'a>(messages: impl Iterator<Item = &'a RunMessage>, tasks: &[Task]) -> View {
@@ -68,7 +72,7 @@ pub fn messages<'a>(messages: impl Iterator<Item = &'a RunMessage>, tasks: &[Tas
             message.text.lines().map(|line| format!("\n  {line}")).collect::<String>()
         )
     };
-    View::text(messages.map(entry).reduce(|all, next| all + "\n" + &next).unwrap_or("No messages.".into()))
+    View::text(messages.map(entry).reduce(|all, next| all + "\n" + &next).unwrap_or(tr!("No messages.")))
 }
 
 pub fn show(context: &Context, run: &Run, listing: ListingFlags) -> Result<View> {
@@ -81,18 +85,18 @@ pub fn show(context: &Context, run: &Run, listing: ListingFlags) -> Result<View>
     if listing.json {
         return Ok(View::json(json!({ "run": run, "tasks": all, "usage": usage, "report": report })));
     }
-    let spent = format!("{} tokens, {}", tokens(usage.total()), dollars(usage.cost));
+    let spent = tr!("{} tokens, {}", tokens(usage.total()), dollars(usage.cost));
     let heading = facts([
-        ("run", run.id.clone()),
-        ("team", run.team.clone()),
-        ("goal", run.goal.clone()),
-        ("state", state(context, run)),
-        ("policy", run.policy.clone()),
-        ("cost", spent),
-        ("budget", run.details.budget.map(|budget| dollars(Some(budget))).unwrap_or_default()),
+        (tr!("run"), run.id.clone()),
+        (tr!("team"), run.team.clone()),
+        (tr!("goal"), run.goal.clone()),
+        (tr!("state"), state(context, run)),
+        (tr!("policy"), run.policy.clone()),
+        (tr!("cost"), spent),
+        (tr!("budget"), run.details.budget.map(|budget| dollars(Some(budget)).shown()).unwrap_or_default()),
     ]);
     let table = match run.details.entries.is_empty() {
-        true => tasks(&all),
+        true => tasks(context, &all),
         false => View::outputs(teams::contest_table(context.engine, run)?),
     };
     Ok(heading.and(table).and(messages(log.iter().skip(log.len().saturating_sub(LATEST_MESSAGES)), &all)))
@@ -111,20 +115,20 @@ pub fn task(context: &Context, task: &Task, listing: ListingFlags) -> Result<Vie
     }
     let folder = control::folder(context.engine, &context.engine.host.store.find_run(&task.run)?);
     let heading = facts([
-        ("task", task.id.clone()),
-        ("run", short_id(&task.run).into()),
-        ("domain", task.domain.clone()),
-        ("agent", task.agent.clone().unwrap_or("unassigned".into())),
-        ("state", format!("{} {}", task.state, task.note)),
-        ("brief", task.brief.clone()),
+        (tr!("task"), task.id.clone()),
+        (tr!("run"), short_id(&task.run).into()),
+        (tr!("domain"), task.domain.clone()),
+        (tr!("agent"), task.agent.clone().unwrap_or(tr!("unassigned"))),
+        (tr!("state"), tr!("{} {}", wording::task_state(task.state), wording::note(context.engine, task))),
+        (tr!("brief"), wording::brief(task).shown()),
         (
-            "worktree",
+            tr!("worktree"),
             job.as_ref()
                 .and_then(|job| Some(folder.join(job.worktree.as_ref()?).display().to_string()))
                 .unwrap_or_default(),
         ),
         (
-            "transcript",
+            tr!("transcript"),
             job.map(|job| format!("/export --conversation {}", short_id(&job.conversation))).unwrap_or_default(),
         ),
     ]);

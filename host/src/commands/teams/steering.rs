@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::Args;
+use context_language::{Context as _, ensure, tr};
 
 use super::{Context, View};
 use crate::conversation::text::shorten;
 use crate::conversation::{Events, Message, Role};
 use crate::store::runs::{Run, RunState, Task, TaskState};
-use crate::teams::{control, work_so_far};
+use crate::teams::{control, wording, work_so_far};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const ORCHESTRATOR: &str = "orchestrator";
@@ -40,8 +41,8 @@ pub fn tell(context: &Context, Target { who, run }: Target, words: &str) -> Resu
     let task = if who == ORCHESTRATOR { None } else { Some(control::task_named(&tasks, &who)?) };
     control::tell(context.engine, &run.id, task, words)?;
     Ok(View::text(match control::claim(context.engine, &run) {
-        Ok(_) => format!("{who} will hear that after /run resume {id}."),
-        Err(_) => format!("{who} will hear that at its next step."),
+        Ok(_) => tr!("{who} will hear that after /run resume {id}."),
+        Err(_) => tr!("{who} will hear that at its next step."),
     }))
 }
 
@@ -56,7 +57,7 @@ pub fn diff(context: &Context, words: &[String]) -> Result<View> {
         None => context.engine.standalone_workspace(&run.id, Events::unheard())?,
     };
     let compare = work_so_far::show(context.engine.clone(), workspace, run, only);
-    Ok(View::wait("Comparing", compare, |_, outputs| Ok(View::outputs(outputs?))))
+    Ok(View::wait(tr!("Comparing"), compare, |_, outputs| Ok(View::outputs(outputs?))))
 }
 
 pub fn watch(context: &Context, Target { who, run }: Target) -> Result<View> {
@@ -94,10 +95,11 @@ fn follow(context: &Context, task: Task, shown: usize) -> Result<View> {
     let news = if lines.is_empty() { View::nothing() } else { View::text(lines.join("\n")) };
     let is_running = run.state == RunState::InProgress && control::claim(context.engine, &run).is_err();
     if !is_running || task.is_stuck() || task.state == TaskState::Completed {
-        return Ok(news.and(View::text(format!("{} is {}.", task.address(), task.state))));
+        let state = wording::task_state(task.state);
+        return Ok(news.and(View::text(tr!("{} is {state}.", task.address()))));
     }
     let shown = messages.len();
-    let label = format!("Following {}. Esc stops following, and not the run", task.address());
+    let label = tr!("Following {}. Esc stops following, and not the run", task.address());
     let watched = task.clone();
     let changed = async move {
         loop {

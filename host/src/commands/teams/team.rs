@@ -1,14 +1,16 @@
 //! `/team`.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, Phrase, ensure, message, phrase, tr};
 
 use super::{Choice, Context, ListingFlags, TextTable, View, facts, listed};
 use crate::store::Profile;
 use crate::store::teams::{Domain, Team};
 use crate::teams::roster;
 
-const NO_TEAMS: &str = "No teams yet. /team-auto makes one from your profiles, and /workspace setup guides you.";
+const NO_TEAMS: Phrase =
+    phrase!("No teams yet. /team-auto makes one from your profiles, and /workspace setup guides you.");
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true)]
@@ -96,21 +98,20 @@ enum Action {
 pub(super) fn show(team: &Team) -> View {
     let row = |(name, domain): (&String, &Domain)| {
         let members: Vec<_> = domain.members.iter().map(|(agent, role)| format!("{agent} ({role})")).collect();
-        let members =
-            if members.is_empty() && domain.lead.is_some() { "autonomous".into() } else { members.join(", ") };
-        vec![name.clone(), domain.lead.clone().unwrap_or("unassigned".into()), members]
+        let members = if members.is_empty() && domain.lead.is_some() { tr!("autonomous") } else { members.join(", ") };
+        vec![name.clone(), domain.lead.clone().unwrap_or(tr!("unassigned")), members]
     };
     let heading = facts([
-        ("team", team.name.clone()),
-        ("orchestrator", team.orchestrator.clone().unwrap_or("none".into())),
-        ("test command", team.test_command.clone().unwrap_or_default()),
-        ("review", if team.reviews { String::new() } else { "off".into() }),
+        (tr!("team"), team.name.clone()),
+        (tr!("orchestrator"), team.orchestrator.clone().unwrap_or(tr!("none"))),
+        (tr!("test command"), team.test_command.clone().unwrap_or_default()),
+        (tr!("review"), if team.reviews { String::new() } else { "off".into() }),
     ]);
     if team.domains.is_empty() {
         heading
     } else {
         heading.and(View::table(TextTable {
-            headings: vec!["Domain", "Lead", "Members"],
+            headings: vec![tr!("Domain"), tr!("Lead"), tr!("Members")],
             rows: team.domains.iter().map(row).collect(),
         }))
     }
@@ -126,7 +127,7 @@ fn change(context: &Context, name: &str, change: impl FnOnce(&mut Team) -> Resul
 impl Teams {
     pub fn run(self, context: &Context) -> Result<View> {
         let engine = context.engine;
-        let missing = |domain: &str| format!("it has no domain '{domain}'. /team domain adds one");
+        let missing = |domain: &str| message!("it has no domain '{domain}'. /team domain adds one");
         match self.action.unwrap_or(Action::List(ListingFlags::default())) {
             Action::List(listing) => {
                 let row = |team: &Team| {
@@ -136,12 +137,18 @@ impl Teams {
                         team.domains.keys().cloned().collect::<Vec<_>>().join(", "),
                     ]
                 };
-                Ok(listed(&engine.host.store.teams()?, listing, &["Team", "Orchestrator", "Domains"], row, NO_TEAMS))
+                Ok(listed(
+                    &engine.host.store.teams()?,
+                    listing,
+                    vec![tr!("Team"), tr!("Orchestrator"), tr!("Domains")],
+                    row,
+                    NO_TEAMS.shown(),
+                ))
             }
             Action::Create { name } => {
                 ensure!(roster::team(engine, &name).is_err(), "the team {name} exists. /team show {name} shows it");
                 engine.host.store.save_team(&roster::team_or_new(engine, &name, &[])?)?;
-                Ok(View::text(format!(
+                Ok(View::text(tr!(
                     "Created {name}. Next: /team orchestrator {name} PROVIDER/AGENT, and /team domain {name} DOMAIN PROVIDER/AGENT."
                 )))
             }
@@ -174,7 +181,7 @@ impl Teams {
                 members
                     .remove(&roster::agent(engine, &agent)?.name)
                     .map(drop)
-                    .with_context(|| format!("{agent} is not a member of {domain}"))
+                    .with_context(|| message!("{agent} is not a member of {domain}"))
             }),
             Action::RemoveDomain(Place { team, domain }) => {
                 change(context, &team, |team| team.domains.remove(&domain).map(drop).with_context(|| missing(&domain)))
@@ -187,7 +194,7 @@ impl Teams {
                 .host
                 .store
                 .delete_team(&roster::team(engine, &team)?.name)
-                .map(|()| View::text(format!("Removed {team}."))),
+                .map(|()| View::text(tr!("Removed {team}."))),
         }
     }
 }
@@ -220,7 +227,7 @@ impl Orchestrator {
         };
         ensure!(!choices.is_empty(), "there is nothing to choose from. /team-auto makes a team and its agents");
         Ok(View::pick(
-            if self.team.is_some() { "Who coordinates it?" } else { "Which team?" },
+            if self.team.is_some() { tr!("Who coordinates it?") } else { tr!("Which team?") },
             choices.clone(),
             move |context, index| {
                 let chosen = Some(choices[index].label.clone());

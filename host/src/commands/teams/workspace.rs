@@ -1,7 +1,8 @@
 //! `/workspace`: which providers may work in teams, and the quick way to a team.
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
+use context_language::{Context as _, Phrase, bail, ensure, looked_up, message, phrase, tr};
 use serde_json::{Value, json};
 
 use super::team::{self, Orchestrator};
@@ -11,8 +12,10 @@ use crate::commands::accounts::provider::guide;
 use crate::store::Profile;
 use crate::teams::roster::{self, USUAL_DOMAINS};
 
-const HELP: &str = "A workspace is a provider that may work in teams. A team has domains, each led by an agent, and an agent uses a profile.\n\
-                    For example: /workspace setup core-dev orchestrator=backend claude/main:frontend openai/work:backend";
+const HELP: Phrase = phrase!(
+    "A workspace is a provider that may work in teams. A team has domains, each led by an agent, and an agent uses a profile.\n\
+     For example: /workspace setup core-dev orchestrator=backend claude/main:frontend openai/work:backend"
+);
 
 #[derive(Args)]
 #[command(disable_help_subcommand = true)]
@@ -52,14 +55,17 @@ enum Action {
 
 impl Workspaces {
     pub fn run(self, context: &Context) -> Result<View> {
-        let switch =
-            |Named { provider }, enabled| {
-                let providers = context.engine.host.providers();
-                let name = &providers.manifest(&provider)?.name;
-                context.engine.host.store.set_workspace(name, enabled).map(|()| {
-                    View::text(format!("{name} is {} for teams.", if enabled { "enabled" } else { "disabled" }))
+        let switch = |Named { provider }, enabled| {
+            let providers = context.engine.host.providers();
+            let name = &providers.manifest(&provider)?.name;
+            context.engine.host.store.set_workspace(name, enabled).map(|()| {
+                View::text(if enabled {
+                    tr!("{name} is enabled for teams.")
+                } else {
+                    tr!("{name} is disabled for teams.")
                 })
-            };
+            })
+        };
         match self.action.unwrap_or(Action::List(ListingFlags::default())) {
             Action::List(listing) => list(context, None, listing),
             Action::Show(Named { provider }) => {
@@ -93,8 +99,10 @@ fn list(context: &Context, only: Option<&String>, listing: ListingFlags) -> Resu
     let describe = |name: &String| {
         let own: Vec<_> =
             profiles.iter().filter(|profile| profile.provider == *name).map(|profile| profile.name.as_str()).collect();
-        let state = enabled.get(name).map_or("not in use", |&enabled| if enabled { "enabled" } else { "disabled" });
-        json!({ "provider": name, "state": state, "profiles": own.join(", "), "agents": agents.iter().filter(|agent| agent.provider() == name).count() })
+        let state = enabled
+            .get(name)
+            .map_or(phrase!("not in use"), |&enabled| if enabled { phrase!("enabled") } else { phrase!("disabled") });
+        json!({ "provider": name, "state": state.english(), "profiles": own.join(", "), "agents": agents.iter().filter(|agent| agent.provider() == name).count() })
     };
     let all: Vec<_> = providers
         .manifests()
@@ -103,11 +111,15 @@ fn list(context: &Context, only: Option<&String>, listing: ListingFlags) -> Resu
         .map(describe)
         .collect();
     let row = |each: &Value| {
-        ["provider", "state", "profiles", "agents"]
-            .map(|key| each[key].as_str().map_or(each[key].to_string(), Into::into))
-            .into()
+        let text = |key: &str| each[key].as_str().unwrap_or_default();
+        vec![
+            text("provider").into(),
+            looked_up(text("state")).into(),
+            text("profiles").into(),
+            each["agents"].to_string(),
+        ]
     };
-    Ok(listed(&all, listing, &["Workspace", "State", "Profiles", "Agents"], row, ""))
+    Ok(listed(&all, listing, vec![tr!("Workspace"), tr!("State"), tr!("Profiles"), tr!("Agents")], row, String::new()))
 }
 
 /// Nothing is saved unless all of it can be.
@@ -120,7 +132,7 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
         match (word.strip_prefix("orchestrator="), word.rsplit_once(':')) {
             (Some(who), _) => wanted = Some(who),
             (None, Some((profile, domain))) => {
-                Profile::check_name(domain).with_context(|| format!("'{word}' needs a domain after its colon"))?;
+                Profile::check_name(domain).with_context(|| message!("'{word}' needs a domain after its colon"))?;
                 ensure!(
                     seats.iter().all(|(_, taken)| *taken != domain),
                     "{domain} is given twice. /team add-member adds a second agent"
@@ -153,7 +165,7 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
                         .providers()
                         .find_profile(who)
                         .ok()
-                        .with_context(|| format!("'{who}' is no domain with a lead, no agent and no profile"))
+                        .with_context(|| message!("'{who}' is no domain with a lead, no agent and no profile"))
                 })
                 .transpose()?;
             known
@@ -171,27 +183,27 @@ fn set_up(context: &Context, name: &str, assignments: &[String]) -> Result<View>
         .or(orchestrator.map(|name| roster::agent(engine, &name)));
     team.orchestrator = orchestrator.map(|agent| roster::promote(engine, agent?)).transpose()?;
     engine.host.store.save_team(&team)?;
-    Ok(team::show(&team).and(View::text(format!("Give it work with /orchestrate {name} GOAL."))))
+    Ok(team::show(&team).and(View::text(tr!("Give it work with /orchestrate {name} GOAL."))))
 }
 
-fn choices<const N: usize>(entries: [(&str, &str); N]) -> Vec<Choice> {
-    entries.map(|(label, note)| Choice { label: label.into(), note: note.into() }).into()
+fn choices<const N: usize>(entries: [(String, String); N]) -> Vec<Choice> {
+    entries.map(|(label, note)| Choice { label, note }).into()
 }
 
 fn wizard() -> View {
     let steps = [
-        ("Prepare a provider and profile", "Log in and choose a model"),
-        ("Create a team and choose its orchestrator", ""),
-        ("Show the workspaces", ""),
-        ("Show help and an example", ""),
+        (tr!("Prepare a provider and profile"), tr!("Log in and choose a model")),
+        (tr!("Create a team and choose its orchestrator"), String::new()),
+        (tr!("Show the workspaces"), String::new()),
+        (tr!("Show help and an example"), String::new()),
     ];
-    View::pick("Set up a team", choices(steps), |context, step| match step {
+    View::pick(tr!("Set up a team"), choices(steps), |context, step| match step {
         0 => Ok(new_profile(context, guide)),
-        1 => Ok(View::Dialog(Dialog::text("The team's name", "core-dev", false, |_, name| {
+        1 => Ok(View::Dialog(Dialog::text(tr!("The team's name"), "core-dev", false, |_, name| {
             Profile::check_name(&name).and_then(|()| choose_orchestrator(name))
         }))),
         2 => Ok(list(context, None, ListingFlags::default())?.and(wizard())),
-        _ => Ok(View::text(HELP).and(wizard())),
+        _ => Ok(View::text(HELP.shown()).and(wizard())),
     })
 }
 
@@ -201,32 +213,32 @@ fn new_profile(context: &Context, then: impl FnOnce(&Context, Profile) -> Result
         .host
         .providers()
         .manifests()
-        .map(|manifest| Choice { label: manifest.name.clone(), note: manifest.description.clone() })
+        .map(|manifest| Choice { label: manifest.name.clone(), note: looked_up(&manifest.description).into() })
         .collect();
-    View::pick("Which provider?", providers.clone(), move |_, index| {
-        Ok(View::Dialog(Dialog::text("The profile's name", "main", false, move |context, name| {
+    View::pick(tr!("Which provider?"), providers.clone(), move |_, index| {
+        Ok(View::Dialog(Dialog::text(tr!("The profile's name"), "main", false, move |context, name| {
             let profile = context.engine.host.providers().profile_or_new(&providers[index].label, Some(&name))?;
             let profile = context.engine.host.store.save_profile(&profile)?;
-            Ok(View::Saved(format!("the profile {profile}")).and(then(context, profile)?))
+            Ok(View::Saved(tr!("the profile {profile}")).and(then(context, profile)?))
         })))
     })
 }
 
 fn choose_orchestrator(team: String) -> Result<View> {
     let sources = [
-        ("A domain's lead", ""),
-        ("An existing profile", ""),
-        ("A new profile", ""),
-        ("An existing agent", ""),
-        ("Type it", "A domain, or PROVIDER/AGENT"),
+        (tr!("A domain's lead"), String::new()),
+        (tr!("An existing profile"), String::new()),
+        (tr!("A new profile"), String::new()),
+        (tr!("An existing agent"), String::new()),
+        (tr!("Type it"), tr!("A domain, or PROVIDER/AGENT")),
     ];
-    Ok(View::pick("Who orchestrates it?", choices(sources), move |context, source| {
+    Ok(View::pick(tr!("Who orchestrates it?"), choices(sources), move |context, source| {
         let finish = move |context: &Context, who: String| {
             let line = format!("/workspace setup {team} orchestrator={who} ");
             let words = if context.current.is_some() {
-                "Add PROVIDER/PROFILE:DOMAIN for each domain. Tab completes them.".into()
+                tr!("Add PROVIDER/PROFILE:DOMAIN for each domain. Tab completes them.")
             } else {
-                format!("Now run: context {}PROVIDER/PROFILE:DOMAIN ...", &line[1..])
+                tr!("Now run: context {}PROVIDER/PROFILE:DOMAIN ...", &line[1..])
             };
             View::text(words).and(View::Draft(line))
         };
@@ -240,13 +252,13 @@ fn choose_orchestrator(team: String) -> Result<View> {
             }
             3 => context.engine.host.store.agents()?.into_iter().map(|agent| agent.name).collect(),
             _ => {
-                return Ok(View::Dialog(Dialog::text("The orchestrator", "", false, move |context, who| {
+                return Ok(View::Dialog(Dialog::text(tr!("The orchestrator"), "", false, move |context, who| {
                     Ok(finish(context, who))
                 })));
             }
         };
         ensure!(!names.is_empty(), "there are none yet");
         let listed = names.iter().map(|name| Choice { label: name.clone(), note: String::new() }).collect();
-        Ok(View::pick("Which?", listed, move |context, index| Ok(finish(context, names[index].clone()))))
+        Ok(View::pick(tr!("Which?"), listed, move |context, index| Ok(finish(context, names[index].clone()))))
     }))
 }

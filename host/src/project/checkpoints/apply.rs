@@ -5,7 +5,8 @@ use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, anyhow, bail, ensure};
 
 use super::content_store::ContentStore;
 use super::journal::{self, Change, ChangeAuthor, ChangeOrigin, JournalTurnId};
@@ -117,7 +118,7 @@ fn take_steps(content_store: &ContentStore, steps: &[&Step]) -> Vec<StepFailure>
         folder_modes.extend(step.target.folder_mode().map(|mode| (step.path.clone(), mode)));
     }
     for step in steps.iter().rev().filter(|step| is_deletion(step) && !is_in_the_way(step)) {
-        let withheld = || Err(anyhow::anyhow!("it was not deleted, as another step failed"));
+        let withheld = || Err(anyhow!("it was not deleted, as another step failed"));
         attempt(&step.path, if has_failed { withheld() } else { remove(step) });
     }
     for (folder, mode) in folder_modes.iter().rev() {

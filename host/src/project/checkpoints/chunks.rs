@@ -7,7 +7,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::ensure;
 use fastcdc::v2020::StreamCDC;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

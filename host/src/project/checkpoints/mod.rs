@@ -33,11 +33,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 pub use apply::StepFailure;
 use authorship::Authorship;
 use chunks::LargeFiles;
 use content_store::ContentStore;
+use context_language::{Context, message};
 pub use decision::{Decision, Reach};
 pub use diffs::{ChangeKind, Differences, FileDiff};
 pub use journal::{JournalTurnId, Remark, TurnSpan};
@@ -167,6 +168,7 @@ impl Checkpoints {
             database::shorten_log(db, &folder, database::LONGEST_BUSY_LOG)?;
             anyhow::Ok(result)
         };
-        run().with_context(|| format!("checkpoints failed ({} holds only those, and can be deleted)", folder.display()))
+        run()
+            .with_context(|| message!("checkpoints failed ({} holds only those, and can be deleted)", folder.display()))
     }
 }

@@ -6,7 +6,8 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure};
 use gix_hash::{Kind, ObjectId, oid};
 use gix_object::{Find, FindHeader};
 

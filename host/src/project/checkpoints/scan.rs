@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::ensure;
 
 use super::kinds::{self, GitFolders};
 use super::tree::{Listing, Tree, TreeEntry};

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::ensure;
 
 use super::journal::{self, Change, ChangeAuthor, ChangeOrigin, JournalTurnId, Remark};
 use super::net::look_at;

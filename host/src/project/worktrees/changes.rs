@@ -3,7 +3,8 @@
 use std::fs::{self};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, ensure, message};
 
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +50,7 @@ impl Worktrees {
             let (head, body) = rest.split_at(memchr::memchr(b'\n', rest).context("git's answer is cut short")? + 1);
             let size = String::from_utf8_lossy(head).trim().parse::<usize>().ok();
             rest = body.get(size.map_or(0, |size| size + 1)..).unwrap_or_default();
-            anyhow::ensure!(size.is_some() || id.bytes().all(|digit| digit == b'0'), "git has lost the object {id}");
+            ensure!(size.is_some() || id.bytes().all(|digit| digit == b'0'), "git has lost the object {id}");
             Ok(size.and_then(|size| body.get(..size)).map(<[u8]>::to_vec))
         };
         let change = |([old_mode, mode, before, after, _], path): ([&str; 5], _)| {
@@ -101,7 +102,7 @@ impl WorktreeChange {
         let [old_mode, mode] = &self.modes;
         let folder = self.path.parent().unwrap_or(&self.path);
         if folder.ancestors().any(Path::is_symlink) {
-            return Err(std::io::Error::other("its folder is a link"));
+            return Err(std::io::Error::other(message!("its folder is a link")));
         }
         if self.path.is_symlink() || self.path.is_file() && (self.after.is_none() || mode == LINK) {
             fs::remove_file(&self.path)?;

@@ -8,7 +8,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::Context;
 
 use super::packages::{self, PackageChange, Relocation};
 use super::{Worktrees, git};

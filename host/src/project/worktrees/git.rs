@@ -4,7 +4,8 @@
 use std::path::Path;
 use std::process::{Output, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, ensure};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 

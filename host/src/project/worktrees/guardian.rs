@@ -6,7 +6,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::Context;
 use serde::{Deserialize, Serialize};
 
 use super::{PackageChange, WorktreeChange, os_path};

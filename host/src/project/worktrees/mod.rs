@@ -11,8 +11,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 pub use changes::WorktreeChange;
+use context_language::{Phrase, bail, phrase};
 use git::Git;
 pub use packages::PackageChange;
 
@@ -60,9 +61,9 @@ impl Worktrees {
         folder: PathBuf,
         hides: PathTest,
         can_layer: PathTest,
-    ) -> Result<Result<Self, &'static str>> {
+    ) -> Result<Result<Self, Phrase>> {
         let Some(repository) = project.own_repository() else {
-            return Ok(Err("This folder is not a git repository"));
+            return Ok(Err(phrase!("This folder is not a git repository")));
         };
         let user = || Git::new(&repository.top);
         let (version, ignored) = tokio::join!(
@@ -72,11 +73,11 @@ impl Worktrees {
         let version: Vec<u32> =
             version.unwrap_or_default().split([' ', '.']).filter_map(|part| part.parse().ok()).collect();
         if version[..] < OLDEST_GIT[..] {
-            return Ok(Err("git 2.38 or later is not installed"));
+            return Ok(Err(phrase!("git 2.38 or later is not installed")));
         }
         let ignored = ignored?;
         if git::paths(&ignored).any(|path| project.root().starts_with(repository.top.join(path))) {
-            return Ok(Err("git ignores this folder"));
+            return Ok(Err(phrase!("git ignores this folder")));
         }
         let dependencies = dependencies::among(&ignored, &repository.top);
         sys::create_private_dir(&folder)?;

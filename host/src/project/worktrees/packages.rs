@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
+use context_language::message;
 use serde::{Deserialize, Serialize};
 
 use super::{Worktrees, dependencies, os_path};
@@ -176,7 +177,7 @@ impl PackageChange {
         let path = self.path_in(top);
         let is_behind_link = |path: &Path| path.ancestors().take_while(|above| *above != top).any(Path::is_symlink);
         match &self.source {
-            Some(_) if is_behind_link(&folder) => Err(io::Error::other(format!("{} is a link", folder.display()))),
+            Some(_) if is_behind_link(&folder) => Err(io::Error::other(message!("{} is a link", folder.display()))),
             Some(source) => self.copy_to(source, &folder, top),
             None if path.parent().is_some_and(is_behind_link) => Ok(()),
             None => {

@@ -1,6 +1,7 @@
 //! Checks an ID token.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, bail, ensure};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::Value;

@@ -6,7 +6,8 @@ mod tokens;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
+use context_language::{Context, anyhow, ensure, looked_up, message};
 use oauth2::basic::BasicClient;
 use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, RedirectUrl, Scope};
 use serde::Deserialize;
@@ -60,7 +61,7 @@ async fn fetch(http: &Http, address: &str, form: &[(&str, &str)]) -> Result<(u16
     let response = response.map_err(|error| anyhow!("cannot reach {origin}: {}", net::root_cause(&error)))?;
     let status = response.status().as_u16();
     let body =
-        net::any_body(response, MAX_BODY).await.with_context(|| format!("cannot read the answer of {origin}"))?;
+        net::any_body(response, MAX_BODY).await.with_context(|| message!("cannot read the answer of {origin}"))?;
     Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
 }
 
@@ -71,7 +72,7 @@ async fn discover(http: &Http, sign_in: &SignInSpec) -> Result<Discovery> {
     ensure!(url.scheme() == "https" || net::is_local(&url), "{issuer} would carry tokens in the clear. Use https");
     let (status, body) = fetch(http, &format!("{issuer}/.well-known/openid-configuration"), &[]).await?;
     let found = Discovery::deserialize(body)
-        .with_context(|| format!("{issuer} does not describe a sign-in (HTTP {status})"))?;
+        .with_context(|| message!("{issuer} does not describe a sign-in (HTTP {status})"))?;
     let endpoints = [&found.authorization_endpoint, &found.token_endpoint, &found.jwks_uri]
         .into_iter()
         .chain(&found.revocation_endpoint);
@@ -90,7 +91,7 @@ impl Providers {
             .spec
             .sign_in
             .as_ref()
-            .with_context(|| format!("{} has no sign-in. Use a key", profile.provider))
+            .with_context(|| message!("{} has no sign-in. Use a key", profile.provider))
     }
 
     pub async fn start_sign_in(self: Arc<Self>, profile: Profile) -> Result<(Flow, Listener)> {
@@ -138,7 +139,7 @@ impl Flow {
         let parameter = |name| callback::parameter(&callback, name);
         ensure!(parameter("state").as_ref() == Some(&self.state), "that address is not from this sign-in");
         let code = parameter("code").with_context(|| {
-            format!(
+            message!(
                 "the sign-in was refused: {}",
                 parameter("error_description").or(parameter("error")).unwrap_or_default()
             )
@@ -157,7 +158,7 @@ impl Flow {
         let (mut tokens, answer) = blank
             .exchange(&providers.http, &form)
             .await
-            .map_err(|error| anyhow!("{} {}", error.message, sign_in.help))?;
+            .map_err(|error| anyhow!("{} {}", error.reason, looked_up(&sign_in.help)))?;
 
         let (_, keys) = fetch(&providers.http, &discovery.jwks_uri, &[]).await?;
         let claims = identity::verify(

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use context_language::{Message, ensure, message};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,7 +11,8 @@ use serde_json::Value;
 use super::{Discovery, fetch};
 use crate::conversation::text::shorten;
 use crate::net::Http;
-use crate::plugins::chat::{Error, ErrorKind};
+use crate::plugins::chat::ErrorKind;
+use crate::providers::failure::Failure;
 use crate::providers::{Credential, Providers};
 use crate::store::Profile;
 
@@ -32,10 +34,6 @@ pub struct Tokens {
     revocation_endpoint: Option<String>,
 }
 
-fn failure(kind: ErrorKind, message: impl ToString) -> Error {
-    Error { kind, message: message.to_string(), retry_after_ms: None }
-}
-
 impl Tokens {
     pub(super) fn unissued(client_id: String, resource: Option<String>, discovery: &Discovery) -> Self {
         let token_endpoint = discovery.token_endpoint.clone();
@@ -48,22 +46,22 @@ impl Tokens {
     }
 
     /// Asks the token endpoint. Gives the new tokens, and its whole answer.
-    pub(super) async fn exchange(&self, http: &Http, grant: &[(&str, &str)]) -> Result<(Tokens, Value), Error> {
+    pub(super) async fn exchange(&self, http: &Http, grant: &[(&str, &str)]) -> Result<(Tokens, Value), Failure> {
         let resource = self.resource.as_deref().map(|resource| ("resource", resource));
         let form: Vec<_> =
             grant.iter().copied().chain([("client_id", self.client_id.as_str())]).chain(resource).collect();
-        let (status, answer) =
-            fetch(http, &self.token_endpoint, &form).await.map_err(|error| failure(ErrorKind::Network, error))?;
+        let (status, answer) = fetch(http, &self.token_endpoint, &form)
+            .await
+            .map_err(|error| Failure::new(ErrorKind::Network, message!("{error}")))?;
         let Some(access) = answer["access_token"].as_str().filter(|_| status == 200) else {
             let places = ["/error_description", "/error/message", "/error"];
-            let words = places.iter().find_map(|place| answer.pointer(place)?.as_str()).unwrap_or("no reason given");
+            let words = places.iter().find_map(|place| answer.pointer(place)?.as_str());
             let secrets = grant.iter().skip(1).map(|(_, value)| *value).chain([self.access.as_str()]);
-            let words = context_secrets::Masker::of_values(secrets).blank_out(words, "[secret]");
+            let masker = context_secrets::Masker::of_values(secrets);
+            let words = words.map(|words| shorten(&masker.blank_out(words, "[secret]"), 300).into_owned());
+            let words = words.map_or_else(|| message!("no reason given"), Message::from);
             let kind = if status == 429 || status >= 500 { ErrorKind::Overloaded } else { ErrorKind::Auth };
-            return Err(failure(
-                kind,
-                format!("the sign-in was not accepted: {} (HTTP {status})", shorten(&words, 300)),
-            ));
+            return Err(Failure::new(kind, message!("the sign-in was not accepted: {words} (HTTP {status})")));
         };
         let tokens = Tokens {
             access: access.into(),
@@ -90,7 +88,7 @@ impl Providers {
         self: &Arc<Self>,
         profile: &Profile,
         spent: Tokens,
-    ) -> Result<Tokens, Error> {
+    ) -> Result<Tokens, Failure> {
         let providers = self.clone();
         let profile = profile.clone();
         let busy = self.refreshing.clone().lock_owned().await;
@@ -99,15 +97,15 @@ impl Providers {
             providers.refresh_alone(&profile, &spent).await
         });
         let refreshed = task.await.map_err(Into::into).flatten();
-        refreshed.unwrap_or_else(|error| Err(failure(ErrorKind::BadRequest, format!("{error:#}"))))
+        refreshed.unwrap_or_else(|error| Err(Failure::new(ErrorKind::BadRequest, message!("{error:#}"))))
     }
 
     /// A refresh token works once, so processes take turns, and each first looks at what the last one stored.
-    async fn refresh_alone(&self, profile: &Profile, spent: &Tokens) -> Result<Result<Tokens, Error>> {
+    async fn refresh_alone(&self, profile: &Profile, spent: &Tokens) -> Result<Result<Tokens, Failure>> {
         let _turn = self.store.turn_to_refresh().await?;
         let current = match self.stored_credential(profile)? {
             Some(Credential::SignIn(current)) if current.subject == spent.subject => current,
-            _ => return Ok(Err(failure(ErrorKind::Auth, "this sign-in was ended in another terminal"))),
+            _ => return Ok(Err(Failure::new(ErrorKind::Auth, message!("this sign-in was ended in another terminal")))),
         };
         if current.access != spent.access && !current.is_due() {
             return Ok(Ok(current));

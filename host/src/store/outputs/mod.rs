@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, Message, message};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Row, TransactionBehavior, params};
 use rusqlite_migration::{M, Migrations};
@@ -203,8 +204,8 @@ impl Outputs {
         run().with_context(|| self.advice())
     }
 
-    fn advice(&self) -> String {
-        format!("cannot use {}. It holds only stored output, and can be deleted", self.path.display())
+    fn advice(&self) -> Message {
+        message!("cannot use {}. It holds only stored output, and can be deleted", self.path.display())
     }
 }
 

@@ -3,13 +3,14 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::Context;
 use regex::{Regex, RegexBuilder};
 use rusqlite::params;
 
 use super::upkeep::index_some;
 use super::{Outputs, StoredOutput};
-use crate::store::memories::terms;
+use crate::store::word_forms::{SearchWord, score_line, search_words};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A search that matches more chunks than this says little, so only the newest are ranked.
@@ -94,15 +95,9 @@ impl Outputs {
     }
 
     fn ranked(&self, sources: &[StoredOutput], query: &str, limit: usize, deadline: Instant) -> Result<Hits> {
-        let terms = terms(query);
+        let words = search_words(query);
+        let terms: Vec<_> = words.iter().map(SearchWord::expression).collect();
         let ids = serde_json::to_string(&sources.iter().map(|source| source.id).collect::<Vec<_>>())?;
-        // The index stems its words and cannot say where they are, so lines are found by how each word starts.
-        let start = |term: &String| {
-            let word = term.trim_matches('"');
-            let is_inflected = word.len() > 4 && word.bytes().all(|byte| byte.is_ascii_alphabetic());
-            word[..if is_inflected { (word.len() - 3).max(4) } else { word.len() }].to_owned()
-        };
-        let starts: Vec<_> = terms.iter().map(start).collect();
         let matches = "FROM words WHERE words MATCH ?1 AND +rowid IN (SELECT id FROM chunks WHERE source IN (SELECT value FROM json_each(?2)))";
         let best = format!(
             "SELECT source, first_line, text FROM (SELECT hit, score FROM (SELECT rowid AS hit, bm25(words) AS score {matches} ORDER BY rowid DESC LIMIT {MOST_RANKED}) ORDER BY score LIMIT ?3)
@@ -126,7 +121,7 @@ impl Outputs {
                         row.get(0)?,
                         row.get::<_, u32>(1)? as usize,
                         row.get_ref(2)?.as_str()?,
-                        &starts,
+                        &words,
                     ));
                 }
                 if !scored.is_empty() {
@@ -142,12 +137,11 @@ impl Outputs {
     }
 }
 
-/// The lines of a chunk that have the most of the words, each with how many. Failing that, its first.
-fn best_lines(source: i64, first: usize, text: &str, starts: &[String]) -> Vec<(usize, Hit)> {
+/// The lines of a chunk that match the words best, each with its score. Failing that, its first.
+fn best_lines(source: i64, first: usize, text: &str, words: &[SearchWord]) -> Vec<(usize, Hit)> {
     let score = |(number, line): (usize, &str)| {
-        let lower = line.to_lowercase();
-        let places: Vec<_> = starts.iter().filter_map(|start| lower.find(start)).collect();
-        (places.len(), Hit { source, number, line: line.into(), at: places.first().copied().unwrap_or(0) })
+        let (score, at) = score_line(line, words);
+        (score, Hit { source, number, line: line.into(), at })
     };
     let mut lines: Vec<_> = (first..).zip(text.lines()).map(score).collect();
     let most = lines.iter().map(|(words, _)| *words).max().unwrap_or(0);

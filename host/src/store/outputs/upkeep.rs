@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::Context;
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::{Outputs, connect, try_again};

@@ -5,7 +5,8 @@ mod types;
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use context_language::{bail, shown};
 pub use details::{CheckRecord, CheckVerdict, EntryRecord, Finding, Fix, FixOccasion, ReviewRecord, RunDetails};
 use jiff::Timestamp;
 use rusqlite::types::FromSqlError;
@@ -59,13 +60,12 @@ impl Store {
         let query =
             format!("SELECT * FROM orchestration_{noun}s WHERE id >= ?1 AND id < ?1 || '~' AND ?1 != '' LIMIT 2");
         let mut found = self.with(|db| rows(db, &query, [id.trim_end_matches(['.', '…']).to_lowercase()], read))?;
-        match (found.pop(), found.is_empty()) {
-            (Some(only), true) => Ok(only),
-            (Some(_), false) => bail!("several {noun}s have an id that starts with '{id}'. Give more of it"),
-            (None, _) => bail!(
-                "no {noun} has the id '{id}'. /run {} shows them",
-                if noun == "run" { "list" } else { "tasks RUN" }
-            ),
+        match (found.pop(), found.is_empty(), noun) {
+            (Some(only), true, _) => Ok(only),
+            (Some(_), false, "run") => bail!("several runs have an id that starts with '{id}'. Give more of it"),
+            (Some(_), false, _) => bail!("several tasks have an id that starts with '{id}'. Give more of it"),
+            (None, _, "run") => bail!("no run has the id '{id}'. /run list shows them"),
+            (None, ..) => bail!("no task has the id '{id}'. /run tasks RUN shows them"),
         }
     }
 
@@ -149,7 +149,7 @@ impl Ledger<'_> {
 
     pub fn fail(&self, error: &anyhow::Error) -> Result<()> {
         self.change_run(|run| run.state = RunState::Failed)?;
-        self.note("run.failed", None, None, &format!("{error:#}"))
+        self.note("run.failed", None, None, &shown(error))
     }
 
     pub fn note(&self, kind: &str, task: Option<&Task>, agent: Option<&str>, text: &str) -> Result<()> {

@@ -3,14 +3,14 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use context_language::{Context, counted, ensure, message, tr};
 use reedline::EditCommand;
 use tempfile::TempPath;
 
 use super::{Buffer, pictures};
 use crate::config::text_file::TextFile;
 use crate::config::variable;
-use crate::conversation::text::count;
 use crate::session::Entry;
 use crate::sys;
 
@@ -50,8 +50,8 @@ impl Draft {
 
     pub async fn paste_picture(&mut self) -> Result<()> {
         let bytes = sys::clipboard::picture().await;
-        let bytes =
-            bytes.with_context(|| format!("No picture could be had from the clipboard. {}", sys::clipboard::ADVICE))?;
+        let bytes = bytes
+            .with_context(|| message!("No picture could be had from the clipboard. {}", sys::clipboard::ADVICE))?;
         let mut file = tempfile::Builder::new().prefix("pasted-").suffix(".png").tempfile()?;
         file.write_all(&bytes)?;
         self.add_picture(file.path(), "pasted");
@@ -71,8 +71,8 @@ impl Draft {
         if lines <= MOST_LINES_SHOWN && text.len() <= MOST_BYTES_SHOWN {
             return self.buffer.insert(&text);
         }
-        let size = if lines > 1 { count(lines, "line") } else { count(text.chars().count(), "character") };
-        let label = format!("[Paste {}: {size}]", self.pastes.len() + 1);
+        let size = if lines > 1 { counted(lines, "line") } else { counted(text.chars().count(), "character") };
+        let label = tr!("[Paste {}: {size}]", self.pastes.len() + 1);
         self.buffer.insert(&label);
         self.pastes.push((label, text));
     }

@@ -1,10 +1,11 @@
 //! Tool calls: one line each, with the diff or the to-do list where there is one.
 
+use context_language::{counted, tr};
 use similar::{ChangeTag, TextDiff};
 
 use super::Line;
 use super::style::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN};
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::conversation::{CommandEnding, Failure};
 use crate::conversation::{Detail, Todo, TodoStatus, ToolResult};
 use crate::project::{count_changes, hunk_start};
@@ -35,29 +36,29 @@ fn gist(result: &ToolResult) -> Line {
         }
         (Some(Failure::Error | Failure::RefusedByUser), _) => Line::new(BAD, lines.next().unwrap_or_default()),
         (None, Some(Detail::Summary(summary))) => Line::new(DIM, summary),
-        (None, Some(Detail::Skill { lines, .. })) => Line::new(DIM, count(*lines, "line")),
+        (None, Some(Detail::Skill { lines, .. })) => Line::new(DIM, counted(*lines, "line").shown()),
         (None, Some(Detail::Diff(diff))) => {
             let (added, removed) = count_changes(diff);
             Line::new(GOOD, format!("+{added}")).add(PLAIN, " ").add(BAD, format!("-{removed}"))
         }
         (None, Some(Detail::Todos(todos))) => {
-            Line::new(DIM, format!("{} of {} done", todos.iter().filter(|todo| todo.is_done()).count(), todos.len()))
+            Line::new(DIM, tr!("{} of {} done", todos.iter().filter(|todo| todo.is_done()).count(), todos.len()))
         }
-        (None, Some(Detail::Directory(directory))) => Line::new(DIM, format!("now in {directory}")),
+        (None, Some(Detail::Directory(directory))) => Line::new(DIM, tr!("now in {directory}")),
         (None, None) => match (result.text.lines().count(), telling_line(&result.text, false)) {
             (..2, _) => Line::new(DIM, lines.next().unwrap_or_default()),
             (_, Some(verdict)) => Line::new(DIM, shorten(verdict, 400)),
-            (total, None) => Line::new(DIM, count(total, "line")),
+            (total, None) => Line::new(DIM, counted(total, "line").shown()),
         },
     }
 }
 
 fn describe_ending(ending: CommandEnding) -> String {
     match ending {
-        CommandEnding::ExitCode(code) => format!("exit code {code}"),
-        CommandEnding::Signal(signal) => format!("killed by signal {signal}"),
-        CommandEnding::TimeoutMs(limit) => format!("timed out after {limit} ms"),
-        CommandEnding::Interrupted => "interrupted by the user".into(),
+        CommandEnding::ExitCode(code) => tr!("exit code {code}"),
+        CommandEnding::Signal(signal) => tr!("killed by signal {signal}"),
+        CommandEnding::TimeoutMs(limit) => tr!("timed out after {limit} ms"),
+        CommandEnding::Interrupted => tr!("interrupted by the user"),
     }
 }
 
@@ -72,7 +73,7 @@ pub fn body(result: &ToolResult, width: usize) -> Vec<Line> {
             let start: String = changes.split_inclusive('\n').take(SHORT_DIFF_LINES + 1).collect();
             let mut lines: Vec<_> = diff(&start).iter().map(|line| line.clipped(width)).collect();
             let hidden = changes[start.len()..].lines().count();
-            lines.extend((hidden > 0).then(|| Line::new(DIM, format!("  … {} (Ctrl-O)", count(hidden, "more line")))));
+            lines.extend((hidden > 0).then(|| Line::new(DIM, tr!("  … {} (Ctrl-O)", counted(hidden, "more line")))));
             lines
         }
         Some(Detail::Todos(todos)) => {

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use context_language::tr;
 use crossterm::event::{KeyCode, KeyModifiers};
 
 use super::Repl;
@@ -54,13 +55,14 @@ impl Asking {
             Question::Consent(question) => {
                 // A long diff pushes its file's name off the screen.
                 let file = question.diff.as_ref().map(|_| format!(": {}", question.subject)).unwrap_or_default();
-                let title = Line::new(BOLD, format!("This {}{file}. Go ahead?", question.reason));
+                let title = Line::new(BOLD, tr!("This {}{file}. Go ahead?", question.reason));
                 question.stated_purpose().map(|purpose| Line::new(DIM, purpose)).into_iter().chain([title]).collect()
             }
             // The first line keeps the model's words from passing for a question of ours.
-            Question::Inquiry(inquiry) => {
-                [Line::new(DIM, "A question for you:")].into_iter().chain(Line::each_of(BOLD, &inquiry.text)).collect()
-            }
+            Question::Inquiry(inquiry) => [Line::new(DIM, tr!("A question for you:"))]
+                .into_iter()
+                .chain(Line::each_of(BOLD, &inquiry.text))
+                .collect(),
         };
         let mut lines: Vec<_> = heading.iter().flat_map(|line| line.wrapped(width, &Line::default())).collect();
         lines.extend(self.options.in_full(width));
@@ -69,14 +71,14 @@ impl Asking {
 }
 
 fn consent_options(question: &ConsentQuestion) -> Vec<(String, Answer)> {
-    let mut options = vec![("Yes".into(), Answer::Once)];
+    let mut options = vec![(tr!("Yes"), Answer::Once)];
     if let Some(rule) = &question.rule {
-        options.push((format!("Yes, and always allow {} in this project", shorten(rule, 100)), Answer::Always));
+        options.push((tr!("Yes, and always allow {} in this project", shorten(rule, 100)), Answer::Always));
     }
     if question.can_hold_everywhere {
-        options.push(("Yes, and always allow it in every project".into(), Answer::Everywhere));
+        options.push((tr!("Yes, and always allow it in every project"), Answer::Everywhere));
     }
-    options.push(("No".into(), Answer::No(None)));
+    options.push((tr!("No"), Answer::No(None)));
     options
 }
 

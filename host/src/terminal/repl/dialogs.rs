@@ -1,6 +1,7 @@
 //! Puts a command's questions to the user, and lets them search their earlier prompts.
 
 use anyhow::Result;
+use context_language::tr;
 use crossterm::event::{KeyCode, KeyModifiers};
 
 use super::Repl;
@@ -24,7 +25,7 @@ impl Repl {
         let choice =
             |entry: &String| Choice { label: shorten(entry, LONGEST_HISTORY_LABEL).into(), note: String::new() };
         let choices = entries.iter().map(choice).collect();
-        let form = Form::Pick { title: "Earlier prompts".into(), choices, can_delete: false };
+        let form = Form::Pick { title: tr!("Earlier prompts"), choices, can_delete: false };
         self.dialog = Some((form.into(), Purpose::History(entries)));
     }
 

@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use context_language::{shown, tr};
+
 use super::approval::Asking;
 use super::dialogs::Purpose;
 use super::{Repl, RunningTurn, Waiting};
@@ -36,11 +38,11 @@ impl Repl {
             Event::TextDelta(text) => self.transcript.text(&text),
             Event::ThinkingDelta(text) => self.transcript.thinking(&text),
             Event::WritingCall(_) => self.transcript.end_stream(),
-            Event::Retrying(retry) => self.break_stream(&retry.to_string()),
-            Event::Failover(failover) => self.break_stream(&failover.to_string()),
+            Event::Retrying(retry) => self.break_stream(&shown(&retry)),
+            Event::Failover(failover) => self.break_stream(&shown(&failover)),
             Event::Asked { id, question, asker } => {
                 if let Some(asker) = asker {
-                    self.transcript.note(NOTICE, &format!("{asker} asks:"));
+                    self.transcript.note(NOTICE, &tr!("{asker} asks:"));
                 }
                 self.ring_after(self.turn.as_ref().map(|turn| turn.started.elapsed()).unwrap_or_default());
                 if let Question::Consent(question) = &*question {
@@ -53,7 +55,7 @@ impl Repl {
                 if let Some((answer, author)) = answer
                     && let Some(phone) = author.phone
                 {
-                    self.transcript.note(DIM, &format!("{} from {}", answer.verdict(), phone.bridge));
+                    self.transcript.note(DIM, &tr!("{} from {}", answer.verdict(), phone.bridge));
                 }
             }
             Event::TurnEnded { result, .. } => self.end_turn(&result),
@@ -86,7 +88,7 @@ impl Repl {
         if let Link::Local(_) = self.link {
             match background::listen(&self.engine.host.config) {
                 Ok(listener) => self.listener = Some(listener),
-                Err(error) => return self.transcript.error(&format!("{error:#}")),
+                Err(error) => return self.transcript.error(&shown(&error)),
             }
         }
         self.exit = Some(ExitCode::SUCCESS);
@@ -117,11 +119,11 @@ impl Repl {
         self.turn = None;
         match &result.ending {
             TurnEnding::Done if result.duration.as_secs() >= BELL_AFTER_SECONDS => {
-                self.transcript.note(DIM, &format!("Done in {}", progress::duration(result.duration)));
+                self.transcript.note(DIM, &tr!("Done in {}", progress::duration(result.duration)));
             }
             TurnEnding::Done | TurnEnding::HandedOff(_) => {}
-            TurnEnding::Interrupted => self.transcript.note(NOTICE, "Interrupted"),
-            TurnEnding::OutOfSteps => self.transcript.note(NOTICE, "Stopped at --max-turns"),
+            TurnEnding::Interrupted => self.transcript.note(NOTICE, &tr!("Interrupted")),
+            TurnEnding::OutOfSteps => self.transcript.note(NOTICE, &tr!("Stopped at --max-turns")),
             TurnEnding::Failed(error) => self.transcript.error(error),
         }
         let needs_the_user = match result.ending {
@@ -150,12 +152,12 @@ impl RunningTurn {
     fn new(activity: &Activity) -> RunningTurn {
         let can_be_steered = activity.can_be_steered();
         let activity = match activity {
-            Activity::Prompt => Line::new(PLAIN, "Working"),
-            Activity::TeamRun => Line::new(PLAIN, "The team is working"),
-            Activity::Review => Line::new(PLAIN, "Reviewing"),
+            Activity::Prompt => Line::new(PLAIN, tr!("Working")),
+            Activity::TeamRun => Line::new(PLAIN, tr!("The team is working")),
+            Activity::Review => Line::new(PLAIN, tr!("Reviewing")),
             Activity::Shell(command) => tool::call("!", command),
-            Activity::Compaction => Line::new(PLAIN, "Compacting"),
-            Activity::Handoff => Line::new(PLAIN, "Writing the handoff"),
+            Activity::Compaction => Line::new(PLAIN, tr!("Compacting")),
+            Activity::Handoff => Line::new(PLAIN, tr!("Writing the handoff")),
         };
         RunningTurn {
             started: Instant::now(),
@@ -169,15 +171,15 @@ impl RunningTurn {
 
     fn observe(&mut self, event: &Event) {
         match event {
-            Event::ThinkingDelta(_) => self.activity = Line::new(PLAIN, "Thinking"),
-            Event::WritingCall(name) => self.activity = Line::new(PLAIN, format!("Preparing {name}")),
+            Event::ThinkingDelta(_) => self.activity = Line::new(PLAIN, tr!("Thinking")),
+            Event::WritingCall(name) => self.activity = Line::new(PLAIN, tr!("Preparing {name}")),
             Event::ToolStarted { tool, subject, .. } => {
                 self.activity = tool::call(tool, subject);
                 self.call_started = Some(Instant::now());
             }
-            Event::Retrying(_) => self.activity = Line::new(PLAIN, "Retrying"),
+            Event::Retrying(_) => self.activity = Line::new(PLAIN, tr!("Retrying")),
             Event::Stored { .. } | Event::TextDelta(_) | Event::Failover(_) | Event::Asked { .. } => {
-                self.activity = Line::new(PLAIN, "Working");
+                self.activity = Line::new(PLAIN, tr!("Working"));
                 self.call_started = None;
             }
             Event::Subagent(progress) if progress.is_done => drop(self.subagents.shift_remove(&progress.id)),

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use context_language::{Phrase, phrase, shown};
 use crossterm::event::{KeyCode, KeyModifiers};
 use reedline::EditCommand;
 
@@ -14,8 +15,10 @@ use crate::terminal::link::Link;
 
 const NONE: KeyModifiers = KeyModifiers::NONE;
 const CTRL: KeyModifiers = KeyModifiers::CONTROL;
-const EXIT_HINT: &str = "Press Ctrl-C again to exit";
-const BUSY_HINT: &str = "Still busy with what you sent before. Press Enter again in a moment";
+/// A dialog takes the first letter of "yes", "no", "sí" or "si", and the rest is no prompt.
+const RESTS_OF_ANSWERS: [&str; 4] = ["es", "o", "í", "i"];
+const EXIT_HINT: Phrase = phrase!("Press Ctrl-C again to exit");
+const BUSY_HINT: Phrase = phrase!("Still busy with what you sent before. Press Enter again in a moment");
 
 impl Repl {
     pub(super) async fn type_in(&mut self, strokes: Vec<Stroke>) -> Result<()> {
@@ -29,7 +32,10 @@ impl Repl {
                 }
                 (Stroke::Key((CTRL, KeyCode::Char('z'))), _) => self.suspend()?,
                 (Stroke::Paste(text), Some((widget, _))) => widget.paste(&text),
-                (Stroke::Key(key), Some(_)) => self.press_in_dialog(key).await?,
+                (Stroke::Key(key), Some(_)) => {
+                    self.has_answered_by_letter = matches!(key.1, KeyCode::Char(_));
+                    self.press_in_dialog(key).await?;
+                }
                 (Stroke::Paste(text), None) => self.draft.paste_from_terminal(&text),
                 // Esc and a letter on its heels reach us as Alt with that letter.
                 (Stroke::Key((KeyModifiers::ALT, letter @ KeyCode::Char(_))), None)
@@ -102,12 +108,12 @@ impl Repl {
             }
             (CTRL, KeyCode::Char('l')) => self.screen.scroll_away()?,
             (CTRL, KeyCode::Char('o')) => {
-                self.hint = (!self.transcript.expand()).then_some("No further tool result to show")
+                self.hint = (!self.transcript.expand()).then_some(phrase!("No further tool result to show"))
             }
             (CTRL, KeyCode::Char('r')) => self.search_history(),
             (CTRL, KeyCode::Char('v')) => {
                 if let Err(error) = self.draft.paste_picture().await {
-                    self.transcript.error(&format!("{error:#}"));
+                    self.transcript.error(&shown(&error));
                 }
             }
             (CTRL, KeyCode::Char('g')) => self.edit_externally().await?,
@@ -139,6 +145,9 @@ impl Repl {
             return Ok(());
         }
         let entry = self.draft.take();
+        if std::mem::take(&mut self.has_answered_by_letter) && RESTS_OF_ANSWERS.contains(&entry.text.as_str()) {
+            return Ok(());
+        }
         if !entry.may_hold_secret(&self.engine) {
             self.history.add(entry.text.trim_end());
         }
@@ -175,7 +184,7 @@ impl Repl {
         self.raw_mode.resume()?;
         self.resize();
         if let Err(error) = edited {
-            self.transcript.error(&format!("{error:#}"));
+            self.transcript.error(&shown(&error));
         }
         Ok(())
     }

@@ -2,11 +2,12 @@
 
 use super::Repl;
 use crate::conversation::Progress;
-use crate::conversation::text::{count, dollars, shorten, tokens};
+use crate::conversation::text::{dollars, shorten, tokens};
 use crate::terminal::render::Line;
 use crate::terminal::render::style::{ACCENT, BAD, DIM, NOTICE, PLAIN};
 use crate::terminal::screen::Live;
 use crate::terminal::widgets::progress;
+use context_language::{counted, tr};
 use context_permissions::PermissionMode;
 
 const MENU_ROWS: usize = 9;
@@ -18,15 +19,15 @@ const NEARLY_FULL: f64 = 0.85;
 
 /// The fullest form that leaves room for what the agent is doing.
 fn board_line(agent: &Progress, width: usize) -> Line {
-    let cost = format!(" · {}", dollars(agent.usage.cost));
-    let spent = format!(" · {} · {} tokens{cost}", count(agent.steps as usize, "step"), tokens(agent.usage.total()));
+    let cost = tr!(" · {}", dollars(agent.usage.cost));
+    let spent = tr!(" · {} · {} tokens{cost}", counted(agent.steps as usize, "step"), tokens(agent.usage.total()));
     let start = |label: &str, spent: &str| {
         Line::new(ACCENT, "  ◦ ").add(PLAIN, label).add(DIM, if agent.steps == 0 { "" } else { spent })
     };
     let forms = [start(&agent.label(), &spent), start(&agent.label(), &cost), start(&agent.task, &cost)];
     let fitting = forms.into_iter().find(|form| form.width() + ROOM_FOR_ACTIVITY <= width);
     let start = fitting.unwrap_or_else(|| start(&agent.task, "").clipped(width / 2)).add(DIM, " · ");
-    if agent.is_asking { start.add(NOTICE, "Waiting for you") } else { start.add(DIM, &agent.activity) }
+    if agent.is_asking { start.add(NOTICE, tr!("Waiting for you")) } else { start.add(DIM, &agent.activity) }
 }
 
 impl Repl {
@@ -48,7 +49,7 @@ impl Repl {
                 let hidden = output.len().saturating_sub(height / 4);
                 lower.lines.extend(output.into_iter().skip(hidden).map(|line| Line::new(PLAIN, "  ").join(line)));
                 lower.lines.extend(self.progress_line(height / 2));
-                let stopping = turn.is_stopping.then(|| Line::new(PLAIN, "Stopping"));
+                let stopping = turn.is_stopping.then(|| Line::new(PLAIN, tr!("Stopping")));
                 lower.lines.push(progress::spinner(
                     stopping.as_ref().unwrap_or(&turn.activity),
                     turn.call_started.unwrap_or(turn.started).elapsed(),
@@ -61,7 +62,7 @@ impl Repl {
                 (true, _) => lower
                     .lines
                     .extend(self.menu.lines(width, MENU_ROWS.min(height.saturating_sub(lower.lines.len()).max(1)))),
-                (false, Some(hint)) => lower.lines.push(Line::new(NOTICE, format!("  {hint}"))),
+                (false, Some(hint)) => lower.lines.push(Line::new(NOTICE, tr!("  {hint}"))),
                 (false, None) => lower.lines.push(self.status()),
             }
         }
@@ -81,7 +82,7 @@ impl Repl {
     fn progress_line(&self, rows: usize) -> Vec<Line> {
         let mut agents: Vec<_> = self.turn.iter().flat_map(|turn| turn.subagents.values()).collect();
         agents.sort_by_key(|agent| (!agent.is_asking, agent.steps == 0));
-        let rest = (agents.len() > rows).then(|| Line::new(DIM, format!("  ◦ {} more", agents.len() - rows)));
+        let rest = (agents.len() > rows).then(|| Line::new(DIM, tr!("  ◦ {} more", agents.len() - rows)));
         agents.into_iter().take(rows).map(|agent| board_line(agent, self.screen.width)).chain(rest).collect()
     }
 
@@ -91,20 +92,20 @@ impl Repl {
             && self.draft.is_empty()
         {
             let hint = match &self.asking {
-                Some(asking) if let Some(inquiry) = asking.inquiry() => &format!(" {}", inquiry.how_to_answer()),
-                Some(_) => " Choose a number, or type what to do instead",
+                Some(asking) if let Some(inquiry) = asking.inquiry() => tr!(" {}", inquiry.how_to_answer()),
+                Some(_) => tr!(" Choose a number, or type what to do instead"),
                 None if self.offers_background(turn.can_be_steered) => {
-                    " Enter steers · Tab queues · Esc interrupts · Ctrl-B sends to background"
+                    tr!(" Enter steers · Tab queues · Esc interrupts · Ctrl-B sends to background")
                 }
-                None if turn.can_be_steered => " Enter steers · Tab queues · Esc interrupts",
-                None => " Enter queues · Esc interrupts",
+                None if turn.can_be_steered => tr!(" Enter steers · Tab queues · Esc interrupts"),
+                None => tr!(" Enter queues · Esc interrupts"),
             };
             let hint = marker.add(DIM, hint);
             return Live { lines: vec![hint], cursor: Some((0, 2)) };
         }
         if self.offers_plan() {
             return Live {
-                lines: vec![marker.add(NOTICE, " Enter carries out this plan · or type what to change")],
+                lines: vec![marker.add(NOTICE, tr!(" Enter carries out this plan · or type what to change"))],
                 cursor: Some((0, 2)),
             };
         }
@@ -117,12 +118,12 @@ impl Repl {
 
     fn queue(&self) -> Vec<Line> {
         let line = |label, entry: &String| Line::new(NOTICE, label).add(PLAIN, shorten(entry, self.screen.width));
-        let steers = self.queue.steers.iter().map(|entry| line("↳ next step: ", entry));
+        let steers = self.queue.steers.iter().map(|entry| line(tr!("↳ next step: "), entry));
         let mut lines: Vec<_> =
-            steers.chain(self.queue.follow_ups.iter().map(|entry| line("↳ afterwards: ", entry))).collect();
+            steers.chain(self.queue.follow_ups.iter().map(|entry| line(tr!("↳ afterwards: "), entry))).collect();
         if lines.len() > QUEUE_ROWS {
             let hidden = lines.split_off(QUEUE_ROWS - 1).len();
-            lines.push(Line::new(NOTICE, format!("↳ {hidden} more")));
+            lines.push(Line::new(NOTICE, tr!("↳ {hidden} more")));
         }
         lines
     }
@@ -132,7 +133,7 @@ impl Repl {
         let session = self.link.status();
         let mode = session.mode;
         let profile = Line::new(DIM, &session.profile);
-        let name = Some(session.model.as_str()).filter(|name| !name.is_empty()).unwrap_or("no model");
+        let name = if session.model.is_empty() { tr!("no model") } else { session.model };
         let effort = session.effort.map(|effort| format!(" ({effort})")).unwrap_or_default();
         let mode_style = match mode {
             PermissionMode::Default => DIM,
@@ -142,27 +143,25 @@ impl Repl {
         let model = Line::new(DIM, name).add(DIM, effort);
         let short_mode = Line::new(mode_style, mode.to_string());
         let context_profile = Some(session.context_profile).filter(|name| !name.is_empty());
-        let mode = short_mode
-            .clone()
-            .add(mode_style, " mode")
+        let mode = Line::new(mode_style, tr!("{mode} mode"))
             .add(NOTICE, context_profile.map(|name| format!(" · {name}")).unwrap_or_default());
         let bridges = session.bridges.iter().fold(Line::default(), |line, bridge| match bridge.is_online {
             true => line.add(DIM, format!(" · {}", bridge.name)),
-            false => line.add(DIM, " · ").add(NOTICE, format!("{} offline", bridge.name)),
+            false => line.add(DIM, " · ").add(NOTICE, tr!("{} offline", bridge.name)),
         });
         let background = match session.jobs {
             0 => bridges,
-            jobs => bridges.add(DIM, " · ").add(NOTICE, count(jobs, "job")),
+            jobs => bridges.add(DIM, " · ").add(NOTICE, counted(jobs, "job").shown()),
         };
         let mode = mode.join(background.clone());
         let short_mode = short_mode.join(background);
-        let cost = Line::new(DIM, session.cost.map_or("cost unknown".into(), |dollars| format!("${dollars:.2}")));
+        let cost = Line::new(DIM, session.cost.map_or(tr!("cost unknown"), |dollars| format!("${dollars:.2}")));
         let window = session.window;
         let share = window.map_or(0.0, |window| session.window_used as f64 / window as f64);
         let style = if share >= NEARLY_FULL { BAD } else { DIM };
         let percent = Line::new(style, format!("{:.0}%", share * 100.0));
         let of_window =
-            percent.clone().add(style, window.map(|window| format!(" of {}", tokens(window))).unwrap_or_default());
+            percent.clone().add(style, window.map(|window| tr!(" of {}", tokens(window))).unwrap_or_default());
         let gauge = progress::bar(share, 8, style).add(PLAIN, " ").join(of_window.clone());
 
         let forms: [&[&Line]; 5] = [

@@ -11,8 +11,9 @@ use std::process::ExitCode;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use approval::Asking;
+use context_language::{Phrase, anyhow, phrase, tr};
 use dialogs::Purpose;
 use futures_util::future::OptionFuture;
 use indexmap::IndexMap;
@@ -41,7 +42,7 @@ use crate::sys::signals::{EndSignals, JobControl, JobControlSignals};
 const FRAME: Duration = Duration::from_millis(16);
 /// The main thread has this much, which highlighting deeply nested code can need.
 const STACK_BYTES: usize = 8 << 20;
-const CRASHED: &str = "the REPL crashed. --continue takes the conversation up again";
+const CRASHED: Phrase = phrase!("the REPL crashed. --continue takes the conversation up again");
 
 struct Repl {
     link: Link,
@@ -61,11 +62,13 @@ struct Repl {
     /// It is for the latest operation, if the session has been too busy to act on that.
     overdue: Option<Receipt>,
     /// It stands in for the status line until the next key.
-    hint: Option<&'static str>,
+    hint: Option<Phrase>,
     exit: Option<ExitCode>,
     /// It is set once the user has asked to leave this process's own session running.
     listener: Option<Listener>,
     has_session_ended: bool,
+    /// Whether a letter has answered a dialog since the last entry was sent.
+    has_answered_by_letter: bool,
     raw_mode: RawMode,
 }
 
@@ -192,13 +195,14 @@ impl Repl {
             exit: None,
             listener: None,
             has_session_ended: false,
+            has_answered_by_letter: false,
         })
     }
 
     async fn start(&mut self, prompt: Option<String>) -> Result<()> {
         self.transcript.width = self.screen.width;
         let name = Line::new(ACCENT.bold(), "Context Code")
-            .add(DIM, concat!(" ", env!("CARGO_PKG_VERSION"), " · /help for commands and keys"));
+            .add(DIM, tr!(" {} · /help for commands and keys", env!("CARGO_PKG_VERSION")));
         self.transcript.add(name.wrapped(self.screen.width, &Line::default()));
         if let Link::Local(_) = self.link {
             self.perform(Operation::Start { first: prompt.map(Entry::from) }).await?;
@@ -305,9 +309,9 @@ impl Repl {
         let status = self.link.status();
         let id = short_id(&status.conversation);
         if is_left_running && (status.phase != Phase::Idle || status.jobs > 0 || !status.bridges.is_empty()) {
-            self.transcript.note(DIM, &format!("Running in the background. To come back: context attach {id}"));
+            self.transcript.note(DIM, &tr!("Running in the background. To come back: context attach {id}"));
         } else if status.length > 0 {
-            self.transcript.note(DIM, &format!("To carry on: context --resume {id}"));
+            self.transcript.note(DIM, &tr!("To carry on: context --resume {id}"));
         }
         // The terminal may be gone, which is no reason to fail.
         self.screen.draw(&self.transcript.take_finished(), Live::default()).ok();

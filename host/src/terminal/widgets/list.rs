@@ -1,5 +1,6 @@
 //! A scrolling list with one selected row.
 
+use context_language::tr;
 use crossterm::event::{KeyCode, KeyModifiers};
 
 use crate::commands::Choice;
@@ -92,7 +93,7 @@ impl List {
         let row = |(label, note): (Line, Line)| {
             if note.is_empty() { label.clipped(column) } else { label.clipped(column).padded(column + 2).join(note) }
         };
-        let counter = overflows.then(|| Line::new(DIM, format!("  {} of {}", self.position + 1, self.choices.len())));
+        let counter = overflows.then(|| Line::new(DIM, tr!("  {} of {}", self.position + 1, self.choices.len())));
         shown.into_iter().map(row).chain(counter).collect()
     }
 }

@@ -4,6 +4,7 @@
 mod list;
 pub mod progress;
 
+use context_language::tr;
 use crossterm::event::{KeyCode, KeyModifiers};
 pub use list::List;
 
@@ -52,7 +53,7 @@ impl From<Form> for Widget {
             }
             Form::Options { question, options } => Widget::options(question, &options),
             Form::Proceed { keys } => Widget { title: keys, kind: Kind::Proceed },
-            Form::Confirm { question } => Widget::options(question, &[('n', "No".into()), ('y', "Yes".into())]),
+            Form::Confirm { question } => Widget::options(question, &[('n', tr!("No")), ('y', tr!("Yes"))]),
             Form::Text { question, initial, hidden } => {
                 Widget { title: question, kind: Kind::Text { buffer: Buffer::new(&initial), hidden } }
             }
@@ -81,7 +82,9 @@ impl Widget {
             (Kind::Text { buffer, .. }, _) => buffer.press(key),
             (Kind::Options { list, keys }, (_, KeyCode::Enter)) => return Some(Response::Key(keys[list.position()])),
             (Kind::Options { keys, .. }, (KeyModifiers::NONE, KeyCode::Char(c))) => {
-                return keys.iter().find(|key| key.eq_ignore_ascii_case(&c)).map(|&key| Response::Key(key));
+                let offered = |c: char| keys.iter().copied().find(|key| key.eq_ignore_ascii_case(&c));
+                // "Sí" starts with an s.
+                return offered(c).or(offered('y').filter(|_| c.eq_ignore_ascii_case(&'s'))).map(Response::Key);
             }
             (Kind::Options { list, .. }, _) => drop(list.press(key)),
             (Kind::Picker { list, matching, .. }, (_, KeyCode::Enter)) => {
@@ -120,27 +123,27 @@ impl Widget {
         let hint = match &self.kind {
             Kind::Proceed => return live,
             Kind::Picker { list, query, can_delete, matching, .. } => {
-                live.append(query.view(Line::new(DIM, "Search: "), width, 1, None));
+                live.append(query.view(Line::new(DIM, tr!("Search: ")), width, 1, None));
                 live.lines.extend(list.lines(width, room.min(10)));
-                live.lines.extend(matching.is_empty().then(|| Line::new(DIM, "  Nothing matches")));
+                live.lines.extend(matching.is_empty().then(|| Line::new(DIM, tr!("  Nothing matches"))));
                 if *can_delete {
-                    "Enter chooses · Ctrl-D deletes · Esc cancels"
+                    tr!("Enter chooses · Ctrl-D deletes · Esc cancels")
                 } else {
-                    "Enter chooses · Esc cancels"
+                    tr!("Enter chooses · Esc cancels")
                 }
             }
             Kind::Options { list, .. } => {
                 live.lines.extend(list.lines(width, room));
-                "Press a letter or Enter · Esc cancels"
+                tr!("Press a letter or Enter · Esc cancels")
             }
             Kind::Text { buffer, hidden } => {
                 live.append(buffer.view(Line::new(ACCENT, "❯ "), width, room, hidden.then_some("•")));
-                "Enter accepts · Esc cancels"
+                tr!("Enter accepts · Esc cancels")
             }
         };
         live.lines.push(Line::new(
             DIM,
-            if hint.chars().count() > width { hint.split_once(" · ").unwrap_or_default().1 } else { hint },
+            if hint.chars().count() > width { hint.split_once(" · ").unwrap_or_default().1 } else { &hint },
         ));
         live
     }

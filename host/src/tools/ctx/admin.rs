@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use context_language::counted;
 use serde::Deserialize;
 
 use super::execute::LANGUAGES;
@@ -70,7 +71,7 @@ pub const DOCTOR: Builtin<Nothing> = Builtin {
                 "Languages: {}",
                 installed.map(|language| language.names[0]).collect::<Vec<_>>().join(", ")
             ));
-            Ok(ToolOutput::new(lines.join("\n"), Detail::Summary(count(problems, "problem"))))
+            Ok(ToolOutput::new(lines.join("\n"), Detail::Summary(counted(problems, "problem").shown())))
         }))
     },
 };

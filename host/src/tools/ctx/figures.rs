@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use serde::Serialize;
+use context_language::{Message, Phrase, counted, message, phrase};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::conversation::text::{count, dollars, size, tokens};
+use crate::conversation::text::{dollars, size, tokens};
 use crate::conversation::{ToolCall, Usage};
 use crate::store::outputs::StoredOutput;
 use crate::store::{Conversation, Store, Summary};
@@ -43,7 +44,8 @@ pub struct Figures {
     /// The main agent's requests, in order.
     pub steps: Vec<Usage>,
     /// In tokens, the largest first. Tool results are told apart by tool.
-    pub window: Vec<(String, usize)>,
+    #[serde(serialize_with = "in_english")]
+    pub window: Vec<(Message, usize)>,
     /// The largest first.
     #[serde(skip)]
     pub results: Vec<ResultSize>,
@@ -98,47 +100,66 @@ impl Figures {
     }
 
     /// Each line has a label and a sentence.
-    pub fn in_words(&self) -> Vec<(&'static str, String)> {
-        let Figures { requests, usage, digests, returns, .. } = self;
-        let cost = format!(
+    pub fn in_words(&self) -> Vec<(Phrase, Message)> {
+        let Figures { requests, usage, .. } = self;
+        let cost = message!(
             "{} for {}, with {} tokens in and {} out",
             dollars(usage.cost),
-            count(*requests as usize, "request"),
+            counted(*requests as usize, "request"),
             tokens(usage.input),
             tokens(usage.output)
         );
-        let mut cache = format!("{} of the input was read from the cache", usage.cached_share());
+        let mut cache = message!("{} of the input was read from the cache", usage.cached_share());
         if let Some(last) = self.steps.last() {
-            cache += &format!(", and {} in the latest request", last.cached_share());
+            cache = message!("{cache}, and {} in the latest request", last.cached_share());
         }
+        vec![
+            (phrase!("Cost"), cost),
+            (phrase!("Cache"), cache),
+            (phrase!("Window"), self.window_in_words()),
+            (phrase!("Digests"), self.digests_in_words()),
+            (phrase!("Went back"), self.returns_in_words()),
+        ]
+    }
+
+    fn window_in_words(&self) -> Message {
         let total: usize = self.window.iter().map(|(_, tokens)| tokens).sum();
-        let part = |(name, own): &(String, usize)| format!("{name} {}%", own * 100 / total.max(1));
-        let parts: Vec<_> = self.window.iter().take(NAMED_PARTS).map(part).collect();
-        let saved = match digests.outputs {
-            0 => "None so far. Output of up to 16 KB is given whole".into(),
-            outputs => format!(
-                "{} of {} in all, of which the model saw {}. That kept out about {} tokens",
-                count(outputs as usize, "output"),
-                size(digests.bytes),
-                size(digests.shown),
-                tokens(digests.saved() / BYTES_PER_TOKEN as u64)
-            ),
-        };
-        let mut went_back = format!(
-            "{}, for {} of {}",
-            count(returns.calls, "time"),
-            returns.digests,
-            count(digests.outputs as usize, "digest")
-        );
-        if returns.cleared > 0 {
-            went_back += &format!(", and {} for cleared results", count(returns.cleared, "time"));
+        let part = |(name, own): &(Message, usize)| message!("{name} {}%", own * 100 / total.max(1));
+        let parts =
+            self.window.iter().take(NAMED_PARTS).map(part).reduce(|earlier, part| message!("{earlier}, {part}"));
+        message!("About {} tokens: {}", tokens(total as u64), parts.unwrap_or_default())
+    }
+
+    fn digests_in_words(&self) -> Message {
+        let digests = self.digests;
+        if digests.outputs == 0 {
+            return message!("None so far. Output of up to 16 KB is given whole");
         }
-        let window = format!("About {} tokens: {}", tokens(total as u64), parts.join(", "));
-        vec![("Cost", cost), ("Cache", cache), ("Window", window), ("Digests", saved), ("Went back", went_back)]
+        message!(
+            "{} of {} in all, of which the model saw {}. That kept out about {} tokens",
+            counted(digests.outputs as usize, "output"),
+            size(digests.bytes),
+            size(digests.shown),
+            tokens(digests.saved() / BYTES_PER_TOKEN as u64)
+        )
+    }
+
+    fn returns_in_words(&self) -> Message {
+        let Returns { calls, digests, cleared } = self.returns;
+        let all = counted(self.digests.outputs as usize, "digest");
+        let went_back = message!("{}, for {digests} of {all}", counted(calls, "time"));
+        if cleared == 0 {
+            return went_back;
+        }
+        message!("{went_back}, and {} for cleared results", counted(cleared, "time"))
     }
 }
 
-fn window_by_tool(conversation: &Conversation, results: &[ResultSize]) -> Vec<(String, usize)> {
+fn in_english<S: Serializer>(parts: &[(Message, usize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(parts.iter().map(|(name, tokens)| (name.english(), tokens)))
+}
+
+fn window_by_tool(conversation: &Conversation, results: &[ResultSize]) -> Vec<(Message, usize)> {
     let mut by_tool: BTreeMap<&str, usize> = BTreeMap::new();
     for result in results {
         *by_tool.entry(&result.tool).or_default() += result.tokens;
@@ -148,7 +169,7 @@ fn window_by_tool(conversation: &Conversation, results: &[ResultSize]) -> Vec<(S
     for (name, measured) in Parts::measured(conversation).0 {
         if name == Parts::TOOL_RESULTS {
             parts.extend(
-                by_tool.iter().map(|(tool, own)| (format!("{tool} results"), own * measured / estimated.max(1))),
+                by_tool.iter().map(|(tool, own)| (message!("{tool} results"), own * measured / estimated.max(1))),
             );
         } else {
             parts.push((name.into(), measured));

@@ -1,13 +1,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
+use context_language::{Context, Message, counted, ensure, message};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
 use crate::config::text_file::TextFile;
-use crate::conversation::text::{count, size};
+use crate::conversation::text::size;
 use crate::knowledge::Library;
 use crate::project::{files, walk};
 use crate::store::outputs::StoredOutput;
@@ -38,7 +39,8 @@ fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Worksp
             let target = workspace.locate(&path);
             let path = target.path.clone();
             Ok(Action::blocking(workspace.project.display(&path), Access::Read(target), move |cancel| {
-                add_path(&path, &workspace.reducer, &workspace.library, cancel).map(ToolOutput::plain)
+                add_path(&path, &workspace.reducer, &workspace.library, cancel)
+                    .map(|report| ToolOutput::plain(report.to_string()))
             }))
         }
         (None, Some(content)) => {
@@ -51,7 +53,7 @@ fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Worksp
                 Ok(ToolOutput::plain(format!("Indexed as {}.", source.handle())))
             }))
         }
-        (None, None) => bail!("Give path or content."),
+        (None, None) => anyhow::bail!("Give path or content."),
     }
 }
 
@@ -64,7 +66,7 @@ fn stamp(path: &Path) -> Option<String> {
 fn add_file(path: &Path, reducer: &Reducer, library: &Library) -> Result<StoredOutput> {
     let label = library.project.display(path);
     let stamp = stamp(path).unwrap_or_default();
-    let bytes = files::read(path).with_context(|| format!("cannot read {label}"))?;
+    let bytes = files::read(path).with_context(|| message!("cannot read {label}"))?;
     let file = TextFile::decode(&bytes);
     ensure!(!file.is_binary(), "{label} is not text");
     reducer.index(
@@ -74,19 +76,19 @@ fn add_file(path: &Path, reducer: &Reducer, library: &Library) -> Result<StoredO
 }
 
 /// What is indexed can be searched from any conversation unasked, so secrets never are.
-pub fn add_path(root: &Path, reducer: &Reducer, library: &Library, cancel: &CancellationToken) -> Result<String> {
+pub fn add_path(root: &Path, reducer: &Reducer, library: &Library, cancel: &CancellationToken) -> Result<Message> {
     let hides = library.permissions.hider();
     ensure!(!hides(root), "a file that may hold secrets, or that a rule restricts, is not indexed");
     if !root.is_dir() {
         return add_file(root, reducer, library)
-            .map(|source| format!("Indexed {} as {}.", count(source.lines as usize, "line"), source.handle()));
+            .map(|source| message!("Indexed {} as {}.", counted(source.lines as usize, "line"), source.handle()));
     }
     let paths = walk::list(root, cancel, |path| !hides(path) && !path.is_symlink());
     let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|found| found.len()).sum();
     ensure!(
         paths.len() <= MOST_FILES && bytes <= files::MAX_BYTES,
         "it has {} and {}, and the limit is {MOST_FILES} and {}. Name a subfolder",
-        count(paths.len(), "file"),
+        counted(paths.len(), "file"),
         size(bytes),
         size(files::MAX_BYTES)
     );
@@ -95,7 +97,7 @@ pub fn add_path(root: &Path, reducer: &Reducer, library: &Library, cancel: &Canc
         .take_while(|_| !cancel.is_cancelled())
         .filter(|path| add_file(path, reducer, library).is_ok())
         .count();
-    Ok(format!("Indexed {added} of {}. Only text is indexed.", count(paths.len(), "file")))
+    Ok(message!("Indexed {added} of {}. Only text is indexed.", counted(paths.len(), "file")))
 }
 
 /// Indexes changed files again, and drops those that are gone or are now hidden.

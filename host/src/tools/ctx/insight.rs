@@ -4,19 +4,19 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use context_language::{Context, chosen, counted, message, tr};
 
 use super::figures::Figures;
 use crate::conversation::Usage;
-use crate::conversation::text::{count, dollars, printable, shorten, size, tokens};
+use crate::conversation::text::{dollars, printable, shorten, size, tokens};
 use crate::knowledge::Library;
 use crate::project::files;
 use crate::store::outputs::{Outputs, StoredOutput};
 use crate::store::{Store, Summary};
 
-const HEAD: &str = r#"<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Context Code: insight</title>"#;
+const METADATA: &str = r#"<meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"#;
 const LISTED_CONVERSATIONS: u32 = 20;
 const LISTED_ITEMS: usize = 10;
 /// A longer conversation has several requests to a column.
@@ -37,18 +37,20 @@ pub fn write_report(library: &Library, outputs: &Outputs, summary: Option<&Summa
     let root = library.project.root();
     let sources = outputs.sources()?;
     let mut page = format!(
-        "{HEAD}<style>{}</style>\n<h1>{}</h1>\n",
+        "<!doctype html><html lang=\"{}\">{METADATA}\n<title>{}</title><style>{}</style>\n<h1>{}</h1>\n",
+        chosen(),
+        tr!("Context Code: insight"),
         include_str!("insight.css"),
         escaped(&root.to_string_lossy())
     );
     if let Some(summary) = summary {
         page += &conversation_section(summary, &Figures::of(summary, &library.store, &sources)?);
     }
-    page += "<h2>This project</h2>\n";
+    page += &format!("<h2>{}</h2>\n", tr!("This project"));
     page += &conversations_chart(&library.store.conversations_in(root, LISTED_CONVERSATIONS)?, &library.store)?;
     page += &outputs_chart(sources);
     let path = library.config.project_data(root).join("insight.html");
-    files::write(&path, page.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+    files::write(&path, page.as_bytes()).with_context(|| message!("cannot write {}", path.display()))?;
     Ok(path)
 }
 
@@ -59,7 +61,7 @@ fn escaped(text: &str) -> String {
 fn conversation_section(summary: &Summary, figures: &Figures) -> String {
     let mut section = format!("<h2>{}</h2>\n<dl>", escaped(&summary.title));
     for (label, words) in figures.in_words() {
-        write!(section, "<dt>{label}<dd>{}", escaped(&words)).ok();
+        write!(section, "<dt>{}<dd>{}", label.shown(), escaped(&words.shown())).ok();
     }
     section += "</dl>\n";
     section += &requests_charts(&figures.steps);
@@ -69,15 +71,15 @@ fn conversation_section(summary: &Summary, figures: &Figures) -> String {
         part: count as f64,
         words: tokens(count as u64),
     };
-    let parts = figures.window.iter().map(|(name, count)| bar(name.clone(), *count));
+    let parts = figures.window.iter().map(|(name, count)| bar(name.shown(), *count));
     section += &bars(
-        "What fills the window",
-        "In tokens. The service gives the total, and the shares are our estimate.",
+        &tr!("What fills the window"),
+        &tr!("In tokens. The service gives the total, and the shares are our estimate."),
         parts,
     );
     let largest = figures.results.iter().take(LISTED_ITEMS);
     let largest = largest.map(|result| bar(format!("{} {}", result.tool, result.subject), result.tokens));
-    section + &bars("The largest results in the window", "In tokens, by our estimate.", largest)
+    section + &bars(&tr!("The largest results in the window"), &tr!("In tokens, by our estimate."), largest)
 }
 
 /// The input of each request and its cached part, and then what each cost.
@@ -88,23 +90,28 @@ fn requests_charts(steps: &[Usage]) -> String {
     for (index, group) in steps.chunks(per_column).enumerate() {
         let usage: Usage = group.iter().copied().sum();
         let mean = |sum: f64| sum / group.len() as f64;
-        let label = format!("Request {}", index * per_column + 1);
+        let label = tr!("Request {}", index * per_column + 1);
         let input = mean(usage.input as f64);
-        let words = format!("{} tokens, {} cached", tokens(input as u64), usage.cached_share());
+        let words = tr!("{} tokens, {} cached", tokens(input as u64), usage.cached_share());
         inputs.push(Bar { label: label.clone(), whole: input, part: mean(usage.cache_read as f64), words });
         let cost = usage.cost.map(mean);
-        costs.push(Bar { label, whole: cost.unwrap_or(0.0), part: cost.unwrap_or(0.0), words: dollars(cost) });
+        costs.push(Bar { label, whole: cost.unwrap_or(0.0), part: cost.unwrap_or(0.0), words: dollars(cost).shown() });
     }
-    let mut explanation =
+    let mut explanation = tr!(
         "The dark part was read from the cache. A pale column is a cache miss, and a fall is a clearing or a summary."
-            .to_owned();
+    );
     if per_column > 1 {
-        explanation += &format!(" A column is the mean of {per_column} requests.");
+        explanation += &tr!(" A column is the mean of {per_column} requests.");
     }
-    let charts = columns("Input of each request", &explanation, &inputs, steps.len());
+    let charts = columns(&tr!("Input of each request"), &explanation, &inputs, steps.len());
     let has_prices = steps.iter().any(|step| step.cost.is_some_and(|cost| cost > 0.0));
     let cost_chart = has_prices.then(|| {
-        columns("Cost of each request", "Subagents and summaries are not in this chart.", &costs, steps.len())
+        columns(
+            &tr!("Cost of each request"),
+            &tr!("Subagents and summaries are not in this chart."),
+            &costs,
+            steps.len(),
+        )
     });
     charts + &cost_chart.unwrap_or_default()
 }
@@ -119,10 +126,14 @@ fn conversations_chart(conversations: &[Summary], store: &Store) -> Result<Strin
             label: format!("{day} {}", summary.title),
             whole: usage.input as f64,
             part: usage.cache_read as f64,
-            words: format!("{}, {} cached, {}", tokens(usage.input), usage.cached_share(), dollars(usage.cost)),
+            words: tr!("{}, {} cached, {}", tokens(usage.input), usage.cached_share(), dollars(usage.cost)),
         });
     }
-    Ok(bars("The latest conversations", "Tokens of input. The dark part was read from the cache.", rows.into_iter()))
+    Ok(bars(
+        &tr!("The latest conversations"),
+        &tr!("Tokens of input. The dark part was read from the cache."),
+        rows.into_iter(),
+    ))
 }
 
 fn outputs_chart(mut sources: Vec<StoredOutput>) -> String {
@@ -132,11 +143,11 @@ fn outputs_chart(mut sources: Vec<StoredOutput>) -> String {
         label: source.label.clone(),
         whole: source.bytes.into(),
         part: source.shown.min(source.bytes).into(),
-        words: format!("{} of {}", size(source.shown.into()), size(source.bytes.into())),
+        words: tr!("{} of {}", size(source.shown.into()), size(source.bytes.into())),
     });
     let explanation =
-        "The dark part is what the model saw. Bytes kept out are not money saved, as any agent cuts long output.";
-    bars("The largest digested outputs", explanation, rows)
+        tr!("The dark part is what the model saw. Bytes kept out are not money saved, as any agent cuts long output.");
+    bars(&tr!("The largest digested outputs"), &explanation, rows)
 }
 
 /// A bar's two lengths, as percentages of the longest.
@@ -148,7 +159,7 @@ fn percentages(bar: &Bar, all: &[Bar]) -> [f64; 2] {
 fn bars(title: &str, explanation: &str, rows: impl Iterator<Item = Bar>) -> String {
     let rows: Vec<_> = rows.collect();
     if rows.is_empty() {
-        return format!("<h3>{title}</h3><p>There is nothing to show yet.\n");
+        return format!("<h3>{title}</h3><p>{}\n", tr!("There is nothing to show yet."));
     }
     let mut chart = format!("<h3>{title}</h3><p>{explanation}\n<table>");
     for row in &rows {
@@ -178,11 +189,11 @@ fn columns(title: &str, explanation: &str, all: &[Bar], requests: usize) -> Stri
         }
         chart += "</g>\n";
     }
-    let tallest = highest.label.to_lowercase();
-    chart
-        + &format!(
-            "</svg><p>{}, from left to right. The tallest is {tallest}: {}.\n",
-            count(requests, "request"),
-            highest.words
-        )
+    let caption = tr!(
+        "{}, from left to right. The tallest is {}: {}.",
+        counted(requests, "request"),
+        highest.label.to_lowercase(),
+        highest.words
+    );
+    format!("{chart}</svg><p>{caption}\n")
 }

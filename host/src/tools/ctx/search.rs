@@ -2,11 +2,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use context_language::{Message, counted, message};
 use serde::Deserialize;
 
 use super::index;
 use crate::access::Access;
-use crate::conversation::text::{count, shorten};
+use crate::conversation::text::shorten;
 use crate::store::outputs::{Hit, Hits, Matching, StoredOutput};
 use crate::tools::{Action, Builtin, ToolOutput, Workspace};
 
@@ -89,11 +90,11 @@ pub fn show(hits: &Hits, sources: &[StoredOutput], bytes: usize, workspace: &Wor
     for (id, bytes) in bytes_by_source {
         workspace.reducer.outputs.note_shown(id, bytes);
     }
-    text
+    text.to_string()
 }
 
 pub struct Description {
-    pub text: String,
+    pub text: Message,
     bytes_by_source: BTreeMap<i64, usize>,
 }
 
@@ -122,10 +123,13 @@ pub fn describe(hits: &Hits, sources: &[StoredOutput], bytes: usize) -> Descript
         shown += 1;
     }
     let total = match hits.is_ranked {
-        true => format!("the best lines of {}", count(hits.total, "matching passage")),
-        false if shown < hits.total => format!("{shown} of {}", count(hits.total, "matching line")),
-        false => count(hits.total, "matching line"),
+        true => message!("the best lines of {}", counted(hits.total, "matching passage")),
+        false if shown < hits.total => message!("{shown} of {}", counted(hits.total, "matching line")),
+        false => counted(hits.total, "matching line"),
     };
-    let caveat = if hits.ran_out_of_time { ". Time ran out, so there may be more: name a source" } else { "" };
-    Description { text: format!("{text}[{total}{caveat}]"), bytes_by_source }
+    let ending = match hits.ran_out_of_time {
+        true => message!("{total}. Time ran out, so there may be more: name a source"),
+        false => total,
+    };
+    Description { text: message!("{text}[{ending}]"), bytes_by_source }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::Result;
+use context_language::{anyhow, bail, ensure};
 use serde::Deserialize;
 use toml::{Spanned, Table};
 

@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use context_language::tr;
 pub use files::{Folders, check_name};
 use serde::{Deserialize, Serialize};
 
@@ -133,7 +134,7 @@ fn not_negative<'de, D: serde::Deserializer<'de>, T: From<f64>>(deserializer: D)
     if number >= 0.0 {
         Ok(number.into())
     } else {
-        Err(serde::de::Error::custom("expected a number that is not negative"))
+        Err(serde::de::Error::custom(tr!("expected a number that is not negative")))
     }
 }
 
