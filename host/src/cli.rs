@@ -94,7 +94,7 @@ struct Arguments {
     script: ScriptFlags,
 
     /// How -p reports
-    #[arg(long, value_enum, default_value_t, value_name = "FORMAT", requires = "print")]
+    #[arg(long, value_enum, default_value_t, value_name = "FORMAT", requires = "print", conflicts_with = "background")]
     output_format: Format,
 
     /// Write a log for diagnosis. CONTEXT_DEBUG=1 does so for subcommands too

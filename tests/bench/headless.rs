@@ -66,7 +66,8 @@ pub fn start_to_request(world: &World, service: &Service, flags: &[&str], index:
 
 /// From one request to the next, which includes the scripted service's own checks.
 pub fn steps(figure: &str, world: &World, call: impl Fn(usize) -> Part) {
-    let service = Service::claude((0..7).map(|number| reply([call(number)])).chain([say("Done.")]));
+    // A fifth identical call would end the turn, as a model that goes in circles.
+    let service = Service::claude((0..4).map(|number| reply([call(number)])).chain([say("Done.")]));
     world.task(&service, &[]).succeeded();
     assert!(service.results().iter().all(|result| !result.is_error), "{figure} failed");
     report(figure, service.requests().windows(2).map(|pair| pair[1].received - pair[0].received));

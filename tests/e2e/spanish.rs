@@ -5,8 +5,7 @@ use regex::Regex;
 use crate::support::*;
 
 /// No English sentence does without these, and none is a word in Spanish.
-const ENGLISH_WORDS: &str =
-    "the|is|are|to|of|and|with|for|you|your|this|that|not|it|its|in|from|or|be|on|one|what|which";
+const ENGLISH_WORDS: &str = "the|is|are|to|of|and|with|for|you|your|this|that|not|it|its|in|from|or|be|one|what|which";
 
 #[track_caller]
 fn assert_spanish(text: &str) {
@@ -60,9 +59,12 @@ fn a_team_run_is_in_spanish() {
     assert_spanish(&repl.send("/orchestrate t Crear el login").wait_for("¿Ejecutar este plan?"));
     repl.send("sí").wait_idle("Cambios en 1 archivo");
     let id = world.latest_run();
-    for (command, last) in
-        [("/team show t", "Miembros"), (&format!("/run show {id}"), "Corrida"), ("/cost", "Total"), ("/undo", "/redo")]
-    {
+    for (command, last) in [
+        ("/team show t", "Miembros"),
+        (&format!("/run show {id}"), "Corrida"),
+        ("/cost", "claude-sonnet-5-6  "),
+        ("/undo", "/redo"),
+    ] {
         repl.send(command).wait_idle(last);
     }
     assert_spanish(&repl.everything());

@@ -158,3 +158,11 @@ fn a_file_that_cannot_be_written_leaves_the_others_as_they_were() {
     world.cli("orchestrate t Go --yes").failed(1, "nothing was applied");
     assert_eq!([world.text("app"), world.text("last")], ["sound\n", "old"]);
 }
+
+#[test]
+fn a_yes_in_advance_does_not_cover_a_deleted_test() {
+    let (world, _service) = one_agent("true", |request| request.next_of([bash("rm tests/sum_test.py")]));
+    world.file("tests/sum_test.py", "def test_sum(): assert 1 + 1 == 2");
+    let finished = world.cli("orchestrate t Go --yes").failed(1, "was not applied");
+    assert!(finished.stderr.contains("tests/sum_test.py") && world.has("tests/sum_test.py"));
+}

@@ -74,6 +74,7 @@ impl Permissions {
             is_read_only,
             caches,
             layers: project.layers().into(),
+            is_one_of_many: project.is_worktree(),
             hidden,
             scratch: scratch.into(),
             cache_home: sandbox::cache_home(&home),

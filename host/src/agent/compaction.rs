@@ -1,7 +1,7 @@
 //! Keeps a long conversation within its window: first by clearing old results, in rare batches, and last by a summary.
 
 use anyhow::Result;
-use context_language::{Message, anyhow, bail, ensure, message, tr};
+use context_language::{anyhow, bail, ensure, message, tr};
 use tokio_util::sync::CancellationToken;
 
 use super::hooks::Hooks;
@@ -96,7 +96,7 @@ impl Compactor<'_> {
         window::visible(&self.history.conversation).iter().any(|message| message.role == Role::Assistant)
     }
 
-    fn what_fills_window(&self) -> Message {
+    fn what_fills_window(&self) -> context_language::Message {
         window::what_fills(&self.history.conversation)
     }
 

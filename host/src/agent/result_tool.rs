@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use context_language::{Message, ensure, message};
+use context_language::{ensure, message};
 use serde_json::Value;
 
 use crate::access::Access;
@@ -26,7 +26,7 @@ pub(super) enum Delivery {
     /// The model is still at work.
     NotYet,
     /// It stopped without the call, or the call was refused for this reason.
-    Missed(Message),
+    Missed(context_language::Message),
 }
 
 impl ResultTool {
@@ -72,7 +72,7 @@ impl ResultTool {
     }
 
     /// What the model is told after its `misses`th miss. It fails if that was the last try.
-    pub(super) fn reminder(&self, reason: &Message, misses: u32) -> Result<Attachment> {
+    pub(super) fn reminder(&self, reason: &context_language::Message, misses: u32) -> Result<Attachment> {
         let name = &self.definition.name;
         ensure!(misses < MOST_TRIES, "the model gave no usable result through {name} in {MOST_TRIES} tries: {reason}");
         Ok(self.introduction())

@@ -214,9 +214,9 @@ impl Channel {
     }
 
     pub fn notify(&self, words: impl std::fmt::Display) {
-        self.bridge_events
-            .get()
-            .map(|bridge_events| bridge_events.try_send(BridgeEvent::Notice(tr!("{}: {words}", self.name()))));
+        if let Some(bridge_events) = self.bridge_events.get() {
+            bridge_events.try_send(BridgeEvent::Notice(tr!("{}: {words}", self.name()))).ok();
+        }
     }
 
     pub fn enter(&self, state: BridgeState) {

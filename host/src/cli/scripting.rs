@@ -20,7 +20,7 @@ pub struct ScriptFlags {
     append_system_prompt: Option<String>,
 
     /// Have -p answer with JSON that fits this schema, given as text or as a file
-    #[arg(long, value_name = "SCHEMA", requires = "print", value_parser = schema)]
+    #[arg(long, value_name = "SCHEMA", requires = "print", conflicts_with = "background", value_parser = schema)]
     json_schema: Option<StructuredOutput>,
 
     /// Stop -p or --background once it has cost this much

@@ -94,8 +94,8 @@ impl Reporter {
             print(&object)?;
         }
         match event {
-            Event::Retrying(retry) => warn(&shown(&retry)),
-            Event::Failover(failover) => warn(&shown(&failover)),
+            Event::Retrying(retry) => warn(&shown(retry)),
+            Event::Failover(failover) => warn(&shown(failover)),
             Event::Notice(notice) | Event::Shown(Output::Warning(notice)) => warn(notice),
             Event::Shown(output) if self.format == Format::Text => print(&printable(&output.plain_text()))?,
             _ => {}

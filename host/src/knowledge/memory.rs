@@ -23,7 +23,7 @@ impl Library {
         self.main_checkout().to_string_lossy().into_owned()
     }
 
-    /// One with an id, a topic or a title that is already there replaces it. Gives its id, and whether it is new.
+    /// It replaces one with the same id, the same topic, or the same title and text. Gives its id, and whether it is new.
     pub fn remember(&self, mut memory: Memory) -> Result<(i64, bool)> {
         memory.title = without_private(&memory.title.replace('\n', " "));
         memory.content = without_private(&memory.content);

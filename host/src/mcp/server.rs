@@ -24,6 +24,8 @@ use crate::log::OrLog;
 
 /// `npx` and `uvx` may have to download the server first.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// Starting a server takes a few milliseconds of this thread, so the first request goes ahead. A call does not wait for this.
+const HEAD_START: Duration = Duration::from_millis(20);
 /// The waits before each try in the background. After those, only a call tries again.
 const RETRY_SECONDS: [u64; 5] = [0, 1, 5, 20, 60];
 const MAX_NAME: usize = 64;
@@ -150,6 +152,7 @@ impl Server {
     pub(super) fn keep_connected(self: &Arc<Self>) {
         let server = self.clone();
         let supervise = async move {
+            tokio::time::sleep(HEAD_START).await;
             let mut waits = RETRY_SECONDS.iter();
             while let Some(&seconds) = waits.next() {
                 tokio::time::sleep(Duration::from_secs(seconds)).await;

@@ -171,7 +171,7 @@ impl ProjectTrust {
             let mut follows_interpreter = false;
             for word in words(&command).into_iter().chain(pieces).filter(|word| !word.is_empty()) {
                 // It is known by the name that is written, wherever a link may lead from there.
-                let path = self.project.locate(&word).spelled;
+                let path = self.project.start_folder().spell(&word);
                 let name = self.project.display(&path);
                 let has_script_ending =
                     path.extension().is_some_and(|own| SCRIPT_ENDINGS.iter().any(|ending| own == *ending));

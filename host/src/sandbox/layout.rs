@@ -27,6 +27,8 @@ pub struct Layout {
     pub caches: Vec<PathBuf>,
     /// Folders of the user's that a team's worktree shows as its own.
     pub layers: Vec<Layer>,
+    /// Whether it is a team's worktree. Dozens may run at once, so none keeps a spare shell in memory.
+    pub is_one_of_many: bool,
     /// Kept from view even inside all of those, except for what is named further in.
     pub hidden: Vec<PathBuf>,
     pub home: PathBuf,

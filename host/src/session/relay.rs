@@ -161,8 +161,9 @@ impl Session {
     pub(super) async fn take_news(&mut self, news: Result<TurnNews>) -> Result<()> {
         match news {
             Ok(TurnNews::QuestionWithdrawn) => self.withdraw_question(),
-            Ok(TurnNews::Finished(agent, outcome)) => {
-                self.agent = Some(*agent);
+            Ok(TurnNews::Finished(finished)) => {
+                let (agent, outcome) = *finished;
+                self.agent = Some(agent);
                 self.end_turn(outcome).await;
             }
             Err(error) => {

@@ -35,7 +35,7 @@ pub struct Turn {
 
 /// What a turn is waited on for.
 pub enum TurnNews {
-    Finished(Box<Agent>, Outcome),
+    Finished(Box<(Agent, Outcome)>),
     /// The call that asked the open question no longer waits for an answer.
     QuestionWithdrawn,
 }
@@ -79,8 +79,8 @@ impl Turn {
             biased;
             () = withdrawal => Ok(TurnNews::QuestionWithdrawn),
             ended = &mut self.task => {
-                let (agent, outcome) = ended.context("the turn crashed. --continue takes the conversation up again")?;
-                Ok(TurnNews::Finished(Box::new(agent), outcome))
+                let finished = ended.context("the turn crashed. --continue takes the conversation up again")?;
+                Ok(TurnNews::Finished(Box::new(finished)))
             }
         }
     }

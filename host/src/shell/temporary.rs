@@ -38,12 +38,12 @@ impl Shell {
     pub fn keep_file(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
         let scratch = self.scratch.open()?;
         // Commands can write here, so the folder is a new one and the file is never one that exists.
-        let folder = tempfile::Builder::new().prefix("received-").tempdir_in(&scratch)?.keep();
+        let folder = tempfile::Builder::new().prefix("received-").tempdir_in(scratch)?.keep();
         let plain_name: String = name.chars().filter(|c| !c.is_control()).take(MOST_NAME_CHARACTERS).collect();
         let path = folder.join(Path::new(&plain_name).file_name().unwrap_or("file".as_ref()));
         let saved = File::create_new(&path).and_then(|mut file| file.write_all(bytes));
         saved.with_context(|| format!("cannot save {plain_name}"))?;
-        let public = Path::new(TEMPORARY).join(path.strip_prefix(&scratch)?);
+        let public = Path::new(TEMPORARY).join(path.strip_prefix(scratch)?);
         Ok(if self.in_scratch(&public).is_some() { public } else { path })
     }
 

@@ -162,6 +162,7 @@ impl TeamRun {
                 doubts.push(tr!("The review's findings are not fixed:\n{}", prompts::listed(&review.findings)));
             }
         }
+        is_covered_by_yes &= flags.is_empty();
         doubts.extend(report::flags(&flags).as_ref().map(Message::shown));
         if doubts.is_empty() || is_covered_by_yes && details.is_preapproved {
             return Ok(true);

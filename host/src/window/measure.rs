@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use context_language::{Message, Phrase, message, phrase};
+use context_language::{Phrase, message, phrase};
 
 use crate::conversation::{Attachment, Block, Cut, Message, Role, ToolResult};
 use crate::store::Conversation;
@@ -146,7 +146,7 @@ pub fn tokens(conversation: &Conversation) -> usize {
     Parts::of(conversation).total().max(counted.unwrap_or(0))
 }
 
-pub fn what_fills(conversation: &Conversation) -> Message {
+pub fn what_fills(conversation: &Conversation) -> context_language::Message {
     let mut parts = Parts::of(conversation).0;
     parts.sort_by_key(|&(_, tokens)| std::cmp::Reverse(tokens));
     let advice = if parts[0].0 == Parts::INSTRUCTIONS {

@@ -7,9 +7,10 @@ pub mod guardian;
 mod os_path;
 mod packages;
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 pub use changes::WorktreeChange;
@@ -18,6 +19,7 @@ use git::Git;
 pub use packages::PackageChange;
 
 use super::{Original, Project, files};
+use crate::conversation::lock;
 use crate::log::OrLog;
 use crate::sys;
 
@@ -42,6 +44,8 @@ pub struct Worktrees {
     hides: PathTest,
     /// Whether commands can be shown this folder of dependencies through a layer.
     can_layer: PathTest,
+    /// The folders of dependencies that each worktree had when it was last collected.
+    collected_dependencies: Arc<Mutex<HashMap<String, Vec<PathBuf>>>>,
 }
 
 /// A commit, and the files in which it has the marks of a conflict.
@@ -116,6 +120,7 @@ impl Worktrees {
             dependencies,
             hides,
             can_layer,
+            collected_dependencies: Arc::default(),
         }))
     }
 
@@ -237,6 +242,8 @@ impl Worktrees {
     pub async fn collect(&self, name: &str, start: &str) -> Result<String> {
         let top = self.top_of(name);
         let index = self.index_of(name);
+        let folders = self.dependencies_in(name).await?;
+        lock(&self.collected_dependencies).insert(name.into(), folders);
         let listed = self
             .git_in(&top, &index)
             .bytes(&["ls-files", "-z", "--modified", "--deleted", "--others", "--exclude-standard"], b"")

@@ -12,6 +12,7 @@ use context_language::message;
 use serde::{Deserialize, Serialize};
 
 use super::{Worktrees, dependencies, os_path};
+use crate::conversation::lock;
 use crate::project::files;
 use crate::sys::{self, layers};
 
@@ -286,13 +287,22 @@ impl Comparison<'_> {
 }
 
 impl Worktrees {
+    pub(super) async fn dependencies_in(&self, name: &str) -> Result<Vec<PathBuf>> {
+        let top = self.top_of(name);
+        let listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        let ignored = self.git_in(&top, &self.index_of(name)).bytes(&listing, b"").await?;
+        Ok(dependencies::among(&ignored, &top))
+    }
+
     /// How the dependencies of these worktrees differ from the user's. Of two changes to one file, the later worktree's counts.
     pub async fn package_changes(&self, names: &[String]) -> Result<Vec<PackageChange>> {
-        let listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
         let list = async |name: &String| {
-            let top = self.top_of(name);
-            let ignored = self.git_in(&top, &self.index_of(name)).bytes(&listing, b"").await?;
-            anyhow::Ok((name.clone(), dependencies::among(&ignored, &top)))
+            let collected = lock(&self.collected_dependencies).get(name).cloned();
+            let folders = match collected {
+                Some(folders) => folders,
+                None => self.dependencies_in(name).await?,
+            };
+            anyhow::Ok((name.clone(), folders))
         };
         let folders = futures_util::future::try_join_all(names.iter().map(list).collect::<Vec<_>>()).await?;
         let worktrees = self.clone();

@@ -103,7 +103,9 @@ fn prepare(setup: &HelperSetup, namespaces: Vec<OwnedFd>) -> Result<(Helper, Opt
     }
     let layout = setup.layout.clone();
     let own_home = super::storage::home_in(&setup.storage);
-    let (spawner, restricted) = Spawner::start(move || restrict::this_thread(tier, &layout, &own_home))?;
+    let wants_spare = !layout.is_one_of_many;
+    let (mut spawner, restricted) = Spawner::start(move || restrict::this_thread(tier, &layout, &own_home))?;
+    spawner.wants_spare = wants_spare;
     let has_network = tier.has_own_network() || restricted.notifications.is_some();
     let proxy = has_network.then(|| TcpListener::bind((super::listeners::PROXY_ADDRESS, 0))).transpose()?;
     let address = proxy.as_ref().map(TcpListener::local_addr).transpose()?;

@@ -29,6 +29,7 @@ pub struct Spawner {
     live: Arc<LiveShells>,
     /// Whether a shell has been ordered ahead, and has yet to be taken from `started`.
     has_spare: bool,
+    pub wants_spare: bool,
     sessions: Vec<Pid>,
 }
 
@@ -49,7 +50,10 @@ impl Spawner {
                 wake_reaper.send(()).ok();
             }
         })?;
-        Ok((Spawner { orders, started, live, has_spare: false, sessions: Vec::new() }, outcome.recv()??))
+        Ok((
+            Spawner { orders, started, live, has_spare: false, wants_spare: true, sessions: Vec::new() },
+            outcome.recv()??,
+        ))
     }
 
     /// Gives the shell's process id, which is also that of its session, and the pipes for its output, its final directory
@@ -69,7 +73,7 @@ impl Spawner {
         self.sessions.push(session);
         let pipes = shell.run(command)?;
         // bash runs that file as it starts, and must not do so early or for nothing.
-        self.has_spare = std::env::var_os("BASH_ENV").is_none() && self.orders.send(spec).is_ok();
+        self.has_spare = self.wants_spare && std::env::var_os("BASH_ENV").is_none() && self.orders.send(spec).is_ok();
         Ok((session, pipes))
     }
 
