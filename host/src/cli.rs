@@ -174,10 +174,6 @@ pub fn main() -> ExitCode {
     {
         return headless::report_failure(&anyhow::Error::new(error).context(phrase!("cannot start a process")), format);
     }
-    if context_language::chosen() != context_language::ENGLISH {
-        // If no thread can be had, the first message reads the catalogue.
-        std::thread::Builder::new().spawn(context_language::load).ok();
-    }
     // One thread starts soonest, and what blocks is sent to others.
     let result =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {

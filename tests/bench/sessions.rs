@@ -8,7 +8,7 @@ use crate::support::*;
 use crate::{report, status_kib, timed};
 
 pub fn measure() {
-    for messages in [100, 10_000] {
+    for messages in [100, 1000] {
         background(messages);
     }
     editor();

@@ -93,8 +93,9 @@ fn config_changes_one_key_and_takes_effect_at_once() {
     let world = World::new();
     let service = Service::claude([say("Done.")]);
     let mut repl = world.file("../.context/settings.json", "{\"zeta\": [1,  2], \"bell\": true}").repl(&service, &[]);
-    repl.send("/config").wait_for("bell: true");
-    repl.send("maxOutput").wait_for("(empty for the default)");
+    repl.send("/config").wait_for("Change a setting");
+    repl.press("bell").wait_for("bell: true");
+    repl.press(ctrl('u')).send("maxOutput").wait_for("(empty for the default)");
     repl.send("5000").wait_for("maxOutputTokens is now 5000.");
     repl.send("/model other-model").wait_for("claude/default · other-model");
     repl.send("Go").wait_idle("Done.");

@@ -61,8 +61,8 @@ fn a_team_run_is_in_spanish() {
     let id = world.latest_run();
     for (command, last) in [
         ("/team show t", "Miembros"),
-        (&format!("/run show {id}"), "Corrida"),
-        ("/cost", "claude-sonnet-5-6  "),
+        (&format!("/run show {id}"), "política"),
+        ("/cost", "Solicitudes"),
         ("/undo", "/redo"),
     ] {
         repl.send(command).wait_idle(last);

@@ -10,13 +10,18 @@ pub const ENGLISH: &str = "en";
 
 struct Language {
     code: &'static str,
+    /// The build script says how a catalogue is split.
+    parts: [Part; PARTS],
+}
+
+struct Part {
     compiled: &'static [u8],
     translator: OnceLock<Option<MoTranslator>>,
 }
 
-impl Language {
-    const fn new(code: &'static str, compiled: &'static [u8]) -> Language {
-        Language { code, compiled, translator: OnceLock::new() }
+impl Part {
+    const fn new(compiled: &'static [u8]) -> Part {
+        Part { compiled, translator: OnceLock::new() }
     }
 }
 
@@ -40,18 +45,17 @@ pub fn chosen() -> &'static str {
     LANGUAGES.get(CHOSEN.load(Ordering::Relaxed)).map_or(ENGLISH, |language| language.code)
 }
 
-/// Reads the chosen catalogue now, which its first use would otherwise do.
-pub fn load() {
-    translator();
+pub(crate) fn is_translating() -> bool {
+    CHOSEN.load(Ordering::Relaxed) < LANGUAGES.len()
 }
 
-/// There is none for English.
-pub(crate) fn translator() -> Option<&'static MoTranslator> {
-    let language = LANGUAGES.get(CHOSEN.load(Ordering::Relaxed))?;
-    language.translator.get_or_init(|| MoTranslator::from_vec_u8(language.compiled.into()).ok()).as_ref()
+/// The translator that knows this text. There is none for English.
+pub(crate) fn translator(english: &str) -> Option<&'static MoTranslator> {
+    let part = &LANGUAGES.get(CHOSEN.load(Ordering::Relaxed))?.parts[english.len() % PARTS];
+    part.translator.get_or_init(|| MoTranslator::from_vec_u8(part.compiled.into()).ok()).as_ref()
 }
 
 /// The translation of a text that is not written at its place of use, such as a command's help. An unknown one stays as it is.
 pub fn looked_up(english: &str) -> Cow<'_, str> {
-    translator().map_or(english.into(), |translator| translator.translate(english, None))
+    translator(english).map_or(english.into(), |translator| translator.translate(english, None))
 }

@@ -10,7 +10,7 @@ mod errors;
 mod message;
 mod template;
 
-pub use catalogue::{ENGLISH, choose, chosen, codes, load, looked_up};
+pub use catalogue::{ENGLISH, choose, chosen, codes, looked_up};
 pub use errors::Context;
 pub use message::{Message, Phrase, counted, shown};
 pub use template::placeholders;

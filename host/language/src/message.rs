@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 
 use tr::Translator;
 
-use crate::catalogue::{looked_up, translator};
+use crate::catalogue::{is_translating, looked_up, translator};
 use crate::template::{Values, fill};
 
 thread_local! {
@@ -43,7 +43,7 @@ pub fn for_person(template: &str, values: &Values) -> String {
 pub fn both(template: &str, values: &Values) -> Message {
     Message {
         english: with_reader(false, || fill(template, values)),
-        translated: translator().map(|_| for_person(template, values)),
+        translated: is_translating().then(|| for_person(template, values)),
     }
 }
 
@@ -56,14 +56,14 @@ pub fn counted(count: usize, noun: &'static str) -> Message {
         |translator: &tr::MoTranslator| fill(&translator.ntranslate(count as u64, &singular, &plural, None), values);
     Message {
         english: fill(if count == 1 { &singular } else { &plural }, values),
-        translated: translator().map(translate),
+        translated: translator(&singular).map(translate),
     }
 }
 
 impl Message {
     /// For a text that is not written at its place of use, such as a manifest's.
     pub fn looked_up(english: &str) -> Message {
-        Message { english: english.into(), translated: translator().map(|_| looked_up(english).into()) }
+        Message { english: english.into(), translated: is_translating().then(|| looked_up(english).into()) }
     }
 
     pub fn english(&self) -> &str {
@@ -106,7 +106,7 @@ impl std::error::Error for Message {}
 
 impl From<Phrase> for Message {
     fn from(phrase: Phrase) -> Message {
-        Message { english: phrase.0.into(), translated: translator().map(|_| phrase.shown()) }
+        Message { english: phrase.0.into(), translated: is_translating().then(|| phrase.shown()) }
     }
 }
 

@@ -14,6 +14,11 @@ const BASE: &str = r#"(version 1)
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.system.logger" "com.apple.bsd.dirhelper"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* file-write-data file-ioctl (literal "/dev/null") (literal "/dev/zero") (literal "/dev/dtracehelper") (subpath "/dev/fd"))
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx"))
+(allow file-read* file-write* file-ioctl (require-all (regex #"^/dev/ttys[0-9]+") (extension "com.apple.sandbox.pty")))
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+(allow mach-lookup (global-name "com.apple.PowerManagement.control" "com.apple.logd" "com.apple.system.notification_center" "com.apple.system.opendirectoryd.membership"))
 (allow network-bind network-inbound (local ip "localhost:*"))
 "#;
 
@@ -44,11 +49,20 @@ impl Profile {
             profile.text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
         }
         let [agent, git] = [&AGENT_SETTINGS[..], &GIT_SETTINGS[..]].map(|names| names.join("|").replace('.', "\\."));
-        profile.text += &format!(
-            r#"(deny file-write* (regex #"/({agent})$") (regex #"/\.claude/") (regex #"/\.context/[^/]*$") (regex #"/\.git$"))
-(deny file-write* (regex #"/\.git/((modules|worktrees)/.*/)?({git})(/|$)"))
-"#
-        );
+        let guarded = [
+            format!(r"({agent})$"),
+            r"\.claude/".into(),
+            r"\.context/[^/]*$".into(),
+            r"\.git$".into(),
+            format!(r"\.git/((modules|worktrees)/.*/)?({git})(/|$)"),
+        ];
+        // The rules start at the project, so that one which lies under `.claude` can be written, and so can a clone in scratch.
+        for folder in layout.writable.iter().filter_map(|folder| folder.canonicalize().ok()) {
+            let top = folder.parent().filter(|_| folder.ends_with(".git")).unwrap_or(&folder);
+            let start = regex::escape(top.to_string_lossy().trim_end_matches('/'));
+            let filter = profile.filter("regex", &format!("^{start}/(.*/)?({})", guarded.join("|")));
+            profile.text += &format!("(deny file-write* {filter})\n");
+        }
         for denied in &layout.denied {
             profile.deny(denied);
         }
@@ -102,10 +116,29 @@ mod tests {
         ];
         let layout = Layout { writable: vec!["/".into()], denied, ..Layout::default() };
         let profile = Profile::of(&layout, "/missing".as_ref(), "/missing".as_ref());
-        assert_eq!(profile.parameters, ["/", "^/a/.*key$", "sample\"", "/a/gen"]);
-        let ending = r#"(deny file-read-data file-write* (require-all (regex (param "P1")) (require-not (regex (param "P2")))))
-(deny file-write* (subpath (param "P3")))
+        assert_eq!(profile.parameters[2..], ["^/a/.*key$", "sample\"", "/a/gen"]);
+        let ending = r#"(deny file-read-data file-write* (require-all (regex (param "P2")) (require-not (regex (param "P3")))))
+(deny file-write* (subpath (param "P4")))
 "#;
         assert!(profile.text.ends_with(ending), "{}", profile.text);
+    }
+
+    #[test]
+    fn only_the_projects_own_settings_are_guarded() {
+        let home = tempfile::tempdir().unwrap();
+        let project = home.path().canonicalize().unwrap().join(".claude/worktrees/a+b");
+        std::fs::create_dir_all(&project).unwrap();
+        let layout = Layout { writable: vec![project.clone()], ..Layout::default() };
+        let profile = Profile::of(&layout, "/missing".as_ref(), "/missing".as_ref());
+        let guard = regex::Regex::new(profile.parameters.last().unwrap()).unwrap();
+        for (path, is_guarded) in [
+            ("src/main.rs", false),
+            (".git/index", false),
+            (".git/hooks/pre-commit", true),
+            ("inner/.claude/settings.json", true),
+            ("/tmp/clone/.git/config", false),
+        ] {
+            assert_eq!(guard.is_match(&project.join(path).to_string_lossy()), is_guarded, "{path}");
+        }
     }
 }

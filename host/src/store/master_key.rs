@@ -22,8 +22,9 @@ pub fn place(folder: &Path) -> Message {
 pub fn load(folder: &Path) -> Result<Option<[u8; 32]>> {
     let bytes = match fs::read(folder.join(FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => keychain::load(folder),
-        read => Some(read.with_context(|| message!("cannot read {}", place(folder)))?),
+        read => read.map(Some),
     };
+    let bytes = bytes.with_context(|| message!("cannot read {}", place(folder)))?;
     Ok(bytes.and_then(|bytes| bytes.try_into().ok()))
 }
 

@@ -9,9 +9,15 @@ mod platform {
     use security_framework::passwords::{get_generic_password, set_generic_password};
 
     const SERVICE: &str = "Context Code";
+    /// Apple calls it `errSecItemNotFound`.
+    const ITEM_NOT_FOUND: i32 = -25300;
 
-    pub fn load(folder: &std::path::Path) -> Option<Vec<u8>> {
-        get_generic_password(SERVICE, &folder.to_string_lossy()).ok()
+    /// A keychain that is locked, or that the user has refused, is an error. It must not pass for one with no key.
+    pub fn load(folder: &std::path::Path) -> std::io::Result<Option<Vec<u8>>> {
+        match get_generic_password(SERVICE, &folder.to_string_lossy()) {
+            Err(error) if error.code() == ITEM_NOT_FOUND => Ok(None),
+            found => found.map(Some).map_err(std::io::Error::other),
+        }
     }
 
     pub fn save(folder: &std::path::Path, key: &[u8]) -> bool {
@@ -21,8 +27,8 @@ mod platform {
 
 #[cfg(not(target_os = "macos"))]
 mod platform {
-    pub fn load(_: &std::path::Path) -> Option<Vec<u8>> {
-        None
+    pub fn load(_: &std::path::Path) -> std::io::Result<Option<Vec<u8>>> {
+        Ok(None)
     }
 
     pub fn save(_: &std::path::Path, _: &[u8]) -> bool {

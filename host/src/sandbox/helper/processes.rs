@@ -172,18 +172,21 @@ fn in_sessions(sessions: &[Pid]) -> Vec<Process> {
     ids.filter_map(describe).collect()
 }
 
-/// The live processes of these sessions. Zombies are left out.
-#[cfg(not(target_os = "linux"))]
+/// The live processes of these sessions. Zombies are left out. `ps` is setuid, so Seatbelt would not let it run.
+#[cfg(target_os = "macos")]
 fn in_sessions(sessions: &[Pid]) -> Vec<Process> {
-    let listing = std::process::Command::new("/bin/ps").args(["-A", "-o", "pid=,stat=,args="]).output();
-    let describe = |line: &str| {
-        let (id, rest) = line.trim_start().split_once(' ')?;
-        let (state, command) = rest.trim_start().split_once(' ')?;
-        let id = parse_id(id).filter(|&id| belongs(id, sessions) && !state.starts_with('Z'))?;
-        Some(Process { id, command: command.trim().into() })
+    // The system allows no more processes than this.
+    let mut ids: Vec<libc::pid_t> = vec![0; 100_000];
+    // SAFETY: the size is that of the buffer.
+    let count = unsafe { libc::proc_listallpids(ids.as_mut_ptr().cast(), size_of_val(&ids[..]) as i32) };
+    ids.truncate(count.max(0) as usize);
+    let describe = |id: Pid| {
+        let mut path = [0; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
+        // SAFETY: the size is that of the buffer.
+        let length = unsafe { libc::proc_pidpath(id.as_raw_pid(), path.as_mut_ptr().cast(), path.len() as u32) };
+        // A zombie no longer has a program.
+        let program = path.get(..usize::try_from(length).ok()?).filter(|program| !program.is_empty())?;
+        Some(Process { id, command: String::from_utf8_lossy(program).into() })
     };
-    String::from_utf8_lossy(&listing.map(|output| output.stdout).unwrap_or_default())
-        .lines()
-        .filter_map(describe)
-        .collect()
+    ids.into_iter().filter_map(Pid::from_raw).filter(|&id| belongs(id, sessions)).filter_map(describe).collect()
 }
