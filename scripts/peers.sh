@@ -3,7 +3,8 @@
 
 node_version=26
 npm_peers=(@modelcontextprotocol/server-everything@2026.8.31 telegram-test-api@4.2.1
-  @agentclientprotocol/sdk@2.16.1 acpx@0.28.0)
+  @agentclientprotocol/sdk@2.16.1 acpx@0.28.0
+  typescript@7.1.2 @types/node@26.6.13 oxlint@1.101.0 pnpm@12.32.0)
 python_peers=(mcp-server-sqlite==2025.4.25 'mcp<2' componentize-py==0.25.1 ruff==0.17.8 mypy==2.5.0
   agent-client-protocol==1.2.0)
 # Only one file of this is used, so it comes without its dependencies.
