@@ -33,6 +33,11 @@ fn main() -> Result<()> {
     if is_for_this_machine && glibc_version().is_some_and(|version| version >= PACKED_RELOCATIONS_SINCE) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
+    // Windows gives the main thread a stack of 1 MiB, where other systems give 8.
+    if env::var_os("CARGO_CFG_WINDOWS").is_some() {
+        let flag = if env::var("CARGO_CFG_TARGET_ENV")? == "msvc" { "/STACK:" } else { "-Wl,--stack," };
+        println!("cargo::rustc-link-arg-bins={flag}{}", 8 << 20);
+    }
     let mut listing = String::new();
     for (profile, kinds) in PROFILES {
         let mut packages = Vec::new();

@@ -16,6 +16,10 @@ rust_is_ready() {
   rust_is_recent && [ -d "$(rustc --print target-libdir --target "$wasm_target")" ]
 }
 
+add_target() {
+  [ -d "$(rustc --print target-libdir --target "$1")" ] || rustup target add "$1"
+}
+
 # conda_install PREFIX PACKAGE...
 conda_install() {
   local prefix=$1 installer

@@ -156,11 +156,12 @@ impl Arguments {
 }
 
 pub fn main() -> ExitCode {
-    match std::env::args_os().nth(1).as_ref().and_then(|first| first.to_str()) {
-        Some(sandbox::HELPER_ARGUMENT) => return sandbox::helper_main(),
-        Some(sandbox::keeper::ARGUMENT) => return sandbox::keeper::main(),
-        Some(guardian::ARGUMENT) => return guardian::main(),
-        _ => {}
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    if let Some(status) = first.to_str().and_then(sandbox::run_as_helper) {
+        return status;
+    }
+    if first == guardian::ARGUMENT {
+        return guardian::main();
     }
     // A mistake in the file is reported when the engine opens it.
     ConfigDir::locate().and_then(|config| Settings::load(&config)).unwrap_or_default().choose_language();

@@ -81,7 +81,7 @@ fn a_module_imports_only_from_the_layers_below_it() {
 #[test]
 fn only_sys_and_the_sandbox_depend_on_an_operating_system() {
     let specific = Regex::new(
-        r"target_os|target_family|cfg!?\((not\()?(unix|windows)|os::(unix|linux|fd)|consts::OS|libc::|rustix::",
+        r"target_os|target_family|cfg!?\((not\()?(unix|windows)|os::(unix|linux|fd)|consts::OS|libc::|rustix::|windows_sys::|canonicalize",
     )
     .unwrap();
     let mut faults = Vec::new();

@@ -86,6 +86,10 @@ impl CommandPattern {
     }
 
     fn fits(&self, pattern: &str, text: &str) -> bool {
-        if self.has_wildcard { wildcard::matches_words(pattern, text) } else { pattern == text }
+        let matches = |pattern: &str, text: &str| {
+            if self.has_wildcard { wildcard::matches_words(pattern, text) } else { pattern == text }
+        };
+        // Windows finds a program by its name in any letter case.
+        matches(pattern, text) || cfg!(windows) && matches(&pattern.to_lowercase(), &text.to_lowercase())
     }
 }

@@ -16,6 +16,7 @@ mod tool_filter;
 mod tool_names;
 mod verdict;
 mod wildcard;
+mod windows_paths;
 
 pub use call::{Call, CallOperation, CommandFacts, Confinement, FileFacts, FileUse, Place, SandboxFacts};
 pub use mode::PermissionMode;

@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use crate::windows_paths;
+
 const GLOB_SIGNS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// The folders that the paths of one list of rules start from.
@@ -142,7 +144,11 @@ impl PathPattern {
 
     /// A restriction is read broadly, as Claude Code reads it: in any letter case, and a single name at any depth.
     pub fn new(text: &str, restricts: bool, anchors: &Anchors, resolve: Resolve) -> PathPattern {
-        let (folders, rest, is_relative) = if let Some(rest) = text.strip_prefix("//") {
+        let text = if cfg!(windows) { &windows_paths::with_slashes(text) } else { text };
+        let on_windows = windows_paths::split_roots(text).filter(|_| cfg!(windows));
+        let (folders, rest, is_relative) = if let Some((roots, rest)) = on_windows {
+            (roots.into_iter().map(PathBuf::from).collect(), rest, false)
+        } else if let Some(rest) = text.strip_prefix("//") {
             (vec![PathBuf::from("/")], rest, false)
         } else if let Some(rest) = text.strip_prefix("~/").or((text == "~").then_some("")) {
             (vec![anchors.home.clone()], rest, false)
@@ -157,7 +163,7 @@ impl PathPattern {
         let segments = if segments == ["**"] { &[] } else { segments };
         let bases: Vec<_> = folders.iter().map(|folder| join(folder, &climb.join("/"))).collect();
         let floats = is_relative && !climb.contains(&"..") && (restricts || !text.trim_end_matches('/').contains('/'));
-        let glob = (!segments.is_empty()).then(|| Glob::new(&segments.join("/"), floats, restricts));
+        let glob = (!segments.is_empty()).then(|| Glob::new(&segments.join("/"), floats, restricts || cfg!(windows)));
 
         let mut literals = Vec::new();
         if !segments.iter().any(|segment| segment.contains(GLOB_SIGNS)) {
@@ -181,6 +187,7 @@ impl PathPattern {
     /// Takes in a later `!` pattern of the same list.
     pub fn except(&mut self, text: &str) {
         if self.is_relative {
+            let text = if cfg!(windows) { windows_paths::with_slashes(text) } else { text.into() };
             let exception =
                 Glob::new(without_contents(text.trim_start_matches("./").trim_start_matches('/')), true, true);
             let is_excepted = |path: &PathBuf| {

@@ -104,6 +104,14 @@ impl Rule {
         }
     }
 
+    /// Reads one rule, or several where one was expected. Taken as one, `Read(a) Read(b)` would restrict neither file.
+    pub fn parse_one_or_more(text: &str) -> Result<Vec<Rule>, RuleError> {
+        match Rule::parse_list(text) {
+            Ok(rules) if rules.len() > 1 => Ok(rules),
+            _ => Ok(vec![Rule::parse(text, false)?]),
+        }
+    }
+
     pub fn parse(text: &str, is_literal: bool) -> Result<Rule, RuleError> {
         let text = text.trim();
         let (tool, specifier) = match text.strip_suffix(')').and_then(|rest| rest.split_once('(')) {

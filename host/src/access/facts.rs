@@ -14,6 +14,7 @@ use super::{Access, Permissions};
 use crate::project::Target;
 use crate::project::checkpoints::Gaps;
 use crate::sandbox::{self, steers_programs};
+use crate::sys;
 
 /// What a verdict needs to know of the shell that would run a command.
 pub trait ShellState {
@@ -125,7 +126,7 @@ impl Permissions {
     /// Whether a path is among the system's credentials or our own. Of our folder, the model may read the user's skills,
     /// scratch files and its own worktree.
     fn is_credential(&self, path: &Path, loaded: &super::Loaded) -> bool {
-        loaded.credentials.iter().any(|hidden| is_under(path, hidden))
+        loaded.credentials.iter().any(|hidden| sys::part_below(path, hidden).is_some())
             && !loaded.skill_folders.iter().any(|folder| path.starts_with(folder))
             && !path.starts_with(&loaded.scratch_folders)
             && !loaded.worktree.as_ref().is_some_and(|worktree| path.starts_with(worktree))
@@ -177,10 +178,4 @@ impl Permissions {
                 || guards_secrets && is_closed && !loaded.policy.opens(FileUse::Read, path)
         }
     }
-}
-
-/// This is quicker than `Path::starts_with`, for paths that are both resolved.
-fn is_under(path: &Path, folder: &Path) -> bool {
-    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder.as_os_str().as_encoded_bytes());
-    matches!(rest, Some([] | [b'/', ..]))
 }

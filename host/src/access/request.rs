@@ -7,6 +7,7 @@ use context_permissions::{FileUse, GitWork, Rule, Script};
 
 use crate::config::expand_home;
 use crate::project::{Project, Target};
+use crate::sys;
 
 /// How many of a script's words are looked up on the disk, and how many files one of its globs may stand for.
 const MOST_NAMED_FILES: usize = 2000;
@@ -78,19 +79,30 @@ impl ShellCommand {
 
     /// `folder` is where it will start.
     pub fn new(source: &str, is_confined: bool, folder: &Path, project: &Project) -> ShellCommand {
-        let script = Script::parse(source);
+        let mut script = if sys::shell::is_bash() { Script::parse(source) } else { Script::parse_powershell(source) };
         let mut files = Vec::new();
+        let mut is_understood = true;
         let mut seen = std::collections::HashSet::new();
         for operand in script.operands.iter().filter(|operand| seen.insert(*operand)) {
             let path = folder.join(expand_home(&operand.path));
+            let text = path.to_string_lossy();
+            // A word such as `test:unit` or a URL is no file, unless it stands where only a file can.
+            let is_special = sys::is_special_name(&path) || sys::network_share(&path).is_some();
+            if is_special && project.start_folder().locate_checked(&text).is_err() {
+                is_understood &= !operand.is_certain;
+                continue;
+            }
             if operand.is_certain || path.is_file() {
-                files.push((operand.usage, project.locate(&path.to_string_lossy())));
+                files.push((operand.usage, project.locate(&text)));
             }
             // In the sandbox, a glob that takes in a restricted file meets its guard. Outside there is only this check.
             if !is_confined && operand.path.contains(['*', '?', '[']) && files.len() < MOST_NAMED_FILES {
                 let matches = expand_glob(&operand.path, folder).filter(|path| path.is_file()).take(MOST_NAMED_FILES);
                 files.extend(matches.map(|path| (operand.usage, project.locate(&path.to_string_lossy()))));
             }
+        }
+        if !is_understood {
+            script.distrust();
         }
         let git_work = script.git_work();
         ShellCommand { script, is_confined, is_read_only: false, git_work, needs: Vec::new(), purpose: None, files }

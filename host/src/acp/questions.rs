@@ -10,7 +10,7 @@ use futures_util::future::{BoxFuture, FutureExt};
 use serde_json::json;
 
 use super::peer::Peer;
-use super::tool_calls::{diffs, fenced, kind, title};
+use super::tool_calls::{diffs, fenced, kind, place, title};
 use crate::conversation::{Answer, ConsentQuestion, Inquiry};
 use crate::tools::Workspace;
 
@@ -42,10 +42,7 @@ impl Asking<'_> {
         words.extend(question.stated_purpose());
         let mut content = vec![fenced("", &words.join("\n")).into()];
         content.extend(
-            question
-                .diff
-                .iter()
-                .flat_map(|hunks| diffs(hunks, &question.subject, |name| workspace.locate(name).path).0),
+            question.diff.iter().flat_map(|hunks| diffs(hunks, &question.subject, |name| place(workspace, name)).0),
         );
         let title = self.with_asker(&title(&question.tool, &question.subject));
         let fields = ToolCallUpdateFields::new().title(title).kind(kind(&question.tool)).content(content);

@@ -43,7 +43,7 @@ pub fn announced(call: &ToolCall, workspace: &Workspace) -> acp::ToolCall {
     let place = arguments.as_ref().and_then(|arguments| {
         let path = ["file_path", "notebook_path", "path"].into_iter().find_map(|name| arguments[name].as_str())?;
         let line = arguments["offset"].as_u64().and_then(|line| u32::try_from(line).ok());
-        Some(ToolCallLocation::new(workspace.locate(path).path).line(line))
+        Some(ToolCallLocation::new(place(workspace, path)).line(line))
     });
     acp::ToolCall::new(call.id.clone(), &call.name)
         .kind(kind(&call.name))
@@ -56,7 +56,7 @@ pub fn finished(result: &ToolResult, workspace: &Workspace) -> ToolCallUpdateFie
     let fields = ToolCallUpdateFields::new().status(status).title(title(&result.tool, &result.subject));
     match &result.detail {
         Some(Detail::Diff(hunks)) if !hunks.is_empty() => {
-            let (content, places) = diffs(hunks, &result.subject, |name| workspace.locate(name).path);
+            let (content, places) = diffs(hunks, &result.subject, |name| place(workspace, name));
             fields.content(content).locations(places)
         }
         _ => fields.content(vec![fenced("", &result.text).into()]),
@@ -100,6 +100,11 @@ pub fn plan(todos: &[Todo]) -> Plan {
         PlanEntry::new(&todo.content, PlanEntryPriority::Medium, status)
     };
     Plan::new(todos.iter().map(entry).collect())
+}
+
+/// Where the editor finds a file that a call names.
+pub(super) fn place(workspace: &Workspace, path: &str) -> PathBuf {
+    workspace.locate(path).map_or_else(|_| path.into(), |target| target.path)
 }
 
 #[cfg(test)]

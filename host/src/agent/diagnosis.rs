@@ -59,7 +59,7 @@ impl Engine {
         checks.extend(self.check_plugins().await?);
         checks.extend(self.check_profiles()?);
         let is_held_back = protection.shortfall.as_ref().is_some_and(|shortfall| shortfall.is_forced);
-        Ok(Diagnosis { checks, remedy: is_held_back.then(sandbox::how_to_allow_namespaces) })
+        Ok(Diagnosis { checks, remedy: is_held_back.then(sandbox::how_to_allow_namespaces).flatten() })
     }
 
     fn check_checkpoints(&self) -> Check {

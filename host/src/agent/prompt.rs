@@ -116,9 +116,10 @@ impl Agent {
     pub(super) async fn mentioned_files(&mut self, mentions: &[String], cancel: &CancellationToken) -> Vec<Block> {
         let mut blocks = Vec::new();
         let mut attached = Vec::new();
+        let folder = self.workspace.project.start_folder();
         for mention in mentions {
             let readings = [mention, mention.trim_end_matches(TRAILING)].into_iter().filter(|name| !name.is_empty());
-            let found = readings.map(|name| self.workspace.project.locate(name)).find(|target| target.path.exists());
+            let found = readings.flat_map(|name| folder.locate_checked(name)).find(|target| target.path.exists());
             let Some(Target { path, spelled }) = found.filter(|target| !attached.contains(&target.path)) else {
                 continue;
             };

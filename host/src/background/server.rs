@@ -14,7 +14,7 @@ use super::wire::{self, Description, Reply, Request};
 use crate::agent::notify_hooks;
 use crate::commands;
 use crate::session::{Client, Dialogs, Doorway, Event, Operation, Phase, State, Status, TurnEnding};
-use crate::sys::local_socket::{Listener, Stream};
+use crate::sys::local_socket::{Accepted, Listener};
 use crate::sys::signals::EndSignals;
 
 /// How soon the end of the last job or bridge is noticed.
@@ -112,15 +112,15 @@ fn describe(state: &State) -> Description {
     }
 }
 
-async fn visit(mut stream: Stream, doorway: Doorway, is_kept: &Cell<bool>) -> Result<Visit> {
-    let (reader, mut writer) = stream.split();
+async fn visit(stream: Accepted, doorway: Doorway, is_kept: &Cell<bool>) -> Result<Visit> {
+    let (reader, mut writer) = tokio::io::split(stream);
     let mut requests = BufReader::new(reader).lines();
     wire::send(&mut writer, &[describe(&doorway.state())]).await?;
     match wire::receive(&mut requests).await? {
         Some(Request::Attach) => {}
         Some(Request::Stop) => {
             // The system closes it when this process is gone, which is what the other side waits for.
-            std::mem::forget(stream);
+            std::mem::forget(writer);
             return Ok(Visit::AskedToStop);
         }
         _ => return Ok(Visit::Left),

@@ -82,11 +82,7 @@ pub(super) struct Channel {
 /// Only one process may run a bridge. It does so for as long as this file is open.
 pub fn claim(config: &ConfigDir, name: &str) -> Result<File> {
     let path = config.path().join(format!("bridge-{name}.lock"));
-    let file = File::options()
-        .append(true)
-        .create(true)
-        .open(&path)
-        .with_context(|| message!("cannot open {}", path.display()))?;
+    let file = crate::sys::open_lock_file(&path).with_context(|| message!("cannot open {}", path.display()))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => bail!(ELSEWHERE),
         locked => Ok(locked.map(|()| file)?),

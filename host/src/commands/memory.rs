@@ -80,6 +80,9 @@ impl Memories {
                         memory.title += &format!(" · {}", shorten(line.trim(), LONGEST_MATCH));
                     }
                 }
+                if found.is_empty() && !listing.json {
+                    return Ok(View::text(tr!("No memory matches.")));
+                }
                 Ok(list(&found, listing))
             }
             Action::Show { id } => {

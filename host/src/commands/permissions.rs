@@ -64,18 +64,24 @@ impl PermissionsArgs {
             permissions.reload()?;
             return Ok(View::text(tr!("Removed {text}.")));
         };
-        let rule = Rule::parse(&text, false)?;
+        let rules = Rule::parse_one_or_more(&text)?;
         let tools = tools::all(&context.engine.services);
         let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
-        ensure!(
-            !rule.has_unknown_tool(&names),
-            "there is no tool '{}'. A rule names one of: {}, Agent, Network, Outside, Env, Port, WebFetch",
-            rule.tool,
-            names.join(", ")
-        );
-        rule.check(effect)?;
-        permissions.save(effect, &rule)?;
-        Ok(View::text(tr!("Saved for this project: {} {rule}", effect.name())))
+        for rule in &rules {
+            ensure!(
+                !rule.has_unknown_tool(&names),
+                "there is no tool '{}'. A rule names one of: {}, Agent, Network, Outside, Env, Port, WebFetch",
+                rule.tool,
+                names.join(", ")
+            );
+            rule.check(effect)?;
+        }
+        let mut lines = Vec::new();
+        for rule in rules {
+            permissions.save(effect, &rule)?;
+            lines.push(tr!("Saved for this project: {} {rule}", effect.name()));
+        }
+        Ok(View::text(lines.join("\n")))
     }
 }
 

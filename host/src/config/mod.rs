@@ -108,11 +108,11 @@ pub fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// Replaces a leading `~` by the home folder.
+/// A path as the shell would read it, with a leading `~` replaced by the home folder.
 pub fn expand_home(path: &str) -> PathBuf {
     match (Path::new(path).strip_prefix("~"), env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
+        _ => crate::sys::path_from_shell(path),
     }
 }
 

@@ -103,7 +103,12 @@ impl Settings {
 
     /// Puts the interface in the language of the setting, or else of the locale.
     pub fn choose_language(&self) {
-        let of_locale = || ["LC_ALL", "LC_MESSAGES", "LANG"].into_iter().find_map(super::variable);
+        let of_locale = || {
+            ["LC_ALL", "LC_MESSAGES", "LANG"]
+                .into_iter()
+                .find_map(super::variable)
+                .or_else(crate::sys::terminal::locale)
+        };
         context_language::choose(&self.language.clone().or_else(of_locale).unwrap_or_default());
     }
 

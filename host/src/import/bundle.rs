@@ -13,7 +13,7 @@ use super::{Finder, Item};
 use crate::knowledge::skill_import::copy_folder;
 use crate::mcp::config::{Definition, Transport};
 use crate::project::trust::files_under;
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 const ROOT: &str = "CLAUDE_PLUGIN_ROOT";
 const DATA: &str = "CLAUDE_PLUGIN_DATA";
@@ -57,12 +57,12 @@ impl Bundle {
         let place = self.copy.parent().unwrap_or(&self.copy);
         sys::create_private_dir(place)?;
         let draft = tempfile::Builder::new().prefix(".import-").tempdir_in(place)?;
-        let folder = draft.path().canonicalize()?.join("bundle");
+        let folder = draft.path().real_path()?.join("bundle");
         copy_folder(&self.original, &folder)?;
         fs::create_dir_all(folder.join(".data"))?;
         // Through a link, the write would change a file that is not ours.
         let is_own_text = |path: &PathBuf| {
-            path.extension().is_some_and(|ending| ending == "md") && path.canonicalize().is_ok_and(|real| real == *path)
+            path.extension().is_some_and(|ending| ending == "md") && path.real_path().is_ok_and(|real| real == *path)
         };
         for path in FOLDERS.iter().flat_map(|(name, _)| files_under(&folder.join(name))).filter(is_own_text) {
             if let Ok(text) = fs::read_to_string(&path)

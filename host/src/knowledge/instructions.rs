@@ -95,7 +95,9 @@ impl<'a> Loader<'a> {
         let real = self.library.project.resolve(&path.to_string_lossy());
         let folder = path.parent().unwrap_or(path);
         let imports = mentions(&text).filter(|_| depth_left > 0).map(|mention| folder.join(expand_home(mention)));
-        let imports: Vec<_> = imports.filter(|import| import.is_file()).collect();
+        let is_safe =
+            |import: &Path| self.library.project.start_folder().locate_checked(&import.to_string_lossy()).is_ok();
+        let imports: Vec<_> = imports.filter(|import| is_safe(import) && import.is_file()).collect();
         // A file of imports alone says nothing itself, and a copy says nothing new.
         let says_something = text.split_whitespace().count() > imports.len()
             && self.found.items.iter().all(|other| other.text != text.trim());

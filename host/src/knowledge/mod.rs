@@ -32,6 +32,7 @@ use crate::config::text_file;
 use crate::project::Project;
 use crate::project::trust::files_under;
 use crate::store::Store;
+use crate::sys::RealPath;
 
 /// About 60,000 tokens.
 const MAX_DOCUMENT_BYTES: usize = 256 << 10;
@@ -76,7 +77,7 @@ impl Library {
     /// A text file with LF endings, or `None` if there is no such file.
     fn read(&self, path: &Path, origin: FileOwner) -> Result<Option<String>> {
         let read = || {
-            let real = match path.canonicalize() {
+            let real = match path.real_path() {
                 Err(error)
                     if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) && !path.is_symlink() =>
                 {

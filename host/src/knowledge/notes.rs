@@ -87,7 +87,7 @@ impl Library {
             let progress =
                 self.read(&folder.join("progress.md"), FileOwner::Project).ok().flatten().unwrap_or_default();
             let start = progress.ceil_char_boundary(progress.len().saturating_sub(PROGRESS_BYTES));
-            let name = Some(folder.strip_prefix(&top).ok()?.to_string_lossy().into_owned())
+            let name = Some(crate::sys::path_text(folder.strip_prefix(&top).ok()?))
                 .filter(|name| !name.is_empty())
                 .unwrap_or(".".into());
             let plan = self.read(plan, FileOwner::Project).ok()??;

@@ -52,8 +52,8 @@ impl Prompt {
 
 /// `git/commit.md` is `/git:commit`.
 fn name_of(relative: &Path) -> Option<String> {
-    let is_shown = |name: &&str| !name.split('/').any(|part| part.starts_with('.'));
-    Some(relative.to_str().filter(is_shown)?.strip_suffix(".md")?.replace('/', ":").replace(' ', "-"))
+    let parts = relative.iter().map(|part| part.to_str().filter(|part| !part.starts_with('.')));
+    Some(parts.collect::<Option<Vec<_>>>()?.join(":").strip_suffix(".md")?.replace(' ', "-"))
 }
 
 impl Library {

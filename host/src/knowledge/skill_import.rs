@@ -9,7 +9,7 @@ use context_language::{Context, ensure, message};
 use super::skills::is_skill;
 use super::{FileOwner, Library};
 use crate::config::expand_home;
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 pub const SOURCES: [&str; 3] = [".claude", ".codex", ".agents"];
 
@@ -34,7 +34,7 @@ impl Library {
 
     /// The copy appears whole or not at all.
     pub fn import_skill(&self, from: &Path, to: &Path, origin: FileOwner) -> Result<()> {
-        let from = from.canonicalize()?;
+        let from = from.real_path()?;
         let place = to.parent().unwrap_or(to);
         let stays_inside = || {
             self.permissions.may_read(&from)

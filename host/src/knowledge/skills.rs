@@ -10,6 +10,7 @@ use super::document::Document;
 use super::{FileOwner, Found, Library, Place, read_text};
 use crate::conversation::text::{count, shorten};
 use crate::conversation::{Attachment, AttachmentKind};
+use crate::sys::RealPath;
 
 pub(super) const FILE: &str = "SKILL.md";
 const PROJECT_FOLDERS: [&str; 4] = [".context/skills", ".claude/skills", ".agents/skills", ".codex/skills"];
@@ -60,7 +61,7 @@ impl Library {
         // Resolving every path would be most of the cost, so only links are followed one by one.
         let is_open = !entries.is_empty()
             && (place.owner == FileOwner::User
-                || folder.canonicalize().is_ok_and(|real| self.permissions.may_read(&real.join("any").join(FILE))));
+                || folder.real_path().is_ok_and(|real| self.permissions.may_read(&real.join("any").join(FILE))));
         for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
             let is_plain = is_open && entry.file_type().is_ok_and(|kind| kind.is_dir());
             match self.skill_in(entry.path(), place.owner, is_plain) {

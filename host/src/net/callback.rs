@@ -98,10 +98,10 @@ impl Listener {
 
 /// Does nothing where there is no browser to open, as over SSH.
 pub fn open_browser(url: &Url) {
-    let Some(program) = variable("BROWSER").or(sys::processes::browser_opener().map(Into::into)) else { return };
+    let chosen = variable("BROWSER").map(sys::processes::command);
+    let Some(mut opener) = chosen.or_else(sys::processes::browser_opener) else { return };
     let silent = std::process::Stdio::null;
-    let mut command = tokio::process::Command::new(program);
-    command.arg(url.as_str()).stdin(silent()).stdout(silent()).stderr(silent());
-    sys::processes::start_in_own_group(&mut command);
-    command.spawn().or_log("opening the browser");
+    opener.arg(url.as_str()).stdin(silent()).stdout(silent()).stderr(silent());
+    sys::processes::start_apart(&mut opener);
+    tokio::process::Command::from(opener).spawn().or_log("opening the browser");
 }

@@ -9,8 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::config::json;
 use crate::config::text_file::TextFile;
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus};
 
 /// How the name of a file starts while it is being written. Only a kill leaves one behind.
 pub const DRAFT: &str = ".context-draft-";
@@ -44,7 +43,7 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 /// extended attributes and hard links of an existing file are kept.
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let original = match fs::metadata(path) {
+    let original = match sys::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             fs::create_dir_all(folder)?;
             return commit(draft_in(folder, 0o666)?, path, bytes);
@@ -74,7 +73,7 @@ pub fn replacement_for(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 fn draft_in(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(DRAFT).permissions(sys::permissions(mode)).tempfile_in(folder)
+    sys::create_draft(folder, DRAFT, mode)
 }
 
 fn twin_of(file: &File, folder: &Path) -> io::Result<NamedTempFile> {
@@ -85,7 +84,7 @@ fn twin_of(file: &File, folder: &Path) -> io::Result<NamedTempFile> {
 
 fn commit(mut draft: NamedTempFile, path: &Path, bytes: &[u8]) -> io::Result<()> {
     draft.write_all(bytes)?;
-    Ok(draft.persist(path).map(drop)?)
+    sys::put_in_place(draft, path)
 }
 
 /// Grows the file first, so that a full disk is met before any old byte has changed.

@@ -28,6 +28,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use context_language::Context;
+
+use crate::sys::RealPath;
 pub use diff::{count_changes, diff, hunk_start, split_hunks, whole_diff};
 pub use paths::{Target, WorkingFolder};
 
@@ -60,8 +62,8 @@ pub struct Layer {
 
 impl Project {
     pub fn at(folder: &Path) -> Result<Self> {
-        let root = folder.canonicalize().context("cannot find the folder to work in. Change to one that exists")?;
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let root = folder.real_path().context("cannot find the folder to work in. Change to one that exists")?;
+        let home = std::env::home_dir().and_then(|home| home.real_path().ok());
         let holds_home =
             |folder: &Path| folder.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(folder));
         // A repository that someone else has put above this folder gives no right to what lies beside it.

@@ -77,6 +77,8 @@ pub fn of(path: &Path, text: &str, with_names: bool) -> Option<Outline> {
                 depth,
             });
             pending.extend(body.filter(|_| is(CONTAINERS)).map(|body| (body, depth + 1)));
+        } else if let Some(body) = body_called_at_once(node) {
+            pending.push((body, depth));
         } else if is(WRAPPERS) || node.is_error() {
             pending.extend(node.named_children(&mut node.walk()).map(|child| (child, depth)));
         }
@@ -90,6 +92,16 @@ pub fn of(path: &Path, text: &str, with_names: bool) -> Option<Outline> {
     Some(outline).filter(|outline| !outline.declarations.is_empty())
 }
 
+/// Older JavaScript wraps a whole file in `(function () { … })()`.
+fn body_called_at_once(node: Node) -> Option<Node> {
+    let call = without_parentheses(node).filter(|call| call.kind() == "call_expression")?;
+    without_parentheses(call.child_by_field_name("function")?)?.child_by_field_name("body")
+}
+
+fn without_parentheses(node: Node) -> Option<Node> {
+    if node.kind() == "parenthesized_expression" { node.named_child(0) } else { Some(node) }
+}
+
 /// In C, the name lies at the bottom of a chain of declarators.
 fn name_of(mut node: Node, text: &str) -> String {
     while let Some(inner) =
@@ -98,4 +110,15 @@ fn name_of(mut node: Node, text: &str) -> String {
         node = inner;
     }
     text[node.byte_range()].chars().take(80).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_file_that_is_one_function_call_has_an_outline() {
+        for text in ["(function () {\nfunction cors() {}\n}());", "(() => {\nfunction cors() {}\n})();"] {
+            let outline = super::of("index.js".as_ref(), text, false).unwrap();
+            assert_eq!(outline.declarations[0].name, "cors");
+        }
+    }
 }

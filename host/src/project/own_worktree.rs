@@ -1,7 +1,7 @@
 //! `--worktree`: an ordinary git worktree beside the repository, for one conversation's work.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::Result;
 use context_language::{Context, ensure, tr};
@@ -9,6 +9,7 @@ use context_language::{Context, ensure, tr};
 use super::Project;
 use super::worktrees::git::SETTINGS;
 use crate::store::Store;
+use crate::sys::RealPath;
 
 pub struct OwnWorktree {
     top: PathBuf,
@@ -22,7 +23,7 @@ pub struct OwnWorktree {
 }
 
 fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
-    let output = Command::new("git")
+    let output = crate::sys::processes::command("git")
         .current_dir(folder)
         .args(arguments)
         .stdin(Stdio::null())
@@ -64,9 +65,9 @@ impl OwnWorktree {
             git(&repository.top, &[vec!["worktree", "add", "--quiet"], how].concat())?;
             first_commit = (!has_branch).then_some(head);
         }
-        let top = top.canonicalize()?;
+        let top = top.real_path()?;
         let below = project.root().strip_prefix(&repository.top).unwrap_or(Path::new(""));
-        let folder = top.join(below).canonicalize().unwrap_or(top.clone());
+        let folder = top.join(below).real_path().unwrap_or(top.clone());
         if store.trusted_files(&folder)?.is_empty() {
             store.set_trusted_files(&folder, &store.trusted_files(project.root())?)?;
         }

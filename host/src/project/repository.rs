@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::sys::RealPath;
+
 pub struct Repository {
     /// The top of the working tree.
     pub top: PathBuf,
@@ -21,7 +23,7 @@ impl Repository {
         }
         let follow = |file: &Path| {
             let text = fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
-            file.parent()?.join(text.trim_start_matches("gitdir:").trim()).canonicalize().ok()
+            file.parent()?.join(text.trim_start_matches("gitdir:").trim()).real_path().ok()
         };
         // Commands may write where this points, so the other side must agree: a linked worktree is
         // pointed back to, and a submodule lives in a repository above it.

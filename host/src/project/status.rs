@@ -15,7 +15,7 @@ use super::ignores::Ignores;
 use super::repository::Repository;
 use super::tracked::GitIndex;
 use crate::conversation::lock;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus};
 
 /// An index of this length has about a thousand files, which are checked in a few milliseconds.
 const SMALL_INDEX_BYTES: u64 = 100_000;
@@ -130,7 +130,7 @@ fn differs(index: &GitIndex, entry: &Entry) -> Option<bool> {
         return Some(false);
     }
     let path = index.path_of(entry);
-    let Ok(found) = path.symlink_metadata() else { return Some(true) };
+    let Ok(found) = sys::symlink_metadata(&path) else { return Some(true) };
     if index.has_seen(entry, &found) {
         return Some(false);
     }

@@ -1,8 +1,8 @@
 //! Which files git tracks, read from its index without running git.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
@@ -13,9 +13,7 @@ use gix_index::entry::{Flags, Mode};
 use gix_index::{Entry, State};
 
 use super::repository::Repository;
-use crate::sys;
-use crate::sys::FileStatus;
-use crate::sys::Stamp;
+use crate::sys::{self, FileStatus, Metadata, Stamp};
 
 pub struct TrackedFile {
     pub path: PathBuf,
@@ -72,19 +70,19 @@ impl Repository {
 }
 
 impl GitIndex {
-    fn name_of<'a>(&self, path: &'a Path) -> Option<&'a [u8]> {
-        path.as_os_str().as_encoded_bytes().strip_prefix(self.top.as_os_str().as_encoded_bytes())?.strip_prefix(b"/")
+    fn name_of<'a>(&self, path: &'a Path) -> Option<Cow<'a, [u8]>> {
+        sys::part_below(path, &self.top).filter(|name| !name.is_empty())
     }
 
     fn entry_at(&self, path: &Path) -> Option<&Entry> {
-        self.file.entry_by_path(self.name_of(path)?.into())
+        self.file.entry_by_path(self.name_of(path)?.as_ref().into())
     }
 
     fn entries_under(&self, folder: &Path) -> &[Entry] {
         if folder == self.top {
             return self.file.entries();
         }
-        let prefix = self.name_of(folder).map(|name| [name, b"/"].concat());
+        let prefix = self.name_of(folder).map(|name| [&*name, b"/"].concat());
         prefix.and_then(|prefix| self.file.prefixed_entries(prefix.as_slice().into())).unwrap_or_default()
     }
 
@@ -93,7 +91,7 @@ impl GitIndex {
     }
 
     pub(super) fn path_of(&self, entry: &Entry) -> PathBuf {
-        self.top.join(sys::os_str(entry.path(&self.file)))
+        self.top.join(sys::path_from_bytes(entry.path(&self.file)))
     }
 
     pub fn tracks(&self, path: &Path) -> bool {
@@ -106,12 +104,12 @@ impl GitIndex {
 
     /// The names in a folder that are tracked, or that hold something which is.
     pub fn names_in(&self, folder: &Path) -> BTreeSet<OsString> {
-        let prefix = self.name_of(folder).map(|name| [name, b"/"].concat()).unwrap_or_default();
+        let prefix = self.name_of(folder).map(|name| [&*name, b"/"].concat()).unwrap_or_default();
         let paths =
             self.entries_under(folder).iter().filter_map(|entry| entry.path(&self.file).strip_prefix(&prefix[..]));
         let mut names: Vec<_> = paths.filter_map(|path| path.split(|byte| *byte == b'/').next()).collect();
         names.dedup();
-        names.into_iter().map(|name| sys::os_str(name).to_owned()).collect()
+        names.into_iter().map(|name| sys::path_from_bytes(name).into()).collect()
     }
 
     pub fn staged_blob(&self, path: &Path, found: &Metadata) -> Option<StagedBlob> {
@@ -125,12 +123,11 @@ impl GitIndex {
         let stat = &entry.stat;
         let recorded = [stat.mtime.secs, stat.mtime.nsecs, stat.ctime.secs, stat.ctime.nsecs, stat.ino, stat.size];
         let (modified, modified_nanoseconds) = found.modified_time();
-        let (changed, changed_nanoseconds) = found.changed_time();
+        let (inode, (changed, changed_nanoseconds)) = found.as_git_records_it();
         let times = [modified, modified_nanoseconds, changed, changed_nanoseconds].map(|part| part as u32);
+        let (changed, changed_nanoseconds) = found.changed_time();
         let changed = FileTime::from_unix_time(changed, changed_nanoseconds as u32);
-        recorded[..4] == times
-            && recorded[4..] == [found.inode() as u32, found.len() as u32]
-            && changed < self.file.timestamp()
+        recorded[..4] == times && recorded[4..] == [inode as u32, found.len() as u32] && changed < self.file.timestamp()
     }
 
     /// A filter can make a blob differ from its file in any way. Git LFS always changes the length, which callers check.

@@ -13,7 +13,7 @@ use crate::config::text_file::TextFile;
 use crate::config::{digest, json};
 use crate::conversation::text::words;
 use crate::store::{Store, TrustedFile};
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus, RealPath};
 
 pub const MCP_FILE: &str = ".mcp.json";
 pub const SETTINGS_FILES: [&str; 3] =
@@ -107,7 +107,7 @@ impl ProjectTrust {
         for path in COMMAND_FOLDERS.iter().chain(&HOOK_FOLDERS).flat_map(|folder| files_under(&root.join(folder))) {
             // A command's text goes to the model, so a link must not bring in a file from elsewhere.
             let is_secret = |real: &Path| context_secrets::classify(real) == Some(FileKind::Secrets);
-            if path.canonicalize().is_ok_and(|real| real.starts_with(root) && !is_secret(&real)) {
+            if path.real_path().is_ok_and(|real| real.starts_with(root) && !is_secret(&real)) {
                 trust.add(&path);
             }
         }
@@ -176,7 +176,8 @@ impl ProjectTrust {
                 let has_script_ending =
                     path.extension().is_some_and(|own| SCRIPT_ENDINGS.iter().any(|ending| own == *ending));
                 let is_run = has_script_ending || follows_interpreter;
-                let is_script = path.metadata().is_ok_and(|found| found.is_file() && (is_run || found.is_executable()));
+                let is_script =
+                    sys::metadata(&path).is_ok_and(|found| found.is_file() && (is_run || found.is_executable()));
                 if !word.starts_with('-') {
                     follows_interpreter = word.rsplit('/').next().is_some_and(|last| INTERPRETERS.contains(&last));
                 }

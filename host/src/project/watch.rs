@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
-use crate::sys::{FileEvent, FileEvents, Stamp, WatchId};
+use crate::sys::{self, FileEvent, FileEvents, Stamp, WatchId};
 
 /// The walk goes level by level and stops here, so that a huge folder of data cannot hold up work for long.
 pub const MAX_ENTRIES: usize = 2_000_000;
@@ -96,7 +96,7 @@ impl Watch {
         }
         self.forget(&path);
         self.has_changed |= self.found.remove(&path);
-        if let Ok(found) = path.symlink_metadata() {
+        if let Ok(found) = sys::symlink_metadata(&path) {
             let mut pending = VecDeque::new();
             self.consider(path, found.is_dir(), Visit::Watch, &mut pending);
             self.walk(pending);

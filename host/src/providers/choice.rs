@@ -7,7 +7,8 @@ use anyhow::Result;
 use context_language::{Context, Message, bail, message};
 
 use super::credential::in_environment;
-use super::{Model, Providers};
+use super::listing::Listed;
+use super::{Account, Model, Providers};
 use crate::config::variable;
 use crate::plugins::ProviderSpec;
 use crate::store::{Profile, Route};
@@ -112,11 +113,19 @@ impl Providers {
             self.profile(provider, Some(profile)).or_else(|_| self.profile(provider, None))
         });
         let is_unnamed = selected.is_none();
+        let is_left_to_us = is_unnamed && earlier.is_none() && selector.profile.is_none();
         let mut profile = resumed.transpose()?.or(selected).or(active);
         if let Some(model) = selector.model.as_deref().filter(|_| is_unnamed) {
             profile = self.maker_of(model, profile)?;
         }
         let Some(mut profile) = profile else { return self.discover(selector.model.clone()).await };
+        if is_left_to_us
+            && self.may_be_unmeant(&profile, selector.model.as_deref())
+            && let Some((account, listed)) = self.local_server().await
+            && let Some(first) = listed.into_iter().next()
+        {
+            return Ok(Model::new(account, Ok(selector.model.clone().unwrap_or(first.id))));
+        }
         if is_unnamed && selector.profile.is_some() {
             profile = self.profile(&profile.provider, selector.profile.as_deref())?;
         }
@@ -188,21 +197,38 @@ impl Providers {
         Ok(self.profiles()?.into_iter().find(makes).or(usual))
     }
 
-    async fn discover(self: &Arc<Self>, name: Option<String>) -> Result<Model> {
-        let local = self.manifests().filter(|manifest| manifest.spec.discover);
-        for manifest in local.clone() {
-            let account = self.account(self.profile(&manifest.name, None)?)?;
+    /// Whether a profile comes only from a key that may be set for another program. Work that has been staying on this
+    /// machine must not go to a hosted service because of that.
+    fn may_be_unmeant(&self, profile: &Profile, model: Option<&str>) -> bool {
+        let Ok(manifest) = self.manifest(&profile.provider) else { return false };
+        let names_its_model = |prefix: &String| model.is_some_and(|model| model.starts_with(prefix));
+        profile.id.is_none() && manifest.spec.yields && !manifest.spec.model_prefixes.iter().any(names_its_model)
+    }
+
+    /// The first server on this machine that answers, and its models.
+    async fn local_server(self: &Arc<Self>) -> Option<(Arc<Account>, Vec<Listed>)> {
+        for manifest in self.manifests().filter(|manifest| manifest.spec.discover) {
             // Compiling is not the server's delay.
-            if account.component().await.is_ok()
+            if let Ok(account) = self.profile(&manifest.name, None).and_then(|profile| self.account(profile))
+                && account.component().await.is_ok()
                 && let Ok(Ok(listed)) = tokio::time::timeout(DISCOVERY_TIMEOUT, account.list_models()).await
             {
-                let name = name.or(listed.into_iter().next().map(|first| first.id));
-                let name = name.with_context(|| {
-                    NothingSetUp(message!("{} has no models. Add one there, or run `context login`", manifest.name))
-                })?;
-                return Ok(Model::new(account, Ok(name)));
+                return Some((account, listed));
             }
         }
+        None
+    }
+
+    async fn discover(self: &Arc<Self>, name: Option<String>) -> Result<Model> {
+        if let Some((account, listed)) = self.local_server().await {
+            let name = name.or(listed.into_iter().next().map(|first| first.id));
+            let name = name.with_context(|| {
+                let provider = &account.profile.provider;
+                NothingSetUp(message!("{} has no models. Add one there, or run `context login`", provider))
+            })?;
+            return Ok(Model::new(account, Ok(name)));
+        }
+        let local = self.manifests().filter(|manifest| manifest.spec.discover);
         let variables: Vec<_> = self
             .manifests()
             .filter(|manifest| !manifest.spec.yields)

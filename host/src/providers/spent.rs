@@ -20,6 +20,9 @@ pub struct Spent {
     pub until_ms: i64,
     /// Whether the service named that time. If not, the user may have added credit since.
     pub is_time_stated: bool,
+    /// Whether it has only been asked too often, and so lacks no credit.
+    #[serde(default)]
+    pub is_rate_limit: bool,
 }
 
 impl Account {
@@ -39,8 +42,12 @@ impl Account {
         if error.kind == ErrorKind::QuotaSpent || error.kind == ErrorKind::RateLimit && is_long_wait {
             let rest = error.retry_after_ms.unwrap_or(USUAL_REST_MS);
             let until_ms = Timestamp::now().as_millisecond().saturating_add_unsigned(rest);
-            let spent =
-                Spent { reason: error.reason.to_string(), until_ms, is_time_stated: error.retry_after_ms.is_some() };
+            let spent = Spent {
+                reason: error.reason.to_string(),
+                until_ms,
+                is_time_stated: error.retry_after_ms.is_some(),
+                is_rate_limit: error.kind == ErrorKind::RateLimit,
+            };
             self.providers.store.set_state(&self.spent_key(), &spent).or_log("noting that an account is spent");
         }
     }
@@ -53,7 +60,8 @@ impl Account {
             spent.reason,
             crate::conversation::text::span(left)
         );
-        self.explain(Failure::new(ErrorKind::QuotaSpent, reason))
+        let kind = if spent.is_rate_limit { ErrorKind::RateLimit } else { ErrorKind::QuotaSpent };
+        self.explain(Failure::new(kind, reason))
     }
 
     fn spent_key(&self) -> String {

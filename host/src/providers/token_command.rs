@@ -37,10 +37,8 @@ impl TokenCommand {
 
     /// It runs outside the sandbox, so it starts away from the project, whose files must not steer it.
     async fn run(&self) -> Result<String> {
-        let mut shell = tokio::process::Command::new("sh");
-        shell
-            .args(["-c", &self.command])
-            .current_dir(std::env::home_dir().filter(|home| home.is_dir()).unwrap_or("/".into()));
+        let mut shell = tokio::process::Command::from(crate::sys::shell::command(&self.command)?);
+        shell.current_dir(std::env::home_dir().filter(|home| home.is_dir()).unwrap_or("/".into()));
         let ended = tokio::time::timeout(TIMEOUT, shell.stdin(Stdio::null()).kill_on_drop(true).output()).await;
         let output = ended.ok().context("the token command did not finish within a minute")??;
         let token = String::from_utf8_lossy(&output.stdout).trim().to_owned();

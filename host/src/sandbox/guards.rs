@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::comparison::{Leeway, SettingsKind};
-use crate::sys::Stamp;
+use crate::sys::{RealPath, Stamp};
 
 /// Agents run what these say.
 pub const AGENT_SETTINGS: [&str; 5] = [".context", ".claude", ".codex", ".mcp.json", ".lean-ctx"];
@@ -45,10 +45,10 @@ pub struct Placeholder {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Guards {
     /// A folder comes before what it holds.
-    #[serde(with = "super::protocol::by_any_path")]
+    #[serde(with = "super::wire_paths::by_any_path")]
     pub paths: BTreeMap<PathBuf, Guard>,
     /// These folders cannot be renamed. Unlike a pinned one, files can still be moved in and out.
-    #[serde(with = "super::protocol::any_paths")]
+    #[serde(with = "super::wire_paths::any_paths")]
     pub unmovable: BTreeSet<PathBuf>,
     /// Further settings for git.
     pub git_config: BTreeMap<String, String>,
@@ -126,7 +126,7 @@ impl Guards {
             let is_in_project = |real: &PathBuf| folders.iter().any(|folder| real.starts_with(folder));
             let found = path.symlink_metadata().ok();
             if found.as_ref().is_some_and(Metadata::is_symlink)
-                && let Some(real) = path.canonicalize().ok().filter(is_in_project)
+                && let Some(real) = path.real_path().ok().filter(is_in_project)
             {
                 guards.add_settings(real, kind, means, true);
             }

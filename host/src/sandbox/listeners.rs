@@ -11,6 +11,7 @@ const LISTENING: &str = "0A";
 pub struct Listener {
     pub port: u16,
     /// The inode of its socket, by which its owner can be found.
+    #[cfg_attr(windows, expect(dead_code, reason = "only the helper looks for owners"))]
     pub socket: u64,
 }
 

@@ -8,7 +8,12 @@ use context_language::{Message, message};
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 const PROFILE_FILE: &str = "/etc/apparmor.d/context-code";
 
-pub fn how_to_allow_namespaces() -> Message {
+/// Gives `None` on a system that has no namespaces.
+pub fn how_to_allow_namespaces() -> Option<Message> {
+    cfg!(target_os = "linux").then(step_for_linux)
+}
+
+fn step_for_linux() -> Message {
     let is_apparmor = std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|value| value.trim() == "1");
     match std::env::current_exe() {
         Ok(program) if is_apparmor => apparmor_step(&program),

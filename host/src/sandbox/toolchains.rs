@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::path::{Component, Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use super::layout::home;
 use crate::config::text_file::read_text;
 use crate::config::{expand_home, variable};
 use crate::project::Project;
+use crate::sys::RealPath;
 
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /nix /gnu /snap /run/current-system \
     /home/linuxbrew /var/lib/dpkg /var/cache/fontconfig /System /Library /Applications /private/etc /private/var/db \
@@ -20,14 +21,15 @@ const PERSONAL: &str = ".cargo/bin .rustup .nvm .fnm .volta .bun .deno .pyenv .r
     .opam go/bin sdk miniconda3 miniforge3 anaconda3 micromamba .conda/envs .virtualenvs .nix-profile .local/bin \
     .local/lib .local/pipx .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/share/mise \
     .local/share/pnpm .local/share/fnm .local/share/virtualenvs .gradle/init.d .gitconfig .gitignore \
-    .gitignore_global .config/git .claude/skills .codex/skills .agents/skills";
+    .gitignore_global .config/git .claude/skills .codex/skills .agents/skills Library/pnpm Library/Python \
+    Library/Java/JavaVirtualMachines Library/Developer/Toolchains";
 const TOOLCHAIN_VARIABLES: &str = "RUSTUP_HOME GOROOT JAVA_HOME ANDROID_HOME DOTNET_ROOT VIRTUAL_ENV CONDA_PREFIX \
     PYENV_ROOT NVM_DIR VOLTA_HOME SDKMAN_DIR ASDF_DATA_DIR MISE_DATA_DIR PNPM_HOME BUN_INSTALL";
 /// A variable with one of these endings names the certificates that the user trusts.
 const CERTIFICATE_ENDINGS: [&str; 6] = ["_CERT", "_CERTS", "_CERT_FILE", "_CERT_DIR", "_CA_BUNDLE", "_CAINFO"];
 
 /// Folders that tools download into. Each is under the folder that a variable names, or else under its usual one.
-const CACHES: [(&str, &str, &str); 11] = [
+const CACHES: [(&str, &str, &str); 12] = [
     ("CARGO_HOME", ".cargo", "."),
     ("GRADLE_USER_HOME", ".gradle", "caches wrapper jdks"),
     ("GOPATH", "go", "pkg"),
@@ -43,6 +45,7 @@ const CACHES: [(&str, &str, &str); 11] = [
         "pip uv pypoetry go-build yarn pnpm node node-gyp deno composer coursier pre-commit ms-playwright puppeteer \
          Cypress huggingface/hub torch",
     ),
+    ("HOME", "Library/Caches", "pip pypoetry go-build Yarn pnpm node-gyp deno composer ms-playwright Cypress"),
     ("HOME", "", ".m2/repository .m2/wrapper .ivy2/cache .sbt/boot .yarn/berry/cache"),
 ];
 /// Further variables that name a cache. So does any whose name ends in `_CACHE_DIR`.
@@ -69,7 +72,7 @@ impl Toolchains {
         let personal_data = [".local/share", ".config"].map(|folder| home.join(folder));
         let is_usable = |path: &PathBuf| {
             // A path may lead elsewhere than it seems to, through `..` or a link.
-            let real = path.canonicalize().unwrap_or(path.clone());
+            let real = path.real_path().unwrap_or(path.clone());
             let is_too_wide = personal_data.iter().any(|folder| folder.starts_with(&real));
             // A command could turn a folder of the project into a link to anywhere.
             path.is_absolute() && !is_too_wide && !path.starts_with(project.original().top())
@@ -123,7 +126,7 @@ fn has_libraries(folder: &Path) -> bool {
 fn link_targets_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let follow = |link: &PathBuf| {
         let target = link.read_link().ok()?;
-        let mut path = link.parent()?.canonicalize().ok()?;
+        let mut path = link.parent()?.real_path().ok()?;
         for part in target.components() {
             if part == Component::ParentDir {
                 path.pop();
@@ -196,7 +199,7 @@ fn git_settings(folder: &Path, home: &Path) -> Vec<PathBuf> {
     // Starting git takes longer than the rest of the sandbox's start, and most settings name no file.
     let names_files = |text: String| ["path", "file", "template"].iter().any(|word| text.to_lowercase().contains(word));
     if paths.iter().any(|path| read_text(path, MAX_READ_BYTES).is_ok_and(names_files)) {
-        let mut git = Command::new("git");
+        let mut git = crate::sys::processes::command("git");
         git.current_dir(folder).args(["config", "--list", "--null", "--show-scope", "--show-origin"]);
         let listing = git.stdin(Stdio::null()).output().map(|output| output.stdout).unwrap_or_default();
         let listing = String::from_utf8_lossy(&listing);
@@ -214,6 +217,6 @@ fn git_settings(folder: &Path, home: &Path) -> Vec<PathBuf> {
         }
     }
     // They are often links into a repository of dotfiles.
-    let targets: Vec<_> = paths.iter().filter(|path| path.is_absolute()).flat_map(|path| path.canonicalize()).collect();
+    let targets: Vec<_> = paths.iter().filter(|path| path.is_absolute()).flat_map(|path| path.real_path()).collect();
     paths.into_iter().chain(targets).collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -10,8 +10,8 @@ use regex::Regex;
 
 use super::aftermath::FinishedCommand;
 use super::{Obstacle, Shell};
-use crate::sandbox::{self, Guard, HelperRequest, Layout, Tier};
-use crate::sys::Stamp;
+use crate::sandbox::{self, Guard, Layout, Tier};
+use crate::sys::{self, Stamp};
 
 /// No more paths than this are looked up on the disk.
 const MOST_PATHS: usize = 100;
@@ -192,7 +192,7 @@ impl Shell {
 
     fn stopped_connections(&self, command: &FinishedCommand, complaints: &Complaints) -> Vec<Obstacle> {
         let runner = command.job.runner();
-        let blocked: sandbox::Blocked = runner.ask(HelperRequest::Blocked).unwrap_or_default().0;
+        let blocked = runner.blocked_connections();
         let mut obstacles = Vec::new();
         if blocked.local {
             let is_named = |port: &u16| {
@@ -200,7 +200,7 @@ impl Shell {
                 has_word(command.output, &number) || has_word(&command.judged.script.source, &number)
             };
             let ports: BTreeSet<_> = sandbox::listeners().iter().map(|server| server.port).filter(is_named).collect();
-            let own: BTreeSet<u16> = runner.ask(HelperRequest::Listening).unwrap_or_default().0;
+            let own = runner.listening();
             let closed = ports.difference(&own).filter(|port| !self.ports.is_published(**port));
             obstacles.extend(closed.map(|port| Obstacle::ClosedPort(*port)));
         }
@@ -253,7 +253,7 @@ pub fn notable_entries(own_home: &Path) -> BTreeMap<PathBuf, Option<Stamp>> {
         if name.starts_with('.') { is_settings && !is_folder } else { name != "go" }
     };
     let stamp_of = |entry: &std::fs::DirEntry| {
-        entry.metadata().ok().filter(|found| found.is_file()).map(|found| Stamp::of(&found))
+        sys::entry_metadata(&entry).ok().filter(|found| found.is_file()).map(|found| Stamp::of(&found))
     };
     entries.filter(is_notable).map(|entry| (entry.file_name().into(), stamp_of(&entry))).collect()
 }

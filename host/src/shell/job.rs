@@ -13,9 +13,9 @@ use super::capture::Capture;
 use super::ports::Ports;
 use crate::conversation::lock;
 use crate::log::OrLog;
-use crate::sandbox::{Guard, Guards, HelperRequest, Runner, StartedCommand, WRAPPER};
+use crate::sandbox::{Guard, Guards, Runner, StartedCommand, StopSignal};
 use crate::sys;
-use crate::sys::processes::{KILL, Pipe, TERMINATE, exit_status};
+use crate::sys::processes::{KILLED, Pipe, exit_status};
 
 /// How often a job that is still running is looked at for new servers, and for its end.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -76,16 +76,12 @@ impl Job {
         if !self.guards.paths.values().any(Guard::hides) {
             return Vec::new();
         }
-        self.runner.ask(HelperRequest::Opened).unwrap_or_default().0
+        self.runner.opened_placeholders()
     }
 
     /// Opens the sandbox's servers to the user. Gives the ports that another program has.
     pub fn publish_ports(&self) -> Vec<u16> {
         self.ports.refresh()
-    }
-
-    fn processes(&self) -> Vec<String> {
-        self.runner.ask(HelperRequest::List { session: self.session }).unwrap_or_default().0
     }
 
     /// Waits for the shell itself, and not for what it left running.
@@ -118,20 +114,19 @@ impl Job {
 
     /// The command line of each process that is still running.
     pub async fn survivors(&self) -> Vec<String> {
-        let is_unnamed = |command: &String| command.is_empty() || command.contains(WRAPPER);
         let mut commands = Vec::new();
         // A process that has just been forked needs a moment to become what it will be.
         for _ in 0..10 {
             if self.is_over() {
                 return Vec::new();
             }
-            commands = self.processes();
-            if !commands.iter().any(is_unnamed) {
+            commands = self.runner.processes(self.session);
+            if commands.iter().all(Option::is_some) {
                 break;
             }
             sleep(Duration::from_millis(5)).await;
         }
-        commands.into_iter().map(|command| if is_unnamed(&command) { "a subshell".into() } else { command }).collect()
+        commands.into_iter().map(|command| command.unwrap_or("a subshell".into())).collect()
     }
 
     /// Ends every process. The short grace lets programs such as git remove their lock files.
@@ -140,9 +135,9 @@ impl Job {
         if self.is_over() {
             return;
         }
-        for (signal, grace_ms) in [(TERMINATE, 50), (KILL, 30)] {
+        for (signal, grace_ms) in [(StopSignal::Terminate, 50), (StopSignal::Kill, 30)] {
             // Both are sent even if the session is empty by then, as a process may have left it.
-            self.runner.ask::<()>(HelperRequest::Signal { session: self.session, signal }).or_log("signalling a job");
+            self.runner.stop(self.session, signal).or_log("signalling a job");
             timeout(Duration::from_millis(grace_ms), self.ended()).await.ok();
         }
     }
@@ -165,12 +160,12 @@ impl Job {
         }
         // With no word from the helper, it has died and taken the command with it.
         let (status, group_exists) =
-            told.split_first_chunk().map_or((KILL, false), |(raw, rest)| (i32::from_le_bytes(*raw), rest == [1]));
+            told.split_first_chunk().map_or((KILLED, false), |(raw, rest)| (i32::from_le_bytes(*raw), rest == [1]));
         let status = exit_status(status);
         output.drain(collect);
         let mut reported = Vec::new();
         report.drain(|bytes| reported.extend_from_slice(bytes));
-        let directory = reported.rsplit(|&byte| byte == 0).nth(1).map(|path| PathBuf::from(sys::os_str(path)));
+        let directory = reported.rsplit(|&byte| byte == 0).nth(1).map(|path| PathBuf::from(sys::path_from_bytes(path)));
         // Descendants inherit both pipes, so closed pipes and an empty group spare us a search.
         let mut over = !output.is_open && !report.is_open && !group_exists;
         self.state.send_replace(State { status: Some(status), directory, over });
@@ -186,7 +181,7 @@ impl Job {
                     true
                 }
             };
-            over = check && self.processes().is_empty();
+            over = check && self.runner.processes(self.session).is_empty();
         }
         output.drain(collect);
         if has_looked {

@@ -32,7 +32,7 @@ use settings_watch::SettingsWatch;
 
 use crate::access::{Inventory, Permissions, ShellCommand, ShellState};
 use crate::conversation::{Events, lock};
-use crate::sandbox::{Abilities, Guards, HelperRequest, Runner, Tier};
+use crate::sandbox::{Abilities, Guards, Runner, Tier};
 
 const MAX_COMMAND_BYTES: usize = 500_000;
 const TIME_TO_END: Duration = Duration::from_millis(200);
@@ -201,7 +201,7 @@ impl Shell {
         let guards = self.permissions.guards(tier, inventory, &[], GitWork::None)?;
         let runners = lock(&self.sandboxes).runners();
         for runner in runners.iter().filter(|runner| except.is_none_or(|except| !Arc::ptr_eq(runner, except))) {
-            runner.ask::<()>(HelperRequest::Guard(&guards))?;
+            runner.guard(&guards)?;
         }
         Ok(guards)
     }

@@ -5,14 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::conversation::lock;
 use crate::log::OrLog;
-use crate::sandbox::{HelperRequest, Runner, Tier};
+use crate::sandbox::{Runner, Tier};
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const BACKLOG: u32 = 128;
@@ -76,7 +76,7 @@ impl State {
 
     fn open_outward(&mut self) {
         let mut wanted: BTreeSet<_> = self.granted.iter().copied().collect();
-        wanted.extend(self.outside.iter().flat_map(|runner| listening(runner)));
+        wanted.extend(self.outside.iter().flat_map(|runner| runner.listening()));
         self.outward.retain(|port, _| wanted.contains(port));
         if self.sandboxes.first().is_some_and(|runner| runner.tier == Tier::Landlock) {
             return self.tell_supervisors(wanted);
@@ -95,11 +95,11 @@ impl State {
     /// Each knows only its own commands' servers.
     fn tell_supervisors(&mut self, mut ports: BTreeSet<u16>) {
         if self.sandboxes.len() > 1 {
-            ports.extend(self.sandboxes.iter().flat_map(|runner| listening(runner)));
+            ports.extend(self.sandboxes.iter().flat_map(|runner| runner.listening()));
         }
         if ports != self.opened {
             for runner in &self.sandboxes {
-                runner.ask::<()>(HelperRequest::OpenPorts(ports.iter().copied().collect())).or_log("opening ports");
+                runner.open_ports(&ports).or_log("opening ports");
             }
             self.opened = ports;
         }
@@ -107,7 +107,7 @@ impl State {
 
     fn open_inward(&mut self) -> Vec<u16> {
         let Some(runner) = self.own_network() else { return Vec::new() };
-        let mut wanted = listening(&runner);
+        let mut wanted = runner.listening();
         self.inward.retain(|port, _| wanted.contains(port));
         wanted.retain(|port| !self.inward.contains_key(port) && !self.outward.contains_key(port));
         let mut taken = Vec::new();
@@ -119,10 +119,6 @@ impl State {
         }
         taken
     }
-}
-
-fn listening(runner: &Runner) -> BTreeSet<u16> {
-    runner.ask(HelperRequest::Listening).unwrap_or_default().0
 }
 
 fn listen_outside(port: u16) -> Result<TcpListener> {
@@ -139,8 +135,7 @@ fn listen_inside(runner: &Runner, port: u16) -> Result<TcpListener> {
 }
 
 fn socket_inside(runner: &Runner, ipv6: bool) -> Result<TcpSocket> {
-    let socket = runner.ask::<()>(HelperRequest::Socket { ipv6 })?.1.pop().context("the sandbox gave no socket")?;
-    let socket = std::net::TcpStream::from(socket);
+    let socket = runner.socket(ipv6)?;
     socket.set_nonblocking(true)?;
     Ok(TcpSocket::from_std_stream(socket))
 }

@@ -123,7 +123,7 @@ impl Sandboxes {
             _ if is_whole_home => (&[], vec![message!("the project is your whole home folder")]),
             Some("landlock") => (&[Tier::Landlock], vec![message!("CONTEXT_SANDBOX is set")]),
             Some("off") => (&[], vec![message!("CONTEXT_SANDBOX is set")]),
-            _ => (&[Tier::Full, Tier::Landlock], Vec::new()),
+            _ => (Tier::CANDIDATES, Vec::new()),
         };
         let mut attempts = tiers.iter().map(|&tier| Runner::start(tier, Some(layout.clone()), None));
         let best = attempts.find_map(|attempt| attempt.inspect_err(|error| reasons.push(message!("{error:#}"))).ok());

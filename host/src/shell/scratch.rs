@@ -11,7 +11,7 @@ use crate::config::{ConfigDir, digest};
 use crate::log::OrLog;
 use crate::project::walk;
 use crate::store::Store;
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 /// The name is short, as the path of a Unix socket in it may have only about a hundred bytes.
 const NAME_LENGTH: usize = 12;
@@ -42,10 +42,9 @@ impl Scratch {
         let folder = self.config.scratch_folders().join(name_for(&self.lineage));
         let claim = || loop {
             sys::create_private_dir(&folder)?;
-            let lock = File::open(&folder)?;
-            lock.lock_shared()?;
+            let lock = sys::hold_folder(&folder)?;
             // Another process may have been removing it while we waited.
-            if let Ok(real) = folder.canonicalize() {
+            if let Ok(real) = folder.real_path() {
                 return std::io::Result::Ok((real, lock));
             }
         };
@@ -89,8 +88,7 @@ pub fn remove_unneeded(config: &ConfigDir, store: &Store) -> Result<()> {
 fn remove_if_unused(folder: &Path, is_unneeded: impl Fn() -> bool) {
     // It is asked twice, so that a folder which is needed is never locked against its conversation.
     if is_unneeded()
-        && let Ok(lock) = File::open(folder)
-        && lock.try_lock().is_ok()
+        && let Some(_claim) = sys::claim_folder(folder)
         && is_unneeded()
     {
         sys::remove_tree(folder).or_log("deleting a scratch folder");

@@ -158,7 +158,7 @@ impl Store {
 
     /// Waits until no other process is replacing a token. The turn lasts as long as the file is open.
     pub async fn turn_to_refresh(&self) -> Result<File> {
-        let file = File::options().append(true).create(true).open(self.folder().join("provider-state.refresh-lock"))?;
+        let file = crate::sys::open_lock_file(&self.folder().join("provider-state.refresh-lock"))?;
         Ok(tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??)
     }
 

@@ -7,6 +7,7 @@ pub use platform::FileEvents;
 
 pub type WatchId = i32;
 
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux reports any"))]
 pub enum FileEvent {
     /// Something happened to an entry of a watched folder, or to the watched thing itself if `name` is empty.
     Touched { watch: WatchId, name: OsString, is_folder: bool },

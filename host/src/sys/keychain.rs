@@ -2,6 +2,20 @@
 
 pub use platform::{load, save};
 
+#[cfg(windows)]
+pub use super::windows::protection::{protect, unprotect};
+
+/// What a file should hold in the place of a secret. Here the file's mode protects it.
+#[cfg(unix)]
+pub fn protect(secret: &[u8]) -> std::io::Result<Vec<u8>> {
+    Ok(secret.into())
+}
+
+#[cfg(unix)]
+pub fn unprotect(stored: &[u8]) -> std::io::Result<Vec<u8>> {
+    Ok(stored.into())
+}
+
 pub const EXISTS: bool = cfg!(target_os = "macos");
 
 #[cfg(target_os = "macos")]

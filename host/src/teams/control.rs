@@ -48,7 +48,7 @@ pub(super) async fn open_worktrees(
 /// Only its holder may run a run's tasks. The kernel frees it if that process dies.
 pub fn claim(engine: &Engine, run: &Run) -> Result<File> {
     sys::create_private_dir(&engine.host.config.path().join("runs"))?;
-    let file = File::options().append(true).create(true).open(folder(engine, run).with_extension("lock"))?;
+    let file = crate::sys::open_lock_file(&folder(engine, run).with_extension("lock"))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
             bail!("run {0} is being run elsewhere. /run cancel {0} stops it", run.short_id())

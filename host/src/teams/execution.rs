@@ -1,6 +1,7 @@
 //! A run from start to report, as one turn of the conversation that it is started from.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use context_language::{Message, anyhow, bail, ensure, message, tr};
@@ -182,8 +183,9 @@ async fn drive(
             Integration::Applied(outcome) => break outcome,
             Integration::Withheld(advice) => {
                 team_run.ledger(|ledger| ledger.change_run(|run| run.state = RunState::Waiting))?;
-                // A script that said yes in advance takes success to mean that the work is in its files.
-                let is_expected = team_run.run()?.details.is_preapproved;
+                // A script takes success to mean that the work is in its files.
+                let is_expected =
+                    team_run.run()?.details.is_preapproved || team_run.is_unattended.load(Ordering::Relaxed);
                 let end = if is_expected { End::Failed(anyhow!("run {id} was not applied")) } else { End::Done };
                 return Ok((end, team_run.report(message!("Run {id} waits for you."), Some(advice))?));
             }

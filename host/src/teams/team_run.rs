@@ -1,6 +1,7 @@
 //! What a run's agents share, and how one of them is set to work. A job that was cut short is taken up where it stopped.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -34,6 +35,8 @@ pub struct TeamRun {
     pub baselines: tokio::sync::Mutex<HashMap<String, Option<String>>>,
     /// Those of the tasks that are at work, by their ids.
     pub mailboxes: Mutex<HashMap<String, Mailbox>>,
+    /// Whether a question has found nobody to answer it.
+    pub is_unattended: AtomicBool,
     /// By profile. `None` is the turn to write.
     slots: Mutex<HashMap<Option<i64>, Arc<Semaphore>>>,
 }
@@ -94,6 +97,7 @@ impl TeamRun {
             mending: Default::default(),
             baselines: Default::default(),
             mailboxes: Mutex::default(),
+            is_unattended: false.into(),
             slots: Mutex::default(),
         }
     }
@@ -134,7 +138,9 @@ impl TeamRun {
 
     pub async fn ask(&self, inquiry: Inquiry, cancel: &CancellationToken) -> Result<Answer> {
         let asking = self.parent_workspace.events.ask(Question::Inquiry(inquiry));
-        Ok(cancel.run_until_cancelled(asking).await.ok_or(Interrupted)?)
+        let answer = cancel.run_until_cancelled(asking).await.ok_or(Interrupted)?;
+        self.is_unattended.fetch_or(matches!(answer, Answer::Unattended), Ordering::Relaxed);
+        Ok(answer)
     }
 
     pub fn team(&self) -> Result<Team> {

@@ -35,7 +35,7 @@ static ASSERTION: LazyLock<Regex> = LazyLock::new(|| compiled(r"\b(?i:assert|exp
 /// What one file has lost, in a phrase.
 fn loss(path: &Path, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<String> {
     let before = before?;
-    let is_test_file = TEST_PATH.is_match(path.as_os_str().as_encoded_bytes());
+    let is_test_file = TEST_PATH.is_match(&crate::sys::path_bytes(path));
     let counts = |pattern: &Regex| [before, after.unwrap_or_default()].map(|text| pattern.find_iter(text).count());
     let [tests_before, tests_after] = counts(&TEST);
     let [skips_before, skips_after] = counts(&SKIP);

@@ -22,7 +22,6 @@ pub use standalone::Next;
 use crate::agent::{Engine, Options, Start, Work};
 use crate::background::Found;
 use crate::commands::{self, Command, Context, Output, View};
-use crate::config::variable;
 use crate::conversation::Source;
 use crate::headless::{self, Format};
 use crate::providers::NothingSetUp;
@@ -82,7 +81,7 @@ pub async fn run_command(engine: &Engine, command: Command) -> Result<Next> {
 }
 
 pub fn is_capable() -> bool {
-    io::stdin().is_terminal() && io::stdout().is_terminal() && variable("TERM").is_some_and(|term| term != "dumb")
+    io::stdin().is_terminal() && io::stdout().is_terminal() && crate::sys::terminal::takes_escape_sequences()
 }
 
 fn describe_opened(conversation: &str, how: Opening, length: usize) -> Option<String> {

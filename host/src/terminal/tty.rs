@@ -54,7 +54,7 @@ impl RawMode {
     pub fn resume(&self) -> io::Result<()> {
         // The shell resets the terminal when we are stopped, which crossterm cannot know.
         terminal::disable_raw_mode().and_then(|()| terminal::enable_raw_mode())?;
-        if !HAS_PUSHED.swap(true, Ordering::Relaxed) {
+        if sys::terminal::NEEDS_KEYBOARD_PROTOCOL && !HAS_PUSHED.swap(true, Ordering::Relaxed) {
             write(PUSH_DISTINCT_KEYS)?;
         }
         write(BRACKETED_PASTE)

@@ -88,7 +88,8 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     };
     let operations = patch::parse(&text).context("Nothing was changed")?;
     ensure!(operations.len() <= MOST_FILES, "A patch may name at most {MOST_FILES} files.");
-    let steps: Arc<[Step]> = operations.into_iter().map(|operation| locate(operation, &workspace)).collect();
+    let steps: Arc<[Step]> =
+        operations.into_iter().map(|operation| locate(operation, &workspace)).collect::<Result<_>>()?;
     let mut parts = Vec::new();
     for step in steps.iter() {
         for target in [Some(&step.target), step.destination.as_ref()].into_iter().flatten() {
@@ -105,15 +106,15 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     Ok(Action { parts, ..action })
 }
 
-fn locate(operation: Operation, workspace: &Workspace) -> Step {
+fn locate(operation: Operation, workspace: &Workspace) -> Result<Step> {
     let (target, destination) = match &operation {
-        Operation::Add { path, .. } => (workspace.locate_new(path), None),
-        Operation::Delete { path } => (workspace.locate(path), None),
+        Operation::Add { path, .. } => (workspace.locate_new(path)?, None),
+        Operation::Delete { path } => (workspace.locate(path)?, None),
         Operation::Update { path, moved_to, .. } => {
-            (workspace.locate(path), moved_to.as_ref().map(|path| workspace.locate_new(path)))
+            (workspace.locate(path)?, moved_to.as_ref().map(|path| workspace.locate_new(path)).transpose()?)
         }
     };
-    Step { operation, target, destination }
+    Ok(Step { operation, target, destination })
 }
 
 /// To rules and hooks, each file's change is the `Edit` or the `Write` that would make it.

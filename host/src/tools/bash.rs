@@ -16,7 +16,7 @@ use super::{Action, Builtin, ToolOutput, Workspace, sandbox_notes};
 use crate::access::{Access, ShellCommand};
 use crate::conversation::text::shorten;
 use crate::conversation::{Attachment, CommandEnding, Detail, Failure};
-use crate::sandbox::Tier;
+use crate::sandbox::{self, Tier};
 use crate::shell::{Before, FinishedCommand, HostGate, Job};
 use crate::sys;
 use crate::window::{OutputOrigin, telling_line};
@@ -33,9 +33,14 @@ const LONGEST_PURPOSE: usize = 200;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
     name: "Bash",
-    description: "Run a command, with no stdin. The directory persists; variables do not. Output over 16 KB is digested, so do not trim it. \
-                  It runs in a sandbox that writes only to the project and /tmp, and hides the user's other files. \
-                  Installs, git and your own servers work there; a new host asks the user.",
+    description: if sandbox::EXISTS {
+        "Run a command, with no stdin. The directory persists; variables do not. Output over 16 KB is digested, so do not trim it. \
+         It runs in a sandbox that writes only to the project and /tmp, and hides the user's other files. \
+         Installs, git and your own servers work there; a new host asks the user."
+    } else {
+        "Run a command, with no stdin. The directory persists; variables do not. Output over 16 KB is digested, so do not trim it. \
+         There is no sandbox, so the user is asked about any command that no rule allows."
+    },
     schema: r#"{"type":"object","properties":{
         "command":{"type":"string"},
         "timeout":{"type":"integer","description":"ms; default 120000"},
@@ -147,7 +152,8 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
 fn add_openings(judged: &mut ShellCommand, arguments: &Arguments, workspace: &Workspace) -> Result<Vec<String>> {
     let permissions = &workspace.permissions;
     let mut names = Vec::new();
-    for target in arguments.open_files.iter().flatten().map(|path| workspace.folder().locate(path)) {
+    for path in arguments.open_files.iter().flatten() {
+        let target = workspace.folder().locate_checked(path)?;
         names.push(workspace.folder().display(&target.path));
         if !target.path.starts_with(workspace.project.top()) && !permissions.shows_to_commands(&target.path) {
             judged.needs.push(Rule::exact("Read", target.path.display()));

@@ -38,7 +38,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
         !arguments.old_string.is_empty(),
         "old_string is empty. Give text to replace, or create the file with Write."
     );
-    let target = workspace.locate(&arguments.file_path);
+    let target = workspace.locate(&arguments.file_path)?;
     Ok(changing(target, workspace, move |path, workspace| plan(path, &arguments, workspace)))
 }
 

@@ -71,7 +71,7 @@ impl Tool for Gateway {
         ToolDefinition {
             name: NAME.into(),
             description: "Call a tool that is not listed. Without arguments, get the schemas of those that match name. \
-                          There are WebSearch {query}, and for memories mem_save {title, content} and mem_search {query}."
+                          There are WebSearch {query}, ctx_* for stored output, and for memories mem_save {title, content} and mem_search {query}."
                 .into(),
             schema: r#"{"type":"object","properties":{"name":{"type":"string"},"arguments":{"type":"object"}},"required":["name"]}"#.into(),
         }

@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -34,15 +35,16 @@ pub struct Arguments {
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let base = workspace.locate(arguments.path.as_deref().unwrap_or(".")).path;
+    let base = workspace.locate(arguments.path.as_deref().unwrap_or("."))?.path;
     // The walk starts at the pattern's literal folders, and so permission is judged there too.
     let literal = arguments.pattern.find(['*', '?', '[', '{', '!', '\\']).unwrap_or(arguments.pattern.len());
+    let is_there = |folder: &Path| workspace.locate(&folder.to_string_lossy()).is_ok_and(|found| found.path.is_dir());
     // A folder can have such signs in its name, as `app/[id]/` does.
-    let is_folder = |&slash: &usize| slash < literal || base.join(&arguments.pattern[..slash]).is_dir();
+    let is_folder = |&slash: &usize| slash < literal || is_there(&base.join(&arguments.pattern[..slash]));
     let (root, glob) = match arguments.pattern.rmatch_indices('/').map(|(slash, _)| slash).find(is_folder) {
         Some(slash) => {
             let (folders, rest) = arguments.pattern.split_at(slash + 1);
-            let root = workspace.locate(&base.join(crate::config::expand_home(folders)).to_string_lossy()).path;
+            let root = workspace.locate(&base.join(crate::config::expand_home(folders)).to_string_lossy())?.path;
             (root, format!("./{}", if rest.is_empty() { "**" } else { rest }))
         }
         None => (base, arguments.pattern.clone()),

@@ -94,7 +94,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
             handle.grep(&pattern, limit.unwrap_or(PAGE_LINES), &workspace)
         }));
     }
-    let target = workspace.locate(arguments.path.as_deref().unwrap_or("."));
+    let target = workspace.locate(arguments.path.as_deref().unwrap_or("."))?;
     let root = target.path.clone();
     Ok(Action::blocking(subject, Access::Read(target), move |cancel| search(&root, &arguments, &workspace, cancel)))
 }

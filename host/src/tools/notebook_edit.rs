@@ -59,7 +59,7 @@ struct CellChange {
 const SHIFTED: &str = " Later cells have other ids now, so read the notebook again before another change.";
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let target = workspace.locate(&arguments.notebook_path);
+    let target = workspace.locate(&arguments.notebook_path)?;
     Ok(changing(target, workspace, move |path, workspace| plan(path, &arguments, workspace)))
 }
 

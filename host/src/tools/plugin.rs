@@ -87,7 +87,7 @@ impl GrantedFiles {
     }
 
     fn resolve(&self, asked: &str, writes: bool) -> Result<PathBuf> {
-        let path = self.workspace.project.resolve(asked);
+        let path = self.workspace.project.start_folder().locate_checked(asked)?.path;
         let name = &self.plugin.manifest.name;
         ensure!(
             self.coverage(writes)?(&path),

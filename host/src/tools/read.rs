@@ -91,7 +91,7 @@ fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     if let Some(handle) = Handle::parse(&arguments.file_path) {
         return Ok(Action::blocking(arguments.file_path, Access::Internal, move |_| handle.read(span, &workspace)));
     }
-    let target = workspace.locate(&arguments.file_path);
+    let target = workspace.locate(&arguments.file_path)?;
     let path = target.path.clone();
     let subject = workspace.folder().display(&path);
     let access = Access::Read(target);

@@ -159,13 +159,13 @@ impl Workspace {
     }
 
     /// The file that a path means to a tool. Under `/tmp` that is the conversation's own, or else one of the user's.
-    pub fn locate(&self, path: &str) -> Target {
-        self.shell.place(self.folder().locate(path), |users| users != Path::new("/tmp"))
+    pub fn locate(&self, path: &str) -> Result<Target> {
+        Ok(self.shell.place(self.folder().locate_checked(path)?, |users| users != Path::new("/tmp")))
     }
 
     /// The same for a file that is to be written whole. That is the user's only if the model has read it.
-    pub(super) fn locate_new(&self, path: &str) -> Target {
-        self.shell.place(self.folder().locate(path), |users| self.known_files.has_seen(users))
+    pub(super) fn locate_new(&self, path: &str) -> Result<Target> {
+        Ok(self.shell.place(self.folder().locate_checked(path)?, |users| self.known_files.has_seen(users)))
     }
 
     /// Finds out in the background whether the tree is dirty, where that took too long for the system prompt.

@@ -70,7 +70,7 @@ pub fn changing(
 }
 
 fn prepare(arguments: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
-    let target = workspace.locate_new(&arguments.file_path);
+    let target = workspace.locate_new(&arguments.file_path)?;
     Ok(changing(target, workspace, move |path, workspace| plan(path, &arguments.content, workspace)))
 }
 

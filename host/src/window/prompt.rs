@@ -33,6 +33,7 @@ pub fn system_prompt(library: &Library, profiles: Option<&[Profile]>, replacemen
         crate::sys::NAME,
         jiff::Timestamp::now().strftime("%F"),
     )];
+    sections.extend(crate::sys::shell::description().map(Into::into));
     sections.extend(instructions.items.iter().map(|instruction| instruction.to_attachment().text()));
     let has_skills = skills.offered().next().is_some();
     let roles = if profiles.is_some() { library.agent_roles() } else { Default::default() };

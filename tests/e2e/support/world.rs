@@ -1,22 +1,17 @@
 //! A home folder and a project of a test's own, and the binary run inside them.
 
 use std::fs;
-use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::Once;
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Part, Request, Service, ToolResult, Wire, reply, say};
-
-/// How long to wait for an event that should come at once, before failing the test.
-pub const PATIENCE: Duration = Duration::from_secs(45);
+use super::{Finished, Part, Request, Running, Service, ToolResult, Wire, reply, say};
 
 /// The id of `nobody`.
 const ORDINARY_USER: u32 = 65_534;
@@ -34,18 +29,6 @@ pub struct World {
     pub home: PathBuf,
     pub project: PathBuf,
     pub config: PathBuf,
-}
-
-#[derive(Debug)]
-pub struct Finished {
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-pub struct Running {
-    pub id: i32,
-    finished: Receiver<Finished>,
 }
 
 impl World {
@@ -257,101 +240,5 @@ impl World {
         let (sender, receiver) = channel();
         thread::spawn(move || sender.send(fs::read_to_string(path).unwrap()));
         receiver
-    }
-}
-
-impl Running {
-    pub fn start(command: &mut Command) -> Self {
-        Running::with_input(command, b"")
-    }
-
-    pub fn with_input(command: &mut Command, input: &[u8]) -> Self {
-        let mut child: Child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut stdin = child.stdin.take().unwrap();
-        let input = input.to_vec();
-        let id = child.id() as i32;
-        thread::spawn(move || stdin.write_all(&input));
-        let (sender, finished) = channel();
-        thread::spawn(move || {
-            let output = child.wait_with_output().unwrap();
-            let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| {
-                let mut text = String::new();
-                bytes.as_slice().read_to_string(&mut text).map(|_| text).unwrap()
-            });
-            sender.send(Finished { status: output.status.code(), stdout, stderr })
-        });
-        Running { id, finished }
-    }
-
-    pub fn signal(&self, signal: i32) {
-        // SAFETY: kill has no memory preconditions.
-        unsafe { libc::kill(self.id, signal) };
-    }
-
-    pub fn wait(self) -> Finished {
-        self.wait_up_to(PATIENCE)
-    }
-
-    pub fn wait_up_to(self, patience: Duration) -> Finished {
-        self.finished.recv_timeout(patience).unwrap_or_else(|_| {
-            self.signal(libc::SIGKILL);
-            panic!("context did not finish: {:?}", self.finished.recv_timeout(PATIENCE))
-        })
-    }
-}
-
-impl Finished {
-    #[track_caller]
-    pub fn succeeded(self) -> Self {
-        assert_eq!(self.status, Some(0), "{self:#?}");
-        self
-    }
-
-    #[track_caller]
-    pub fn failed(self, status: i32, words: &str) -> Self {
-        assert!(self.status == Some(status) && self.stderr.contains(words), "wanted {status} and {words:?}: {self:#?}");
-        self
-    }
-
-    #[track_caller]
-    pub fn prints(self, words: &str) -> Self {
-        assert!(self.status == Some(0) && self.stdout.contains(words), "wanted success with {words:?}: {self:#?}");
-        self
-    }
-
-    /// The whole output, as JSON.
-    #[track_caller]
-    pub fn document(self) -> Value {
-        serde_json::from_str(&self.succeeded().stdout).unwrap()
-    }
-
-    /// Each line of the output, as JSON.
-    pub fn json_lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-    }
-
-    pub fn json(&self) -> Value {
-        self.json_lines().pop().unwrap()
-    }
-}
-
-impl ToolResult {
-    #[track_caller]
-    pub fn lacks(&self, words: &str) -> &Self {
-        assert!(!self.text.contains(words), "wanted no {words:?}: {self:#?}");
-        self
-    }
-
-    #[track_caller]
-    pub fn says(&self, words: &str) -> &Self {
-        assert!(!self.is_error && self.text.contains(words), "wanted success with {words:?}: {self:#?}");
-        self
-    }
-
-    #[track_caller]
-    pub fn fails(&self, words: &str) -> &Self {
-        assert!(self.is_error && self.text.contains(words), "wanted an error with {words:?}: {self:#?}");
-        self
     }
 }

@@ -153,7 +153,11 @@ impl SimpleCommand {
 }
 
 pub fn program_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word)
+    let name = word.rsplit(std::path::is_separator).next().unwrap_or(word);
+    match name.rsplit_once('.') {
+        Some((stem, ending)) if cfg!(windows) && listed("exe cmd bat", &ending.to_ascii_lowercase()) => stem,
+        _ => name,
+    }
 }
 
 pub fn has_flag(word: &str, letter: char) -> bool {

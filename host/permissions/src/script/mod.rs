@@ -70,6 +70,24 @@ impl Script {
         script
     }
 
+    /// PowerShell reads a line of bare words as bash does. Anything else is still searched for what rules restrict, but
+    /// is not trusted to do only what it seems to.
+    pub fn parse_powershell(source: &str) -> Self {
+        let mut script = Script::parse(&source.replace('\\', "/"));
+        script.source = source.trim().into();
+        script.compounds.clear();
+        if !script.source.chars().all(|c| c.is_ascii_alphanumeric() || " _./-=".contains(c)) {
+            script.distrust();
+        }
+        script
+    }
+
+    /// Has it judged as a script that could not be parsed.
+    pub fn distrust(&mut self) {
+        self.is_parsed = false;
+        self.is_plain = false;
+    }
+
     pub fn only_reads(&self) -> bool {
         self.is_plain && self.commands.iter().all(SimpleCommand::only_reads)
     }
@@ -198,6 +216,20 @@ fn is_harmless_assignment(node: Node, text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_bare_words_are_trusted_in_powershell() {
+        for (source, is_parsed) in [
+            ("git status --short", true),
+            ("npm test", true),
+            ("cat env:TOKEN", false),
+            ("echo (Remove-Item x)", false),
+            ("cat a.txt,.env", false),
+            (r"cat ..\secret", false),
+        ] {
+            assert_eq!(super::Script::parse_powershell(source).is_parsed, is_parsed, "{source}");
+        }
+    }
+
     use super::*;
 
     #[test]

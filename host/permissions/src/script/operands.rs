@@ -35,7 +35,8 @@ pub fn path_in(folder: &str, word: &str) -> String {
         .iter()
         .find_map(|(variable, meaning)| Some(format!("{meaning}{}", word.strip_prefix(variable)?)));
     let word = expanded.unwrap_or_else(|| word.into());
-    if folder.is_empty() || word.starts_with(['/', '~']) { word } else { format!("{folder}/{word}") }
+    let is_absolute = word.starts_with(['/', '~']) || std::path::Path::new(&word).has_root();
+    if folder.is_empty() || is_absolute { word } else { format!("{folder}/{word}") }
 }
 
 pub fn of(command: &SimpleCommand, folder: &str) -> Vec<Operand> {

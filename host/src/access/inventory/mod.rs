@@ -21,7 +21,7 @@ use crate::project::repository::Repository;
 use crate::project::tracked::{GitIndex, TrackedFile};
 use crate::project::watch::{MAX_ENTRIES, Watch};
 use crate::store::Store;
-use crate::sys::Stamp;
+use crate::sys::{RealPath, Stamp};
 
 /// Each guard is a mount, and more than this would slow every command.
 const MOST_GUARDS: usize = 3000;
@@ -205,7 +205,7 @@ impl Surveyor {
                 inventory.git_folders.extend(path.parent().map(Into::into));
                 continue;
             }
-            let Ok(real) = path.canonicalize() else { continue };
+            let Ok(real) = path.real_path() else { continue };
             if real != *path || watch.needs_polling(path) {
                 self.dependencies.push((real.clone(), Stamp::at(&real)));
             }

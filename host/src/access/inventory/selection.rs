@@ -79,7 +79,7 @@ fn is_in_git_folder(path: &Path) -> bool {
 }
 
 pub fn is_git_head(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().ends_with(b"/HEAD") && is_in_git_folder(path)
+    path.file_name().is_some_and(|name| name == "HEAD") && is_in_git_folder(path)
 }
 
 impl Selection for Names {

@@ -265,8 +265,8 @@ impl Loader<'_> {
     fn add_rules(&mut self, file: &SettingsFile, effect: Effect, texts: &[String]) {
         let mut rules = Vec::new();
         for text in texts {
-            match Rule::parse(text, false) {
-                Ok(rule) => rules.push(rule),
+            match Rule::parse_one_or_more(text) {
+                Ok(found) => rules.extend(found),
                 Err(error) => self.loaded.mistakes.push(message!(
                     "In {}, a rule under {} is skipped: {error}",
                     file.label(),
@@ -380,9 +380,9 @@ impl Loaded {
         let policy = &self.policy;
         let is_suspect = policy.restricts_files()
             && (path.iter().any(|name| policy.may_restrict_name(name.as_ref()))
-                || policy.restricted_literals().any(|literal| {
-                    path.as_os_str().as_encoded_bytes().starts_with(literal.as_os_str().as_encoded_bytes())
-                }));
+                || policy
+                    .restricted_literals()
+                    .any(|literal| crate::sys::path_bytes(path).starts_with(&crate::sys::path_bytes(literal))));
         if is_suspect { policy.restriction(usage, path) } else { None }
     }
 }

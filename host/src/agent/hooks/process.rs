@@ -12,6 +12,7 @@ use crate::config::Hook;
 use crate::config::text_file::TextFile;
 use crate::log::OrLog;
 use crate::sys;
+use crate::sys::processes::Group;
 
 const MAX_OUTPUT: u64 = 1 << 20;
 
@@ -30,13 +31,12 @@ pub struct Ending {
 }
 
 /// Ends a hook's processes if it is given up on.
-struct Group(Option<u32>);
+struct Watch(Option<Group>);
 
-impl Drop for Group {
+impl Drop for Watch {
     fn drop(&mut self) {
-        // The leader has not been waited for, so the id is still its own.
-        if let Some(leader) = self.0 {
-            sys::processes::kill_group(leader).or_log("ending a hook");
+        if let Some(group) = &self.0 {
+            group.kill().or_log("ending a hook");
         }
     }
 }
@@ -49,35 +49,31 @@ pub async fn run(hook: &Hook, input: &str, setting: &Setting<'_>) -> Result<Endi
     let stdout = tempfile::tempfile()?;
     let stderr = tempfile::tempfile()?;
     sys::write_all_at(&stdin, format!("{input}\n").as_bytes(), 0)?;
-    let mut program = match &hook.args {
+    let program = match &hook.args {
         Some(arguments) => {
-            let expand = |word: &String| word.replace("${CLAUDE_PROJECT_DIR}", &root.to_string_lossy());
-            let mut program = tokio::process::Command::new(expand(command));
+            let expand = |word: &String| word.replace("${CLAUDE_PROJECT_DIR}", &sys::path_text(root));
+            let mut program = sys::processes::command(expand(command));
             program.args(arguments.iter().map(expand));
             program
         }
-        None => {
-            let mut bash = tokio::process::Command::new("bash");
-            bash.args(["-c", command]);
-            bash
-        }
+        None => sys::shell::command(command)?,
     };
-    program.current_dir(root).envs(variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", root);
-    sys::processes::start_in_own_group(&mut program);
+    let mut program = tokio::process::Command::from(program);
+    program.current_dir(root).envs(variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", sys::path_text(root));
     program.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    let mut child = program.spawn().context("it cannot be started")?;
+    let (mut child, group) = Group::spawn(&mut program).context("it cannot be started")?;
     let limit = hook
         .timeout
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .filter(|limit| !limit.is_zero())
         .unwrap_or(usual_timeout);
     let wait = async move {
-        let mut group = Group(child.id());
+        let mut watch = Watch(Some(group));
         let status = tokio::time::timeout(limit, child.wait())
             .await
             .ok()
             .with_context(|| message!("it was stopped after {limit:?}"))??;
-        group.0 = None;
+        watch.0 = None;
         Ok(Ending { status: status.code().unwrap_or(-1), stdout: text_of(stdout)?, stderr: text_of(stderr)? })
     };
     if hook.is_async {

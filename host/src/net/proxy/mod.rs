@@ -1,6 +1,6 @@
 //! The HTTP proxy that is a sandboxed command's only way out. It sees where each connection goes, and never opens TLS.
 
-mod upstream;
+pub mod upstream;
 
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -18,7 +18,6 @@ use hyper::body::Incoming;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-pub use upstream::has_upstream;
 use upstream::{Connection, Routes};
 
 use crate::log::OrLog;

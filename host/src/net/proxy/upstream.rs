@@ -34,6 +34,7 @@ pub struct PlainProxy {
 }
 
 /// Whether the user has a proxy of their own.
+#[allow(dead_code, reason = "only a system with a sandbox asks")]
 pub fn has_upstream() -> bool {
     let names = ["https_proxy", "http_proxy", "all_proxy"];
     names.iter().any(|name| variable(name).or_else(|| variable(&name.to_uppercase())).is_some())

@@ -1,7 +1,7 @@
 //! Takes the steps of a plan. Everything is put back before anything is deleted, unless it stands in the way.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -17,8 +17,7 @@ use super::tree::Tree;
 use super::version::Version;
 use super::{Checkpoints, kinds};
 use crate::project::{files, tracked};
-use crate::sys::FileStatus;
-use crate::sys::{self, Stamp};
+use crate::sys::{self, FileStatus, Metadata, Stamp};
 
 /// The owner's right to list a folder and to change what it holds.
 const OWNER_RIGHTS: u32 = 0o700;
@@ -48,7 +47,7 @@ impl Checkpoints {
 
     /// What has changed since the plan was made has not been saved.
     fn check_unchanged(&self, steps: &[&Step]) -> Result<()> {
-        let state = |found: &Metadata| (!found.is_dir()).then(|| (Stamp::of(found), sys::changed_at(found)));
+        let state = |found: &Metadata| (!found.is_dir()).then(|| (Stamp::of(found), found.changed_at()));
         for step in steps {
             if look_at(&step.path).as_ref().map(state) != step.found.as_ref().map(state) {
                 bail!(
@@ -123,7 +122,7 @@ fn take_steps(content_store: &ContentStore, steps: &[&Step]) -> Vec<StepFailure>
     }
     for (folder, mode) in folder_modes.iter().rev() {
         if look_at(folder).is_some_and(|found| found.is_dir()) {
-            attempt(folder, fs::set_permissions(folder, sys::permissions(*mode)).map_err(Into::into));
+            attempt(folder, sys::set_mode(folder, *mode).map_err(Into::into));
         }
     }
     failures
@@ -134,8 +133,10 @@ fn open_folders(steps: &[&Step]) -> BTreeMap<PathBuf, u32> {
     let mut modes = BTreeMap::new();
     let folders: BTreeSet<&Path> = steps.iter().filter_map(|step| step.path.parent()).collect();
     for folder in folders {
-        let Some(mode) = look_at(folder).filter(Metadata::is_dir).as_ref().map(FileStatus::mode_bits) else { continue };
-        let open = || fs::set_permissions(folder, sys::permissions(mode | OWNER_RIGHTS));
+        let Some(mode) = look_at(folder).filter(|found| found.is_dir()).as_ref().map(FileStatus::mode_bits) else {
+            continue;
+        };
+        let open = || sys::set_mode(folder, mode | OWNER_RIGHTS);
         if mode & OWNER_RIGHTS != OWNER_RIGHTS && open().is_ok() {
             modes.insert(folder.to_owned(), mode);
         }
@@ -168,16 +169,16 @@ fn restore(content_store: &ContentStore, step: &Step) -> Result<()> {
         Version::File { mode, length, content } if is_in_place(step) => {
             let mut file = File::options().write(true).truncate(true).open(path)?;
             content_store.write_to(content, *length, &mut file)?;
-            file.set_permissions(sys::permissions(*mode))?;
+            sys::set_file_mode(&file, *mode)?;
         }
         Version::File { mode, length, content } => {
             let mut draft = files::replacement_for(path)?;
             content_store.write_to(content, *length, draft.as_file_mut())?;
-            draft.as_file().set_permissions(sys::permissions(*mode))?;
+            sys::set_file_mode(draft.as_file(), *mode)?;
             if content_store.git.is_index(path) {
                 date_index(content_store, &step.target, draft.as_file())?;
             }
-            draft.persist(path).map_err(|failure| failure.error)?;
+            sys::put_in_place(draft, path)?;
         }
         Version::Link(target) => {
             let draft =

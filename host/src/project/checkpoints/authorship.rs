@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::journal::ChangeAuthor;
-use crate::sys::{self, FileEvent, FileEvents, WatchId};
+use crate::sys::{self, FileEvent, FileEvents, FileStatus, WatchId};
 
 /// Where changes may go unreported, a pause calls for a new snapshot if it lasted this many times as long as one takes.
 const PAUSE_PER_SCAN: u32 = 10;
@@ -156,7 +156,7 @@ impl Authorship {
         if !is_named {
             // When a file is deleted, or moves with its folder, only a folder above it shows the time.
             let mut times =
-                path.ancestors().filter_map(|above| Some((above, sys::changed_at(&above.symlink_metadata().ok()?))));
+                path.ancestors().filter_map(|above| Some((above, sys::symlink_metadata(above).ok()?.changed_at())));
             match times.find(|(_, time)| self.is_since_snapshot(*time)) {
                 Some((_, time)) if self.was_during_call(time) => by_agent = true,
                 Some((changed, _)) => by_others |= changed == path,

@@ -12,7 +12,7 @@ use super::journal::{Change, ChangeOrigin};
 use super::kinds;
 use super::tree::{Tree, TreeEntry};
 use super::version::Version;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus};
 
 pub struct Comparison<'a> {
     pub before: &'a Tree,
@@ -105,7 +105,7 @@ impl Comparison<'_> {
 
 /// Whether a file is older than its place in the project, and has no other name.
 pub fn is_from_elsewhere(path: &Path, since: SystemTime) -> bool {
-    let Ok(found) = path.symlink_metadata() else { return false };
+    let Ok(found) = sys::symlink_metadata(path) else { return false };
     let is_old = found.created().or_else(|_| found.modified()).is_ok_and(|born| born < since);
     is_old && (found.is_dir() || found.link_count() == 1)
 }

@@ -69,12 +69,8 @@ pub fn decode<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
     Ok(postcard::from_bytes(row.get_ref(column)?.as_blob()?)?)
 }
 
-pub fn path_bytes(path: &Path) -> &[u8] {
-    path.as_os_str().as_encoded_bytes()
-}
-
 pub fn path_at(row: &Row, column: usize) -> Result<PathBuf> {
-    Ok(sys::os_str(row.get_ref(column)?.as_blob()?).into())
+    Ok(sys::path_from_bytes(row.get_ref(column)?.as_blob()?).into())
 }
 
 /// Hands the space of deleted rows back to the file system.

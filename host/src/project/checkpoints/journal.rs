@@ -11,8 +11,9 @@ use anyhow::Result;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use super::database::{decode, encode, path_at, path_bytes};
+use super::database::{decode, encode, path_at};
 use super::version::Version;
+use crate::sys::path_bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct JournalTurnId(pub(super) i64);

@@ -112,7 +112,7 @@ pub fn holds_objects(folder: &Path) -> bool {
 pub fn database_of(path: &Path) -> &Path {
     let bytes = path.as_os_str().as_encoded_bytes();
     let main = DATABASE_SUFFIXES[1..].iter().find_map(|suffix| bytes.strip_suffix(suffix.as_bytes()));
-    main.map_or(path, |main| Path::new(sys::os_str(main)))
+    main.map_or(path, |main| sys::path_from_bytes(main))
 }
 
 pub fn database_files(main: &Path) -> [PathBuf; 4] {

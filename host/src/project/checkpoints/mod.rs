@@ -29,7 +29,6 @@ mod upkeep;
 mod version;
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -147,8 +146,7 @@ impl Checkpoints {
         let run = || {
             let large = LargeFiles::in_store(&folder);
             sys::create_private_dir(large.folder())?;
-            let held = File::open(&folder)?;
-            held.lock()?;
+            let _held = sys::lock_folder(&folder)?;
             let db = match &mut *connection {
                 Some(db) => db,
                 closed => closed.insert(database::connect(&folder, self.project.root())?),

@@ -1,7 +1,6 @@
 //! What some turns did to each path, taken together, and what stands at that path now.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,7 +10,7 @@ use super::journal::{self, ChangeAuthor, ChangeOrigin, Row, TurnSpan};
 use super::tree::Tree;
 use super::version::{self, Version};
 use super::{Checkpoints, kinds};
-use crate::sys;
+use crate::sys::{self, Metadata, RealPath};
 
 pub struct NetChange {
     pub before: Version,
@@ -81,9 +80,9 @@ fn add_row(content_store: &ContentStore, nets: &mut BTreeMap<PathBuf, NetChange>
 
 /// What stands at a path. Whatever is reached only through a link, or by another case of its name, is not at that path.
 pub fn look_at(path: &Path) -> Option<Metadata> {
-    let found = path.symlink_metadata().ok()?;
+    let found = sys::symlink_metadata(path).ok()?;
     let followed = if found.is_symlink() { path.parent()? } else { path };
-    followed.canonicalize().is_ok_and(|real| real == followed).then_some(found)
+    followed.real_path().is_ok_and(|real| real == followed).then_some(found)
 }
 
 /// The version of what was found at a path. It is saved, unless the latest snapshot has it already.

@@ -2,7 +2,7 @@
 //! need not be read.
 
 use std::cell::OnceCell;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
@@ -12,8 +12,7 @@ use gix_hash::{Kind, ObjectId, oid};
 use gix_object::{Find, FindHeader};
 
 use super::kinds;
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus, Metadata};
 
 /// One snapshot copies this much. The rest gets hard links, which are instant, but which share the fate of a file that is
 /// overwritten in place. git never does that, and makes these files read-only.
@@ -56,7 +55,7 @@ impl Objects {
         let (name, kind) = kinds::object_name(path)?;
         let name = format!("{}/{name}", folder_name(kind));
         let kept = self.path_of(&name);
-        let is_linked = match kept.metadata() {
+        let is_linked = match sys::metadata(&kept) {
             Ok(ours) if (ours.device(), ours.inode()) == (found.device(), found.inode()) => true,
             Ok(_) if have_same_bytes(path, &kept).unwrap_or(false) => false,
             Ok(_) => return None,

@@ -1,7 +1,6 @@
 //! Works out each step that going back would take, and what speaks against it. Nothing is changed yet.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +14,7 @@ use super::tree::Tree;
 use super::version::Version;
 use super::{Checkpoints, git_steps, kinds};
 use crate::project::files;
-use crate::sys;
+use crate::sys::{self, Metadata};
 
 #[derive(Default)]
 pub struct UndoPlan {
@@ -95,7 +94,7 @@ impl Step {
     }
 
     pub(super) fn finds_folder(&self) -> bool {
-        self.found.as_ref().is_some_and(Metadata::is_dir)
+        self.found.as_ref().is_some_and(|found| found.is_dir())
     }
 
     /// Whether what stands at the path must go before the target can take its place.
@@ -169,7 +168,7 @@ fn step_for(
     if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
         present = Version::UNSEEN;
     }
-    let is_folder = found.as_ref().is_some_and(Metadata::is_dir);
+    let is_folder = found.as_ref().is_some_and(|found| found.is_dir());
     let is_as_left = content_store.are_same(path, &present, &net.after) || is_folder && !net.after.is_saved();
     if is_folder && is_as_left && matches!(net.after, Version::Generated { .. }) {
         present = net.after.clone();

@@ -1,6 +1,5 @@
 //! Saves the files that a scan found new or changed, in the cheapest way that each allows and as far as they fit.
 
-use std::fs::Metadata;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -18,8 +17,7 @@ use super::scan::Scanned;
 use super::tree::{Tree, TreeEntry};
 use super::version::{self, Content, Version};
 use crate::config::hexadecimal;
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus, Metadata};
 
 /// A file up to this length goes into the database.
 const SMALL_BYTES: u64 = 256 << 10;

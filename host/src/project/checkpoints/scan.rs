@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -20,8 +20,7 @@ use crate::project::files::DRAFT;
 use crate::project::ignores::Ignores;
 use crate::project::repository::Repository;
 use crate::project::tracked::GitIndex;
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus, Metadata, RealPath};
 
 const MOST_FILES: usize = 1_000_000;
 
@@ -85,7 +84,7 @@ impl Scan<'_> {
                     index: lazy_index(root),
                 };
                 // If a root is gone or has become a link, then all that it held is gone.
-                if root.canonicalize().is_ok_and(|real| real == *root && real.is_dir()) {
+                if root.real_path().is_ok_and(|real| real == *root && real.is_dir()) {
                     walk.spawn(scope, visit);
                 } else {
                     walk.keep(visit, Listing { is_complete: true, entries: Vec::new() }, Vec::new());
@@ -191,7 +190,7 @@ fn read_folder(visit: &Visit) -> io::Result<Vec<(OsString, Option<Metadata>)>> {
     match &visit.names {
         Names::Only(names) => {
             for name in names {
-                found.push((name.clone(), if_covered(visit.folder.join(name).symlink_metadata())?));
+                found.push((name.clone(), if_covered(sys::symlink_metadata(visit.folder.join(name)))?));
             }
         }
         Names::All => {
@@ -201,7 +200,7 @@ fn read_folder(visit: &Visit) -> io::Result<Vec<(OsString, Option<Metadata>)>> {
                 let bytes = name.as_encoded_bytes();
                 // A lock that was brought back would stop git from working.
                 let is_passing = bytes.starts_with(DRAFT.as_bytes()) || visit.is_in_git && bytes.ends_with(b".lock");
-                if !is_passing && let Some(metadata) = if_covered(entry.metadata())? {
+                if !is_passing && let Some(metadata) = if_covered(sys::entry_metadata(&entry))? {
                     found.push((name, Some(metadata)));
                 }
             }

@@ -17,7 +17,7 @@ use super::tree::Tree;
 use super::version::Version;
 use super::{Checkpoints, Gaps, kinds};
 use crate::conversation::lock;
-use crate::sys;
+use crate::sys::{self, FileStatus};
 
 /// More threads than this would only wait for the disk.
 const MOST_THREADS: usize = 8;
@@ -137,7 +137,7 @@ fn torn_databases(tree: &Tree, since: SystemTime) -> BTreeSet<PathBuf> {
     let logs = tree.entries().filter(|(_, entry)| kinds::database_of(entry.name.as_ref()) != entry.name);
     let mains = logs.map(|(folder, entry)| folder.join(kinds::database_of(entry.name.as_ref())));
     let is_saved = |main: &PathBuf| tree.get(main).is_some_and(|entry| entry.version.content().is_some());
-    let has_changed = |main: &PathBuf| main.symlink_metadata().is_ok_and(|found| sys::changed_at(&found) >= since);
+    let has_changed = |main: &PathBuf| sys::symlink_metadata(main).is_ok_and(|found| found.changed_at() >= since);
     mains.filter(is_saved).filter(has_changed).collect()
 }
 

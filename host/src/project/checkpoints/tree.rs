@@ -8,8 +8,9 @@ use anyhow::Result;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-use super::database::{decode, encode, path_at, path_bytes};
+use super::database::{decode, encode, path_at};
 use super::version::Version;
+use crate::sys::path_bytes;
 
 /// It stands for each path that a listing shows not to exist.
 static ABSENT: TreeEntry =

@@ -14,8 +14,7 @@ use super::version::{self, Version};
 use super::{Checkpoints, Gaps, database, rewinds};
 use crate::conversation::lock;
 use crate::log::OrLog;
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{FileStatus, RealPath};
 
 const MOST_NAMED_FILES: usize = 100;
 
@@ -49,7 +48,7 @@ impl Checkpoints {
 
     fn take_once(&self, added: &[PathBuf]) -> Result<()> {
         let roots = self.roots_with(added);
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        let home = std::env::home_dir().and_then(|home| home.real_path().ok()).unwrap_or_default();
         for root in &roots {
             ensure!(
                 !home.starts_with(root),
@@ -192,7 +191,7 @@ impl Checkpoints {
     ) -> Result<()> {
         let found = look_at(path);
         if let Some(found) = &found {
-            lock(&self.authorship).check_before_write(path, sys::changed_at(found));
+            lock(&self.authorship).check_before_write(path, found.changed_at());
         }
         let new_folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
         let before = self.with(|content_store| content_store.save(path, found.as_ref()))?;

@@ -14,8 +14,7 @@ use super::journal::{self, Change, ChangeAuthor, ChangeOrigin, JournalTurnId};
 use super::kinds;
 use super::tree::{Tree, TreeEntry};
 use super::version::{Content, Hash, Version};
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus};
 
 /// That format kept no folder's mode.
 const USUAL_FOLDER_MODE: u32 = 0o755;
@@ -89,7 +88,7 @@ impl Upgrade<'_> {
         let mut stored = self.db.prepare_cached("SELECT bytes FROM contents WHERE hash = ?")?;
         let bytes: Option<Vec<u8>> = stored.query_row([name], |row| row.get(0)).optional()?;
         Ok(match (u32::from_str_radix(kind, 8), bytes, self.large.join(name).metadata()) {
-            (Err(_), Some(target), _) => Version::Link(sys::os_string(target)),
+            (Err(_), Some(target), _) => Version::Link(sys::path_from_bytes(&target).into()),
             (Ok(mode), Some(bytes), _) => {
                 Version::File { mode, length: bytes.len() as u64, content: Content::Small(hash) }
             }
@@ -152,7 +151,7 @@ fn add_new_folders(changes: &mut Changes, created: &mut HashSet<PathBuf>, root: 
     let folders: BTreeSet<_> =
         above.filter(|folder| folder.starts_with(root) && *folder != root).map(PathBuf::from).collect();
     for folder in folders.into_iter().rev() {
-        let (Ok(found), Ok(entries)) = (folder.symlink_metadata(), folder.read_dir()) else { continue };
+        let (Ok(found), Ok(entries)) = (sys::symlink_metadata(&folder), folder.read_dir()) else { continue };
         if entries.flatten().all(|entry| created.contains(&entry.path())) {
             let row = folder_change(Version::Absent, Version::Folder { mode: found.mode_bits() });
             changes.entry(folder.clone()).or_insert(row);

@@ -15,8 +15,7 @@ use super::tree::Tree;
 use super::version::Content;
 use crate::config::hexadecimal;
 use crate::log::OrLog;
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus};
 
 const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 const SWEPT_EVERY: Duration = Duration::from_secs(24 * 3600);
@@ -174,7 +173,7 @@ impl ContentStore<'_> {
 
 /// What a store takes on the disk. A hard link to one of git's files takes nothing.
 pub fn used_bytes(folder: &Path) -> u64 {
-    let found = files_in(folder).filter_map(|file| file.symlink_metadata().ok());
+    let found = files_in(folder).filter_map(|file| sys::symlink_metadata(file).ok());
     found.filter(|found| found.link_count() == 1).map(|found| sys::allocated_bytes(&found)).sum()
 }
 

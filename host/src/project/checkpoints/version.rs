@@ -4,13 +4,11 @@
 //! nothing else without a migration.
 
 use std::ffi::OsString;
-use std::fs::Metadata;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{FileStatus, Metadata};
 
 /// The step in which a file system that keeps no fractions of a second may count time.
 const COARSEST_TICK: Duration = Duration::from_secs(2);
@@ -100,7 +98,7 @@ pub fn stamp(found: &Metadata, now: SystemTime) -> Option<u64> {
     let (changed, changed_nanoseconds) = found.changed_time();
     let (modified, modified_nanoseconds) = found.modified_time();
     let tick = if changed_nanoseconds == 0 { COARSEST_TICK } else { Duration::ZERO };
-    let is_settled = now.duration_since(sys::changed_at(found)).is_ok_and(|age| age > tick);
+    let is_settled = now.duration_since(found.changed_at()).is_ok_and(|age| age > tick);
     let times = [changed, changed_nanoseconds, modified, modified_nanoseconds].map(|part| part as u64);
     is_settled.then(|| mix([mix(times), found.inode(), found.len(), found.mode_bits().into()]))
 }

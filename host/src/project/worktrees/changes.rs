@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Worktrees, git, os_path};
 use crate::project::{diff, files};
-use crate::sys;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus};
 
 const LINK: &str = "120000";
 const PROGRAM: &str = "100755";
@@ -117,15 +116,12 @@ impl WorktreeChange {
             return Ok(());
         };
         if mode == LINK {
-            return fs::create_dir_all(folder).and_then(|()| sys::symlink(sys::os_str(content), &self.path));
+            return fs::create_dir_all(folder).and_then(|()| sys::symlink(sys::path_from_bytes(content), &self.path));
         }
         files::write(&self.path, content)?;
         if (old_mode == PROGRAM) != (mode == PROGRAM) {
-            let bits = self.path.metadata()?.mode_bits() & !0o111;
-            fs::set_permissions(
-                &self.path,
-                sys::permissions(if mode == PROGRAM { bits | (bits & 0o444) >> 2 } else { bits }),
-            )?;
+            let bits = sys::metadata(&self.path)?.mode_bits() & !0o111;
+            sys::set_mode(&self.path, if mode == PROGRAM { bits | (bits & 0o444) >> 2 } else { bits })?;
         }
         Ok(())
     }

@@ -66,7 +66,7 @@ fn copy_tree(original: &Path, copy: &Path, hides: &dyn Fn(&Path) -> bool) -> io:
             fs::set_permissions(target, found.permissions())?;
         } else {
             fs::remove_file(&target).ok();
-            sys::symlink(source, target)?;
+            sys::link_file(&source, &target)?;
         }
     }
     Ok(())

@@ -25,7 +25,7 @@ pub struct Git(Command);
 
 impl Git {
     pub fn new(folder: &Path) -> Git {
-        let mut command = Command::new("git");
+        let mut command = Command::from(sys::processes::command("git"));
         for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"] {
             command.env_remove(name);
         }
@@ -74,5 +74,5 @@ impl Git {
 
 /// The paths in output that was asked for with `-z`.
 pub fn paths(output: &[u8]) -> impl Iterator<Item = &Path> {
-    output.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(|path| Path::new(sys::os_str(path)))
+    output.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(|path| sys::path_from_bytes(path))
 }

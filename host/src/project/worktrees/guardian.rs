@@ -30,7 +30,7 @@ pub struct Guardian(Child);
 
 /// Waits for any guardian that is finishing the changes of the run in this folder.
 pub fn wait_for_earlier(folder: &Path) -> io::Result<File> {
-    let lock = File::options().append(true).create(true).open(folder.join("applying.lock"))?;
+    let lock = crate::sys::open_lock_file(&folder.join("applying.lock"))?;
     lock.lock()?;
     Ok(lock)
 }

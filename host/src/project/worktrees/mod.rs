@@ -21,7 +21,7 @@ pub use packages::PackageChange;
 use super::{Original, Project, files};
 use crate::conversation::lock;
 use crate::log::OrLog;
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 /// `merge-tree --write-tree` came with this.
 const OLDEST_GIT: [u32; 2] = [2, 38];
@@ -85,7 +85,7 @@ impl Worktrees {
         }
         let dependencies = dependencies::among(&ignored, &repository.top);
         sys::create_private_dir(&folder)?;
-        let folder = folder.canonicalize()?;
+        let folder = folder.real_path()?;
         let waited = folder.clone();
         tokio::task::spawn_blocking(move || guardian::wait_for_earlier(&waited)).await??;
         let objects = repository.common.join("objects");

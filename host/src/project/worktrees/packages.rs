@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Worktrees, dependencies, os_path};
 use crate::conversation::lock;
 use crate::project::files;
-use crate::sys::{self, layers};
+use crate::sys::{self, FileStatus, Metadata, layers};
 
 /// Tools write to these as they run, so they are nobody's work.
 const CACHES: [&str; 6] = [".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__"];
@@ -62,7 +62,7 @@ impl Relocation {
 
     /// Puts a file or a link at `target` in one step, and never writes through what was there.
     fn copy(&self, source: &Path, target: &Path) -> io::Result<()> {
-        let found = source.symlink_metadata()?;
+        let found = sys::symlink_metadata(source)?;
         if found.is_symlink() {
             remove(target)?;
             return sys::symlink(self.moved_link(source)?, target);
@@ -83,7 +83,7 @@ impl Relocation {
         let listed = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let site_packages = listed(original.join("lib")).map(|python| python.join("site-packages"));
         for path in site_packages.chain(["bin", ".bin"].map(|name| original.join(name))).flat_map(listed) {
-            if self.moved_text(&path, &path.symlink_metadata()?).is_some() {
+            if self.moved_text(&path, &sys::symlink_metadata(&path)?).is_some() {
                 let relative = path.strip_prefix(original).unwrap_or(&path);
                 self.copy(&path, &make_way(own, relative)?)?;
             }
@@ -92,7 +92,7 @@ impl Relocation {
     }
 
     fn is_same(&self, source: &Path, found: &Metadata, original: &Path) -> bool {
-        let Ok(other) = original.symlink_metadata() else { return false };
+        let Ok(other) = sys::symlink_metadata(original) else { return false };
         if found.is_symlink() {
             let target = source.read_link().ok();
             return target.as_deref() == Some(original) || self.moved_link(source).ok() == original.read_link().ok();
@@ -236,7 +236,7 @@ impl Comparison<'_> {
         for entry in fs::read_dir(&own)? {
             let entry = entry?;
             let inner = relative.join(entry.file_name());
-            let found = entry.metadata()?;
+            let found = sys::entry_metadata(&entry)?;
             if is_cache(&entry.file_name()) {
                 continue;
             }
@@ -245,7 +245,7 @@ impl Comparison<'_> {
             } else if found.is_dir() {
                 self.walk(&inner, is_whole)?;
             } else if (found.is_file() || found.is_symlink())
-                && (sys::changed_at(&found) >= self.started
+                && (found.changed_at() >= self.started
                     || self.original(&inner).symlink_metadata().is_err() && self.is_new(&own))
                 && !self.relocation.is_same(&entry.path(), &found, &self.original(&inner))
             {
@@ -266,19 +266,19 @@ impl Comparison<'_> {
     /// A folder that was moved here is new, though its files are as old as they were.
     fn is_new(&self, folder: &Path) -> bool {
         let mut folders = folder.ancestors().take_while(|above| *above != self.own);
-        folders.any(|above| above.metadata().is_ok_and(|found| sys::changed_at(&found) >= self.started))
+        folders.any(|above| sys::metadata(above).is_ok_and(|found| found.changed_at() >= self.started))
     }
 
     /// What the user has installed since the worktree was made is not the worktree's to delete.
     fn add_deletions(&mut self, relative: PathBuf) -> io::Result<()> {
         let original = self.original(&relative);
-        match original.symlink_metadata() {
+        match sys::symlink_metadata(&original) {
             Ok(found) if found.is_dir() => {
                 for entry in fs::read_dir(original)? {
                     self.add_deletions(relative.join(entry?.file_name()))?;
                 }
             }
-            Ok(found) if sys::changed_at(&found) <= self.started => self.add(relative, None),
+            Ok(found) if found.changed_at() <= self.started => self.add(relative, None),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
             _ => {}
         }
@@ -310,7 +310,7 @@ impl Worktrees {
             let mut changes = BTreeMap::new();
             for (name, mut folders) in folders {
                 // A worktree that an earlier version made has only links.
-                let Ok(mark) = worktrees.start_mark(&name).metadata() else { continue };
+                let Ok(mark) = sys::metadata(worktrees.start_mark(&name)) else { continue };
                 let top = worktrees.top_of(&name);
                 folders.extend(
                     worktrees.dependencies.iter().filter(|folder| worktrees.upper_of(&name, folder).is_dir()).cloned(),
@@ -322,7 +322,7 @@ impl Worktrees {
                         relocation: Relocation { from: top.clone(), to: worktrees.top.clone() },
                         folder,
                         own: upper.unwrap_or_else(|| top.join(folder)),
-                        started: sys::changed_at(&mark),
+                        started: mark.changed_at(),
                         hides: &*worktrees.hides,
                         changes: &mut changes,
                     };

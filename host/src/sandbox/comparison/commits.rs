@@ -2,12 +2,12 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::SystemTime;
 
 use crate::project::files;
 use crate::project::repository::Repository;
-use crate::sys;
+use crate::sys::{self, FileStatus};
 
 pub const CURRENT: &str = "HEAD";
 /// This is what the latest merge wrote, conflicts included. Applying a stash is a merge too.
@@ -38,14 +38,14 @@ pub fn is_new(path: &Path, time: SystemTime) -> bool {
         let id = ask(&["rev-parse", "--verify"], CURRENT, path)?;
         let (folder, name) = str::from_utf8(&id).ok()?.trim().split_at_checked(2)?;
         let object = Repository::holding(path.parent()?)?.common.join("objects").join(folder).join(name);
-        object.metadata().ok().as_ref().map(sys::changed_at)
+        sys::metadata(object).ok().as_ref().map(FileStatus::changed_at)
     };
     stored_at().is_some_and(|stored_at| stored_at >= time)
 }
 
 fn ask(subcommand: &[&str], revision: &str, path: &Path) -> Option<Vec<u8>> {
     let name: OsString = [revision.as_ref(), OsStr::new(":./"), path.file_name()?].into_iter().collect();
-    let mut git = Command::new("git");
+    let mut git = crate::sys::processes::command("git");
     git.current_dir(path.parent()?).args(subcommand).arg(name).env("GIT_NO_LAZY_FETCH", "1");
     let output = git.stdin(Stdio::null()).output().ok()?;
     output.status.success().then_some(output.stdout)

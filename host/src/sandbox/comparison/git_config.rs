@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::Result;
 use context_language::{Context, ensure};
 
 use crate::project::files;
 use crate::sandbox::guards::set_aside;
+use crate::sys::RealPath;
 
 /// Any other key is put back, as git gains new ones that name programs. A star stands for one subsection, or for all
 /// the names of a section.
@@ -85,7 +86,7 @@ fn is_submodules_own(folder: &Path, config: &Path) -> bool {
     else {
         return false;
     };
-    own.join(folder).canonicalize().is_ok_and(|real| real.starts_with(top))
+    own.join(folder).real_path().is_ok_and(|real| real.starts_with(top))
 }
 
 fn entries(file: &Path) -> Result<Entries> {
@@ -99,7 +100,7 @@ fn entries(file: &Path) -> Result<Entries> {
 }
 
 fn git_config(file: &Path, arguments: &[&str]) -> Result<String> {
-    let mut git = Command::new("git");
+    let mut git = crate::sys::processes::command("git");
     git.current_dir("/").args(["config", "--file"]).arg(file).args(arguments).stdin(Stdio::null());
     let output = git.output().context("cannot run git")?;
     ensure!(output.status.success(), "git config failed: {}", String::from_utf8_lossy(&output.stderr).trim());
@@ -113,7 +114,7 @@ mod tests {
     #[test]
     fn only_keys_that_record_something_are_harmless() {
         let project = tempfile::tempdir().unwrap();
-        let top = project.path().canonicalize().unwrap();
+        let top = project.path().real_path().unwrap();
         let own = top.join(".git/modules/lib");
         fs::create_dir_all(&own).and(fs::create_dir(top.join("lib"))).unwrap();
         crate::sys::symlink("/", top.join("link")).unwrap();

@@ -5,7 +5,7 @@ mod commits;
 mod git_config;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub use commits::is_committed;
 use super::guards::set_aside;
 use crate::log::OrLog;
 use crate::project::files;
-use crate::sys::{self, FileStatus};
+use crate::sys::{self, FileStatus, Metadata, RealPath};
 
 const MAX_SAVED_BYTES: u64 = 4 << 20;
 /// A file's time may not show a second change that comes this soon after the first.
@@ -92,7 +92,7 @@ impl SavedSettings {
         let mut entries = BTreeMap::new();
         let mut pending: Vec<_> = watched.iter().map(|(path, kind)| (path.clone(), *kind)).collect();
         while let Some((path, kind)) = pending.pop() {
-            let Ok(found) = path.symlink_metadata() else { continue };
+            let Ok(found) = sys::symlink_metadata(&path) else { continue };
             if found.is_dir() && kind != SettingsKind::GitFolder && !path.ends_with(CHECKOUTS) {
                 let children = path.read_dir().into_iter().flatten().flatten().map(|child| child.path());
                 // `git init` fills the hooks folder with samples, which do nothing.
@@ -100,7 +100,7 @@ impl SavedSettings {
                     |child: &PathBuf| path.ends_with("hooks") && child.extension() == Some("sample".as_ref());
                 pending.extend(children.filter(|child| !is_sample(child)).map(|child| (child, kind)));
             }
-            let changed_at = sys::changed_at(&found);
+            let changed_at = found.changed_at();
             let content = match earlier.entries.get(&path) {
                 Some(known) if known.settled_at == Some(changed_at) => known.content.clone(),
                 _ => Content::read(&path, &found),
@@ -133,7 +133,7 @@ impl SavedSettings {
                 continue;
             }
             // Behind a link, this would be another file. A repository that has gone needs no settings.
-            let is_in_place = |folder: &Path| folder.canonicalize().is_ok_and(|real| real == folder);
+            let is_in_place = |folder: &Path| folder.real_path().is_ok_and(|real| real == folder);
             if let Some(entry) = before.or(now.entries.get(path))
                 && path.parent().is_some_and(is_in_place)
             {
@@ -147,7 +147,7 @@ impl SavedSettings {
     fn settle(&self, path: &Path, kind: SettingsKind, now: &SavedSettings, leeway: Leeway) -> Option<SettingsChange> {
         let before = self.entries.get(path).map(|entry| &entry.content);
         // Putting a folder back may have changed what is in it.
-        let present = path.symlink_metadata().ok().map(|found| Content::read(path, &found));
+        let present = sys::symlink_metadata(path).ok().map(|found| Content::read(path, &found));
         match (kind, &present) {
             (SettingsKind::GitFolder, None | Some(Content::Folder)) => return None,
             (SettingsKind::GitConfig, Some(Content::File { bytes, .. })) => {
@@ -211,7 +211,7 @@ impl Content {
         {
             return Content::File { bytes: bytes.into(), mode: found.mode_bits() };
         }
-        Content::Unsaved(sys::changed_at(found))
+        Content::Unsaved(found.changed_at())
     }
 
     fn restore(&self, path: &Path) -> io::Result<()> {
@@ -220,7 +220,7 @@ impl Content {
             Content::File { bytes, mode } => {
                 fs::create_dir_all(path.parent().unwrap_or(path))?;
                 io::Write::write_all(&mut fs::File::create_new(path)?, bytes)?;
-                fs::set_permissions(path, sys::permissions(*mode))
+                sys::set_mode(path, *mode)
             }
             Content::Link(target) => sys::symlink(target, path),
             Content::Unsaved(_) => Ok(()),

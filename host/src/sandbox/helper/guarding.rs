@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags};
 
 use super::mounts::{self, READ_ONLY, WRITABLE};
 use crate::sandbox::{Guard, Guards, Placeholder};
-use crate::sys::{FileEvent, FileEvents, WatchId};
+use crate::sys::{FileEvent, FileEvents, RealPath, WatchId};
 
 /// It is a comment in most formats that secret files have.
 const NOTE: &str = "# This is closed to commands, because it may hold secrets or a rule restricts it.\n";
@@ -129,7 +129,7 @@ impl Guarding {
             fit_window(path);
         }
         // A command could have put a link in the way, which would lead the mount elsewhere.
-        let Some(found) = look_at(path).filter(|_| path.canonicalize().is_ok_and(|real| real == path)) else {
+        let Some(found) = look_at(path).filter(|_| path.real_path().is_ok_and(|real| real == path)) else {
             return Ok(());
         };
         let mut source = None;
@@ -219,7 +219,7 @@ impl Guarding {
 fn fit_window(path: &Path) {
     if let Some(folder) = path.parent() {
         fs::create_dir(folder).ok();
-        if folder.canonicalize().is_ok_and(|real| real == folder) {
+        if folder.real_path().is_ok_and(|real| real == folder) {
             File::create_new(path).ok();
         }
     }

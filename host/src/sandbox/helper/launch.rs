@@ -13,6 +13,7 @@ use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_s
 use nix::sys::signal::{SigSet, Signal};
 use rustix::process::Pid;
 
+use crate::sandbox::UNATTENDED;
 use crate::sys;
 
 /// What bash runs around a command. It is all one line, so that errors give the command's own line numbers.
@@ -32,20 +33,6 @@ pub const WRAPPER: &str = concat!(
     "trap '{ context_report; } 2>/dev/null' EXIT; ",
     r#"eval "$context_command"; { context_report; } 2>/dev/null"#,
 );
-
-/// Nobody is there to type or to page, so programs that would wait for it are replaced. And git is
-/// not to rewrite the user's index when it only reads.
-const UNATTENDED: [(&str, &str); 9] = [
-    ("EDITOR", "true"),
-    ("VISUAL", "true"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_SEQUENCE_EDITOR", "true"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("GIT_OPTIONAL_LOCKS", "0"),
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("TERM", "dumb"),
-];
 
 /// This is `POSIX_SPAWN_SETSID`, which neither nix nor libc names for both systems.
 const NEW_SESSION: PosixSpawnFlags =

@@ -14,6 +14,7 @@ mod mounts;
 mod namespaces;
 mod network;
 pub mod processes;
+pub mod protocol;
 #[cfg(target_os = "linux")]
 mod restrict;
 mod spawner;
@@ -33,14 +34,14 @@ use anyhow::{Context, Result};
 use launch::ShellSpec;
 pub use launch::WRAPPER;
 use network::FailureCounts;
+use protocol::{HelperReply, HelperRequest, HelperSetup};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use spawner::Spawner;
 
 use super::listeners::listeners;
-use super::protocol::{self, Abilities, Blocked, HelperReply, HelperRequest, HelperSetup};
-use super::{Guards, Tier};
+use super::{Abilities, Blocked, Guards, Tier};
 
 struct Helper {
     spawner: Spawner,
@@ -129,9 +130,12 @@ fn prepare(setup: &HelperSetup, _: Vec<OwnedFd>) -> Result<(Helper, Option<TcpLi
     let helper = Helper {
         spawner: Spawner::start(|| Ok(()))?.0,
         tier: setup.tier,
-        abilities: Abilities { hides_sockets: true, has_network: false },
-        proxy_variables: Vec::new(),
-        proxy_for_git: None,
+        abilities: Abilities { hides_sockets: true, has_network: setup.proxy.is_some() },
+        proxy_variables: setup
+            .proxy
+            .map(|proxy| network::proxy_variables(proxy, setup.has_upstream))
+            .unwrap_or_default(),
+        proxy_for_git: setup.proxy.filter(|_| setup.has_upstream),
         failures: FailureCounts::default(),
     };
     Ok((helper, None))
@@ -214,8 +218,8 @@ impl Helper {
             return supervisor.take_blocked();
         }
         if !self.tier.has_own_network() {
-            // Here every connection is stopped, and none is counted.
-            return Blocked { outward: self.tier != Tier::Off, local: false };
+            // Here nothing is counted. Without a proxy, every connection is stopped.
+            return Blocked { outward: self.tier != Tier::Off && !self.abilities.has_network, local: false };
         }
         let earlier = std::mem::replace(&mut self.failures, FailureCounts::read());
         self.failures.since(earlier)

@@ -10,6 +10,7 @@ use crate::config::digest;
 use crate::project::Layer;
 use crate::sandbox::layout::Layout;
 use crate::sandbox::storage;
+use crate::sys::RealPath;
 
 pub enum Mount {
     Bind {
@@ -53,14 +54,13 @@ pub fn prepare(layout: &Layout, storage: &Path) -> Result<Vec<(PathBuf, Mount)>>
         let holds_it = |other: &PathBuf| other != path && path.starts_with(other) && !layout.home.starts_with(other);
         is_layered(path) || layout.readable.iter().any(|other| holds_it(other) && other.exists())
     };
-    let bind = |path: &PathBuf, is_writable| {
-        Some((path.clone(), Mount::Bind { source: path.canonicalize().ok()?, is_writable }))
-    };
+    let bind =
+        |path: &PathBuf, is_writable| Some((path.clone(), Mount::Bind { source: path.real_path().ok()?, is_writable }));
     plan.extend(layout.readable.iter().filter(|path| !is_covered(path)).filter_map(|path| bind(path, false)));
     for path in &layout.caches {
         let layer = storage.join(&digest(path.as_os_str().as_encoded_bytes())[..16]);
         if is_layered(path) {
-            let lower = path.canonicalize()?;
+            let lower = path.real_path()?;
             plan.push((path.clone(), Mount::Layered { lower, upper: layer.join("upper"), work: layer.join("work") }));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use crate::sandbox::protocol::Blocked;
+use crate::sandbox::Blocked;
 
 /// Commands reach these directly, as they are their own servers.
 const OWN_HOSTS: [&str; 5] = ["localhost", ".localhost", "127.0.0.1", "0.0.0.0", "::1"];

@@ -16,8 +16,8 @@ use rustix::pty::{self, OpenptFlags};
 
 use super::{checked, processes};
 use crate::conversation::lock;
+use crate::sandbox::Blocked;
 use crate::sandbox::listeners::listeners;
-use crate::sandbox::protocol::Blocked;
 
 /// This is the size of the address of an IPv6 socket.
 const ADDRESS_BYTES: usize = 28;

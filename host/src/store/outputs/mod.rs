@@ -3,7 +3,6 @@
 mod search;
 mod upkeep;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -218,8 +217,7 @@ fn try_again(tries: i32) -> bool {
 fn connect(path: &Path) -> Result<Connection> {
     // SQLite would create the file readable by everyone, and does not wait for others while it sets up its log.
     sys::create_private_file(path).or_log("creating a database");
-    let folder = File::open(path.parent().unwrap_or(path))?;
-    folder.lock()?;
+    let _held = sys::lock_folder(path.parent().unwrap_or(path))?;
     let mut db = Connection::open(path)?;
     db.busy_handler(Some(try_again))?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

@@ -126,14 +126,16 @@ impl Draft {
 
     /// Lets the user change the draft in their editor, which must have the terminal to itself.
     pub async fn edit_externally(&mut self) -> Result<()> {
-        let editor = variable("VISUAL").or(variable("EDITOR")).unwrap_or("vi".into());
+        let editor = variable("VISUAL").or(variable("EDITOR")).unwrap_or(sys::terminal::USUAL_EDITOR.into());
         let mut file = tempfile::Builder::new().prefix("context-").suffix(".md").tempfile()?;
         file.write_all(self.full_text().as_bytes())?;
+        // On Windows, an editor may be unable to save a file that we have open.
+        let file = file.into_temp_path();
         // As in git, the variable is a shell command and may have arguments.
-        let mut command = tokio::process::Command::new("sh");
-        let status = command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status().await?;
+        let script = format!("{editor} {}", shlex::try_quote(&sys::path_text(&file))?);
+        let status = tokio::process::Command::from(sys::shell::command(&script)?).status().await?;
         ensure!(status.success(), "{editor} failed ({status}), so the draft is unchanged. Check $EDITOR");
-        let saved = std::fs::read(file.path()).context("cannot read the edited draft")?;
+        let saved = std::fs::read(&file).context("cannot read the edited draft")?;
         let text = TextFile::decode(&saved).text.replace("\r\n", "\n");
         self.buffer.edit(EditCommand::Clear);
         // The user's own writing stays in view, mentions and all, unless it is huge.

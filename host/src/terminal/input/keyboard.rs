@@ -54,7 +54,7 @@ impl Drop for Keyboard {
     fn drop(&mut self) {
         self.batches.close();
         // A resize is the one event that we can wake the thread with.
-        sys::signals::feign_resize().or_log("waking the keyboard's thread");
+        sys::terminal::feign_resize().or_log("waking the keyboard's thread");
         self.reading.recv_timeout(Duration::from_millis(500)).ok();
     }
 }

@@ -98,7 +98,7 @@ pub const UPGRADE: Builtin<Nothing> = Builtin {
     prepare: |_, workspace| {
         report(workspace, |_| {
             let program = std::env::current_exe()
-                .and_then(std::fs::canonicalize)
+                .and_then(crate::sys::real_path)
                 .context("Cannot find the program's own file")?;
             Ok(format!("This is Context Code {}. {}", env!("CARGO_PKG_VERSION"), upgrade::advice(&program)))
         })

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::search::{self, DEFAULT_LIMIT};
-use crate::access::Access;
+use crate::access::{Access, ShellCommand};
 use crate::conversation::text::count;
 use crate::sandbox::Tier;
 use crate::store::outputs::{Matching, StoredOutput};
+use crate::sys;
 use crate::tools::stored::Handle;
 use crate::tools::{self, Action, Builtin, Workspace, bash};
 use crate::window::OutputOrigin;
@@ -27,8 +28,7 @@ pub struct Language {
 
 impl Language {
     pub fn is_installed(&self) -> bool {
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-            .any(|folder| folder.join(self.program).is_file())
+        self.flag.is_empty() || which::which(self.program).is_ok()
     }
 }
 
@@ -153,7 +153,7 @@ fn script(
         let plugin = tools::find("javascript", &workspace.services).context("Node is not installed.")?;
         return plugin.prepare(&serde_json::json!({ "code": code, "path": path }).to_string(), workspace);
     }
-    let path = path.map(|path| workspace.folder().resolve(&path));
+    let path = path.map(|path| workspace.folder().locate_checked(&path)).transpose()?.map(|target| target.path);
     ensure!(
         path.iter().all(|path| workspace.permissions.may_read(path) && path.is_file()),
         "path must be a file of the project that holds no secrets, and that no rule restricts."
@@ -164,7 +164,7 @@ fn script(
     let command =
         path.iter().map(|path| format!("export FILE_PATH={}\n", quoted(&path.to_string_lossy()))).collect::<String>()
             + &command;
-    let judged = Arc::new(bash::judged(&command, false, &workspace));
+    let judged = judged(&command, &workspace)?;
     // Standard error is wanted only when it explains a failure.
     let quiet = format!(
         "{{ said=$( (eval {}) 2>&1 >&3 | tail -c 4000; exit ${{PIPESTATUS[0]}}); }} 3>&1 || {{ status=$?; echo \"$said\"; exit $status; }}",
@@ -182,6 +182,11 @@ fn script(
     }))
 }
 
+fn judged(script: &str, workspace: &Workspace) -> Result<Arc<ShellCommand>> {
+    ensure!(sys::shell::is_bash(), "This tool needs Git Bash, which is not installed. Use the Bash tool.");
+    Ok(Arc::new(bash::judged(script, false, workspace)))
+}
+
 /// They run as one script, which is exactly what rules have judged.
 fn batch(Batch { commands, queries, timeout }: Batch, workspace: Arc<Workspace>) -> Result<Action> {
     ensure!((1..=MOST_COMMANDS).contains(&commands.len()), "Give 1 to {MOST_COMMANDS} commands.");
@@ -194,7 +199,7 @@ fn batch(Batch { commands, queries, timeout }: Batch, workspace: Arc<Workspace>)
         )
     };
     let command = commands.iter().map(part).collect::<Vec<_>>().join("\n");
-    let judged = Arc::new(bash::judged(&command, false, &workspace));
+    let judged = judged(&command, &workspace)?;
     let label = commands.iter().map(|each| each.command.as_str()).collect::<Vec<_>>().join("; ");
     let arguments = bash::Arguments { command: command.clone(), timeout, ..Default::default() };
     Ok(Action::new(command, Access::Run(judged.clone()), async move |cancel| {

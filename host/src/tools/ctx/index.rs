@@ -12,7 +12,7 @@ use crate::conversation::text::size;
 use crate::knowledge::Library;
 use crate::project::{files, walk};
 use crate::store::outputs::StoredOutput;
-use crate::sys::FileStatus;
+use crate::sys::{self, FileStatus};
 use crate::tools::{Action, Builtin, ToolOutput, Workspace};
 use crate::window::Reducer;
 
@@ -36,7 +36,7 @@ pub struct Arguments {
 fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Workspace>) -> Result<Action> {
     match (path.filter(|path| !path.is_empty()), content) {
         (Some(path), _) => {
-            let target = workspace.locate(&path);
+            let target = workspace.locate(&path)?;
             let path = target.path.clone();
             Ok(Action::blocking(workspace.project.display(&path), Access::Read(target), move |cancel| {
                 add_path(&path, &workspace.reducer, &workspace.library, cancel)
@@ -58,7 +58,7 @@ fn prepare(Arguments { path, content, source }: Arguments, workspace: Arc<Worksp
 }
 
 fn stamp(path: &Path) -> Option<String> {
-    let found = path.metadata().ok()?;
+    let found = sys::metadata(path).ok()?;
     let (seconds, nanoseconds) = found.changed_time();
     Some(format!("{} {seconds}.{nanoseconds}", found.len()))
 }

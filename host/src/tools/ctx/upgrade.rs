@@ -13,7 +13,8 @@ pub fn advice(program: &Path) -> String {
     if program.iter().any(|name| name == "node_modules") {
         // A package of this name in a registry need not be ours, so the command names a file.
         return format!(
-            "npm installed it. With the newer release's package, run: npm install --global ./{PACKAGE}-VERSION.tgz"
+            "npm installed it. With the newer release's two packages, run: \
+             npm install --global --offline ./{PACKAGE}-VERSION.tgz ./{PACKAGE}-SYSTEM-VERSION.tgz"
         );
     }
     if let Some(checkout) = source_recorded_by_cargo(top) {
@@ -31,9 +32,7 @@ pub fn advice(program: &Path) -> String {
         );
     }
     let program = quoted(program);
-    format!(
-        "It came from an archive. Unpack the newer release's archive, and in its folder run: install context {program}"
-    )
+    format!("It came from an archive. Unpack the newer release's archive, and put its binary in the place of {program}")
 }
 
 /// The folder that `cargo install --path` built from, as cargo has recorded it beside its `bin`.
@@ -56,7 +55,7 @@ mod tests {
         let cases = [
             (root.path().join("bin/context"), "cd '/src/my agent' && git pull && cargo install --locked --path host"),
             ("/usr/lib/node_modules/context-code/context".into(), "npm install --global"),
-            ("/opt/tools/context".into(), "install context /opt/tools/context"),
+            ("/opt/tools/context".into(), "in the place of /opt/tools/context"),
         ];
         for (program, command) in cases {
             assert!(advice(&program).contains(command), "{}", advice(&program));

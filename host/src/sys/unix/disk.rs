@@ -5,10 +5,12 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use context_language::message;
 use rustix::fs::{Access, SeekFrom};
+
+use crate::sys::status::to_system_time;
 
 /// Opens a regular file for reading. It follows no link, and does not wait on a pipe that has taken the file's place.
 pub fn open_regular(path: &Path) -> io::Result<File> {
@@ -60,30 +62,13 @@ pub fn free_bytes(path: &Path) -> io::Result<u64> {
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-/// When a file's content, name or mode last changed. Unlike the time of modification, no program can set it.
-pub fn changed_at(found: &Metadata) -> SystemTime {
-    since_epoch(found.ctime(), found.ctime_nsec())
-}
-
 /// A time that no later change to a file is dated before. Linux dates files by a clock that lags the exact one.
 pub fn file_clock() -> SystemTime {
     #[cfg(target_os = "linux")]
     let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
     #[cfg(not(target_os = "linux"))]
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
-    since_epoch(now.tv_sec, now.tv_nsec)
-}
-
-fn since_epoch(seconds: i64, nanoseconds: i64) -> SystemTime {
-    let elapsed = Duration::new(seconds.try_into().unwrap_or_default(), nanoseconds.try_into().unwrap_or_default());
-    SystemTime::UNIX_EPOCH.checked_add(elapsed).unwrap_or(SystemTime::UNIX_EPOCH)
-}
-
-/// Whether another process holds a record lock on any part of a file, as SQLite does while it has a database open.
-pub fn is_locked(path: &Path) -> bool {
-    let Ok(file) = open_regular(path) else { return false };
-    let whole = rustix::process::Flock::from(rustix::process::FlockType::WriteLock);
-    rustix::process::fcntl_getlk(&file, &whole).is_ok_and(|holder| holder.is_some())
+    to_system_time((now.tv_sec, now.tv_nsec))
 }
 
 /// Whether we may list a folder and look at what it holds.

@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::net;
 use std::path::{Path, PathBuf};
 
-pub use tokio::net::UnixStream as Stream;
+pub use tokio::net::{UnixStream as Accepted, UnixStream as Stream};
 
 /// Dropping it removes the socket's name.
 pub struct Listener {
@@ -34,7 +34,7 @@ impl Listener {
     }
 
     /// Waits for a connection from a process of this user. It is safe to cancel.
-    pub async fn accept(&self) -> io::Result<Stream> {
+    pub async fn accept(&self) -> io::Result<Accepted> {
         let socket = tokio::net::UnixListener::from_std(self.socket.try_clone()?)?;
         loop {
             let (stream, _) = socket.accept().await?;

@@ -1,11 +1,9 @@
 //! What `context` and its helper process say to each other: a line of JSON, with descriptors attached.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
@@ -15,14 +13,12 @@ use rustix::net::{
     recvmsg, sendmsg,
 };
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::Tier;
-use super::guards::{Guard, Guards};
-use super::layout::Layout;
+use crate::sandbox::{Guards, Layout, Tier};
 
 /// The argument that makes this binary the helper. Its standard input is the socket.
-pub const HELPER_ARGUMENT: &str = "--run-commands-for-parent";
+pub const ARGUMENT: &str = "--run-commands-for-parent";
 /// No message comes with more than four descriptors.
 const SPACE_FOR_DESCRIPTORS: usize = rustix::cmsg_space!(ScmRights(4));
 
@@ -33,24 +29,8 @@ pub struct HelperSetup {
     pub storage: PathBuf,
     /// Whether the user has a proxy of their own.
     pub has_upstream: bool,
-}
-
-/// The helper's answer to its setup. If commands have a network, the socket for their proxy comes with it.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Abilities {
-    /// Whether the Unix sockets of outside programs are out of reach wherever they lie.
-    pub hides_sockets: bool,
-    /// Whether commands reach their own servers and a proxy.
-    pub has_network: bool,
-}
-
-/// The connections that the sandbox has stopped since the last command began.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Blocked {
-    /// One was to another machine, and did not go through the proxy.
-    pub outward: bool,
-    /// One was to a local port that commands have no server on.
-    pub local: bool,
+    /// The proxy, if it had to be there before the sandbox. Otherwise the helper opens a socket for it.
+    pub proxy: Option<SocketAddr>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,57 +67,6 @@ pub enum HelperRequest<G = Guards> {
     Namespaces,
     /// Asks for the closed paths whose placeholders have been opened since the last command began.
     Opened,
-}
-
-/// A path as JSON. It is text where it can be, and otherwise its bytes.
-#[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum WirePath {
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-impl From<&PathBuf> for WirePath {
-    fn from(path: &PathBuf) -> WirePath {
-        path.to_str()
-            .map_or_else(|| WirePath::Bytes(path.as_os_str().as_bytes().into()), |text| WirePath::Text(text.into()))
-    }
-}
-
-impl From<WirePath> for PathBuf {
-    fn from(path: WirePath) -> PathBuf {
-        match path {
-            WirePath::Text(text) => text.into(),
-            WirePath::Bytes(bytes) => OsString::from_vec(bytes).into(),
-        }
-    }
-}
-
-/// Serialises a set of paths that need not be UTF-8.
-pub(super) mod any_paths {
-    use super::*;
-
-    pub fn serialize<S: Serializer>(paths: &BTreeSet<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(paths.iter().map(WirePath::from))
-    }
-
-    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<BTreeSet<PathBuf>, D::Error> {
-        Ok(Vec::<WirePath>::deserialize(deserializer)?.into_iter().map(Into::into).collect())
-    }
-}
-
-/// Serialises guards by paths that need not be UTF-8.
-pub(super) mod by_any_path {
-    use super::*;
-
-    pub fn serialize<S: Serializer>(guards: &BTreeMap<PathBuf, Guard>, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(guards.iter().map(|(path, guard)| (WirePath::from(path), guard)))
-    }
-
-    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<BTreeMap<PathBuf, Guard>, D::Error> {
-        let guards = Vec::<(WirePath, Guard)>::deserialize(deserializer)?;
-        Ok(guards.into_iter().map(|(path, guard)| (path.into(), guard)).collect())
-    }
 }
 
 /// A reply, or why there is none.

@@ -1,8 +1,9 @@
 //! Our handle on a helper process. Confinement is set up once, in the helper, and every command
 //! inherits it. When we end, however that happens, the helper ends all that it started.
 
+use std::collections::BTreeSet;
 use std::io::PipeReader;
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -15,17 +16,17 @@ use std::time::Duration;
 use anyhow::Result;
 use context_language::{Context, anyhow};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, WaitOptions, waitpgid};
+use rustix::process::{Pid, Signal, WaitOptions, waitpgid};
 use serde::de::DeserializeOwned;
 
-use super::guards::Guards;
-use super::layout::Layout;
-use super::protocol::{self, Abilities, HELPER_ARGUMENT, HelperReply, HelperRequest, HelperSetup};
-use super::storage::{self, Storage};
-use super::{Tier, seatbelt};
+use super::{Abilities, Blocked, StartedCommand, StopSignal, self_test};
 use crate::conversation::lock;
 use crate::log::OrLog;
 use crate::net;
+use crate::sandbox::helper::WRAPPER;
+use crate::sandbox::helper::protocol::{self, HelperReply, HelperRequest, HelperSetup};
+use crate::sandbox::storage::{self, Storage};
+use crate::sandbox::{Guards, Layout, Tier, seatbelt};
 
 /// The helper answers at once, so this passes only if it has been stopped.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -45,15 +46,6 @@ pub struct Runner {
     group: Pid,
 }
 
-pub struct StartedCommand {
-    pub session: i32,
-    pub output: PipeReader,
-    /// The shell writes its final directory here.
-    pub report: PipeReader,
-    /// The helper writes the shell's exit status here.
-    pub status: PipeReader,
-}
-
 fn claim_storage(layout: &Layout) -> Result<Storage> {
     let storage = Storage::claim(&layout.storage)?;
     storage.write_copies(&layout.settings_copies).context("cannot copy your package managers' settings")?;
@@ -69,16 +61,17 @@ impl Runner {
         let program = crate::sys::processes::own_binary()?;
         let storage = layout.as_ref().filter(|_| tier != Tier::Off).map(claim_storage).transpose()?;
         let folder = storage.as_ref().map(|storage| storage.folder.clone()).unwrap_or_default();
-        let mut command = match &layout {
-            Some(layout) if cfg!(target_os = "macos") && tier == Tier::Full => {
-                seatbelt::command(layout, &storage::home_in(&folder), &program)
-            }
-            _ => Command::new(program),
+        let is_seatbelt = cfg!(target_os = "macos") && tier == Tier::Full;
+        let listener = is_seatbelt.then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).transpose()?;
+        let proxy = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let mut command = match layout.as_ref().zip(proxy) {
+            Some((layout, proxy)) => seatbelt::command(layout, &storage::home_in(&folder), &program, proxy.port())?,
+            None => Command::new(program),
         };
         if let Some(layout) = &layout {
             command.env_clear().envs(layout.environment(tier, &folder));
         }
-        command.arg0("context").arg(HELPER_ARGUMENT).process_group(0);
+        command.arg0("context").arg(protocol::ARGUMENT).process_group(0);
         let helper = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         drop(command);
         let mut runner = Runner {
@@ -100,10 +93,15 @@ impl Runner {
             }
         }
         let layout = runner.layout.clone().unwrap_or_default();
-        let setup = HelperSetup { tier, layout, storage: folder, has_upstream: net::proxy::has_upstream() };
+        let setup =
+            HelperSetup { tier, layout, storage: folder, has_upstream: net::proxy::upstream::has_upstream(), proxy };
         let (abilities, mut sockets) = runner.exchange(&setup, &namespaces)?;
         runner.abilities = abilities;
-        runner.proxy_listener = Mutex::new(sockets.pop().map(TcpListener::from));
+        runner.proxy_listener = Mutex::new(listener.or(sockets.pop().map(TcpListener::from)));
+        // Building a tree of mounts fails loudly. A mere list of rules can be accepted and still be wrong.
+        if tier != Tier::Off && !tier.has_own_network() && peer.is_none() {
+            self_test::run(&runner, &setup.layout)?;
+        }
         Ok(runner)
     }
 
@@ -116,7 +114,7 @@ impl Runner {
         lock(&self.proxy_listener).take()
     }
 
-    pub fn ask<T: DeserializeOwned>(&self, request: HelperRequest<&Guards>) -> Result<(T, Vec<OwnedFd>)> {
+    fn ask<T: DeserializeOwned>(&self, request: HelperRequest<&Guards>) -> Result<(T, Vec<OwnedFd>)> {
         self.exchange(&request, &[])
     }
 
@@ -134,6 +132,50 @@ impl Runner {
         let pipes: [OwnedFd; 3] = pipes.try_into().ok().context("too many files are open")?;
         let [output, report, status] = pipes.map(PipeReader::from);
         Ok(Some(StartedCommand { session, output, report, status }))
+    }
+
+    /// Brings the guards up to date for the commands that are still running.
+    pub fn guard(&self, guards: &Guards) -> Result<()> {
+        Ok(self.ask(HelperRequest::Guard(guards))?.0)
+    }
+
+    pub fn stop(&self, session: i32, signal: StopSignal) -> Result<()> {
+        let signal = match signal {
+            StopSignal::Terminate => Signal::TERM,
+            StopSignal::Kill => Signal::KILL,
+        };
+        Ok(self.ask(HelperRequest::Signal { session, signal: signal.as_raw() })?.0)
+    }
+
+    /// The command line of each of a command's processes. It is `None` for one that has not yet become a program.
+    pub fn processes(&self, session: i32) -> Vec<Option<String>> {
+        let lines: Vec<String> = self.ask(HelperRequest::List { session }).unwrap_or_default().0;
+        lines.into_iter().map(|line| (!line.is_empty() && !line.contains(WRAPPER)).then_some(line)).collect()
+    }
+
+    /// The closed paths whose placeholders have been opened since the last command began.
+    pub fn opened_placeholders(&self) -> Vec<PathBuf> {
+        self.ask(HelperRequest::Opened).unwrap_or_default().0
+    }
+
+    pub fn blocked_connections(&self) -> Blocked {
+        self.ask(HelperRequest::Blocked).unwrap_or_default().0
+    }
+
+    /// The ports that commands listen on.
+    pub fn listening(&self) -> BTreeSet<u16> {
+        self.ask(HelperRequest::Listening).unwrap_or_default().0
+    }
+
+    /// Lets commands reach these local ports, where they have no network of their own.
+    pub fn open_ports(&self, ports: &BTreeSet<u16>) -> Result<()> {
+        Ok(self.ask(HelperRequest::OpenPorts(ports.iter().copied().collect()))?.0)
+    }
+
+    /// A socket on the sandbox's own network, which is neither bound nor connected.
+    pub fn socket(&self, ipv6: bool) -> Result<TcpStream> {
+        let socket = self.ask::<()>(HelperRequest::Socket { ipv6 })?.1.pop();
+        Ok(socket.ok_or(std::io::Error::from(std::io::ErrorKind::NotFound))?.into())
     }
 
     /// Whether any process that a command started is still there.

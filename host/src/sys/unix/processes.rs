@@ -1,18 +1,15 @@
 //! Other processes, and the pipes that lead to them.
 
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal};
 use tokio::net::unix::pipe;
-
-/// A process may catch this signal, and clear up before it ends.
-pub const TERMINATE: i32 = libc::SIGTERM;
-pub const KILL: i32 = libc::SIGKILL;
 
 fn pid(process: u32) -> Option<Pid> {
     Pid::from_raw(process.try_into().ok()?)
@@ -23,16 +20,27 @@ pub fn is_running(process: u32) -> bool {
     pid(process).is_some_and(|process| rustix::process::test_kill_process(process).is_ok())
 }
 
-/// Has a command start a group of its own, which the terminal's signals do not reach and which can be killed whole.
-pub fn start_in_own_group(command: &mut tokio::process::Command) {
-    command.process_group(0);
+/// The command that starts a program, which is looked for on `PATH`.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    Command::new(program)
 }
 
-pub fn kill_group(leader: u32) -> io::Result<()> {
-    Ok(rustix::process::kill_process_group(pid(leader).ok_or(ErrorKind::InvalidInput)?, Signal::KILL)?)
+/// A process and those that it starts. The terminal's signals do not reach them.
+pub struct Group(Pid);
+
+impl Group {
+    pub fn spawn(command: &mut tokio::process::Command) -> io::Result<(tokio::process::Child, Group)> {
+        let child = command.process_group(0).spawn()?;
+        let leader = child.id().and_then(pid).ok_or(ErrorKind::NotFound)?;
+        Ok((child, Group(leader)))
+    }
+
+    /// The leader must not have been waited for, or its id could be another's by now.
+    pub fn kill(&self) -> io::Result<()> {
+        Ok(rustix::process::kill_process_group(self.0, Signal::KILL)?)
+    }
 }
 
-/// A status from the number that `waitpid` gives.
 /// The program that is running, to start it again.
 pub fn own_binary() -> io::Result<std::path::PathBuf> {
     // This name holds even if an upgrade has replaced the file.
@@ -40,10 +48,14 @@ pub fn own_binary() -> io::Result<std::path::PathBuf> {
 }
 
 /// Keeps a child from the signals that the terminal sends us.
-pub fn start_apart(command: &mut std::process::Command) {
+pub fn start_apart(command: &mut Command) {
     std::os::unix::process::CommandExt::process_group(command, 0);
 }
 
+/// The number that `waitpid` gives for a process that was killed.
+pub const KILLED: i32 = libc::SIGKILL;
+
+/// A status from the number that `waitpid` gives.
 pub fn exit_status(raw: i32) -> ExitStatus {
     ExitStatus::from_raw(raw)
 }
@@ -59,11 +71,11 @@ pub fn wait_for_input(patience: Duration) -> bool {
     rustix::event::poll(&mut [PollFd::new(&input, PollFlags::IN)], timeout.as_ref()) != Ok(0)
 }
 
-/// The program that opens an address in the user's browser. There is none without a screen, as over SSH.
-pub fn browser_opener() -> Option<&'static str> {
+/// The command that opens the address which is added to it, in the user's browser. There is none without a screen, as over SSH.
+pub fn browser_opener() -> Option<Command> {
     let has_screen =
         ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| std::env::var(name).is_ok_and(|value| !value.is_empty()));
-    if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") }
+    if cfg!(target_os = "macos") { Some(command("open")) } else { has_screen.then(|| command("xdg-open")) }
 }
 
 /// The reading end of a pipe.

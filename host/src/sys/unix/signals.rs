@@ -80,8 +80,3 @@ pub fn suspend() {
         libc::sigaction(libc::SIGTSTP, &ours, std::ptr::null_mut());
     }
 }
-
-/// Acts as if the terminal had been resized.
-pub fn feign_resize() -> io::Result<()> {
-    Ok(rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::WINCH)?)
-}
