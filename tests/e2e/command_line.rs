@@ -101,6 +101,16 @@ fn a_running_ollama_is_found_and_its_local_chat_model_is_used() {
 }
 
 #[test]
+fn a_key_that_may_be_for_another_program_does_not_take_work_off_this_machine() {
+    let world = World::new();
+    let local = Service::new(Wire::Ollama, [say("Local.")]);
+    let hosted = Service::new(Wire::Gemini, [say("Hosted.")]);
+    Running::start(world.command(&local, &["-p", "Hi"]).envs(hosted.environment())).wait().prints("Local.");
+    let mut asked_for = world.command(&local, &["-p", "Hi", "--provider", "gemini"]);
+    Running::start(asked_for.envs(hosted.environment())).wait().prints("Hosted.");
+}
+
+#[test]
 fn a_model_name_chooses_between_two_keys() {
     let claude = Service::claude([]);
     let openai = Service::new(Wire::Responses, [say("From OpenAI.")]);

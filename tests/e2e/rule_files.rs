@@ -151,3 +151,16 @@ fn one_slash_means_the_project_to_claude_codes_files() {
     inside.says("Created");
     absolute.fails("writes outside");
 }
+
+#[test]
+fn several_rules_where_one_was_expected_all_hold() {
+    let world = World::new();
+    for name in ["a", "b", "c", "d"] {
+        world.file(name, "private");
+    }
+    world.cli("permissions deny Read(a) Read(b)").prints("deny Read(b)");
+    world.permissions(json!({ "deny": ["Read(c), Read(d)"] }));
+    for result in world.attempt(&[], ["a", "b", "c", "d"].map(read)) {
+        result.fails("rule").lacks("private");
+    }
+}

@@ -253,7 +253,7 @@ pub fn notable_entries(own_home: &Path) -> BTreeMap<PathBuf, Option<Stamp>> {
         if name.starts_with('.') { is_settings && !is_folder } else { name != "go" }
     };
     let stamp_of = |entry: &std::fs::DirEntry| {
-        sys::entry_metadata(&entry).ok().filter(|found| found.is_file()).map(|found| Stamp::of(&found))
+        sys::entry_metadata(entry).ok().filter(|found| found.is_file()).map(|found| Stamp::of(&found))
     };
     entries.filter(is_notable).map(|entry| (entry.file_name().into(), stamp_of(&entry))).collect()
 }

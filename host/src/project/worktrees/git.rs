@@ -74,5 +74,5 @@ impl Git {
 
 /// The paths in output that was asked for with `-z`.
 pub fn paths(output: &[u8]) -> impl Iterator<Item = &Path> {
-    output.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(|path| sys::path_from_bytes(path))
+    output.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(sys::path_from_bytes)
 }

@@ -136,7 +136,7 @@ impl Runner {
 
     /// Brings the guards up to date for the commands that are still running.
     pub fn guard(&self, guards: &Guards) -> Result<()> {
-        Ok(self.ask(HelperRequest::Guard(guards))?.0)
+        self.ask::<()>(HelperRequest::Guard(guards)).map(drop)
     }
 
     pub fn stop(&self, session: i32, signal: StopSignal) -> Result<()> {
@@ -144,7 +144,7 @@ impl Runner {
             StopSignal::Terminate => Signal::TERM,
             StopSignal::Kill => Signal::KILL,
         };
-        Ok(self.ask(HelperRequest::Signal { session, signal: signal.as_raw() })?.0)
+        self.ask::<()>(HelperRequest::Signal { session, signal: signal.as_raw() }).map(drop)
     }
 
     /// The command line of each of a command's processes. It is `None` for one that has not yet become a program.
@@ -169,7 +169,7 @@ impl Runner {
 
     /// Lets commands reach these local ports, where they have no network of their own.
     pub fn open_ports(&self, ports: &BTreeSet<u16>) -> Result<()> {
-        Ok(self.ask(HelperRequest::OpenPorts(ports.iter().copied().collect()))?.0)
+        self.ask::<()>(HelperRequest::OpenPorts(ports.iter().copied().collect())).map(drop)
     }
 
     /// A socket on the sandbox's own network, which is neither bound nor connected.

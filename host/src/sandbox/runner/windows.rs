@@ -29,7 +29,27 @@ const BASH_WRAPPER: &str = concat!(
     "trap '{ context_report; } 2>/dev/null' EXIT; ",
     r#"eval "$context_command"; { context_report; } 2>/dev/null"#,
 );
-const POWERSHELL_WRAPPER: &str = include_str!("wrapper.ps1");
+const POWERSHELL_WRAPPER: &str = r#"
+$ProgressPreference = 'SilentlyContinue'
+if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
+$OutputEncoding = [Text.UTF8Encoding]::new($false)
+[Console]::OutputEncoding = $OutputEncoding
+$contextFiles = $env:CONTEXT_FILES
+$contextCommand = [IO.File]::ReadAllText("$contextFiles/command")
+$contextSucceeded = $true
+try {
+    # Tables are written late unless they are asked for, and would be lost at the exit.
+    . ([scriptblock]::Create("$contextCommand`n`$contextSucceeded = `$?")) | Out-Default
+} catch {
+    [Console]::Error.WriteLine($_.Exception.GetBaseException().Message)
+    $contextSucceeded = $false
+} finally {
+    [IO.File]::WriteAllText("$contextFiles/directory", $PWD.ProviderPath)
+}
+if ($contextSucceeded) { exit 0 }
+if ($LASTEXITCODE) { exit $LASTEXITCODE }
+exit 1
+"#;
 
 pub struct Runner {
     pub tier: Tier,

@@ -23,7 +23,7 @@ fn with_address<T>(folder: &Path, name: &str, act: impl FnOnce(&Path) -> io::Res
 
 impl Listener {
     pub fn bind(folder: &Path, name: &str) -> io::Result<Listener> {
-        super::create_private_dir(folder)?;
+        super::files::create_private_dir(folder)?;
         // Others remove a name that refuses them, so it appears only once it is listening.
         let draft = format!(".{name}");
         let socket = with_address(folder, &draft, |address| net::UnixListener::bind(address))?;

@@ -1,15 +1,11 @@
 //! A file's metadata. Here the standard library's has all that we need.
 
-use std::fs::{DirEntry, File};
+use std::fs::DirEntry;
 pub use std::fs::{Metadata, metadata, symlink_metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use crate::sys::status::{FileStatus, FileTime};
-
-pub fn file_metadata(file: &File) -> io::Result<Metadata> {
-    file.metadata()
-}
 
 /// It follows no link.
 pub fn entry_metadata(entry: &DirEntry) -> io::Result<Metadata> {

@@ -47,7 +47,7 @@ pub fn entry_metadata(entry: &DirEntry) -> io::Result<Metadata> {
     symlink_metadata(entry.path())
 }
 
-pub fn file_metadata(file: &File) -> io::Result<Metadata> {
+pub(super) fn file_metadata(file: &File) -> io::Result<Metadata> {
     let mut identity = BY_HANDLE_FILE_INFORMATION::default();
     let mut times = FILE_BASIC_INFO::default();
     let handle = file.as_raw_handle();
