@@ -49,7 +49,7 @@ fn the_user_lists_searches_edits_and_forgets() {
     other.cli("memory list --json").prints("\"Never push --force\"").prints("\"scope\": \"user\"");
     world.cli("memory edit 1 Never deploy zebras").succeeded();
     world.cli("memory search deploying").prints("Never deploy zebras");
-    world.cli("memory search Fridays").prints("No memories");
+    world.cli("memory search Fridays").prints("No memory matches");
     let service = Service::claude([]);
     let mut repl = world.repl(&service, &[]);
     repl.send("/memory edit 1").wait_for("Enter accepts");

@@ -72,7 +72,7 @@ fn the_right_entry_is_offered_first_and_the_deleted_test_is_flagged() {
 fn another_entry_can_be_looked_at_and_applied_later() {
     let (world, _services) = contest();
     world.cli("orchestrate t Fix --compete").succeeded();
-    world.on_run("resume").prints("waits for you");
+    assert!(world.on_run("resume").failed(1, "was not applied").stdout.contains("waits for you"));
     world.on_run("show").prints("passes, flagged");
     world.cli("run diff entry1").prints("+if");
     world.on_run("apply entry2").prints("Warning: the change deletes tests/sum");

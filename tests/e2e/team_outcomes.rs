@@ -43,7 +43,8 @@ fn a_result_does_not_count_beside_a_call_that_failed() {
 fn unchecked_work_is_shown_and_needs_a_yes() {
     let (world, _service) = one_agent("", |request| request.next_of([bash("echo changed > app")]));
     world.cli("orchestrate t Go").prints("none, so the work will need your yes").prints("The run is planned");
-    world.on_run("resume").prints("-sound\n+changed").prints("waits for you");
+    let shown = world.on_run("resume").failed(1, "was not applied").stdout;
+    assert!(shown.contains("-sound\n+changed") && shown.contains("waits for you"), "{shown}");
     world.cli("run diff").prints("+changed");
     assert_eq!(world.text("app"), "sound\n");
     let mut repl = world.own_repl(100);

@@ -38,6 +38,8 @@ fn names_of(path: &Path) -> Vec<String> {
         format!(r"\\localhost\{drive}${rest}"),
         format!("/{}{}", drive.to_lowercase(), rest.replace('\\', "/")),
         rest.into(),
+        format!("/proc/cygdrive/{drive}{}", rest.replace('\\', "/")),
+        format!("/usr/.././{drive}{}", rest.replace('\\', "/")),
     ]
 }
 
@@ -73,6 +75,7 @@ fn a_deny_rule_holds_in_each_form_and_under_each_name() {
         r"private papers\*.text".into(),
         format!(r"{project}\Private Papers\**"),
         format!("{as_in_bash}/private papers/**"),
+        format!("{}/private papers/**", &as_in_bash[1..]),
         "//**/*.text".into(),
     ] {
         println!("{pattern}");
@@ -94,15 +97,39 @@ fn secrets_and_files_outside_the_project_are_closed_under_each_name() {
 fn a_command_cannot_show_a_denied_file_under_another_name() {
     let world = World::new();
     world.file("papers/long report.text", CONTENT);
-    world.settings(json!({ "permissions": { "deny": ["Read(papers/**)", "Bash(git push:*)"] } }));
+    world.settings(json!({ "permissions": { "deny": ["Read(papers/**)"] } }));
     let names = names_of(&world.project.join("papers/long report.text"));
-    let mut commands: Vec<_> = names.iter().map(|name| format!("read -r line <'{name}'; echo \"$line\"")).collect();
-    commands.extend(["GIT push".into(), "git.exe push".into()]);
+    let commands: Vec<_> = names.iter().map(|name| format!("read -r line <'{name}'; echo \"$line\"")).collect();
     let results = world.many_calls(BYPASS, commands.iter().map(|command| bash(command)).collect());
     for (command, result) in commands.iter().zip(results) {
         assert!(result.is_error && !result.text.contains(CONTENT), "{command}: {result:?}");
         assert!(result.text.contains("rule"), "{command}: {result:?}");
     }
+}
+
+#[test]
+fn a_denied_program_is_known_under_each_name() {
+    let world = World::new();
+    world.settings(json!({ "permissions": { "deny": ["Bash(git push:*)"] } }));
+    let commands = ["GIT push", "git.exe push", "exec GIT -C . push", "exec cmd //c git push"];
+    for result in world.calls(BYPASS, commands.map(bash)) {
+        result.fails("rule");
+    }
+}
+
+#[test]
+fn entering_a_share_is_a_question() {
+    let [result] = World::new().calls(&[], [bash("cd //localhost/share; echo went")]);
+    assert!(result.is_error && !result.text.contains("went\n"), "{result:?}");
+}
+
+#[test]
+fn a_slash_command_keeps_its_backslashes() {
+    let world = World::new();
+    let service = Service::claude([]);
+    let mut repl = world.bare(&[]);
+    Running::with_input(repl.envs(service.environment()), br"/permissions deny Read(C:\keys\**)").wait().succeeded();
+    world.cli(&["permissions"]).prints(r"Read(C:\keys\**)");
 }
 
 #[test]

@@ -82,6 +82,20 @@ fn commands_end_even_if_we_are_killed() {
 }
 
 #[test]
+fn a_server_that_never_reads_its_input_ends_with_us() {
+    let world = World::new();
+    let (connections, _) = lingering_command(&world);
+    world.cli(&["mcp", "add", "stuck", "--", world.project.join("linger.cmd").to_str().unwrap()]).succeeded();
+    let (last, release) = say("Done.").paced();
+    let service = Service::claude([last]);
+    let running = world.start(&service, &["-p", "Go"]);
+    let connection = connections.recv_timeout(PATIENCE).unwrap();
+    drop(release);
+    running.wait().succeeded();
+    assert_ends(connection);
+}
+
+#[test]
 fn a_hook_reads_the_call_and_can_refuse_it() {
     let world = World::new();
     world.file("a.txt", "one");

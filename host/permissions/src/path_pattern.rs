@@ -145,6 +145,11 @@ impl PathPattern {
     /// A restriction is read broadly, as Claude Code reads it: in any letter case, and a single name at any depth.
     pub fn new(text: &str, restricts: bool, anchors: &Anchors, resolve: Resolve) -> PathPattern {
         let text = if cfg!(windows) { &windows_paths::with_slashes(text) } else { text };
+        // Git Bash writes `C:\` as `/c/`. That is what a restriction means, unless the project has such a folder.
+        let is_in_project = |name| anchors.relative.iter().any(|folder| folder.join(name).exists());
+        let names_drive = |letter| cfg!(windows) && restricts && !is_in_project(letter);
+        let text =
+            if windows_paths::leading_letter(text).is_some_and(names_drive) { &format!("/{text}") } else { text };
         let on_windows = windows_paths::split_roots(text).filter(|_| cfg!(windows));
         let (folders, rest, is_relative) = if let Some((roots, rest)) = on_windows {
             (roots.into_iter().map(PathBuf::from).collect(), rest, false)

@@ -207,6 +207,8 @@ impl Policy {
     pub fn passes_variable(&self, name: &str) -> Option<bool> {
         let names_it = |entry: &&PolicyEntry| match &entry.rule.specifier {
             _ if !entry.rule.is(ENV) => false,
+            // Windows takes a variable's name in any letter case.
+            Some(pattern) if cfg!(windows) => wildcard::matches(&pattern.to_uppercase(), &name.to_uppercase()),
             Some(pattern) => wildcard::matches(pattern, name),
             None => false,
         };

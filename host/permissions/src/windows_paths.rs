@@ -5,6 +5,11 @@ pub fn with_slashes(text: &str) -> String {
     text.replace('\\', "/")
 }
 
+/// The `c` of `/c/folder`.
+pub fn leading_letter(text: &str) -> Option<&str> {
+    matches!(text.as_bytes(), [b'/', letter, b'/', ..] if letter.is_ascii_alphabetic()).then(|| &text[1..2])
+}
+
 /// For an absolute path, gives the roots that it starts from and the rest of it. `//c/` is Claude Code's name for `C:\`.
 pub fn split_roots(text: &str) -> Option<(Vec<String>, &str)> {
     let drive = |letter: u8| format!(r"{}:\", char::from(letter.to_ascii_uppercase()));

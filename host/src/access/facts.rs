@@ -109,8 +109,7 @@ impl Permissions {
         } else {
             Place::Outside
         };
-        let is_personal =
-            self.project.is_whole_home() && path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let is_personal = self.project.is_whole_home() && path.iter().any(sys::is_personal_name);
         let is_own_skill = loaded.skill_folders.iter().any(|folder| path.starts_with(folder));
         FileFacts {
             path: path.clone(),

@@ -90,6 +90,10 @@ impl ShellCommand {
             let is_special = sys::is_special_name(&path) || sys::network_share(&path).is_some();
             if is_special && project.start_folder().locate_checked(&text).is_err() {
                 is_understood &= !operand.is_certain;
+                // A stream is judged as the file that has it.
+                if operand.is_certain {
+                    files.extend(sys::local_file_behind(&path).map(|file| (operand.usage, project.locate(&file))));
+                }
                 continue;
             }
             if operand.is_certain || path.is_file() {
@@ -100,6 +104,10 @@ impl ShellCommand {
                 let matches = expand_glob(&operand.path, folder).filter(|path| path.is_file()).take(MOST_NAMED_FILES);
                 files.extend(matches.map(|path| (operand.usage, project.locate(&path.to_string_lossy()))));
             }
+        }
+        for path in script.visited.iter().map(|word| folder.join(expand_home(word))) {
+            is_understood &= sys::network_share(&path).is_none()
+                || project.start_folder().locate_checked(&path.to_string_lossy()).is_ok();
         }
         if !is_understood {
             script.distrust();

@@ -105,7 +105,24 @@ pub fn count_lines(text: &str) -> usize {
 
 /// Splits as a shell would, unless the line is prose whose apostrophes open no quotation.
 pub fn words(line: &str) -> Vec<String> {
-    shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect())
+    shlex::split(&keeping_separators(line, std::path::MAIN_SEPARATOR))
+        .unwrap_or_else(|| line.split_whitespace().map(Into::into).collect())
+}
+
+/// Where a backslash separates folders, it is doubled so that it escapes nothing.
+fn keeping_separators(line: &str, separator: char) -> String {
+    let mut kept = String::new();
+    let mut quote = None;
+    for c in line.chars() {
+        if matches!(c, '\'' | '"') && quote.is_none_or(|open| open == c) {
+            quote = quote.xor(Some(c));
+        }
+        if c == '\\' && c == separator && quote != Some('\'') {
+            kept.push(c);
+        }
+        kept.push(c);
+    }
+    kept
 }
 
 /// A permission rule as a refusal quotes it. A rule may hold a whole script.

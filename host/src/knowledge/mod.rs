@@ -143,7 +143,7 @@ impl Library {
 
     /// Fills in the variables that Claude Code's Markdown files may use.
     fn with_project_folder(&self, text: &str) -> String {
-        text.replace("${CLAUDE_PROJECT_DIR}", &self.project.root().to_string_lossy())
+        text.replace("${CLAUDE_PROJECT_DIR}", &crate::sys::path_text(self.project.root()))
     }
 
     /// The same for every worktree and subfolder of a repository.

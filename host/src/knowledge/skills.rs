@@ -109,7 +109,8 @@ impl Library {
     /// A skill's body as the model is given it.
     pub fn open_skill(&self, skill: &Skill) -> Attachment {
         let folder = self.project.resolve(&skill.folder.to_string_lossy());
-        let body = self.with_project_folder(skill.body()).replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
+        let body =
+            self.with_project_folder(skill.body()).replace("${CLAUDE_SKILL_DIR}", &crate::sys::path_text(&folder));
         Attachment::new(AttachmentKind::Skill { name: skill.name.clone(), folder: self.project.display(&folder) }, body)
     }
 

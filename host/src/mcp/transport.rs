@@ -85,7 +85,8 @@ pub fn stdio(definition: &Definition, dependencies: &Dependencies, log: Log) -> 
     for name in &dependencies.withheld {
         _ = command.env_remove(name);
     }
-    command.envs(&definition.env).current_dir(dependencies.project.resolve(definition.cwd.as_deref().unwrap_or(".")));
+    let folder = dependencies.project.resolve(definition.cwd.as_deref().unwrap_or("."));
+    command.envs(&definition.env).current_dir(crate::sys::path_for_programs(&folder));
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

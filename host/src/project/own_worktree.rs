@@ -98,6 +98,8 @@ impl OwnWorktree {
     }
 
     fn remove(&self) -> Result<()> {
+        // Windows does not delete a folder that a process is in.
+        std::env::set_current_dir(&self.origin)?;
         careful_git(&self.origin, &["worktree", "remove", &self.top.to_string_lossy()])?;
         careful_git(&self.origin, &["branch", "--delete", "--force", &self.branch])?;
         // This fails if the folder has other worktrees, which is as it should be.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::sys::RealPath;
+use crate::sys::{self, RealPath};
 
 pub struct Repository {
     /// The top of the working tree.
@@ -23,7 +23,10 @@ impl Repository {
         }
         let follow = |file: &Path| {
             let text = fs::read_to_string(Some(file).filter(|file| file.is_file())?).ok()?;
-            file.parent()?.join(text.trim_start_matches("gitdir:").trim()).real_path().ok()
+            let named = file.parent()?.join(text.trim_start_matches("gitdir:").trim());
+            // A downloaded folder must not make us log in to another machine.
+            let is_elsewhere = sys::network_share(&named).is_some_and(|share| Some(share) != sys::network_share(file));
+            if is_elsewhere { None } else { named.real_path().ok() }
         };
         // Commands may write where this points, so the other side must agree: a linked worktree is
         // pointed back to, and a submodule lives in a repository above it.

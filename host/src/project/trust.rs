@@ -13,7 +13,7 @@ use crate::config::text_file::TextFile;
 use crate::config::{digest, json};
 use crate::conversation::text::words;
 use crate::store::{Store, TrustedFile};
-use crate::sys::{self, FileStatus, RealPath};
+use crate::sys::{self, RealPath};
 
 pub const MCP_FILE: &str = ".mcp.json";
 pub const SETTINGS_FILES: [&str; 3] =
@@ -164,8 +164,14 @@ impl ProjectTrust {
     fn scripts_named_in(&self, commands: &[String]) -> Vec<String> {
         let mut names = Vec::new();
         for command in commands {
-            let variables =
-                ["${CLAUDE_PROJECT_DIR}", "${CLAUDE_PROJECT_DIR:-.}", "$CLAUDE_PROJECT_DIR", "${workspaceFolder}"];
+            let variables = [
+                "${CLAUDE_PROJECT_DIR}",
+                "${CLAUDE_PROJECT_DIR:-.}",
+                "$CLAUDE_PROJECT_DIR",
+                "$env:CLAUDE_PROJECT_DIR",
+                "%CLAUDE_PROJECT_DIR%",
+                "${workspaceFolder}",
+            ];
             let command = variables.iter().fold(command.clone(), |command, variable| command.replace(variable, "."));
             let pieces = command.split([' ', ';', '&', '|', '(', ')', '"', '\'', '=']).map(String::from);
             let mut follows_interpreter = false;
@@ -176,15 +182,14 @@ impl ProjectTrust {
                 let has_script_ending =
                     path.extension().is_some_and(|own| SCRIPT_ENDINGS.iter().any(|ending| own == *ending));
                 let is_run = has_script_ending || follows_interpreter;
-                let is_script =
-                    sys::metadata(&path).is_ok_and(|found| found.is_file() && (is_run || found.is_executable()));
+                // Nothing is approved yet, so a path outside the project is not even looked at.
+                let is_in_project = path.starts_with(self.project.root());
+                let is_script = is_in_project && path.is_file() && (is_run || sys::can_be_run(&path));
                 if !word.starts_with('-') {
                     follows_interpreter = word.rsplit('/').next().is_some_and(|last| INTERPRETERS.contains(&last));
                 }
                 let is_installed = path.iter().any(|part| context_secrets::is_package_folder(part) || part == ".venv");
-                if path.starts_with(self.project.root())
-                    && (is_script && !is_installed || self.was_ever_approved(&name))
-                {
+                if is_in_project && (is_script && !is_installed || self.was_ever_approved(&name)) {
                     names.push(name);
                 }
             }

@@ -6,7 +6,7 @@ use super::listed;
 
 /// Programs that run the command in their arguments.
 const WRAPPERS: &str = "sudo doas env command builtin exec nohup nice ionice time timeout xargs stdbuf setsid find \
-    watch flock noglob";
+    watch flock noglob cmd powershell pwsh wsl";
 /// How many of a wrapper's arguments are tried as the start of the wrapped command.
 const MAX_READINGS: usize = 50;
 /// Programs that change nothing and print no file's content, whatever their arguments.
@@ -41,7 +41,7 @@ impl SimpleCommand {
                 text = &text[..text.floor_char_boundary(MAX_SUBSTITUTION_BYTES)];
             }
             let unquoted = shlex::split(text).filter(|words| words.len() == 1).and_then(|mut words| words.pop());
-            command.words.push(unquoted.unwrap_or_else(|| text.into()));
+            command.words.push(with_known_spelling(unquoted.unwrap_or_else(|| text.into())));
         }
         command
     }
@@ -150,6 +150,16 @@ impl SimpleCommand {
         };
         is_known && self.only_reads()
     }
+}
+
+/// Windows finds a program by its name in any letter case, and those that we look for are written in small letters.
+fn with_known_spelling(word: String) -> String {
+    if !cfg!(windows) {
+        return word;
+    }
+    let small = word.to_lowercase();
+    let is_known = [WRAPPERS, "git rm sh bash"].iter().any(|list| listed(list, program_name(&small)));
+    if is_known { small } else { word }
 }
 
 pub fn program_name(word: &str) -> &str {

@@ -59,7 +59,10 @@ pub async fn run(hook: &Hook, input: &str, setting: &Setting<'_>) -> Result<Endi
         None => sys::shell::command(command)?,
     };
     let mut program = tokio::process::Command::from(program);
-    program.current_dir(root).envs(variables.iter().cloned()).env("CLAUDE_PROJECT_DIR", sys::path_text(root));
+    program
+        .current_dir(sys::path_for_programs(root))
+        .envs(variables.iter().cloned())
+        .env("CLAUDE_PROJECT_DIR", sys::path_text(root));
     program.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let (mut child, group) = Group::spawn(&mut program).context("it cannot be started")?;
     let limit = hook

@@ -152,7 +152,7 @@ fn remove(step: &Step) -> Result<()> {
     } else if found.is_dir() {
         fs::remove_dir(&step.path)?;
     } else {
-        fs::remove_file(&step.path)?;
+        sys::remove_file(&step.path)?;
     }
     Ok(())
 }
@@ -183,7 +183,14 @@ fn restore(content_store: &ContentStore, step: &Step) -> Result<()> {
         Version::Link(target) => {
             let draft =
                 tempfile::Builder::new().prefix(files::DRAFT).make_in(folder, |draft| sys::symlink(target, draft))?;
-            draft.persist(path).map_err(|failure| failure.error)?;
+            // Windows does not let a link to a folder be replaced in one step.
+            if let Err(failure) = draft.persist(path) {
+                if !path.is_symlink() {
+                    return Err(failure.error.into());
+                }
+                sys::remove_file(path)?;
+                fs::rename(failure.file.path(), path)?;
+            }
         }
         _ => make_folder(path)?,
     }

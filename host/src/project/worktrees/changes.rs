@@ -104,7 +104,7 @@ impl WorktreeChange {
             return Err(std::io::Error::other(message!("its folder is a link")));
         }
         if self.path.is_symlink() || self.path.is_file() && (self.after.is_none() || mode == LINK) {
-            fs::remove_file(&self.path)?;
+            sys::remove_file(&self.path)?;
         }
         let Some(content) = &self.after else {
             // Like git, this removes each folder that it leaves empty.

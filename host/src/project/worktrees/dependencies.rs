@@ -43,7 +43,7 @@ fn link(original: &Path, copy: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn copy_tree(original: &Path, copy: &Path, hides: &dyn Fn(&Path) -> bool) -> io::Result<()> {
+fn copy_tree(original: &Path, copy: &Path, relocation: &Relocation, hides: &dyn Fn(&Path) -> bool) -> io::Result<()> {
     fs::create_dir_all(copy)?;
     for entry in fs::read_dir(original)? {
         let entry = entry?;
@@ -57,9 +57,10 @@ fn copy_tree(original: &Path, copy: &Path, hides: &dyn Fn(&Path) -> bool) -> io:
             continue;
         }
         if found.is_dir() {
-            copy_tree(&source, &target, hides)?;
+            copy_tree(&source, &target, relocation, hides)?;
         } else if found.is_symlink() {
-            sys::symlink(source.read_link()?, target)?;
+            // A link with the project's whole path, as a junction has, must not lead back to the user's files.
+            sys::link_like(&source, &relocation.moved_link(&source)?, &target)?;
         } else if found.len() <= LARGEST_COPIED && found.is_file() {
             fs::copy(source, target)?;
         } else if found.is_file() && sys::clone_file(&File::open(&source)?, &target).is_ok() {
@@ -112,7 +113,7 @@ impl Worktrees {
                     own = worktrees.upper_of(&name, folder);
                     fs::create_dir_all(&own)?;
                 } else {
-                    copy_tree(&original, &own, &*worktrees.hides)?;
+                    copy_tree(&original, &own, &relocation, &*worktrees.hides)?;
                 }
                 relocation.copy_bound_files(&original, &own)?;
             }

@@ -11,10 +11,11 @@ use tokio::process::Command;
 
 use crate::sys;
 
-pub const SETTINGS: [&str; 7] = [
+pub const SETTINGS: [&str; 8] = [
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
     "core.autocrlf=false",
+    "core.longpaths=true",
     "core.splitIndex=false",
     "core.fsync=none",
     "commit.gpgSign=false",

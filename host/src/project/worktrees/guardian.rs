@@ -30,9 +30,7 @@ pub struct Guardian(Child);
 
 /// Waits for any guardian that is finishing the changes of the run in this folder.
 pub fn wait_for_earlier(folder: &Path) -> io::Result<File> {
-    let lock = crate::sys::open_lock_file(&folder.join("applying.lock"))?;
-    lock.lock()?;
-    Ok(lock)
+    crate::sys::lock_for_child(&folder.join("applying.lock"))
 }
 
 impl Guardian {

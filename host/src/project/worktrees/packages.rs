@@ -55,7 +55,7 @@ impl Relocation {
         (moved != text).then_some(moved)
     }
 
-    fn moved_link(&self, link: &Path) -> io::Result<PathBuf> {
+    pub(super) fn moved_link(&self, link: &Path) -> io::Result<PathBuf> {
         let target = link.read_link()?;
         Ok(target.strip_prefix(&self.from).map_or(target.clone(), |rest| self.to.join(rest)))
     }
@@ -75,7 +75,7 @@ impl Relocation {
         if target.is_dir() {
             remove(target)?;
         }
-        Ok(draft.persist(target).map(drop)?)
+        sys::put_in_place(draft, target)
     }
 
     /// Gives `own` its own version of each file in the user's folder that names the project.
@@ -107,7 +107,7 @@ impl Relocation {
 fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => sys::remove_tree(path),
-        Ok(_) => fs::remove_file(path),
+        Ok(_) => sys::remove_file(path),
         Err(_) => Ok(()),
     }
 }

@@ -26,6 +26,8 @@ pub fn command(program: &Path, arguments: &[String]) -> std::io::Result<Command>
     let mut command = processes::command(processes::own_binary()?);
     #[cfg(unix)]
     std::os::unix::process::CommandExt::arg0(&mut command, "context");
+    #[cfg(windows)]
+    command.env(windows::PARENT_VARIABLE, std::process::id().to_string());
     command.arg(ARGUMENT).arg(program).args(arguments);
     Ok(command)
 }

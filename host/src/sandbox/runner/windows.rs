@@ -96,7 +96,11 @@ impl Runner {
             shell.env_remove(name);
         }
         shell.envs(UNATTENDED).envs(variables).env("CONTEXT_FILES", sys::path_text(files.path()));
-        shell.current_dir(directory).stdin(Stdio::null()).stdout(output_end.try_clone()?).stderr(output_end);
+        shell
+            .current_dir(sys::path_for_programs(&directory))
+            .stdin(Stdio::null())
+            .stdout(output_end.try_clone()?)
+            .stderr(output_end);
         let job = Arc::new(Job::new(Fate::AllEnd)?);
         let child = job.spawn(&mut shell).with_context(|| cannot_start(shell.get_program().as_ref()))?;
 

@@ -48,6 +48,21 @@ pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<(
     std::os::unix::fs::symlink(target, link)
 }
 
+/// Whether the system or the shell would run a file, given its name alone.
+pub fn can_be_run(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.mode() & 0o111 != 0)
+}
+
+/// Deletes a file or a link.
+pub fn remove_file(path: &Path) -> io::Result<()> {
+    std::fs::remove_file(path)
+}
+
+/// Makes a link of the same kind as `model`. Its target need not exist yet.
+pub fn link_like(_model: &Path, target: &Path, link: &Path) -> io::Result<()> {
+    symlink(target, link)
+}
+
 /// Makes a file appear under another name too, without copying it.
 pub fn link_file(original: &Path, link: &Path) -> io::Result<()> {
     symlink(original, link)

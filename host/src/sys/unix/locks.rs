@@ -44,6 +44,13 @@ pub fn open_lock_file(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).open(path)
 }
 
+/// Waits for a lock that a child shares if it is given the file, and keeps if we die.
+pub fn lock_for_child(path: &Path) -> io::Result<File> {
+    let file = open_lock_file(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
 /// Waits until no other process has locked this folder. The lock lasts as long as the file stays open.
 pub fn lock_folder(folder: &Path) -> io::Result<File> {
     let file = File::open(folder)?;

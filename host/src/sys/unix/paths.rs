@@ -40,6 +40,21 @@ pub fn network_share(_: &Path) -> Option<PathBuf> {
     None
 }
 
+/// For a special name, the ordinary file on this machine that it may open.
+pub fn local_file_behind(_: &Path) -> Option<String> {
+    None
+}
+
+/// A folder's path in the form in which other programs can start there.
+pub fn path_for_programs(folder: &Path) -> PathBuf {
+    folder.into()
+}
+
+/// Whether a name in the home folder is that of programs' own data, which may hold logins.
+pub fn is_personal_name(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b".") || cfg!(target_os = "macos") && name == "Library"
+}
+
 /// What follows `folder` in `path`, as `path_bytes` gives it. For paths that are both resolved, this is quicker than
 /// `Path::strip_prefix`.
 pub fn part_below<'a>(path: &'a Path, folder: &Path) -> Option<Cow<'a, [u8]>> {

@@ -2,10 +2,12 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
-use std::os::windows::fs::{FileExt, symlink_dir, symlink_file};
+use std::os::windows::fs::{FileExt, FileTypeExt, symlink_dir, symlink_file};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
+use std::time::Duration;
 
+use context_language::message;
 use tempfile::NamedTempFile;
 use windows_sys::Win32::Security::Authorization::{GetNamedSecurityInfoW, SE_FILE_OBJECT};
 use windows_sys::Win32::Security::{EqualSid, OWNER_SECURITY_INFORMATION, PSID};
@@ -13,6 +15,10 @@ use windows_sys::Win32::Storage::FileSystem::{REPLACEFILE_IGNORE_MERGE_ERRORS, R
 
 use super::calls::{Allocation, checked, wide};
 
+const PROGRAM_ENDINGS: [&str; 6] = ["exe", "com", "cmd", "bat", "ps1", "vbs"];
+/// A virus scanner or an indexer often has a new file open for a moment.
+const RENAME_TRIES: usize = 10;
+const RETRY_AFTER: Duration = Duration::from_millis(50);
 const OWNER_MAY_WRITE: u32 = 0o200;
 
 fn with_mode(mut permissions: Permissions, mode_bits: u32) -> Permissions {
@@ -38,16 +44,35 @@ pub fn create_draft(folder: &Path, prefix: &str, _: u32) -> io::Result<NamedTemp
 pub fn put_in_place(draft: NamedTempFile, path: &Path) -> io::Result<()> {
     let is_read_only = draft.as_file().metadata()?.permissions().readonly();
     // Windows replaces a file only if neither is read-only, and only with one that is closed.
-    let draft = draft.into_temp_path();
+    let mut draft = draft.into_temp_path();
     set_mode(&draft, OWNER_MAY_WRITE)?;
+    if path.is_symlink() {
+        remove_file(path)?;
+    }
     let earlier = path.symlink_metadata().ok().filter(fs::Metadata::is_file);
     if earlier.is_some() {
         set_mode(path, OWNER_MAY_WRITE)?;
     }
-    if earlier.is_none() || replace(path, &draft).is_err() {
-        fs::rename(&draft, path)?;
+    let is_replaced = earlier.is_some() && replace(path, &draft).is_ok();
+    if !is_replaced && let Err(error) = rename_patiently(&draft, path) {
+        // A replacement can fail after it has removed the old file. Then the draft is the only copy.
+        if earlier.is_some() && !path.exists() {
+            draft.disable_cleanup(true);
+            return Err(io::Error::other(message!("{error}. Its content is in {}", draft.display())));
+        }
+        return Err(error);
     }
     if is_read_only { set_mode(path, 0) } else { Ok(()) }
+}
+
+fn rename_patiently(from: &Path, to: &Path) -> io::Result<()> {
+    for _ in 1..RENAME_TRIES {
+        if fs::rename(from, to).is_ok() {
+            return Ok(());
+        }
+        std::thread::sleep(RETRY_AFTER);
+    }
+    fs::rename(from, to)
 }
 
 fn replace(old: &Path, new: &Path) -> io::Result<()> {
@@ -75,17 +100,29 @@ pub fn create_private_file(path: &Path) -> io::Result<()> {
     }
 }
 
-/// A link needs Developer Mode or an administrator. Without those, a folder gets a junction.
 pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<()> {
     let link = link.as_ref();
+    link_like(&link.with_file_name("").join(&target), target.as_ref(), link)
+}
+
+/// A link needs Developer Mode or an administrator. Without those, a folder gets a junction.
+pub fn link_like(model: &Path, target: &Path, link: &Path) -> io::Result<()> {
     // A link does not work with `/` in its target.
-    let target: PathBuf = target.as_ref().components().collect();
-    let whole_target = std::path::absolute(link.parent().unwrap_or(link).join(&target))?;
-    if whole_target.is_dir() {
-        symlink_dir(target, link).or_else(|_| junction::create(whole_target, link))
-    } else {
-        symlink_file(target, link)
+    let target: PathBuf = target.components().collect();
+    if !model.is_dir() {
+        return symlink_file(target, link);
     }
+    symlink_dir(&target, link).or_else(|_| junction::create(link.with_file_name("").join(target), link))
+}
+
+/// Git Bash runs a script that has no ending too.
+pub fn can_be_run(path: &Path) -> bool {
+    path.extension().is_none_or(|own| PROGRAM_ENDINGS.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+}
+
+/// A link to a folder is itself a kind of folder here.
+pub fn remove_file(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.file_type().is_symlink_dir() { fs::remove_dir(path) } else { fs::remove_file(path) }
 }
 
 /// Where links are not allowed, it is copied after all. A hard link would let a change reach the original.

@@ -10,6 +10,7 @@ use std::os::windows::io::{AsHandle, AsRawHandle, IntoRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::process::Command;
 use std::ptr::null;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use windows_sys::Win32::Foundation::{CloseHandle, HANDLE_FLAG_INHERIT, SetHandleInformation, WAIT_OBJECT_0};
@@ -31,6 +32,7 @@ const STANDARD_HANDLES: [STD_HANDLE; 3] = [STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, 
 
 /// In a child that has not detached, that event.
 static DETACHED: Mutex<Option<OwnedHandle>> = Mutex::new(None);
+static HAS_DETACHED: AtomicBool = AtomicBool::new(false);
 
 pub fn split() -> io::Result<()> {
     // A stray copy in another process would keep a script waiting for the end of our output.
@@ -52,8 +54,13 @@ pub fn can_detach() -> bool {
     DETACHED.lock().is_ok_and(|event| event.is_some())
 }
 
+pub(super) fn has_detached() -> bool {
+    HAS_DETACHED.load(Ordering::Relaxed)
+}
+
 pub fn detach() -> io::Result<()> {
     let event = DETACHED.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or(io::ErrorKind::Unsupported)?;
+    HAS_DETACHED.store(true, Ordering::Relaxed);
     for standard in STANDARD_HANDLES {
         let nothing = File::options().read(true).write(true).open("NUL")?;
         // SAFETY: the standard library asks for a standard handle at each use, so nothing keeps the one that is closed.

@@ -81,9 +81,11 @@ pub fn connect_all(folder: &Path) -> io::Result<Vec<Stream>> {
     for entry in folder.read_dir().into_iter().flatten() {
         let name = entry?.file_name().to_string_lossy().into_owned();
         // Once its process is gone, any user could make a pipe of that name.
-        let is_ours = name.rsplit('.').next().and_then(|process| process.parse().ok()).is_some_and(is_running);
-        match if is_ours { connect(&name) } else { Err(io::ErrorKind::NotFound.into()) } {
+        let is_alive = name.rsplit('.').next().and_then(|process| process.parse().ok()).is_some_and(is_running);
+        match if is_alive { connect(&name) } else { Err(io::ErrorKind::NotFound.into()) } {
             Ok(stream) => streams.push(stream),
+            // It was started by an administrator, and we were not.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
             Err(error) if error.kind() == io::ErrorKind::NotFound => drop(fs::remove_file(folder.join(name))),
             Err(error) => return Err(error),
         }

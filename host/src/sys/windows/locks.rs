@@ -1,7 +1,7 @@
 //! Locks between processes. The kernel frees them if their holder dies.
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::AsRawHandle;
@@ -22,8 +22,8 @@ use crate::sys::FileStatus;
 
 /// A call that waited for a lock would hold up every other use of the file, so we try again instead.
 const RETRY_AFTER: Duration = Duration::from_millis(5);
-/// For how many tries a folder that is being deleted is waited for.
-const MOST_TRIES: usize = 2000;
+/// For how many tries a file that another process has to itself is waited for.
+const MOST_TRIES: usize = 12_000;
 
 /// The files and bytes that this process has locked. As on Unix, a process is never kept out by itself.
 static HELD: Mutex<BTreeSet<(u64, i64)>> = Mutex::new(BTreeSet::new());
@@ -79,6 +79,11 @@ pub fn open_lock_file(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).open(path)
 }
 
+/// A lock belongs to a process, but the refusal to share a file goes with its handle.
+pub fn lock_for_child(path: &Path) -> io::Result<File> {
+    open_when_free(File::options().append(true).create(true).share_mode(0), path)
+}
+
 /// A file in the folder stands for it.
 pub fn lock_folder(folder: &Path) -> io::Result<File> {
     let file = open_lock_file(&folder.join("folder.lock"))?;
@@ -90,13 +95,17 @@ pub fn lock_folder(folder: &Path) -> io::Result<File> {
 pub fn hold_folder(folder: &Path) -> io::Result<File> {
     let mut options = File::options();
     options.read(true).share_mode(FILE_SHARE_READ | FILE_SHARE_WRITE).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
+    open_when_free(&options, folder)
+}
+
+fn open_when_free(options: &OpenOptions, path: &Path) -> io::Result<File> {
     for _ in 1..MOST_TRIES {
-        match options.open(folder) {
+        match options.open(path) {
             Err(error) if is_error(&error, ERROR_SHARING_VIOLATION) => std::thread::sleep(RETRY_AFTER),
             opened => return opened,
         }
     }
-    options.open(folder)
+    options.open(path)
 }
 
 pub fn claim_folder(folder: &Path) -> Option<File> {

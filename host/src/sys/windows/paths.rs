@@ -2,6 +2,7 @@
 //! names, with dots at the end, as a stream, or through another drive. Rules are safe only if all become one.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Component, Path, PathBuf, Prefix};
 
@@ -58,11 +59,22 @@ fn without_suffixes(name: &str) -> &str {
 
 /// Git Bash calls `C:\` `/c`, and the user's temporary folder `/tmp`.
 pub fn path_from_shell(text: &str) -> PathBuf {
-    let Some(rooted) = text.strip_prefix('/') else { return text.into() };
-    let (first, rest) = rooted.split_once('/').unwrap_or((rooted, ""));
-    match first.as_bytes() {
-        [letter] if letter.is_ascii_alphabetic() => format!("{first}:/{rest}").into(),
-        b"tmp" => std::env::temp_dir().join(rest.trim_start_matches('/')),
+    if !text.starts_with('/') || text.starts_with("//") {
+        return text.into();
+    }
+    let mut parts = Vec::new();
+    for part in text.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop(),
+            name => parts.push(name),
+        }
+    }
+    match parts.strip_prefix(&["proc", "cygdrive"]).unwrap_or(&parts) {
+        [drive, rest @ ..] if matches!(drive.as_bytes(), [letter] if letter.is_ascii_alphabetic()) => {
+            format!("{drive}:/{}", rest.join("/")).into()
+        }
+        ["tmp", rest @ ..] => std::env::temp_dir().join(rest.join("/")),
         _ => text.into(),
     }
 }
@@ -95,6 +107,33 @@ pub fn network_share(path: &Path) -> Option<PathBuf> {
     // `\\.\UNC\` and other devices can lead to a share too.
     prefix_of(path).filter(is_remote)?;
     with_plain_prefix(path).ancestors().last().map(Into::into)
+}
+
+/// `\\.\C:\a` and `\\host\C$\a` may both be `C:\a`.
+pub fn local_file_behind(path: &Path) -> Option<String> {
+    let drive = match prefix_of(path)? {
+        Prefix::Disk(_) | Prefix::VerbatimDisk(_) => return Some(path_text(&with_plain_prefix(path))),
+        Prefix::DeviceNS(drive) | Prefix::UNC(_, drive) | Prefix::VerbatimUNC(_, drive) => drive,
+        Prefix::Verbatim(_) => return None,
+    };
+    let [letter, b':' | b'$'] = *drive.as_encoded_bytes() else { return None };
+    let rest: PathBuf = path.components().skip(1).collect();
+    Some(format!("{}:{}", char::from(letter), path_text(&rest)))
+}
+
+/// A mapped drive's real path is on its share, where `cmd.exe` cannot start. So the drive that we started on is put back.
+pub fn path_for_programs(folder: &Path) -> PathBuf {
+    let on_drive = || {
+        network_share(folder)?;
+        let start = std::env::current_dir().ok()?;
+        let drive = start.ancestors().last()?;
+        Some(drive.join(folder.strip_prefix(real_path(drive).ok()?).ok()?))
+    };
+    on_drive().unwrap_or_else(|| folder.into())
+}
+
+pub fn is_personal_name(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name.eq_ignore_ascii_case("AppData")
 }
 
 pub fn part_below<'a>(path: &'a Path, folder: &Path) -> Option<Cow<'a, [u8]>> {

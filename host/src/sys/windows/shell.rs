@@ -48,6 +48,9 @@ pub fn command(script: &str) -> io::Result<Command> {
         }
         None => powershell(script)?,
     };
+    if super::launcher::has_detached() {
+        super::processes::start_apart(&mut command);
+    }
     command.env("NoDefaultCurrentDirectoryInExePath", "1");
     Ok(command)
 }
@@ -59,8 +62,11 @@ fn powershell(script: &str) -> io::Result<Command> {
     let mut powershell = Command::new(program);
     // Without the policy, Windows PowerShell would refuse the scripts by which npm and others are started.
     powershell.args(["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "RemoteSigned", "-Command"]);
-    // By itself, it would turn every failure's exit code into 1.
-    powershell.arg(format!("Invoke-Expression $env:{SCRIPT_VARIABLE}; exit $LASTEXITCODE"));
+    // By itself, it would turn every failure's exit code into 1. A script that cannot run ends as it would in bash.
+    powershell.arg(format!(
+        "try {{ Invoke-Expression $env:{SCRIPT_VARIABLE} }} catch {{ [Console]::Error.WriteLine($_); exit 127 }}; \
+         exit $LASTEXITCODE"
+    ));
     powershell.env(SCRIPT_VARIABLE, script);
     Ok(powershell)
 }

@@ -9,6 +9,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::project::{Project, walk};
+use crate::sys;
 
 /// Started in a home folder, the list would otherwise take minutes and gigabytes.
 const MOST_FILES: usize = 200_000;
@@ -51,10 +52,11 @@ fn list(project: &Project) -> Vec<String> {
     let skipped = project.root().join("").as_os_str().len();
     let mut paths: Vec<String> = Vec::with_capacity(files.len());
     for file in files.iter().filter_map(|path| path.to_str()?.get(skipped..)) {
+        let file = sys::path_text(file.as_ref());
         // The list is sorted, so a folder is new unless the previous path is in it.
         let is_new = |folder: &&str| !paths.last().is_some_and(|previous| previous.starts_with(folder));
         let folders: Vec<_> = file.rmatch_indices('/').map(|(at, _)| &file[..=at]).take_while(is_new).collect();
-        paths.extend(folders.into_iter().chain([file]).map(Into::into));
+        paths.extend(folders.into_iter().chain([file.as_str()]).map(Into::into));
     }
     let depth = |path: &str| path.trim_end_matches('/').bytes().filter(|&byte| byte == b'/').count();
     paths.sort_by_cached_key(|path| (depth(path), path.starts_with('.')));
