@@ -88,9 +88,7 @@ fn build_modules(root: &Path, out: &Path, profile: &str, packages: &[String]) ->
         Path::new(String::from_utf8(libraries.stdout)?.trim()).is_dir(),
         "the plugins need Rust's WebAssembly target: run `rustup target add {TARGET}`"
     );
-    // Cargo marks the top of its build folder. From there, debug, release and clippy builds share the work.
-    let top = out.ancestors().find(|folder| folder.join("CACHEDIR.TAG").is_file());
-    let target_dir = top.unwrap_or(out).join("plugins");
+    let target_dir = build_folder(out)?.join("plugins");
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.current_dir(root).args(["build", "--locked", "--profile", profile, "--target", TARGET]);
     cargo.arg("--target-dir").arg(&target_dir).args(packages.iter().map(|package| format!("--package={package}")));
@@ -100,6 +98,14 @@ fn build_modules(root: &Path, out: &Path, profile: &str, packages: &[String]) ->
     }
     ensure!(cargo.status().context("cannot run cargo")?.success(), "the plugins did not build");
     Ok(target_dir.join(TARGET).join(profile))
+}
+
+/// The top of Cargo's build folder, where the builds for every profile and system share one build of the plugins.
+fn build_folder(out: &Path) -> Result<&Path> {
+    let system = env::var("TARGET")?;
+    // Cargo marks the top with this file, and also the folder that it keeps there for another system.
+    let is_top = |folder: &&Path| folder.join("CACHEDIR.TAG").is_file() && !folder.ends_with(&system);
+    Ok(out.ancestors().find(is_top).unwrap_or(out))
 }
 
 fn glibc_version() -> Option<(u32, u32)> {
