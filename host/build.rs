@@ -33,6 +33,9 @@ fn main() -> Result<()> {
     if is_for_this_machine && glibc_version().is_some_and(|version| version >= PACKED_RELOCATIONS_SINCE) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
+    if env::var("PROFILE")? == "release" && env::var("CARGO_CFG_TARGET_OS")? == "linux" {
+        keep_hot_functions_together(&root.join("host/hot-functions.txt"), &out)?;
+    }
     // Windows gives the main thread a stack of 1 MiB, where other systems give 8.
     if env::var_os("CARGO_CFG_WINDOWS").is_some() {
         let flag = if env::var("CARGO_CFG_TARGET_ENV")? == "msvc" { "/STACK:" } else { "-Wl,--stack," };
@@ -71,6 +74,30 @@ fn main() -> Result<()> {
         writeln!(sources, "({:?}, include_str!({file:?})),", file.strip_prefix(&root)?)?;
     }
     Ok(fs::write(out.join("sdk.rs"), format!("&[{sources}]"))?)
+}
+
+/// Linux maps code in blocks of 64 KiB, so a few scattered functions would cost as much as most of the binary.
+fn keep_hot_functions_together(list: &Path, out: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed={}", list.display());
+    let mut sections = String::new();
+    for pattern in fs::read_to_string(list)?.lines() {
+        writeln!(sections, "*(.text.{pattern} .text.unlikely.{pattern})")?;
+    }
+    let script = out.join("layout.ld");
+    fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+    let argument = format!("-T{}", script.display());
+
+    // Some linkers, such as mold, do not read such scripts.
+    let program = out.join("empty.rs");
+    fs::write(&program, "fn main() {}")?;
+    let mut trial = Command::new(env::var("RUSTC")?);
+    trial.arg(&program).arg("--out-dir").arg(out).args(["--target", &env::var("TARGET")?]);
+    trial.args(env::var("CARGO_ENCODED_RUSTFLAGS")?.split_terminator('\x1f'));
+    trial.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    if trial.arg(format!("-Clink-arg={argument}")).output()?.status.success() {
+        println!("cargo::rustc-link-arg-bins={argument}");
+    }
+    Ok(())
 }
 
 /// At any depth, in order.

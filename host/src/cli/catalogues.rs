@@ -85,8 +85,11 @@ fn messages() -> BTreeSet<String> {
         let imports = code.split("\nuse context_language::").skip(1).map(|rest| rest.split(';').next().unwrap());
         collect_messages(code.parse().unwrap(), &imports.collect::<String>(), &mut messages);
     }
-    collect_help(&Arguments::command(), &mut messages);
-    collect_help(&Slash::command(), &mut messages);
+    for command in [Arguments::command(), Slash::command()] {
+        let mut command = command.disable_help_flag(true).disable_version_flag(true).disable_help_subcommand(true);
+        command.build();
+        collect_help(&command, &mut messages);
+    }
     messages.extend(
         Setting::value_variants().iter().filter_map(|key| Some(key.to_possible_value()?.get_help()?.to_string())),
     );

@@ -60,6 +60,8 @@ use crate::tools::Workspace;
 
 /// The commands that make sense in a shell as well as in the REPL.
 #[derive(Subcommand)]
+// Defining every command's arguments would slow each start.
+#[command(defer = true)]
 pub enum Command {
     /// Change provider, profile or address, or list them
     Provider(accounts::provider::ProviderArgs),

@@ -100,7 +100,8 @@ mod tests {
 
     #[test]
     fn every_open_command_and_action_exists() {
-        let all = Slash::command();
+        let mut all = Slash::command();
+        all.build();
         for (name, reach) in &ON_PHONES {
             let command = all.find_subcommand(name).unwrap();
             if let Reach::Only(actions) = reach {

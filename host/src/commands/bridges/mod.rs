@@ -21,7 +21,7 @@ pub struct BridgeArgs {
     rest: Named,
 }
 
-/// Without an action: the wizard, or once it is set up, the panel.
+// Without an action, it opens the wizard, or the panel once it is set up. clap would show a doc comment as the help.
 #[derive(Args)]
 #[command(disable_help_subcommand = true)]
 pub struct Named {
