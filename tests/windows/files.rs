@@ -51,8 +51,9 @@ fn undo_brings_back_a_deleted_folder_and_a_read_only_file() {
 #[test]
 fn commands_and_instructions_in_subfolders_are_found() {
     let world = World::new();
-    world.file(".claude/commands/git/tidy.md", "Tidy the history of $ARGUMENTS").file("AGENTS.md", r"@docs\style.md");
+    world.file(".claude/commands/git/tidy.md", "Tidy the history of $ARGUMENTS").file("CLAUDE.md", r"@docs\style.md");
     world.file("docs/style.md", "Use tabs.");
+    Running::start(&mut world.bare(&["trust", "--yes"])).wait().succeeded();
     let service = Service::claude([say("Done.")]);
     Running::with_input(world.bare(&[]).envs(service.environment()), b"/git:tidy main\r\n").wait().succeeded();
     assert!(service.request(0).mentions("Tidy the history of main"));
