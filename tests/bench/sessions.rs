@@ -19,13 +19,15 @@ fn background(messages: usize) {
     let _stopper = world.stopper();
     service.then([reply([outside("true")])]);
     let id = world.run(&service, &["--background", "Go", "--continue"]).succeeded().stdout.trim().to_owned();
-    world.attach(&service, &id).wait_for("Go ahead?");
     let attach = |_| {
         let start = Instant::now();
-        let repl = world.attach(&service, &id);
+        // A long transcript pushes the banner, which `World::attach` waits for, off the screen.
+        let repl = Terminal::start(&world.command(&service, &["attach", &id]), 100, 40);
         repl.wait_for("Go ahead?");
         start.elapsed()
     };
+    // The first one also waits for the question to be asked.
+    attach(0);
     report(&format!("attach, to its open question, {messages} messages"), (0..10).map(attach));
     report("ps", (0..10).map(|_| timed(|| drop(world.running()))));
     let process = world.running()[0]["process"].as_i64().unwrap() as i32;
