@@ -20,7 +20,7 @@ use regex::Regex;
 
 /// Names a release build that has kept its symbols.
 const BINARY_VARIABLE: &str = "CONTEXT_WITH_SYMBOLS";
-/// The ends of longer names tell few functions apart, and would double the list's size.
+/// The ends of longer names tell few functions apart, and only make the list larger.
 const LONGEST_PATTERN: usize = 160;
 
 fn main() {
@@ -38,7 +38,8 @@ fn main() {
     let binary = env::var(BINARY_VARIABLE).expect("run scripts/list-hot-functions");
     let log = tempfile::NamedTempFile::new().unwrap();
     let tracer = env::current_exe().unwrap();
-    work::everyday(&|command| with_program(&command, &tracer, &["trace", log.path().to_str().unwrap(), &binary]));
+    let traced = |command| with_program(&command, &tracer, &["trace", log.path().to_str().unwrap(), &binary]);
+    work::everyday(binary.as_ref(), &traced);
 
     let names = fs::read_to_string(log.path()).unwrap();
     // A mangled name holds hashes of its crates and offsets into itself, which differ from one build to the next.

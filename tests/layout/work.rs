@@ -1,22 +1,22 @@
 //! What nearly every session does. The functions that this work calls are the ones to keep together.
 
+use std::path::Path;
 use std::process::Command;
 
 use crate::support::*;
 
 /// `traced` turns a command for `context` into one that records its calls.
-pub fn everyday(traced: &dyn Fn(Command) -> Command) {
+pub fn everyday(binary: &Path, traced: &dyn Fn(Command) -> Command) {
     let world = World::new();
     let tls = Tls::for_host("localhost");
     world.file("ca.pem", &tls.ca_pem).settings(json!({ "caFile": "ca.pem" }));
     world.file("AGENTS.md", "Run the tests.\n").file(".env", "TOKEN=not-a-real-one\n").file(".gitignore", ".env\n");
     world.file(".claude/skills/release/SKILL.md", "---\ndescription: How to release\n---\nTag it.\n");
     world.file("src/prices.txt", "apples 1\npears 2\n");
-    world.sh("git init -q && git add . && git -c user.name=Dev -c user.email=dev@example.com commit -qm First");
+    world.committed();
     // The compiler of plugins runs once in a version's life, so it must have run before anything is recorded.
     let warm_up = Service::claude([say("Done.")]);
-    let binary = std::env::var(crate::BINARY_VARIABLE).unwrap();
-    let mut compile = crate::with_program(&world.command(&warm_up, &[]), binary.as_ref(), &[]);
+    let mut compile = crate::with_program(&world.command(&warm_up, &[]), binary, &[]);
     Running::start(compile.args(["-p", "Hello"])).wait().succeeded();
 
     let flags = ["--allowedTools", "Bash,Edit,Write"];
