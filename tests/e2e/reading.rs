@@ -9,11 +9,20 @@ fn long_files_come_in_pages_that_say_how_to_go_on() {
     let world = World::new();
     world.file("long", (1..=2500).map(|n| format!("line {n}\n")).collect::<String>()).file("wide", "é".repeat(100_000));
     let range = |offset, limit| call("Read", json!({ "file_path": "long", "offset": offset, "limit": limit }));
-    let [first, middle, past, wide] = world.calls([read("long"), range(7, 2), range(9000, 1), read("wide")]);
+    let [first, middle, past, far_past, wide] =
+        world.calls([read("long"), range(7, 2), range(2501, 1), range(9000, 500), read("wide")]);
     first.says("2000\tline 2000\n[lines 1-2000 of 2500. Continue with offset 2001]");
     assert_eq!(middle.text, "7\tline 7\n8\tline 8\n[lines 7-8 of 2500. Continue with offset 9]");
-    past.fails("only 2500 lines");
+    assert_eq!(past.text, "[The file has only 2500 lines. This is its end]\n2500\tline 2500\n");
+    far_past.says("This is its end]\n2491\tline 2491\n");
     wide.says("190000 more bytes on this line");
+}
+
+#[test]
+fn a_start_past_the_end_of_a_stored_output_gets_its_last_lines() {
+    let past_the_end = call("Read", json!({ "file_path": "output:1", "offset": 500_000, "limit": 2 }));
+    let [_, end] = World::new().calls([bash("seq 100000"), past_the_end]);
+    end.says("This is its end]\n99999\t99999\n100000\t100000\n");
 }
 
 #[test]

@@ -22,6 +22,8 @@ use crate::window::{BYTES_PER_TOKEN, OutputOrigin};
 const DEFAULT_LINES: usize = 2000;
 /// For the map of a folder, unless `limit` says otherwise.
 const MAP_TOKENS: usize = 2000;
+/// How many lines stand in for a range that starts past the end.
+const LAST_LINES: usize = 10;
 const MAX_LINE_BYTES: usize = 10_000;
 
 pub const TOOL: Builtin<Arguments> = Builtin {
@@ -53,6 +55,16 @@ pub struct LineSpan {
     pub first: usize,
     pub lines: usize,
     pub bytes: usize,
+}
+
+impl LineSpan {
+    /// A model cannot know a file's length before it reads, so a start past the end gets the last few lines.
+    pub fn within(self, total: usize) -> LineSpan {
+        if self.first <= total {
+            return self;
+        }
+        LineSpan { first: total.saturating_sub(self.lines.min(LAST_LINES)) + 1, ..self }
+    }
 }
 
 impl Arguments {
@@ -179,23 +191,21 @@ fn read(path: &Path, bytes: Vec<u8>, mode: ReadMode, span: LineSpan, workspace: 
 }
 
 /// `text` starts at line `base` of `total`.
-pub fn page(
-    text: &str,
-    base: usize,
-    total: usize,
-    LineSpan { first, lines: limit, bytes }: LineSpan,
-) -> Result<ToolOutput> {
+pub fn page(text: &str, base: usize, total: usize, asked: LineSpan) -> Result<ToolOutput> {
     if total == 0 {
         return Ok(ToolOutput::new("[the file is empty]".into(), Detail::Summary(tr!("empty"))));
     }
-    ensure!(first <= total, "The file has only {}, so offset {first} is past its end.", count(total, "line"));
+    let LineSpan { first, lines: limit, bytes } = asked.within(total);
     let mut page = String::new();
+    if first != asked.first {
+        writeln!(page, "[The file has only {}. This is its end]", count(total, "line"))?;
+    }
     let mut last = first;
     let start =
         first.checked_sub(base + 1).and_then(|earlier| memchr::memchr_iter(b'\n', text.as_bytes()).nth(earlier));
     for (number, line) in (first..).zip(text[start.map_or(0, |end| end + 1)..].lines()).take(limit) {
         let (kept, rest) = line.split_at(line.floor_char_boundary(MAX_LINE_BYTES));
-        if page.len() + kept.len() > bytes && !page.is_empty() {
+        if page.len() + kept.len() > bytes && number > first {
             break;
         }
         write!(page, "{number}\t{kept}")?;

@@ -37,7 +37,7 @@ impl Handle {
         match self {
             Handle::Output(id) => {
                 let total = source(id, workspace)?.lines as usize;
-                let (base, text) = workspace.reducer.outputs.text_from(id, span.first, span.bytes)?;
+                let (base, text) = workspace.reducer.outputs.text_from(id, span.within(total).first, span.bytes)?;
                 let output = page(&text, base, total, span)?;
                 workspace.reducer.outputs.note_shown(id, output.text.len());
                 Ok(output)
