@@ -214,9 +214,7 @@ fn turn_to_cancel() -> (World, Service, impl Sized) {
 
 /// A program with the environment that `context` would get.
 fn beside(world: &World, service: &Service, program: &str) -> std::process::Command {
-    let ours = world.command(service, &[]);
-    let mut command = std::process::Command::new(peer(program));
-    command.current_dir(&world.project).env_clear().envs(ours.get_envs().map(|(name, value)| (name, value.unwrap())));
+    let mut command = with_program(&world.command(service, &[]), peer(program), &[]);
     let folder = std::path::Path::new(env!("CARGO_BIN_EXE_context")).parent().unwrap();
     command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
     command

@@ -123,12 +123,9 @@ fn ctrl_z_gives_the_shell_a_sane_terminal_and_fg_brings_the_draft_back() {
     let world = World::new();
     let service = Service::claude([]);
     let context = world.command(&service, &[]);
-    let mut shell = std::process::Command::new("sh");
-    shell
-        .args(["-mc", "\"$0\"; echo stopped; read -r line; fg"])
-        .arg(context.get_program())
-        .current_dir(&world.project);
-    let mut repl = Terminal::start(shell.envs(context.get_envs().map(|(name, value)| (name, value.unwrap()))), 80, 24);
+    let script = "\"$0\"; echo stopped; read -r line; fg";
+    let shell = with_program(&context, "sh", &["-mc", script, context.get_program().to_str().unwrap()]);
+    let mut repl = Terminal::start(&shell, 80, 24);
     repl.wait_for("mode · ");
     repl.press("my draft").press(ctrl('z')).wait_for("stopped");
     assert!(repl.is_restored());

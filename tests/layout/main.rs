@@ -13,10 +13,11 @@ mod work;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::Path;
-use std::process::Command;
 use std::{env, fs};
 
 use regex::Regex;
+
+use support::with_program;
 
 /// Names a release build that has kept its symbols.
 const BINARY_VARIABLE: &str = "CONTEXT_WITH_SYMBOLS";
@@ -54,12 +55,4 @@ fn main() {
     }
     let list = Path::new(env!("CARGO_MANIFEST_DIR")).join("hot-functions.txt");
     fs::write(list, String::from_iter(patterns)).unwrap();
-}
-
-/// The same command for another program, which gets `first` before the command's own arguments.
-fn with_program(command: &Command, program: &Path, first: &[&str]) -> Command {
-    let mut other = Command::new(program);
-    other.args(first).args(command.get_args()).current_dir(command.get_current_dir().unwrap());
-    other.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    other
 }

@@ -16,7 +16,7 @@ pub fn everyday(binary: &Path, traced: &dyn Fn(Command) -> Command) {
     world.committed();
     // The compiler of plugins runs once in a version's life, so it must have run before anything is recorded.
     let warm_up = Service::claude([say("Done.")]);
-    let mut compile = crate::with_program(&world.command(&warm_up, &[]), binary, &[]);
+    let mut compile = with_program(&world.command(&warm_up, &[]), binary, &[]);
     Running::start(compile.args(["-p", "Hello"])).wait().succeeded();
 
     let flags = ["--allowedTools", "Bash,Edit,Write"];

@@ -27,7 +27,7 @@ pub use editor::Editor;
 pub use http::{Ending, Incoming, Response, Tls, listen, proxy_to, serve};
 pub use providers::*;
 pub use pty::*;
-pub use running::{Finished, PATIENCE, Running};
+pub use running::{Finished, PATIENCE, Running, with_program};
 pub use script::*;
 pub use serde_json::{Value, json};
 pub use service::{KEY, Request, Service, ToolResult};

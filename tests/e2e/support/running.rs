@@ -1,5 +1,6 @@
 //! A program that a test has started, and checks of what came of it.
 
+use std::ffi::OsStr;
 use std::io::{Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
@@ -12,6 +13,14 @@ use super::ToolResult;
 
 /// How long to wait for an event that should come at once, before failing the test.
 pub const PATIENCE: Duration = Duration::from_secs(45);
+
+/// The same command for another program, which gets `first` before the command's own arguments.
+pub fn with_program(command: &Command, program: impl AsRef<OsStr>, first: &[&str]) -> Command {
+    let mut other = Command::new(program);
+    other.args(first).args(command.get_args()).current_dir(command.get_current_dir().unwrap());
+    other.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    other
+}
 
 #[derive(Debug)]
 pub struct Finished {
