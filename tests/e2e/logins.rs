@@ -48,6 +48,17 @@ fn a_piped_key_is_read_as_people_copy_it() {
 }
 
 #[test]
+fn a_rejected_login_leaves_the_old_key_with_its_old_address() {
+    let world = World::new();
+    let usual = Service::claude([say("Done.")]);
+    let mistaken = Service::claude([]);
+    world.log_in("claude/main", &usual, KEY);
+    let login = format!("login --base-url {} --key-stdin", mistaken.url);
+    world.cli_with_input(&login, "sk-ant-api03-wrong").failed(1, "rejected the key");
+    world.cli("-p Go").prints("Done.");
+}
+
+#[test]
 fn secrets_have_fresh_nonces_and_open_only_in_their_own_row() {
     let world = World::new();
     let service = Service::claude([]);

@@ -66,8 +66,9 @@ impl Providers {
         bytes.map(parse).transpose()
     }
 
+    /// A new address is saved only now, so that a login that fails does not send the old key there.
     pub(super) fn save_credential(&self, profile: &Profile, credential: &Credential) -> Result<Profile> {
-        let profile = self.store.save_profile(profile)?;
+        let profile = self.store.set_in_profile(profile, Field::BaseUrl, profile.base_url.as_deref())?;
         self.store.set_secret(&profile.secret_name(), &serde_json::to_vec(credential)?)?;
         Ok(Profile { has_credential: true, ..profile })
     }

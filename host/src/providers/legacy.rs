@@ -11,7 +11,7 @@ use super::{Credential, Providers};
 use crate::config::text_file::TextFile;
 use crate::plugins::Manifest;
 use crate::project::files;
-use crate::store::{Field, Profile};
+use crate::store::Profile;
 
 const TRIED: &str = "legacy-credentials-tried";
 
@@ -149,8 +149,7 @@ impl Providers {
             match self.stored_credential(&profile)? {
                 Some(Credential::Key(stored)) if stored == key => return Ok(profile),
                 None if profile.id.is_none() || profile.base_url == base_url => {
-                    let profile = self.store.set_in_profile(&profile, Field::BaseUrl, base_url.as_deref())?;
-                    return self.save_credential(&profile, &Credential::Key(key.into()));
+                    return self.save_credential(&Profile { base_url, ..profile }, &Credential::Key(key.into()));
                 }
                 _ => number += 1,
             }

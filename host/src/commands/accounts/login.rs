@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use context_language::{Message, bail, ensure, looked_up, message, shown, tr};
 
-use super::provider::{ask_address, lacks_address, set_address};
+use super::provider::{address_warnings, ask_address, lacks_address};
 use crate::commands::{Choice, Context, Dialog, Form, Response, View, browser};
 use crate::providers::CredentialSource;
 use crate::providers::oauth::Flow;
@@ -41,7 +41,7 @@ pub struct Login {
     /// Get a short-lived token from this command whenever one is needed
     #[arg(long, value_name = "COMMAND", conflicts_with_all = ["browser", "key_stdin"])]
     token_command: Option<String>,
-    /// Save this address in the profile first
+    /// Use this address, and save it if the login succeeds
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
 }
@@ -96,10 +96,12 @@ impl Login {
             profile.provider
         );
         Profile::check_name(&profile.name)?;
-        let (profile, report) = match &self.base_url {
-            Some(address) => set_address(context, &profile, Some(address))?,
-            None => (profile, View::nothing()),
-        };
+        let stored = profile;
+        let mut profile = stored.clone();
+        if let Some(typed) = &self.base_url {
+            profile.base_url = Some(context.engine.host.providers().address(&profile.provider, typed)?);
+        }
+        let report = address_warnings(context, &stored, &profile)?;
         let next: Next = |context, profile| context.switch_to(&profile);
         if let Some(command) = self.token_command {
             return Ok(report.and(save_command(context, profile, command)));

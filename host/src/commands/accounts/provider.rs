@@ -82,19 +82,24 @@ pub(super) fn lacks_address(context: &Context, profile: &Profile) -> Result<bool
     Ok(account.manifest().spec.address_help.is_some() && !account.has_own_address)
 }
 
-pub(super) fn set_address(context: &Context, profile: &Profile, typed: Option<&str>) -> Result<(Profile, View)> {
+fn set_address(context: &Context, profile: &Profile, typed: Option<&str>) -> Result<(Profile, View)> {
     let providers = context.engine.host.providers();
     let store = &context.engine.host.store;
     let address = typed.map(|typed| providers.address(&profile.provider, typed)).transpose()?;
     let saved = store.set_in_profile(profile, Field::BaseUrl, address.as_deref())?;
     let account = providers.account(saved.clone())?;
-    let mut report =
-        vec![View::text(tr!("{saved} is at {}.", account.base_url())), View::Saved(tr!("the address of {saved}"))];
+    let report = View::text(tr!("{saved} is at {}.", account.base_url()))
+        .and(View::Saved(tr!("the address of {saved}")))
+        .and(address_warnings(context, profile, &saved)?);
+    Ok((saved, report))
+}
+
+/// What the provider has to say about an address that has just changed.
+pub(super) fn address_warnings(context: &Context, before: &Profile, after: &Profile) -> Result<View> {
+    let account = context.engine.host.providers().account(after.clone())?;
     let warnings = account.manifest().spec.url_warnings.iter();
-    let warnings =
-        warnings.filter(|(part, _)| saved.base_url != profile.base_url && account.base_url().contains(*part));
-    report.extend(warnings.map(|(_, warning)| View::warning(looked_up(warning))));
-    Ok((saved, View::Several(report)))
+    let warnings = warnings.filter(|(part, _)| after.base_url != before.base_url && account.base_url().contains(*part));
+    Ok(View::Several(warnings.map(|(_, warning)| View::warning(looked_up(warning))).collect()))
 }
 
 /// Each profile, and each provider that has none yet.

@@ -177,6 +177,7 @@ impl Flow {
             sign_in.required_scope.iter().all(is_granted),
             "you signed in, but the use of your plan was not granted. Allow it, or use an API key"
         );
+        let profile = Profile { base_url: self.profile.base_url.clone(), ..profile };
         providers.save_credential(&profile, &Credential::SignIn(tokens))
     }
 }
