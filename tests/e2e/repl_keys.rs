@@ -118,7 +118,7 @@ fn backing_out_of_a_wizard_says_what_was_kept() {
     let service = Service::claude([]);
     let world = World::new();
     let mut repl = world.repl(&service, &[]);
-    repl.send("/provider vertex").wait_for("projects/PROJECT");
+    repl.send("/login --provider vertex").wait_for("projects/PROJECT");
     repl.send(&format!("{}/v1/projects/shop/locations/global", service.url)).wait_for("API key for");
     repl.press(ESC).wait_for("This was kept: the address of vertex/default.");
 }
