@@ -119,6 +119,8 @@ fn build_modules(root: &Path, out: &Path, profile: &str, packages: &[String]) ->
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.current_dir(root).args(["build", "--locked", "--profile", profile, "--target", TARGET]);
     cargo.arg("--target-dir").arg(&target_dir).args(packages.iter().map(|package| format!("--package={package}")));
+    // A dependency watches `RUSTC`, and would be rebuilt each time that Cargo is run in this folder without it.
+    cargo.env("CARGO_BUILD_RUSTC", env::var("RUSTC")?).env_remove("RUSTC");
     // The host's flags and clippy's wrapper are not meant for the plugins.
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         cargo.env_remove(variable);

@@ -21,10 +21,10 @@ pub fn peer(path: &str) -> String {
 /// Builds a package of this workspace as a plugin, and gives its module.
 pub fn built(package: &str) -> Vec<u8> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("plugins");
-    let build = ["build", "--quiet", "--profile=large-plugin", "--target=wasm32-unknown-unknown", "--package", package];
+    // The providers have this profile, so the macros that these packages need are built already.
+    let build = ["build", "--quiet", "--profile=plugin", "--target=wasm32-unknown-unknown", "--package", package];
     assert!(Command::new(env!("CARGO")).args(build).arg("--target-dir").arg(&folder).status().unwrap().success());
-    std::fs::read(folder.join(format!("wasm32-unknown-unknown/large-plugin/{}.wasm", package.replace('-', "_"))))
-        .unwrap()
+    std::fs::read(folder.join(format!("wasm32-unknown-unknown/plugin/{}.wasm", package.replace('-', "_")))).unwrap()
 }
 
 impl World {
