@@ -67,6 +67,22 @@ fn escape_sequences_are_shown_and_never_executed() {
 }
 
 #[test]
+fn a_resumed_conversation_shows_earlier_code_plainly_and_highlights_the_latest() {
+    let world = World::new();
+    let long_answer = format!("```rust\nconst EARLY: u8 = 1;\n```\n{}", "Some words. ".repeat(300));
+    let service = Service::claude([
+        reply([text("```rust\nstatic FIRST: u8 = 1;\n```"), bash("true")]),
+        reply([text(&long_answer), bash("true")]),
+        say("```rust\nlet last = 2;\n```"),
+    ]);
+    world.task(&service, &[]).succeeded();
+    let repl = Terminal::start(&world.command(&service, &["--continue"]), 100, 100);
+    repl.wait_idle("let last = 2;");
+    let colours = ["static FIRST", "const EARLY", "let last"].map(|text| repl.cell_of(text).fgcolor());
+    assert_eq!(colours, [vt100::Color::Default, vt100::Color::Idx(5), vt100::Color::Idx(5)]);
+}
+
+#[test]
 fn code_is_highlighted_in_the_terminals_own_colours_unless_no_color_is_set() {
     for no_color in ["", "1"] {
         let world = World::new();

@@ -18,6 +18,8 @@ const ECHOED_LINES: usize = 20;
 const EXPANDABLE_RESULTS: usize = 100;
 /// How much of a resumed conversation is shown again.
 const REPLAYED_BYTES: usize = 40_000;
+/// How much of that has its code highlighted, which takes most of the time. This is about one screen.
+const HIGHLIGHTED_BYTES: usize = 3000;
 
 /// Things of one kind stand together, and a blank line parts them from the next.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -191,24 +193,34 @@ impl Transcript {
     /// Shows the end of a conversation that is being taken up.
     pub fn replay(&mut self, messages: &[Arc<Message>], length: usize) {
         self.results.clear();
-        let mut bytes = 0;
-        let recent = messages.iter().rev().take_while(|message| {
-            let had_room = bytes < REPLAYED_BYTES;
-            bytes += message.text().len();
-            had_room
-        });
-        let recent = &messages[messages.len() - recent.count()..];
+        self.end_stream();
+        let recent = latest(messages, REPLAYED_BYTES);
+        let first_highlighted = recent.len() - latest(recent, HIGHLIGHTED_BYTES).len();
         if length > recent.len() {
             self.note(
                 DIM,
                 &tr!("… {}. /export writes them all to a file", counted(length - recent.len(), "earlier message")),
             );
         }
-        for message in recent {
+        for (index, message) in recent.iter().enumerate() {
             if message.role == Role::Assistant {
+                if index < first_highlighted {
+                    self.stream = Some(Stream { markdown: Markdown::with_plain_code(), style: PLAIN, begun: false });
+                }
                 self.text(&message.text());
             }
             self.message(message);
         }
     }
+}
+
+/// The fewest last messages whose text comes to `bytes`.
+fn latest(messages: &[Arc<Message>], bytes: usize) -> &[Arc<Message>] {
+    let mut start = messages.len();
+    let mut taken = 0;
+    while start > 0 && taken < bytes {
+        start -= 1;
+        taken += messages[start].text().len();
+    }
+    &messages[start..]
 }

@@ -21,6 +21,7 @@ pub struct Markdown {
     /// Whether a blank line would follow text, and not another blank line or the start.
     after_text: bool,
     blank_is_due: bool,
+    leaves_code_plain: bool,
 }
 
 #[derive(Clone)]
@@ -31,6 +32,10 @@ struct Fence {
 }
 
 impl Markdown {
+    pub fn with_plain_code() -> Self {
+        Markdown { leaves_code_plain: true, ..Markdown::default() }
+    }
+
     /// Gives the lines that `text` finishes.
     pub fn push(&mut self, text: &str, width: usize) -> Vec<Line> {
         let mut lines = Vec::new();
@@ -105,6 +110,7 @@ impl Markdown {
         match fence_marker(text).filter(|_| self.carried.is_none()) {
             Some(marker) => {
                 let language = text[marker.len()..].trim().split([' ', ',', ':']).next().unwrap_or_default();
+                let language = if self.leaves_code_plain { "" } else { language };
                 let highlighter = Highlighter::new(&language.to_lowercase());
                 self.fence = Some(Fence { marker: marker.into(), indent: source.len() - text.len(), highlighter });
                 lines.push(Line::new(DIM, text));
